@@ -1,0 +1,245 @@
+//! Reading and changing the parts of a value: items, fields, characters, bits and properties.
+
+use super::{Context, operators, position, text};
+use crate::interp::advice;
+use crate::interp::code::Operator;
+use crate::interp::natives::Access;
+use crate::value::{Error, Result, Style, Text, Value, with_stack};
+
+/// One step into a value.
+pub struct Key {
+    pub value: Value,
+    /// `.key`, as against `[key]`.
+    pub field: bool,
+    pub optional: bool,
+}
+
+/// What is done at the end of a path.
+#[derive(Clone, Copy)]
+pub enum Edit {
+    Assign,
+    Update(Operator),
+    /// Returns a receiver after a method, where that is possible: a property may have no setter.
+    WriteBack,
+}
+
+/// A part that is stored in an array or a map, as against one that is computed.
+#[inline(always)]
+pub fn stored<'v>(value: &'v Value, key: &Value) -> Option<&'v Value> {
+    match (value, key) {
+        (Value::Array(array), Value::Int(index)) => match usize::try_from(*index) {
+            Ok(at) => array.get(at),
+            Err(_) => array.get(position(array.len(), *index)?),
+        },
+        (Value::Map(map), Value::Text(key)) if key.len() <= 256 => map.get(key),
+        _ => None,
+    }
+}
+
+/// Like [`stored`]. It copies what is shared on the way.
+#[inline(always)]
+pub fn stored_mut<'v>(value: &'v mut Value, key: &Value) -> Option<&'v mut Value> {
+    match (value, key) {
+        (Value::Array(array), Value::Int(index)) => array.get_mut(position(array.len(), *index)?),
+        (Value::Map(map), Value::Text(key)) if key.len() <= 256 => map.get_mut(key),
+        _ => None,
+    }
+}
+
+fn within(what: &str, len: usize, index: i64) -> Result<usize> {
+    position(len, index).ok_or_else(|| {
+        let error = Error::runtime(format!("index {index} is out of bounds: the {what} has length {len}"));
+        error.with_hint(match len {
+            0 => "test `is_empty()` first".into(),
+            _ => format!(
+                "indices go from 0 to {}, or from -1 backward; `get(i)` gives () beyond them",
+                len - 1
+            ),
+        })
+    })
+}
+
+/// The shift and the mask of the bits that `key` names.
+fn bit_field(key: &Value) -> Option<Result<(u32, i64)>> {
+    let Value::Record(record) = key else { return None };
+    let (start, end, inclusive) = record.as_range()?;
+    let last = if end == i64::MAX { 63 } else { end.saturating_sub((!inclusive).into()) };
+    Some(match (0..64).contains(&start) && end >= 0 && last < 64 {
+        false => Err(Error::runtime(format!("an integer has bits 0 to 63, not {}", key.preview(60)))),
+        true if last < start => Ok((0, 0)),
+        true => Ok((start as u32, (u64::MAX >> (63 - (last - start)) << start) as i64)),
+    })
+}
+
+/// The characters that the range `key` names. The end may lie before the start, or beyond the text.
+fn char_range(text: &Text, key: &Value) -> Option<Result<(usize, usize)>> {
+    let Value::Record(record) = key else { return None };
+    let ((start, end, inclusive), len) = (record.as_range()?, text.char_count());
+    let start = if start < 0 && len > 0 { within("string", len, start) } else { Ok(start.max(0) as usize) };
+    let end = if end < 0 { position(len, end).unwrap_or(0) } else { end as usize };
+    Some(start.map(|start| (start, end + usize::from(inclusive))))
+}
+
+/// Any part of `value`.
+pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
+    Ok(match (value, &key.value) {
+        (Value::Map(map), Value::Text(name)) => {
+            cx.meter.burn_bytes(name.len())?;
+            map.get(name).cloned().into()
+        }
+        (_, Value::Text(name)) if key.field => return property(value, name, cx),
+        (Value::Array(array), Value::Int(index)) => {
+            array.get(within("array", array.len(), *index)?).cloned().into()
+        }
+        (Value::Blob(blob), Value::Int(index)) => {
+            i64::from(blob.bytes()[within("blob", blob.bytes().len(), *index)?]).into()
+        }
+        (Value::Text(text), Value::Int(index)) => {
+            let at = within("string", text.char_count(), *index)?;
+            text::slice(text, at..at + 1, cx)?.chars().next().into()
+        }
+        (Value::Text(text), range) if let Some(range) = char_range(text, range) => {
+            let (start, end) = range?;
+            text::slice(text, start..end, cx)?.into()
+        }
+        (Value::Int(n), Value::Int(bit)) => (n >> within("integer, in bits,", 64, *bit)? & 1 == 1).into(),
+        (Value::Int(n), range) if let Some(field) = bit_field(range) => {
+            let (shift, mask) = field?;
+            (((n & mask) as u64 >> shift) as i64).into()
+        }
+        _ => return by_indexer(value, &key.value, cx)?.ok_or_else(|| no_index(value, &key.value, cx)),
+    })
+}
+
+fn no_index(value: &Value, key: &Value, cx: &Context) -> Error {
+    advice::no_index(&cx.type_name(value), &cx.type_name(key))
+}
+
+fn by_indexer(value: &Value, key: &Value, cx: &mut Context) -> Result<Option<Value>> {
+    cx.native("index$get$", &mut [value.clone(), key.clone()], Access::Write)
+}
+
+fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
+    let fields = if let Value::Record(record) = value {
+        record.fields().first().and_then(Value::as_map)
+    } else {
+        None
+    };
+    if let Some(field) = fields.and_then(|fields| fields.get(name)) {
+        return Ok(field.clone());
+    }
+    let (mut getter, args) = (Text::from("get$"), &mut [value.clone()]);
+    getter.push_str(name);
+    let meanings = cx.language.link(&getter).meanings;
+    let builtins = meanings.iter().flat_map(|meanings| &meanings.builtins);
+    let found = match builtins.into_iter().find(|builtin| (builtin.accepts)(args)) {
+        Some(builtin) if !matches!(value, Value::Host(_)) => Some((builtin.run)(args, cx)?),
+        _ => cx.native(&getter, args, Access::Write)?,
+    };
+    match found {
+        Some(found) => Ok(found),
+        None => {
+            by_indexer(value, &name.clone().into(), cx)?.ok_or_else(|| advice::no_property(value, name, cx))
+        }
+    }
+}
+
+/// Applies `edit` with `new` to the part of `value` at the end of `path`.
+pub fn modify(mut value: &mut Value, path: &[Key], edit: Edit, new: &Value, cx: &mut Context) -> Result<()> {
+    for (at, key) in path.iter().enumerate() {
+        let rest = &path[at + 1..];
+        if let (Value::Map(map), Value::Text(name)) = (&mut *value, &key.value) {
+            cx.meter.burn_bytes(name.len())?;
+            match edit {
+                _ if map.get(name).is_some() => {}
+                Edit::WriteBack => return Ok(()),
+                _ if rest.is_empty() => map.insert(name.clone(), Value::Unit),
+                _ => return modify(&mut Value::Unit, rest, edit, new, cx),
+            }
+        } else if key.optional && value.is_unit() {
+            return Ok(());
+        } else if stored(value, &key.value).is_none() {
+            return with_stack(|| modify_computed(value, key, rest, edit, new, cx));
+        }
+        let part = match (value, &key.value) {
+            (Value::Map(map), Value::Text(name)) => map.get_mut(name),
+            (value, key) => stored_mut(value, key),
+        };
+        let Some(part) = part else { return Ok(()) };
+        value = part;
+    }
+    match edit {
+        Edit::Update(operator) => return operators::update(operator, value, new, cx),
+        Edit::Assign | Edit::WriteBack => *value = new.clone(),
+    }
+    Ok(())
+}
+
+fn modify_computed(
+    value: &mut Value,
+    key: &Key,
+    rest: &[Key],
+    edit: Edit,
+    new: &Value,
+    cx: &mut Context,
+) -> Result<()> {
+    let is_host = matches!(value, Value::Host(_));
+    let assigns = rest.is_empty() && !matches!(edit, Edit::Update(_));
+    let mut part = if assigns && is_host { Value::Unit } else { read(value, key, cx)? };
+    modify(&mut part, rest, edit, new, cx)?;
+    let required = rest.is_empty() && !matches!(edit, Edit::WriteBack);
+    if !key.field && !is_host {
+        return if rest.is_empty() { write_piece(value, &key.value, &part, cx) } else { Ok(()) };
+    }
+    let mut call = |name: &str, more: &[&Value]| {
+        let mut args: Vec<_> = [value.take()].into_iter().chain(more.iter().copied().cloned()).collect();
+        let result = cx.native(name, &mut args, Access::Write);
+        *value = args.swap_remove(0);
+        result.map(|found| found.is_some())
+    };
+    let name = key.value.as_text().filter(|_| key.field);
+    let by_setter = name.map_or(Ok(false), |name| call(&format!("set${name}"), &[&part]))?;
+    if by_setter || call("index$set$", &[&key.value, &part])? || !required {
+        return Ok(());
+    }
+    let (key, owner, given) = (key.value.preview(60), cx.type_name(value), cx.type_name(&part));
+    Err(Error::runtime(format!("{key} of a value of type {owner} cannot be set to a value of type {given}")))
+}
+
+/// Stores a byte, a character, a slice or some bits, which have been read before.
+fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut Context) -> Result<()> {
+    let mut splice = |text: &Text, (start, end), new: &Value| {
+        let new = cx.language.natives.to_text(new, Style::Plain, cx.meter)?;
+        cx.meter.reserve(2 * text.len() + new.len())?;
+        Ok::<_, Error>(Text::from([text.slice(0, start), &new, text.slice(end, usize::MAX)].concat()))
+    };
+    match (&mut *value, key, new) {
+        (Value::Blob(blob), Value::Int(index), Value::Int(byte)) => {
+            let at = within("blob", blob.bytes().len(), *index)?;
+            cx.meter.reserve(blob.shared_len())?;
+            blob.edit(|bytes| bytes[at] = *byte as u8);
+        }
+        (Value::Text(text), Value::Int(index), Value::Char(_)) => {
+            let at = within("string", text.char_count(), *index)?;
+            *text = splice(text, (at, at + 1), new)?;
+        }
+        (Value::Text(text), _, _) if let Some(range) = char_range(text, key) => {
+            *text = splice(text, range?, new)?
+        }
+        (Value::Int(n), Value::Int(bit), Value::Bool(set)) => {
+            let mask = 1 << within("integer, in bits,", 64, *bit)?;
+            *n = if *set { *n | mask } else { *n & !mask };
+        }
+        (Value::Int(n), _, Value::Int(bits)) if let Some(field) = bit_field(key) => {
+            let (shift, mask) = field?;
+            *n = *n & !mask | bits << shift & mask;
+        }
+        _ => {
+            let (owner, given) = (value.type_name(), new.type_name());
+            return Err(Error::runtime(format!(
+                "this part of a value of type {owner} cannot hold one of type {given}"
+            )));
+        }
+    }
+    Ok(())
+}

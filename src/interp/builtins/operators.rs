@@ -1,0 +1,233 @@
+//! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
+
+use super::{Context, arrays, maps, text};
+use crate::interp::advice;
+use crate::interp::code::{Operator, Prefix};
+use crate::interp::natives::Access;
+use crate::value::{Error, MAX_VALUE_DEPTH, Record, Result, Value, with_stack};
+
+/// Arithmetic on two integers, unless it fails or gives something else.
+#[inline(always)]
+pub fn integer(operator: Operator, a: i64, b: i64) -> Option<i64> {
+    match operator {
+        Operator::Add => a.checked_add(b),
+        Operator::Subtract => a.checked_sub(b),
+        Operator::Multiply => a.checked_mul(b),
+        Operator::Divide => a.checked_div(b),
+        Operator::Remainder => a.checked_rem(b),
+        Operator::And => Some(a & b),
+        Operator::Or => Some(a | b),
+        Operator::Xor => Some(a ^ b),
+        Operator::ShiftLeft if (0..64).contains(&b) => Some(a << b),
+        Operator::ShiftRight if (0..64).contains(&b) => Some(a >> b),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+pub fn float(operator: Operator, a: f64, b: f64) -> Option<f64> {
+    match operator {
+        Operator::Add => Some(a + b),
+        Operator::Subtract => Some(a - b),
+        Operator::Multiply => Some(a * b),
+        Operator::Divide => Some(a / b),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn ordered<T: Ord + ?Sized>(operator: Operator, a: &T, b: &T) -> bool {
+    // One bit for each of less, equal and greater, in the order of the operators.
+    const HOLDS: u32 = 0o643_152;
+    let order = (a.cmp(b) as i8 + 1) as u32;
+    HOLDS >> (3 * (operator as u32).min(6) + order) & 1 == 1
+}
+
+/// Rhai takes floats to be equal when they differ by a rounding error.
+#[inline]
+fn compare_floats(operator: Operator, a: f64, b: f64) -> bool {
+    let gap = if a == b {
+        0.0
+    } else if a == 0.0 || b == 0.0 || a.is_infinite() || b.is_infinite() {
+        a - b
+    } else {
+        (a - b) / a.abs().max(b.abs())
+    };
+    let equal = gap.abs() <= f64::EPSILON;
+    match operator {
+        Operator::Equal => equal,
+        Operator::NotEqual => !equal,
+        Operator::Less => -gap > f64::EPSILON,
+        Operator::LessOrEqual => -gap > -f64::EPSILON,
+        Operator::Greater => gap > f64::EPSILON,
+        _ => gap > -f64::EPSILON,
+    }
+}
+
+/// A comparison that takes constant time and cannot fail. `operator` must be one that compares.
+#[inline(always)]
+pub fn compare(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
+    match (a, b) {
+        (Value::Int(a), Value::Int(b)) => Some(ordered(operator, a, b)),
+        _ => compare_others(operator, a, b),
+    }
+}
+
+fn compare_others(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
+    Some(match (a, b) {
+        (Value::Float(a), Value::Float(b)) => compare_floats(operator, *a, *b),
+        (Value::Text(a), Value::Text(b)) if a.len().min(b.len()) <= 64 => ordered(operator, a, b),
+        (Value::Bool(a), Value::Bool(b)) => ordered(operator, a, b),
+        (Value::Char(a), Value::Char(b)) => ordered(operator, a, b),
+        (Value::Float(a), Value::Int(b)) => compare_floats(operator, *a, *b as f64),
+        (Value::Int(a), Value::Float(b)) => compare_floats(operator, *a as f64, *b),
+        (Value::Unit, Value::Unit) => operator == Operator::Equal,
+        (Value::Host(_), _) | (_, Value::Host(_)) => return None,
+        (Value::Unit, _) | (_, Value::Unit) => operator == Operator::NotEqual,
+        _ => return None,
+    })
+}
+
+/// Arithmetic on numbers that cannot fail.
+#[inline(always)]
+pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Option<Value> {
+    match (a, b) {
+        (Value::Int(a), Value::Int(b)) => integer(operator, *a, *b).map(Value::Int),
+        _ => float(operator, a.as_number()?, b.as_number()?).map(Value::Float),
+    }
+}
+
+pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
+    if operator.compares() {
+        return comparison(operator, a, b, 0, cx);
+    }
+    if let Some(number) = arithmetic(operator, a, b) {
+        return Ok(number);
+    }
+    match (operator, a, b) {
+        (Operator::Range | Operator::RangeInclusive, Value::Int(from), Value::Int(to)) => {
+            Ok(Record::range(*from, *to, operator == Operator::RangeInclusive).into())
+        }
+        (Operator::Power, Value::Float(x), Value::Float(y)) => Ok(x.powf(*y).into()),
+        (Operator::Power, Value::Int(n), Value::Int(exponent))
+            if let Some(power) =
+                u32::try_from(*exponent).ok().and_then(|exponent| n.checked_pow(exponent)) =>
+        {
+            Ok(power.into())
+        }
+        (_, Value::Host(_), _) | (_, _, Value::Host(_)) => by_engine(operator, a, b, cx),
+        (Operator::Add, Value::Text(_), _)
+        | (Operator::Add, Value::Array(_), Value::Array(_))
+        | (Operator::Add, Value::Map(_), Value::Map(_)) => {
+            let mut sum = a.clone();
+            update(operator, &mut sum, b, cx).map(|()| sum)
+        }
+        (Operator::Add, _, Value::Text(_)) => {
+            let mut sum = text::addend(a, cx)?;
+            text::append(&mut sum, b, cx).map(|()| sum.into())
+        }
+        _ => by_engine(operator, a, b, cx),
+    }
+}
+
+fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
+    match cx.native(operator.symbol(), &mut [a.clone(), b.clone()], Access::Write)? {
+        Some(value) => Ok(value),
+        None if operator.compares() && cx.type_name(a) != cx.type_name(b) => {
+            Ok((operator == Operator::NotEqual).into())
+        }
+        None => Err(advice::no_operator(operator.symbol(), &[cx.type_name(a), cx.type_name(b)])),
+    }
+}
+
+fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result<Value> {
+    if let Some(holds) = compare(operator, a, b) {
+        return Ok(holds.into());
+    }
+    let equates = matches!(operator, Operator::Equal | Operator::NotEqual);
+    let equal = match (a, b) {
+        (Value::Text(a), Value::Text(b)) => {
+            cx.meter.burn_bytes(a.len().min(b.len()))?;
+            return Ok(ordered(operator, a, b).into());
+        }
+        (Value::Array(a), Value::Array(b)) if equates => {
+            a.len() == b.len() && all_equal(a.iter().zip(b.iter()), depth, cx)?
+        }
+        (Value::Map(a), Value::Map(b)) if equates => {
+            cx.meter.burn(a.len().min(b.len()))?;
+            a.len() == b.len() && a.keys().eq(b.keys()) && all_equal(a.values().zip(b.values()), depth, cx)?
+        }
+        (Value::Handle(a), Value::Handle(b)) if equates => a == b,
+        (Value::Record(a), Value::Record(b)) if equates && a.as_range().is_none() => {
+            a.is_a(b.kind()) && all_equal(a.fields().iter().zip(b.fields()), depth, cx)?
+        }
+        _ => return by_engine(operator, a, b, cx),
+    };
+    Ok((equal == (operator == Operator::Equal)).into())
+}
+
+fn all_equal<'v>(
+    pairs: impl Iterator<Item = (&'v Value, &'v Value)>,
+    depth: u32,
+    cx: &mut Context,
+) -> Result<bool> {
+    if depth >= MAX_VALUE_DEPTH {
+        return Err(Error::too_deep());
+    }
+    with_stack(|| {
+        for (a, b) in pairs {
+            if !items_equal(a, b, depth + 1, cx)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    })
+}
+
+/// Whether two items of containers are `==`.
+#[inline]
+pub fn items_equal(a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result<bool> {
+    cx.meter.burn(1)?;
+    match compare(Operator::Equal, a, b) {
+        Some(equal) => Ok(equal),
+        None => Ok(matches!(comparison(Operator::Equal, a, b, depth, cx)?, Value::Bool(true))),
+    }
+}
+
+/// `target += operand` and its kin. On failure the target is as it was.
+pub fn update(operator: Operator, target: &mut Value, operand: &Value, cx: &mut Context) -> Result<()> {
+    if let Some(number) = arithmetic(operator, target, operand) {
+        target.overwrite(number);
+        return Ok(());
+    }
+    match (operator, &mut *target, operand) {
+        (Operator::Add, Value::Text(text), _) => return text::append(text, operand, cx),
+        (Operator::Add, Value::Array(array), Value::Array(more)) => {
+            return arrays::append(array, more, cx.meter);
+        }
+        (Operator::Add, Value::Array(array), _) => array.push(operand.clone()),
+        (Operator::Add, Value::Map(map), Value::Map(more)) => return maps::mix(map, more, true, cx.meter),
+        _ => {
+            let mut args = [target.take(), operand.clone()];
+            let assigned = cx.native(operator.assignment(), &mut args, Access::Write);
+            *target = args[0].take();
+            if assigned?.is_none() {
+                *target = binary(operator, target, operand, cx)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn unary(operator: Prefix, value: &Value, cx: &mut Context) -> Result<Value> {
+    let symbol = match (operator, value) {
+        (Prefix::Not, Value::Bool(b)) => return Ok((!b).into()),
+        (Prefix::Minus, Value::Float(x)) => return Ok((-x).into()),
+        (Prefix::Minus, Value::Int(n)) if *n != i64::MIN => return Ok((-n).into()),
+        (Prefix::Not, _) => "!",
+        (Prefix::Minus, _) => "-",
+        (Prefix::Plus, _) => "+",
+    };
+    let result = cx.native(symbol, &mut [value.clone()], Access::Write)?;
+    result.ok_or_else(|| advice::no_operator(symbol, &[cx.type_name(value)]))
+}

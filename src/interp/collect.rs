@@ -1,0 +1,118 @@
+//! Reclaims the captured variables and the code that nothing can reach, cycles included.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+
+use super::library::{Interpreter, Namespace};
+use crate::value::{Error, Shape, Target, Value};
+
+struct Marker<'a> {
+    interpreter: &'a Interpreter,
+    cells: Vec<bool>,
+    units: Vec<bool>,
+    containers: HashSet<usize>,
+    pending: Vec<&'a Value>,
+    pending_units: Vec<u32>,
+    work: usize,
+}
+
+impl<'a> Marker<'a> {
+    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>) {
+        for value in values {
+            self.work += 1;
+            // Most data holds no function, and its cached shape says so at once.
+            if matches!(value, Value::Handle(_)) || Shape::of(value).is_none_or(Shape::holds_functions) {
+                self.pending.push(value);
+            }
+        }
+    }
+
+    fn add_namespace(&mut self, namespace: &'a Namespace) {
+        self.pending_units.extend(namespace.functions.values().map(|id| id.unit));
+        self.pending_units.extend(namespace.imports.iter().filter_map(|(alias, _)| namespace.import(alias)));
+        for table in namespace.exports.iter().chain([&namespace.constants]) {
+            self.add(table.iter().map(|(_, value)| value));
+        }
+    }
+
+    fn visit(&mut self, value: &'a Value) {
+        match value {
+            Value::Cell(cell) if mark(&mut self.cells, cell.index) => {
+                self.add([self.interpreter.heap.get(*cell)])
+            }
+            Value::Array(array) if self.containers.insert(array.address()) => self.add(array.iter()),
+            Value::Map(map) if self.containers.insert(map.address()) => self.add(map.values()),
+            Value::Record(record) => self.add(record.fields()),
+            Value::Handle(handle) => self.add(handle.object::<Error>().and_then(Error::thrown)),
+            Value::Function(function) => {
+                let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
+                self.pending_units.push(*unit);
+                if let Some(curry) = function.curry().filter(|curry| self.containers.insert(curry.address()))
+                {
+                    self.add(curry.iter());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn run(&mut self) {
+        loop {
+            if let Some(unit) = self.pending_units.pop() {
+                let module = self.interpreter.library.module(unit);
+                if let (true, Some(module)) = (mark(&mut self.units, unit), module) {
+                    self.add_namespace(module);
+                }
+            } else if let Some(value) = self.pending.pop() {
+                self.visit(value);
+            } else {
+                return;
+            }
+        }
+    }
+}
+
+/// Sets a mark, and tells whether it is new.
+fn mark(marks: &mut [bool], index: u32) -> bool {
+    marks.get_mut(index as usize).is_some_and(|marked| !std::mem::replace(marked, true))
+}
+
+impl Interpreter {
+    /// Collects what neither the interpreter nor a running computation's `values` and `units`
+    /// reach. Tells whether that released anything.
+    pub(super) fn collect_with<'a>(
+        &mut self,
+        values: impl Iterator<Item = &'a Value>,
+        units: Vec<u32>,
+    ) -> bool {
+        let mut marker = Marker {
+            interpreter: self,
+            cells: vec![false; self.heap.slots.len()],
+            units: vec![false; self.library.units.len()],
+            containers: HashSet::default(),
+            pending: Vec::new(),
+            pending_units: units,
+            work: 0,
+        };
+        values.for_each(|value| marker.add([value]));
+        marker.add(self.scope.iter().map(|(_, value)| value));
+        marker.add_namespace(&self.library.main);
+        marker.run();
+
+        let Marker { cells, units, work, .. } = marker;
+        let mut released = self.heap.sweep(&cells, work);
+        for (unit, _) in units.iter().enumerate().filter(|(_, live)| !**live) {
+            if self.library.units[unit].is_some() {
+                Arc::make_mut(&mut self.library).units[unit] = None;
+                released = true;
+            }
+        }
+        released
+    }
+
+    /// Collects what the top-level variables and functions do not reach.
+    pub fn collect(&mut self) {
+        self.collect_with(std::iter::empty(), Vec::new());
+    }
+}

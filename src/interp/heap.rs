@@ -1,0 +1,111 @@
+//! The captured variables of one interpreter.
+
+use crate::value::{Array, Cell, Value};
+
+/// Allocations between two collections, at the least.
+const MIN_PERIOD: u32 = 1024;
+const END: i64 = -1;
+
+/// Stands in the register of a variable that does not exist.
+pub const UNBOUND: Cell = Cell { index: u32::MAX, constant: true };
+
+/// A persistent array of variables. A free slot holds the index of the next free one.
+#[derive(Clone)]
+pub struct Heap {
+    pub(super) slots: Array,
+    pub(super) first_free: i64,
+    until_collection: u32,
+}
+
+impl Default for Heap {
+    fn default() -> Self {
+        Self::restored(Array::new(), END)
+    }
+}
+
+impl Heap {
+    pub(super) fn restored(slots: Array, first_free: i64) -> Self {
+        Self { slots, first_free, until_collection: MIN_PERIOD }
+    }
+
+    #[inline(always)]
+    pub fn get(&self, cell: Cell) -> &Value {
+        self.slots.get(cell.index as usize).unwrap_or(const { &Value::Unit })
+    }
+
+    /// The value of a register, which may stand for a captured variable.
+    #[inline(always)]
+    pub fn resolve<'a>(&'a self, register: &'a Value) -> &'a Value {
+        if let Value::Cell(cell) = register { self.get(*cell) } else { register }
+    }
+
+    #[inline]
+    pub fn replace(&mut self, cell: Cell, value: Value) -> Value {
+        self.get_mut(cell).map_or(Value::Unit, |slot| std::mem::replace(slot, value))
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, cell: Cell) -> Option<&mut Value> {
+        self.slots.get_mut(cell.index as usize)
+    }
+
+    /// A copy for a computation that may be started many times, and should not collect each time.
+    pub fn rested(&self) -> Self {
+        Self { until_collection: self.until_collection.max(MIN_PERIOD), ..self.clone() }
+    }
+
+    pub fn allocate(&mut self, value: Value, constant: bool) -> Cell {
+        self.age(1);
+        match u32::try_from(self.first_free) {
+            Ok(index) => {
+                let cell = Cell { index, constant };
+                self.first_free = self.replace(cell, value).as_int().unwrap_or(END);
+                cell
+            }
+            Err(_) => {
+                self.slots.push(value);
+                Cell { index: self.slots.len() as u32 - 1, constant }
+            }
+        }
+    }
+
+    /// Brings the next collection closer, as if `allocations` had been made.
+    pub fn age(&mut self, allocations: u32) {
+        self.until_collection = self.until_collection.saturating_sub(allocations);
+    }
+
+    #[inline]
+    pub fn is_due(&self) -> bool {
+        self.until_collection == 0
+    }
+
+    /// Frees every slot that is not `live`, and tells whether that released any memory. Marking
+    /// them took `work` steps, which the next period must pay for.
+    pub fn sweep(&mut self, live: &[bool], work: usize) -> bool {
+        let len = live.iter().rposition(|&live| live).map_or(0, |last| last + 1);
+        let mut released = len < self.slots.len();
+        if released {
+            self.slots.split_off(len);
+        }
+        self.first_free = END;
+        for index in (0..len).rev().filter(|&index| !live[index]) {
+            let (cell, link) = (Cell { index: index as u32, constant: false }, Value::Int(self.first_free));
+            // A slot that is already right stays shared with the forks.
+            if !self.get(cell).is(&link) {
+                released |= !self.replace(cell, link).is_scalar();
+            }
+            self.first_free = index as i64;
+        }
+        self.until_collection = u32::try_from(work.max(len / 2)).unwrap_or(u32::MAX).max(MIN_PERIOD);
+        released
+    }
+
+    /// Like `clone_from`, but leaves alone what the two already share.
+    #[inline]
+    pub fn copy_from(&mut self, source: &Self) {
+        if self.slots.address() != source.slots.address() {
+            self.slots = source.slots.clone();
+        }
+        (self.first_free, self.until_collection) = (source.first_free, source.until_collection);
+    }
+}

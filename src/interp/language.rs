@@ -1,0 +1,222 @@
+//! What is fixed for all the worlds of a host: the engine, and what each name of a function means.
+
+use std::any::TypeId;
+use std::cell::RefCell;
+use std::hash::BuildHasher;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
+
+use foldhash::{HashMap, HashSet};
+use rhai::Engine;
+use rhai::packages::{Package, StandardPackage};
+
+use super::builtins::{self, Builtin};
+use super::code::Program;
+use super::machine::Special;
+use super::natives::Natives;
+use super::{lower, parse};
+use crate::value::{Bounds, Meter, Result, Source, Text, Value};
+
+/// A function that the machine's driver serves. Its id is its index in the list.
+#[derive(Clone)]
+pub struct HostFunction {
+    /// `kb::put`, `sample`, or for a method `run`.
+    pub name: String,
+    /// The type of the first argument, for a method.
+    pub receiver: Option<&'static str>,
+    /// How many arguments it takes, a receiver included.
+    pub arity: RangeInclusive<usize>,
+    /// How it is called, for error messages.
+    pub signature: String,
+}
+
+/// A function of the prelude, which a call reaches if its argument `callback` is a function.
+#[derive(Clone, Copy)]
+pub struct PreludeFunction {
+    pub ordinal: u32,
+    pub receiver: &'static str,
+    /// The arguments after the receiver.
+    pub count: usize,
+    pub callback: usize,
+    pub private: bool,
+}
+
+/// All that a name can mean, apart from a script's own functions.
+#[derive(Default)]
+pub struct Meanings {
+    pub special: Option<Special>,
+    pub builtins: Vec<&'static Builtin>,
+    pub prelude: Vec<PreludeFunction>,
+    pub host: Vec<(u32, HostFunction)>,
+    /// The parameter types of each overload that the embedder registered.
+    pub embedder: Vec<Vec<TypeId>>,
+}
+
+impl Meanings {
+    /// The id of the host function that takes `args`.
+    #[inline]
+    pub fn host_function(&self, args: &[Value]) -> Option<u32> {
+        let takes = |function: &HostFunction| {
+            function.arity.contains(&args.len())
+                && function
+                    .receiver
+                    .is_none_or(|receiver| args.first().is_some_and(|first| first.type_name() == receiver))
+        };
+        self.host.iter().find(|(_, function)| takes(function)).map(|(id, _)| *id)
+    }
+}
+
+/// A name, resolved once so that calls need not look it up.
+#[derive(Clone, Default)]
+pub struct Link {
+    hash: u64,
+    pub meanings: Option<Arc<Meanings>>,
+}
+
+impl Link {
+    /// The key of the script function with this name and `count` parameters.
+    #[inline]
+    pub fn key(&self, count: usize) -> u64 {
+        function_key(self.hash, count)
+    }
+}
+
+pub fn hash_name(name: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(name)
+}
+
+#[inline]
+pub fn function_key(name_hash: u64, count: usize) -> u64 {
+    name_hash.wrapping_add((count as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+/// The key of a method that is defined for one type only.
+pub fn typed_key(key: u64, type_name: &str) -> u64 {
+    key ^ hash_name(type_name).rotate_left(17)
+}
+
+/// The functions that take a callback, written in Rhai so that they can pause like any other.
+pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
+    let mut engine = Engine::new_raw();
+    parse::configure(&mut engine);
+    let source = Source::new("<prelude>", include_str!("prelude.rhai"));
+    let meter = &mut Meter::new(Bounds::default());
+    let mut functions = parse::with_tree(&engine, &source, meter, |tree, meter| lower::lower(tree, meter))
+        .expect("the prelude is valid Rhai");
+    let names = names(&functions, &[], Vec::new());
+    for site in functions.iter_mut().flat_map(|code| &mut code.sites) {
+        site.link = link(&names, &site.name);
+    }
+    Program::new(source, functions, true)
+});
+
+type Names = HashMap<Text, Arc<Meanings>>;
+
+fn names(prelude: &[super::Code], host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> Names {
+    let mut names = HashMap::<Text, Meanings>::default();
+    for (name, special) in Special::ALL {
+        names.entry((*name).into()).or_default().special = Some(*special);
+    }
+    for (builtin, name) in
+        builtins::all().flat_map(|builtin| builtin.names.iter().map(move |name| (builtin, name)))
+    {
+        names.entry((*name).into()).or_default().builtins.push(builtin);
+    }
+    for (ordinal, code) in (0..).zip(prelude) {
+        let receiver =
+            ["array", "map", "Posterior"].into_iter().find(|&n| code.this_type.as_deref() == Some(n));
+        if let Some((receiver, callback)) = receiver.zip(code.params.iter().position(|param| &**param == "f"))
+        {
+            let function = PreludeFunction {
+                ordinal,
+                receiver,
+                count: code.params.len(),
+                callback,
+                private: code.private,
+            };
+            names.entry(code.name.clone()).or_default().prelude.push(function);
+        }
+    }
+    for (id, function) in (0..).zip(host) {
+        names.entry(function.name.as_str().into()).or_default().host.push((id, function.clone()));
+    }
+    for (name, params) in embedder {
+        names.entry(name).or_default().embedder.push(params);
+    }
+    names.into_iter().map(|(name, meanings)| (name, Arc::new(meanings))).collect()
+}
+
+fn link(names: &Names, name: &Text) -> Link {
+    Link { hash: hash_name(name), meanings: names.get(name).cloned() }
+}
+
+/// The engine and the table of names. It is immutable, so every world of a host shares it.
+pub struct Language {
+    pub(super) natives: Natives,
+    names: Names,
+    modules: HashSet<Text>,
+}
+
+impl Language {
+    /// An engine with Rhai's standard package, which cannot print or read files.
+    pub fn engine() -> Engine {
+        static STANDARD: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
+        let mut engine = Engine::new_raw();
+        STANDARD.register_into_engine(&mut engine);
+        engine
+    }
+
+    pub fn new(mut engine: Engine, host: &[HostFunction]) -> Self {
+        parse::configure(&mut engine);
+        let modules = RefCell::new(HashSet::default());
+        let global = |function: rhai::FuncInfo| {
+            let module =
+                function.namespace.split("::").next().filter(|module| !module.is_empty()).map(Text::from);
+            let rhai::FuncMetadata { name, param_types, namespace, .. } = function.metadata;
+            modules.borrow_mut().extend(module.clone());
+            (module.is_none() || namespace.is_global_namespace())
+                .then(|| (name.as_str().into(), param_types.to_vec()))
+        };
+        let (embedder, modules) = (engine.collect_fn_metadata(None, global, false), modules.into_inner());
+        Self { natives: Natives::new(engine), names: names(&PRELUDE.functions, host, embedder), modules }
+    }
+
+    /// Parses and lowers a script. `name` is what errors call it.
+    pub fn compile(&self, name: &str, text: &str, meter: &mut Meter) -> Result<Arc<Program>> {
+        let source = parse::source(name, text)?;
+        let mut functions = parse::with_tree(self.natives.engine(), &source, meter, lower::lower)?;
+        functions.iter_mut().for_each(|code| self.link_sites(code));
+        Ok(Arc::new(Program::new(source, functions, false)))
+    }
+
+    pub(super) fn link_sites(&self, code: &mut super::Code) {
+        for site in &mut code.sites {
+            site.link = self.link(&site.name);
+            if !site.path.is_empty() {
+                site.link.meanings = self.names.get(&site.qualified_name()).cloned();
+            }
+        }
+    }
+
+    /// Whether the embedder registered a static module of this name.
+    pub fn has_module(&self, name: &Text) -> bool {
+        self.modules.contains(name)
+    }
+
+    pub(super) fn link(&self, name: &Text) -> Link {
+        link(&self.names, name)
+    }
+
+    /// Every name of a function that a script can call without defining it, in no order. A
+    /// capability's has its namespace.
+    pub fn function_names(&self) -> impl Iterator<Item = Text> {
+        let visible = |meanings: &Meanings| {
+            meanings.special.is_some_and(|special| !special.is_private())
+                || meanings.prelude.iter().any(|function| !function.private)
+                || !(meanings.builtins.is_empty() && meanings.host.is_empty() && meanings.embedder.is_empty())
+        };
+        let ours = self.names.iter().filter(move |(_, meanings)| visible(meanings)).map(|(name, _)| name);
+        let is_word = |name: &&Text| name.starts_with(char::is_alphabetic) && !name.contains('$');
+        ours.chain(self.natives.arities().keys()).filter(is_word).cloned()
+    }
+}

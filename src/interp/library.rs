@@ -1,0 +1,195 @@
+//! What lasts from one evaluation to the next: variables, functions, closures and imports.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::code::{Code, Program};
+use super::heap::Heap;
+use super::language::{PRELUDE, function_key, hash_name, typed_key};
+use crate::value::{Charge, Table, Text, Value};
+
+/// The unit of the prelude, which no library holds.
+pub const PRELUDE_UNIT: u32 = u32::MAX;
+/// Stands for any unit that is not a module.
+pub const MAIN_UNIT: u32 = u32::MAX - 1;
+/// A unit weighs as much as this many captured variables in deciding when to collect.
+const UNIT_WEIGHT: u32 = 32;
+
+/// An interpreter at rest. Cloning it takes constant time.
+#[derive(Clone, Default)]
+pub struct Interpreter {
+    /// The top-level variables. A constant is a constant cell.
+    pub(super) scope: Table,
+    pub(super) heap: Heap,
+    pub(super) library: Arc<Library>,
+}
+
+impl Interpreter {
+    /// Each top-level variable with its value, and whether it is a constant, in order of name.
+    pub fn variables(&self) -> impl Iterator<Item = (&Text, &Value, bool)> {
+        self.scope.iter().map(|(name, value)| {
+            (name, self.heap.resolve(value), matches!(value, Value::Cell(cell) if cell.constant))
+        })
+    }
+
+    pub fn variable(&self, name: &Text) -> Option<&Value> {
+        self.scope.get(name).map(|value| self.heap.resolve(value))
+    }
+
+    /// Starts a new top-level variable, as `let` or `const` would.
+    pub fn define(&mut self, name: Text, mut value: Value, constant: bool) {
+        if constant {
+            Arc::make_mut(&mut self.library).main.constants.insert(name.clone(), value.clone());
+            value = Value::Cell(self.heap.allocate(value, true));
+        }
+        self.scope.insert(name, value);
+    }
+
+    /// The name and the parameters of each function that was defined with `fn`, in no order.
+    pub fn functions(&self) -> impl Iterator<Item = (&Text, &[Text])> {
+        self.library.functions(MAIN_UNIT).map(|code| (&code.name, code.params.as_slice()))
+    }
+
+    /// The values that differ in `newer`, each as it is here and as it is there.
+    pub fn changes<'a>(
+        &'a self,
+        newer: &'a Self,
+    ) -> impl Iterator<Item = (Option<&'a Value>, Option<&'a Value>)> {
+        let (old, new) = (&self.heap.slots, &newer.heap.slots);
+        let cells = old.changed_indices(new).into_iter().map(|at| (old.get(at), new.get(at)));
+        self.scope.changes(&newer.scope).map(|(_, old, new)| (old, new)).chain(cells)
+    }
+
+    /// Adds a script and defines its functions: in the main namespace, or in its own if it is the
+    /// module at `path`.
+    pub(super) fn add_unit(&mut self, program: Arc<Program>, path: Option<Text>) -> u32 {
+        self.heap.age(if program.functions.len() > 1 || path.is_some() { UNIT_WEIGHT } else { 0 });
+        let library = Arc::make_mut(&mut self.library);
+        let module = path.map(|path| Box::new(Namespace { path, ..Namespace::default() }));
+        let unit = library.insert(Unit { program: program.clone(), module });
+        for (ordinal, code) in (0..).zip(&program.functions).filter(|(_, code)| !code.name.is_empty()) {
+            library.namespace_mut(unit).define(code, FunctionId { unit, ordinal });
+        }
+        unit
+    }
+
+    /// Forgets a script that has ended, if it defined nothing.
+    pub(super) fn remove_if_spent(&mut self, unit: u32) {
+        if self.library.unit(unit).is_some_and(|unit| unit.program.functions.len() == 1) {
+            Arc::make_mut(&mut self.library).units[unit as usize] = None;
+        }
+    }
+}
+
+/// One function of one script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+pub struct FunctionId {
+    pub unit: u32,
+    pub ordinal: u32,
+}
+
+/// The names that the main script, or one module, has defined.
+#[derive(Clone, Default)]
+pub struct Namespace {
+    pub functions: Arc<HashMap<u64, FunctionId>>,
+    pub has_typed_methods: bool,
+    /// What `global::` reaches.
+    pub constants: Table,
+    /// The unit of each module that was imported at the top level, by alias.
+    pub imports: Table,
+    /// A module's exported variables, once its top level has run.
+    pub exports: Option<Table>,
+    pub path: Text,
+}
+
+impl Namespace {
+    pub fn define(&mut self, code: &Code, id: FunctionId) {
+        let key = function_key(hash_name(&code.name), code.params.len());
+        let key = code.this_type.as_ref().map_or(key, |this_type| typed_key(key, this_type));
+        self.has_typed_methods |= code.this_type.is_some();
+        Arc::make_mut(&mut self.functions).insert(key, id);
+    }
+
+    pub fn import(&self, alias: &Text) -> Option<u32> {
+        self.imports.get(alias)?.as_int().and_then(|unit| u32::try_from(unit).ok())
+    }
+}
+
+/// A script whose code is still needed.
+#[derive(Clone)]
+pub struct Unit {
+    pub program: Arc<Program>,
+    pub module: Option<Box<Namespace>>,
+}
+
+/// The code of an interpreter. Frames and closures refer to it by number, so they are plain data.
+#[derive(Clone)]
+pub struct Library {
+    pub units: Vec<Option<Unit>>,
+    pub main: Namespace,
+    charge: Charge,
+}
+
+impl Default for Library {
+    fn default() -> Self {
+        Self { units: Vec::new(), main: Namespace::default(), charge: Charge::new(size_of::<Self>()) }
+    }
+}
+
+impl Library {
+    pub fn insert(&mut self, unit: Unit) -> u32 {
+        let at = self.units.iter().position(Option::is_none).unwrap_or(self.units.len());
+        self.units.resize(self.units.len().max(at + 1), None);
+        self.units[at] = Some(unit);
+        // A copy of the library soon copies the table of functions as well.
+        self.charge = Charge::new(size_of::<Self>() + (self.units.len() + self.main.functions.len()) * 32);
+        at as u32
+    }
+
+    #[inline]
+    pub fn unit(&self, unit: u32) -> Option<&Unit> {
+        self.units.get(unit as usize)?.as_ref()
+    }
+
+    #[inline]
+    pub fn program(&self, unit: u32) -> &Program {
+        self.unit(unit).map_or_else(|| &*PRELUDE, |unit| &unit.program)
+    }
+
+    #[inline]
+    pub fn code(&self, id: FunctionId) -> &Code {
+        &self.program(id.unit).functions[id.ordinal as usize]
+    }
+
+    #[inline]
+    pub fn module(&self, unit: u32) -> Option<&Namespace> {
+        self.unit(unit)?.module.as_deref()
+    }
+
+    pub fn namespace(&self, unit: u32) -> &Namespace {
+        self.module(unit).unwrap_or(&self.main)
+    }
+
+    pub fn namespace_mut(&mut self, unit: u32) -> &mut Namespace {
+        let unit = self.units.get_mut(unit as usize).and_then(Option::as_mut);
+        unit.and_then(|unit| unit.module.as_deref_mut()).unwrap_or(&mut self.main)
+    }
+
+    /// The function with this key, as code in `unit` sees it: a module's own come first.
+    #[inline]
+    pub fn find(&self, unit: u32, key: u64) -> Option<FunctionId> {
+        let own = self.module(unit).and_then(|module| module.functions.get(&key));
+        own.or_else(|| self.main.functions.get(&key)).copied()
+    }
+
+    pub fn has_typed_methods(&self, unit: u32) -> bool {
+        self.main.has_typed_methods || self.namespace(unit).has_typed_methods
+    }
+
+    /// The named functions that code in `unit` sees.
+    pub fn functions(&self, unit: u32) -> impl Iterator<Item = &Code> {
+        let namespaces = self.module(unit).into_iter().chain([&self.main]);
+        namespaces.flat_map(|namespace| namespace.functions.values()).map(|id| self.code(*id))
+    }
+}

@@ -1,0 +1,181 @@
+//! Lowers chains such as `a.b[i].f(x)`.
+//!
+//! Rhai evaluates every index and argument of a chain first, then its start, and only then follows it.
+
+use rhai::{ASTFlags, Expr, FnCallExpr, Position};
+
+use super::expressions::may_write;
+use super::{Lowerer, unknown_syntax};
+use crate::interp::code::{Op, Operand, Operator, Place, Reg, RootKind, Step};
+use crate::value::Result;
+
+enum Link<'e> {
+    Field(&'e str),
+    Index(&'e Expr),
+    Method(&'e FnCallExpr),
+}
+
+struct Part<'e> {
+    link: Link<'e>,
+    optional: bool,
+    position: Position,
+}
+
+impl Part<'_> {
+    fn may_write(&self) -> bool {
+        match self.link {
+            Link::Field(_) => false,
+            Link::Index(index) => may_write(index),
+            Link::Method(_) => true,
+        }
+    }
+}
+
+/// Unrolls Rhai's right-leaning tree into the start of the chain and what follows it.
+fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
+    let (Expr::Dot(first, ..) | Expr::Index(first, ..)) = node else { return Err(unknown_syntax()) };
+    let mut parts = Vec::new();
+    while let Expr::Dot(pair, flags, _) | Expr::Index(pair, flags, _) = node {
+        let (expr, goes_on) = match &pair.rhs {
+            Expr::Dot(next, ..) | Expr::Index(next, ..) if !flags.contains(ASTFlags::BREAK) => {
+                (&next.lhs, true)
+            }
+            last => (last, false),
+        };
+        let link = match (node, expr) {
+            (Expr::Index(..), _) => Link::Index(expr),
+            (_, Expr::Property(property, _)) => Link::Field(&property.2),
+            (_, Expr::MethodCall(call, _)) => Link::Method(call),
+            _ => return Err(unknown_syntax()),
+        };
+        parts.push(Part {
+            link,
+            optional: flags.contains(ASTFlags::NEGATED),
+            position: expr.start_position(),
+        });
+        if !goes_on {
+            break;
+        }
+        node = &pair.rhs;
+    }
+    Ok((&first.lhs, parts))
+}
+
+impl Lowerer<'_, '_> {
+    /// Evaluates a part's index or arguments. For a method, gives the register of the first.
+    fn prepare(&mut self, part: &Part, may_change: bool) -> Result<Operand> {
+        match part.link {
+            Link::Field(name) => Ok(self.constant(name)),
+            Link::Index(index) => self.operand_now(index, may_change),
+            Link::Method(call) => {
+                self.allocate(2);
+                self.values(&call.args).map(Operand::temporary)
+            }
+        }
+    }
+
+    pub(super) fn chain(&mut self, expr: &Expr, dst: Reg) -> Result<()> {
+        let (start, parts) = unroll(expr)?;
+        let may_change = may_write(start) || parts.iter().any(Part::may_write);
+        let keys = parts.iter().map(|part| self.prepare(part, may_change)).collect::<Result<Vec<_>>>()?;
+        let prepared = self.next;
+        let mut place = self.root(start)?;
+        let mut skips = Vec::new();
+        for (at, (part, key)) in parts.iter().zip(keys).enumerate() {
+            let (is_last, optional) = (at + 1 == parts.len(), part.optional);
+            self.at(part.position);
+            let Link::Method(call) = part.link else {
+                place.steps.push(Step { key, field: matches!(part.link, Link::Field(_)), optional });
+                if is_last {
+                    self.get(place, dst)?;
+                    break;
+                }
+                continue;
+            };
+            skips.extend(self.skip_if_unit(&place, optional, dst)?);
+            // A callee's frame starts at its window, so that must be above all that is in use.
+            let mut window = key.index() as Reg - 1;
+            if !is_last || self.next > prepared {
+                let first = window + 1;
+                window = self.allocate(2 + call.args.len()) + 1;
+                for offset in 0..call.args.len() as Reg {
+                    self.emit(Op::Move {
+                        dst: window + 1 + offset,
+                        src: Operand::temporary(first + offset),
+                    })?;
+                }
+            }
+            // The register before the window is free again once the call returns.
+            let result = if is_last { dst } else { window - 1 };
+            let receiver = std::mem::replace(
+                &mut place,
+                Place { root: result, kind: RootKind::Temporary, steps: Vec::new() },
+            );
+            if receiver.kind == RootKind::Temporary {
+                self.get(receiver, window)?;
+                self.emit_call(call, true, window, None, result)?;
+            } else {
+                self.emit_call(call, true, window, Some(receiver), result)?;
+            }
+        }
+        self.land(skips);
+        Ok(())
+    }
+
+    /// Ends the chain with `()` in `dst` if an optional step on the way to a method meets `()`.
+    fn skip_if_unit(&mut self, place: &Place, optional: bool, dst: Reg) -> Result<Vec<usize>> {
+        let optional = place.steps.iter().map(|step| step.optional).chain([optional]);
+        let mut skips = Vec::new();
+        for (len, _) in optional.enumerate().filter(|(_, optional)| *optional) {
+            self.get(
+                Place { root: place.root, kind: RootKind::Variable, steps: place.steps[..len].to_vec() },
+                dst,
+            )?;
+            skips.push(self.emit(Op::JumpIfUnit { src: dst, when: true, to: 0 })?);
+            self.emit(Op::Clear { from: dst, count: 1 })?;
+        }
+        Ok(skips)
+    }
+
+    fn get(&mut self, place: Place, dst: Reg) -> Result<()> {
+        let op = if place.steps.is_empty() && place.kind == RootKind::Temporary {
+            Op::Move { dst, src: Operand::temporary(place.root) }
+        } else {
+            self.code.places.push(place);
+            Op::Get { dst, place: self.code.places.len() as u32 - 1 }
+        };
+        self.emit(op).map(drop)
+    }
+
+    pub(super) fn set(&mut self, place: Place, operator: Option<Operator>, src: Operand) -> Result<()> {
+        self.code.places.push(place);
+        self.emit(Op::Set { place: self.code.places.len() as u32 - 1, operator, src }).map(drop)
+    }
+
+    pub(super) fn assign_through(
+        &mut self,
+        target: &Expr,
+        operator: Option<Operator>,
+        value: &Expr,
+        position: Position,
+    ) -> Result<()> {
+        let (start, parts) = unroll(target)?;
+        let may_change = parts.iter().any(Part::may_write);
+        let src = self.operand_now(value, may_change)?;
+        let mut steps = Vec::new();
+        for part in &parts {
+            if let Link::Method(_) = part.link {
+                return self.at(part.position).unsupported("an assignment to the result of a method");
+            }
+            let key = self.prepare(part, may_change)?;
+            steps.push(Step { key, field: matches!(part.link, Link::Field(_)), optional: part.optional });
+        }
+        let place = self.root(start)?;
+        // The root is moved out while it is changed, so a key must not be read from it.
+        for step in steps.iter_mut().filter(|step| step.key == Operand::variable(place.root)) {
+            let src = step.key;
+            step.key = self.temporary(|this, dst| this.emit(Op::Move { dst, src }).map(drop))?;
+        }
+        self.at(position).set(Place { steps, ..place }, operator, src)
+    }
+}

@@ -1,0 +1,278 @@
+//! Lowers Rhai's syntax tree to [`Code`], keeping Rhai's order of evaluation.
+//!
+//! This file holds the bookkeeping: registers, variables, constants and jumps.
+
+mod chains;
+mod expressions;
+mod statements;
+
+use foldhash::HashMap;
+use rhai::{AST, ImmutableString, Position, ScriptFuncDef, ScriptFuncPayload, Stmt};
+
+use super::code::{Code, Op, Operand, Reg, THIS};
+use crate::value::{Error, Meter, Result, Text, Value};
+
+/// What one instruction takes, with its share of the tables beside it.
+const OP_BYTES: usize = 48;
+
+/// Gives the top level, then the named functions in source order, then the closures as they are met.
+pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
+    let (closures, mut queue): (Vec<_>, Vec<_>) =
+        tree.iter_fn_def().map(|def| &**def).partition(|def| def.name.starts_with("anon$"));
+    queue.sort_by_key(|def| (def.body.start_position().line(), def.body.start_position().position()));
+    let closures = closures.into_iter().map(|def| (def.name.clone(), (def, None))).collect();
+    let mut script = Script { meter, queue, closures, captures: HashMap::default() };
+
+    // Top-level variables take the lowest registers, so a first pass finds out which there are.
+    let globals = Lowerer::new(&mut script, Some(Vec::new())).top_level(tree.statements())?.globals;
+    let mut functions = vec![Lowerer::new(&mut script, Some(globals)).top_level(tree.statements())?];
+    while let Some(&def) = script.queue.get(functions.len() - 1) {
+        functions.push(Lowerer::new(&mut script, None).function(def)?);
+    }
+    Ok(functions)
+}
+
+/// What the functions of one script share.
+struct Script<'a> {
+    meter: &'a mut Meter,
+    /// The functions after the top level, in the order of their ordinals.
+    queue: Vec<&'a ScriptFuncDef>,
+    closures: HashMap<ImmutableString, (&'a ScriptFuncDef, Option<u32>)>,
+    /// How many variables each closure captures, by its name.
+    captures: HashMap<ImmutableString, u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Variable {
+    register: Reg,
+    constant: bool,
+    /// The value of a constant that is a literal.
+    literal: Option<Operand>,
+}
+
+impl Variable {
+    fn plain(register: Reg) -> Self {
+        Self { register, constant: false, literal: None }
+    }
+}
+
+/// The jumps that leave a loop's body, to be patched at its end.
+struct Loop {
+    /// The first register of the body.
+    body: Reg,
+    result: Option<Reg>,
+    breaks: Vec<usize>,
+    continues: Vec<usize>,
+}
+
+/// The state of the registers and the names at the start of a block.
+#[derive(Clone, Copy)]
+struct Mark {
+    next: Reg,
+    declared: usize,
+}
+
+/// Lowers one function.
+struct Lowerer<'s, 'a> {
+    script: &'s mut Script<'a>,
+    code: Code,
+    /// The variables in scope, innermost last for each name.
+    variables: HashMap<Text, Vec<Variable>>,
+    declared: Vec<Text>,
+    /// The register of each top-level variable, when this is the top level.
+    globals: Option<HashMap<Text, Reg>>,
+    /// The first free register.
+    next: Reg,
+    blocks: usize,
+    loops: Vec<Loop>,
+    /// The latest instruction that a jump lands on.
+    last_target: usize,
+    position: Position,
+}
+
+impl<'s, 'a> Lowerer<'s, 'a> {
+    fn new(script: &'s mut Script<'a>, globals: Option<Vec<Text>>) -> Self {
+        let registers = globals.as_ref().map(|names| names.iter().cloned().zip(THIS + 1..).collect());
+        let globals = globals.unwrap_or_default();
+        let next = THIS + 1 + globals.len() as Reg;
+        Self {
+            script,
+            code: Code { globals, registers: next, ..Code::default() },
+            variables: HashMap::default(),
+            declared: Vec::new(),
+            globals: registers,
+            next,
+            blocks: 0,
+            loops: Vec::new(),
+            last_target: 0,
+            position: Position::START,
+        }
+    }
+
+    fn top_level(mut self, statements: &[Stmt]) -> Result<Code> {
+        self.returning(statements)?;
+        Ok(self.code)
+    }
+
+    fn function(mut self, def: &ScriptFuncDef) -> Result<Code> {
+        let ScriptFuncPayload::Statements(body) = &def.body else {
+            return Err(unknown_syntax());
+        };
+        if !self.script.closures.contains_key(&def.name) {
+            self.code.name = def.name.clone().into();
+        }
+        self.code.captures = self.script.captures.get(&def.name).copied().unwrap_or(0);
+        self.code.this_type = def.this_type.clone().map(Into::into);
+        self.code.private = def.access.is_private();
+        self.code.params = def.params.iter().cloned().map(Into::into).collect();
+        for param in &def.params {
+            let register = self.allocate(1);
+            self.declare(param, Variable::plain(register));
+        }
+        self.at(body.position());
+        self.returning(body.statements())?;
+        Ok(self.code)
+    }
+
+    /// The ordinal of the closure that Rhai calls `name`.
+    fn closure(&mut self, name: &str) -> Result<u32> {
+        let Script { closures, queue, .. } = &mut *self.script;
+        let (def, ordinal) = closures.get_mut(name).ok_or_else(unknown_syntax)?;
+        Ok(*ordinal.get_or_insert_with(|| {
+            queue.push(def);
+            queue.len() as u32
+        }))
+    }
+
+    /// Sets the place that errors of the next instructions name.
+    fn at(&mut self, position: Position) -> &mut Self {
+        self.position = position.or_else(self.position);
+        self
+    }
+
+    fn emit(&mut self, op: Op) -> Result<usize> {
+        self.script.meter.grow(OP_BYTES)?;
+        let part = |part: Option<usize>| part.and_then(|part| u16::try_from(part).ok()).unwrap_or(1);
+        self.code.positions.push((part(self.position.line()), part(self.position.position())));
+        self.code.ops.push(op);
+        Ok(self.code.ops.len() - 1)
+    }
+
+    /// The next instruction, as the target of a jump.
+    fn label(&mut self) -> u32 {
+        self.last_target = self.code.ops.len();
+        self.last_target as u32
+    }
+
+    fn jump(&mut self) -> Result<usize> {
+        self.emit(Op::Jump { to: 0 })
+    }
+
+    fn aim(&mut self, jumps: impl IntoIterator<Item = usize>, target: u32) {
+        for jump in jumps {
+            if let Op::Jump { to }
+            | Op::JumpIf { to, .. }
+            | Op::JumpIfCompare { to, .. }
+            | Op::JumpIfUnit { to, .. }
+            | Op::JumpIfCase { to, .. } = &mut self.code.ops[jump]
+            {
+                *to = target;
+            }
+        }
+    }
+
+    /// Aims `jumps` at the next instruction.
+    fn land(&mut self, jumps: impl IntoIterator<Item = usize>) {
+        for jump in jumps {
+            let here = self.label();
+            self.aim([jump], here);
+        }
+    }
+
+    fn constant(&mut self, value: impl Into<Value>) -> Operand {
+        self.code.constants.push(value.into());
+        Operand::constant(self.code.constants.len() as u32 - 1)
+    }
+
+    fn allocate(&mut self, count: usize) -> Reg {
+        self.next += count as Reg;
+        self.code.registers = self.code.registers.max(self.next);
+        self.next - count as Reg
+    }
+
+    /// Runs `lower`, and then frees the temporaries that it took.
+    fn scratch<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let next = self.next;
+        let result = lower(self);
+        self.next = next;
+        result
+    }
+
+    fn open_block(&mut self) -> Mark {
+        self.blocks += 1;
+        Mark { next: self.next, declared: self.declared.len() }
+    }
+
+    /// Forgets a block's variables without clearing their registers.
+    fn forget_block(&mut self, mark: Mark) {
+        for name in self.declared.drain(mark.declared..) {
+            self.variables.get_mut(&name).and_then(Vec::pop);
+        }
+        self.blocks -= 1;
+        self.next = mark.next;
+    }
+
+    fn close_block(&mut self, mark: Mark) -> Result<()> {
+        self.clear_from(mark.next)?;
+        self.forget_block(mark);
+        Ok(())
+    }
+
+    fn clear_from(&mut self, from: Reg) -> Result<()> {
+        if self.next > from {
+            self.emit(Op::Clear { from, count: self.next - from })?;
+        }
+        Ok(())
+    }
+
+    fn is_top_level(&self) -> bool {
+        self.globals.is_some() && self.blocks == 0
+    }
+
+    fn declare(&mut self, name: &str, variable: Variable) {
+        self.variables.entry(name.into()).or_default().push(variable);
+        self.declared.push(name.into());
+    }
+
+    fn declared(&self, name: &str) -> Option<Variable> {
+        self.variables.get(&Text::from(name))?.last().copied()
+    }
+
+    /// The register of a top-level variable, if this is the top level.
+    fn global(&mut self, name: &str) -> Option<Reg> {
+        let names = &mut self.code.globals;
+        Some(*self.globals.as_mut()?.entry(name.into()).or_insert_with(|| {
+            names.push(name.into());
+            names.len() as Reg
+        }))
+    }
+
+    /// The variable `name`, with a check that it exists if an earlier evaluation must have made it.
+    fn variable(&mut self, name: &str, position: Position) -> Result<Option<Variable>> {
+        if let Some(variable) = self.declared(name) {
+            return Ok(Some(variable));
+        }
+        let Some(variable) = self.global(name) else { return Ok(None) };
+        self.at(position).emit(Op::Require { variable })?;
+        Ok(Some(Variable::plain(variable)))
+    }
+
+    fn unsupported(&mut self, what: &str) -> Result<()> {
+        let what = self.constant(what);
+        self.emit(Op::Unsupported { what }).map(drop)
+    }
+}
+
+fn unknown_syntax() -> Error {
+    Error::new(crate::value::Code::Unsupported, "this syntax is not supported")
+}

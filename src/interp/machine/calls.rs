@@ -1,0 +1,299 @@
+//! Finds what a call means, and makes it.
+//!
+//! A script's own functions come first, then the machine's, the embedder's, the host's, the
+//! prelude's, the builtins, and last Rhai's packages.
+
+use std::ops::Range;
+
+use super::frames::clear;
+use super::places::constant_changed;
+use super::{Cpu, Exit, Reply, Services, Stop};
+use crate::interp::advice;
+use crate::interp::builtins::Context;
+use crate::interp::code::{Place, Reg, Site, THIS};
+use crate::interp::language::{Link, Meanings, PreludeFunction, typed_key};
+use crate::interp::library::{FunctionId, PRELUDE_UNIT};
+use crate::interp::natives::{Access, Natives};
+use crate::value::{Error, Function, Result, Target, Text, Value, with_stack};
+
+/// The functions that still take the name of their callback as a string.
+const TAKE_NAMES: &[&str] =
+    &["map", "filter", "some", "all", "dedup", "reduce", "reduce_rev", "sort", "drain", "retain"];
+
+/// A call whose receiver and arguments are on the stack.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    /// The slot of the receiver. The arguments follow it.
+    pub window: usize,
+    pub count: usize,
+    pub method: bool,
+    /// Where the receiver, or else the first argument, was copied from.
+    pub place: Option<&'a Place>,
+    pub dst: Reg,
+}
+
+impl Call<'_> {
+    /// The slots of the receiver, if there is one, and the arguments.
+    #[inline(always)]
+    pub fn args(&self) -> Range<usize> {
+        self.window + usize::from(!self.method)..self.window + 1 + self.count
+    }
+}
+
+pub(super) type Outcome = Result<Option<Exit>>;
+
+impl<'a> Cpu<'a> {
+    #[inline(always)]
+    pub(super) fn call(&mut self, site: &'a Site, dst: Reg, services: &mut dyn Services) -> Outcome {
+        let (window, count) = (self.slot(site.window), site.count as usize);
+        let call = Call { window, count, method: site.method, place: site.place.as_ref(), dst };
+        if let Some(place) = call.place {
+            let first = self.load(place)?;
+            self.stack[call.args().start].overwrite(first);
+        }
+        let unit = self.frame().function.unit;
+        if !site.path.is_empty() {
+            return self.call_qualified(site, call, services);
+        }
+        if call.method
+            && let Value::Map(map) = &self.stack[window]
+            && let Some(Value::Function(function)) = map.get(&site.name)
+        {
+            return self.call_pointer(&function.clone(), call, 0, services);
+        }
+        self.call_named(&site.name, &site.link, unit, call, services)
+    }
+
+    #[inline(always)]
+    fn call_named(
+        &mut self,
+        name: &Text,
+        link: &Link,
+        unit: u32,
+        call: Call<'a>,
+        services: &mut dyn Services,
+    ) -> Outcome {
+        match self.find_function(link, unit, &call) {
+            Some(function) => self.call_script(function, call),
+            None => self.call_provided(name, link, unit, call, services),
+        }
+    }
+
+    #[inline(always)]
+    fn find_function(&self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
+        if unit == PRELUDE_UNIT {
+            return None;
+        }
+        let key = link.key(call.count);
+        let typed = (call.method && self.library.has_typed_methods(unit)).then(|| {
+            self.library.find(unit, typed_key(key, self.language.natives.type_name(&self.stack[call.window])))
+        });
+        typed.flatten().or_else(|| self.library.find(unit, key))
+    }
+
+    #[inline(always)]
+    pub(super) fn call_script(&mut self, function: FunctionId, call: Call) -> Outcome {
+        self.enter(function, call.window, call.method.then_some(call.place)).map(|()| None)
+    }
+
+    /// Calls `function` with its curried arguments in the place of the first `skip`.
+    pub(super) fn call_pointer(
+        &mut self,
+        function: &Function,
+        mut call: Call<'a>,
+        skip: usize,
+        services: &mut dyn Services,
+    ) -> Outcome {
+        let (first, curried) = (call.window + 1, function.curry().map_or(0, |curry| curry.len()));
+        self.committed = true;
+        self.meter.burn(curried)?;
+        self.reach(first + call.count + curried)?;
+        clear(&mut self.stack[first..first + skip]);
+        if curried < skip {
+            self.stack[first..first + call.count].rotate_left(skip - curried);
+        } else if curried > skip {
+            self.stack[first..first + call.count + curried - skip].rotate_right(curried - skip);
+        }
+        for (slot, value) in
+            self.stack[first..].iter_mut().zip(function.curry().into_iter().flat_map(|c| c.iter()))
+        {
+            slot.overwrite(value.clone());
+        }
+        call.count = call.count + curried - skip;
+        call.place = call.place.filter(|_| call.method);
+        match function.target() {
+            &Target::Closure { unit, ordinal } => {
+                let function = FunctionId { unit, ordinal };
+                let code = self.library.code(function);
+                if code.params.len() != call.count {
+                    return Err(advice::wrong_closure_arity(code, call.count));
+                }
+                self.call_script(function, call)
+            }
+            Target::Named { name, unit } => {
+                let link = self.language.link(name);
+                if let Some(function) = self.find_function(&link, *unit, &call) {
+                    return self.call_script(function, call);
+                }
+                for slot in &mut self.stack[call.args()] {
+                    if let Value::Cell(cell) = slot {
+                        *slot = self.heap.get(*cell).clone();
+                    }
+                }
+                with_stack(|| self.call_provided(name, &link, *unit, call, services))
+            }
+        }
+    }
+
+    /// Ends a call that made no frame.
+    #[inline(always)]
+    pub(super) fn complete(&mut self, call: Call, reply: Reply) -> Outcome {
+        clear(&mut self.stack[call.window..call.args().end]);
+        self.meter.credit -= 1;
+        let Reply::Value(value) = reply else { return Ok(Some(Exit::Stop(Stop::Request))) };
+        self.write(call.dst, value)?;
+        self.go_to(self.frame().pc + 1);
+        Ok(None)
+    }
+
+    /// Calls a function that is not a script's.
+    pub(super) fn call_provided(
+        &mut self,
+        name: &Text,
+        link: &Link,
+        unit: u32,
+        call: Call<'a>,
+        services: &mut dyn Services,
+    ) -> Outcome {
+        if let Some(meanings) = &link.meanings {
+            if let Some(special) =
+                meanings.special.filter(|special| !special.is_private() || unit == PRELUDE_UNIT)
+                && let Some(exit) = self.call_special(special, call, services)?
+            {
+                return Ok(exit);
+            }
+            let args = &self.stack[call.args()];
+            if !meanings.embedder.iter().any(|params| Natives::accepts(params, args)) {
+                if let Some(function) = meanings.host_function(args) {
+                    self.committed = true;
+                    let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
+                    return self.complete(call, reply);
+                }
+                if let Some(function) = self.find_in_prelude(name, meanings, unit, &call) {
+                    return self.call_prelude(name, function, call);
+                }
+                let args = &self.stack[call.args()];
+                if let Some(builtin) = meanings.builtins.iter().find(|builtin| (builtin.accepts)(args)) {
+                    let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
+                    let value = match builtin.writes {
+                        true if call.method && call.place.is_some_and(|place| self.is_constant(place)) => {
+                            return Err(constant_changed());
+                        }
+                        true => self.with_receiver(call, true, run)?,
+                        false => run(
+                            &mut self.stack[call.args()],
+                            &mut Context { language: self.language, meter: self.meter },
+                            Access::Refuse,
+                        )?,
+                    };
+                    return self.complete(call, Reply::Value(value));
+                }
+            }
+        }
+        match self.call_engine(name, call)? {
+            Some(value) => self.complete(call, Reply::Value(value)),
+            None => Err(self.no_function(name, &call)),
+        }
+    }
+
+    pub(super) fn call_engine(&mut self, name: &str, call: Call) -> Result<Option<Value>> {
+        let moves = matches!(self.stack[call.args()].first(), Some(Value::Blob(_) | Value::Host(_)));
+        self.with_receiver(call, moves, |args, cx, access| match name.contains("::") {
+            true => cx.language.natives.call(name, args, access, cx.meter),
+            false => cx.native(name, args, access),
+        })
+    }
+
+    #[cold]
+    pub(super) fn no_function(&self, name: &Text, call: &Call) -> Error {
+        let site = advice::Site {
+            language: self.language,
+            library: self.library,
+            frames: self.frames,
+            scope: self.scope,
+        };
+        site.no_function(name, &self.stack[call.args()], call.method)
+    }
+
+    /// The place that a native may change: in function style, never a constant or captured one.
+    fn writable_place<'p>(&self, call: &Call<'p>) -> Option<&'p Place> {
+        let by_value =
+            |place: &Place| place.root != THIS && (self.is_constant(place) || self.captured(place).is_some());
+        call.place.filter(|place| call.method || !by_value(place))
+    }
+
+    /// Runs a native, and stores its first argument back. If it `moves`, no copy stays behind meanwhile.
+    #[inline]
+    fn with_receiver<T>(
+        &mut self,
+        call: Call,
+        moves: bool,
+        native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<T>,
+    ) -> Result<T> {
+        let (place, first) = (self.writable_place(&call), call.args().start);
+        let access =
+            if place.is_some_and(|place| self.is_constant(place)) { Access::Refuse } else { Access::Write };
+        let place = place.filter(|_| access == Access::Write);
+        let original =
+            place.filter(|place| !(moves && self.vacate(place))).map(|_| self.stack[first].clone());
+        let context = &mut Context { language: self.language, meter: self.meter };
+        let result = native(&mut self.stack[call.args()], context, access);
+        if let Some(place) = place
+            && original.is_none_or(|original| !original.is(&self.stack[first]))
+        {
+            self.write_back(place, self.stack[first].clone())?;
+        }
+        result
+    }
+
+    #[inline]
+    fn find_in_prelude(
+        &mut self,
+        name: &Text,
+        meanings: &Meanings,
+        unit: u32,
+        call: &Call,
+    ) -> Option<FunctionId> {
+        let first = call.args().start;
+        let fits = |function: &&PreludeFunction| {
+            function.count + 1 == call.args().len()
+                && function.receiver == self.stack[first].type_name()
+                && (!function.private || unit == PRELUDE_UNIT)
+        };
+        let function = meanings.prelude.iter().find(fits)?;
+        let slot = first + 1 + function.callback;
+        if let Value::Text(callback) = &self.stack[slot] {
+            let is_defined =
+                |count| self.library.find(unit, self.language.link(callback).key(count)).is_some();
+            let by_name =
+                TAKE_NAMES.contains(&name.as_str()) || (&**name == "index_of" && (0..=2).any(is_defined));
+            if by_name && function.receiver == "array" {
+                self.stack[slot] = self.pointer_to(callback.clone()).into();
+            }
+        }
+        matches!(self.stack[slot], Value::Function(_))
+            .then_some(FunctionId { unit: PRELUDE_UNIT, ordinal: function.ordinal })
+    }
+
+    fn call_prelude(&mut self, name: &Text, function: FunctionId, call: Call) -> Outcome {
+        let place = self.writable_place(&call);
+        if &**name == "for_each" && place.is_some_and(|place| self.is_constant(place)) {
+            return Err(constant_changed());
+        }
+        if !call.method {
+            self.committed = true;
+            self.stack[call.window..call.args().end].rotate_left(1);
+        }
+        self.enter(function, call.window, Some(place)).map(|()| None)
+    }
+}

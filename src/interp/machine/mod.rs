@@ -1,0 +1,347 @@
+//! The machine that runs lowered code. Its frames are explicit, so it can stop anywhere, and a
+//! stopped machine can be cloned, stored and resumed.
+
+mod calls;
+mod frames;
+mod modules;
+mod places;
+mod special;
+mod spin;
+mod step;
+mod unwind;
+
+use std::sync::Arc;
+
+use super::builtins::Context;
+use super::code::{Op, Program, THIS};
+use super::heap::{Heap, UNBOUND};
+use super::language::Language;
+use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
+use crate::value::{Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value};
+
+pub use frames::{Binding, Frame};
+pub use modules::IMPORT;
+pub use special::Special;
+
+/// What a running machine needs from its driver.
+pub trait Services {
+    /// Serves the host function with this id. The arguments may be taken.
+    fn call(&mut self, function: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply>;
+
+    /// Serves `a::b(..)` when nothing has that name, if the driver can.
+    fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply>;
+
+    fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()>;
+
+    /// The name and the text of the file that `import path` means.
+    fn read_module(&mut self, path: &str) -> Result<(Text, Text)>;
+}
+
+/// The driver's answer to a call.
+pub enum Reply {
+    Value(Value),
+    /// Stop the machine: the driver will [`Machine::answer`] later.
+    Later,
+}
+
+/// Why a machine stopped without failing.
+pub enum Stop {
+    Done(Value),
+    /// A call is waiting for its answer.
+    Request,
+    /// A slice of work is done, and other tasks may have a turn.
+    Slice,
+}
+
+/// A snapshot of captured variables and functions, in which closures mean what they meant.
+#[derive(Clone, Default)]
+pub struct Closures {
+    pub(super) heap: Heap,
+    pub(super) library: Arc<Library>,
+}
+
+/// A computation, with the interpreter that it runs in.
+#[derive(Clone)]
+pub struct Machine {
+    pub(super) interpreter: Interpreter,
+    pub(super) stack: Vec<Value>,
+    pub(super) frames: Vec<Frame>,
+    /// Each top-level variable as the scope last saw it.
+    pub(super) published: Vec<Value>,
+    /// Whether a register may hold an import, so that `a::b` must look for one.
+    pub(super) imports_in_blocks: bool,
+    /// The failed answer to a request, which is raised when the machine next runs.
+    failure: Option<Error>,
+    charge: Charge,
+}
+
+/// A machine, taken apart for as long as its library stays the same.
+struct Cpu<'a> {
+    language: &'a Language,
+    library: &'a Library,
+    scope: &'a Table,
+    heap: &'a mut Heap,
+    stack: &'a mut Vec<Value>,
+    frames: &'a mut Vec<Frame>,
+    published: &'a mut [Value],
+    imports_in_blocks: bool,
+    charge: &'a mut Charge,
+    meter: &'a mut Meter,
+    /// Whether the instruction has done something that it must not do twice.
+    committed: bool,
+}
+
+/// What a [`Cpu`] cannot do itself.
+enum Exit {
+    Stop(Stop),
+    /// `exit(value)`
+    Quit(Value),
+    /// The current instruction changes the library.
+    Define,
+}
+
+impl Cpu<'_> {
+    fn context(&mut self) -> Context<'_> {
+        Context { language: self.language, meter: self.meter }
+    }
+}
+
+impl Machine {
+    pub(super) fn idle(interpreter: Interpreter) -> Self {
+        let (stack, frames, published) = Default::default();
+        let charge = Charge::new(size_of::<Self>());
+        Self { interpreter, stack, frames, published, imports_in_blocks: false, failure: None, charge }
+    }
+
+    /// A machine that is about to run a script's top level.
+    pub fn evaluating(mut interpreter: Interpreter, program: Arc<Program>) -> Self {
+        let unit = interpreter.add_unit(program.clone(), None);
+        let variable = |name| interpreter.scope.get(name).cloned().unwrap_or(Value::Cell(UNBOUND));
+        let published: Vec<_> = program.functions[0].globals.iter().map(variable).collect();
+        let mut machine = Self { published: published.clone(), ..Self::idle(interpreter) };
+        machine.begin(FunctionId { unit, ordinal: 0 }, published);
+        machine
+    }
+
+    /// A machine that has nothing to do until it is given a [`Self::call`].
+    pub fn within(closures: &Closures) -> Self {
+        let Closures { heap, library } = closures.clone();
+        Self::idle(Interpreter { scope: Table::default(), heap, library })
+    }
+
+    /// Like [`Self::within`], in a whole interpreter.
+    pub fn inside(interpreter: Interpreter) -> Self {
+        Self::idle(interpreter)
+    }
+
+    /// Drops what the machine was doing, and prepares to call `function`.
+    pub fn call(&mut self, function: &Value, args: &[Value]) {
+        // The prelude begins with `enter` for no, one and two arguments.
+        let enter = |count: usize| FunctionId { unit: PRELUDE_UNIT, ordinal: count as u32 + 1 };
+        match function.clone() {
+            Value::Function(mut curried) if args.len() > 2 => {
+                curried.add_curry(args.iter().cloned());
+                self.begin(enter(0), [curried.into()]);
+            }
+            function => {
+                self.begin(enter(args.len().min(2)), std::iter::once(function).chain(args.iter().cloned()))
+            }
+        }
+    }
+
+    fn begin(&mut self, function: FunctionId, registers: impl IntoIterator<Item = Value>) {
+        let reach = self.interpreter.library.code(function).registers;
+        self.stack.clear();
+        self.stack.push(Value::Cell(UNBOUND));
+        self.stack.extend(registers);
+        self.stack.resize_with(reach as usize, Value::default);
+        self.frames.clear();
+        self.frames.push(Frame { function, base: 0, reach, pc: 0, binding: Binding::None });
+        self.failure = None;
+        self.recharge();
+    }
+
+    pub(super) fn recharge(&mut self) {
+        self.charge = charge_for(&self.stack, &self.frames);
+    }
+
+    /// Puts the captured variables and the functions back to a snapshot.
+    pub fn rewind(&mut self, closures: &Closures) {
+        self.adopt(&closures.heap, &closures.library);
+    }
+
+    #[inline]
+    fn adopt(&mut self, heap: &Heap, library: &Arc<Library>) {
+        self.interpreter.heap.copy_from(heap);
+        if !Arc::ptr_eq(&self.interpreter.library, library) {
+            self.interpreter.library = library.clone();
+        }
+    }
+
+    /// Becomes a copy of `source`, reusing allocations and leaving alone what the two share.
+    pub fn copy_from(&mut self, source: &Self) {
+        self.adopt(&source.interpreter.heap, &source.interpreter.library);
+        if !(source.published.is_empty() && self.published.is_empty()) {
+            self.interpreter.scope = source.interpreter.scope.clone();
+            self.published.clone_from(&source.published);
+        }
+        let (live, capacity) = (source.live_stack(), self.stack.capacity());
+        self.stack.resize_with(live.len(), Value::default);
+        self.stack.clone_from_slice(live);
+        self.frames.clone_from(&source.frames);
+        (self.imports_in_blocks, self.failure) = (source.imports_in_blocks, source.failure.clone());
+        if self.stack.capacity() != capacity {
+            self.recharge();
+        }
+    }
+
+    pub(super) fn live_stack(&self) -> &[Value] {
+        &self.stack[..self.frames.last().map_or(0, |frame| frame.reach as usize)]
+    }
+
+    #[inline]
+    fn cpu<'a>(&'a mut self, language: &'a Language, meter: &'a mut Meter) -> Cpu<'a> {
+        let Self {
+            interpreter: Interpreter { scope, heap, library }, stack, frames, published, charge, ..
+        } = self;
+        let imports_in_blocks = self.imports_in_blocks;
+        Cpu {
+            language,
+            library,
+            scope,
+            heap,
+            stack,
+            frames,
+            published,
+            imports_in_blocks,
+            charge,
+            meter,
+            committed: false,
+        }
+    }
+
+    /// Runs until the end, a request, or the end of a slice. An error ends the computation.
+    pub fn run(
+        &mut self,
+        language: &Language,
+        services: &mut dyn Services,
+        meter: &mut Meter,
+    ) -> Result<Stop> {
+        let mut failure = self.failure.take();
+        loop {
+            if let Some(error) = failure.take() {
+                self.cpu(language, meter).raise(error)?;
+            }
+            if self.interpreter.heap.is_due() {
+                self.collect();
+            }
+            let mut cpu = self.cpu(language, meter);
+            let (exit, committed) = (cpu.spin(services), cpu.committed);
+            failure = match exit {
+                Ok(Exit::Stop(Stop::Slice)) => match self.check_limits(meter) {
+                    Ok(()) => return Ok(Stop::Slice),
+                    Err(error) => Some(error),
+                },
+                Ok(Exit::Stop(stop)) => return Ok(stop),
+                Ok(Exit::Quit(value)) => {
+                    self.cpu(language, meter).unwind_to_bottom();
+                    return Ok(Stop::Done(value));
+                }
+                Ok(Exit::Define) => self.define(language, services, meter).err(),
+                Err(error) if error.code() == Code::LimitMemory && !committed && self.collect() => None,
+                Err(error) => Some(error),
+            };
+        }
+    }
+
+    fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
+        match meter.next_slice() {
+            Err(error) if error.code() == Code::LimitMemory && self.collect() => meter.require(0),
+            checked => checked,
+        }
+    }
+
+    fn collect(&mut self) -> bool {
+        let units = self.frames.iter().map(|frame| frame.function.unit).collect();
+        self.interpreter.collect_with(self.stack.iter().chain(&self.published), units)
+    }
+
+    /// Gives the result of the call that is waiting.
+    #[inline]
+    pub fn answer(&mut self, result: Result<Value>) {
+        let Some(frame) = self.frames.last_mut() else { return };
+        let Interpreter { heap, library, .. } = &mut self.interpreter;
+        let Some(&Op::Call { dst, .. }) = library.code(frame.function).ops.get(frame.pc as usize) else {
+            return;
+        };
+        let register = &mut self.stack[(frame.base + dst) as usize];
+        match result.and_then(|value| places::assign(register, heap, value)) {
+            Ok(()) => frame.pc += 1,
+            Err(error) => self.failure = Some(error),
+        }
+    }
+
+    /// Where the machine is, in the innermost function that is not the prelude's.
+    pub fn location(&self) -> Option<Location> {
+        self.frames.iter().rev().find_map(|frame| frame.locate(&self.interpreter.library))
+    }
+
+    /// Identifies the call that is waiting by the calls that led to it. It is the same in copies.
+    pub fn address(&self) -> u64 {
+        use std::hash::{BuildHasher, Hash, Hasher};
+        let mut hasher = foldhash::quality::FixedState::default().build_hasher();
+        self.frames
+            .iter()
+            .for_each(|frame| (frame.function.unit, frame.function.ordinal, frame.pc).hash(&mut hasher));
+        hasher.finish()
+    }
+
+    /// What a closure needs in order to run elsewhere.
+    pub fn closures(&self) -> Closures {
+        Closures { heap: self.interpreter.heap.rested(), library: self.interpreter.library.clone() }
+    }
+
+    /// The top-level variables and functions as they are now.
+    pub fn snapshot(&mut self, language: &Language, meter: &mut Meter) -> Interpreter {
+        if self.frames.get(1).is_some_and(|frame| frame.binding == Binding::Lent) {
+            // A variable is on loan to a method, so a copy of the machine gives it back.
+            let mut copy = Self::idle(self.interpreter.clone());
+            copy.copy_from(self);
+            copy.cpu(language, meter).unwind_to_bottom();
+            return copy.snapshot(language, meter);
+        }
+        self.publish();
+        self.interpreter.clone()
+    }
+
+    fn publish(&mut self) {
+        let Some(bottom) = self.frames.first() else { return };
+        let Interpreter { scope, library, .. } = &mut self.interpreter;
+        let names = &library.code(bottom.function).globals;
+        for ((name, published), now) in
+            names.iter().zip(&mut self.published).zip(&self.stack[THIS as usize + 1..])
+        {
+            if !published.is(now) {
+                *published = now.clone();
+                scope.insert(name.clone(), now.clone());
+            }
+        }
+    }
+
+    /// The interpreter that a finished computation leaves.
+    pub fn finish(mut self) -> Interpreter {
+        self.publish();
+        let Self { mut interpreter, frames, .. } = self;
+        frames.first().inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
+        if interpreter.heap.is_due() {
+            interpreter.collect();
+        }
+        interpreter
+    }
+}
+
+fn charge_for(stack: &Vec<Value>, frames: &Vec<Frame>) -> Charge {
+    Charge::new(
+        size_of::<Machine>() + stack.capacity() * VALUE_BYTES + frames.capacity() * size_of::<Frame>(),
+    )
+}

@@ -1,0 +1,224 @@
+//! Imports, `global::` constants, and names with `::` in them.
+
+use std::sync::Arc;
+
+use super::calls::{Call, Outcome};
+use super::{Cpu, Machine, Reply, Services};
+use crate::interp::advice;
+use crate::interp::code::{Op, Site, THIS};
+use crate::interp::heap::UNBOUND;
+use crate::interp::language::Language;
+use crate::interp::library::{FunctionId, Library};
+use crate::value::{Error, Function, Kind, Meter, Record, Result, Table, Target, Text, Value};
+
+/// An import inside a block, which lives in a register. It holds a pointer that has the alias for
+/// its name and the module for its unit.
+pub static IMPORT: Kind = Kind::plain("module", "import", 0);
+
+impl Machine {
+    /// Runs the current instruction, which changes the library.
+    pub(super) fn define(
+        &mut self,
+        language: &Language,
+        services: &mut dyn Services,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let mut cpu = self.cpu(language, meter);
+        let (frame, code) = (cpu.frame(), cpu.code());
+        let module = match code.ops[frame.pc as usize] {
+            Op::Publish { name, src } => {
+                let (name, value) = (cpu.take(name).as_text().cloned().unwrap_or_default(), cpu.take(src));
+                cpu.go_to(frame.pc + 1);
+                self.library_mut().namespace_mut(frame.function.unit).constants.insert(name, value);
+                return Ok(());
+            }
+            Op::Import { path, .. } => {
+                let Value::Text(path) = cpu.take(path) else {
+                    return Err(Error::runtime("`import` takes a path as a string"));
+                };
+                let (file, text) = services.read_module(&path)?;
+                match cpu.loaded(&path, &text, services)? {
+                    Some(module) => module,
+                    None => return self.load(path, language.compile(&file, &text, meter)?, language, meter),
+                }
+            }
+            // A module's top level has ended.
+            _ => {
+                let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
+                let exports = code
+                    .exports
+                    .iter()
+                    .map(export)
+                    .filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
+                let exports: Table = exports.map(|(name, value)| (name, value.clone())).collect();
+                cpu.pop_frame(code)?;
+                self.library_mut().namespace_mut(frame.function.unit).exports = Some(exports);
+                frame.function.unit
+            }
+        };
+        self.bind_import(module, language, meter);
+        Ok(())
+    }
+
+    fn library_mut(&mut self) -> &mut Library {
+        Arc::make_mut(&mut self.interpreter.library)
+    }
+
+    fn load(
+        &mut self,
+        path: Text,
+        program: Arc<crate::interp::Program>,
+        language: &Language,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let unit = self.interpreter.add_unit(program, Some(path));
+        let mut cpu = self.cpu(language, meter);
+        let window = cpu.slot(cpu.code().registers);
+        cpu.enter(FunctionId { unit, ordinal: 0 }, window, None)?;
+        let globals = cpu.code().globals.len();
+        cpu.stack[window + 1..][..globals].fill(Value::Cell(UNBOUND));
+        Ok(())
+    }
+
+    fn bind_import(&mut self, module: u32, language: &Language, meter: &mut Meter) {
+        let mut cpu = self.cpu(language, meter);
+        let frame = cpu.frame();
+        let Op::Import { alias, slot, .. } = cpu.code().ops[frame.pc as usize] else { return };
+        let alias = cpu.take(alias).as_text().cloned().unwrap_or_default();
+        cpu.go_to(frame.pc + 1);
+        if slot == THIS {
+            self.library_mut()
+                .namespace_mut(frame.function.unit)
+                .imports
+                .insert(alias, i64::from(module).into());
+        } else {
+            let pointer = Function::new(Target::Named { name: alias, unit: module }, None);
+            self.stack[(frame.base + slot) as usize] = Record::new(&IMPORT, [pointer.into()]).into();
+            self.imports_in_blocks = true;
+        }
+    }
+}
+
+impl<'a> Cpu<'a> {
+    /// The module that has already been made of this file, unless it or one that it imports has changed.
+    fn loaded(&mut self, path: &Text, text: &Text, services: &mut dyn Services) -> Result<Option<u32>> {
+        let library = self.library;
+        let is_at_path = |unit: &u32| library.module(*unit).is_some_and(|module| module.path == *path);
+        self.meter.burn(self.frames.len() + library.units.len() + text.len() / 32)?;
+        if self.frames.iter().any(|frame| frame.function.ordinal == 0 && is_at_path(&frame.function.unit)) {
+            return Err(Error::runtime(format!(
+                "the module {path:?} imports itself, directly or through others"
+            ))
+            .with_hint("move what the modules share into a third one"));
+        }
+        let mut is_current = |first: &u32| {
+            let mut units = vec![*first];
+            for at in 0.. {
+                let Some(&unit) = units.get(at) else { break };
+                let Some(module) = library.module(unit).filter(|module| module.exports.is_some()) else {
+                    return false;
+                };
+                let source = &library.program(unit).source;
+                if !services
+                    .read_module(&module.path)
+                    .is_ok_and(|(_, text)| crate::interp::parse::is_source_of(&text, source))
+                {
+                    return false;
+                }
+                let imported = module.imports.iter().filter_map(|(alias, _)| module.import(alias));
+                let unseen: Vec<_> = imported.filter(|unit| !units.contains(unit)).collect();
+                units.extend(unseen);
+            }
+            true
+        };
+        Ok((0..library.units.len() as u32).filter(is_at_path).find(|unit| is_current(unit)))
+    }
+
+    /// The module that `path` names where the machine is.
+    #[inline]
+    fn module(&mut self, path: &[Text]) -> Option<u32> {
+        let (alias, inner) = path.split_first()?;
+        let (frame, library) = (self.frame(), self.library);
+        let in_block = self.imports_in_blocks.then(|| self.import_in_block(alias)).flatten();
+        let outermost = in_block.or_else(|| library.module(frame.function.unit)?.import(alias));
+        let outermost = outermost.or_else(|| library.main.import(alias))?;
+        inner.iter().try_fold(outermost, |unit, alias| library.module(unit)?.import(alias))
+    }
+
+    fn import_in_block(&mut self, alias: &Text) -> Option<u32> {
+        let live = &self.stack[..self.slot(self.code().registers)];
+        self.meter.credit -= live.len() as i64 / 8;
+        live.iter().rev().find_map(|register| match register {
+            Value::Record(import)
+                if import.is_a(&IMPORT)
+                    && let [Value::Function(pointer)] = import.fields()
+                    && let Target::Named { name, unit } = pointer.target() =>
+            {
+                (name == alias).then_some(*unit)
+            }
+            _ => None,
+        })
+    }
+
+    /// Calls `a::name(..)`: in an import, a capability, an embedder's module, or a stub.
+    pub(super) fn call_qualified(
+        &mut self,
+        site: &'a Site,
+        call: Call<'a>,
+        services: &mut dyn Services,
+    ) -> Outcome {
+        let module = self.module(&site.path);
+        if let Some(unit) = module {
+            let function = self.library.namespace(unit).functions.get(&site.link.key(call.count)).copied();
+            if let Some(function) = function.filter(|function| !self.library.code(*function).private) {
+                return self.call_script(function, call);
+            }
+        } else if let Some(function) =
+            site.link.meanings.as_ref().and_then(|m| m.host_function(&self.stack[call.args()]))
+        {
+            self.committed = true;
+            let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
+            return self.complete(call, reply);
+        }
+        let name = site.qualified_name();
+        if module.is_none() && site.link.meanings.as_ref().is_none_or(|meanings| meanings.host.is_empty()) {
+            if self.language.has_module(&site.path[0])
+                && let Some(value) = self.call_engine(&name, call)?
+            {
+                return self.complete(call, Reply::Value(value));
+            }
+            if let Some(reply) = services.call_undeclared(&name, &mut self.stack[call.args()]) {
+                return self.complete(call, reply);
+            }
+        }
+        Err(self.no_function(&name, &call))
+    }
+
+    /// The value of a name that is no variable: a function, or a constant of a module.
+    pub(super) fn look_up(&mut self, name: &Text) -> Result<Value> {
+        let (unit, library) = (self.frame().function.unit, self.library);
+        let found = match name.rsplit_once("::") {
+            Some((path, last)) => match self.module(&path.split("::").map(Text::from).collect::<Vec<_>>()) {
+                Some(module) => {
+                    library.namespace(module).exports.as_ref().and_then(|exports| exports.get(&last.into()))
+                }
+                None if path == "global" => library.namespace(unit).constants.get(&last.into()),
+                None => None,
+            }
+            .map(|value| self.heap.resolve(value).clone()),
+            None => {
+                let link = self.language.link(name);
+                let is_defined = (0..=16).any(|count| library.find(unit, link.key(count)).is_some());
+                (is_defined || library.functions(unit).any(|code| code.name == *name))
+                    .then(|| self.pointer_to(name.clone()).into())
+            }
+        };
+        match found {
+            Some(value) => Ok(value),
+            None => self.language.natives.constant(name, self.meter)?.ok_or_else(|| {
+                advice::Site { language: self.language, library, frames: self.frames, scope: self.scope }
+                    .no_variable(name)
+            }),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Reading and writing registers, and the places inside them.
+
+use smallvec::SmallVec;
+
+use super::Cpu;
+use crate::interp::builtins::Context;
+use crate::interp::builtins::indexing::{self, Edit, Key};
+use crate::interp::code::{Operand, Place, Reg, RootKind, Step};
+use crate::interp::heap::Heap;
+use crate::value::{Cell, Error, Result, Value};
+
+#[cold]
+pub(super) fn constant_changed() -> Error {
+    Error::runtime("a constant cannot be changed")
+        .with_hint("declare it with `let` instead of `const`, or change a copy")
+}
+
+/// The variable in `register`, which may be on the heap.
+#[inline(always)]
+fn variable<'v>(register: &'v mut Value, heap: &'v mut Heap) -> Result<&'v mut Value> {
+    match register {
+        Value::Cell(cell) if cell.constant => Err(constant_changed()),
+        Value::Cell(cell) => heap.get_mut(*cell).ok_or_else(constant_changed),
+        plain => Ok(plain),
+    }
+}
+
+#[inline(always)]
+pub(super) fn assign(register: &mut Value, heap: &mut Heap, value: Value) -> Result<()> {
+    variable(register, heap).map(|variable| variable.overwrite(value))
+}
+
+impl Cpu<'_> {
+    #[inline(always)]
+    pub(super) fn slot(&self, register: Reg) -> usize {
+        (self.frame().base + register) as usize
+    }
+
+    #[inline]
+    pub(super) fn read(&self, operand: Operand) -> &Value {
+        match operand.is_constant() {
+            true => &self.code().constants[operand.index()],
+            false => self.heap.resolve(&self.stack[self.slot(operand.index() as Reg)]),
+        }
+    }
+
+    /// An operand's value, moved out if it is a temporary.
+    pub(super) fn take(&mut self, operand: Operand) -> Value {
+        let value = self.read(operand).clone();
+        self.release(operand);
+        value
+    }
+
+    /// Drops a temporary that has been read.
+    pub(super) fn release(&mut self, operand: Operand) {
+        if operand.is_temporary() {
+            let slot = self.slot(operand.index() as Reg);
+            self.stack[slot].overwrite(Value::Unit);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&mut self, register: Reg, value: Value) -> Result<()> {
+        let slot = self.slot(register);
+        assign(&mut self.stack[slot], self.heap, value)
+    }
+
+    #[inline]
+    pub(super) fn captured(&self, place: &Place) -> Option<Cell> {
+        if let Value::Cell(cell) = self.stack[self.slot(place.root)] { Some(cell) } else { None }
+    }
+
+    #[inline]
+    pub(super) fn is_constant(&self, place: &Place) -> bool {
+        place.kind == RootKind::Constant || self.captured(place).is_some_and(|cell| cell.constant)
+    }
+
+    fn keys(&self, steps: &[Step]) -> SmallVec<[Key; 4]> {
+        let key = |step: &Step| Key {
+            value: self.read(step.key).clone(),
+            field: step.field,
+            optional: step.optional,
+        };
+        steps.iter().map(key).collect()
+    }
+
+    /// A copy of the value at `place`.
+    #[inline]
+    pub(super) fn load(&mut self, place: &Place) -> Result<Value> {
+        let mut value = self.heap.resolve(&self.stack[self.slot(place.root)]);
+        for (at, step) in place.steps.iter().enumerate() {
+            match indexing::stored(value, self.read(step.key)) {
+                Some(part) => value = part,
+                None => return self.load_computed(value.clone(), &place.steps[at..]),
+            }
+        }
+        Ok(value.clone())
+    }
+
+    fn load_computed(&mut self, mut value: Value, steps: &[Step]) -> Result<Value> {
+        for key in self.keys(steps) {
+            if key.optional && value.is_unit() {
+                break;
+            }
+            value = indexing::read(&value, &key, &mut self.context())?;
+        }
+        Ok(value)
+    }
+
+    /// Empties `place` if its value is stored there, so that a copy of it is no longer shared.
+    pub(super) fn vacate(&mut self, place: &Place) -> bool {
+        let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
+        let root = variable(&mut self.stack[slot], self.heap).ok();
+        let found = root.and_then(|root| {
+            keys.iter().try_fold(root, |value, key| indexing::stored_mut(value, &key.value))
+        });
+        found.map(Value::take).is_some()
+    }
+
+    pub(super) fn modify(&mut self, place: &Place, edit: Edit, new: &Value) -> Result<()> {
+        if place.kind == RootKind::Constant {
+            return Err(constant_changed());
+        }
+        let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
+        let root = variable(&mut self.stack[slot], self.heap)?;
+        indexing::modify(root, &keys, edit, new, &mut Context { language: self.language, meter: self.meter })
+    }
+
+    #[inline]
+    pub(super) fn write_back(&mut self, place: &Place, value: Value) -> Result<()> {
+        match place.steps.is_empty() {
+            true => self.write(place.root, value),
+            false => self.modify(place, Edit::WriteBack, &value),
+        }
+    }
+
+    /// Drops the temporaries that `place` was made of.
+    pub(super) fn release_place(&mut self, place: &Place) {
+        place.steps.iter().for_each(|step| self.release(step.key));
+        if place.kind == RootKind::Temporary {
+            self.release(Operand::temporary(place.root));
+        }
+    }
+}

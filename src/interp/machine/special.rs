@@ -1,0 +1,203 @@
+//! The functions that need the machine itself: calling, currying, printing and reflection.
+
+use super::calls::Call;
+use super::{Cpu, Exit, Reply, Services};
+use crate::interp::builtins::position_of_extreme;
+use crate::interp::language::typed_key;
+use crate::interp::library::{FunctionId, MAIN_UNIT};
+use crate::value::{Error, Function, Record, Result, Style, Target, Text, VALUE_BYTES, Value, fields};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Special {
+    Call,
+    Curry,
+    Pointer,
+    IsDefined,
+    Metadata,
+    Exit,
+    Print,
+    Debug,
+    // Only the prelude can call the rest.
+    Arity,
+    IsScript,
+    GoesBefore,
+    PositionOfExtreme,
+    WithProperty,
+}
+
+impl Special {
+    pub const ALL: &[(&str, Self)] = &[
+        ("call", Self::Call),
+        ("curry", Self::Curry),
+        ("Fn", Self::Pointer),
+        ("is_def_fn", Self::IsDefined),
+        ("get_fn_metadata_list", Self::Metadata),
+        ("exit", Self::Exit),
+        ("print", Self::Print),
+        ("debug", Self::Debug),
+        ("arity", Self::Arity),
+        ("is_script", Self::IsScript),
+        ("goes_before", Self::GoesBefore),
+        ("position_of_extreme", Self::PositionOfExtreme),
+        ("with_property", Self::WithProperty),
+    ];
+
+    pub fn is_private(self) -> bool {
+        self >= Self::Arity
+    }
+}
+
+impl<'a> Cpu<'a> {
+    /// Makes the call, or gives `None` if the function does not take these arguments.
+    #[inline]
+    pub(super) fn call_special(
+        &mut self,
+        special: Special,
+        call: Call<'a>,
+        services: &mut dyn Services,
+    ) -> Result<Option<Option<Exit>>> {
+        if special != Special::Call {
+            let Some(value) = self.special_value(special, call, services)? else { return Ok(None) };
+            return match special {
+                Special::Exit => Ok(Some(Some(Exit::Quit(value)))),
+                _ => self.complete(call, Reply::Value(value)).map(Some),
+            };
+        }
+        let first = call.args().start;
+        let (slot, call, skip) = match self.stack[call.args()] {
+            [Value::Function(_), ..] => (first, Call { method: false, ..call }, usize::from(!call.method)),
+            [_, Value::Function(_), ..] if call.method => (first + 1, call, 1),
+            _ => return Ok(None),
+        };
+        let Value::Function(function) = self.stack[slot].take() else { return Ok(None) };
+        self.call_pointer(&function, call, skip, services).map(Some)
+    }
+
+    fn special_value(
+        &mut self,
+        special: Special,
+        call: Call,
+        services: &mut dyn Services,
+    ) -> Result<Option<Value>> {
+        let (unit, natives) = (self.frame().function.unit, &self.language.natives);
+        Ok(Some(match (special, &self.stack[call.args()]) {
+            (Special::Curry, [Value::Function(function), more @ ..]) => {
+                let mut curried = function.clone();
+                self.meter.reserve_each(more.len(), VALUE_BYTES)?;
+                curried.add_curry(more.iter().cloned());
+                curried.into()
+            }
+            (Special::Pointer, [Value::Text(name)]) if !call.method => {
+                self.meter.burn_bytes(name.len())?;
+                rhai::FnPtr::new(name.as_str()).map_err(|_| {
+                    Error::runtime(format!(
+                        "{} is not a name that a function can have",
+                        Value::from(name.clone()).preview(60)
+                    ))
+                })?;
+                self.pointer_to(name.clone()).into()
+            }
+            (Special::IsDefined, [this_type @ .., Value::Text(name), Value::Int(count)]) if !call.method => {
+                let key = self.language.link(name).key(*count as usize);
+                match this_type {
+                    [] => self.library.find(unit, key).is_some().into(),
+                    [Value::Text(this_type)] => {
+                        self.library.find(unit, typed_key(key, this_type)).is_some().into()
+                    }
+                    _ => return Ok(None),
+                }
+            }
+            (Special::Metadata, filter @ ([] | [Value::Text(_)] | [Value::Text(_), Value::Int(_)])) => {
+                let list = self.metadata(unit, filter);
+                self.meter.burn(16 * self.library.functions(unit).count())?;
+                list
+            }
+            (Special::Exit, value @ ([] | [_])) => value.first().cloned().into(),
+            (Special::Print | Special::Debug, value @ ([] | [_])) => {
+                let style = if special == Special::Print { Style::Plain } else { Style::Debug };
+                let line = match value.first() {
+                    Some(Value::Char(c)) if style == Style::Debug => format!("{c:?}").into(),
+                    Some(value) => natives.to_text(value, style, self.meter)?,
+                    None => Text::default(),
+                };
+                services.print(line, self.meter)?.into()
+            }
+            (Special::Arity, [Value::Function(function), Value::Int(low), Value::Int(high)]) => {
+                self.arity(function, *low as usize, *high as usize).into()
+            }
+            (Special::IsScript, [Value::Function(function)]) => {
+                self.script_arity(function, 0, 3).is_some().into()
+            }
+            (Special::GoesBefore, [verdict]) => (matches!(verdict, Value::Bool(true))
+                || verdict.as_number().is_some_and(|sign| sign < 0.0))
+            .into(),
+            (Special::PositionOfExtreme, [Value::Array(keys), Value::Bool(largest)]) => {
+                let (keys, largest) = (keys.clone(), *largest);
+                position_of_extreme(&keys, largest, &mut self.context())?.into()
+            }
+            (Special::WithProperty, [Value::Record(record), Value::Text(name), value]) => {
+                self.meter.admit_data(value, "a posterior holds only data")?;
+                let mut fields = record.fields().to_vec();
+                if let Some(Value::Map(properties)) = fields.first_mut() {
+                    properties.insert(name.clone(), value.clone());
+                }
+                Record::new(record.kind(), fields).into()
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// A pointer to whatever has this name where the machine is.
+    pub(super) fn pointer_to(&self, name: Text) -> Function {
+        let unit = self.frame().function.unit;
+        Function::new(
+            Target::Named { name, unit: self.library.module(unit).map_or(MAIN_UNIT, |_| unit) },
+            None,
+        )
+    }
+
+    fn script_arity(&self, function: &Function, low: usize, high: usize) -> Option<usize> {
+        let curried = function.curry().map_or(0, |curry| curry.len());
+        match function.target() {
+            &Target::Closure { unit, ordinal } => Some(
+                self.library
+                    .code(FunctionId { unit, ordinal })
+                    .params
+                    .len()
+                    .saturating_sub(curried)
+                    .clamp(low, high),
+            ),
+            Target::Named { name, unit } => {
+                let link = self.language.link(name);
+                (low..=high).find(|count| self.library.find(*unit, link.key(curried + count)).is_some())
+            }
+        }
+    }
+
+    /// How many arguments to give a callback. A native has no `this`, so it gets at least one more.
+    fn arity(&self, function: &Function, low: usize, high: usize) -> usize {
+        self.script_arity(function, low, high).unwrap_or_else(|| {
+            let curried = function.curry().map_or(0, |curry| curry.len());
+            let taken = self.language.natives.arities().get(&function.name()).copied().unwrap_or(0);
+            (low + 1..=high).find(|count| taken >> (curried + count).min(31) & 1 == 1).unwrap_or(low + 1)
+        })
+    }
+
+    fn metadata(&self, unit: u32, filter: &[Value]) -> Value {
+        let mut functions: Vec<_> = self.library.functions(unit).collect();
+        functions.retain(|code| [code.name.clone().into(), code.params.len().into()].starts_with(filter));
+        functions.sort_by_key(|code| (&code.name, code.params.len(), &code.this_type));
+        Value::from_iter(functions.into_iter().map(|code| {
+            let mut about = fields! {
+                "name" => code.name.clone(),
+                "access" => if code.private { "private" } else { "public" },
+                "is_anonymous" => false,
+                "params" => Value::from_iter(code.params.iter().cloned()),
+            };
+            if let (Value::Map(about), Some(this_type)) = (&mut about, &code.this_type) {
+                about.insert("this_type".into(), this_type.clone().into());
+            }
+            about
+        }))
+    }
+}

@@ -1,0 +1,214 @@
+//! The whole meaning of each instruction, apart from calls and returns.
+
+use super::{Cpu, Exit};
+use crate::interp::advice;
+use crate::interp::builtins::indexing::Edit;
+use crate::interp::builtins::{operators, sequences};
+use crate::interp::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
+use crate::interp::heap::UNBOUND;
+use crate::value::{self, Error, Function, Map, Result, Style, Target, Text, Value};
+
+impl Cpu<'_> {
+    /// Runs one instruction. One that is refused memory has changed nothing.
+    pub(super) fn step(&mut self, code: &Code, op: Op) -> Result<Option<Exit>> {
+        let pc = self.frame().pc;
+        let next = match op {
+            Op::Publish { .. } | Op::Import { .. } => return Ok(Some(Exit::Define)),
+            Op::Jump { to } => Some(to),
+            Op::JumpIf { condition, when, to } => {
+                let condition = self.take(condition);
+                (self.truth(&condition)? == when).then_some(to)
+            }
+            Op::JumpIfCompare { operator, a, b, when, to } => {
+                let condition = self.binary(operator, a, b)?;
+                (self.truth(&condition)? == when).then_some(to)
+            }
+            Op::JumpIfUnit { src, when, to } => (self.stack[self.slot(src)].is_unit() == when).then_some(to),
+            Op::JumpIfCase { src, case, range, to } => {
+                let (subject, case) = (&self.stack[self.slot(src)], self.read(case));
+                (if range { lies_within(subject, case) } else { case == subject }).then_some(to)
+            }
+            Op::Next { state, variable, to } => {
+                let state = self.slot(state);
+                let (at, source) = self.stack.split_at_mut(state + 1);
+                sequences::next(&mut at[state], &source[0])
+                    .map(|item| self.write(variable, item).map(|()| to))
+                    .transpose()?
+            }
+            _ => self.perform(code, op).map(|()| None)?,
+        };
+        let next = next.unwrap_or(pc + 1);
+        self.meter.credit -= 1 + i64::from(pc.saturating_sub(next));
+        self.go_to(next);
+        Ok(None)
+    }
+
+    fn truth(&mut self, condition: &Value) -> Result<bool> {
+        match condition {
+            Value::Bool(holds) => Ok(*holds),
+            other => Err(advice::no_condition(&self.context().type_name(other))),
+        }
+    }
+
+    fn binary(&mut self, operator: Operator, a: Operand, b: Operand) -> Result<Value> {
+        let (left, right) = (self.read(a).clone(), self.read(b).clone());
+        let value = operators::binary(operator, &left, &right, &mut self.context())?;
+        self.release(a);
+        self.release(b);
+        Ok(value)
+    }
+
+    /// `a + b` into `dst`. If `a` dies here, it grows in place, so that `s = s + x` is linear.
+    fn add(&mut self, dst: Reg, a: Operand, b: Operand) -> Result<()> {
+        let dies = a.is_temporary() || a == Operand::variable(dst);
+        let grows = match (self.read(a), self.read(b)) {
+            (_, Value::Host(_)) => false,
+            (Value::Text(_), _) | (Value::Array(_), Value::Array(_)) | (Value::Map(_), Value::Map(_)) => true,
+            _ => false,
+        };
+        let sum = if dies && grows {
+            self.update(a.index() as Reg, Operator::Add, b)?;
+            self.take(a)
+        } else {
+            self.binary(Operator::Add, a, b)?
+        };
+        self.write(dst, sum)
+    }
+
+    fn update(&mut self, root: Reg, operator: Operator, src: Operand) -> Result<()> {
+        self.set(&Place { root, kind: RootKind::Variable, steps: Vec::new() }, Edit::Update(operator), src)
+    }
+
+    fn set(&mut self, place: &Place, edit: Edit, src: Operand) -> Result<()> {
+        let new = self.read(src).clone();
+        self.modify(place, edit, &new)?;
+        self.release(src);
+        self.release_place(place);
+        Ok(())
+    }
+
+    fn text(&self, operand: Operand) -> Text {
+        self.read(operand).as_text().cloned().unwrap_or_default()
+    }
+
+    /// Runs an instruction that never jumps.
+    fn perform(&mut self, code: &Code, op: Op) -> Result<()> {
+        let base = self.frame().base as usize;
+        let registers = |first: Reg, count: usize| base + first as usize..base + first as usize + count;
+        let (dst, value) = match op {
+            Op::Move { dst, src } => (dst, self.take(src)),
+            Op::Bind { dst, src } => {
+                self.stack[base + dst as usize] = self.take(src);
+                return Ok(());
+            }
+            Op::Alias { dst, variable } => (dst, self.stack[base + variable as usize].clone()),
+            Op::Share { variable, constant } => {
+                let register = &mut self.stack[base + variable as usize];
+                if !matches!(register, Value::Cell(_)) {
+                    *register = Value::Cell(self.heap.allocate(register.take(), constant));
+                }
+                return Ok(());
+            }
+            Op::Require { variable } => return self.require(code, variable),
+            Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name))?),
+            Op::IsDefined { dst, name, locals } => (dst, self.is_defined(code, name, locals)?.into()),
+            Op::Unary { operator, dst, src } => {
+                let value = self.take(src);
+                (dst, operators::unary(operator, &value, &mut self.context())?)
+            }
+            Op::Binary { operator: Operator::Add, dst, a, b } => return self.add(dst, a, b),
+            Op::Binary { operator, dst, a, b } => (dst, self.binary(operator, a, b)?),
+            Op::Update { operator, variable, src } => return self.update(variable, operator, src),
+            Op::Iterate { state, src } => {
+                let iterable = self.read(src).clone();
+                let mut start = sequences::start(iterable, &mut self.context())?;
+                self.release(src);
+                self.stack[registers(state, 2)].swap_with_slice(&mut start);
+                return Ok(());
+            }
+            Op::Array { dst, first, count } => {
+                (dst, self.stack[registers(first, count as usize)].iter_mut().map(Value::take).collect())
+            }
+            Op::Map { dst, first, keys } => {
+                let Value::Array(keys) = &code.constants[keys.index()] else { return Ok(()) };
+                let values = self.stack[registers(first, keys.len())].iter_mut().map(Value::take);
+                let keys = keys.iter().map(|key| key.as_text().cloned().unwrap_or_default());
+                (dst, Map::from_sorted(keys.zip(values).collect()).into())
+            }
+            Op::Concat { dst, first, count } => {
+                let (parts, mut text) = (&mut self.stack[registers(first, count as usize)], Text::default());
+                for part in parts.iter() {
+                    self.language.natives.print(&mut text, part, Style::Plain, self.meter)?;
+                }
+                super::frames::clear(parts);
+                (dst, text.into())
+            }
+            Op::Closure { dst, ordinal } => (
+                dst,
+                Function::new(Target::Closure { unit: self.frame().function.unit, ordinal }, None).into(),
+            ),
+            Op::Get { dst, place } => {
+                let place = &code.places[place as usize];
+                let value = self.load(place)?;
+                self.release_place(place);
+                (dst, value)
+            }
+            Op::Set { place, operator, src } => {
+                return self.set(
+                    &code.places[place as usize],
+                    operator.map_or(Edit::Assign, Edit::Update),
+                    src,
+                );
+            }
+            Op::Throw { src } => return Err(Error::throw(self.take(src))),
+            Op::Caught { dst, error } => (dst, self.caught(error).map(Error::to_caught).into()),
+            Op::Unsupported { what } => {
+                return Err(Error::new(
+                    value::Code::Unsupported,
+                    format!("{} is not supported", self.text(what)),
+                ));
+            }
+            // The inner loop never declines the others.
+            _ => return Ok(()),
+        };
+        self.write(dst, value)
+    }
+
+    fn require(&mut self, code: &Code, variable: Reg) -> Result<()> {
+        let slot = self.slot(variable);
+        if !matches!(self.stack[slot], Value::Cell(UNBOUND)) {
+            return Ok(());
+        }
+        let Some(name) = code.globals.get((variable as usize).wrapping_sub(THIS as usize + 1)) else {
+            return Err(Error::runtime("`this` is not bound here").with_hint(
+                "call the function as a method, as in `value.name()`, or pass the value as an argument",
+            ));
+        };
+        let found = self.look_up(name)?;
+        self.stack[slot] = Value::Cell(self.heap.allocate(found, true));
+        // It only stands in for a variable, so it must not be published as one.
+        if let (1, Some(published)) = (self.frames.len(), self.published.get_mut(slot - 1)) {
+            *published = self.stack[slot].clone();
+        }
+        Ok(())
+    }
+
+    fn is_defined(&mut self, code: &Code, name: Operand, locals: Operand) -> Result<bool> {
+        let Value::Text(name) = self.take(name) else {
+            return Err(Error::runtime("`is_def_var` takes a variable's name as a string"));
+        };
+        let is_local = |locals: &value::Array| locals.iter().any(|local| local.as_text() == Some(&name));
+        let at_top = self.frames.len() == 1 && self.frame().function.ordinal == 0;
+        self.meter.burn(code.registers as usize)?;
+        Ok(self.read(locals).as_array().is_some_and(is_local) || (at_top && self.scope.get(&name).is_some()))
+    }
+}
+
+fn lies_within(subject: &Value, range: &Value) -> bool {
+    let Value::Record(range) = range else { return false };
+    range.as_range().is_some_and(|(start, end, inclusive)| match *subject {
+        Value::Int(n) => start <= n && (n < end || inclusive && n == end),
+        Value::Float(x) => start as f64 <= x && (x < end as f64 || inclusive && x == end as f64),
+        _ => false,
+    })
+}

@@ -1,0 +1,60 @@
+//! Errors on their way out: `catch`, backtraces, and giving back what frames have borrowed.
+
+use super::Cpu;
+use crate::interp::code::Reg;
+use crate::value::{Error, Handle, Result, Value};
+
+impl Cpu<'_> {
+    /// Moves to the `catch` block that takes `error`, or gives the error with its backtrace.
+    #[cold]
+    pub(super) fn raise(&mut self, mut error: Error) -> Result<()> {
+        let catchable = error.is_catchable_at(self.meter.level());
+        loop {
+            let (frame, code) = (self.frame(), self.code());
+            let mut place = frame.locate(self.library);
+            let covering =
+                code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&frame.pc));
+            for handler in covering.filter(|_| catchable) {
+                if let Some(target) = handler.target {
+                    let (slot, error) = (self.slot(handler.error), place.into_iter().fold(error, Error::at));
+                    self.reset_from(slot);
+                    if let Some(register) = self.stack.get_mut(slot) {
+                        *register = Handle::new(Handle::ERROR, 0, error).into();
+                    }
+                    self.meter.credit -= 16 + i64::from(code.registers);
+                    self.go_to(target);
+                    return Ok(());
+                }
+                if let Some(caught) =
+                    self.caught(handler.error).filter(|_| error.thrown().is_some_and(Value::is_unit))
+                {
+                    (error, place) = (caught.clone(), None);
+                }
+            }
+            error = place.into_iter().fold(error, Error::at);
+            if self.frames.len() == 1 {
+                return Err(error);
+            }
+            // The first error is the one to report.
+            let _ = self.pop_frame(code);
+        }
+    }
+
+    /// The error that a `catch` block is handling.
+    pub(super) fn caught(&self, register: Reg) -> Option<&Error> {
+        if let Value::Handle(handle) = &self.stack[self.slot(register)] { handle.object() } else { None }
+    }
+
+    fn reset_from(&mut self, slot: usize) {
+        let reach = self.frame().reach as usize;
+        self.stack.truncate(slot);
+        self.stack.resize_with(reach, Value::default);
+    }
+
+    /// Ends every call, so that only the top level is left and holds all of its variables.
+    pub(super) fn unwind_to_bottom(&mut self) {
+        while self.frames.len() > 1 {
+            let _ = self.pop_frame(self.code());
+        }
+    }
+}

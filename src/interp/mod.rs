@@ -1,0 +1,21 @@
+//! The interpreter: Rhai's parser and `Engine`, under a machine whose whole state can be cloned.
+//!
+//! This layer never knows about worlds, and it is the only one that uses Rhai's `internals`.
+
+mod advice;
+mod builtins;
+mod code;
+mod collect;
+mod heap;
+mod language;
+mod library;
+mod lower;
+mod machine;
+mod natives;
+mod parse;
+
+pub use builtins::KINDS;
+pub use code::{Code, Program};
+pub use language::{HostFunction, Language};
+pub use library::Interpreter;
+pub use machine::{Closures, Machine, Reply, Services, Stop};

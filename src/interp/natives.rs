@@ -1,0 +1,270 @@
+//! Calls into the engine: Rhai's packages, and whatever the embedder registered.
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use rhai::{AST, Caches, Dynamic, Engine, EvalAltResult, EvalContext, GlobalRuntimeState, Scope};
+use smallvec::SmallVec;
+
+use super::parse;
+use crate::value::{Code, Error, Meter, Printer, Result, Style, Text, Value};
+
+/// The fuel that crossing into the engine costs.
+const CALL_STEPS: usize = 16;
+/// What an item of an embedder's iterator is taken to weigh, there and here.
+const ITEM_BYTES: usize = 96;
+
+/// Rhai's resolution cache for one engine on one thread.
+struct Session {
+    engine: u64,
+    global: GlobalRuntimeState,
+    caches: Caches,
+}
+
+thread_local! {
+    static SESSION: Cell<Option<Box<Session>>> = const { Cell::new(None) };
+}
+
+/// What a native may do to its first argument.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// Change it in place.
+    Write,
+    /// Nothing: it is a constant, and a native that would change it fails.
+    Refuse,
+}
+
+pub struct Natives {
+    id: u64,
+    engine: Engine,
+    /// One-line stock scripts, for what the engine offers in no other way.
+    snippets: RwLock<HashMap<String, Arc<AST>>>,
+    arities: OnceLock<HashMap<Text, u32>>,
+}
+
+impl Natives {
+    pub fn new(engine: Engine) -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self { id: NEXT.fetch_add(1, Relaxed), engine, snippets: RwLock::default(), arities: OnceLock::new() }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The engine's function names, each with a bit for every number of parameters that it takes.
+    pub fn arities(&self) -> &HashMap<Text, u32> {
+        self.arities.get_or_init(|| {
+            let mut arities = HashMap::<Text, u32>::default();
+            let describe = |f: rhai::FuncInfo| Some((f.metadata.name.as_str().into(), f.metadata.num_params));
+            for (name, count) in self.engine.collect_fn_metadata(None, describe, true) {
+                *arities.entry(name).or_default() |= 1 << count.min(31);
+            }
+            arities
+        })
+    }
+
+    pub fn type_name<'a>(&'a self, value: &'a Value) -> &'a str {
+        match value {
+            Value::Host(_) => self.engine.map_type_name(value.type_name()),
+            _ => value.type_name(),
+        }
+    }
+
+    /// Whether a native with these parameter types takes `args`.
+    pub fn accepts(params: &[TypeId], args: &[Value]) -> bool {
+        let type_of = |value: &Value| match value {
+            Value::Array(_) => TypeId::of::<rhai::Array>(),
+            Value::Map(_) => TypeId::of::<rhai::Map>(),
+            Value::Blob(_) => TypeId::of::<rhai::Blob>(),
+            Value::Text(_) => TypeId::of::<rhai::ImmutableString>(),
+            Value::Function(_) => TypeId::of::<rhai::FnPtr>(),
+            Value::Host(host) => host.dynamic().type_id(),
+            other => other.clone().into_dynamic().map_or(TypeId::of::<Value>(), |scalar| scalar.type_id()),
+        };
+        let fits =
+            |(param, arg): (&TypeId, &Value)| *param == TypeId::of::<Dynamic>() || *param == type_of(arg);
+        params.len() == args.len() && params.iter().zip(args).all(fits)
+    }
+
+    /// Calls the native `name`, or gives `None` if none takes these arguments. A change to the first
+    /// argument is left in `args`. A name with `::` is one of an embedder's static modules.
+    pub fn call(
+        &self,
+        name: &str,
+        args: &mut [Value],
+        access: Access,
+        meter: &mut Meter,
+    ) -> Result<Option<Value>> {
+        let (mut copied, mut scanned) = (0, 0);
+        for (at, arg) in args.iter().enumerate() {
+            match arg {
+                Value::Text(text) => scanned += text.len(),
+                Value::Blob(blob) if at == 0 => copied += blob.shared_len(),
+                Value::Blob(_) | Value::Array(_) | Value::Map(_) => copied += 2 * meter.admit(arg)?.bytes(),
+                _ => {}
+            }
+        }
+        // A native may make a copy of a string that it is given.
+        meter.reserve(copied + scanned)?;
+        meter.burn(CALL_STEPS)?;
+
+        let mut dynamics = SmallVec::<[Dynamic; 4]>::new();
+        for arg in args.iter().skip(1) {
+            dynamics.push(arg.clone().into_dynamic()?);
+        }
+        if let Some(first) = args.first_mut() {
+            let moves = access == Access::Write && matches!(first, Value::Blob(_) | Value::Host(_));
+            let dynamic = if moves { first.take() } else { first.clone() }.into_dynamic()?;
+            dynamics.insert(0, if access == Access::Refuse { dynamic.into_read_only() } else { dynamic });
+        }
+        let result = match name.contains("::") {
+            true => self.call_in_module(name, &mut dynamics, meter),
+            false => Error::guard(name, || Ok(self.call_raw(name, &mut dynamics))),
+        };
+        if let (Some(first), Some(after), Access::Write) =
+            (args.first_mut(), dynamics.into_iter().next(), access)
+        {
+            let unchanged =
+                |text: &Text| after.as_immutable_string_ref().is_ok_and(|after| text.is_rhai(&after));
+            if !first.as_text().is_some_and(unchanged) && !matches!(first, Value::Record(_)) {
+                *first = Value::from_dynamic(after)?;
+            }
+        }
+        match result? {
+            Ok(value) => Value::from_dynamic(value).map(Some),
+            Err(error) if is_missing(&error, name) => Ok(None),
+            Err(error) => Err(convert(*error)),
+        }
+    }
+
+    fn call_raw(&self, name: &str, args: &mut [Dynamic]) -> Result<Dynamic, Box<EvalAltResult>> {
+        let mut session = SESSION.take().filter(|session| session.engine == self.id).unwrap_or_else(|| {
+            let global = self.engine.new_global_runtime_state();
+            Box::new(Session { engine: self.id, global, caches: Caches::new() })
+        });
+        let (mut scope, mut args) = (Scope::new(), args.iter_mut().collect::<SmallVec<[_; 4]>>());
+        let result =
+            EvalContext::new(&self.engine, &mut session.global, &mut session.caches, &mut scope, None)
+                .call_native_fn_raw(name, true, &mut args);
+        // The cache also remembers misses, whose names a script chooses.
+        if session.caches.fn_resolution_cache_mut().dict.len() < 4096 {
+            SESSION.set(Some(session));
+        }
+        result
+    }
+
+    fn call_in_module(&self, name: &str, args: &mut [Dynamic], meter: &Meter) -> Result<Evaluated> {
+        let (params, mut scope) =
+            ((0..args.len()).map(|at| format!("a{at}")).collect::<Vec<_>>(), Scope::new());
+        for (param, arg) in params.iter().zip(args.iter_mut()) {
+            scope.push_dynamic(param.as_str(), arg.take());
+        }
+        let result = self.evaluate(format!("{name}({})", params.join(",")), &mut scope, meter);
+        if let Some((first, after)) = args.first_mut().zip(scope.remove::<Dynamic>("a0")) {
+            *first = after;
+        }
+        result
+    }
+
+    fn evaluate(&self, snippet: String, scope: &mut Scope, meter: &Meter) -> Result<Evaluated> {
+        let known = self.snippets.read().get(&snippet).cloned();
+        parse::watched(meter, &snippet, || {
+            let tree = match &known {
+                Some(tree) => tree.clone(),
+                None => Arc::new(self.engine.compile(&snippet)?),
+            };
+            let value = self.engine.eval_ast_with_scope(scope, &tree)?;
+            // Only what works is kept, so that a script cannot fill the cache with made-up names.
+            if known.is_none() {
+                self.snippets.write().insert(snippet.clone(), tree);
+            }
+            Ok(value)
+        })
+    }
+
+    /// A constant of one of the embedder's packages or static modules.
+    pub fn constant(&self, name: &str, meter: &mut Meter) -> Result<Option<Value>> {
+        meter.burn(CALL_STEPS)?;
+        self.evaluate(name.into(), &mut Scope::new(), meter)?.ok().map(Value::from_dynamic).transpose()
+    }
+
+    /// The items of an embedder's iterable type, or `None` if the type is not one.
+    pub fn drain(&self, iterable: &Value, meter: &mut Meter) -> Result<Option<Value>> {
+        const DRAIN: &str =
+            "let all = []; for item in items { if all.len() == most { throw; } all.push(item); } all";
+        let mut scope = Scope::new();
+        scope.push_dynamic("items", iterable.clone().into_dynamic()?);
+        scope.push("most", i64::try_from(meter.room() / ITEM_BYTES).unwrap_or(i64::MAX));
+        match self.evaluate(DRAIN.into(), &mut scope, meter)?.map_err(|error| *error) {
+            Ok(items) => {
+                meter.burn(items.as_array_ref().map_or(0, |items| items.len()))?;
+                Value::from_dynamic(items).map(Some)
+            }
+            Err(EvalAltResult::ErrorFor(_)) => Ok(None),
+            Err(EvalAltResult::ErrorRuntime(thrown, _)) if thrown.is_unit() => {
+                meter.require(usize::MAX).map(|()| None)
+            }
+            Err(error) => Err(convert(error)),
+        }
+    }
+
+    /// Appends the text of `value` to `out`. If that fails, `out` may hold a part of it.
+    pub fn print(&self, out: &mut Text, value: &Value, style: Style, meter: &mut Meter) -> Result<()> {
+        struct Metered<'a>(&'a mut Text, &'a mut Meter, Result<()>);
+        impl std::fmt::Write for Metered<'_> {
+            fn write_str(&mut self, more: &str) -> std::fmt::Result {
+                self.2 = self.1.reserve(more.len()).and_then(|()| self.1.grow(0));
+                self.2.is_ok().then(|| self.0.push_str(more)).ok_or(std::fmt::Error)
+            }
+        }
+        meter.admit(value)?;
+        let host = |dynamic: &Dynamic, style| {
+            let name = if style == Style::Plain { "to_string" } else { "to_debug" };
+            let text = Error::guard(name, || Ok(self.call_raw(name, &mut [dynamic.clone()])));
+            match text {
+                Ok(Ok(text)) => text.to_string(),
+                _ => self.engine.map_type_name(dynamic.type_name()).into(),
+            }
+        };
+        let mut out = Metered(out, meter, Ok(()));
+        let _ = Printer { host: &host }.write(&mut out, value, style);
+        out.2
+    }
+
+    pub fn to_text(&self, value: &Value, style: Style, meter: &mut Meter) -> Result<Text> {
+        if let (Value::Text(text), Style::Plain) = (value, style) {
+            return Ok(text.clone());
+        }
+        let mut text = Text::default();
+        self.print(&mut text, value, style, meter).map(|()| text)
+    }
+}
+
+type Evaluated = Result<Dynamic, Box<EvalAltResult>>;
+
+/// Whether the engine found no function `name`, as against one that failed.
+fn is_missing(error: &EvalAltResult, name: &str) -> bool {
+    match error {
+        EvalAltResult::ErrorFunctionNotFound(signature, _) => signature.starts_with(name),
+        EvalAltResult::ErrorModuleNotFound(..) | EvalAltResult::ErrorParsing(..) => name.contains("::"),
+        EvalAltResult::ErrorDotExpr(..) | EvalAltResult::ErrorIndexingType(..) => name.contains('$'),
+        _ => false,
+    }
+}
+
+fn convert(mut error: EvalAltResult) -> Error {
+    error.clear_position();
+    match error {
+        EvalAltResult::ErrorInFunctionCall(_, _, inner, _) => convert(*inner),
+        EvalAltResult::ErrorRuntime(thrown, _) => {
+            Value::from_dynamic(thrown).map_or_else(|error| error, Error::throw)
+        }
+        EvalAltResult::ErrorDataTooLarge(..) => Error::new(Code::LimitMemory, error.to_string()),
+        other => Error::runtime(other.to_string()),
+    }
+}

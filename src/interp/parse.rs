@@ -1,0 +1,121 @@
+//! Rhai's parser, under the limits.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use rhai::{AST, Engine, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Token};
+
+use super::advice;
+use crate::value::{Code, Error, Location, Meter, Result, Source, Watch};
+
+/// The longest script, in bytes.
+pub const MAX_SOURCE: usize = 1 << 20;
+/// How deeply expressions and blocks may nest, as Rhai counts.
+const MAX_SYNTAX_DEPTH: usize = 512;
+/// The stack that one level takes in the parser, in lowering or in dropping the tree, with room to
+/// spare in a debug build.
+const STACK_PER_LEVEL: usize = 48 << 10;
+/// What the tree and the code take for one byte of source, at worst.
+const BYTES_PER_SOURCE_BYTE: usize = 48;
+/// Reading the clock costs as much as parsing a few tokens.
+const CALLS_PER_CHECK: u32 = 64;
+
+thread_local! {
+    /// The limits of the stock Rhai code that is running on this thread. The engine is shared
+    /// and immutable, so its callbacks have no other way to find them.
+    static WATCHED: RefCell<Option<(Watch, u32)>> = const { RefCell::new(None) };
+}
+
+fn must_stop() -> bool {
+    WATCHED.with_borrow_mut(|watched| {
+        watched.as_mut().is_some_and(|(watch, calls)| {
+            let stop = *calls % CALLS_PER_CHECK == CALLS_PER_CHECK - 1 && watch.check().is_err();
+            *calls += u32::from(!stop);
+            stop
+        })
+    })
+}
+
+/// Runs stock Rhai code, which gives up once `meter` is out of time or cancelled.
+pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result<T> {
+    let outer = WATCHED.replace(Some((meter.watch(), 0)));
+    let result = Error::guard(what, || Ok(work()));
+    WATCHED.set(outer);
+    meter.watch().check().and(result)
+}
+
+/// Sets what the lowering and the limits rely on, whatever the embedder chose.
+pub fn configure(engine: &mut Engine) {
+    engine.set_optimization_level(OptimizationLevel::None);
+    engine.set_max_expr_depths(MAX_SYNTAX_DEPTH, MAX_SYNTAX_DEPTH);
+    engine.set_max_string_size(0).set_max_array_size(0).set_max_map_size(0).set_max_operations(0);
+    engine.set_strict_variables(false).set_max_strings_interned(0);
+    engine.on_progress(|_| must_stop().then(Default::default));
+    #[expect(deprecated, reason = "Rhai marks its volatile API so")]
+    engine.on_parse_token(|token, _, _| match must_stop() {
+        true => Token::LexError(Box::new(LexError::Runtime("stopped".into()))),
+        false => token,
+    });
+}
+
+/// The script as it is parsed and shown: without a byte-order mark, and with a blank line for `#!`.
+pub fn source(name: &str, text: &str) -> Result<Arc<Source>> {
+    if text.len() > MAX_SOURCE {
+        let message = format!("{name} has {} bytes, and a script may have {MAX_SOURCE}", text.len());
+        return Err(Error::new(Code::LimitSize, message)
+            .with_hint("pass data as an input or a file instead of writing it into the script"));
+    }
+    Ok(Source::new(name, &cleaned(text)))
+}
+
+pub fn is_source_of(text: &str, source: &Source) -> bool {
+    text == source.text() || cleaned(text) == source.text()
+}
+
+fn cleaned(text: &str) -> String {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let start = if text.starts_with("#!") { text.find('\n').unwrap_or(text.len()) } else { 0 };
+    // A line ending inside a multi-line string must not depend on the editor that saved it.
+    text[start..].replace("\r\n", "\n")
+}
+
+/// Parses `source` and hands the tree to `read`, on a stack that is deep enough for both.
+pub fn with_tree<T>(
+    engine: &Engine,
+    source: &Arc<Source>,
+    meter: &mut Meter,
+    read: impl FnOnce(&AST, &mut Meter) -> Result<T>,
+) -> Result<T> {
+    let text = source.text();
+    meter.require(text.len() * BYTES_PER_SOURCE_BYTE / 4)?;
+    meter.burn(text.len())?;
+    // Each level but the first few takes a token.
+    let stack = (text.len() + 8).min(MAX_SYNTAX_DEPTH) * STACK_PER_LEVEL;
+    stacker::maybe_grow(stack, stack, || match watched(meter, "the parser", || engine.compile(text)) {
+        Ok(Ok(tree)) => read(&tree, meter),
+        Ok(Err(error)) => Err(syntax_error(&error, source)),
+        Err(error) if error.code() == Code::Runtime => Err(Error::new(Code::Syntax, error.message())),
+        Err(error) => Err(error),
+    })
+}
+
+/// The place in `source` that Rhai's `position` stands for. No position means the end.
+pub fn locate(source: &Arc<Source>, position: Position) -> Location {
+    let last = source.text().lines().enumerate().last();
+    let (end_line, end_column) = last.map_or((1, 1), |(at, line)| (at + 1, line.chars().count() + 1));
+    let (line, column) = match position.line() {
+        Some(line) if line <= end_line => (line, position.position().unwrap_or(1)),
+        _ => (end_line, end_column),
+    };
+    Location { source: source.clone(), line, column, function: String::new(), within: None }
+}
+
+fn syntax_error(error: &ParseError, source: &Arc<Source>) -> Error {
+    let location = locate(source, error.position());
+    match error.err_type() {
+        ParseErrorType::ExprTooDeep => Error::new(Code::LimitDepth, "the script's text is nested too deeply")
+            .with_hint("name the inner parts with `let`, or use `switch` for a long chain of `else if`"),
+        cause => Error::new(Code::Syntax, cause.to_string()).maybe_hint(advice::for_syntax(cause, &location)),
+    }
+    .at(location)
+}

@@ -1,0 +1,216 @@
+// The standard functions that take a callback. They run on the machine, so a callback can pause
+// and be forked. A call comes here if its receiver has the right type and its argument `f` is a
+// function.
+//
+// As in Rhai, a callback takes the item as `this`, as an argument, or as an argument followed by
+// its index. `arity(f, low, high)` tells how many arguments `f` takes. Any result other than
+// `true` counts as false.
+
+// The bottom frame of a computation that starts with a call.
+fn enter(f) { f.call() }
+fn enter(f, a) { f.call(a) }
+fn enter(f, a, b) { f.call(a, b) }
+
+private fn "array".visit(f, form, i) {
+    if form == 0 { this[i].call(f) } else { f.call(this[i], i) }
+}
+
+private fn "array".fold(f, form, total, i) {
+    if form == 1 { this[i].call(f, total) } else { f.call(total, this[i], i) }
+}
+
+fn "array".for_each(f) {
+    let form = arity(f, 0, 1);
+    for i in 0..this.len() {
+        if form == 0 || !is_script(f) { this[i].call(f); } else { this[i].call(f, i); }
+    }
+}
+
+fn "array".map(f) {
+    let form = arity(f, 0, 2);
+    let mapped = [];
+    for (item, i) in this {
+        mapped.push(if form == 1 { f.call(item) } else { this.visit(f, form, i) });
+    }
+    mapped
+}
+
+fn "array".filter(f) {
+    let form = arity(f, 0, 2);
+    let kept = [];
+    for (item, i) in this {
+        if form == 1 {
+            if f.call(item) == true { kept.push(item); }
+        } else if this.visit(f, form, i) == true {
+            kept.push(this[i]);
+        }
+    }
+    kept
+}
+
+// The index of the first item from `start` on for which `f` gives `wanted`, or -1.
+private fn "array".seek(f, start, wanted) {
+    let form = arity(f, 0, 2);
+    for i in if start < 0 { max(this.len() + start, 0) } else { start }..this.len() {
+        let verdict = if form == 1 { f.call(this[i]) } else { this.visit(f, form, i) };
+        if (verdict == true) == wanted { return i; }
+    }
+    -1
+}
+
+fn "array".index_of(f) { this.seek(f, 0, true) }
+fn "array".index_of(f, start) { this.seek(f, start, true) }
+fn "array".some(f) { this.seek(f, 0, true) >= 0 }
+fn "array".all(f) { this.seek(f, 0, false) < 0 }
+fn "array".find(f) { this.find(f, 0) }
+
+fn "array".find(f, start) {
+    let i = this.seek(f, start, true);
+    if i >= 0 { this[i] }
+}
+
+fn "array".find_map(f) { this.find_map(f, 0) }
+
+fn "array".find_map(f, start) {
+    let form = arity(f, 0, 2);
+    for i in if start < 0 { max(this.len() + start, 0) } else { start }..this.len() {
+        let found = if form == 1 { f.call(this[i]) } else { this.visit(f, form, i) };
+        if found != () { return found; }
+    }
+}
+
+fn "array".reduce(f) { this.reduce(f, ()) }
+
+fn "array".reduce(f, total) {
+    let form = arity(f, 1, 3);
+    for (item, i) in this {
+        total = if form == 2 { f.call(take(total), item) } else { this.fold(f, form, take(total), i) };
+    }
+    total
+}
+
+fn "array".reduce_rev(f) { this.reduce_rev(f, ()) }
+
+fn "array".reduce_rev(f, total) {
+    let form = arity(f, 1, 3);
+    for i in range(this.len() - 1, -1, -1) {
+        total = if form == 2 { f.call(take(total), this[i]) } else { this.fold(f, form, take(total), i) };
+    }
+    total
+}
+
+fn "array".zip(other, f) {
+    if type_of(other) != "array" { other.zip(); }
+    let indexed = is_script(f) && arity(f, 2, 3) == 3;
+    let zipped = [];
+    for i in 0..min(this.len(), other.len()) {
+        zipped.push(if indexed { f.call(this[i], other[i], i) } else { f.call(this[i], other[i]) });
+    }
+    zipped
+}
+
+// Removes the items for which `f` gives `removes`, and gives them.
+private fn "array".sift(f, removes) {
+    let form = arity(f, 0, 2);
+    let kept = [];
+    let removed = [];
+    try {
+        for (item, i) in this {
+            let verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
+            if form == 0 { item = this[i]; }
+            if (verdict == true) == removes { removed.push(item); } else { kept.push(item); }
+        }
+    } catch {
+        this = kept + this.extract(kept.len() + removed.len());
+        throw;
+    }
+    this = kept;
+    removed
+}
+
+fn "array".drain(f) { this.sift(f, true) }
+fn "array".retain(f) { this.sift(f, false) }
+
+fn "array".dedup(f) {
+    let kept = [];
+    for item in this {
+        let same = false;
+        try { same = !kept.is_empty() && f.call(kept[-1], item) == true; } catch {}
+        if !same { kept.push(item); }
+    }
+    this = kept;
+}
+
+fn "array".sort(f) { this = this.order(f); }
+fn "array".sort_by(f) { this = this.order(f); }
+fn "array".order_by(f) { this.order(f) }
+
+// A stable merge sort. Like Rhai's, it asks whether a later item goes before an earlier one.
+fn "array".order(f) {
+    let items = this;
+    let len = items.len();
+    let width = 1;
+    while width < len {
+        let merged = [];
+        for low in range(0, len, 2 * width) {
+            let middle = min(low + width, len);
+            let high = min(middle + width, len);
+            let left = low;
+            let right = middle;
+            while left < middle || right < high {
+                if left == middle || (right < high && goes_before(f.call(items[right], items[left]))) {
+                    merged.push(items[right]);
+                    right += 1;
+                } else {
+                    merged.push(items[left]);
+                    left += 1;
+                }
+            }
+        }
+        items = merged;
+        width *= 2;
+    }
+    items
+}
+
+fn "array".max_by(f) {
+    let keys = this.map(f);
+    if !keys.is_empty() { this[position_of_extreme(keys, true)] }
+}
+
+fn "array".min_by(f) {
+    let keys = this.map(f);
+    if !keys.is_empty() { this[position_of_extreme(keys, false)] }
+}
+
+// A map's callback takes the key, and the value as `this` or as a second argument.
+private fn "map".visit(f, key) {
+    if arity(f, 1, 2) == 1 { this[key].call(f, key) } else { f.call(key, this[key]) }
+}
+
+fn "map".map(f) {
+    let mapped = #{};
+    for key in keys(this) { mapped[key] = visit(this, f, key); }
+    mapped
+}
+
+fn "map".filter(f) {
+    let kept = #{};
+    for key in keys(this) {
+        if visit(this, f, key) == true { kept[key] = this[key]; }
+    }
+    kept
+}
+
+private fn "map".sift(f, removes) {
+    let removed = #{};
+    for key in keys(this) {
+        if (visit(this, f, key) == true) == removes { removed[key] = remove(this, key); }
+    }
+    removed
+}
+
+fn "map".drain(f) { sift(this, f, true) }
+fn "map".retain(f) { sift(this, f, false) }
+
+fn "Posterior".map(f) { with_property(this, "values", this.values.map(f)) }

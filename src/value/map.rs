@@ -1,0 +1,169 @@
+//! Object maps: a sorted vector while small, and a [`Table`] once large.
+
+use triomphe::Arc;
+
+use super::memory::drop_nested;
+use super::shape::ShapeCache;
+use super::{Charge, Shape, Table, Text, Value};
+
+const MAX_FLAT: usize = 16;
+
+/// A map from text to values, in key order, copied on write.
+#[derive(Clone)]
+pub struct Map(Arc<Fields>);
+
+#[derive(Clone)]
+struct Fields {
+    entries: Entries,
+    shape: ShapeCache,
+    charge: Charge,
+}
+
+#[derive(Clone)]
+enum Entries {
+    Flat(Vec<(Text, Value)>),
+    Tree(Table),
+}
+
+impl Entries {
+    fn charge(&self) -> Charge {
+        let flat = if let Self::Flat(entries) = self { entries.capacity() } else { 0 };
+        Charge::new(size_of::<Fields>() + 24 + flat * size_of::<(Text, Value)>())
+    }
+}
+
+impl Drop for Fields {
+    #[inline]
+    fn drop(&mut self) {
+        drop_nested(std::mem::replace(&mut self.entries, Entries::Flat(Vec::new())));
+    }
+}
+
+impl Map {
+    pub fn new() -> Self {
+        Self::from_sorted(Vec::new())
+    }
+
+    /// A map of entries that are in key order, with no key twice.
+    pub fn from_sorted(entries: Vec<(Text, Value)>) -> Self {
+        let entries = match entries.len() {
+            ..=MAX_FLAT => Entries::Flat(entries),
+            _ => Entries::Tree(entries.into_iter().collect()),
+        };
+        Self(Arc::new(Fields { charge: entries.charge(), entries, shape: ShapeCache::default() }))
+    }
+
+    #[inline]
+    fn edit(&mut self) -> &mut Fields {
+        let fields = Arc::make_mut(&mut self.0);
+        fields.shape.reset();
+        fields
+    }
+
+    pub fn len(&self) -> usize {
+        match &self.0.entries {
+            Entries::Flat(entries) => entries.len(),
+            Entries::Tree(table) => table.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get(&self, key: &Text) -> Option<&Value> {
+        match &self.0.entries {
+            Entries::Flat(entries) => entries.iter().find(|entry| entry.0 == *key).map(|e| &e.1),
+            Entries::Tree(table) => table.get(key),
+        }
+    }
+
+    /// Looks up a key that is written in Rust.
+    pub fn field(&self, key: &str) -> Option<&Value> {
+        self.get(&key.into())
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: &Text) -> Option<&mut Value> {
+        match &mut self.edit().entries {
+            Entries::Flat(entries) => entries.iter_mut().find(|e| e.0 == *key).map(|e| &mut e.1),
+            Entries::Tree(table) => table.get_mut(key),
+        }
+    }
+
+    pub fn insert(&mut self, key: Text, value: Value) {
+        let fields = self.edit();
+        match &mut fields.entries {
+            Entries::Tree(table) => table.insert(key, value),
+            Entries::Flat(entries) => match entries.binary_search_by(|entry| entry.0.cmp(&key)) {
+                Ok(at) => entries[at].1 = value,
+                Err(at) => {
+                    entries.insert(at, (key, value));
+                    if entries.len() > MAX_FLAT {
+                        fields.entries = Entries::Tree(entries.drain(..).collect());
+                    }
+                    fields.charge = fields.entries.charge();
+                }
+            },
+        }
+    }
+
+    pub fn remove(&mut self, key: &Text) -> Option<Value> {
+        match &mut self.edit().entries {
+            Entries::Flat(entries) => {
+                let at = entries.iter().position(|entry| entry.0 == *key)?;
+                Some(entries.remove(at).1)
+            }
+            Entries::Tree(table) => table.remove(key),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
+        let (flat, mut tree) = match &self.0.entries {
+            Entries::Flat(entries) => (entries.as_slice(), None),
+            Entries::Tree(table) => (&[][..], Some(Box::new(table.iter()))),
+        };
+        let flat = flat.iter().map(|(key, value)| (key, value));
+        flat.chain(std::iter::from_fn(move || tree.as_mut()?.next()))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &Text> {
+        self.iter().map(|(key, _)| key)
+    }
+
+    pub fn values(&self) -> impl Iterator<Item = &Value> {
+        self.iter().map(|(_, value)| value)
+    }
+
+    /// Identifies the allocation, which copies share until one is changed.
+    #[inline]
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0) as usize
+    }
+
+    pub(super) fn shape_of_entries(&self, depth: u32) -> Option<Shape> {
+        self.0.shape.get_or(|| {
+            self.iter().try_fold(Shape::EMPTY, |all, (key, value)| {
+                Some(all.and(Shape::of_bytes(key.len())).and(Shape::at(value, depth)?))
+            })
+        })
+    }
+}
+
+impl Default for Map {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl FromIterator<(Text, Value)> for Map {
+    /// A later entry replaces an earlier one with the same key.
+    fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.reverse();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Self::from_sorted(entries)
+    }
+}

@@ -1,0 +1,258 @@
+//! Counts the memory that values keep alive, without a global allocator.
+//!
+//! Every allocation holds a [`Charge`] against the [`Account`] that was entered on its thread when
+//! it was made, and gives it back when it is dropped, wherever that happens. What forks share is
+//! one allocation, so it counts once.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::{Arc, LazyLock};
+
+use parking_lot::RwLock;
+
+/// Charges are kept in units of this many bytes, so that one fits in 32 bits.
+const UNIT: usize = 16;
+/// What an allocator adds to each block.
+const OVERHEAD: usize = 16;
+/// How many units a thread may owe to an account other than its own before it settles up.
+const FOREIGN_BATCH: i64 = 2048;
+/// How many containers may be in the middle of being dropped on one stack.
+const DROP_DEPTH: u32 = 24;
+const UNMETERED: u32 = 0;
+
+struct Balance {
+    id: u32,
+    units: AtomicI64,
+    closed: AtomicBool,
+    parent: Option<Account>,
+}
+
+/// Balances that are open, or whose allocations are still alive.
+static BALANCES: LazyLock<RwLock<HashMap<u32, Arc<Balance>>>> = LazyLock::new(RwLock::default);
+
+impl Balance {
+    fn add(&self, units: i64) {
+        let mut balance = Some(self);
+        while let Some(current) = balance {
+            current.units.fetch_add(units, SeqCst);
+            balance = current.parent.as_ref().map(|parent| &*parent.0.0);
+        }
+        self.forget_if_done();
+    }
+
+    fn forget_if_done(&self) {
+        if self.closed.load(SeqCst) && self.units.load(SeqCst) <= 0 {
+            // Dropping the balance may close its parent, which takes the lock again.
+            let forgotten = BALANCES.write().remove(&self.id);
+            drop(forgotten);
+        }
+    }
+}
+
+fn post(id: u32, units: i64) {
+    if id != UNMETERED && units != 0 {
+        let balance = BALANCES.read().get(&id).cloned();
+        if let Some(balance) = balance {
+            balance.add(units);
+        }
+    }
+}
+
+/// What this thread has not yet posted to the balances.
+struct Pending {
+    account: Cell<u32>,
+    units: Cell<i64>,
+    foreign: Cell<(u32, i64)>,
+    drop_depth: Cell<u32>,
+    has_postponed: Cell<bool>,
+}
+
+thread_local! {
+    static PENDING: Pending = const {
+        Pending {
+            account: Cell::new(UNMETERED),
+            units: Cell::new(0),
+            foreign: Cell::new((UNMETERED, 0)),
+            drop_depth: Cell::new(0),
+            has_postponed: Cell::new(false),
+        }
+    };
+    static POSTPONED: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+}
+
+impl Pending {
+    fn flush(&self) {
+        post(self.account.get(), self.units.take());
+        let (account, units) = self.foreign.take();
+        post(account, units);
+    }
+
+    #[cold]
+    fn release_foreign(&self, account: u32, units: i64) {
+        let (last, owed) = self.foreign.get();
+        if last == account && owed > -FOREIGN_BATCH && units < FOREIGN_BATCH {
+            self.foreign.set((account, owed - units));
+        } else if units >= FOREIGN_BATCH {
+            post(account, -units);
+        } else {
+            self.foreign.set((account, -units));
+            post(last, owed);
+        }
+    }
+}
+
+/// The memory of one world and its descendants.
+#[derive(Clone)]
+pub struct Account(Arc<Opened>);
+
+struct Opened(Arc<Balance>);
+
+impl Drop for Opened {
+    fn drop(&mut self) {
+        self.0.closed.store(true, SeqCst);
+        self.0.forget_if_done();
+    }
+}
+
+impl Account {
+    /// Opens an account whose charges also count against `parent`.
+    pub fn open(parent: Option<&Self>) -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(1);
+        let id = NEXT.fetch_add(1, Relaxed).max(1);
+        let (units, closed) = (AtomicI64::new(0), AtomicBool::new(false));
+        let balance = Arc::new(Balance { id, units, closed, parent: parent.cloned() });
+        let replaced = BALANCES.write().insert(id, balance.clone());
+        drop(replaced);
+        Self(Arc::new(Opened(balance)))
+    }
+
+    /// The bytes that are alive, as far as other threads have reported them.
+    pub fn used(&self) -> usize {
+        let balance = &self.0.0;
+        PENDING.with(|pending| {
+            if pending.account.get() == balance.id && pending.units.get() != 0 {
+                balance.add(pending.units.take());
+            }
+            pending.flush();
+        });
+        usize::try_from(balance.units.load(Relaxed)).unwrap_or(0) * UNIT
+    }
+
+    /// Charges what this thread allocates to this account until the guard is dropped. The guard
+    /// must not live across an `await`: use [`Self::scope`] there.
+    pub fn enter(&self) -> impl Drop + use<> {
+        struct Entered(u32, std::marker::PhantomData<*const ()>);
+        impl Drop for Entered {
+            fn drop(&mut self) {
+                switch_to(self.0);
+            }
+        }
+        Entered(switch_to(self.0.0.id), std::marker::PhantomData)
+    }
+
+    /// Charges what `future` allocates to this account, on whichever thread polls it.
+    pub async fn scope<T>(&self, future: impl Future<Output = T>) -> T {
+        let mut future = pin!(future);
+        poll_fn(|context| {
+            let _entered = self.enter();
+            future.as_mut().poll(context)
+        })
+        .await
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+fn switch_to(account: u32) -> u32 {
+    PENDING.with(|pending| {
+        if pending.account.get() != account {
+            pending.flush();
+        }
+        pending.account.replace(account)
+    })
+}
+
+/// Bytes held against an account for as long as this lives. A clone is a new charge.
+pub struct Charge {
+    account: u32,
+    units: u32,
+}
+
+impl Charge {
+    /// Charges for one allocation of `bytes`.
+    #[inline]
+    pub fn new(bytes: usize) -> Self {
+        Self::of_units(u32::try_from(bytes.saturating_add(OVERHEAD) / UNIT).unwrap_or(u32::MAX))
+    }
+
+    #[inline]
+    fn of_units(units: u32) -> Self {
+        PENDING.with(|pending| {
+            pending.units.set(pending.units.get() + i64::from(units));
+            Self { account: pending.account.get(), units }
+        })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.units as usize * UNIT
+    }
+}
+
+impl Clone for Charge {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::of_units(self.units)
+    }
+}
+
+impl Drop for Charge {
+    #[inline]
+    fn drop(&mut self) {
+        PENDING.with(|pending| {
+            let units = i64::from(self.units);
+            if pending.account.get() == self.account {
+                pending.units.set(pending.units.get() - units);
+            } else {
+                pending.release_foreign(self.account, units);
+            }
+        });
+    }
+}
+
+/// Drops the contents of a container. Beyond a small depth the work is postponed to the outermost
+/// drop, so that no nesting of values can overflow the stack.
+#[inline]
+pub fn drop_nested<T: 'static>(contents: T) {
+    let depth = PENDING.with(|pending| pending.drop_depth.replace(pending.drop_depth.get() + 1));
+    if depth < DROP_DEPTH {
+        drop(contents);
+    } else {
+        postpone(Box::new(contents));
+    }
+    PENDING.with(|pending| {
+        if depth == 0 && pending.has_postponed.get() {
+            drop_postponed();
+            pending.has_postponed.set(false);
+        }
+        pending.drop_depth.set(depth);
+    });
+}
+
+#[cold]
+fn postpone(contents: Box<dyn Any>) {
+    PENDING.with(|pending| pending.has_postponed.set(true));
+    let _ = POSTPONED.try_with(|queue| queue.borrow_mut().push(contents));
+}
+
+#[cold]
+fn drop_postponed() {
+    while let Ok(Some(contents)) = POSTPONED.try_with(|queue| queue.borrow_mut().pop()) {
+        drop(contents);
+    }
+}

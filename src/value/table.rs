@@ -1,0 +1,133 @@
+//! A persistent ordered map from text to values: the body of systems, scopes and large maps.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+
+use im::OrdMap;
+use im::ordmap::DiffItem;
+
+use super::{Charge, Text, Value};
+
+/// An entry's share of a half-full B-tree node.
+const ENTRY_BYTES: usize = 64;
+
+/// An ordered map whose copies share all that they have not changed.
+#[derive(Clone, Default)]
+pub struct Table(OrdMap<Key, Entry>);
+
+/// The charge rides on the key, which the tree clones whenever it copies a node.
+#[derive(Clone)]
+struct Key {
+    text: Text,
+    _charge: Charge,
+}
+
+/// Compares by identity, so that a diff never walks a value.
+#[derive(Clone)]
+struct Entry(Value);
+
+impl Table {
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, key: &Text) -> Option<&Value> {
+        self.0.get(key).map(|entry| &entry.0)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, key: &Text) -> Option<&mut Value> {
+        self.0.get_mut(key).map(|entry| &mut entry.0)
+    }
+
+    pub fn insert(&mut self, key: Text, value: Value) {
+        self.0.insert(Key { text: key, _charge: Charge::new(ENTRY_BYTES) }, Entry(value));
+    }
+
+    pub fn remove(&mut self, key: &Text) -> Option<Value> {
+        self.0.remove(key).map(|entry| entry.0)
+    }
+
+    /// Inserts the value, or removes the key if there is none.
+    pub fn set(&mut self, key: &Text, value: Option<Value>) {
+        match value {
+            Some(value) => self.insert(key.clone(), value),
+            None => drop(self.remove(key)),
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
+        self.0.iter().map(|(key, entry)| (&key.text, &entry.0))
+    }
+
+    /// The entries whose keys start with `prefix`, in order.
+    pub fn with_prefix<'a>(&'a self, prefix: &'a Text) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+        (self.0.range::<_, Text>(prefix..))
+            .map(|(key, entry)| (&key.text, &entry.0))
+            .take_while(|(key, _)| key.as_bytes().starts_with(prefix.as_bytes()))
+    }
+
+    /// Each key whose value is not the very same in `newer`, in order, with its value here and
+    /// there. Shared subtrees are skipped, so this costs what changed.
+    pub fn changes<'a>(
+        &'a self,
+        newer: &'a Self,
+    ) -> impl Iterator<Item = (&'a Text, Option<&'a Value>, Option<&'a Value>)> {
+        self.0.diff(&newer.0).map(|item| match item {
+            DiffItem::Add(key, new) => (&key.text, None, Some(&new.0)),
+            DiffItem::Update { old, new } => (&old.0.text, Some(&old.1.0), Some(&new.1.0)),
+            DiffItem::Remove(key, old) => (&key.text, Some(&old.0), None),
+        })
+    }
+
+    /// Whether the two are copies of one table that neither has changed.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
+}
+
+impl FromIterator<(Text, Value)> for Table {
+    fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
+        let mut table = Self::default();
+        entries.into_iter().for_each(|(key, value)| table.insert(key, value));
+        table
+    }
+}
+
+impl Borrow<Text> for Key {
+    fn borrow(&self) -> &Text {
+        &self.text
+    }
+}
+
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.text.cmp(&other.text)
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Key {}
+
+impl PartialEq for Entry {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is(&other.0)
+    }
+}

@@ -1,0 +1,151 @@
+//! The built-in systems. Each is a [`Table`], so forking one copies a pointer, and a diff or a merge
+//! costs what changed.
+
+mod lines;
+mod three_way;
+
+use std::sync::Arc;
+
+use super::{Change, Conflict, Driver, Side, Sides, System};
+use crate::value::{Data, Error, Result, Table, Text, Value};
+
+/// The place of each built-in system among a world's slots. An embedder's come after them.
+pub const KB: usize = 0;
+pub const FS: usize = 1;
+pub const LOG: usize = 2;
+pub const COUNTER: usize = 3;
+pub const COUNT: usize = 4;
+
+pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
+    vec![
+        ("kb".into(), Arc::new(Keyed { merges_lines: false })),
+        ("fs".into(), Arc::new(Keyed { merges_lines: true })),
+        ("log".into(), Arc::new(Log)),
+        ("counter".into(), Arc::new(Counter)),
+    ]
+}
+
+/// The key of a log's entry. Keys order as their indices do.
+pub fn log_key(index: usize) -> Text {
+    super::Id(index as u64).text()
+}
+
+fn diff(sides: &Sides<Table>) -> Result<Vec<Change>> {
+    let mut changes = Vec::new();
+    for (key, before, after) in sides.base.changes(sides.child) {
+        sides.check_limits()?;
+        if before != after {
+            let [before, after] = [before, after].map(|value| value.cloned().map(Data));
+            changes.push(Change { key: Data(key.clone().into()), before, after });
+        }
+    }
+    Ok(changes)
+}
+
+/// `kb` and `fs`: three-way by key, and then by field or by line.
+struct Keyed {
+    merges_lines: bool,
+}
+
+impl System for Keyed {
+    type State = Table;
+
+    fn open(&self) -> Result<Table> {
+        Ok(Table::default())
+    }
+
+    fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
+        diff(sides)
+    }
+
+    fn precheck(&self, sides: &Sides<Table>) -> Result<Vec<Conflict>> {
+        three_way::merge(sides, self.merges_lines, Side::Parent).map(|(_, conflicts)| conflicts)
+    }
+
+    fn merge(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
+        three_way::merge(sides, self.merges_lines, winner).map(|(merged, _)| merged)
+    }
+}
+
+/// The child's new entries follow the parent's.
+struct Log;
+
+impl System for Log {
+    type State = Table;
+
+    fn open(&self) -> Result<Table> {
+        Ok(Table::default())
+    }
+
+    fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
+        let appended = |index| Change {
+            key: Data(Value::from(index)),
+            before: None,
+            after: sides.child.get(&log_key(index)).cloned().map(Data),
+        };
+        Ok((sides.base.len()..sides.child.len()).map(appended).collect())
+    }
+
+    fn precheck(&self, _: &Sides<Table>) -> Result<Vec<Conflict>> {
+        Ok(Vec::new())
+    }
+
+    fn merge(&self, sides: &Sides<Table>, _: Side) -> Result<Table> {
+        if sides.parent.is(sides.base) {
+            return Ok(sides.child.clone());
+        }
+        let mut merged = sides.parent.clone();
+        for index in sides.base.len()..sides.child.len() {
+            sides.check_limits()?;
+            merged.set(&log_key(merged.len()), sides.child.get(&log_key(index)).cloned());
+        }
+        Ok(merged)
+    }
+}
+
+/// Changes add up. A counter at zero is absent.
+struct Counter;
+
+pub fn count(counters: &Table, name: &Text) -> i64 {
+    counters.get(name).and_then(Value::as_int).unwrap_or(0)
+}
+
+pub fn add_to_count(counters: &mut Table, name: &Text, change: i128) -> Result<()> {
+    let sum = i64::try_from(i128::from(count(counters, name)) + change)
+        .map_err(|_| Error::runtime(format!("the counter {name:?} would overflow")))?;
+    counters.set(name, (sum != 0).then(|| sum.into()));
+    Ok(())
+}
+
+impl System for Counter {
+    type State = Table;
+
+    fn open(&self) -> Result<Table> {
+        Ok(Table::default())
+    }
+
+    fn is_convergent(&self) -> bool {
+        true
+    }
+
+    fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
+        diff(sides)
+    }
+
+    fn precheck(&self, _: &Sides<Table>) -> Result<Vec<Conflict>> {
+        Ok(Vec::new())
+    }
+
+    fn merge(&self, sides: &Sides<Table>, _: Side) -> Result<Table> {
+        let mut merged = sides.parent.clone();
+        for (name, ..) in sides.base.changes(sides.child) {
+            sides.check_limits()?;
+            add_to_count(
+                &mut merged,
+                name,
+                i128::from(count(sides.child, name)) - i128::from(count(sides.base, name)),
+            )?;
+        }
+        Ok(merged)
+    }
+}

@@ -1,0 +1,83 @@
+//! The identity of a world, and its random stream.
+
+use std::fmt;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rand::SeedableRng;
+use rand_xoshiro::Xoshiro256PlusPlus;
+use serde::{Deserialize, Serialize};
+
+use crate::value::{Text, Value};
+
+const ID_BITS: u64 = (1 << 56) - 1;
+const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Names one world, in this process and in its home. As text it is short enough to lie inline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Id(pub u64);
+
+impl Id {
+    /// An id that this process has not given before, and that another is most unlikely to.
+    pub fn fresh() -> Self {
+        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random()));
+        Self(NEXT.fetch_add(1, Relaxed).wrapping_mul(GOLDEN) & ID_BITS)
+    }
+
+    pub fn text(self) -> Text {
+        let digits: [u8; 14] =
+            std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (52 - 4 * at)) as usize & 15]);
+        std::str::from_utf8(&digits).unwrap_or_default().into()
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.text().fmt(f)
+    }
+}
+
+impl From<Id> for Value {
+    fn from(id: Id) -> Self {
+        id.text().into()
+    }
+}
+
+/// SplitMix64's finaliser, over two words.
+pub fn mix(a: u64, b: u64) -> u64 {
+    let mut x =
+        a.rotate_left(23).wrapping_mul(0xd6e8_feb8_6659_fd93) ^ b.wrapping_add(1).wrapping_mul(GOLDEN);
+    x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    x ^ x >> 31
+}
+
+/// A world's randomness. A fork's depends only on its parent's seed and on how many forks came
+/// before it, so no result depends on threads.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Stream {
+    pub rng: Xoshiro256PlusPlus,
+    key: u64,
+    forks: u64,
+}
+
+impl Stream {
+    pub fn seeded(key: u64) -> Self {
+        Self { rng: Xoshiro256PlusPlus::seed_from_u64(key), key, forks: 0 }
+    }
+
+    /// The seed that a text stands for, the same on every platform.
+    pub fn seed_of(start: u64, text: &str) -> u64 {
+        text.bytes().fold(mix(start, text.len() as u64), |seed, byte| mix(seed, byte.into()))
+    }
+
+    /// The seed of the next fork.
+    pub fn next_seed(&mut self) -> u64 {
+        self.forks += 1;
+        mix(self.key, self.forks)
+    }
+
+    pub fn derive(&mut self) -> Self {
+        Self::seeded(self.next_seed())
+    }
+}

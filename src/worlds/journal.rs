@@ -1,0 +1,68 @@
+//! What a home is told, so that it can make worlds durable.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Amounts, Id, Root, Status, World};
+use crate::interp::Machine;
+use crate::value::{Result, Text, Value};
+
+/// Keeps durable worlds.
+pub trait Journal: Send + Sync {
+    /// Stores `entries`, `receipts` and the root's ledger all together or not at all, and returns
+    /// once they would survive a crash. An entry replaces any other of its name.
+    fn commit(&self, root: &Root, entries: &[Entry], receipts: &[Receipt]) -> Result<()>;
+
+    /// The receipts of a root, oldest first.
+    fn receipts(&self, root: &Root) -> Result<Vec<Receipt>>;
+
+    /// Deletes all that is stored of a root.
+    fn remove(&self, root: &Root) -> Result<()>;
+}
+
+/// One durable world.
+pub struct Entry {
+    pub id: Id,
+    pub parent: Option<Id>,
+    pub name: Text,
+    pub note: Value,
+    pub state: EntryState,
+}
+
+pub enum EntryState {
+    /// With a Run's last savepoint, if it has one.
+    Open(Box<World>, Option<Box<Machine>>),
+    /// With its descriptor.
+    Settled(Status, Value),
+}
+
+/// The record of one call of a live capability, or of its refusal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The id of the world that was selected.
+    pub world: String,
+    /// The id of the nearest durable world around it: a Run's, a named world's or `main`'s.
+    pub within: String,
+    /// The capability, such as `tool::ask`.
+    pub capability: String,
+    /// Its effect classes.
+    pub effects: Vec<String>,
+    /// What was paid.
+    pub cost: Amounts,
+    /// How it ended.
+    pub outcome: ReceiptOutcome,
+    /// When it began, in seconds since 1970.
+    pub time: f64,
+}
+
+/// How a live call ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReceiptOutcome {
+    /// It gave a result.
+    Done,
+    /// It was not made, for the reason that this error code gives.
+    Refused(String),
+    /// It was made and failed with this error code, or was stopped.
+    Failed(String),
+}

@@ -1,0 +1,205 @@
+//! Money. The ledger lies outside every world, so a fork cannot copy it and a rollback cannot
+//! restore it. At all times, minted = spent + all balances.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::Id;
+use crate::value::{Code, Error, Result};
+
+/// An amount of each resource, such as `tokens`.
+pub type Amounts = BTreeMap<String, i64>;
+
+/// Where a world keeps its money.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Wallet {
+    pub id: Id,
+    /// The nearest durable world, which gets the money back if the process dies.
+    pub anchor: Id,
+}
+
+/// The part of a ledger that outlasts the process.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Accounts {
+    pub minted: Amounts,
+    pub spent: Amounts,
+    /// The money of each durable world, with that of its descendants that are not.
+    pub anchored: BTreeMap<Id, Amounts>,
+}
+
+#[derive(Default)]
+struct Books {
+    accounts: Accounts,
+    wallets: HashMap<Id, Amounts>,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    books: Mutex<Books>,
+    /// Spares worlds the lock until there is any money.
+    in_use: AtomicBool,
+}
+
+fn add(to: &mut Amounts, amounts: &Amounts, sign: i64) {
+    for (resource, amount) in amounts {
+        *to.entry(resource.clone()).or_default() += sign * amount;
+    }
+    to.retain(|_, amount| *amount != 0);
+}
+
+impl Books {
+    fn post(&mut self, wallet: Wallet, amounts: &Amounts, sign: i64) {
+        let (own, anchored) = (
+            self.wallets.entry(wallet.id).or_default(),
+            self.accounts.anchored.entry(wallet.anchor).or_default(),
+        );
+        add(own, amounts, sign);
+        add(anchored, amounts, sign);
+        if anchored.is_empty() {
+            self.accounts.anchored.remove(&wallet.anchor);
+        }
+        if own.is_empty() {
+            self.wallets.remove(&wallet.id);
+        }
+    }
+
+    fn withdraw(&mut self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        require_positive(amounts)?;
+        for (resource, &needed) in amounts {
+            let held = self.wallets.get(&wallet.id).and_then(|own| own.get(resource)).copied().unwrap_or(0);
+            if held < needed {
+                let hint = match wallet.id == wallet.anchor {
+                    true => format!("only the host can add more (--budget {resource}=N)"),
+                    false => {
+                        format!("a fork has only what it is granted: `grant: #{{{resource}: {needed}}}`")
+                    }
+                };
+                let message = format!("this needs {needed} {resource}, and the wallet holds {held}");
+                return Err(Error::new(Code::BudgetExceeded, message).with_hint(hint));
+            }
+        }
+        self.post(wallet, amounts, -1);
+        Ok(())
+    }
+}
+
+fn require_positive(amounts: &Amounts) -> Result<()> {
+    match amounts.iter().find(|(_, amount)| **amount <= 0) {
+        Some((resource, amount)) => {
+            Err(Error::bad_argument(format!("an amount must be positive, and {resource} is {amount}")))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Ledger {
+    /// Takes over stored accounts. `heir` gives the world that now holds an anchor's money.
+    pub fn restore(&self, stored: Accounts, heir: impl Fn(Id) -> Id) {
+        let mut books = self.books.lock();
+        self.in_use.store(!stored.minted.is_empty(), Relaxed);
+        for (&anchor, amounts) in &stored.anchored {
+            books.post(Wallet { id: heir(anchor), anchor: heir(anchor) }, amounts, 1);
+        }
+        (books.accounts.minted, books.accounts.spent) = (stored.minted, stored.spent);
+    }
+
+    pub fn accounts(&self) -> Accounts {
+        self.books.lock().accounts.clone()
+    }
+
+    /// What all wallets hold together.
+    pub fn held(&self) -> Amounts {
+        let mut held = Amounts::new();
+        self.books.lock().wallets.values().for_each(|own| add(&mut held, own, 1));
+        held
+    }
+
+    pub fn mint(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        require_positive(amounts)?;
+        let mut books = self.books.lock();
+        let minted = |resource| books.accounts.minted.get(resource).copied().unwrap_or(0);
+        if let Some((resource, _)) =
+            amounts.iter().find(|(resource, more)| minted(*resource).checked_add(**more).is_none())
+        {
+            return Err(Error::bad_argument(format!(
+                "no more than {} {resource} can ever be minted",
+                i64::MAX
+            )));
+        }
+        self.in_use.store(true, Relaxed);
+        add(&mut books.accounts.minted, amounts, 1);
+        books.post(wallet, amounts, 1);
+        Ok(())
+    }
+
+    /// What a wallet holds of every resource that was ever minted.
+    pub fn balance(&self, wallet: Wallet) -> Amounts {
+        let books = self.books.lock();
+        let held =
+            |resource| books.wallets.get(&wallet.id).and_then(|own| own.get(resource)).copied().unwrap_or(0);
+        books.accounts.minted.keys().map(|resource| (resource.clone(), held(resource))).collect()
+    }
+
+    /// Takes all of `amounts`, or nothing.
+    pub fn spend(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        let mut books = self.books.lock();
+        books.withdraw(wallet, amounts)?;
+        add(&mut books.accounts.spent, amounts, 1);
+        Ok(())
+    }
+
+    /// Corrects a cost that was `reserved` to what was `used`, as far as the wallet reaches. Gives
+    /// what was paid in the end.
+    pub fn correct(&self, wallet: Wallet, reserved: &Amounts, used: &Amounts) -> Amounts {
+        let mut books = self.books.lock();
+        books.post(wallet, reserved, 1);
+        add(&mut books.accounts.spent, reserved, -1);
+        let held = books.wallets.get(&wallet.id);
+        let payable =
+            |(resource, used): (&String, &i64)| Some((resource.clone(), *held?.get(resource)?.min(used)));
+        let paid: Amounts = used.iter().filter_map(payable).filter(|(_, paid)| *paid > 0).collect();
+        books.post(wallet, &paid, -1);
+        add(&mut books.accounts.spent, &paid, 1);
+        paid
+    }
+
+    pub fn grant(&self, from: Wallet, to: Wallet, amounts: &Amounts) -> Result<()> {
+        if !amounts.is_empty() {
+            let mut books = self.books.lock();
+            books.withdraw(from, amounts)?;
+            books.post(to, amounts, 1);
+        }
+        Ok(())
+    }
+
+    /// Moves all that `from` holds.
+    #[inline]
+    pub fn sweep(&self, from: Wallet, to: Wallet) {
+        if self.in_use.load(Relaxed) && from != to {
+            let mut books = self.books.lock();
+            if let Some(all) = books.wallets.get(&from.id).cloned() {
+                books.post(from, &all, -1);
+                books.post(to, &all, 1);
+            }
+        }
+    }
+
+    /// Divides all that `from` holds as evenly as whole numbers allow.
+    pub fn split(&self, from: Wallet, among: &[Wallet]) {
+        let mut books = self.books.lock();
+        let Some(all) = books.wallets.get(&from.id).filter(|_| !among.is_empty()).cloned() else { return };
+        books.post(from, &all, -1);
+        for (at, wallet) in (0..).zip(among) {
+            let share = |total: i64| total / among.len() as i64 + i64::from(at < total % among.len() as i64);
+            books.post(
+                *wallet,
+                &all.iter().map(|(resource, total)| (resource.clone(), share(*total))).collect(),
+                1,
+            );
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The fork tree: ownership, settlement, systems, budgets and scopes.
+//!
+//! This layer never knows Rhai's syntax or the disk. A [`Node`] holds a world's committed state, and
+//! an evaluation works on a [`Checkout`] of it, so rolling back is dropping a copy.
+
+pub mod builtin;
+mod fork;
+mod id;
+mod journal;
+mod ledger;
+mod node;
+mod policy;
+mod root;
+mod scope;
+mod settle;
+mod slots;
+mod system;
+mod world;
+
+pub use fork::ForkOptions;
+pub use id::{Id, Stream};
+pub use journal::{Entry, EntryState, Journal, Receipt, ReceiptOutcome};
+pub use ledger::{Accounts, Amounts, Ledger, Wallet};
+pub use node::{Hosted, Node, Owner, Paused, Status};
+pub use policy::{Granted, Narrowing, Policy, Stub};
+pub use root::{Catalog, Root};
+pub use scope::{Lease, Scope, Ticket};
+pub use settle::Settling;
+pub use slots::{Access, Slot, Slots, Snapshot};
+pub use system::{Change, Conflict, Driver, Side, Sides, State, System};
+pub use world::{Checkout, World};

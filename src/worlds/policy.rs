@@ -1,0 +1,122 @@
+//! What a world may do. A fork's policy is never wider than its parent's.
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::interp::Closures;
+use crate::value::{Account, Bounds, Charge, Code, Error, Result, Text, Value, did_you_mean};
+
+/// Names of capabilities or of effect classes.
+pub type Granted = BTreeSet<Text>;
+
+/// A closure that answers a live capability in its place.
+#[derive(Clone)]
+pub struct Stub {
+    pub function: Value,
+    pub closures: Closures,
+}
+
+/// What a world's ancestors have taken from it. What is `None` is as the host offers it, so a
+/// stored world follows a host that is opened with other tools.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Narrowing {
+    pub capabilities: Option<Granted>,
+    pub effects: Option<Granted>,
+    pub fuel: Option<u64>,
+    pub memory: Option<usize>,
+    pub time: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub struct Policy {
+    pub capabilities: Granted,
+    pub effects: Granted,
+    pub narrowing: Narrowing,
+    pub stubs: BTreeMap<Text, Stub>,
+    /// Where the world's memory is counted: its root's, unless it has a narrower limit.
+    pub account: Account,
+    /// The embedder's own. Scripts can neither see nor set it.
+    pub context: Option<Arc<dyn Any + Send + Sync>>,
+    _charge: Charge,
+}
+
+fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}
+
+impl Policy {
+    pub fn new(
+        capabilities: Granted,
+        effects: Granted,
+        account: Account,
+        context: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Self {
+        let (narrowing, stubs) = Default::default();
+        Self { capabilities, effects, narrowing, stubs, account, context, _charge: Charge::new(1024) }
+    }
+
+    /// Fails if `asked` names what this policy lacks.
+    pub fn allows(&self, asked: &Narrowing) -> Result<()> {
+        let lists = [
+            ("capability", &asked.capabilities, &self.capabilities),
+            ("effect", &asked.effects, &self.effects),
+        ];
+        for (what, asked, held) in lists {
+            if let Some(lacking) = asked.iter().flatten().find(|name| !held.contains(name)) {
+                let hint = did_you_mean(lacking, held.iter().map(Text::as_str)).unwrap_or_else(|| {
+                    format!("a fork can have only what its parent has: {:?}", Vec::from_iter(held))
+                });
+                let message = format!("this world has no {what} {lacking:?} to pass on");
+                return Err(Error::new(Code::NotGranted, message).with_hint(hint));
+            }
+        }
+        Ok(())
+    }
+
+    /// This policy, less what `asked` leaves out, and with more stubs.
+    #[must_use]
+    pub fn narrowed(&self, asked: &Narrowing, stubs: &BTreeMap<Text, Stub>) -> Self {
+        let (mut policy, own) = (self.clone(), &self.narrowing);
+        policy
+            .capabilities
+            .retain(|name| asked.capabilities.as_ref().is_none_or(|asked| asked.contains(name)));
+        policy.effects.retain(|name| asked.effects.as_ref().is_none_or(|asked| asked.contains(name)));
+        policy.stubs.extend(stubs.clone());
+        policy.narrowing = Narrowing {
+            capabilities: asked.capabilities.as_ref().or(own.capabilities.as_ref()).cloned(),
+            effects: asked.effects.as_ref().or(own.effects.as_ref()).cloned(),
+            fuel: least(asked.fuel, own.fuel),
+            memory: least(asked.memory, own.memory),
+            time: least(asked.time, own.time),
+        };
+        if policy.narrowing.memory != own.memory {
+            policy.account = Account::open(Some(&self.account));
+        }
+        policy
+    }
+
+    /// The limits of each evaluation, if they are narrower than the root's.
+    pub fn bounds(&self) -> Option<Bounds> {
+        let Narrowing { fuel, memory, time, .. } = self.narrowing;
+        let memory = memory.map(|limit| (self.account.clone(), limit));
+        (fuel.is_some() || memory.is_some() || time.is_some()).then(|| Bounds {
+            fuel,
+            time,
+            memory,
+            cancel: Vec::new(),
+        })
+    }
+
+    #[inline]
+    pub fn require_capability(&self, namespace: &Text) -> Result<()> {
+        if self.capabilities.contains(namespace) {
+            return Ok(());
+        }
+        Err(Error::new(Code::NotGranted, format!("this world may not use `{namespace}::`"))
+            .with_hint(format!("list {namespace:?} in `capabilities` where the world is made")))
+    }
+}

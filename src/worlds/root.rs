@@ -1,0 +1,198 @@
+//! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Driver, Entry, Journal, Ledger, Node, Receipt, State, Status, builtin};
+use crate::value::{Account, Code, Error, Result, Text, Value, did_you_mean};
+
+/// How many receipts, and how many settled names, a root without a home remembers.
+const REMEMBERED: usize = 10_000;
+/// How many receipts may wait for the next commit.
+const RECEIPT_BATCH: usize = 256;
+const MAX_NAME: usize = 128;
+
+/// The systems of a host, the built-in ones first.
+pub struct Catalog(Vec<(Text, Arc<dyn Driver>, bool)>);
+
+impl Catalog {
+    pub fn new(others: Vec<(Text, Arc<dyn Driver>)>) -> Self {
+        let all = builtin::all().into_iter().chain(others);
+        Self(all.map(|(name, driver)| (name, driver.clone(), driver.is_shared())).collect())
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn name(&self, system: usize) -> &Text {
+        &self.0[system].0
+    }
+
+    pub fn driver(&self, system: usize) -> &dyn Driver {
+        &*self.0[system].1
+    }
+
+    pub fn is_shared(&self, system: usize) -> bool {
+        self.0[system].2
+    }
+
+    pub fn find(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|(known, ..)| &**known == name)
+    }
+
+    pub fn suggest(&self, name: &str) -> String {
+        let names = || self.0.iter().map(|(name, ..)| name.as_str());
+        did_you_mean(name, names())
+            .unwrap_or_else(|| format!("the systems are {:?}", Vec::from_iter(names())))
+    }
+}
+
+/// A fork's state that its system failed to free.
+pub(super) struct Leftover {
+    pub descriptor: Value,
+    pub system: usize,
+    pub state: State,
+}
+
+pub struct Root {
+    pub name: Text,
+    pub catalog: Arc<Catalog>,
+    pub ledger: Ledger,
+    pub account: Account,
+    /// The memory limit, which also bounds what one value may take in a home.
+    pub memory: usize,
+    pub journal: Option<Arc<dyn Journal>>,
+    /// The durable worlds. A settled one stays until its name is used again.
+    names: Mutex<BTreeMap<Text, Arc<Node>>>,
+    /// With a journal, those that are not yet in it.
+    receipts: Mutex<VecDeque<Receipt>>,
+    pub(super) leftovers: Mutex<Vec<Leftover>>,
+}
+
+impl Root {
+    pub const MAIN: &str = "main";
+
+    pub fn new(
+        name: &str,
+        catalog: Arc<Catalog>,
+        memory: usize,
+        journal: Option<Arc<dyn Journal>>,
+    ) -> Arc<Self> {
+        let (ledger, names, receipts, leftovers) = Default::default();
+        Arc::new(Self {
+            name: name.into(),
+            catalog,
+            ledger,
+            account: Account::open(None),
+            memory,
+            journal,
+            names,
+            receipts,
+            leftovers,
+        })
+    }
+
+    /// The world with this name, open or settled.
+    pub fn named(&self, name: &str) -> Result<Arc<Node>> {
+        let names = self.names.lock();
+        names.get(&Text::from(name)).cloned().ok_or_else(|| {
+            let hint = did_you_mean(name, names.keys().map(Text::as_str));
+            Error::new(Code::NotFound, format!("there is no world or Run named {name:?}"))
+                .with_hint(hint.unwrap_or_else(|| "`worlds` and `runs` list them".into()))
+        })
+    }
+
+    /// In order of name.
+    pub fn all_named(&self) -> Vec<Arc<Node>> {
+        self.names.lock().values().cloned().collect()
+    }
+
+    pub fn check_name(name: &str) -> Result<()> {
+        let is_plain = |c: char| c.is_alphanumeric() || "-_./".contains(c);
+        if name.len() <= MAX_NAME && name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain) {
+            return Ok(());
+        }
+        Err(Error::bad_argument(format!("{} cannot be a name", Value::from(name).preview(MAX_NAME))).with_hint(format!(
+            "a name has up to {MAX_NAME} bytes of letters, digits, `-`, `_`, `.` and `/`, and starts with a letter or a digit"
+        )))
+    }
+
+    /// Gives `node` the name, and tells which settled world had it.
+    pub(super) fn claim_name(&self, name: &Text, node: &Arc<Node>) -> Result<Option<Arc<Node>>> {
+        Self::check_name(name)?;
+        let mut names = self.names.lock();
+        if names.get(name).is_some_and(|holder| holder.status() == Status::Open) {
+            return Err(Error::bad_argument(format!("the name {name:?} is in use"))
+                .with_hint("choose another, or merge or discard the world that has it"));
+        }
+        if self.journal.is_none() && names.len() % REMEMBERED == REMEMBERED - 1 {
+            names.retain(|_, node| node.status() == Status::Open);
+        }
+        Ok(names.insert(name.clone(), node.clone()))
+    }
+
+    pub fn set_name(&self, name: &Text, node: Option<Arc<Node>>) {
+        let mut names = self.names.lock();
+        match node {
+            Some(node) => names.insert(name.clone(), node),
+            None => names.remove(name),
+        };
+    }
+
+    /// Makes `entries`, the ledger and the receipts durable. Without a journal they are not even built.
+    pub fn commit<I: IntoIterator<Item = Option<Entry>>>(&self, entries: impl FnOnce() -> I) -> Result<()> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let entries: Vec<_> = entries().into_iter().flatten().collect();
+        let mut receipts = self.receipts.lock();
+        journal.commit(self, &entries, receipts.make_contiguous())?;
+        receipts.clear();
+        Ok(())
+    }
+
+    /// Makes the ledger and the receipts durable.
+    pub fn sync(&self) -> Result<()> {
+        self.commit(|| None)
+    }
+
+    pub fn add_receipt(&self, receipt: Receipt) -> Result<()> {
+        let mut receipts = self.receipts.lock();
+        if receipts.len() >= REMEMBERED {
+            receipts.pop_front();
+        }
+        receipts.push_back(receipt);
+        let is_full = receipts.len() >= RECEIPT_BATCH;
+        drop(receipts);
+        if is_full { self.sync() } else { Ok(()) }
+    }
+
+    pub fn receipts(&self) -> Result<Vec<Receipt>> {
+        let waiting = self.receipts.lock();
+        let stored = self.journal.as_ref().map_or(Ok(Vec::new()), |journal| journal.receipts(self))?;
+        Ok(stored.into_iter().chain(waiting.iter().cloned()).collect())
+    }
+
+    /// The descriptors of the settled worlds that a system failed to clean up after.
+    pub fn leftovers(&self) -> Vec<Value> {
+        let mut descriptors: Vec<_> =
+            self.leftovers.lock().iter().map(|left| left.descriptor.clone()).collect();
+        descriptors.dedup();
+        descriptors
+    }
+
+    /// Asks the systems again to free what they failed to.
+    pub fn retry_cleanup(&self) -> Result<()> {
+        let leftovers = std::mem::take(&mut *self.leftovers.lock());
+        leftovers.into_iter().map(|left| self.clean_up(left)).fold(Ok(()), Result::and)
+    }
+
+    pub(super) fn clean_up(&self, left: Leftover) -> Result<()> {
+        self.catalog.driver(left.system).discard(&left.state).map_err(|error| {
+            let system = self.catalog.name(left.system);
+            self.leftovers.lock().push(left);
+            error.about(format!("the world is settled, but `{system}` failed to clean up after it"))
+        })
+    }
+}

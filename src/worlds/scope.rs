@@ -1,0 +1,170 @@
+//! The world scope, through which inference and search own their forks.
+//!
+//! A scope's worlds are values, held as leases. They are never merged and have no ids that anyone
+//! can settle, so most never get a node. Dropping a lease discards its world.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::{ForkOptions, Id, Owner, Status, Stream, Wallet, World, builtin};
+use crate::interp::Interpreter;
+use crate::value::{Code, Error, Result, Value};
+
+/// What a scope shares with its leases. The money goes back once all of them are gone.
+struct Pool {
+    template: World,
+    source: Wallet,
+    leases: AtomicU64,
+    alive: AtomicUsize,
+    cleanup_failure: Mutex<Option<Error>>,
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.template.root.ledger.sweep(self.template.wallet, self.source);
+    }
+}
+
+pub struct Scope {
+    pool: Arc<Pool>,
+    /// The algorithm's own randomness, from which the worlds' streams are derived too.
+    pub stream: Stream,
+}
+
+impl Scope {
+    /// Opens a scope whose worlds are frozen forks of `parent`, and moves the grant into it.
+    pub fn open(parent: &mut World, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Self> {
+        let mut template = parent.draft(options, interpreter)?;
+        template.simulated = true;
+        let catalog = &parent.root.catalog;
+        if let Some((system, _)) = template.slots.iter().find(|(system, _)| catalog.is_shared(*system)) {
+            return Err(Error::new(
+                Code::SharedSystem,
+                format!("`{}` cannot be forked, so a simulation would change it", catalog.name(system)),
+            )
+            .with_hint("leave it out with `systems`"));
+        }
+        parent.root.ledger.grant(parent.wallet, template.wallet, &options.grant)?;
+        let (stream, (leases, alive, cleanup_failure)) = (template.stream.clone(), Default::default());
+        Ok(Self {
+            pool: Arc::new(Pool { template, source: parent.wallet, leases, alive, cleanup_failure }),
+            stream,
+        })
+    }
+
+    /// A fork of the scope's parent, or of the world `from`. It spends from the scope's own wallet.
+    pub fn fork(&mut self, from: Option<&Lease>) -> Result<Lease> {
+        let source = from.map_or(&self.pool.template, |lease| &lease.world);
+        source.require_no_children("forked by inference or search")?;
+        let mut world = source.clone();
+        (world.node, world.wallet) = (None, self.pool.template.wallet);
+        world.begin_again(self.ticket())?;
+        self.pool.alive.fetch_add(1, Relaxed);
+        Ok(Lease { world, pool: self.pool.clone(), number: self.pool.leases.fetch_add(1, Relaxed) })
+    }
+
+    /// The identity of one new world. Tickets are drawn in order, and can then be used on any thread.
+    pub fn ticket(&mut self) -> Ticket {
+        Ticket { id: Id::fresh(), seed: self.stream.next_seed() }
+    }
+
+    /// Pools the money of `leases`, and divides it evenly among those that `share`.
+    pub fn divide<'a>(&self, leases: impl Iterator<Item = (&'a mut Lease, bool)>) {
+        let (pool, mut wallets) = (&self.pool.template, Vec::new());
+        for (lease, shares) in leases {
+            pool.root.ledger.sweep(lease.wallet, pool.wallet);
+            lease.wallet.id = lease.id;
+            wallets.extend(shares.then_some(lease.wallet));
+        }
+        pool.root.ledger.split(pool.wallet, &wallets);
+    }
+
+    /// How many of the scope's worlds exist.
+    pub fn alive(&self) -> usize {
+        self.pool.alive.load(Relaxed)
+    }
+
+    /// Discards `leases`, newest first. Fails if any world of the scope could not be cleaned up after.
+    pub fn close(self, mut leases: Vec<Lease>) -> Result<()> {
+        leases.sort_by_key(|lease| std::cmp::Reverse(lease.number));
+        drop(leases);
+        self.pool.cleanup_failure.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+/// From [`Scope::ticket`].
+pub struct Ticket {
+    id: Id,
+    seed: u64,
+}
+
+impl World {
+    fn begin_again(&mut self, Ticket { id, seed }: Ticket) -> Result<()> {
+        (self.id, self.stream, self.next_version) = (id, Stream::seeded(seed), id.0.rotate_left(32));
+        self.fork_outside_systems()
+    }
+}
+
+/// One world of a scope.
+pub struct Lease {
+    world: World,
+    pool: Arc<Pool>,
+    number: u64,
+}
+
+impl Lease {
+    /// Discards this world and becomes a fork of `source`, which is in the same scope and has no
+    /// open children. Allocations are reused, and what the two share is left alone.
+    #[inline]
+    pub fn exchange(&mut self, source: &Self, ticket: Ticket) -> Result<()> {
+        self.end();
+        let (world, source) = (&mut self.world, &source.world);
+        world.slots.copy_from(&source.slots);
+        if !Arc::ptr_eq(&world.interpreter, &source.interpreter) {
+            world.interpreter = source.interpreter.clone();
+        }
+        world.begin_again(ticket)
+    }
+
+    /// The descriptor that the world has once it is discarded.
+    pub fn final_descriptor(&self) -> Value {
+        self.world.describe(Owner::Scope, Status::Discarded)
+    }
+
+    #[inline]
+    fn end(&mut self) {
+        let (world, pool) = (&mut self.world, &*self.pool);
+        let node = world.node.take().map(|node| node.end(Status::Discarded, pool.template.wallet, true));
+        world.root.ledger.sweep(world.wallet, pool.template.wallet);
+        if node.is_some() || world.slots.0.len() > builtin::COUNT {
+            let released = world.release_systems(|| world.describe(Owner::Scope, Status::Discarded));
+            if let Err(error) = node.transpose().and(released) {
+                pool.cleanup_failure.lock().get_or_insert(error);
+            }
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.end();
+        self.pool.alive.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Deref for Lease {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+}

@@ -1,0 +1,122 @@
+//! A world's systems: for each, its state, its basis and its rights.
+
+use serde::{Deserialize, Serialize};
+
+use super::id::mix;
+use super::{Catalog, Id, State, Status};
+use crate::value::{Map, Value, fields};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone)]
+pub struct Slot {
+    pub head: State,
+    pub base: State,
+    /// Labels of the head and the basis for descriptors. Every write makes a new one.
+    pub versions: (u64, u64),
+    pub access: Access,
+    pub following: bool,
+    /// `Open`, unless this system was settled ahead of the rest of its world.
+    pub status: Status,
+}
+
+impl Slot {
+    pub fn new(head: State, base: State, version: u64, access: Access) -> Self {
+        Self { head, base, versions: (version, version), access, following: false, status: Status::Open }
+    }
+
+    pub fn is_changed(&self) -> bool {
+        !self.head.is(&self.base)
+    }
+}
+
+/// An earlier state of one system, from which a fork of the same world can start.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub lineage: Id,
+    pub system: usize,
+    pub state: State,
+    pub version: u64,
+}
+
+impl Snapshot {
+    pub const TYPE: &str = "Snapshot";
+}
+
+impl From<Snapshot> for Value {
+    fn from(snapshot: Snapshot) -> Self {
+        let id = mix(snapshot.version, snapshot.system as u64) >> 8;
+        crate::value::Handle::new(Snapshot::TYPE, id, snapshot).into()
+    }
+}
+
+/// In the order of the catalog. An absent system is `None`, or lies beyond the end.
+#[derive(Clone, Default)]
+pub struct Slots(pub Vec<Option<Slot>>);
+
+impl Slots {
+    #[inline]
+    pub fn get(&self, system: usize) -> Option<&Slot> {
+        self.0.get(system)?.as_ref()
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, system: usize) -> Option<&mut Slot> {
+        self.0.get_mut(system)?.as_mut()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.0.iter().enumerate().filter_map(|(system, slot)| Some((system, slot.as_ref()?)))
+    }
+
+    /// The systems that are not yet settled.
+    pub fn open(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.iter().filter(|(_, slot)| slot.status == Status::Open)
+    }
+
+    /// Like `clone_from`, but leaves alone what the two already share.
+    #[inline]
+    pub fn copy_from(&mut self, source: &Self) {
+        self.0.resize(source.0.len(), None);
+        for (own, other) in self.0.iter_mut().zip(&source.0) {
+            match (own, other) {
+                (Some(own), Some(other)) => {
+                    for (own, other) in [(&mut own.head, &other.head), (&mut own.base, &other.base)] {
+                        if !own.is(other) {
+                            *own = other.clone();
+                        }
+                    }
+                    (own.versions, own.access) = (other.versions, other.access);
+                    (own.following, own.status) = (other.following, other.status);
+                }
+                (own, other) => own.clone_from(other),
+            }
+        }
+    }
+
+    pub fn describe(&self, catalog: &Catalog) -> Value {
+        let label = |version| Id(mix(version, 0));
+        let describe = |(system, slot): (usize, &Slot)| {
+            let mode = if slot.following { "following" } else { "frozen" };
+            let mut about = vec![
+                ("base".into(), label(slot.versions.1).into()),
+                ("head".into(), label(slot.versions.0).into()),
+                ("mode".into(), if catalog.is_shared(system) { "shared" } else { mode }.into()),
+                ("rights".into(), if slot.access == Access::Write { "write" } else { "read" }.into()),
+            ];
+            if slot.status != Status::Open {
+                about.push(("status".into(), slot.status.name().into()));
+            }
+            (catalog.name(system).clone(), Map::from_sorted(about).into())
+        };
+        if self.0.is_empty() {
+            fields! {}
+        } else {
+            self.iter().map(describe).collect::<Map>().into()
+        }
+    }
+}

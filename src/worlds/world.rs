@@ -1,0 +1,329 @@
+//! The state of one world, as a value, and the copy of it that an evaluation works on.
+
+use std::any::Any;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use super::node::Claim;
+use super::{Access, Entry, EntryState, Hosted, Id, Node, Owner, Paused, Policy, Root, Slot, Slots};
+use super::{Snapshot, State, Status, Stream, Wallet};
+use crate::interp::Interpreter;
+use crate::value::{Charge, Code, Error, Map, Result, Shape, Table, Text, Value};
+
+#[derive(Clone)]
+pub struct World {
+    pub id: Id,
+    pub parent: Option<Id>,
+    /// The first of the copies that this is one of. They accept one another's snapshots.
+    pub lineage: Id,
+    pub purpose: Text,
+    pub root: Arc<Root>,
+    pub slots: Slots,
+    pub policy: Arc<Policy>,
+    pub stream: Stream,
+    pub interpreter: Arc<Interpreter>,
+    pub wallet: Wallet,
+    /// Set while a search asks a question that must have no effect.
+    pub read_only: bool,
+    /// Whether this is a particle or a search's world, or descends from one.
+    pub simulated: bool,
+    /// The version that the next write gets.
+    pub(super) next_version: u64,
+    /// Only a checkout has it, and a leased world once it needs one.
+    pub(super) node: Option<Arc<Node>>,
+    /// How many forks the node had made at the last commit point.
+    pub(super) committed_forks: u64,
+    _charge: Charge,
+}
+
+impl World {
+    /// A world with no parent, no systems and no money.
+    pub fn bare(
+        id: Id,
+        root: Arc<Root>,
+        policy: Arc<Policy>,
+        stream: Stream,
+        interpreter: Arc<Interpreter>,
+    ) -> Self {
+        Self {
+            id,
+            parent: None,
+            lineage: id,
+            purpose: Root::MAIN.into(),
+            root,
+            slots: Slots::default(),
+            policy,
+            stream,
+            interpreter,
+            wallet: Wallet { id, anchor: id },
+            read_only: false,
+            simulated: false,
+            next_version: Id::fresh().0 << 8,
+            node: None,
+            committed_forks: 0,
+            _charge: Charge::new(size_of::<Self>() + 96 + super::builtin::COUNT * size_of::<Slot>()),
+        }
+    }
+
+    /// Gives a root world a new state of each system that it lacks.
+    pub fn open_systems(&mut self) -> Result<()> {
+        self.slots.0.resize(self.root.catalog.len(), None);
+        for (system, slot) in self.slots.0.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+            let state = self.root.catalog.driver(system).open()?;
+            *slot = Some(Slot::new(state.clone(), state, self.id.0, Access::Write));
+        }
+        Ok(())
+    }
+
+    /// Puts a new root, or a durable world that was stored, into the tree.
+    pub fn plant(self, name: &Text, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+        let (root, hosted) = (self.root.clone(), Some(Hosted::new(Some(name.clone()), parent.cloned())));
+        let node = match parent {
+            Some(parent) => self.adopted_by(parent, Owner::Host, hosted)?,
+            None => Node::new(self, 0, Owner::Host, hosted),
+        };
+        root.set_name(name, Some(node.clone()));
+        Ok(node)
+    }
+
+    pub(super) fn adopted_by(
+        self,
+        parent: &Node,
+        owner: Owner,
+        hosted: Option<Arc<Hosted>>,
+    ) -> Result<Arc<Node>> {
+        let mut inner = parent.lock();
+        let open = inner.open()?;
+        let node = Node::new(self, open.forks, owner, hosted);
+        open.children.insert(open.forks, Claim { node: node.clone(), is_hosted: owner == Owner::Host });
+        open.forks += 1;
+        Ok(node)
+    }
+
+    /// This world's place in the tree. Most particles never need one.
+    pub fn node(&mut self) -> &Arc<Node> {
+        let node = self.node.take().unwrap_or_else(|| Node::new(self.clone(), 0, Owner::Scope, None));
+        self.node.insert(node)
+    }
+
+    /// This world as the owner of its children.
+    pub fn actor(&self) -> Owner {
+        Owner::World(self.id)
+    }
+
+    pub fn require_no_children(&self, action: &str) -> Result<()> {
+        self.node.as_ref().map_or(Ok(()), |node| node.require_no_children(action))
+    }
+
+    pub(super) fn describe(&self, owner: Owner, status: Status) -> Value {
+        let owner = match owner {
+            Owner::Host => "host".into(),
+            Owner::World(id) => id.into(),
+            Owner::Scope => self.parent.into(),
+        };
+        let fields = [
+            ("id", self.id.into()),
+            ("owner", owner),
+            ("parent", self.parent.into()),
+            ("purpose", self.purpose.clone().into()),
+            ("status", status.name().into()),
+            ("systems", self.slots.describe(&self.root.catalog)),
+        ];
+        Map::from_sorted(fields.map(|(key, value)| (key.into(), value)).into()).into()
+    }
+
+    /// The descriptor of any world, which for this one shows the writes that are not yet committed.
+    pub fn describe_other(&self, node: &Node) -> Value {
+        if node.id == self.id { node.lock().describe(self, Status::Open) } else { node.describe() }
+    }
+
+    #[inline]
+    pub fn slot(&self, system: usize) -> Result<&Slot> {
+        self.slots
+            .get(system)
+            .filter(|slot| slot.status == Status::Open)
+            .ok_or_else(|| self.no_system(system))
+    }
+
+    #[cold]
+    fn no_system(&self, system: usize) -> Error {
+        let name = self.root.catalog.name(system);
+        if let Some(slot) = self.slots.get(system) {
+            return Error::new(
+                Code::AlreadySettled,
+                format!("this world's `{name}` is already {}", slot.status.name()),
+            )
+            .with_hint("merge or discard the rest of the world, and fork a new one");
+        }
+        Error::new(Code::NoSystem, format!("this world has no `{name}`")).with_hint(match self.simulated {
+            true => format!("a particle has systems only with `world_policy: \"fork\"`, and `systems` must not leave out {name:?}"),
+            false => format!("list {name:?} in `systems` where the world is made"),
+        })
+    }
+
+    pub(super) fn require_writable(&self, system: usize) -> Result<()> {
+        if self.slot(system)?.access == Access::Write && !self.read_only {
+            return Ok(());
+        }
+        let name = self.root.catalog.name(system);
+        Err(Error::new(Code::NotGranted, format!("this world may only read `{name}`")).with_hint(match self
+            .read_only
+        {
+            true => "in a search, only `transition` may write",
+            false => "change `rights` where the world is made, or write in its parent",
+        }))
+    }
+
+    /// The state of a system, in order to change it.
+    #[inline]
+    pub fn state_mut(&mut self, system: usize) -> Result<&mut State> {
+        self.require_writable(system)?;
+        self.next_version = self.next_version.wrapping_add(1);
+        let slot = self.slots.get_mut(system).ok_or_else(|| Error::runtime("the system is gone"))?;
+        slot.versions.0 = self.next_version;
+        Ok(&mut slot.head)
+    }
+
+    /// A built-in system.
+    #[inline]
+    pub fn table(&self, system: usize) -> Result<&Table> {
+        self.slot(system)?.head.get()
+    }
+
+    #[inline]
+    pub fn table_mut(&mut self, system: usize) -> Result<&mut Table> {
+        match self.state_mut(system)? {
+            State::Table(table) => Ok(table),
+            State::Other(_) => Err(Error::runtime("the system is not a built-in one")),
+        }
+    }
+
+    /// Changes a copy of an embedder's state, and keeps it if that succeeds.
+    pub fn change_state<S: Any + Clone + Send + Sync, T>(
+        &mut self,
+        system: usize,
+        change: impl FnOnce(&mut S) -> Result<T>,
+    ) -> Result<T> {
+        self.require_writable(system)?;
+        let mut state = self.slot(system)?.head.get::<S>()?.clone();
+        let result = change(&mut state)?;
+        *self.state_mut(system)? = State::new(state);
+        Ok(result)
+    }
+
+    /// A snapshot of each system that can be forked.
+    pub fn snapshots(&self) -> Result<Value> {
+        let catalog = &self.root.catalog;
+        let snapshot = |(system, slot): (usize, &Slot)| {
+            let state = catalog.driver(system).snapshot(&slot.head)?;
+            Ok((
+                catalog.name(system).clone(),
+                Snapshot { lineage: self.lineage, system, state, version: slot.versions.0 }.into(),
+            ))
+        };
+        let forkable = self.slots.open().filter(|(system, _)| !catalog.is_shared(*system));
+        forkable.map(snapshot).collect::<Result<Map>>().map(Value::Map)
+    }
+
+    /// Keeps the systems and the children as they are now, even if the evaluation fails later.
+    pub(super) fn commit_point(&mut self) {
+        let Some(node) = &self.node else { return };
+        if let Ok(open) = node.lock().open() {
+            open.world.slots.copy_from(&self.slots);
+            self.committed_forks = open.forks;
+        }
+    }
+
+    /// What the journal must hold of this world at a commit point. A Run has only its savepoints.
+    pub(super) fn entry_at_commit_point(&self, slots: &Slots) -> Option<Entry> {
+        let mut entry = self.node.as_ref()?.entry()?;
+        let EntryState::Open(world, _) = &mut entry.state else { return None };
+        world.slots = slots.clone();
+        Some(entry)
+    }
+
+    /// Whether this world would take more room than `before`, written out.
+    pub fn has_grown_from(&self, before: &Self) -> bool {
+        let size = |value: Option<&Value>| {
+            value.map_or(0, |value| Shape::of(value).map_or(i64::MAX as usize, Shape::bytes) as i128)
+        };
+        let tables = self
+            .slots
+            .iter()
+            .filter_map(|(system, now)| Some((before.table(system).ok()?, now.head.get::<Table>().ok()?)));
+        let in_systems = tables.flat_map(|(old, new)| old.changes(new)).map(|(_, old, new)| (old, new));
+        let changes = before.interpreter.changes(&self.interpreter).chain(in_systems);
+        changes.map(|(old, new)| size(new) - size(old)).sum::<i128>() > 0
+    }
+}
+
+/// The copy of a world that one evaluation or settlement works on. Unless it is checked in, the
+/// world goes back to its last commit point.
+pub struct Checkout {
+    world: World,
+    node: Arc<Node>,
+}
+
+impl Node {
+    /// For a world that the host owns, the caller must hold its turn.
+    pub fn check_out(self: &Arc<Self>, actor: Owner) -> Result<Checkout> {
+        let (world, committed_forks) = self.as_owner(actor, |open| Ok((open.world.clone(), open.forks)))?;
+        Ok(Checkout {
+            world: World { node: Some(self.clone()), committed_forks, ..world },
+            node: self.clone(),
+        })
+    }
+}
+
+impl Checkout {
+    /// Commits the whole state and the paused computation, first to the journal if it is `durable`.
+    pub fn check_in(&mut self, paused: Option<Paused>, durable: bool) -> Result<()> {
+        let world = World { node: None, ..self.world.clone() };
+        if durable {
+            let savepoint =
+                || paused.as_ref().and_then(|paused| paused.machines.first().cloned()).map(Box::new);
+            let state = || EntryState::Open(Box::new(world.clone()), savepoint());
+            self.root.commit(|| [self.node.entry().map(|entry| Entry { state: state(), ..entry })])?;
+        }
+        let mut inner = self.node.lock();
+        let open = inner.open()?;
+        (open.world, open.paused) = (world, paused.map(Box::new));
+        self.world.committed_forks = open.forks;
+        Ok(())
+    }
+
+    /// Whether the evaluation has left more children open than it found.
+    pub fn has_new_children(&self) -> bool {
+        self.node.lock().open().is_ok_and(|open| open.children.range(self.committed_forks..).next().is_some())
+    }
+}
+
+impl Drop for Checkout {
+    fn drop(&mut self) {
+        let mut inner = self.node.lock();
+        let Ok(open) = inner.open() else { return };
+        // A retry must not see the same draws, and a label must not be given twice.
+        (open.world.stream, open.world.next_version) = (self.world.stream.clone(), self.world.next_version);
+        let new = open.children.range(self.world.committed_forks..).filter(|(_, claim)| !claim.is_hosted);
+        let abandoned: Vec<_> = new.map(|(_, claim)| claim.node.clone()).collect();
+        drop(inner);
+        for child in abandoned.iter().rev() {
+            // A failure to clean up is kept by the root, for the host to retry.
+            let _ = self.node.end_child(child, Status::Discarded, self.world.wallet);
+        }
+    }
+}
+
+impl Deref for Checkout {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl DerefMut for Checkout {
+    fn deref_mut(&mut self) -> &mut World {
+        &mut self.world
+    }
+}
