@@ -23,7 +23,7 @@ pub struct HostFunction {
     /// `kb::put`, `sample`, or for a method `run`.
     pub name: String,
     /// The type of the first argument, for a method.
-    pub receiver: Option<&'static str>,
+    pub receiver: Option<Box<str>>,
     /// How many arguments it takes, a receiver included.
     pub arity: RangeInclusive<usize>,
     /// How it is called, for error messages.
@@ -60,6 +60,7 @@ impl Meanings {
             function.arity.contains(&args.len())
                 && function
                     .receiver
+                    .as_deref()
                     .is_none_or(|receiver| args.first().is_some_and(|first| first.type_name() == receiver))
         };
         self.host.iter().find(|(_, function)| takes(function)).map(|(id, _)| *id)

@@ -222,7 +222,8 @@ impl Natives {
                 self.2.is_ok().then(|| self.0.push_str(more)).ok_or(std::fmt::Error)
             }
         }
-        meter.admit(value)?;
+        let shape = meter.admit(value)?;
+        meter.burn_bytes(shape.bytes())?;
         let host = |dynamic: &Dynamic, style| {
             let name = if style == Style::Plain { "to_string" } else { "to_debug" };
             let text = Error::guard(name, || Ok(self.call_raw(name, &mut [dynamic.clone()])));

@@ -48,7 +48,8 @@ pub fn to_json(value: &Value, meter: &mut Meter) -> Result<String> {
             Ok(())
         }
     }
-    meter.admit(value)?;
+    let shape = meter.admit(value)?;
+    meter.burn_bytes(shape.bytes())?;
     let mut out = Metered(Vec::new(), meter, None);
     match serde_json::to_writer(&mut out, value) {
         Ok(()) => Ok(String::from_utf8(out.0).unwrap_or_default()),

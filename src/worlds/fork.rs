@@ -252,8 +252,7 @@ impl World {
 
     /// Fails unless this is `main` or a named world.
     pub(super) fn require_durable(&self) -> Result<()> {
-        let in_run = |node: &Node| node.note().as_map().is_some_and(|note| note.field("running").is_some());
-        if self.node.as_ref().is_some_and(|node| node.name().is_some() && !in_run(node)) {
+        if self.node.as_ref().is_some_and(|node| node.name().is_some() && !node.is_running()) {
             return Ok(());
         }
         Err(Error::new(Code::NotGranted, "only `main` and named worlds can have durable children")

@@ -20,14 +20,27 @@ pub struct Id(pub u64);
 impl Id {
     /// An id that this process has not given before, and that another is most unlikely to.
     pub fn fresh() -> Self {
+        Self::block(1).get(0)
+    }
+
+    /// `count` fresh ids.
+    pub(super) fn block(count: usize) -> IdBlock {
         static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random()));
-        Self(NEXT.fetch_add(1, Relaxed).wrapping_mul(GOLDEN) & ID_BITS)
+        IdBlock(NEXT.fetch_add(count as u64, Relaxed))
     }
 
     pub fn text(self) -> Text {
         let digits: [u8; 14] =
             std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (52 - 4 * at)) as usize & 15]);
         std::str::from_utf8(&digits).unwrap_or_default().into()
+    }
+}
+
+pub(super) struct IdBlock(u64);
+
+impl IdBlock {
+    pub fn get(&self, index: u64) -> Id {
+        Id(self.0.wrapping_add(index).wrapping_mul(GOLDEN) & ID_BITS)
     }
 }
 

@@ -35,6 +35,7 @@ pub struct Accounts {
 struct Books {
     accounts: Accounts,
     wallets: HashMap<Id, Amounts>,
+    spendings: u64,
 }
 
 #[derive(Default)]
@@ -111,6 +112,11 @@ impl Ledger {
         self.books.lock().accounts.clone()
     }
 
+    /// How many times the amounts spent have changed.
+    pub fn spendings(&self) -> u64 {
+        self.books.lock().spendings
+    }
+
     /// What all wallets hold together.
     pub fn held(&self) -> Amounts {
         let mut held = Amounts::new();
@@ -149,6 +155,7 @@ impl Ledger {
         let mut books = self.books.lock();
         books.withdraw(wallet, amounts)?;
         add(&mut books.accounts.spent, amounts, 1);
+        books.spendings += 1;
         Ok(())
     }
 
@@ -164,6 +171,7 @@ impl Ledger {
         let paid: Amounts = used.iter().filter_map(payable).filter(|(_, paid)| *paid > 0).collect();
         books.post(wallet, &paid, -1);
         add(&mut books.accounts.spent, &paid, 1);
+        books.spendings += 1;
         paid
     }
 

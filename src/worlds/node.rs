@@ -45,9 +45,10 @@ pub(super) struct Claim {
 /// A computation that rests at a savepoint.
 #[derive(Clone)]
 pub struct Paused {
-    /// The machine, and after it those of the stubs that it is waiting for.
-    pub machines: Vec<Machine>,
-    /// Whether the first runs in the world's own interpreter.
+    pub machine: Machine,
+    /// The machines of the stubs that it is waiting for.
+    pub stubs: Vec<Machine>,
+    /// Whether `machine` runs in the world's own interpreter.
     pub is_own: bool,
 }
 
@@ -238,9 +239,18 @@ impl Node {
         self.lock().open().is_ok_and(|open| open.paused.is_some())
     }
 
-    /// Exchanges the paused computation.
-    pub fn swap_paused(&self, paused: Option<Box<Paused>>) -> Option<Box<Paused>> {
-        self.lock().open().ok().and_then(|open| std::mem::replace(&mut open.paused, paused))
+    /// A copy of the paused computation.
+    pub fn paused(&self) -> Option<Box<Paused>> {
+        self.lock().open().ok()?.paused.clone()
+    }
+
+    pub fn forget_paused(&self) {
+        self.lock().open().into_iter().for_each(|open| open.paused = None);
+    }
+
+    /// Whether this is the world of a Run that has not ended.
+    pub fn is_running(&self) -> bool {
+        self.lock().note.as_map().is_some_and(|note| note.field("running").is_some())
     }
 
     /// The open children that the host owns, or those that scripts do, oldest first.
@@ -269,7 +279,7 @@ impl Node {
         let state = match &inner.life {
             Life::Settled(status, descriptor) => EntryState::Settled(*status, descriptor.clone()),
             Life::Open(open) => {
-                let savepoint = open.paused.as_ref().and_then(|paused| paused.machines.first().cloned());
+                let savepoint = open.paused.as_ref().map(|paused| paused.machine.clone());
                 EntryState::Open(Box::new(open.world.clone()), savepoint.map(Box::new))
             }
         };

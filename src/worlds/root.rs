@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
@@ -10,8 +12,9 @@ use crate::value::{Account, Code, Error, Result, Text, Value, did_you_mean};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
 const REMEMBERED: usize = 10_000;
-/// How many receipts may wait for the next commit.
-const RECEIPT_BATCH: usize = 256;
+/// How many receipts may wait for the next commit, and for how many seconds.
+const RECEIPT_BATCH: usize = 1024;
+const RECEIPT_WAIT: f64 = 0.05;
 const MAX_NAME: usize = 128;
 
 /// The systems of a host, the built-in ones first.
@@ -43,6 +46,12 @@ impl Catalog {
         self.0.iter().position(|(known, ..)| &**known == name)
     }
 
+    pub fn require(&self, name: &str) -> Result<usize> {
+        self.find(name).ok_or_else(|| {
+            Error::new(Code::NoSystem, format!("there is no system {name:?}")).with_hint(self.suggest(name))
+        })
+    }
+
     pub fn suggest(&self, name: &str) -> String {
         let names = || self.0.iter().map(|(name, ..)| name.as_str());
         did_you_mean(name, names())
@@ -69,6 +78,8 @@ pub struct Root {
     names: Mutex<BTreeMap<Text, Arc<Node>>>,
     /// With a journal, those that are not yet in it.
     receipts: Mutex<VecDeque<Receipt>>,
+    /// How many of the ledger's spendings the journal has.
+    saved_spendings: AtomicU64,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
 }
 
@@ -81,7 +92,7 @@ impl Root {
         memory: usize,
         journal: Option<Arc<dyn Journal>>,
     ) -> Arc<Self> {
-        let (ledger, names, receipts, leftovers) = Default::default();
+        let (ledger, names, receipts, saved_spendings, leftovers) = Default::default();
         Arc::new(Self {
             name: name.into(),
             catalog,
@@ -91,6 +102,7 @@ impl Root {
             journal,
             names,
             receipts,
+            saved_spendings,
             leftovers,
         })
     }
@@ -147,7 +159,9 @@ impl Root {
         let Some(journal) = &self.journal else { return Ok(()) };
         let entries: Vec<_> = entries().into_iter().flatten().collect();
         let mut receipts = self.receipts.lock();
+        let spendings = self.ledger.spendings();
         journal.commit(self, &entries, receipts.make_contiguous())?;
+        self.saved_spendings.store(spendings, SeqCst);
         receipts.clear();
         Ok(())
     }
@@ -157,15 +171,28 @@ impl Root {
         self.commit(|| None)
     }
 
-    pub fn add_receipt(&self, receipt: Receipt) -> Result<()> {
+    /// Makes all spending durable, and with it the receipts that have waited long enough.
+    pub fn sync_before_live_call(&self) -> Result<()> {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+        let receipts = self.receipts.lock();
+        let is_due = self.saved_spendings.load(SeqCst) != self.ledger.spendings()
+            || receipts.len() >= RECEIPT_BATCH
+            || receipts.front().is_some_and(|oldest| now - oldest.time > RECEIPT_WAIT);
+        drop(receipts);
+        if is_due { self.sync() } else { Ok(()) }
+    }
+
+    pub fn add_receipt(&self, receipt: Receipt) {
         let mut receipts = self.receipts.lock();
         if receipts.len() >= REMEMBERED {
-            receipts.pop_front();
+            // Refusals alone never sync, so a journal gets them here.
+            drop(receipts);
+            let _ = self.sync();
+            receipts = self.receipts.lock();
+            let excess = (receipts.len() + 1).saturating_sub(REMEMBERED);
+            receipts.drain(..excess);
         }
         receipts.push_back(receipt);
-        let is_full = receipts.len() >= RECEIPT_BATCH;
-        drop(receipts);
-        if is_full { self.sync() } else { Ok(()) }
     }
 
     pub fn receipts(&self) -> Result<Vec<Receipt>> {

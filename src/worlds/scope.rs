@@ -5,19 +5,19 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::id::{IdBlock, mix};
 use super::{ForkOptions, Id, Owner, Status, Stream, Wallet, World, builtin};
 use crate::interp::Interpreter;
-use crate::value::{Code, Error, Result, Value};
+use crate::value::{Account, Code, Error, Result, Value};
 
 /// What a scope shares with its leases. The money goes back once all of them are gone.
 struct Pool {
     template: World,
     source: Wallet,
-    leases: AtomicU64,
     alive: AtomicUsize,
     cleanup_failure: Mutex<Option<Error>>,
 }
@@ -32,6 +32,8 @@ pub struct Scope {
     pool: Arc<Pool>,
     /// The algorithm's own randomness, from which the worlds' streams are derived too.
     pub stream: Stream,
+    /// How many tickets have been drawn.
+    issued: u64,
 }
 
 impl Scope {
@@ -48,10 +50,11 @@ impl Scope {
             .with_hint("leave it out with `systems`"));
         }
         parent.root.ledger.grant(parent.wallet, template.wallet, &options.grant)?;
-        let (stream, (leases, alive, cleanup_failure)) = (template.stream.clone(), Default::default());
+        let (stream, (alive, cleanup_failure)) = (template.stream.clone(), Default::default());
         Ok(Self {
-            pool: Arc::new(Pool { template, source: parent.wallet, leases, alive, cleanup_failure }),
+            pool: Arc::new(Pool { template, source: parent.wallet, alive, cleanup_failure }),
             stream,
+            issued: 0,
         })
     }
 
@@ -61,20 +64,31 @@ impl Scope {
         source.require_no_children("forked by inference or search")?;
         let mut world = source.clone();
         (world.node, world.wallet) = (None, self.pool.template.wallet);
-        world.begin_again(self.ticket())?;
+        let ticket = self.tickets(1).get(0);
+        world.begin_again(ticket)?;
         self.pool.alive.fetch_add(1, Relaxed);
-        Ok(Lease { world, pool: self.pool.clone(), number: self.pool.leases.fetch_add(1, Relaxed) })
+        Ok(Lease { world, pool: self.pool.clone(), number: ticket.number })
     }
 
-    /// The identity of one new world. Tickets are drawn in order, and can then be used on any thread.
-    pub fn ticket(&mut self) -> Ticket {
-        Ticket { id: Id::fresh(), seed: self.stream.next_seed() }
+    /// The identities of `count` new worlds, which can then be used in any order and on any thread.
+    pub fn tickets(&mut self, count: usize) -> Tickets {
+        self.issued += count as u64;
+        Tickets { first_number: self.issued - count as u64, ids: Id::block(count), seed: self.stream.next_seed() }
     }
 
-    /// Pools the money of `leases`, and divides it evenly among those that `share`.
-    pub fn divide<'a>(&self, leases: impl Iterator<Item = (&'a mut Lease, bool)>) {
+    /// Where the memory of the scope's worlds is counted.
+    pub fn account(&self) -> Account {
+        self.pool.template.policy.account.clone()
+    }
+
+    pub fn has_only_built_in_systems(&self) -> bool {
+        self.pool.template.slots.iter().all(|(system, _)| system < builtin::COUNT)
+    }
+
+    /// Pools the money of `leases`, and divides it evenly among those that are marked.
+    pub fn divide<'a>(&self, leases: impl Iterator<Item = (bool, &'a mut Lease)>) {
         let (pool, mut wallets) = (&self.pool.template, Vec::new());
-        for (lease, shares) in leases {
+        for (shares, lease) in leases {
             pool.root.ledger.sweep(lease.wallet, pool.wallet);
             lease.wallet.id = lease.id;
             wallets.extend(shares.then_some(lease.wallet));
@@ -87,22 +101,45 @@ impl Scope {
         self.pool.alive.load(Relaxed)
     }
 
-    /// Discards `leases`, newest first. Fails if any world of the scope could not be cleaned up after.
-    pub fn close(self, mut leases: Vec<Lease>) -> Result<()> {
-        leases.sort_by_key(|lease| std::cmp::Reverse(lease.number));
-        drop(leases);
+    /// Drops `holders`, so that their leases are discarded newest first.
+    pub fn discard<T>(&self, mut holders: Vec<T>, lease: impl Fn(&T) -> &Lease) {
+        // Only an embedder's system can see the order.
+        if !self.has_only_built_in_systems() {
+            holders.sort_by_cached_key(|holder| std::cmp::Reverse(lease(holder).number));
+        }
+    }
+
+    /// Fails if any world of the scope could not be cleaned up after.
+    pub fn close(self) -> Result<()> {
         self.pool.cleanup_failure.lock().take().map_or(Ok(()), Err)
     }
 }
 
-/// From [`Scope::ticket`].
+/// From [`Scope::tickets`].
+pub struct Tickets {
+    first_number: u64,
+    ids: IdBlock,
+    seed: u64,
+}
+
+impl Tickets {
+    #[inline]
+    pub fn get(&self, index: usize) -> Ticket {
+        let index = index as u64;
+        Ticket { number: self.first_number + index, id: self.ids.get(index), seed: mix(self.seed, index) }
+    }
+}
+
+/// The identity of one new world.
+#[derive(Clone, Copy)]
 pub struct Ticket {
+    number: u64,
     id: Id,
     seed: u64,
 }
 
 impl World {
-    fn begin_again(&mut self, Ticket { id, seed }: Ticket) -> Result<()> {
+    fn begin_again(&mut self, Ticket { id, seed, .. }: Ticket) -> Result<()> {
         (self.id, self.stream, self.next_version) = (id, Stream::seeded(seed), id.0.rotate_left(32));
         self.fork_outside_systems()
     }
@@ -126,6 +163,7 @@ impl Lease {
         if !Arc::ptr_eq(&world.interpreter, &source.interpreter) {
             world.interpreter = source.interpreter.clone();
         }
+        self.number = ticket.number;
         world.begin_again(ticket)
     }
 

@@ -29,13 +29,7 @@ impl World {
     /// The systems that a settlement is about, in order of name.
     fn chosen(&self, only: Option<&[String]>) -> Result<Vec<usize>> {
         let catalog = &self.root.catalog;
-        let find = |name: &String| {
-            let unknown = || {
-                Error::new(Code::NoSystem, format!("there is no system {name:?}"))
-                    .with_hint(catalog.suggest(name))
-            };
-            catalog.find(name).ok_or_else(unknown).and_then(|system| self.slot(system).map(|_| system))
-        };
+        let find = |name: &String| catalog.require(name).and_then(|system| self.slot(system).map(|_| system));
         let mut chosen = match only {
             Some(names) => names.iter().map(find).collect::<Result<_>>()?,
             None => Vec::from_iter(self.slots.open().map(|(system, _)| system)),

@@ -211,6 +211,12 @@ impl World {
         Ok(result)
     }
 
+    /// Takes over the writes that were made in a clone of this world.
+    pub fn take_systems_of(&mut self, clone: &Self) {
+        self.slots.copy_from(&clone.slots);
+        self.next_version = clone.next_version;
+    }
+
     /// A snapshot of each system that can be forked.
     pub fn snapshots(&self) -> Result<Value> {
         let catalog = &self.root.catalog;
@@ -236,14 +242,14 @@ impl World {
 
     /// What the journal must hold of this world at a commit point. A Run has only its savepoints.
     pub(super) fn entry_at_commit_point(&self, slots: &Slots) -> Option<Entry> {
-        let mut entry = self.node.as_ref()?.entry()?;
+        let mut entry = self.node.as_ref().filter(|node| !node.is_running())?.entry()?;
         let EntryState::Open(world, _) = &mut entry.state else { return None };
         world.slots = slots.clone();
         Some(entry)
     }
 
     /// Whether this world would take more room than `before`, written out.
-    pub fn has_grown_from(&self, before: &Self) -> bool {
+    fn has_grown_from(&self, before: &Self) -> bool {
         let size = |value: Option<&Value>| {
             value.map_or(0, |value| Shape::of(value).map_or(i64::MAX as usize, Shape::bytes) as i128)
         };
@@ -280,8 +286,7 @@ impl Checkout {
     pub fn check_in(&mut self, paused: Option<Paused>, durable: bool) -> Result<()> {
         let world = World { node: None, ..self.world.clone() };
         if durable {
-            let savepoint =
-                || paused.as_ref().and_then(|paused| paused.machines.first().cloned()).map(Box::new);
+            let savepoint = || paused.as_ref().map(|paused| Box::new(paused.machine.clone()));
             let state = || EntryState::Open(Box::new(world.clone()), savepoint());
             self.root.commit(|| [self.node.entry().map(|entry| Entry { state: state(), ..entry })])?;
         }
@@ -292,9 +297,11 @@ impl Checkout {
         Ok(())
     }
 
-    /// Whether the evaluation has left more children open than it found.
-    pub fn has_new_children(&self) -> bool {
-        self.node.lock().open().is_ok_and(|open| open.children.range(self.committed_forks..).next().is_some())
+    /// Whether checking in would keep more than the last commit did, in data or in children.
+    pub fn has_grown(&self) -> bool {
+        self.node.lock().open().is_ok_and(|open| {
+            open.children.range(self.committed_forks..).next().is_some() || self.has_grown_from(&open.world)
+        })
     }
 }
 

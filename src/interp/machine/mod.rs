@@ -66,7 +66,7 @@ pub struct Machine {
     pub(super) interpreter: Interpreter,
     pub(super) stack: Vec<Value>,
     pub(super) frames: Vec<Frame>,
-    /// Each top-level variable as the scope last saw it.
+    /// Each top-level variable as the scope last saw it, or else what [`Self::keep`] was given.
     pub(super) published: Vec<Value>,
     /// Whether a register may hold an import, so that `a::b` must look for one.
     pub(super) imports_in_blocks: bool,
@@ -127,6 +127,11 @@ impl Machine {
     pub fn within(closures: &Closures) -> Self {
         let Closures { heap, library } = closures.clone();
         Self::idle(Interpreter { scope: Table::default(), heap, library })
+    }
+
+    /// Keeps what `functions` have captured from being collected, for later calls of them.
+    pub fn keep(&mut self, functions: Vec<Value>) {
+        self.published = functions;
     }
 
     /// Like [`Self::within`], in a whole interpreter.
@@ -299,6 +304,21 @@ impl Machine {
     /// What a closure needs in order to run elsewhere.
     pub fn closures(&self) -> Closures {
         Closures { heap: self.interpreter.heap.rested(), library: self.interpreter.library.clone() }
+    }
+
+    /// Like [`Self::closures`], but leaves alone what `closures` already shares.
+    #[inline]
+    pub fn save_closures(&self, closures: &mut Closures) {
+        closures.heap.copy_from(&self.interpreter.heap);
+        if !Arc::ptr_eq(&closures.library, &self.interpreter.library) {
+            closures.library = self.interpreter.library.clone();
+        }
+    }
+
+    /// What a copy of the machine takes, beyond what it shares.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.charge.bytes()
     }
 
     /// The top-level variables and functions as they are now.

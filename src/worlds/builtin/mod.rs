@@ -2,12 +2,15 @@
 //! costs what changed.
 
 mod lines;
+mod paths;
 mod three_way;
 
 use std::sync::Arc;
 
 use super::{Change, Conflict, Driver, Side, Sides, System};
 use crate::value::{Data, Error, Result, Table, Text, Value};
+
+pub use paths::{clashing_file, file_contents, file_path, file_text, files, is_note, plain_path};
 
 /// The place of each built-in system among a world's slots. An embedder's come after them.
 pub const KB: usize = 0;
@@ -55,7 +58,8 @@ impl System for Keyed {
     }
 
     fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
-        diff(sides)
+        let is_shown = |change: &Change| !(self.merges_lines && change.key.0.as_text().is_some_and(is_note));
+        diff(sides).map(|changes| changes.into_iter().filter(is_shown).collect())
     }
 
     fn precheck(&self, sides: &Sides<Table>) -> Result<Vec<Conflict>> {

@@ -50,13 +50,14 @@ impl Merger {
             }
             (Some(Value::Text(base)), Some(Value::Text(parent)), Some(Value::Text(child)))
                 if self.merges_lines
+                    && !super::is_note(name)
                     && let Some((text, conflicted)) = lines::merge(base, parent, child, self.winner) =>
             {
                 (Some(text.into()), conflicted)
             }
             _ => (if self.winner == Side::Parent { parent } else { child }.cloned(), true),
         };
-        if conflicted {
+        if conflicted && !(self.merges_lines && super::is_note(name)) {
             let [base, parent, child] = [base, parent, child].map(|value| value.cloned().map(Data));
             let field = self.path[1..].iter().map(Text::to_string).collect();
             self.conflicts.push(Conflict {

@@ -1,0 +1,152 @@
+//! Log densities. A value outside the support scores minus infinity, and one of the wrong type is an
+//! error, since it is a mistake in the model.
+
+use statrs::distribution::{Continuous, StudentsT};
+use statrs::function::gamma::ln_gamma;
+
+use super::Distribution;
+use super::distribution::numbers;
+use crate::value::{Array, Error, Meter, Result, Value, with_stack};
+
+const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
+const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
+/// How far from 1 the parts of a Dirichlet value may add up.
+const SIMPLEX_TOLERANCE: f64 = 1e-6;
+
+/// `times * log`, where no times at all outweighs an infinite logarithm.
+fn scaled(times: f64, log: f64) -> f64 {
+    if times == 0.0 { 0.0 } else { times * log }
+}
+
+#[inline]
+fn normal(x: f64, mean: f64, sd: f64) -> f64 {
+    let z = (x - mean) / sd;
+    -0.5 * z * z - sd.ln() - LN_SQRT_TAU
+}
+
+#[inline]
+fn number(value: &Value) -> Result<f64> {
+    value.as_number().filter(|x| !x.is_nan()).ok_or_else(|| wrong_type("a number", value))
+}
+
+#[cold]
+fn wrong_type(wanted: &str, value: &Value) -> Error {
+    let hint = match value {
+        Value::Unit => Some("skip what is missing: `if y != () { observe(dist, y); }`"),
+        Value::Array(_) => Some("observe the items one by one, in a loop"),
+        Value::Text(_) => Some("turn text into a number with `parse_float`"),
+        _ => None,
+    };
+    Error::bad_argument(format!("this distribution scores {wanted}, and the value is {value:?}"))
+        .maybe_hint(hint.map(Into::into))
+}
+
+impl Distribution<'_> {
+    /// The log density of a value.
+    #[inline]
+    pub fn score(self, value: &Value, meter: &mut Meter) -> Result<f64> {
+        match self {
+            Self::Normal { mean, sd } => Ok(normal(number(value)?, mean, sd)),
+            Self::Choice(items) => {
+                let mut found = 0.0;
+                each_equal(items, value, meter, |_| found += 1.0)?;
+                Ok((found / items.len() as f64).ln())
+            }
+            Self::Posterior(posterior) => posterior.probability(value, meter).map(f64::ln),
+            _ => self.score_draw(value, meter),
+        }
+    }
+
+    /// The log density of a draw.
+    pub fn score_draw(self, draw: &Value, meter: &mut Meter) -> Result<f64> {
+        meter.burn(8)?;
+        let x = match (self, draw) {
+            (Self::Dirichlet(alphas), _) => return dirichlet(alphas, draw, meter),
+            (Self::Bernoulli { .. }, Value::Bool(holds)) => f64::from(*holds),
+            (Self::Bernoulli { .. }, _) => number(draw).map_err(|_| wrong_type("true or false", draw))?,
+            _ => number(draw)?,
+        };
+        let is_count = x >= 0.0 && x.fract() == 0.0;
+        Ok(match self {
+            _ if x.is_infinite() => IMPOSSIBLE,
+            Self::Normal { mean, sd } => normal(x, mean, sd),
+            Self::LogNormal { mu, sigma } if x > 0.0 => normal(x.ln(), mu, sigma) - x.ln(),
+            Self::StudentT { df, location, scale } => {
+                StudentsT::new(location, scale, df).map_or(f64::NAN, |t| t.ln_pdf(x))
+            }
+            Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
+            Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
+                let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
+                scaled(a - 1.0, x.ln()) + scaled(b - 1.0, (-x).ln_1p()) - ln_beta
+            }
+            Self::Gamma { shape, scale } if x >= 0.0 => {
+                scaled(shape - 1.0, x.ln()) - x / scale - ln_gamma(shape) - shape * scale.ln()
+            }
+            Self::Exponential { rate } if x >= 0.0 => rate.ln() - rate * x,
+            Self::Bernoulli { p } if x == 1.0 => p.ln(),
+            Self::Bernoulli { p } if x == 0.0 => (-p).ln_1p(),
+            Self::Binomial { n, p } if is_count && x <= n => {
+                let ways = statrs::function::factorial::ln_binomial(n as u64, x as u64);
+                ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
+            }
+            Self::Poisson { rate } if is_count => {
+                scaled(x, rate.ln()) - rate - statrs::function::factorial::ln_factorial((x as u64).min(1 << 62))
+            }
+            Self::Categorical(weights) if is_count => {
+                meter.burn(weights.len())?;
+                let weight = weights.get(x as usize).and_then(Value::as_number).unwrap_or(0.0);
+                (weight / numbers(weights).sum::<f64>()).ln()
+            }
+            Self::Choice(items) if (x as usize) < items.len() => -(items.len() as f64).ln(),
+            Self::Posterior(posterior) => posterior.weight(x as usize).ln(),
+            _ => IMPOSSIBLE,
+        })
+    }
+}
+
+fn dirichlet(alphas: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
+    meter.burn(8 * alphas.len())?;
+    let parts = value.as_array().filter(|parts| parts.len() == alphas.len());
+    let parts = parts.ok_or_else(|| {
+        Error::bad_argument(format!("this distribution scores an array of {} numbers, not {value:?}", alphas.len()))
+    })?;
+    let parts = parts.iter().map(number).collect::<Result<Vec<_>>>()?;
+    if parts.iter().any(|&part| part < 0.0) || (parts.iter().sum::<f64>() - 1.0).abs() > SIMPLEX_TOLERANCE {
+        return Ok(IMPOSSIBLE);
+    }
+    let terms = numbers(alphas).zip(parts).map(|(alpha, part)| scaled(alpha - 1.0, part.ln()) - ln_gamma(alpha));
+    Ok(ln_gamma(numbers(alphas).sum()) + terms.sum::<f64>())
+}
+
+/// Calls `found` with the index of each item that equals `value`.
+pub(super) fn each_equal(
+    items: &Array,
+    value: &Value,
+    meter: &mut Meter,
+    mut found: impl FnMut(usize),
+) -> Result<()> {
+    let bytes = meter.admit(value)?.bytes();
+    for (index, item) in items.iter().enumerate() {
+        meter.burn(1 + bytes / 32)?;
+        if equal(value, item) {
+            found(index);
+        }
+    }
+    Ok(())
+}
+
+/// As a script's `==`: an integer equals the float of the same value.
+fn equal(admitted: &Value, other: &Value) -> bool {
+    match (admitted, other) {
+        (Value::Int(a), Value::Int(b)) => a == b,
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && with_stack(|| a.iter().zip(b.iter()).all(|(a, b)| equal(a, b)))
+        }
+        (Value::Map(a), Value::Map(b)) => {
+            let same = |((a_key, a), (b_key, b))| a_key == b_key && equal(a, b);
+            a.len() == b.len() && with_stack(|| a.iter().zip(b.iter()).all(same))
+        }
+        _ if let (Some(a), Some(b)) = (admitted.as_number(), other.as_number()) => a == b,
+        _ => admitted == other,
+    }
+}

@@ -1,0 +1,139 @@
+//! Brings every particle to its next observation, on several threads if that pays.
+//!
+//! A particle depends on nothing but its own world, so the result is the same however they are shared out.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use futures_lite::future::yield_now;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use parking_lot::Mutex;
+
+use super::particle::Particle;
+use super::{Job, Model};
+use crate::runtime::{Progress, Runtime};
+use crate::value::{Error, Meter, Result};
+
+/// How many slices each thread works before the task that waits for it has a turn.
+const SLICES_PER_ROUND: usize = 128;
+/// More batches than threads even out particles of different speeds.
+const BATCHES_PER_THREAD: usize = 8;
+/// The fuel that stopping and starting a particle costs.
+const SWITCH_STEPS: i64 = 4;
+
+/// Particles that lie together, and the index of the first.
+type Batch<'p> = (usize, &'p mut [Particle]);
+
+struct Shift<'a, 'p> {
+    runtime: &'a Runtime,
+    model: &'a Model,
+    observations: usize,
+    batches: Mutex<VecDeque<Batch<'p>>>,
+    /// Particles after the first that fails need not run. Those before it must, as on one thread.
+    first_failure: AtomicUsize,
+    any_waiting: AtomicBool,
+}
+
+impl Shift<'_, '_> {
+    fn work(&self, slices: usize, meter: &mut Meter) {
+        let (mut slices, mut spare) = (slices, None);
+        loop {
+            let Some((start, batch)) = self.batches.lock().pop_front() else { return };
+            let mut at = 0;
+            while at < batch.len() && start + at < self.first_failure.load(Relaxed) {
+                let particle = &mut batch[at];
+                if !particle.is_behind(self.observations) {
+                    if particle.fatal_error(self.model).is_some() {
+                        self.first_failure.fetch_min(start + at, Relaxed);
+                    }
+                    at += 1;
+                    continue;
+                }
+                meter.credit -= SWITCH_STEPS;
+                match particle.advance(self.runtime, self.model, &mut spare, meter) {
+                    None => {}
+                    Some(Progress::Slice) if slices > 1 => slices -= 1,
+                    Some(Progress::Slice) => {
+                        return self.batches.lock().push_front((start + at, &mut batch[at..]));
+                    }
+                    Some(_) => {
+                        self.any_waiting.store(true, Relaxed);
+                        at += 1;
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Runs each particle until it has made `observations`, or ended. With `in_parallel`, threads take
+/// part from the start, and otherwise only once the work proves long.
+pub(super) async fn advance(
+    job: &mut Job<'_>,
+    model: &Model,
+    particles: &mut [Particle],
+    observations: usize,
+    in_parallel: bool,
+) -> Result<()> {
+    let (threads, account) = (&job.runtime.threads, job.scope.account());
+    let size = particles.len().div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
+    let batches = Mutex::new((0..).step_by(size).zip(particles.chunks_mut(size)).collect());
+    let (first_failure, any_waiting) = (AtomicUsize::new(usize::MAX), AtomicBool::new(false));
+    let shift = Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting };
+    for round in 0_usize.. {
+        if threads.count() > 1 && (in_parallel || round >= 8) {
+            threads.on_each(|| {
+                let _entered = account.enter();
+                shift.work(SLICES_PER_ROUND, &mut job.meter.share());
+            });
+            job.meter.check().and_then(|()| job.meter.require(0))?;
+        } else {
+            shift.work(1, &mut job.meter);
+        }
+        if shift.batches.lock().is_empty() {
+            break;
+        }
+        yield_now().await;
+    }
+
+    let Shift { first_failure, any_waiting, batches, .. } = shift;
+    drop(batches);
+    let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
+    if failure.is_none() && any_waiting.into_inner() {
+        failure = wait_together(job, model, particles, observations).await?;
+    }
+    for particle in particles.iter_mut().take(failure.map_or(usize::MAX, |index| index + 1)) {
+        job.output.take_from(&mut particle.printed, &mut job.meter)?;
+    }
+    let error = failure.and_then(|index| Some((index, particles[index].fatal_error(model)?.clone())));
+    error.map_or(Ok(()), |(index, error): (_, Error)| Err(error.leaving(|| format!("particle {index}"))))
+}
+
+/// Serves the particles that are waiting, several at a time. Gives the index of one that fails,
+/// which cancels the calls of the rest.
+async fn wait_together(
+    job: &mut Job<'_>,
+    model: &Model,
+    particles: &mut [Particle],
+    observations: usize,
+) -> Result<Option<usize>> {
+    let (runtime, mut running, mut queue) = (job.runtime, FuturesUnordered::new(), particles.iter_mut().enumerate());
+    loop {
+        while running.len() < model.concurrency
+            && let Some((index, particle)) = queue.find(|(_, particle)| particle.is_behind(observations))
+        {
+            let mut meter = job.meter.share();
+            running.push(async move {
+                particle.catch_up(observations, runtime, model, &mut meter).await;
+                (particle.fatal_error(model).map(|_| index), meter)
+            });
+        }
+        let Some((failure, meter)) = running.next().await else { return Ok(None) };
+        job.meter.absorb(meter);
+        if failure.is_some() {
+            return Ok(failure);
+        }
+        job.pay(16).await?;
+    }
+}

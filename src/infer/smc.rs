@@ -1,0 +1,173 @@
+//! Sequential Monte Carlo. Importance sampling is the case that never resamples.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::job::Removal;
+use super::particle::{Particle, Path, State};
+use super::posterior::{self, Diagnostics, Sample, Weights};
+use super::{Job, Model, Scheme, generation};
+use crate::value::{Array, Charge, Error, Result, Value};
+
+/// Work that takes less than this is not worth waking other threads for.
+const WORTH_SHARING: Duration = Duration::from_micros(200);
+/// How many copies a thread makes before it asks for more.
+const COPY_BATCH: usize = 256;
+/// Fewer effective samples or ancestors than this earn a warning, if there were ten times as many.
+const FEW: usize = 10;
+
+pub struct Smc {
+    pub particles: usize,
+    /// The scheme, and the share of the particles below which the effective sample size may not fall.
+    pub resampling: Option<(Scheme, f64)>,
+}
+
+struct Population<'a> {
+    model: &'a Model,
+    particles: Vec<Particle>,
+    /// The evidence up to the last resampling.
+    log_evidence: f64,
+    /// The failed particles that resampling has replaced.
+    dropped: usize,
+    in_parallel: bool,
+}
+
+impl Smc {
+    pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
+        job.meter.reserve_each(self.particles, size_of::<Particle>())?;
+        // A particle's world and machine count themselves.
+        let _charge = Charge::new(self.particles * 128);
+        let particles = Vec::with_capacity(self.particles);
+        let mut population = Population { model, particles, log_evidence: 0.0, dropped: 0, in_parallel: false };
+        let posterior = self.filter(job, &mut population).await;
+        job.scope.discard(population.particles, |particle| &particle.path.world);
+        posterior
+    }
+
+    async fn filter(&self, job: &mut Job<'_>, population: &mut Population<'_>) -> Result<Value> {
+        let model = population.model;
+        for index in 0..self.particles {
+            population.particles.push(Particle::new(index, Path::begin(job, model)?));
+            job.pay(32).await?;
+        }
+        population.share_grant(job);
+        let mut observations = if self.resampling.is_some() { 1 } else { usize::MAX };
+        loop {
+            let (began, particles) = (Instant::now(), &mut population.particles);
+            generation::advance(job, model, particles, observations, population.in_parallel).await?;
+            population.in_parallel = job.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
+            job.pay(self.particles).await?;
+            let weights = Weights::from_logs(particles.iter().map(|particle| particle.log_weight).collect());
+            if weights.are_all_zero() {
+                return Err(population.last_removal().degenerate());
+            }
+            let is_running = particles.iter().any(|particle| matches!(particle.state, State::Running));
+            let Some((scheme, threshold)) = self.resampling.filter(|_| is_running) else {
+                return population.conclude(job, &weights);
+            };
+            if threshold >= 1.0 || weights.ess() < threshold * self.particles as f64 {
+                population.resample(job, scheme, &weights)?;
+            }
+            job.report("observations", observations, None);
+            observations += 1;
+        }
+    }
+}
+
+impl Population<'_> {
+    fn share_grant(&mut self, job: &Job) {
+        if self.model.has_grant {
+            let shares = |particle: &Particle| matches!(particle.state, State::Running);
+            job.scope.divide(self.particles.iter_mut().map(|particle| (shares(particle), &mut particle.path.world)));
+        }
+    }
+
+    fn last_removal(&self) -> Removal {
+        let made = |particle: &&Particle| {
+            particle.observations + usize::from(matches!(particle.state, State::Failed(_)))
+        };
+        match self.particles.iter().max_by_key(made) {
+            Some(Particle { state: State::Failed(error), .. }) => Removal::Dropped(error.clone()),
+            last => Removal::At(last.and_then(|particle| particle.path.computation.location())),
+        }
+    }
+
+    /// Counts the particles that failed, and fails if one could not have been forked.
+    fn take_stock(&mut self) -> Result<()> {
+        for particle in &self.particles {
+            self.dropped += usize::from(matches!(particle.state, State::Failed(_)));
+            particle.unforkable.clone().map_or(Ok(()), Err)?;
+        }
+        Ok(())
+    }
+
+    /// A particle that survives stays where it is, and each of its copies takes the place of one that
+    /// does not. So the number of worlds never changes, and nothing refers to an ancestor.
+    fn resample(&mut self, job: &mut Job, scheme: Scheme, weights: &Weights) -> Result<()> {
+        self.take_stock()?;
+        self.log_evidence += weights.log_mean();
+        let counts = scheme.counts(&weights.scaled, &mut job.scope.stream.rng);
+        let (mut sources, mut targets) = (Vec::new(), Vec::new());
+        for (particle, count) in self.particles.iter_mut().zip(counts) {
+            particle.log_weight = 0.0;
+            match count {
+                0 => targets.push(particle),
+                _ => sources.extend(std::iter::repeat_n(&*particle, count as usize - 1)),
+            }
+        }
+        // A copy may need a far deeper stack of calls than the particle that it replaces.
+        let bytes = |particle: &Particle| particle.path.computation.machine.bytes();
+        let growth = targets.iter().zip(&sources).map(|(old, new)| bytes(new).saturating_sub(bytes(old))).sum();
+        let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));
+        let batches = Mutex::new(targets.chunks_mut(COPY_BATCH).zip(sources.chunks(COPY_BATCH)).enumerate());
+        let (failure, account) = (Mutex::new(None::<Error>), job.scope.account());
+        let copy = || {
+            let _entered = account.enter();
+            while let Some((batch, (targets, sources))) = { batches.lock().next() } {
+                for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
+                    if let Err(error) = target.become_copy_of(source, tickets.get(batch * COPY_BATCH + at)) {
+                        failure.lock().get_or_insert(error);
+                    }
+                }
+            }
+        };
+        job.meter.reserve(growth)?;
+        match self.in_parallel && count > 4 * COPY_BATCH && job.scope.has_only_built_in_systems() {
+            true => job.runtime.threads.on_each(copy),
+            false => copy(),
+        }
+        self.share_grant(job);
+        failure.into_inner().map_or(Ok(()), Err)
+    }
+
+    fn conclude(&mut self, job: &mut Job, weights: &Weights) -> Result<Value> {
+        self.take_stock()?;
+        let (count, mut samples, mut worlds) = (self.particles.len(), Vec::new(), Array::new());
+        let mut has_descendants = vec![false; count];
+        for particle in &self.particles {
+            if let State::Done(value) = &particle.state {
+                samples.push(Sample { value: value.clone(), log_weight: particle.log_weight, score: particle.score });
+                has_descendants[particle.ancestor] = true;
+            }
+            if self.model.lists_worlds {
+                job.meter.grow(1024)?;
+                worlds.push(particle.path.world.final_descriptor());
+            }
+        }
+        let ancestors = has_descendants.into_iter().filter(|&has| has).count();
+        if ancestors < FEW && ancestors * 10 <= count {
+            job.warn(format!(
+                "the posterior rests on few ancestors ({ancestors} of {count} particles), so what was sampled early is poorly known; use more particles, or `kernel_infer` for fixed parameters"
+            ));
+        } else if weights.ess() < FEW as f64 && weights.ess() * 10.0 <= count as f64 {
+            job.warn(format!(
+                "a few of the {count} particles hold nearly all the weight (ess {:.1}); use more particles, or a wider noise",
+                weights.ess()
+            ));
+        }
+        let log_evidence = Some(self.log_evidence + weights.log_mean());
+        let about = Diagnostics { log_evidence, ancestors, dropped: self.dropped, worlds, ..Diagnostics::default() };
+        posterior::build(samples, about, &mut job.meter)
+    }
+}

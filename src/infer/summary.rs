@@ -1,0 +1,100 @@
+//! A posterior in brief: as data, and as a short table for a person.
+
+use std::fmt::Write;
+
+use foldhash::HashMap;
+
+use super::Posterior;
+use super::posterior::Numbers;
+use crate::value::{Map, Shape, Value, fields};
+
+const QUANTILES: [(&str, f64); 5] = [("q05", 0.05), ("q25", 0.25), ("median", 0.5), ("q75", 0.75), ("q95", 0.95)];
+const ROWS: usize = 10;
+const BAR: f64 = 32.0;
+/// Values that take more than this, written out, are not grouped.
+const MAX_GROUPED_BYTES: usize = 64 << 20;
+
+/// The likeliest values with their probabilities, unless the values are floats.
+fn likeliest(posterior: Posterior<'_>) -> Option<Vec<(&Value, f64)>> {
+    let is_small = Shape::of(posterior.property("values"))?.bytes() <= MAX_GROUPED_BYTES;
+    if !is_small || posterior.values.iter().any(|value| matches!(value, Value::Float(_))) {
+        return None;
+    }
+    let (mut places, mut groups) = (HashMap::default(), Vec::new());
+    for (value, weight) in posterior.values.iter().zip(posterior.weights()) {
+        let place = *places.entry(value.preview(usize::MAX)).or_insert(groups.len());
+        groups.resize(groups.len().max(place + 1), (value, 0.0));
+        groups[place].1 += weight;
+    }
+    groups.sort_by(|a, b| b.1.total_cmp(&a.1));
+    Some(groups)
+}
+
+pub fn summary(posterior: Posterior) -> Value {
+    let copied = ["ess", "r_hat", "ancestors", "dropped", "log_evidence"];
+    let mut about = Map::from_iter(copied.map(|name| (name.into(), posterior.property(name).clone())));
+    about.insert("count".into(), posterior.values.len().into());
+    if let Ok(numbers) = posterior.numbers() {
+        about.insert("mean".into(), numbers.mean().into());
+        about.insert("sd".into(), numbers.sd().into());
+        for ((name, _), index) in QUANTILES.into_iter().zip(numbers.quantiles(QUANTILES.map(|pair| pair.1))) {
+            about.insert(name.into(), posterior.values.get(index).cloned().into());
+        }
+    }
+    let is_data = Shape::of(posterior.property("values")).is_some_and(Shape::is_data);
+    if let Some(groups) = likeliest(posterior).filter(|_| is_data) {
+        let row = |&(value, prob): &(&Value, f64)| fields! { "value" => value.clone(), "prob" => prob };
+        about.insert("likeliest".into(), groups.iter().take(ROWS).map(row).collect());
+    }
+    about.into()
+}
+
+/// A number to the precision that a spread of `scale` warrants.
+fn rounded(x: f64, scale: f64) -> String {
+    match 2.0 - scale.abs().log10().floor() {
+        decimals if !decimals.is_finite() => x.to_string(),
+        decimals if decimals > 9.0 || x.abs() >= 1e12 => format!("{x:.3e}"),
+        decimals => format!("{x:.*}", decimals.max(0.0) as usize),
+    }
+}
+
+fn histogram(numbers: &Numbers) -> Vec<(String, f64)> {
+    let [low, high] = numbers.quantiles([0.005, 0.995]).map(|index| numbers.0.get(index).map_or(0.0, |it| it.0));
+    let (width, mut bins) = ((high - low) / ROWS as f64, [0.0; ROWS]);
+    if !width.is_normal() {
+        return Vec::new();
+    }
+    numbers.0.iter().for_each(|(x, weight)| bins[(((x - low) / width) as usize).min(ROWS - 1)] += weight);
+    (0..ROWS).map(|bin| (rounded(low + (bin as f64 + 0.5) * width, 10.0 * width), bins[bin])).collect()
+}
+
+pub fn text(posterior: Posterior) -> String {
+    let mut text = format!("Posterior of {} values", posterior.values.len());
+    let figures = [("ess", "ess", 0), ("r_hat", "R-hat", 3), ("log_evidence", "log evidence", 2), ("dropped", "dropped", 0)];
+    for (name, label, decimals) in figures {
+        if let Some(figure) = posterior.property(name).as_number().filter(|&figure| figure != 0.0) {
+            let _ = write!(text, ", {label} {figure:.decimals$}");
+        }
+    }
+    let numbers = posterior.numbers().ok().filter(|numbers| !numbers.0.is_empty());
+    if let Some(numbers) = numbers.as_ref().filter(|_| !matches!(posterior.best(), Value::Bool(_))) {
+        let [low, median, high] = numbers.quantiles([0.05, 0.5, 0.95]).map(|index| numbers.0[index].0);
+        let spread = numbers.sd();
+        let [mean, sd, low, median, high] = [numbers.mean(), spread, low, median, high].map(|x| rounded(x, spread));
+        let _ = write!(text, "\n  mean {mean}  sd {sd}  5% {low}  median {median}  95% {high}");
+    }
+    let rows = match (likeliest(posterior), &numbers) {
+        (Some(groups), _) if groups.len() <= ROWS || numbers.is_none() => {
+            groups.iter().take(ROWS).map(|(value, prob)| (value.preview(48), *prob)).collect()
+        }
+        (_, Some(numbers)) => histogram(numbers),
+        _ => Vec::new(),
+    };
+    let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
+    let tallest = rows.iter().map(|row| row.1).fold(0.0, f64::max);
+    for (label, share) in rows {
+        let bar = "#".repeat((BAR * share / tallest).round() as usize);
+        let _ = write!(text, "\n{}", format!("  {label:>width$} {:5.1}% {bar}", 100.0 * share).trim_end());
+    }
+    text
+}

@@ -1,0 +1,178 @@
+//! A computation in a world: a machine, and the stubs that it is waiting for.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+
+use futures_lite::future::yield_now;
+
+use super::context::Interruption;
+use super::{Body, Context, Event, Request, outside};
+use crate::interp::{Closures, Interpreter, Machine, Stop};
+use crate::value::{Error, Location, MAX_NESTING, Meter, Result, Value};
+use crate::worlds::{Paused, Stub};
+
+/// The stack that one nested evaluation may need before it reaches the next, in a debug build.
+const STACK_PER_EVALUATION: usize = 256 << 10;
+
+/// Where a computation has come to rest. It can be cloned there.
+pub enum Rest {
+    Done(Value),
+    /// It goes on once it is given an [`Computation::answer`].
+    Event(Event),
+}
+
+/// Why [`Computation::advance`] returned.
+pub enum Progress {
+    Rest(Rest),
+    /// A slice of work is done.
+    Slice,
+    /// Only [`Computation::drive`] can serve its request.
+    Waiting,
+}
+
+#[derive(Clone)]
+pub struct Computation {
+    pub machine: Machine,
+    /// Each stub has a machine of its own, since its variables are not its caller's.
+    stubs: Vec<Machine>,
+    /// Whether `machine` runs in the world's own interpreter.
+    is_own: bool,
+    request: Option<Box<(u32, Vec<Value>)>>,
+}
+
+impl Computation {
+    pub fn new(machine: Machine, is_own: bool) -> Self {
+        Self { machine, stubs: Vec::new(), is_own, request: None }
+    }
+
+    /// A call of a closure that was handed over from another world.
+    pub fn calling(function: &Value, closures: &Closures) -> Self {
+        let mut machine = Machine::within(closures);
+        machine.call(function, &[]);
+        Self::new(machine, false)
+    }
+
+    pub(super) fn resumed(Paused { machine, stubs, is_own }: Paused) -> Self {
+        Self { machine, stubs, is_own, request: None }
+    }
+
+    pub(super) fn pause(self) -> Paused {
+        Paused { machine: self.machine, stubs: self.stubs, is_own: self.is_own }
+    }
+
+    /// The world's new interpreter, if the computation ran in it.
+    pub(super) fn finish(self) -> Option<Interpreter> {
+        self.is_own.then(|| self.machine.finish())
+    }
+
+    /// Becomes a copy of `source`, which is at rest, reusing allocations.
+    #[inline]
+    pub fn copy_from(&mut self, source: &Self) {
+        self.machine.copy_from(&source.machine);
+        self.stubs.clone_from(&source.stubs);
+        (self.is_own, self.request) = (source.is_own, None);
+    }
+
+    pub(super) fn innermost(&self) -> &Machine {
+        self.stubs.last().unwrap_or(&self.machine)
+    }
+
+    #[inline]
+    fn innermost_mut(&mut self) -> &mut Machine {
+        self.stubs.last_mut().unwrap_or(&mut self.machine)
+    }
+
+    pub(super) fn own_interpreter(&mut self, cx: &Context, meter: &mut Meter) -> Arc<Interpreter> {
+        match self.is_own {
+            true => Arc::new(self.machine.snapshot(&cx.runtime.language, meter)),
+            false => cx.world.interpreter.clone(),
+        }
+    }
+
+    /// Gives the result of the call that is waiting.
+    #[inline]
+    pub fn answer(&mut self, result: Result<Value>) {
+        self.innermost_mut().answer(result);
+    }
+
+    /// The call that is waiting.
+    pub fn location(&self) -> Option<Location> {
+        self.innermost().location()
+    }
+
+    /// Identifies the call that is waiting by the calls that led to it.
+    pub fn address(&self) -> u64 {
+        self.stubs.iter().fold(self.machine.address(), |outer, stub| outer.rotate_left(7) ^ stub.address())
+    }
+
+    /// Runs for as long as that needs no waiting, and for no more than a slice.
+    #[inline]
+    pub fn advance(&mut self, cx: &mut Context, meter: &mut Meter) -> Result<Progress> {
+        while self.request.is_none() {
+            match self.innermost_mut().run(&cx.runtime.language, cx, meter) {
+                Ok(Stop::Slice) => return Ok(Progress::Slice),
+                Ok(Stop::Request) => match cx.interruption.take() {
+                    Some(Interruption::Event(event)) => return Ok(Progress::Rest(Rest::Event(event))),
+                    Some(Interruption::Request(id, args)) => self.request = Some(Box::new((id, args))),
+                    Some(Interruption::Stub(stub, args)) => self.enter_stub(&stub, &args, meter),
+                    None => return Err(Error::runtime("a call was never answered")),
+                },
+                Ok(Stop::Done(value)) if self.stubs.is_empty() => {
+                    return Ok(Progress::Rest(Rest::Done(value)));
+                }
+                Err(error) if self.stubs.is_empty() => return Err(error),
+                Ok(Stop::Done(value)) => self.leave_stub(meter.admit_result(&value).map(|()| value)),
+                Err(error) => self.leave_stub(Err(error)),
+            }
+        }
+        Ok(Progress::Waiting)
+    }
+
+    fn enter_stub(&mut self, stub: &Stub, args: &[Value], meter: &mut Meter) {
+        let admit = |arg| meter.admit_data(arg, "only data can be passed to a live capability").map(drop);
+        let admitted = match self.stubs.len() < MAX_NESTING as usize {
+            true => args.iter().try_for_each(admit),
+            false => Err(Error::nested_too_deep()),
+        };
+        match admitted {
+            Ok(()) => {
+                let mut machine = Machine::within(&stub.closures);
+                machine.call(&stub.function, args);
+                self.stubs.push(machine);
+            }
+            Err(error) => self.answer(Err(error)),
+        }
+    }
+
+    fn leave_stub(&mut self, result: Result<Value>) {
+        self.stubs.pop();
+        self.answer(result.map_err(|error| error.leaving(|| "a stub".into())));
+    }
+
+    /// Runs until it comes to rest, and lets other tasks have a turn after each slice.
+    pub async fn drive(&mut self, cx: &mut Context<'_>, meter: &mut Meter) -> Result<Rest> {
+        loop {
+            match self.advance(cx, meter)? {
+                Progress::Rest(rest) => return Ok(rest),
+                Progress::Slice => yield_now().await,
+                Progress::Waiting => self.serve(cx, meter).await,
+            }
+        }
+    }
+
+    async fn serve(&mut self, cx: &mut Context<'_>, meter: &mut Meter) {
+        let Some((id, args)) = self.request.take().map(|request| *request) else { return };
+        let function = &cx.runtime.functions[id as usize];
+        let mut future = match &function.body {
+            Body::Nested(serve) => serve(Request { cx, meter, args, caller: self }),
+            Body::Outside(serve) => Box::pin(outside::call(function, &**serve, args, cx.world, meter)),
+            Body::Quick(_) => return,
+        };
+        let result = poll_fn(|task| {
+            stacker::maybe_grow(STACK_PER_EVALUATION, 8 * STACK_PER_EVALUATION, || future.as_mut().poll(task))
+        })
+        .await;
+        drop(future);
+        self.answer(result);
+    }
+}

@@ -1,0 +1,170 @@
+//! What a running machine can reach: the selected world, and the place where it prints.
+
+use std::sync::Arc;
+
+use super::{Body, Runtime};
+use crate::interp::{Reply, Services};
+use crate::value::{Code, Error, Meter, Record, Result, Text, Value, did_you_mean};
+use crate::worlds::{Stub, World, builtin};
+
+/// The most warnings that one evaluation keeps.
+const MAX_WARNINGS: usize = 16;
+
+/// Takes each line that a script prints.
+pub type Printer = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// What an evaluation has to say, apart from its result.
+#[derive(Default)]
+pub struct Output {
+    /// The lines that no printer took. They count as the evaluation's memory.
+    pub text: Text,
+    pub printer: Option<Printer>,
+    pub warnings: Vec<String>,
+}
+
+impl Output {
+    pub fn print(&mut self, line: &str, meter: &mut Meter) -> Result<()> {
+        meter.reserve(line.len())?;
+        match &self.printer {
+            Some(printer) => Error::guard("the printer", || {
+                printer(line);
+                meter.check()
+            }),
+            None => {
+                self.text.push_str(line);
+                self.text.push_str("\n");
+                Ok(())
+            }
+        }
+    }
+
+    /// Prints what `other` has kept, and empties it.
+    #[inline]
+    pub fn take_from(&mut self, other: &mut Self, meter: &mut Meter) -> Result<()> {
+        if other.text.is_empty() {
+            return Ok(());
+        }
+        std::mem::take(&mut other.text).split_terminator('\n').try_for_each(|line| self.print(line, meter))
+    }
+
+    pub fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+            self.warnings.push(warning);
+        }
+    }
+}
+
+/// Which calls stop a computation, for the algorithm that drives it to answer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    /// None.
+    Plain,
+    /// `savepoint`.
+    Pausing,
+    /// `observe`, `factor` and `condition`.
+    Weighing,
+    /// Those three, and `sample`.
+    Tracing,
+}
+
+/// A call that the driving algorithm must answer.
+pub enum Event {
+    /// A log weight, which is neither NaN nor plus infinity.
+    Weight(f64),
+    /// A distribution to draw from.
+    Sample(Record),
+    Savepoint { site: Value, payload: Value },
+}
+
+/// Why a call was not answered at once.
+pub(super) enum Interruption {
+    Event(Event),
+    Request(u32, Vec<Value>),
+    Stub(Box<Stub>, Vec<Value>),
+}
+
+pub struct Context<'a> {
+    pub runtime: &'a Runtime,
+    pub world: &'a mut World,
+    pub output: &'a mut Output,
+    pub mode: Mode,
+    /// A distribution that is done with, whose allocation the next one takes over.
+    pub spare: Option<Record>,
+    pub(super) interruption: Option<Interruption>,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn new(runtime: &'a Runtime, world: &'a mut World, output: &'a mut Output, mode: Mode) -> Self {
+        Self { runtime, world, output, mode, spare: None, interruption: None }
+    }
+
+    /// Stops the computation with `event`.
+    #[inline]
+    pub fn raise(&mut self, event: Event) -> Reply {
+        self.interrupt(Interruption::Event(event))
+    }
+
+    #[inline]
+    fn interrupt(&mut self, interruption: Interruption) -> Reply {
+        self.interruption = Some(interruption);
+        Reply::Later
+    }
+
+    fn call_stub(&mut self, name: &Text, args: &mut [Value]) -> Option<Reply> {
+        let stub = Box::new(self.world.policy.stubs.get(name)?.clone());
+        Some(self.interrupt(Interruption::Stub(stub, taken(args))))
+    }
+
+    #[inline]
+    fn require_namespace(&self, namespace: Option<&Text>) -> Result<()> {
+        namespace.map_or(Ok(()), |namespace| self.world.policy.require_capability(namespace))
+    }
+}
+
+fn taken(args: &mut [Value]) -> Vec<Value> {
+    args.iter_mut().map(Value::take).collect()
+}
+
+impl Services for Context<'_> {
+    #[inline]
+    fn call(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+        let function = &self.runtime.functions[id as usize];
+        let granted = self.require_namespace(function.namespace.as_ref());
+        match function.body {
+            Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
+            Body::Nested(_) => granted?,
+            // A refusal is left to the call itself, which writes the receipt.
+            Body::Outside(_) => {
+                if let Some(reply) = granted.ok().and_then(|()| self.call_stub(&function.name, args)) {
+                    return Ok(reply);
+                }
+            }
+        }
+        Ok(self.interrupt(Interruption::Request(id, taken(args))))
+    }
+
+    fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {
+        self.call_stub(&name.into(), args)
+    }
+
+    fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()> {
+        self.output.print(&line, meter)
+    }
+
+    fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
+        self.require_namespace(Some(&"fs".into()))?;
+        let file = builtin::file_path(&format!("{}.rhai", path.strip_suffix(".rhai").unwrap_or(path)))?;
+        let files = self.world.table(builtin::FS)?;
+        match files.get(&file) {
+            Some(contents) => builtin::file_text(&file, contents).map(|text| (file, text)),
+            None => {
+                let paths = builtin::files(files).take(1000).map(|(path, _)| path.as_str());
+                let hint = did_you_mean(&file, paths).unwrap_or_else(|| {
+                    format!("modules come from the world's own files: `fs::write({file:?}, source)`")
+                });
+                Err(Error::new(Code::NotFound, format!("there is no module {path:?}")).with_hint(hint))
+            }
+        }
+    }
+}

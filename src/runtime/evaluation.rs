@@ -1,0 +1,132 @@
+//! One evaluation: from source text or a closure, to a world that is ready to be committed.
+
+use std::sync::Arc;
+
+use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
+use crate::interp::{Closures, Interpreter, Machine, Program};
+use crate::value::{Error, Meter, Result, Text, Value};
+use crate::worlds::{Checkout, Node, Paused};
+
+/// The fuel that starting an evaluation costs.
+const START_STEPS: usize = 32;
+
+/// What to evaluate.
+pub enum Task {
+    /// A script in the world's own interpreter, after binding its inputs. Those marked are constants.
+    Script(Arc<Program>, Vec<(Text, Value, bool)>),
+    /// Like `Script`, for text that is parsed under the world's own limits.
+    Source(Text, Vec<(Text, Value, bool)>),
+    /// A closure from another world.
+    Closure(Value, Closures),
+    /// A function of the world's own interpreter, with its arguments.
+    Call(Value, Vec<Value>),
+    /// A paused computation, with the result of the call that it rests at.
+    Resume(Box<Paused>, Result<Value>),
+}
+
+pub enum Ending {
+    Done(Value),
+    Paused { site: Value, payload: Value },
+}
+
+impl Task {
+    fn begin(self, runtime: &Runtime, own: &Interpreter, meter: &mut Meter) -> Result<Computation> {
+        Ok(match self {
+            Self::Source(text, inputs) => {
+                let program = runtime.language.compile("<child>", &text, meter)?;
+                return Self::Script(program, inputs).begin(runtime, own, meter);
+            }
+            Self::Script(program, inputs) => {
+                let mut interpreter = own.clone();
+                for (name, value, constant) in inputs {
+                    meter.burn(4)?;
+                    interpreter.define(name, value, constant);
+                }
+                Computation::new(Machine::evaluating(interpreter, program), true)
+            }
+            Self::Closure(function, closures) => Computation::calling(&function, &closures),
+            Self::Call(function, args) => {
+                let mut machine = Machine::inside(own.clone());
+                machine.call(&function, &args);
+                Computation::new(machine, true)
+            }
+            Self::Resume(paused, result) => {
+                let mut computation = Computation::resumed(*paused);
+                computation.answer(result);
+                computation
+            }
+        })
+    }
+}
+
+/// Runs `task` in `world`, which the caller then checks in, with the computation if it has paused.
+/// After an error the caller must not check it in.
+pub async fn evaluate(
+    runtime: &Runtime,
+    world: &mut Checkout,
+    task: Task,
+    mode: Mode,
+    output: &mut Output,
+    meter: &mut Meter,
+) -> Result<(Ending, Option<Paused>)> {
+    meter.burn(START_STEPS)?;
+    let mut computation = task.begin(runtime, &world.interpreter, meter)?;
+    let ended = match computation.drive(&mut Context::new(runtime, world, output, mode), meter).await? {
+        Rest::Done(value) => {
+            if let Some(interpreter) = computation.finish() {
+                world.interpreter = Arc::new(interpreter);
+            }
+            (Ending::Done(value), None)
+        }
+        Rest::Event(Event::Savepoint { site, payload }) => {
+            (Ending::Paused { site, payload }, Some(computation.pause()))
+        }
+        Rest::Event(_) => return Err(Error::runtime("nothing here can answer the call")),
+    };
+    require_room(world, meter).map(|()| ended)
+}
+
+/// Fails if the evaluation has grown its world beyond the memory limit. Short evaluations end
+/// between two of the machine's checks, and would otherwise add up unseen.
+fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
+    if meter.overdrawn().is_none() {
+        return Ok(());
+    }
+    Arc::make_mut(&mut world.interpreter).collect();
+    meter.overdrawn().filter(|_| world.has_grown()).map_or(Ok(()), Err)
+}
+
+/// Runs `task` in a `child` of the selected world, under the child's limits, and commits it.
+pub async fn evaluate_child(
+    cx: &mut Context<'_>,
+    child: &Arc<Node>,
+    task: impl FnOnce(Option<Box<Paused>>) -> Result<Task>,
+    mode: Mode,
+    meter: &mut Meter,
+) -> Result<Ending> {
+    let mut world = child.check_out(cx.world.actor())?;
+    // A computation is used up by resuming it, even if that fails.
+    let task = task(child.paused())?;
+    child.forget_paused();
+    let is_narrower = !Arc::ptr_eq(&world.policy, &cx.world.policy);
+    let mut inner = meter.nested(world.policy.bounds().filter(|_| is_narrower))?;
+    let account = is_narrower.then(|| world.policy.account.clone());
+    let work = async {
+        world.follow(&cx.world.slots, || inner.watch())?;
+        let (ending, paused) = evaluate(cx.runtime, &mut world, task, mode, cx.output, &mut inner).await?;
+        match &ending {
+            Ending::Done(value) => inner.admit_result(value)?,
+            Ending::Paused { site, payload } => inner.admit_result(site).and(inner.admit_result(payload))?,
+        }
+        if is_narrower {
+            inner.check()?;
+        }
+        world.check_in(paused, false).map(|()| ending)
+    };
+    let result = match &account {
+        Some(account) => account.scope(work).await,
+        None => work.await,
+    };
+    meter.absorb(inner);
+    result.map_err(|error| error.leaving(|| format!("the world {}", child.id)))
+}

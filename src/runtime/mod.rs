@@ -1,0 +1,64 @@
+//! The driver: it runs a machine in a world, serves its requests, and commits or rolls back.
+//!
+//! This layer never knows any particular capability. Each request is served against the world that
+//! is selected at that moment, and no capability closes over a world.
+
+mod capability;
+mod computation;
+mod context;
+mod evaluation;
+mod outside;
+mod threads;
+
+use std::sync::Arc;
+
+pub use capability::{Body, Declaration, Function, Request};
+pub use computation::{Computation, Progress, Rest};
+pub use context::{Context, Event, Mode, Output, Printer};
+pub use evaluation::{Ending, Task, evaluate, evaluate_child};
+pub use outside::Call;
+pub use threads::Threads;
+
+use crate::interp::Language;
+
+/// How far an inference or a search has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Report {
+    /// What is being counted: `"observations"`, `"samples"`, `"paths"` or `"simulations"`.
+    pub unit: &'static str,
+    /// How many are done.
+    pub done: usize,
+    /// How many there will be, if that is known.
+    pub total: Option<usize>,
+    /// Whether this is the last report of its job.
+    pub is_last: bool,
+}
+
+/// Hears of the progress of long jobs.
+pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
+
+/// What all the evaluations of a host share.
+pub struct Runtime {
+    pub language: Language,
+    /// In the order of the ids that the machine knows them by.
+    pub functions: Vec<Function>,
+    pub threads: Threads,
+    pub reporter: Option<Reporter>,
+}
+
+impl Runtime {
+    pub fn new(
+        engine: rhai::Engine,
+        functions: Vec<Function>,
+        threads: Threads,
+        reporter: Option<Reporter>,
+    ) -> Self {
+        let declared: Vec<_> = functions.iter().map(Function::for_language).collect();
+        Self { language: Language::new(engine, &declared), functions, threads, reporter }
+    }
+
+    pub fn function(&self, name: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| *function.name == *name)
+    }
+}

@@ -1,0 +1,234 @@
+//! Calls of an embedder's capabilities: effects, costs, receipts, and waiting under the limits.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_lite::FutureExt;
+use futures_lite::future::Boxed;
+use futures_timer::Delay;
+use parking_lot::Mutex;
+
+use super::Function;
+use crate::value::{Account, CancelToken, Code, Data, Error, Meter, Result, Text, Value, Watch};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, builtin};
+
+/// How often a call that is waiting looks at the clock and the cancel tokens.
+const WATCH_PERIOD: Duration = Duration::from_millis(20);
+/// The fuel that a call costs, so that a loop of them soon looks at the limits.
+const CALL_STEPS: usize = 256;
+
+/// One call of a capability, with the world that is selected.
+///
+/// Writes made through it reach the world only if the call succeeds. Clones stand for the same call.
+#[derive(Clone)]
+pub struct Call(Arc<Shared>);
+
+struct Shared {
+    args: Vec<Data>,
+    world: Mutex<World>,
+    context: Option<Arc<dyn Any + Send + Sync>>,
+    used: Mutex<Option<Amounts>>,
+    watch: Watch,
+    ended: CancelToken,
+    room: usize,
+}
+
+impl Call {
+    /// The arguments as the script gave them.
+    pub fn args(&self) -> &[Data] {
+        &self.0.args
+    }
+
+    /// The id of the selected world.
+    pub fn world_id(&self) -> String {
+        self.0.world.lock().id.to_string()
+    }
+
+    /// The context that the root world was opened with, if it has this type.
+    pub fn context<T: Any>(&self) -> Option<&T> {
+        self.0.context.as_ref()?.downcast_ref()
+    }
+
+    /// Fails once the evaluation is out of time, cancelled or dropped. Long blocking work should
+    /// ask now and then, since nothing else can stop its thread.
+    pub fn check_limits(&self) -> Result<()> {
+        self.0.watch.check()?;
+        match self.0.ended.is_cancelled() {
+            true => Err(Error::new(Code::Cancelled, "the call is no longer awaited")),
+            false => Ok(()),
+        }
+    }
+
+    /// The bytes that the evaluation could still keep when the call began.
+    pub fn memory_left(&self) -> usize {
+        self.0.room
+    }
+
+    /// Reports what the call really used of `resource`, in place of what was reserved. More than
+    /// that is taken as far as the wallet reaches.
+    pub fn report_cost(&self, resource: &str, amount: i64) {
+        self.0.used.lock().get_or_insert_default().insert(resource.into(), amount.max(0));
+    }
+
+    /// A value of the selected world's `kb`.
+    pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
+        Ok(self.0.world.lock().table(builtin::KB)?.get(&key.into()).cloned().map(Data))
+    }
+
+    /// Writes to the selected world's `kb`.
+    pub fn kb_put(&self, key: &str, value: impl serde::Serialize) -> Result<()> {
+        let _entered = self.account().enter();
+        let value = Data::from_serde(value)?.0;
+        self.0.world.lock().table_mut(builtin::KB)?.insert(key.into(), value);
+        Ok(())
+    }
+
+    /// The selected world's state of the embedder's `system`.
+    pub fn state<S: Any + Clone>(&self, system: &str) -> Result<S> {
+        let world = self.0.world.lock();
+        world.slot(world.root.catalog.require(system)?)?.head.get().cloned()
+    }
+
+    /// Changes the selected world's state of the embedder's `system`, if it has the right to.
+    /// `change` must not use this call.
+    pub fn change_state<S: Any + Clone + Send + Sync, T>(
+        &self,
+        system: &str,
+        change: impl FnOnce(&mut S) -> Result<T>,
+    ) -> Result<T> {
+        let mut world = self.0.world.lock();
+        let system = world.root.catalog.require(system)?;
+        world.change_state(system, change)
+    }
+
+    pub(crate) fn account(&self) -> Account {
+        self.0.world.lock().policy.account.clone()
+    }
+}
+
+/// A live call's receipt, which is written however the call ends, even if it is dropped.
+struct Record {
+    root: Arc<Root>,
+    wallet: Wallet,
+    receipt: Receipt,
+}
+
+impl Record {
+    fn new(function: &Function, world: &World) -> Self {
+        let receipt = Receipt {
+            world: world.id.to_string(),
+            within: world.wallet.anchor.to_string(),
+            capability: function.name.to_string(),
+            effects: function.declaration.effects.clone(),
+            cost: Amounts::new(),
+            outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
+            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+        };
+        Self { root: world.root.clone(), wallet: world.wallet, receipt }
+    }
+
+    /// Reserves the cost, and makes all spending durable.
+    fn pay(&mut self, cost: &Amounts) -> Result<()> {
+        if !cost.is_empty() {
+            self.root.ledger.spend(self.wallet, cost)?;
+        }
+        let synced = self.root.sync_before_live_call();
+        match synced {
+            Ok(()) => self.receipt.cost = cost.clone(),
+            Err(_) => drop(self.root.ledger.correct(self.wallet, cost, &Amounts::new())),
+        }
+        synced
+    }
+
+    fn correct(&mut self, reported: Amounts) {
+        let used = self.receipt.cost.clone().into_iter().chain(reported).collect();
+        self.receipt.cost = self.root.ledger.correct(self.wallet, &self.receipt.cost, &used);
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        self.root.add_receipt(self.receipt.clone());
+    }
+}
+
+struct EndOnDrop(CancelToken);
+
+impl Drop for EndOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+fn permit(function: &Function, args: &[Value], world: &World, meter: &mut Meter) -> Result<()> {
+    function.namespace.iter().try_for_each(|namespace| world.policy.require_capability(namespace))?;
+    let lacks = |class: &&String| !world.policy.effects.contains(&Text::from(class.as_str()));
+    if let Some(class) = function.declaration.effects.iter().find(lacks) {
+        let name = &function.name;
+        let message = format!("`{name}` has the effect {class:?}, which this world may not have");
+        return Err(Error::new(Code::EffectDenied, message).with_hint(format!(
+            "allow it where the world is made, with `effects: [{class:?}]`, or answer it with `stubs: #{{{name:?}: ..}}`"
+        )));
+    }
+    args.iter().try_for_each(|arg| {
+        let shape = meter.admit_data(arg, "only data can be passed to a capability")?;
+        meter.reserve(shape.bytes())
+    })
+}
+
+pub(super) async fn call(
+    function: &Function,
+    serve: &(dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync),
+    args: Vec<Value>,
+    world: &mut World,
+    meter: &mut Meter,
+) -> Result<Value> {
+    meter.burn(CALL_STEPS)?;
+    meter.watch().check()?;
+    let mut record = function.declaration.is_live().then(|| Record::new(function, world));
+    let permitted = permit(function, &args, world, meter)
+        .and_then(|()| record.as_mut().map_or(Ok(()), |record| record.pay(&function.declaration.cost)));
+    if let Err(error) = permitted {
+        if let Some(record) = &mut record {
+            record.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
+        }
+        return Err(error);
+    }
+
+    let call = Call(Arc::new(Shared {
+        args: args.into_iter().map(Data).collect(),
+        world: Mutex::new(world.clone()),
+        context: world.policy.context.clone(),
+        used: Mutex::default(),
+        watch: meter.watch(),
+        ended: CancelToken::new(),
+        room: meter.room(),
+    }));
+    let _ends = EndOnDrop(call.0.ended.clone());
+    let work = AssertUnwindSafe(async { serve(call.clone()).await }).catch_unwind();
+    let work = async { work.await.unwrap_or_else(|payload| Err(Error::panicked(&function.name, &*payload))) };
+    let span = tracing::debug_span!("capability", name = function.name.as_str());
+    let result = tracing::Instrument::instrument(work.or(limit_passed(&call.0.watch)), span).await;
+
+    if let Some(record) = &mut record {
+        call.0.used.lock().take().into_iter().for_each(|reported| record.correct(reported));
+        record.receipt.outcome = match &result {
+            Ok(_) => ReceiptOutcome::Done,
+            Err(error) => ReceiptOutcome::Failed(error.code().to_string()),
+        };
+    }
+    let value = result?;
+    call.0.watch.check()?;
+    meter.require(0)?;
+    world.take_systems_of(&call.0.world.lock());
+    Ok(value)
+}
+
+async fn limit_passed(watch: &Watch) -> Result<Value> {
+    loop {
+        Delay::new(WATCH_PERIOD).await;
+        watch.check()?;
+    }
+}
