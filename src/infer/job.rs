@@ -35,17 +35,18 @@ impl Model {
 pub struct Job<'a> {
     pub(super) runtime: &'a Runtime,
     pub(super) output: &'a mut Output,
-    pub meter: Meter,
-    pub scope: Scope,
+    pub(super) meter: Meter,
+    pub(super) scope: Scope,
+    caller: &'a mut Meter,
     /// When to report next. Only a job that is not inside another reports or warns.
     next_report: Option<Instant>,
     reported: Option<Report>,
 }
 
 impl<'a> Job<'a> {
-    pub fn new(runtime: &'a Runtime, output: &'a mut Output, meter: Meter, scope: Scope, is_nested: bool) -> Self {
+    pub fn new(runtime: &'a Runtime, output: &'a mut Output, caller: &'a mut Meter, scope: Scope, is_nested: bool) -> Result<Self> {
         let next_report = (!is_nested).then(|| Instant::now() + REPORT_PERIOD);
-        Self { runtime, output, meter, scope, next_report, reported: None }
+        Ok(Self { runtime, output, meter: caller.nested(None)?, scope, caller, next_report, reported: None })
     }
 
     /// Pays for `steps` of the algorithm's own work. After a slice it checks the limits, and lets
@@ -72,11 +73,14 @@ impl<'a> Job<'a> {
         let _ = Error::guard("the reporter", || Ok(self.runtime.reporter.as_ref().map(|hear| hear(report))));
     }
 
-    /// Ends the reports, if there were any.
-    pub fn report_end(&mut self) {
+    /// Gives the algorithm's `result`, unless one of its worlds could not be cleaned up after.
+    pub fn end(mut self, result: Result<Value>) -> Result<Value> {
         if let Some(last) = self.reported {
             self.send(Report { is_last: true, ..last });
         }
+        self.caller.absorb(self.meter);
+        let closed = self.scope.close();
+        result.and_then(|value| closed.map(|()| value))
     }
 
     pub(super) fn warn(&mut self, warning: String) {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::code::{Code, Program};
 use super::heap::Heap;
 use super::language::{PRELUDE, function_key, hash_name, typed_key};
-use crate::value::{Charge, Table, Text, Value};
+use crate::value::{Charge, Function, Table, Target, Text, Value};
 
 /// The unit of the prelude, which no library holds.
 pub const PRELUDE_UNIT: u32 = u32::MAX;
@@ -35,6 +35,12 @@ impl Interpreter {
 
     pub fn variable(&self, name: &Text) -> Option<&Value> {
         self.scope.get(name).map(|value| self.heap.resolve(value))
+    }
+
+    /// The closure in the variable `name`, or else a pointer to whatever function has that name.
+    pub fn function_named(&self, name: &Text) -> Value {
+        let held = self.variable(name).filter(|value| matches!(value, Value::Function(_))).cloned();
+        held.unwrap_or_else(|| Function::new(Target::Named { name: name.clone(), unit: MAIN_UNIT }, None).into())
     }
 
     /// Starts a new top-level variable, as `let` or `const` would.

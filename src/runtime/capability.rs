@@ -27,8 +27,23 @@ pub struct Declaration {
 }
 
 impl Declaration {
-    pub(crate) fn new(signature: &str, doc: &str) -> Self {
+    /// A function with no effect and no cost.
+    pub fn new(signature: &str, doc: &str) -> Self {
         Self { signature: signature.into(), doc: doc.into(), effects: Vec::new(), cost: Amounts::new() }
+    }
+
+    /// Adds an effect class, such as `"net"`. Anything that reaches outside the world needs one.
+    #[must_use]
+    pub fn effect(mut self, class: &str) -> Self {
+        self.effects.push(class.into());
+        self
+    }
+
+    /// Adds to what is reserved before each call.
+    #[must_use]
+    pub fn cost(mut self, resource: &str, amount: i64) -> Self {
+        self.cost.insert(resource.into(), amount);
+        self
     }
 
     /// The signature without its arguments: `kb::put`, `sample` or `World.run`.

@@ -22,6 +22,8 @@ pub enum Task {
     Call(Value, Vec<Value>),
     /// A paused computation, with the result of the call that it rests at.
     Resume(Box<Paused>, Result<Value>),
+    /// A paused computation that already has that result.
+    Continue(Box<Paused>),
 }
 
 pub enum Ending {
@@ -55,6 +57,7 @@ impl Task {
                 computation.answer(result);
                 computation
             }
+            Self::Continue(paused) => Computation::resumed(*paused),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! Calls of an embedder's capabilities: effects, costs, receipts, and waiting under the limits.
 
 use std::any::Any;
+use std::io::Read;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -11,13 +12,15 @@ use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use super::Function;
-use crate::value::{Account, CancelToken, Code, Data, Error, Meter, Result, Text, Value, Watch};
+use crate::value::{Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch, parse_json};
 use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, builtin};
 
 /// How often a call that is waiting looks at the clock and the cancel tokens.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
 /// The fuel that a call costs, so that a loop of them soon looks at the limits.
 const CALL_STEPS: usize = 256;
+/// How many bytes are read between two looks at the limits.
+const READ_CHUNK: u64 = 1 << 16;
 
 /// One call of a capability, with the world that is selected.
 ///
@@ -32,7 +35,7 @@ struct Shared {
     used: Mutex<Option<Amounts>>,
     watch: Watch,
     ended: CancelToken,
-    room: usize,
+    meter: Meter,
 }
 
 impl Call {
@@ -61,9 +64,20 @@ impl Call {
         }
     }
 
-    /// The bytes that the evaluation could still keep when the call began.
-    pub fn memory_left(&self) -> usize {
-        self.0.room
+    /// Reads one JSON value under the evaluation's limits, however much `source` holds. It blocks,
+    /// and reads to the end unless a limit is passed. Malformed text gives `tool_failed`.
+    pub fn read_json(&self, mut source: impl Read) -> Result<Data> {
+        let (_entered, mut meter) = (self.account().enter(), self.0.meter.share());
+        let (mut bytes, mut _charge) = (Vec::new(), Charge::new(0));
+        while source.by_ref().take(READ_CHUNK).read_to_end(&mut bytes)? > 0 {
+            _charge = Charge::new(bytes.len());
+            self.check_limits().and_then(|()| meter.require(0))?;
+        }
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        match is_malformed {
+            true => Err(Error::new(Code::ToolFailed, "bad JSON: it is not UTF-8 text")),
+            false => parse_json(&text, Code::ToolFailed, &mut meter).map(Data),
+        }
     }
 
     /// Reports what the call really used of `resource`, in place of what was reserved. More than
@@ -204,7 +218,7 @@ pub(super) async fn call(
         used: Mutex::default(),
         watch: meter.watch(),
         ended: CancelToken::new(),
-        room: meter.room(),
+        meter: meter.share(),
     }));
     let _ends = EndOnDrop(call.0.ended.clone());
     let work = AssertUnwindSafe(async { serve(call.clone()).await }).catch_unwind();

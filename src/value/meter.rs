@@ -286,10 +286,16 @@ impl Meter {
     #[inline]
     pub fn admit(&self, value: &Value) -> Result<Shape> {
         let shape = Shape::require(value)?;
-        if shape.bytes() <= self.level.memory_limit {
-            return Ok(shape);
+        self.admit_bytes(shape.bytes()).map(|()| shape)
+    }
+
+    /// Fails if what takes this many bytes written out is beyond the memory limit.
+    #[inline]
+    pub fn admit_bytes(&self, bytes: usize) -> Result<()> {
+        if bytes <= self.level.memory_limit {
+            return Ok(());
         }
-        let limit_of = |level: &&Level| level.memory_limit < shape.bytes();
+        let limit_of = |level: &&Level| level.memory_limit < bytes;
         let level = self.level.chain().filter(limit_of).last().unwrap_or(&self.level);
         Err(level.out_of_memory("written out in full, this value would take"))
     }

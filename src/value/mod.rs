@@ -9,6 +9,7 @@ mod data;
 mod display;
 mod dynamic;
 mod error;
+pub mod files;
 mod json;
 mod map;
 mod memory;

@@ -117,11 +117,16 @@ impl Ledger {
         self.books.lock().spendings
     }
 
-    /// What all wallets hold together.
-    pub fn held(&self) -> Amounts {
-        let mut held = Amounts::new();
-        self.books.lock().wallets.values().for_each(|own| add(&mut held, own, 1));
-        held
+    /// The accounts, and what all wallets hold together at the same moment.
+    pub fn totals(&self) -> (Accounts, Amounts) {
+        let (books, mut held) = (self.books.lock(), Amounts::new());
+        books.wallets.values().for_each(|own| add(&mut held, own, 1));
+        (books.accounts.clone(), held)
+    }
+
+    /// What a wallet holds, without the resources that it has none of.
+    pub fn holdings(&self, wallet: Wallet) -> Amounts {
+        self.books.lock().wallets.get(&wallet.id).cloned().unwrap_or_default()
     }
 
     pub fn mint(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {

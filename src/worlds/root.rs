@@ -117,6 +117,15 @@ impl Root {
         })
     }
 
+    pub fn has_name(&self, name: &str) -> bool {
+        self.names.lock().contains_key(&Text::from(name))
+    }
+
+    pub fn forget_names(&self) {
+        let names = std::mem::take(&mut *self.names.lock());
+        drop(names);
+    }
+
     /// In order of name.
     pub fn all_named(&self) -> Vec<Arc<Node>> {
         self.names.lock().values().cloned().collect()

@@ -316,7 +316,7 @@ impl World {
 
 impl Node {
     /// The descriptor, if this very settlement has been made before.
-    fn repeated(&self, status: Status, how: Settling) -> Result<Option<Value>> {
+    pub fn repeated(&self, status: Status, how: Settling) -> Result<Option<Value>> {
         let mut inner = self.lock();
         inner.require_owner(how.actor)?;
         let is_done = |descriptor: &Value, name: &String| {
@@ -383,6 +383,17 @@ impl Node {
             format!("a world cannot be discarded while its child {child} is open"),
         )
         .with_hint(format!("merge or discard {child} first")))
+    }
+
+    /// Discards `child`, which is not durable, with all of its descendants.
+    pub fn abandon(&self, child: &Self) -> Result<()> {
+        let wallet = self.lock().open()?.world.wallet;
+        self.end_child(child, Status::Discarded, wallet).map(drop)
+    }
+
+    /// Discards the children that scripts have left open, newest first.
+    pub fn discard_children(&self) -> Result<()> {
+        self.children(false).iter().rev().map(|child| self.abandon(child)).fold(Ok(()), Result::and)
     }
 
     /// Uses up the claim on `child`, and ends it.

@@ -266,6 +266,12 @@ impl Machine {
         }
     }
 
+    /// Drops all that the computation can no longer reach, before it is stored.
+    pub fn tidy(&mut self) {
+        self.stack.truncate(self.live_stack().len());
+        self.collect();
+    }
+
     fn collect(&mut self) -> bool {
         let units = self.frames.iter().map(|frame| frame.function.unit).collect();
         self.interpreter.collect_with(self.stack.iter().chain(&self.published), units)

@@ -1,0 +1,89 @@
+//! `fs::`, the world's own files. Nothing here touches the machine's disk.
+
+use super::arguments::{must_be, prefix, text};
+use super::{gather, quick, reply};
+use crate::interp::Reply;
+use crate::runtime::{Context, Function};
+use crate::value::{Array, Code, Error, Meter, Result, Table, Text, Value, did_you_mean};
+use crate::worlds::builtin::{self, FS};
+
+/// How many paths are searched for the one that a wrong path may have meant.
+const SUGGESTED_AMONG: usize = 1000;
+
+pub fn functions() -> Vec<Function> {
+    vec![
+        quick("fs::write(path, contents)", "Writes a string or a blob to a file of the world's own.", write),
+        quick("fs::read(path)", "A file's text.", |cx, args, meter| {
+            let (fs, path) = (cx.world.table(FS)?, path(&args[0], meter)?);
+            reply(builtin::file_text(&path, contents(fs, &path, meter)?)?)
+        }),
+        quick("fs::read_blob(path)", "A file's bytes.", |cx, args, meter| {
+            match contents(cx.world.table(FS)?, &path(&args[0], meter)?, meter)? {
+                Value::Text(text) => meter.reserve(text.len()).and_then(|()| reply(Value::Blob(text.as_bytes().to_vec().into()))),
+                blob => reply(blob.clone()),
+            }
+        }),
+        quick("fs::exists(path)", "Whether there is a file at the path.", |cx, args, meter| {
+            let (fs, path) = (cx.world.table(FS)?, text(&args[0], "the path")?);
+            meter.burn(path.len())?;
+            reply(fs.get(&builtin::plain_path(path)?).is_some())
+        }),
+        quick("fs::remove(path)", "Deletes a file.", |cx, args, meter| {
+            let path = path(&args[0], meter)?;
+            let fs = cx.world.table_mut(FS)?;
+            contents(fs, &path, meter)?;
+            fs.remove(&path);
+            reply(())
+        }),
+        quick("fs::list(prefix?)", "The paths that start with `prefix`, sorted.", list),
+    ]
+}
+
+fn path(given: &Value, meter: &mut Meter) -> Result<Text> {
+    let path = builtin::file_path(text(given, "the path")?)?;
+    meter.burn(path.len()).map(|()| path)
+}
+
+fn contents<'a>(fs: &'a Table, path: &Text, meter: &mut Meter) -> Result<&'a Value> {
+    if let Some(contents) = fs.get(path) {
+        return Ok(contents);
+    }
+    meter.burn(fs.len().min(SUGGESTED_AMONG) * 8)?;
+    let hint = did_you_mean(path, builtin::files(fs).take(SUGGESTED_AMONG).map(|(path, _)| path.as_str()));
+    Err(Error::new(Code::NotFound, format!("there is no file {path:?}")).with_hint(
+        hint.unwrap_or_else(|| "a world has only its own files, which `fs::list(\"\")` lists".into()),
+    ))
+}
+
+fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let path = path(&args[0], meter)?;
+    let contents = match &args[1] {
+        Value::Text(_) => args[1].take(),
+        Value::Blob(blob) => {
+            meter.reserve(blob.bytes().len())?;
+            builtin::file_contents(blob.bytes().to_vec())
+        }
+        other => {
+            meter.admit_data(other, "only data can be stored")?;
+            return Err(must_be("a file's contents", "a string or a blob", other)
+                .with_hint("write its text: `to_json(x)` or `x.to_string()`"));
+        }
+    };
+    let fs = cx.world.table_mut(FS)?;
+    if let Some(other) = builtin::clashing_file(fs, &path) {
+        return Err(Error::bad_argument(format!("{path:?} and {other:?} cannot both be files, since one is the other's folder"))
+            .with_hint("choose another path, or `fs::remove` the other file"));
+    }
+    fs.insert(path, contents);
+    reply(())
+}
+
+fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let (fs, given) = (cx.world.table(FS)?, prefix(args)?);
+    let mut prefix = builtin::plain_path(&given)?;
+    if given.ends_with('/') && !prefix.is_empty() {
+        prefix.push_str("/");
+    }
+    let paths = fs.with_prefix(&prefix).map(|(path, _)| path).filter(|path| !builtin::is_note(path));
+    reply(gather::<_, Array>(paths.map(|path| Value::from(path.clone())), meter)?)
+}

@@ -1,0 +1,67 @@
+//! `mcts::`, tree search.
+
+use super::arguments::{self, Options, must_be};
+use super::infer::begin;
+use super::world::pay_for_fork;
+use super::{fork_options, nested};
+use crate::infer::{Environment, Search};
+use crate::runtime::{Function, Request};
+use crate::value::{Error, Result, Value};
+use crate::worlds::ForkOptions;
+
+const CALLBACKS: &[&str] = &["actions", "transition", "terminal", "reward", "player"];
+const BOUNDS: &[&str] = &["max_simulations", "max_depth", "max_nodes", "exploration", "rollout_action", "proceed"];
+const WORLDS: &[&str] = &["seed", "systems", "effects", "stubs", "grant"];
+
+pub fn functions() -> Vec<Function> {
+    vec![nested(
+        "mcts::search(env, state, options?)",
+        "UCT search. `env` has the closures `actions(state)`, `transition(state, action)`, `terminal(state)`, \
+         `reward(state)` and perhaps `player(state)`. Options: `max_simulations` (100), `max_depth` (32), \
+         `max_nodes` (1000), `exploration`, `seed` (0), `rollout_action(actions, at)`, `proceed(at)`, \
+         `systems`, `effects` (none), `stubs` and `grant`. It gives \
+         `#{selected_action, simulations, best: #{actions, reward}, nodes, worlds}`, and applies nothing.",
+        |request| Box::pin(search(request)),
+    )]
+}
+
+fn environment(request: &Request, options: Options) -> Result<Environment> {
+    let given = request.arg(0);
+    if given.as_map().is_none() {
+        return Err(must_be("`env`", "a map of closures: #{actions, transition, terminal, reward}", given));
+    }
+    let callbacks = Options::new("env", given, &[CALLBACKS])?;
+    let required = |name: &str| {
+        callbacks.read(name, arguments::function)?.ok_or_else(|| {
+            Error::bad_argument(format!("`env` has no `{name}`"))
+                .with_hint("it needs `actions(state)`, `transition(state, action)`, `terminal(state)` and `reward(state)`")
+        })
+    };
+    Ok(Environment {
+        actions: required("actions")?,
+        transition: required("transition")?,
+        terminal: required("terminal")?,
+        reward: required("reward")?,
+        player: callbacks.read("player", arguments::function)?,
+        rollout_action: options.read("rollout_action", arguments::function)?,
+        proceed: options.read("proceed", arguments::function)?,
+        closures: request.closures(),
+    })
+}
+
+async fn search(mut request: Request<'_, '_>) -> Result<Value> {
+    pay_for_fork(&mut request, 2)?;
+    let options = Options::new("mcts::search", request.arg(2), &[BOUNDS, WORLDS])?;
+    let (environment, state) = (environment(&request, options)?, request.arg(1).clone());
+    let exploration = options.number("exploration", 0.0..=f64::MAX, "a finite number that is not negative")?;
+    let search = Search {
+        max_simulations: options.count("max_simulations", 1)?.unwrap_or(100),
+        max_depth: options.count("max_depth", 0)?.unwrap_or(32),
+        max_nodes: options.count("max_nodes", 1)?.unwrap_or(1000),
+        exploration: exploration.unwrap_or(std::f64::consts::SQRT_2),
+    };
+    let fork = fork_options::read(options, ForkOptions::new().purpose("search").effects(&[]).seed(0), &request)?;
+    let mut job = begin(&mut request, &fork)?;
+    let found = search.run(&mut job, &environment, state).await;
+    job.end(found)
+}

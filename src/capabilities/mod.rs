@@ -1,0 +1,78 @@
+//! What scripts may call, one file for each namespace. A function is declared once, with its
+//! signature and its doc line, and `help`, completion and the reference all come from that.
+//!
+//! This layer never knows the terminal.
+
+mod arguments;
+mod budget;
+mod clock;
+mod counter;
+mod fork_options;
+mod fs;
+mod help;
+mod infer;
+mod interp;
+mod kb;
+mod log;
+mod mcts;
+mod model;
+mod posterior;
+mod tables;
+mod world;
+
+pub use help::{declarations, reference};
+
+use futures_util::future::BoxFuture;
+
+use crate::interp::Reply;
+use crate::runtime::{Body, Context, Declaration, Function, Request};
+use crate::value::{Meter, Result, Value};
+
+/// Every built-in function, in the order of the reference.
+pub fn all() -> Vec<Function> {
+    let namespaces = [
+        kb::functions,
+        fs::functions,
+        log::functions,
+        counter::functions,
+        world::functions,
+        interp::functions,
+        budget::functions,
+        clock::functions,
+        model::functions,
+        infer::functions,
+        posterior::functions,
+        mcts::functions,
+        tables::functions,
+        help::functions,
+    ];
+    namespaces.into_iter().flat_map(|functions| functions()).collect()
+}
+
+/// A function that is served without leaving the machine's loop.
+fn quick(
+    signature: &str,
+    doc: &str,
+    serve: fn(&mut Context, &mut [Value], &mut Meter) -> Result<Reply>,
+) -> Function {
+    Function::new(Declaration::new(signature, doc), Body::Quick(serve))
+}
+
+/// A function that needs its caller's variables, or runs other computations.
+fn nested(
+    signature: &str,
+    doc: &str,
+    serve: for<'a, 'c> fn(Request<'a, 'c>) -> BoxFuture<'a, Result<Value>>,
+) -> Function {
+    Function::new(Declaration::new(signature, doc), Body::Nested(serve))
+}
+
+#[inline]
+fn reply(value: impl Into<Value>) -> Result<Reply> {
+    Ok(Reply::Value(value.into()))
+}
+
+/// Builds an array or a map of what a system holds, paying for each item.
+fn gather<T, C: FromIterator<T>>(items: impl Iterator<Item = T>, meter: &mut Meter) -> Result<C> {
+    items.map(|item| meter.grow(size_of::<T>()).map(|()| item)).collect()
+}

@@ -1,0 +1,187 @@
+//! `world::`, and the methods of a world's id.
+
+use std::sync::Arc;
+
+use super::arguments::{Options, must_be, optional, text};
+use super::fork_options::{self, AUTHORITY, SYSTEMS};
+use super::{gather, nested, quick, reply};
+use crate::interp::Reply;
+use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
+use crate::value::{Array, Error, Meter, Result, Value, fields};
+use crate::worlds::{ForkOptions, Node, Paused, Settling, Side, World};
+
+/// The fuel that making, describing or settling a world costs.
+const WORLD_STEPS: usize = 64;
+
+pub fn functions() -> Vec<Function> {
+    vec![
+        nested(
+            "world::fork(options?)",
+            "Forks this world, and gives the child's id. Options: `purpose`, `systems` (\"all\", \"none\" or a \
+             list), `rights` (`#{kb: \"read\"}`), `mode` (\"frozen\" or \"following\"), `snapshots`, \
+             `capabilities`, `effects`, `stubs`, `grant`, `limits` (`#{fuel, memory, seconds}`) and `seed`.",
+            |request| Box::pin(async { fork(request) }),
+        ),
+        quick("world::current()", "The id of this world.", |cx, _, _| reply(cx.world.node().handle())),
+        quick("world::children()", "The ids of the open children that this world owns.", |cx, _, meter| {
+            reply(gather::<_, Array>(cx.world.node().children(false).iter().map(Node::handle), meter)?)
+        }),
+        quick("world::snapshot()", "Each system as it is now, for a later fork's `snapshots`.", |cx, _, meter| {
+            meter.burn(WORLD_STEPS)?;
+            reply(cx.world.snapshots()?)
+        }),
+        nested(
+            "World.run(code, inputs?)",
+            "Runs a closure with the child selected, or source text in the child's own interpreter, with the \
+             map `inputs` as variables. Only data and world ids come back.",
+            |request| Box::pin(run(request, Mode::Plain)),
+        ),
+        quick("World.diff()", "The child's changes, as `[#{system, key, before, after}]`.", |cx, args, meter| {
+            let changes = node(&args[0])?.committed(cx.world.actor())?.diff(None, &meter.watch())?;
+            listed(changes, meter)
+        }),
+        quick(
+            "World.conflicts()",
+            "What both sides changed, as `[#{system, key, field, base, parent, child}]`.",
+            |cx, args, meter| {
+                let child = node(&args[0])?.committed(cx.world.actor())?;
+                listed(child.conflicts(&cx.world.slots, None, &meter.watch())?.into_iter().collect(), meter)
+            },
+        ),
+        quick(
+            "World.merge(options?)",
+            "Merges the child's systems, never its variables, into this world. `on_conflict` (\"parent\" or \
+             \"child\") picks a side; without it a conflict changes nothing.",
+            |cx, args, meter| settle("merge", cx, args, meter, World::merge),
+        ),
+        quick("World.refresh(options?)", "Brings this world's changes into the child. It takes `on_conflict`.", |cx, args, meter| {
+            settle("refresh", cx, args, meter, World::refresh)
+        }),
+        quick("World.discard()", "Drops the child and its descendants.", |cx, args, meter| {
+            settle("discard", cx, args, meter, |world, child, how| {
+                let wallet = world.wallet;
+                world.node().discard(child, wallet, how)
+            })
+        }),
+        quick("World.transfer(name)", "Hands the child to the host, as a durable world with this name.", |cx, args, meter| {
+            meter.burn(WORLD_STEPS)?;
+            meter.watch().check()?;
+            reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?)?)
+        }),
+        quick("World.describe()", "`#{id, parent, purpose, owner, status, systems}`, as data.", |cx, args, meter| {
+            meter.burn(WORLD_STEPS)?;
+            reply(cx.world.describe_other(node(&args[0])?))
+        }),
+        nested(
+            "World.start(code, inputs?)",
+            "Like `run`, up to the next `savepoint`: `#{status: \"paused\", site, payload}`, or at the end \
+             `#{status: \"done\", value}`.",
+            |request| Box::pin(run(request, Mode::Pausing)),
+        ),
+        nested("World.resume(value?)", "Goes on from a `savepoint`, which gives `value`.", |request| {
+            Box::pin(resume(request))
+        }),
+        nested(
+            "World.copy(options?)",
+            "A sibling with the same changes and paused computation. Merging one copy discards the others.",
+            |request| Box::pin(async { copy(request) }),
+        ),
+    ]
+}
+
+fn node(given: &Value) -> Result<&Arc<Node>> {
+    Node::of(given).ok_or_else(|| must_be("the receiver", "a world", given))
+}
+
+fn listed(items: Value, meter: &mut Meter) -> Result<Reply> {
+    meter.burn(WORLD_STEPS + 16 * items.as_array().map_or(0, Array::len))?;
+    meter.require(0).and_then(|()| reply(items))
+}
+
+/// Pays for a new world, and for reading the argument `options`.
+pub fn pay_for_fork(request: &mut Request, options: usize) -> Result<()> {
+    let parts = request.args.get(options).and_then(Value::as_map).into_iter().flat_map(|map| map.values());
+    let len = |part: &Value| match part {
+        Value::Array(items) => items.len(),
+        Value::Map(entries) => entries.len(),
+        Value::Text(text) => text.len(),
+        _ => 0,
+    };
+    request.meter.burn(WORLD_STEPS + 8 * parts.map(len).sum::<usize>())
+}
+
+fn fork(mut request: Request) -> Result<Value> {
+    pay_for_fork(&mut request, 0)?;
+    let options = Options::new("world::fork", request.arg(0), &[SYSTEMS, AUTHORITY])?;
+    let options = fork_options::read(options, ForkOptions::new(), &request)?;
+    let interpreter = request.interpreter();
+    Ok(request.cx.world.fork(&options, interpreter)?.handle())
+}
+
+fn copy(mut request: Request) -> Result<Value> {
+    pay_for_fork(&mut request, 1)?;
+    let options = Options::new("copy", request.arg(1), &[AUTHORITY])?;
+    let options = fork_options::read(options, ForkOptions::new(), &request)?;
+    Ok(request.cx.world.copy(node(&request.args[0])?, &options)?.handle())
+}
+
+fn settle(
+    name: &str,
+    cx: &mut Context,
+    args: &[Value],
+    meter: &mut Meter,
+    settlement: fn(&mut World, &Arc<Node>, Settling) -> Result<Value>,
+) -> Result<Reply> {
+    meter.burn(WORLD_STEPS)?;
+    let options = Options::new(name, optional(args, 1), &[&["on_conflict"]])?;
+    let winner = options.choice("on_conflict", &[("parent", Side::Parent), ("child", Side::Child)])?;
+    let how = Settling { actor: cx.world.actor(), winner, only: None, watch: &meter.watch() };
+    reply(settlement(cx.world, node(&args[0])?, how)?)
+}
+
+fn task(request: &mut Request) -> Result<Task> {
+    match (request.arg(1).clone(), request.arg(2).clone()) {
+        (Value::Text(source), Value::Unit) => Ok(Task::Source(source, Vec::new())),
+        (Value::Text(source), inputs) => {
+            request.meter.admit_data(&inputs, "only data can be an input")?;
+            let inputs = inputs.as_map().ok_or_else(|| must_be("the inputs", "a map, such as #{n: 3}", &inputs))?;
+            Ok(Task::Source(source, inputs.iter().map(|(name, value)| (name.clone(), value.clone(), false)).collect()))
+        }
+        (function @ Value::Function(_), Value::Unit) => Ok(Task::Closure(function, request.closures())),
+        (Value::Function(_), _) => Err(Error::bad_argument("only source text takes inputs")
+            .with_hint("a closure sees the caller's variables: use those")),
+        (other, _) => Err(must_be("the code", "source text or a closure", &other)
+            .with_hint("put `||` before the code, so that it runs in the child and not here")),
+    }
+}
+
+async fn run(mut request: Request<'_, '_>, mode: Mode) -> Result<Value> {
+    let task = task(&mut request);
+    let unless_paused = |paused: Option<Box<Paused>>| match paused {
+        Some(_) => Err(Error::bad_argument("the world is paused").with_hint("`resume` it to its end first")),
+        None => task,
+    };
+    let ending = evaluate_child(request.cx, node(&request.args[0])?, unless_paused, mode, request.meter).await?;
+    Ok(match ending {
+        Ending::Done(value) if mode == Mode::Plain => value,
+        ending => status(ending),
+    })
+}
+
+async fn resume(request: Request<'_, '_>) -> Result<Value> {
+    let value = request.arg(1).clone();
+    let admitted = request.meter.admit_result(&value);
+    let task = |paused: Option<Box<Paused>>| match paused {
+        Some(paused) => admitted.map(|()| Task::Resume(paused, Ok(value))),
+        None => Err(Error::bad_argument("the world is not paused")
+            .with_hint("`start` runs code up to a `savepoint`; `resume` goes on while the status is \"paused\"")),
+    };
+    evaluate_child(request.cx, node(&request.args[0])?, task, Mode::Pausing, request.meter).await.map(status)
+}
+
+fn status(ending: Ending) -> Value {
+    match ending {
+        Ending::Done(value) => fields! { "status" => "done", "value" => value },
+        Ending::Paused { site, payload } => fields! { "status" => "paused", "site" => site, "payload" => payload },
+    }
+}

@@ -1,0 +1,169 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Run untrusted Rhai scripts in forkable worlds.
+#[derive(Parser)]
+#[command(name = "manyworlds", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a script in a fork of `main`, and settle the fork
+    Run {
+        /// The script, or `-` for standard input
+        file: PathBuf,
+        /// What happens to the fork once the script has succeeded
+        #[arg(long, value_enum, default_value_t)]
+        settle: Settle,
+        /// Name the Run and its world
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Evaluate code in `main` itself, or in --world; its variables last
+    Eval {
+        /// Rhai source text
+        #[arg(allow_hyphen_values = true)]
+        code: String,
+    },
+    /// Make a durable named world
+    Fork {
+        name: String,
+        /// The world to fork, if not `main`
+        #[arg(long, value_name = "NAME")]
+        from: Option<String>,
+    },
+    /// Show what a named world has changed, with a review token
+    Diff { name: String },
+    /// Merge a named world into its parent
+    Merge {
+        name: String,
+        /// Merge only this system, and leave the rest open
+        #[arg(long, value_name = "SYSTEM", value_delimiter = ',')]
+        only: Vec<String>,
+        /// Give every conflict to this side
+        #[arg(long, value_enum, value_name = "SIDE")]
+        on_conflict: Option<Side>,
+        /// Refuse if the world has changed since `diff` gave this token
+        #[arg(long, value_name = "TOKEN")]
+        reviewed: Option<String>,
+    },
+    /// Drop a named world, or the savepoint of a failed Run
+    Discard { name: String },
+    /// Show the named worlds as a tree
+    Worlds,
+    /// List the Runs
+    Runs,
+    /// Continue a failed or killed Run from its last savepoint
+    Resume { name: String },
+    /// Let a deferred Run merge
+    Release { name: String },
+    /// List the calls of live capabilities, and their refusals
+    Receipts,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub enum Settle {
+    /// Merge it, or keep it for review if it cannot be merged
+    #[default]
+    Automatic,
+    /// Keep it as a named world
+    Review,
+    /// Drop it
+    Discard,
+    /// Hold it until `release NAME`
+    Deferred,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Side {
+    Parent,
+    Child,
+}
+
+/// The options that every command takes.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// Keep worlds in this folder; without one, all is in memory
+    #[arg(long, global = true, env = "MANYWORLDS_HOME", value_name = "DIR")]
+    pub home: Option<PathBuf>,
+    /// Work in this named world instead of `main`
+    #[arg(long, global = true, value_name = "NAME")]
+    pub world: Option<String>,
+    /// Make every draw repeatable [default: random, and reported]
+    #[arg(long, global = true, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Bind a CSV, TSV, JSON or JSON Lines file as a constant
+    #[arg(long, global = true, value_name = "NAME=FILE", value_parser = named)]
+    pub data: Vec<(String, String)>,
+    /// Mint this much more of a resource
+    #[arg(long, global = true, value_name = "NAME=N", value_parser = budget)]
+    pub budget: Vec<(String, i64)>,
+    /// Add `tool::NAME(args...)`: a shell command with JSON on its stdin and stdout
+    #[arg(long, global = true, value_name = "NAME=COMMAND", value_parser = named)]
+    pub tool: Vec<(String, String)>,
+    /// Set what a call of a tool costs
+    #[arg(long, global = true, value_name = "NAME=RESOURCE:N", value_parser = tool_cost)]
+    pub tool_cost: Vec<(String, String, i64)>,
+    /// How many threads particles run on [default: one for each core]
+    #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub threads: Option<u16>,
+    /// Write one JSON object to stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// The time that an evaluation may take
+    #[arg(long, global = true, value_name = "SECONDS", default_value = "60", value_parser = seconds)]
+    pub timeout: Duration,
+    /// The steps that an evaluation may take [default: no limit]
+    #[arg(long, global = true, value_name = "N")]
+    pub max_fuel: Option<u64>,
+    /// The memory that the worlds may keep
+    #[arg(long, global = true, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
+    pub max_memory: usize,
+}
+
+/// Splits `NAME=REST`, where a script must be able to write the name.
+fn named(text: &str) -> Result<(String, String), String> {
+    let (name, rest) = text.split_once('=').ok_or("it needs a name, then `=`, then the value")?;
+    let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    match (is_word, rest.is_empty()) {
+        (false, _) => Err(format!("{name:?} cannot be a name: use a letter, then letters, digits and `_`")),
+        (true, true) => Err("nothing follows the `=`".into()),
+        (true, false) => Ok((name.into(), rest.into())),
+    }
+}
+
+fn amount(text: &str) -> Result<i64, String> {
+    text.parse().ok().filter(|&amount| amount > 0).ok_or_else(|| format!("{text:?} is not a positive whole number"))
+}
+
+fn budget(text: &str) -> Result<(String, i64), String> {
+    let (name, rest) = named(text)?;
+    Ok((name, amount(&rest)?))
+}
+
+fn tool_cost(text: &str) -> Result<(String, String, i64), String> {
+    let (name, rest) = named(text)?;
+    let (resource, cost) = rest.split_once(':').ok_or("write the cost as in `ask=tokens:10`")?;
+    Ok((name, resource.into(), amount(cost)?))
+}
+
+fn seconds(text: &str) -> Result<Duration, String> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or_else(|| "it must be a number of seconds above 0".into())
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
+    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| "write a size such as 64MiB or 2GiB".into())
+}

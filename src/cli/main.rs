@@ -1,0 +1,22 @@
+//! The `manyworlds` command. It is a crate of its own, so it can use only the library's public API.
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod commands;
+mod progress;
+mod report;
+mod session;
+mod tools;
+mod views;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    commands::perform(arguments::Arguments::parse())
+}

@@ -1,0 +1,36 @@
+//! The bar that a long inference or search shows, if stderr is a terminal.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use manyworlds::Report;
+
+#[derive(Clone, Default)]
+pub struct Bar(Arc<Mutex<Option<ProgressBar>>>);
+
+impl Bar {
+    fn lock(&self) -> MutexGuard<'_, Option<ProgressBar>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn show(&self, report: Report) {
+        let mut shown = self.lock();
+        if report.is_last {
+            return shown.take().iter().for_each(ProgressBar::finish_and_clear);
+        }
+        let bar = shown.get_or_insert_with(|| {
+            let template = if report.total.is_some() { "{bar:32} {pos}/{len} {msg}, {eta} left" } else { "{spinner} {pos} {msg}, {elapsed}" };
+            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(report.total.unwrap_or(0) as u64).with_style(style).with_message(report.unit)
+        });
+        bar.set_position(report.done as u64);
+    }
+
+    /// Runs `write` with the bar out of its way.
+    pub fn beneath(&self, write: impl FnOnce()) {
+        match &*self.lock() {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+}

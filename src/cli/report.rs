@@ -1,0 +1,117 @@
+//! What a command has to say, for a person or as JSON.
+
+use std::io::{BufWriter, Write};
+use std::process::ExitCode;
+
+use manyworlds::{Data, Error, Outcome, Result};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+
+/// The result of one command.
+pub struct Report {
+    pub result: Result<Data>,
+    /// What scripts printed, unless it has been shown already.
+    pub output: String,
+    pub warnings: Vec<String>,
+    /// What a person sees in place of the value. It may hold ANSI styles.
+    pub text: Option<String>,
+    /// More fields of the JSON object.
+    pub fields: Vec<(&'static str, Data)>,
+}
+
+impl From<Result<Data>> for Report {
+    fn from(result: Result<Data>) -> Self {
+        Self { result, output: String::new(), warnings: Vec::new(), text: None, fields: Vec::new() }
+    }
+}
+
+impl From<Outcome> for Report {
+    fn from(outcome: Outcome) -> Self {
+        Self { output: outcome.output, warnings: outcome.warnings, ..outcome.result.into() }
+    }
+}
+
+impl Report {
+    /// A value, with the text that a person sees instead.
+    pub fn new(value: Data, text: String) -> Self {
+        Self { text: Some(text), ..Ok(value).into() }
+    }
+
+    #[must_use]
+    pub fn with(mut self, field: &'static str, value: impl Into<Data>) -> Self {
+        self.fields.push((field, value.into()));
+        self
+    }
+
+    /// The object of `--json`.
+    pub fn json(&self, seed: u64) -> impl Serialize {
+        Json(self, seed)
+    }
+
+    /// Writes the report. A closed pipe is no failure.
+    pub fn deliver(&self, as_json: bool, seed: u64) -> ExitCode {
+        let written = if as_json { self.write_json(seed) } else { self.write_for_person() };
+        match written {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                let _ = writeln!(anstream::stderr(), "{}", Error::from(error).render(true));
+                ExitCode::FAILURE
+            }
+            _ if self.result.is_err() => ExitCode::FAILURE,
+            _ => ExitCode::SUCCESS,
+        }
+    }
+
+    fn write_json(&self, seed: u64) -> std::io::Result<()> {
+        let mut stdout = BufWriter::new(std::io::stdout().lock());
+        serde_json::to_writer(&mut stdout, &self.json(seed))?;
+        writeln!(stdout).and_then(|()| stdout.flush())
+    }
+
+    pub fn write_for_person(&self) -> std::io::Result<()> {
+        let mut stdout = BufWriter::new(std::io::stdout().lock());
+        write!(stdout, "{}", self.output)?;
+        match (&self.text, &self.result) {
+            (Some(text), _) => stdout.flush().and_then(|()| writeln!(anstream::stdout(), "{text}"))?,
+            (None, Ok(value)) if !value.is_unit() => writeln!(stdout, "{value}")?,
+            (None, _) => {}
+        }
+        stdout.flush()?;
+        let mut stderr = anstream::stderr();
+        self.warnings.iter().try_for_each(|warning| writeln!(stderr, "warning: {warning}"))?;
+        self.result.as_ref().err().map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))
+    }
+}
+
+struct Json<'a>(&'a Report, u64);
+
+impl Serialize for Json<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self(report, seed), mut object) = (self, serializer.serialize_map(None)?);
+        match &report.result {
+            Ok(value) => object.serialize_entry("value", value)?,
+            Err(error) => object.serialize_entry("error", &error_json(error))?,
+        }
+        object.serialize_entry("output", &report.output)?;
+        object.serialize_entry("seed", seed)?;
+        if !report.warnings.is_empty() {
+            object.serialize_entry("warnings", &report.warnings)?;
+        }
+        report.fields.iter().try_for_each(|(field, value)| object.serialize_entry(field, value))?;
+        object.end()
+    }
+}
+
+fn error_json(error: &Error) -> serde_json::Value {
+    let place = |at: &manyworlds::Location| {
+        serde_json::json!({
+            "source": at.source.name(), "line": at.line, "column": at.column, "function": at.function, "within": at.within,
+        })
+    };
+    serde_json::json!({
+        "code": error.code().to_string(),
+        "message": error.message(),
+        "line": error.location().map(|at| at.line),
+        "column": error.location().map(|at| at.column),
+        "hint": error.hint(),
+        "backtrace": Vec::from_iter(error.backtrace().iter().map(place)),
+    })
+}

@@ -1,0 +1,177 @@
+//! Choosing what a host offers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Capability, Host, Shared};
+use crate::capabilities;
+use crate::interp::Language;
+use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
+use crate::value::{Account, Bounds, CancelToken, Error, Result, Text};
+use crate::worlds::{Catalog, Driver, Granted, System, builtin};
+
+/// What one evaluation may use, with everything that it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// From parsing to the result, waiting included. The default is 60 s.
+    pub time: Option<Duration>,
+    /// Deterministic steps. The default is no limit.
+    pub fuel: Option<u64>,
+    /// The bytes that a root world and all of its forks keep alive. The default is 1 GiB.
+    pub memory: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { time: Some(Duration::from_secs(60)), fuel: None, memory: 1 << 30 }
+    }
+}
+
+impl Limits {
+    pub(super) fn bounds(self, account: &Account, cancel: Vec<CancelToken>) -> Bounds {
+        Bounds { fuel: self.fuel, time: self.time, memory: Some((account.clone(), self.memory)), cancel }
+    }
+}
+
+/// Builds a [`Host`].
+#[must_use]
+pub struct Builder {
+    engine: rhai::Engine,
+    functions: Vec<Function>,
+    systems: Vec<(Text, Arc<dyn Driver>)>,
+    namespaces: Option<Granted>,
+    has_interp: bool,
+    has_clock: bool,
+    limits: Limits,
+    printer: Option<Printer>,
+    reporter: Option<Reporter>,
+    seed: Option<u64>,
+    threads: Option<usize>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            engine: Language::engine(),
+            functions: capabilities::all(),
+            systems: Vec::new(),
+            namespaces: None,
+            has_interp: false,
+            has_clock: false,
+            limits: Limits::default(),
+            printer: None,
+            reporter: None,
+            seed: None,
+            threads: None,
+        }
+    }
+}
+
+impl Builder {
+    /// Makes ordinary Rhai registrations: functions, types, packages and static modules.
+    ///
+    /// Every world can call these, and nothing meters them. So they must be pure and bounded, and
+    /// their types must clone by value. Anything else is a [`Capability`] or a [`System`].
+    pub fn engine(mut self, register: impl FnOnce(&mut rhai::Engine)) -> Self {
+        register(&mut self.engine);
+        self
+    }
+
+    /// Adds a capability. Root worlds get its namespace and its effect classes.
+    pub fn capability(mut self, capability: Capability) -> Self {
+        self.functions.push(capability.0);
+        self
+    }
+
+    /// Adds a system, which forks and merges with each world.
+    pub fn system(mut self, name: &str, system: impl System) -> Self {
+        self.systems.push((name.into(), Arc::new(system)));
+        self
+    }
+
+    /// Offers `interp::create`.
+    pub fn interp(self) -> Self {
+        Self { has_interp: true, ..self }
+    }
+
+    /// Gives root worlds the effect class `"clock"`, so that `clock::now` works.
+    pub fn clock(self) -> Self {
+        Self { has_clock: true, ..self }
+    }
+
+    /// Leaves out every namespace of capabilities but these.
+    pub fn namespaces(self, names: &[&str]) -> Self {
+        Self { namespaces: Some(names.iter().copied().map(Text::from).collect()), ..self }
+    }
+
+    /// Sets the limits of every root world that has none of its own.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Takes each line as a script prints it. Without this, the lines are in the [`Outcome`](super::Outcome).
+    pub fn on_print(self, print: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { printer: Some(Arc::new(print)), ..self }
+    }
+
+    /// Hears of long inferences and searches, some ten times a second.
+    pub fn on_progress(self, hear: impl Fn(Report) + Send + Sync + 'static) -> Self {
+        Self { reporter: Some(Arc::new(hear)), ..self }
+    }
+
+    /// Makes every draw repeatable. Without this, the seed is random.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// How many threads particles run on. The default is one for each core; no result depends on it.
+    pub fn threads(self, count: usize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
+
+    /// Makes the host. It fails if a name is wrong or is given twice.
+    pub fn build(self) -> Result<Host> {
+        self.check_names()?;
+        Ok(self.assemble())
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let twice = |what: &str, name: &str| {
+            Err(Error::bad_argument(format!("there are two {what} named `{name}`")).with_hint("rename one"))
+        };
+        for (at, function) in self.functions.iter().enumerate() {
+            let (declaration, name) = (&function.declaration, function.declaration.name());
+            if self.functions[..at].iter().any(|other| other.declaration.name() == name) {
+                return twice("capabilities", name);
+            }
+            if let crate::runtime::Body::Outside(_) = function.body {
+                Capability::check(declaration)?;
+            }
+        }
+        let mut systems = Granted::from_iter(builtin::all().into_iter().map(|(name, _)| name));
+        let repeated = self.systems.iter().find(|(name, _)| !systems.insert(name.clone()));
+        repeated.map_or(Ok(()), |(name, _)| twice("systems", name))
+    }
+
+    pub(super) fn assemble(self) -> Host {
+        let is_offered = |namespace: &Text| match &self.namespaces {
+            _ if namespace.as_str() == "interp" && self.has_interp => true,
+            Some(chosen) => chosen.contains(namespace),
+            None => namespace.as_str() != "interp",
+        };
+        let namespaces = self.functions.iter().filter_map(|function| function.namespace.clone()).filter(is_offered).collect();
+        let live = self.functions.iter().filter(|function| self.has_clock || function.name.as_str() != "clock::now");
+        let effects = live.flat_map(|function| &function.declaration.effects).map(|class| class.as_str().into()).collect();
+        Host(Arc::new(Shared {
+            runtime: Runtime::new(self.engine, self.functions, Threads::new(self.threads), self.reporter),
+            catalog: Arc::new(Catalog::new(self.systems)),
+            limits: self.limits,
+            printer: self.printer,
+            // Any reader of JSON holds 32 bits exactly, and a person can type them.
+            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            namespaces,
+            effects,
+            trees: parking_lot::Mutex::default(),
+        }))
+    }
+}

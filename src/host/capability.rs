@@ -1,0 +1,109 @@
+//! An embedder's capabilities, with typed arguments.
+
+use std::any::Any;
+use std::future::Future;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::runtime::{Body, Call, Declaration, Function};
+use crate::value::{Data, Error, Result, Shape, Value};
+
+/// A function that scripts call as `namespace::name(..)`, if their world has that namespace.
+///
+/// The arguments arrive through serde as a tuple, with an `Option` for each that may be left out,
+/// or as a `Vec` if there may be any number. The result goes back through serde, and must be data.
+///
+/// ```
+/// use manyworlds::{Capability, Declaration, Host};
+///
+/// let declaration = Declaration::new("geo::find(city)", "A city's latitude.").effect("net").cost("calls", 1);
+/// let find = Capability::blocking(declaration, |_call, (city,): (String,)| Ok(city.len() as f64));
+/// let main = Host::builder().capability(find).build()?.main()?;
+/// main.mint("calls", 1)?;
+/// assert_eq!(main.eval(r#"geo::find("Oslo")"#)?.as_float(), Some(4.0));
+/// assert_eq!(main.eval(r#"geo::find("Oslo")"#).unwrap_err().code(), manyworlds::Code::BudgetExceeded);
+/// # Ok::<(), manyworlds::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Capability(pub(super) Function);
+
+impl Capability {
+    /// A capability that waits without holding a thread. A limit or a cancellation drops its future.
+    pub fn asynchronous<A, T, F>(declaration: Declaration, serve: impl Fn(Call, A) -> F + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        T: Serialize + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let declared = declaration.clone();
+        let body = Body::Outside(Arc::new(move |call: Call| {
+            let work = arguments(&declared, &call).map(|arguments| serve(call, arguments));
+            Box::pin(async move { result(work?.await?) })
+        }));
+        Self(Function::new(declaration, body))
+    }
+
+    /// A capability that may block, and so runs on a thread of its own. A limit or a cancellation
+    /// ends the evaluation at once, but the thread only learns of it from [`Call::check_limits`].
+    pub fn blocking<A, T>(declaration: Declaration, serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned + Send + 'static,
+        T: Serialize + Send + 'static,
+    {
+        let serve = Arc::new(serve);
+        Self::asynchronous(declaration, move |call: Call, arguments| {
+            let serve = serve.clone();
+            blocking::unblock(move || {
+                let _entered = call.account().enter();
+                Error::guard("a capability", || serve(call, arguments))
+            })
+        })
+    }
+
+    /// A capability that answers in microseconds, and so runs on the evaluation's own thread.
+    pub fn inline<A, T>(declaration: Declaration, serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static) -> Self
+    where
+        A: DeserializeOwned,
+        T: Serialize + Send + 'static,
+    {
+        Self::asynchronous(declaration, move |call, arguments| std::future::ready(serve(call, arguments)))
+    }
+
+    pub(super) fn check(declaration: &Declaration) -> Result<()> {
+        let (name, is_word) = (declaration.name(), |word: &str| {
+            word.starts_with(|c: char| c.is_ascii_alphabetic()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        });
+        if declaration.namespace().is_none() || !name.split("::").all(is_word) || !declaration.signature.ends_with(')') {
+            return Err(Error::bad_argument(format!("{:?} cannot be a capability's signature", declaration.signature))
+                .with_hint("write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names"));
+        }
+        match declaration.cost.values().all(|&amount| amount > 0) {
+            true => Ok(()),
+            false => Err(Error::bad_argument(format!("the cost of `{name}` must be positive"))),
+        }
+    }
+}
+
+fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Result<A> {
+    let given = call.args().iter().cloned();
+    let arguments = match *declaration.arity().end() {
+        0 => Data::UNIT,
+        usize::MAX => given.collect(),
+        most => given.chain(std::iter::repeat(Data::UNIT)).take(most).collect(),
+    };
+    arguments.to().map_err(|error| {
+        // Nothing ran, so nothing is owed.
+        declaration.cost.keys().for_each(|resource| call.report_cost(resource, 0));
+        error.about(format!("in `{}`", declaration.name())).with_hint(format!("it is called as `{}`", declaration.signature))
+    })
+}
+
+fn result<T: Serialize + 'static>(result: T) -> Result<Value> {
+    let value = match (&result as &dyn Any).downcast_ref::<Data>() {
+        Some(data) => data.0.clone(),
+        None => Data::from_serde(result)?.0,
+    };
+    if Shape::require(&value)?.is_data() { Ok(value) } else { Err(value.not_data("a capability must give data")) }
+}

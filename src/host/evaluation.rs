@@ -1,0 +1,167 @@
+//! Evaluating in a world that the host owns.
+
+use std::sync::Arc;
+
+use futures_lite::future::block_on;
+use tracing::Instrument;
+
+use super::script::admit_input;
+use super::world::Turn;
+use super::{Script, World};
+use crate::runtime::{self, Ending, Mode, Output, Task};
+use crate::value::{CancelToken, Data, Meter, Result, Value};
+use crate::worlds::{Checkout, Owner};
+
+/// All that an evaluation gave.
+#[derive(Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct Outcome {
+    /// The value of the last expression, or why it failed.
+    pub result: Result<Data>,
+    /// What it printed, unless [`Builder::on_print`](super::Builder::on_print) took that.
+    pub output: String,
+    /// Doubts about its result, such as a posterior that rests on few particles.
+    pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    pub(super) fn new(result: Result<Value>, output: Output) -> Self {
+        Self { result: result.map(Data), output: output.text.to_string(), warnings: output.warnings }
+    }
+}
+
+/// One piece of work on a world, which is rolled back unless it is committed.
+pub(super) struct Sitting<'a> {
+    owner: &'a World,
+    pub world: Checkout,
+    pub meter: Meter,
+    /// Declared last, so that a rollback is over before the next turn begins.
+    _turn: Turn,
+}
+
+impl Sitting<'_> {
+    /// Runs `task` to its end, and admits its result.
+    async fn evaluate(&mut self, task: Task, output: &mut Output) -> Result<Value> {
+        let runtime = &self.owner.host().0.runtime;
+        match runtime::evaluate(runtime, &mut self.world, task, Mode::Plain, output, &mut self.meter).await?.0 {
+            Ending::Done(value) | Ending::Paused { payload: value, .. } => self.admit(value),
+        }
+    }
+
+    /// The limits cover writing the result too, and whatever happened since their last check.
+    pub fn admit(&mut self, result: Value) -> Result<Value> {
+        let bytes = self.meter.admit(&result)?.bytes();
+        self.meter.burn_bytes(bytes)?;
+        self.meter.check().map(|()| result)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        let is_durable = self.owner.is_durable();
+        if is_durable {
+            // A value that nothing can reach must not be stored, nor be a reason to refuse.
+            Arc::make_mut(&mut self.world.interpreter).collect();
+        }
+        self.world.check_in(None, is_durable)
+    }
+
+    /// Ends the work. What a failure leaves standing, its spending and its merges, is stored too.
+    fn end<T>(self, result: Result<T>) -> Result<T> {
+        let Self { owner, world, _turn, .. } = self;
+        drop(world);
+        if result.is_err() {
+            let _ = owner.tree().root.commit(|| [owner.node().entry().filter(|_| owner.is_durable())]);
+        }
+        result
+    }
+}
+
+impl World {
+    /// Evaluates a script in this world. Its variables and functions last.
+    ///
+    /// If it fails, the variables go back to where they were, and the systems to the script's last
+    /// merge. With a home, the result is returned once it would survive a crash.
+    pub fn eval(&self, script: impl Into<Script>) -> Result<Data> {
+        self.evaluate(script).result
+    }
+
+    /// Like [`Self::eval`], on any executor. It holds no thread while it waits, yields during long
+    /// computation, and is cancelled and rolled back when it is dropped.
+    pub async fn eval_async(&self, script: impl Into<Script>) -> Result<Data> {
+        self.evaluate_async(script).await.result
+    }
+
+    /// Like [`Self::eval`], with what the script printed and its warnings.
+    pub fn evaluate(&self, script: impl Into<Script>) -> Outcome {
+        block_on(self.evaluate_async(script))
+    }
+
+    /// Like [`Self::eval_async`], with what the script printed and its warnings.
+    pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
+        let script = script.into();
+        let span = tracing::info_span!("eval", root = self.tree().root.name.as_str(), world = %self.node().id, script = script.name());
+        self.perform(script.cancel.as_ref(), |meter| script.task(self.host(), meter)).instrument(span).await
+    }
+
+    /// Calls a function that a script has defined here, or a variable that holds a closure.
+    pub fn call(&self, name: &str, args: impl IntoIterator<Item = Data>) -> Result<Data> {
+        block_on(self.call_async(name, args))
+    }
+
+    /// Like [`Self::call`], in the manner of [`Self::eval_async`].
+    pub async fn call_async(&self, name: &str, args: impl IntoIterator<Item = Data>) -> Result<Data> {
+        let args = Vec::from_iter(args);
+        let task = |meter: &mut Meter| {
+            let args = args.iter().map(|arg| admit_input(arg, meter)).collect::<Result<_>>()?;
+            Ok(Task::Call(self.committed()?.interpreter.function_named(&name.into()), args))
+        };
+        let span = tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
+        self.perform(None, task).instrument(span).await.result
+    }
+
+    async fn perform(&self, cancel: Option<&CancelToken>, task: impl FnOnce(&mut Meter) -> Result<Task>) -> Outcome {
+        let mut output = self.output();
+        let work = async {
+            self.require_no_run()?;
+            let mut sitting = self.sit(cancel).await?;
+            let account = sitting.world.policy.account.clone();
+            let evaluation = async {
+                let task = task(&mut sitting.meter)?;
+                let value = sitting.evaluate(task, &mut output).await?;
+                sitting.commit().map(|()| value)
+            };
+            let result = account.scope(evaluation).await;
+            sitting.end(result)
+        };
+        let result = work.await;
+        Outcome::new(result, output)
+    }
+
+    pub(super) fn output(&self) -> Output {
+        Output { printer: self.host().0.printer.clone(), ..Output::default() }
+    }
+
+    /// Takes this world's turn and checks it out. Its time starts now.
+    pub(super) async fn sit(&self, cancel: Option<&CancelToken>) -> Result<Sitting<'_>> {
+        let cancel = self.cancel_tokens(cancel);
+        let _turn = self.turn(&cancel).await?;
+        let mut world = self.node().check_out(Owner::Host)?;
+        let meter = self.meter(&world, cancel)?;
+        meter.watch().check()?;
+        if world.slots.iter().any(|(_, slot)| slot.following)
+            && let Some(parent) = self.parent()
+        {
+            world.follow(&parent.committed()?.slots, || meter.watch())?;
+        }
+        Ok(Sitting { owner: self, world, meter, _turn })
+    }
+
+    /// Changes this world from Rust, under its limits, all at once or not at all.
+    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Checkout, &mut Meter) -> Result<T>) -> Result<T> {
+        self.require_no_stopped_run()?;
+        let mut sitting = block_on(self.sit(None))?;
+        let _entered = sitting.world.policy.account.enter();
+        let result = change(&mut sitting.world, &mut sitting.meter);
+        result.and_then(|result| sitting.commit().map(|()| result))
+    }
+}

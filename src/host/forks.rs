@@ -1,0 +1,216 @@
+//! Forking and settling from Rust. The host is one more owner, and uses the same code as scripts.
+
+use std::sync::Arc;
+
+use futures_lite::future::block_on;
+
+use super::{World, review};
+use crate::value::{CancelToken, Data, Error, Result, Text, Value};
+use crate::worlds::{self, ForkOptions, Node, Owner, Settling, Side, Status};
+
+/// How a fork is merged or refreshed. By default a conflict is an error, and changes nothing.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct MergeOptions {
+    winner: Option<Side>,
+    only: Option<Vec<String>>,
+    reviewed: Option<String>,
+}
+
+impl MergeOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives every conflict to this side.
+    pub fn on_conflict(self, winner: Side) -> Self {
+        Self { winner: Some(winner), ..self }
+    }
+
+    /// Takes this system, and any others named so, and leaves the rest of the fork open.
+    pub fn only(mut self, system: &str) -> Self {
+        self.only.get_or_insert_default().push(system.into());
+        self
+    }
+
+    /// Refuses with `stale_review` unless the fork's changes are those of this [`Review`](super::Review) token.
+    pub fn reviewed(self, token: &str) -> Self {
+        Self { reviewed: Some(token.into()), ..self }
+    }
+}
+
+type Settlement = fn(&mut worlds::World, &Arc<Node>, Settling) -> Result<Value>;
+
+impl World {
+    /// A fork with the same authority and no money, in constant time. It lasts as long as it is held.
+    pub fn fork(&self) -> Result<Self> {
+        self.fork_with(None, &ForkOptions::new())
+    }
+
+    /// A durable fork, which lasts until it is merged or discarded, in the home if there is one.
+    pub fn fork_named(&self, name: &str) -> Result<Self> {
+        self.fork_with(Some(name), &ForkOptions::new())
+    }
+
+    /// A fork with less authority, with money, or with both. With a `name` it is durable.
+    pub fn fork_with(&self, name: Option<&str>, options: &ForkOptions) -> Result<Self> {
+        block_on(self.fork_async(name, options))
+    }
+
+    /// Like [`Self::fork_with`], but holds no thread while it waits for this world's turn.
+    pub async fn fork_async(&self, name: Option<&str>, options: &ForkOptions) -> Result<Self> {
+        self.require_no_run()?;
+        self.fork_noted(name.map(Text::from), Value::Unit, |_| options.clone()).await
+    }
+
+    pub(super) async fn fork_noted(
+        &self,
+        name: Option<Text>,
+        note: Value,
+        options: impl FnOnce(&worlds::World) -> ForkOptions,
+    ) -> Result<Self> {
+        let _turn = self.turn(&[]).await?;
+        let mut world = self.node().check_out(Owner::Host)?;
+        let _entered = world.policy.account.enter();
+        let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
+        let node = world.fork_for_host(&options, name, note)?;
+        Ok(Self::new(self.host().clone(), self.tree().clone(), node, parent))
+    }
+
+    /// Merges this fork's systems, never its variables, into its parent, and gives its descriptor.
+    pub fn merge(&self) -> Result<Data> {
+        self.merge_with(&MergeOptions::new())
+    }
+
+    /// Like [`Self::merge`], with options.
+    pub fn merge_with(&self, options: &MergeOptions) -> Result<Data> {
+        block_on(self.merge_async(options))
+    }
+
+    /// Like [`Self::merge_with`], but holds no thread while it waits for evaluations to end.
+    pub async fn merge_async(&self, options: &MergeOptions) -> Result<Data> {
+        self.require_no_run()?;
+        self.require_released()?;
+        self.settle_with(options, worlds::World::merge).await
+    }
+
+    /// Takes in the parent's changes, and moves the basis.
+    pub fn refresh(&self, options: &MergeOptions) -> Result<Data> {
+        self.require_no_run()?;
+        self.committed()?;
+        block_on(self.settle_with(options, worlds::World::refresh))
+    }
+
+    pub(super) async fn settle_with(&self, options: &MergeOptions, settlement: Settlement) -> Result<Data> {
+        let parent = self.parent_to_settle_with();
+        let _turns = match &parent {
+            Ok(parent) => Some((parent.turn(&[]).await?, self.turn(&[]).await?)),
+            Err(_) => None,
+        };
+        let _span = tracing::info_span!("settle", world = %self.node().id).entered();
+        let meter = self.root_meter(Vec::new());
+        let how = Settling { actor: Owner::Host, winner: options.winner, only: options.only.as_deref(), watch: &meter.watch() };
+        if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
+            return Ok(Data(descriptor));
+        }
+        let mut parent = parent?.node().check_out(Owner::Host)?;
+        let _entered = parent.policy.account.enter();
+        if let Some(token) = &options.reviewed {
+            review::require_unchanged(&self.committed()?, token, &meter)?;
+        }
+        settlement(&mut parent, self.node(), how).map(Data)
+    }
+
+    /// Cancels this fork's evaluations, drops it, and gives its descriptor. Its money returns to its parent.
+    pub fn discard(&self) -> Result<Data> {
+        block_on(self.discard_async())
+    }
+
+    /// Like [`Self::discard`], but holds no thread while evaluations stop.
+    pub async fn discard_async(&self) -> Result<Data> {
+        self.discard_systems(None).await
+    }
+
+    pub(super) async fn discard_systems(&self, only: Option<&[String]>) -> Result<Data> {
+        let (node, parent) = (self.node(), self.parent_to_settle_with());
+        let stops_work = only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
+        let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
+        let _turn = self.turn(&[]).await?;
+        let watch = &self.root_meter(Vec::new()).watch();
+        let how = Settling { actor: Owner::Host, winner: None, only, watch };
+        if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
+            return Ok(Data(descriptor));
+        }
+        let parent = parent?;
+        parent.node().discard(node, parent.committed()?.wallet, how).map(Data)
+    }
+
+    pub(super) fn parent_to_settle_with(&self) -> Result<Self> {
+        self.parent().ok_or_else(|| {
+            Error::bad_argument("`main` is not a fork, so it has no parent to compare or settle with")
+                .with_hint("name a fork: `worlds` lists them")
+        })
+    }
+
+    /// Divides this fork into parts that are settled alone. Each open system must be in exactly one.
+    pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
+        let world = self.committed()?;
+        self.parent_to_settle_with()?;
+        let mut open = Vec::from_iter(world.slots.open().map(|(system, _)| world.root.catalog.name(system).as_str()));
+        let mut named = parts.concat();
+        open.sort_unstable();
+        named.sort_unstable();
+        if named != open || parts.iter().any(|part| part.is_empty()) {
+            return Err(Error::bad_argument(format!("the parts {parts:?} do not cover each system once"))
+                .with_hint(format!("put each of {open:?} in exactly one part, and leave no part empty")));
+        }
+        let part = |systems: &&[&str]| Part { world: self.clone(), systems: systems.iter().map(|&name| name.into()).collect() };
+        Ok(parts.iter().map(part).collect())
+    }
+}
+
+/// Cancels a world's evaluations for as long as it lives. A world whose discard fails works on.
+struct Stop(Arc<worlds::Hosted>);
+
+impl Stop {
+    fn new(hosted: Arc<worlds::Hosted>) -> Self {
+        hosted.discarding.lock().cancel();
+        Self(hosted)
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        *self.0.discarding.lock() = CancelToken::new();
+    }
+}
+
+/// Some systems of a fork, from [`World::partition`]. The fork ends when its last part is settled.
+#[derive(Clone, Debug)]
+pub struct Part {
+    world: World,
+    systems: Vec<String>,
+}
+
+impl Part {
+    /// The systems in this part.
+    pub fn systems(&self) -> &[String] {
+        &self.systems
+    }
+
+    /// What the fork has changed in them.
+    pub fn diff(&self) -> Result<Data> {
+        self.world.diff_of(Some(&self.systems))
+    }
+
+    /// Merges them, and gives the fork's descriptor.
+    pub fn merge(&self, options: &MergeOptions) -> Result<Data> {
+        self.world.merge_with(&MergeOptions { only: Some(self.systems.clone()), ..options.clone() })
+    }
+
+    /// Drops them, and gives the fork's descriptor.
+    pub fn discard(&self) -> Result<Data> {
+        block_on(self.world.discard_systems(Some(&self.systems)))
+    }
+}

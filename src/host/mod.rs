@@ -1,0 +1,129 @@
+//! The public face: the builder, worlds, Runs and diagnostics. It never knows the terminal.
+
+mod builder;
+mod capability;
+mod diagnostics;
+mod evaluation;
+mod forks;
+mod review;
+mod runs;
+mod script;
+mod tree;
+mod variables;
+mod world;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use builder::{Builder, Limits};
+pub use capability::Capability;
+pub use evaluation::Outcome;
+pub use forks::{MergeOptions, Part};
+pub use review::Review;
+pub use runs::{Run, RunOptions, Settle};
+pub use script::Script;
+pub use tree::RootOptions;
+pub use variables::Checkpoint;
+pub use world::{Totals, World};
+
+use crate::runtime::{Printer, Runtime};
+use crate::value::{Account, Error, Meter, Result};
+use crate::worlds::{Catalog, Granted, Root};
+use tree::Tree;
+
+/// A sandbox: one Rhai engine, its capabilities, and any number of root worlds.
+///
+/// Clones stand for the same host. It closes once they and all of its [`World`]s are dropped.
+#[derive(Clone)]
+pub struct Host(Arc<Shared>);
+
+struct Shared {
+    runtime: Runtime,
+    catalog: Arc<Catalog>,
+    limits: Limits,
+    printer: Option<Printer>,
+    seed: u64,
+    /// What a root world may use.
+    namespaces: Granted,
+    effects: Granted,
+    trees: Mutex<BTreeMap<String, Arc<Tree>>>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.trees.get_mut().values().for_each(|tree| tree.close());
+    }
+}
+
+impl Host {
+    /// A host in memory, with the default limits, no live effect and no `interp`.
+    pub fn new() -> Self {
+        Builder::default().assemble()
+    }
+
+    /// Chooses what a host offers.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// The seed from which all of the host's randomness comes.
+    pub fn seed(&self) -> u64 {
+        self.0.seed
+    }
+
+    /// The root world `main`.
+    pub fn main(&self) -> Result<World> {
+        self.root(Root::MAIN, RootOptions::new())
+    }
+
+    /// The root world with this name, which is made, or read from the home, on first use.
+    ///
+    /// Each root has its own wallet, its own limits and its own names for forks. `options` apply
+    /// only when this call is the one that opens it.
+    pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
+        let mut trees = self.0.trees.lock();
+        let tree = match trees.get(name) {
+            Some(tree) => tree.clone(),
+            None => {
+                let tree = Tree::open(&self.0, name, options)?;
+                trees.insert(name.into(), tree.clone());
+                tree
+            }
+        };
+        Ok(World::new(self.clone(), tree.clone(), tree.node.clone(), None))
+    }
+
+    /// The names of the root worlds, sorted.
+    pub fn roots(&self) -> Vec<String> {
+        self.0.trees.lock().keys().cloned().collect()
+    }
+
+    /// Cancels a root's evaluations, and frees it and all of its forks, in the home too.
+    pub fn remove_root(&self, name: &str) -> Result<()> {
+        if !self.roots().iter().any(|known| known == name) {
+            return Err(Error::new(crate::Code::NotFound, format!("there is no root world named {name:?}"))
+                .with_hint("`Host::roots` lists them"));
+        }
+        let tree = self.root(name, RootOptions::new())?.tree().clone();
+        let removed = futures_lite::future::block_on(tree.remove());
+        self.0.trees.lock().remove(name);
+        removed
+    }
+
+    /// Parses a script now, so that any number of worlds can run it without doing so again.
+    pub fn compile(&self, script: impl Into<Script>) -> Result<Script> {
+        let (script, account) = (script.into(), Account::open(None));
+        let _entered = account.enter();
+        let meter = &mut Meter::new(self.0.limits.bounds(&account, Vec::new()));
+        let program = script.program(self, meter)?;
+        Ok(script.compiled(self, program))
+    }
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,93 @@
+//! A root world with its forks: opening it, closing it and removing it.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
+use parking_lot::Mutex;
+
+use super::{Limits, Shared};
+use crate::value::{CancelToken, Result};
+use crate::worlds::{self, Id, Node, Policy, Root, Status, Stream, Wallet};
+
+/// How a root world differs from its host's defaults.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RootOptions {
+    limits: Option<Limits>,
+    context: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl RootOptions {
+    /// The host's limits, and no context.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the root limits of its own.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits: Some(limits), ..self }
+    }
+
+    /// Gives the root a value, such as a tenant, that capabilities read with
+    /// [`Call::context`](crate::Call::context). Forks inherit it, and scripts can neither see nor set it.
+    pub fn context(self, context: impl Any + Send + Sync) -> Self {
+        Self { context: Some(Arc::new(context)), ..self }
+    }
+}
+
+pub(super) struct Tree {
+    pub root: Arc<Root>,
+    pub node: Arc<Node>,
+    pub limits: Limits,
+    /// Stops every evaluation in the tree.
+    pub removing: CancelToken,
+    /// The Runs that this process is in the middle of.
+    pub live_runs: Mutex<BTreeSet<Id>>,
+    /// The last number that was tried in the name of a Run.
+    pub run_number: AtomicUsize,
+}
+
+impl Tree {
+    pub fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<Self>> {
+        Root::check_name(name)?;
+        let limits = options.limits.unwrap_or(host.limits);
+        let root = Root::new(name, host.catalog.clone(), limits.memory, None);
+        let _entered = root.account.enter();
+        let policy = Policy::new(host.namespaces.clone(), host.effects.clone(), root.account.clone(), options.context);
+        let stream = Stream::seeded(Stream::seed_of(host.seed, name));
+        let mut world = worlds::World::bare(Id::fresh(), root.clone(), Arc::new(policy), stream, Arc::default());
+        world.open_systems()?;
+        let node = world.plant(&Root::MAIN.into(), None)?;
+        let (removing, live_runs, run_number) = Default::default();
+        Ok(Arc::new(Self { root, node, limits, removing, live_runs, run_number }))
+    }
+
+    /// Frees the worlds, which refer to their root and to one another. Those in a home stay there.
+    pub fn close(&self) {
+        // What a dropped evaluation spent has not been stored yet. Nobody is left to tell of a failure.
+        let _ = self.root.sync();
+        let _ = self.end(self.root.journal.is_none());
+    }
+
+    pub async fn remove(&self) -> Result<()> {
+        self.removing.cancel();
+        let (mut turns, mut pending) = (Vec::new(), vec![self.node.clone()]);
+        while let Some(node) = pending.pop() {
+            if let Some(hosted) = node.hosted() {
+                turns.push(hosted.turn.lock_arc().await);
+            }
+            pending.extend(node.children(true));
+        }
+        let removed = self.root.journal.as_ref().map_or(Ok(()), |journal| journal.remove(&self.root));
+        removed.and(self.end(true))
+    }
+
+    fn end(&self, for_good: bool) -> Result<()> {
+        let _entered = self.root.account.enter();
+        let ended = self.node.end(Status::Discarded, Wallet { id: self.node.id, anchor: self.node.id }, for_good);
+        self.root.forget_names();
+        ended.map(drop)
+    }
+}

@@ -1,0 +1,102 @@
+//! A world's variables, read and written from Rust.
+
+use std::sync::Arc;
+
+use super::World;
+use super::script::admit_input;
+use crate::value::{Data, Error, Result, Shape, Value};
+use crate::worlds::{self, builtin};
+
+/// A world's variables, functions and built-in systems at one moment. It shares its memory with the world.
+#[derive(Clone)]
+pub struct Checkpoint(worlds::World);
+
+impl World {
+    /// A top-level variable.
+    pub fn get(&self, name: &str) -> Result<Option<Data>> {
+        let (world, meter) = (self.committed()?, self.root_meter(Vec::new()));
+        let admitted = |value: &Value| meter.admit(value).map(|_| Data(value.clone()));
+        world.interpreter.variable(&name.into()).map(admitted).transpose()
+    }
+
+    /// Defines a top-level variable, as `let` would.
+    pub fn set(&self, name: &str, value: impl Into<Data>) -> Result<()> {
+        self.edit(|world, meter| {
+            let value = admit_input(&value.into(), meter)?;
+            Arc::make_mut(&mut world.interpreter).define(name.into(), value, false);
+            Ok(())
+        })
+    }
+
+    /// The names of the top-level variables, sorted.
+    pub fn variables(&self) -> Result<Vec<String>> {
+        Ok(self.committed()?.interpreter.variables().map(|(name, ..)| name.to_string()).collect())
+    }
+
+    /// The functions that scripts have defined here, each as `name(a, b)`, sorted.
+    pub fn functions(&self) -> Result<Vec<String>> {
+        let world = self.committed()?;
+        let signature = |(name, params): (_, &[crate::value::Text])| {
+            format!("{name}({})", Vec::from_iter(params.iter().map(|param| param.as_str())).join(", "))
+        };
+        let mut signatures: Vec<_> = world.interpreter.functions().map(signature).collect();
+        signatures.sort();
+        Ok(signatures)
+    }
+
+    /// A copy of the top-level variables for stock Rhai. It leaves out those that mean something
+    /// only here: closures, ids, distributions and posteriors.
+    pub fn to_scope(&self) -> Result<rhai::Scope<'static>> {
+        let (world, meter, mut scope) = (self.committed()?, self.root_meter(Vec::new()), rhai::Scope::new());
+        let mut bytes = 0_usize;
+        for (name, value, is_constant) in world.interpreter.variables() {
+            // Rhai's values share nothing, so together they must fit the limit written out.
+            bytes = bytes.saturating_add(Shape::require(value)?.bytes());
+            meter.admit_bytes(bytes)?;
+            match value.clone().into_dynamic() {
+                Ok(dynamic) if is_constant => scope.push_constant_dynamic(name.as_str(), dynamic),
+                Ok(dynamic) => scope.push_dynamic(name.as_str(), dynamic),
+                Err(_) => continue,
+            };
+        }
+        Ok(scope)
+    }
+
+    /// Defines each variable and constant of a stock Rhai scope.
+    pub fn load_scope(&self, scope: &rhai::Scope) -> Result<()> {
+        self.edit(|world, meter| {
+            for (name, is_constant, dynamic) in scope.iter() {
+                let value = Value::from_dynamic(dynamic).map_err(|error| error.about(format!("`{name}`")))?;
+                Arc::make_mut(&mut world.interpreter).define(name.into(), value, is_constant);
+            }
+            meter.require(0)
+        })
+    }
+
+    /// Notes the present state in constant time, so that [`Self::restore`] can return to it.
+    pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.committed().map(Checkpoint)
+    }
+
+    /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
+    /// spent, and children stay as they are.
+    pub fn restore(&self, Checkpoint(earlier): &Checkpoint) -> Result<()> {
+        let refuse = |why: String| Err(Error::bad_argument(format!("the checkpoint cannot be restored: {why}")));
+        self.edit(|world, _| {
+            if earlier.id != world.id {
+                return refuse("it is another world's".into());
+            }
+            for (system, then) in earlier.slots.open() {
+                let (now, name) = (world.slot(system)?, earlier.root.catalog.name(system));
+                if now.head.is(&then.head) || now.following {
+                    continue;
+                } else if system >= builtin::COUNT || !now.base.is(&then.base) {
+                    return refuse(format!("`{name}` has changed in a way that cannot be undone"));
+                }
+                *world.state_mut(system)? = then.head.clone();
+            }
+            world.interpreter = earlier.interpreter.clone();
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,217 @@
+//! The host's hold on one world: what it is, its money, and taking its turn.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_lock::MutexGuardArc;
+use futures_lite::FutureExt;
+use futures_timer::Delay;
+
+use super::{Host, Tree};
+use crate::capabilities;
+use crate::runtime::Declaration;
+use crate::value::{Bounds, CancelToken, Code, Data, Error, Meter, Result, with_stack};
+use crate::worlds::{self, Amounts, Node, Owner, Receipt, Status};
+
+/// How often an evaluation that waits for its turn looks at its cancel tokens.
+const CANCEL_PERIOD: Duration = Duration::from_millis(20);
+
+/// A world that the host owns: a root, a named world, or a fork that Rust code made.
+///
+/// Clones stand for the same world. Evaluations in different worlds run in parallel, and those in
+/// one world take turns. A fork without a name is discarded when its last clone is dropped.
+#[derive(Clone)]
+pub struct World(Arc<Held>);
+
+struct Held {
+    host: Host,
+    tree: Arc<Tree>,
+    node: Arc<Node>,
+    /// Only a fork without a name has this, which keeps its parent from being dropped first.
+    parent: Option<World>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if let Some(parent) = self.parent.take() {
+            // A failure to clean up is kept by the root, for the host to retry.
+            let _ = parent.node().abandon(&self.node);
+            with_stack(|| drop(parent));
+        }
+    }
+}
+
+/// The totals of a root world and all of its forks. For each resource, minted = spent + held.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// What the host has minted.
+    pub minted: Amounts,
+    /// What has been spent.
+    pub spent: Amounts,
+    /// What all the wallets hold.
+    pub held: Amounts,
+}
+
+pub(super) type Turn = Option<MutexGuardArc<()>>;
+
+impl World {
+    pub(super) fn new(host: Host, tree: Arc<Tree>, node: Arc<Node>, parent: Option<Self>) -> Self {
+        Self(Arc::new(Held { host, tree, node, parent }))
+    }
+
+    /// Another world of the same tree, which has a name.
+    pub(super) fn relative(&self, node: Arc<Node>) -> Self {
+        Self::new(self.0.host.clone(), self.0.tree.clone(), node, None)
+    }
+
+    pub(super) fn tree(&self) -> &Arc<Tree> {
+        &self.0.tree
+    }
+
+    pub(super) fn node(&self) -> &Arc<Node> {
+        &self.0.node
+    }
+
+    /// The host that this world belongs to.
+    pub fn host(&self) -> &Host {
+        &self.0.host
+    }
+
+    /// The id that descriptors, Runs and receipts show.
+    pub fn id(&self) -> String {
+        self.node().id.to_string()
+    }
+
+    /// Its name among its root's worlds, where the root itself is `main`.
+    pub fn name(&self) -> Option<String> {
+        self.node().name().map(|name| name.to_string())
+    }
+
+    /// `#{id, parent, purpose, owner, status, systems}`, with `name` if it has one.
+    pub fn describe(&self) -> Data {
+        Data(self.node().describe())
+    }
+
+    /// Whether it is neither merged nor discarded.
+    pub fn is_open(&self) -> bool {
+        self.node().status() == Status::Open
+    }
+
+    /// The world that it was forked from, while it is open.
+    pub fn parent(&self) -> Option<Self> {
+        let parent = self.node().hosted()?.parent.clone()?;
+        Some(self.0.parent.clone().unwrap_or_else(|| self.relative(parent)))
+    }
+
+    /// The world of the same root that has this name. It may be settled.
+    pub fn named(&self, name: &str) -> Result<Self> {
+        self.tree().root.named(name).map(|node| self.relative(node))
+    }
+
+    /// This world and its open descendants that have names, each before its own children.
+    pub fn worlds(&self) -> Vec<Self> {
+        let (mut found, mut pending) = (Vec::new(), vec![self.clone()]);
+        while let Some(world) = pending.pop() {
+            let mut children = world.node().children(true);
+            children.retain(|child| child.name().is_some() && !child.is_running());
+            children.sort_by_cached_key(|child| std::cmp::Reverse(child.name()));
+            pending.extend(children.into_iter().map(|child| self.relative(child)));
+            found.push(world);
+        }
+        found
+    }
+
+    /// What this world can call, beyond Rhai's own library.
+    pub fn declarations(&self) -> Result<Vec<Declaration>> {
+        Ok(capabilities::declarations(&self.host().0.runtime, &self.committed()?.policy))
+    }
+
+    /// What `help(topic)` gives in this world.
+    pub fn help(&self, topic: Option<&str>) -> Result<String> {
+        capabilities::reference(&self.declarations()?, topic)
+    }
+
+    /// Adds money to this world's wallet.
+    pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
+        let root = &self.tree().root;
+        root.ledger.mint(self.committed()?.wallet, &Amounts::from([(resource.into(), amount)]))?;
+        root.sync()
+    }
+
+    /// What this world's wallet holds.
+    pub fn balance(&self) -> Result<Amounts> {
+        Ok(self.tree().root.ledger.balance(self.committed()?.wallet))
+    }
+
+    /// The money of this world's root, with all of its forks.
+    pub fn totals(&self) -> Totals {
+        let (accounts, held) = self.tree().root.ledger.totals();
+        Totals { minted: accounts.minted, spent: accounts.spent, held }
+    }
+
+    /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
+    /// last 10,000.
+    pub fn receipts(&self) -> Result<Vec<Receipt>> {
+        self.tree().root.receipts()
+    }
+
+    /// The bytes that this world's root and all of its forks keep alive, as the limit counts them.
+    pub fn memory_used(&self) -> usize {
+        self.tree().root.account.used()
+    }
+
+    /// The descriptors of the settled worlds that a [`System`](crate::System) failed to clean up after.
+    pub fn leftovers(&self) -> Vec<Data> {
+        self.tree().root.leftovers().into_iter().map(Data).collect()
+    }
+
+    /// Asks the systems again to free the [`Self::leftovers`]. It is safe to repeat.
+    pub fn retry_cleanup(&self) -> Result<()> {
+        self.tree().root.retry_cleanup()
+    }
+
+    /// The state that the last evaluation or settlement left.
+    pub(super) fn committed(&self) -> Result<worlds::World> {
+        self.node().committed(Owner::Host)
+    }
+
+    /// Whether a commit of this world must reach the home. A Run has only its savepoints there.
+    pub(super) fn is_durable(&self) -> bool {
+        self.tree().root.journal.is_some() && self.node().name().is_some() && !self.node().is_running()
+    }
+
+    /// All that may stop work in this world.
+    pub(super) fn cancel_tokens(&self, own: Option<&CancelToken>) -> Vec<CancelToken> {
+        let discarding = self.node().hosted().map(|hosted| hosted.discarding.lock().clone());
+        own.cloned().into_iter().chain(discarding).chain([self.tree().removing.clone()]).collect()
+    }
+
+    /// Waits until nothing else works on this world, or until one of `cancel` says to stop.
+    pub(super) async fn turn(&self, cancel: &[CancelToken]) -> Result<Turn> {
+        let Some(hosted) = self.node().hosted() else { return Ok(None) };
+        let cancelled = async {
+            while !cancel.iter().any(CancelToken::is_cancelled) {
+                Delay::new(CANCEL_PERIOD).await;
+            }
+            Err(Error::new(Code::Cancelled, "the evaluation was cancelled"))
+        };
+        async { Ok(Some(hosted.turn.lock_arc().await)) }.or(cancelled).await
+    }
+
+    /// A meter for the root's limits, and within those for the narrower ones of `world`.
+    pub(super) fn meter(&self, world: &worlds::World, cancel: Vec<CancelToken>) -> Result<Meter> {
+        let meter = self.root_meter(cancel);
+        world.policy.bounds().map_or(Ok(meter.share()), |narrower: Bounds| meter.nested(Some(narrower)))
+    }
+
+    pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {
+        Meter::new(self.tree().limits.bounds(&self.tree().root.account, cancel))
+    }
+}
+
+impl std::fmt::Debug for World {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "World({})", self.name().unwrap_or_else(|| self.id()))
+    }
+}
