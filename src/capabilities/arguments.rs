@@ -14,7 +14,8 @@ pub fn must_be(what: &str, wanted: &str, given: &Value) -> Error {
 #[inline]
 pub fn text<'a>(given: &'a Value, what: &str) -> Result<&'a Text> {
     given.as_text().ok_or_else(|| {
-        must_be(what, "a string", given).with_hint("make it one, as in `x.to_string()` or `row${i}` in backticks")
+        must_be(what, "a string", given)
+            .with_hint("make it one, as in `x.to_string()` or `row${i}` in backticks")
     })
 }
 
@@ -59,12 +60,19 @@ impl<'a> Options<'a> {
         let map = match given {
             Value::Unit => return Ok(Self(None)),
             Value::Map(map) => map,
-            _ => return Err(must_be(&format!("the options of `{owner}`"), "a map, written `#{name: value}`", given)),
+            _ => {
+                return Err(must_be(
+                    &format!("the options of `{owner}`"),
+                    "a map, written `#{name: value}`",
+                    given,
+                ));
+            }
         };
         match map.keys().find(|name| !known().any(|known| known == name.as_str())) {
             None => Ok(Self(Some(map))),
             Some(name) => Err(Error::bad_argument(format!("`{owner}` has no option {name:?}")).with_hint(
-                did_you_mean(name, known()).unwrap_or_else(|| format!("it takes {}", Vec::from_iter(known()).join(", "))),
+                did_you_mean(name, known())
+                    .unwrap_or_else(|| format!("it takes {}", Vec::from_iter(known()).join(", "))),
             )),
         }
     }
@@ -98,14 +106,16 @@ impl<'a> Options<'a> {
 
     pub fn names<C: FromIterator<Text>>(self, name: &str) -> Result<Option<C>> {
         self.read(name, |given, what| {
-            let names = given.as_array().and_then(|items| items.iter().map(|item| item.as_text().cloned()).collect());
+            let names =
+                given.as_array().and_then(|items| items.iter().map(|item| item.as_text().cloned()).collect());
             names.ok_or_else(|| must_be(what, "an array of strings", given))
         })
     }
 
     /// The entries of an option that is a map.
     pub fn entries(self, name: &str) -> Result<impl Iterator<Item = (&'a Text, &'a Value)> + use<'a>> {
-        let map = self.read(name, |given, what| given.as_map().ok_or_else(|| must_be(what, "a map", given)))?;
+        let map =
+            self.read(name, |given, what| given.as_map().ok_or_else(|| must_be(what, "a map", given)))?;
         Ok(map.into_iter().flat_map(Map::iter))
     }
 
@@ -119,7 +129,8 @@ impl<'a> Options<'a> {
 }
 
 pub fn choice<T: Copy>(given: &Value, what: &str, choices: &[(&str, T)]) -> Result<T> {
-    let (given_name, names) = (given.as_text().map_or("", Text::as_str), || choices.iter().map(|(name, _)| *name));
+    let (given_name, names) =
+        (given.as_text().map_or("", Text::as_str), || choices.iter().map(|(name, _)| *name));
     choices.iter().find(|(name, _)| *name == given_name).map(|(_, chosen)| *chosen).ok_or_else(|| {
         let wanted = Vec::from_iter(names().map(|name| format!("{name:?}"))).join(" or ");
         must_be(what, &wanted, given).maybe_hint(did_you_mean(given_name, names()))

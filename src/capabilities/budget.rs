@@ -7,11 +7,17 @@ use crate::value::Map;
 
 pub fn functions() -> Vec<Function> {
     vec![
-        quick("budget::balance()", "What this world's wallet holds, such as `#{tokens: 70}`.", |cx, _, meter| {
-            let balance = cx.world.root.ledger.balance(cx.world.wallet);
-            meter.burn(8 * (1 + balance.len()))?;
-            reply(Map::from_iter(balance.into_iter().map(|(resource, amount)| (resource.into(), amount.into()))))
-        }),
+        quick(
+            "budget::balance()",
+            "What this world's wallet holds, such as `#{tokens: 70}`.",
+            |cx, _, meter| {
+                let balance = cx.world.root.ledger.balance(cx.world.wallet);
+                meter.burn(8 * (1 + balance.len()))?;
+                reply(Map::from_iter(
+                    balance.into_iter().map(|(resource, amount)| (resource.into(), amount.into())),
+                ))
+            },
+        ),
         quick(
             "budget::spend(amounts)",
             "Takes all of `amounts`, such as `#{tokens: 5}`, or gives `budget_exceeded`.",

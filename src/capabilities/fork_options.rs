@@ -21,7 +21,9 @@ pub fn read(options: Options, mut fork: ForkOptions, request: &Request) -> Resul
         return Ok(fork);
     }
     fork.systems = match options.get("systems").and_then(Value::as_text) {
-        Some(_) => options.choice("systems", &[("all", None), ("none", Some(()))])?.flatten().map(|()| Vec::new()),
+        Some(_) => {
+            options.choice("systems", &[("all", None), ("none", Some(()))])?.flatten().map(|()| Vec::new())
+        }
         None => options.names("systems")?.or(fork.systems),
     };
     for (system, right) in options.entries("rights")? {
@@ -64,7 +66,9 @@ fn limits(given: &Value) -> Result<Narrowing> {
     let seconds = limits.number("seconds", f64::MIN_POSITIVE..=f64::MAX, "a number above 0")?;
     Ok(Narrowing {
         fuel: limits.count("fuel", 1)?.map(|fuel| fuel as u64),
-        memory: limits.count("memory", 1).map_err(|error| error.with_hint("it is in bytes: `memory: 64 << 20`"))?,
+        memory: limits
+            .count("memory", 1)
+            .map_err(|error| error.with_hint("it is in bytes: `memory: 64 << 20`"))?,
         time: seconds.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
         ..Narrowing::default()
     })
@@ -74,8 +78,10 @@ fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
     // A name that nothing declares is allowed, so that a script can be tried without its tools.
     let declared = request.cx.runtime.function(name);
     if !declared.map_or(name.contains("::"), |function| function.declaration.is_live()) {
-        return Err(Error::bad_argument(format!("{name:?} is not a live capability, so it cannot have a stub"))
-            .with_hint("name one with its namespace, as in `stubs: #{\"tool::ask\": |question| \"yes\"}`"));
+        return Err(Error::bad_argument(format!(
+            "{name:?} is not a live capability, so it cannot have a stub"
+        ))
+        .with_hint("name one with its namespace, as in `stubs: #{\"tool::ask\": |question| \"yes\"}`"));
     }
     Ok(Stub { function: arguments::function(function, "a stub")?, closures: request.closures() })
 }

@@ -19,7 +19,9 @@ pub fn functions() -> Vec<Function> {
         }),
         quick("fs::read_blob(path)", "A file's bytes.", |cx, args, meter| {
             match contents(cx.world.table(FS)?, &path(&args[0], meter)?, meter)? {
-                Value::Text(text) => meter.reserve(text.len()).and_then(|()| reply(Value::Blob(text.as_bytes().to_vec().into()))),
+                Value::Text(text) => meter
+                    .reserve(text.len())
+                    .and_then(|()| reply(Value::Blob(text.as_bytes().to_vec().into()))),
                 blob => reply(blob.clone()),
             }
         }),
@@ -71,8 +73,10 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
     };
     let fs = cx.world.table_mut(FS)?;
     if let Some(other) = builtin::clashing_file(fs, &path) {
-        return Err(Error::bad_argument(format!("{path:?} and {other:?} cannot both be files, since one is the other's folder"))
-            .with_hint("choose another path, or `fs::remove` the other file"));
+        return Err(Error::bad_argument(format!(
+            "{path:?} and {other:?} cannot both be files, since one is the other's folder"
+        ))
+        .with_hint("choose another path, or `fs::remove` the other file"));
     }
     fs.insert(path, contents);
     reply(())

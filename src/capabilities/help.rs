@@ -27,11 +27,16 @@ const ADDED_TO_RHAI: &[(&str, &str)] = &[
 ];
 
 pub fn functions() -> Vec<Function> {
-    vec![quick("help(name?)", "The reference, as text: all of it, one namespace, or one function.", |cx, args, meter| {
-        let name = args.first().map(|name| text(name, "the name")).transpose()?;
-        let text = reference(&declarations(cx.runtime, &cx.world.policy), name.map(|name| name.as_str()))?;
-        meter.burn(text.len() + 1000).and_then(|()| reply(text))
-    })]
+    vec![quick(
+        "help(name?)",
+        "The reference, as text: all of it, one namespace, or one function.",
+        |cx, args, meter| {
+            let name = args.first().map(|name| text(name, "the name")).transpose()?;
+            let text =
+                reference(&declarations(cx.runtime, &cx.world.policy), name.map(|name| name.as_str()))?;
+            meter.burn(text.len() + 1000).and_then(|()| reply(text))
+        },
+    )]
 }
 
 /// What a world with this policy can call, beyond Rhai's own library.
@@ -49,7 +54,8 @@ fn topics(declaration: &Declaration) -> impl Iterator<Item = &str> {
 
 /// The entries about `topic`, or all of them.
 pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<String> {
-    let topic = topic.map(|topic| topic.trim().trim_end_matches([':', '(', ')'])).filter(|topic| !topic.is_empty());
+    let topic =
+        topic.map(|topic| topic.trim().trim_end_matches([':', '(', ')'])).filter(|topic| !topic.is_empty());
     let is_about = |declaration: &&Declaration| {
         topic.is_none_or(|topic| topics(declaration).any(|word| word.eq_ignore_ascii_case(topic)))
     };
@@ -65,10 +71,10 @@ pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<St
         text.push('\n');
     }
     match (text.pop(), topic) {
-        (None, Some(topic)) => Err(Error::new(Code::NotFound, format!("there is no help on {topic:?}")).with_hint(
-            did_you_mean(topic, declarations.iter().flat_map(topics))
-                .unwrap_or_else(|| "`help()` lists what this world may call, beyond Rhai's own library".into()),
-        )),
+        (None, Some(topic)) => Err(Error::new(Code::NotFound, format!("there is no help on {topic:?}"))
+            .with_hint(did_you_mean(topic, declarations.iter().flat_map(topics)).unwrap_or_else(|| {
+                "`help()` lists what this world may call, beyond Rhai's own library".into()
+            }))),
         _ => Ok(text),
     }
 }

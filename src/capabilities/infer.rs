@@ -8,7 +8,8 @@ use crate::runtime::{Function, Request};
 use crate::value::{Error, Result, Value};
 use crate::worlds::{ForkOptions, Scope};
 
-const COMMON: &[&str] = &["seed", "effects", "stubs", "grant", "concurrency", "on_error", "world_policy", "systems"];
+const COMMON: &[&str] =
+    &["seed", "effects", "stubs", "grant", "concurrency", "on_error", "world_policy", "systems"];
 const DEFAULT_CONCURRENCY: usize = 16;
 
 pub fn functions() -> Vec<Function> {
@@ -38,7 +39,8 @@ pub fn functions() -> Vec<Function> {
             |mut request| {
                 Box::pin(async move {
                     pay_for_fork(&mut request, 1)?;
-                    let (model, fork) = model(&request, Options::new("enumerate", request.arg(1), &[COMMON])?)?;
+                    let (model, fork) =
+                        model(&request, Options::new("enumerate", request.arg(1), &[COMMON])?)?;
                     let mut job = begin(&mut request, &fork)?;
                     let posterior = enumerate(&mut job, &model).await;
                     job.end(posterior)
@@ -62,8 +64,10 @@ fn model(request: &Request, options: Options) -> Result<(Model, ForkOptions)> {
     let defaults = ForkOptions::new().purpose("particle").effects(&[]);
     let fork = fork_options::read(options, if forks { defaults } else { defaults.systems(&[]) }, request)?;
     if !forks && fork.systems.as_ref().is_none_or(|systems| !systems.is_empty()) {
-        return Err(Error::bad_argument("fresh particles have no systems, so `systems` cannot give them any")
-            .with_hint("add `world_policy: \"fork\"`"));
+        return Err(Error::bad_argument(
+            "fresh particles have no systems, so `systems` cannot give them any",
+        )
+        .with_hint("add `world_policy: \"fork\"`"));
     }
     let model = Model {
         function,
@@ -87,16 +91,19 @@ async fn smc(mut request: Request<'_, '_>, resamples: bool) -> Result<Value> {
     let threshold = options.number("resample_threshold", 0.0..=1.0, "a number from 0 to 1")?.unwrap_or(0.5);
     let particles = arguments::count(request.arg(1), "the number of particles", 1)?;
     let mut job = begin(&mut request, &fork)?;
-    let posterior = Smc { particles, resampling: resamples.then_some((scheme, threshold)) }.infer(&mut job, &model).await;
+    let posterior =
+        Smc { particles, resampling: resamples.then_some((scheme, threshold)) }.infer(&mut job, &model).await;
     job.end(posterior)
 }
 
 async fn mcmc(mut request: Request<'_, '_>) -> Result<Value> {
     pay_for_fork(&mut request, 2)?;
-    let options = Options::new("kernel_infer", request.arg(2), &[&["kernel", "step", "burn", "chains"], COMMON])?;
+    let options =
+        Options::new("kernel_infer", request.arg(2), &[&["kernel", "step", "burn", "chains"], COMMON])?;
     let (model, fork) = model(&request, options)?;
     let samples = arguments::count(request.arg(1), "the number of samples", 1)?;
-    let step = options.number("step", f64::MIN_POSITIVE..=f64::MAX, "a finite number above 0")?.unwrap_or(1.0);
+    let step =
+        options.number("step", f64::MIN_POSITIVE..=f64::MAX, "a finite number above 0")?.unwrap_or(1.0);
     let kernels = [("mh", Kernel::Prior), ("random_walk", Kernel::RandomWalk(step))];
     let method = Mcmc {
         samples,

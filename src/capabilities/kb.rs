@@ -33,12 +33,19 @@ pub fn functions() -> Vec<Function> {
         }),
         quick("kb::keys(prefix?)", "The keys that start with `prefix`, sorted.", |cx, args, meter| {
             let (kb, prefix) = (cx.world.table(KB)?, prefix(args)?);
-            reply(gather::<_, Array>(kb.with_prefix(&prefix).map(|(key, _)| Value::from(key.clone())), meter)?)
+            reply(gather::<_, Array>(
+                kb.with_prefix(&prefix).map(|(key, _)| Value::from(key.clone())),
+                meter,
+            )?)
         }),
-        quick("kb::scan(prefix?)", "A map of the entries whose keys start with `prefix`.", |cx, args, meter| {
-            let (kb, prefix) = (cx.world.table(KB)?, prefix(args)?);
-            let entries = kb.with_prefix(&prefix).map(|(key, value)| (key.clone(), value.clone()));
-            reply(gather::<_, Map>(entries, meter)?)
-        }),
+        quick(
+            "kb::scan(prefix?)",
+            "A map of the entries whose keys start with `prefix`.",
+            |cx, args, meter| {
+                let (kb, prefix) = (cx.world.table(KB)?, prefix(args)?);
+                let entries = kb.with_prefix(&prefix).map(|(key, value)| (key.clone(), value.clone()));
+                reply(gather::<_, Map>(entries, meter)?)
+            },
+        ),
     ]
 }

@@ -10,7 +10,8 @@ use crate::value::{Error, Result, Value};
 use crate::worlds::ForkOptions;
 
 const CALLBACKS: &[&str] = &["actions", "transition", "terminal", "reward", "player"];
-const BOUNDS: &[&str] = &["max_simulations", "max_depth", "max_nodes", "exploration", "rollout_action", "proceed"];
+const BOUNDS: &[&str] =
+    &["max_simulations", "max_depth", "max_nodes", "exploration", "rollout_action", "proceed"];
 const WORLDS: &[&str] = &["seed", "systems", "effects", "stubs", "grant"];
 
 pub fn functions() -> Vec<Function> {
@@ -53,14 +54,16 @@ async fn search(mut request: Request<'_, '_>) -> Result<Value> {
     pay_for_fork(&mut request, 2)?;
     let options = Options::new("mcts::search", request.arg(2), &[BOUNDS, WORLDS])?;
     let (environment, state) = (environment(&request, options)?, request.arg(1).clone());
-    let exploration = options.number("exploration", 0.0..=f64::MAX, "a finite number that is not negative")?;
+    let exploration =
+        options.number("exploration", 0.0..=f64::MAX, "a finite number that is not negative")?;
     let search = Search {
         max_simulations: options.count("max_simulations", 1)?.unwrap_or(100),
         max_depth: options.count("max_depth", 0)?.unwrap_or(32),
         max_nodes: options.count("max_nodes", 1)?.unwrap_or(1000),
         exploration: exploration.unwrap_or(std::f64::consts::SQRT_2),
     };
-    let fork = fork_options::read(options, ForkOptions::new().purpose("search").effects(&[]).seed(0), &request)?;
+    let fork =
+        fork_options::read(options, ForkOptions::new().purpose("search").effects(&[]).seed(0), &request)?;
     let mut job = begin(&mut request, &fork)?;
     let found = search.run(&mut job, &environment, state).await;
     job.end(found)

@@ -17,18 +17,32 @@ macro_rules! distributions {
 pub fn functions() -> Vec<Function> {
     let verbs = [
         quick("sample(dist)", "Draws from a distribution or a posterior.", sample),
-        quick("observe(dist, value)", "In a model: weighs this path by how likely `value` is.", |cx, args, meter| {
-            let log_weight = Distribution::of(&args[0])?.score(&args[1], meter)?;
-            recycle(cx, &mut args[0]);
-            weigh("observe", cx, log_weight)
-        }),
+        quick(
+            "observe(dist, value)",
+            "In a model: weighs this path by how likely `value` is.",
+            |cx, args, meter| {
+                let log_weight = Distribution::of(&args[0])?.score(&args[1], meter)?;
+                recycle(cx, &mut args[0]);
+                weigh("observe", cx, log_weight)
+            },
+        ),
         quick("factor(log_weight)", "In a model: adds to this path's log weight.", |cx, args, _| {
-            weigh("factor", cx, args[0].as_number().ok_or_else(|| must_be("a log weight", "a number", &args[0]))?)
+            weigh(
+                "factor",
+                cx,
+                args[0].as_number().ok_or_else(|| must_be("a log weight", "a number", &args[0]))?,
+            )
         }),
-        quick("condition(holds)", "In a model: gives this path weight zero unless `holds`.", |cx, args, _| {
-            let Value::Bool(holds) = args[0] else { return Err(must_be("a condition", "true or false", &args[0])) };
-            weigh("condition", cx, if holds { 0.0 } else { f64::NEG_INFINITY })
-        }),
+        quick(
+            "condition(holds)",
+            "In a model: gives this path weight zero unless `holds`.",
+            |cx, args, _| {
+                let Value::Bool(holds) = args[0] else {
+                    return Err(must_be("a condition", "true or false", &args[0]));
+                };
+                weigh("condition", cx, if holds { 0.0 } else { f64::NEG_INFINITY })
+            },
+        ),
         quick("log_prob(dist, value)", "The log density or log probability of `value`.", |_, args, meter| {
             reply(Distribution::of(&args[0])?.score(&args[1], meter)?)
         }),
@@ -36,7 +50,9 @@ pub fn functions() -> Vec<Function> {
             "savepoint(site, payload?)",
             "Pauses a world that was `start`ed, or stores a Run so that it can be resumed. Otherwise it only gives `payload`.",
             |cx, args, _| match (args[0].clone(), optional(args, 1).clone()) {
-                (site, payload) if cx.mode == Mode::Pausing => Ok(cx.raise(Event::Savepoint { site, payload })),
+                (site, payload) if cx.mode == Mode::Pausing => {
+                    Ok(cx.raise(Event::Savepoint { site, payload }))
+                }
                 (_, payload) => reply(payload),
             },
         ),
@@ -80,12 +96,19 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
 #[inline]
 fn weigh(name: &str, cx: &mut Context, log_weight: f64) -> Result<Reply> {
     match cx.mode {
-        Mode::Weighing | Mode::Tracing if log_weight < f64::INFINITY => Ok(cx.raise(Event::Weight(log_weight))),
-        Mode::Weighing | Mode::Tracing => {
-            Err(Error::bad_argument(format!("`{name}` would give this path the log weight {log_weight}"))
-                .with_hint("look for a NaN or an infinity in its arguments, such as the logarithm of a negative number"))
+        Mode::Weighing | Mode::Tracing if log_weight < f64::INFINITY => {
+            Ok(cx.raise(Event::Weight(log_weight)))
         }
-        Mode::Plain | Mode::Pausing => Err(Error::bad_argument(format!("`{name}` works only inside a model"))
-            .with_hint("pass the model to `infer::smc_infer(|| { .. }, 1000)`; it does not reach through `w.run`")),
+        Mode::Weighing | Mode::Tracing => Err(Error::bad_argument(format!(
+            "`{name}` would give this path the log weight {log_weight}"
+        ))
+        .with_hint(
+            "look for a NaN or an infinity in its arguments, such as the logarithm of a negative number",
+        )),
+        Mode::Plain | Mode::Pausing => {
+            Err(Error::bad_argument(format!("`{name}` works only inside a model")).with_hint(
+                "pass the model to `infer::smc_infer(|| { .. }, 1000)`; it does not reach through `w.run`",
+            ))
+        }
     }
 }

@@ -22,13 +22,17 @@ pub fn functions() -> Vec<Function> {
         quick("Posterior.sd()", "The weighted standard deviation.", |_, args, meter| {
             reply(paid(&args[0], meter)?.numbers()?.sd())
         }),
-        quick("Posterior.quantile(q)", "The smallest value with a share `q` of the weight at or below it.", |_, args, meter| {
-            let share = args[1].as_number().filter(|share| (0.0..=1.0).contains(share));
-            let share = share.ok_or_else(|| must_be("a quantile", "a number from 0 to 1", &args[1]))?;
-            let posterior = paid(&args[0], meter)?;
-            let [index] = posterior.numbers()?.quantiles([share]);
-            reply(posterior.values.get(index).cloned())
-        }),
+        quick(
+            "Posterior.quantile(q)",
+            "The smallest value with a share `q` of the weight at or below it.",
+            |_, args, meter| {
+                let share = args[1].as_number().filter(|share| (0.0..=1.0).contains(share));
+                let share = share.ok_or_else(|| must_be("a quantile", "a number from 0 to 1", &args[1]))?;
+                let posterior = paid(&args[0], meter)?;
+                let [index] = posterior.numbers()?.quantiles([share]);
+                reply(posterior.values.get(index).cloned())
+            },
+        ),
         quick("Posterior.prob(value)", "The probability of exactly this value.", |_, args, meter| {
             if let Value::Function(_) = args[1] {
                 return Err(must_be("the argument of `prob`", "a value", &args[1])

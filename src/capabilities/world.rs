@@ -26,20 +26,28 @@ pub fn functions() -> Vec<Function> {
         quick("world::children()", "The ids of the open children that this world owns.", |cx, _, meter| {
             reply(gather::<_, Array>(cx.world.node().children(false).iter().map(Node::handle), meter)?)
         }),
-        quick("world::snapshot()", "Each system as it is now, for a later fork's `snapshots`.", |cx, _, meter| {
-            meter.burn(WORLD_STEPS)?;
-            reply(cx.world.snapshots()?)
-        }),
+        quick(
+            "world::snapshot()",
+            "Each system as it is now, for a later fork's `snapshots`.",
+            |cx, _, meter| {
+                meter.burn(WORLD_STEPS)?;
+                reply(cx.world.snapshots()?)
+            },
+        ),
         nested(
             "World.run(code, inputs?)",
             "Runs a closure with the child selected, or source text in the child's own interpreter, with the \
              map `inputs` as variables. Only data and world ids come back.",
             |request| Box::pin(run(request, Mode::Plain)),
         ),
-        quick("World.diff()", "The child's changes, as `[#{system, key, before, after}]`.", |cx, args, meter| {
-            let changes = node(&args[0])?.committed(cx.world.actor())?.diff(None, &meter.watch())?;
-            listed(changes, meter)
-        }),
+        quick(
+            "World.diff()",
+            "The child's changes, as `[#{system, key, before, after}]`.",
+            |cx, args, meter| {
+                let changes = node(&args[0])?.committed(cx.world.actor())?.diff(None, &meter.watch())?;
+                listed(changes, meter)
+            },
+        ),
         quick(
             "World.conflicts()",
             "What both sides changed, as `[#{system, key, field, base, parent, child}]`.",
@@ -54,24 +62,34 @@ pub fn functions() -> Vec<Function> {
              \"child\") picks a side; without it a conflict changes nothing.",
             |cx, args, meter| settle("merge", cx, args, meter, World::merge),
         ),
-        quick("World.refresh(options?)", "Brings this world's changes into the child. It takes `on_conflict`.", |cx, args, meter| {
-            settle("refresh", cx, args, meter, World::refresh)
-        }),
+        quick(
+            "World.refresh(options?)",
+            "Brings this world's changes into the child. It takes `on_conflict`.",
+            |cx, args, meter| settle("refresh", cx, args, meter, World::refresh),
+        ),
         quick("World.discard()", "Drops the child and its descendants.", |cx, args, meter| {
             settle("discard", cx, args, meter, |world, child, how| {
                 let wallet = world.wallet;
                 world.node().discard(child, wallet, how)
             })
         }),
-        quick("World.transfer(name)", "Hands the child to the host, as a durable world with this name.", |cx, args, meter| {
-            meter.burn(WORLD_STEPS)?;
-            meter.watch().check()?;
-            reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?)?)
-        }),
-        quick("World.describe()", "`#{id, parent, purpose, owner, status, systems}`, as data.", |cx, args, meter| {
-            meter.burn(WORLD_STEPS)?;
-            reply(cx.world.describe_other(node(&args[0])?))
-        }),
+        quick(
+            "World.transfer(name)",
+            "Hands the child to the host, as a durable world with this name.",
+            |cx, args, meter| {
+                meter.burn(WORLD_STEPS)?;
+                meter.watch().check()?;
+                reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?)?)
+            },
+        ),
+        quick(
+            "World.describe()",
+            "`#{id, parent, purpose, owner, status, systems}`, as data.",
+            |cx, args, meter| {
+                meter.burn(WORLD_STEPS)?;
+                reply(cx.world.describe_other(node(&args[0])?))
+            },
+        ),
         nested(
             "World.start(code, inputs?)",
             "Like `run`, up to the next `savepoint`: `#{status: \"paused\", site, payload}`, or at the end \
@@ -144,8 +162,12 @@ fn task(request: &mut Request) -> Result<Task> {
         (Value::Text(source), Value::Unit) => Ok(Task::Source(source, Vec::new())),
         (Value::Text(source), inputs) => {
             request.meter.admit_data(&inputs, "only data can be an input")?;
-            let inputs = inputs.as_map().ok_or_else(|| must_be("the inputs", "a map, such as #{n: 3}", &inputs))?;
-            Ok(Task::Source(source, inputs.iter().map(|(name, value)| (name.clone(), value.clone(), false)).collect()))
+            let inputs =
+                inputs.as_map().ok_or_else(|| must_be("the inputs", "a map, such as #{n: 3}", &inputs))?;
+            Ok(Task::Source(
+                source,
+                inputs.iter().map(|(name, value)| (name.clone(), value.clone(), false)).collect(),
+            ))
         }
         (function @ Value::Function(_), Value::Unit) => Ok(Task::Closure(function, request.closures())),
         (Value::Function(_), _) => Err(Error::bad_argument("only source text takes inputs")
@@ -161,7 +183,8 @@ async fn run(mut request: Request<'_, '_>, mode: Mode) -> Result<Value> {
         Some(_) => Err(Error::bad_argument("the world is paused").with_hint("`resume` it to its end first")),
         None => task,
     };
-    let ending = evaluate_child(request.cx, node(&request.args[0])?, unless_paused, mode, request.meter).await?;
+    let ending =
+        evaluate_child(request.cx, node(&request.args[0])?, unless_paused, mode, request.meter).await?;
     Ok(match ending {
         Ending::Done(value) if mode == Mode::Plain => value,
         ending => status(ending),
@@ -173,8 +196,9 @@ async fn resume(request: Request<'_, '_>) -> Result<Value> {
     let admitted = request.meter.admit_result(&value);
     let task = |paused: Option<Box<Paused>>| match paused {
         Some(paused) => admitted.map(|()| Task::Resume(paused, Ok(value))),
-        None => Err(Error::bad_argument("the world is not paused")
-            .with_hint("`start` runs code up to a `savepoint`; `resume` goes on while the status is \"paused\"")),
+        None => Err(Error::bad_argument("the world is not paused").with_hint(
+            "`start` runs code up to a `savepoint`; `resume` goes on while the status is \"paused\"",
+        )),
     };
     evaluate_child(request.cx, node(&request.args[0])?, task, Mode::Pausing, request.meter).await.map(status)
 }
@@ -182,6 +206,8 @@ async fn resume(request: Request<'_, '_>) -> Result<Value> {
 fn status(ending: Ending) -> Value {
     match ending {
         Ending::Done(value) => fields! { "status" => "done", "value" => value },
-        Ending::Paused { site, payload } => fields! { "status" => "paused", "site" => site, "payload" => payload },
+        Ending::Paused { site, payload } => {
+            fields! { "status" => "paused", "site" => site, "payload" => payload }
+        }
     }
 }

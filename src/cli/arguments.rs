@@ -144,7 +144,10 @@ fn named(text: &str) -> Result<(String, String), String> {
 }
 
 fn amount(text: &str) -> Result<i64, String> {
-    text.parse().ok().filter(|&amount| amount > 0).ok_or_else(|| format!("{text:?} is not a positive whole number"))
+    text.parse()
+        .ok()
+        .filter(|&amount| amount > 0)
+        .ok_or_else(|| format!("{text:?} is not a positive whole number"))
 }
 
 fn budget(text: &str) -> Result<(String, i64), String> {

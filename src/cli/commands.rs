@@ -4,7 +4,9 @@ use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
 
-use manyworlds::{CancelToken, Code, Data, Error, MergeOptions, Outcome, Result, Run, RunOptions, Script, World};
+use manyworlds::{
+    CancelToken, Code, Data, Error, MergeOptions, Outcome, Result, Run, RunOptions, Script, World,
+};
 
 use crate::arguments::{Arguments, Command, Common, Settle, Side};
 use crate::report::Report;
@@ -17,7 +19,9 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
     match &command {
         Command::Fork { .. } => common.require_home("`fork`"),
         Command::Resume { .. } => common.require_home("`resume`"),
-        Command::Run { settle: Settle::Review | Settle::Deferred, .. } => common.require_home("a Run that is kept"),
+        Command::Run { settle: Settle::Review | Settle::Deferred, .. } => {
+            common.require_home("a Run that is kept")
+        }
         _ => {}
     }
     let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
@@ -25,7 +29,8 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
     let report = world.clone().and_then(|world| dispatch(&command, &common, &world));
     let report = report.unwrap_or_else(|error| Err(error).into());
     let status = report.deliver(common.json, seed);
-    if matches!(command, Command::Run { .. } | Command::Eval { .. }) && common.seed.is_none() && !common.json {
+    if matches!(command, Command::Run { .. } | Command::Eval { .. }) && common.seed.is_none() && !common.json
+    {
         anstream::eprintln!("{}", views::dim(&format!("seed {seed}")));
     }
     if common.home.is_none() {
@@ -40,7 +45,8 @@ fn dispatch(command: &Command, common: &Common, world: &World) -> Result<Report>
         Command::Run { file, settle, name } => {
             let script = common.with_data(read_script(file)?).cancelled_by(&interrupt());
             let options = RunOptions::new().settle((*settle).into());
-            let mut run = world.start_run(script.name(), &name.iter().fold(options, |options, name| options.name(name)))?;
+            let mut run = world
+                .start_run(script.name(), &name.iter().fold(options, |options, name| options.name(name)))?;
             let outcome = run.evaluate(script);
             settled(run, outcome, common)
         }
@@ -49,8 +55,12 @@ fn dispatch(command: &Command, common: &Common, world: &World) -> Result<Report>
             let outcome = run.resume(Some(&interrupt()));
             settled(run, outcome, common)
         }
-        Command::Eval { code } => world.evaluate(common.with_data(Script::new(code)).cancelled_by(&interrupt())).into(),
-        Command::Fork { name, from } => fork(&from.as_ref().map_or(Ok(world.clone()), |from| world.named(from))?, name)?,
+        Command::Eval { code } => {
+            world.evaluate(common.with_data(Script::new(code)).cancelled_by(&interrupt())).into()
+        }
+        Command::Fork { name, from } => {
+            fork(&from.as_ref().map_or(Ok(world.clone()), |from| world.named(from))?, name)?
+        }
         Command::Diff { name } => diff(&world.named(name)?)?,
         Command::Merge { name, only, on_conflict, reviewed } => {
             let options = only.iter().fold(MergeOptions::new(), |options, system| options.only(system));
@@ -130,7 +140,8 @@ pub fn read_script(path: &Path) -> Result<Script> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed && (bytes.len() as u64) < MAX_READ {
         let line = 1 + text.split('\u{fffd}').next().unwrap_or_default().matches('\n').count();
-        return Err(Error::new(Code::BadFile, format!("{name} is not UTF-8 text at line {line}")).with_hint("save it as UTF-8"));
+        return Err(Error::new(Code::BadFile, format!("{name} is not UTF-8 text at line {line}"))
+            .with_hint("save it as UTF-8"));
     }
     Ok(Script::new(&text).named(&name))
 }

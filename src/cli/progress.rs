@@ -19,8 +19,13 @@ impl Bar {
             return shown.take().iter().for_each(ProgressBar::finish_and_clear);
         }
         let bar = shown.get_or_insert_with(|| {
-            let template = if report.total.is_some() { "{bar:32} {pos}/{len} {msg}, {eta} left" } else { "{spinner} {pos} {msg}, {elapsed}" };
-            let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+            let template = if report.total.is_some() {
+                "{bar:32} {pos}/{len} {msg}, {eta} left"
+            } else {
+                "{spinner} {pos} {msg}, {elapsed}"
+            };
+            let style =
+                ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
             ProgressBar::new(report.total.unwrap_or(0) as u64).with_style(style).with_message(report.unit)
         });
         bar.set_position(report.done as u64);

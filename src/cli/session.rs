@@ -18,7 +18,9 @@ impl Common {
     /// Ends the process as wrong usage if the work of `what` would vanish with it.
     pub fn require_home(&self, what: &str) {
         if self.home.is_none() {
-            wrong_usage(&format!("{what} needs a home to keep its work: add --home DIR, or set MANYWORLDS_HOME"));
+            wrong_usage(&format!(
+                "{what} needs a home to keep its work: add --home DIR, or set MANYWORLDS_HOME"
+            ));
         }
     }
 
@@ -29,12 +31,15 @@ impl Common {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.into());
         }
-        if let Some((name, ..)) = self.tool_cost.iter().find(|(name, ..)| self.tool.iter().all(|tool| tool.0 != *name)) {
+        if let Some((name, ..)) =
+            self.tool_cost.iter().find(|(name, ..)| self.tool.iter().all(|tool| tool.0 != *name))
+        {
             wrong_usage(&format!("--tool-cost names `{name}`, and no --tool does"));
         }
         for (name, command) in &self.tool {
             let costs = self.tool_cost.iter().filter(|cost| cost.0 == *name);
-            builder = builder.capability(tools::shell(name, command, costs.map(|cost| (cost.1.as_str(), cost.2))));
+            builder =
+                builder.capability(tools::shell(name, command, costs.map(|cost| (cost.1.as_str(), cost.2))));
         }
         builder
     }

@@ -14,11 +14,15 @@ use serde::de::IgnoredAny;
 const STDERR_TAIL: usize = 2000;
 
 pub fn shell<'a>(name: &str, command: &str, costs: impl Iterator<Item = (&'a str, i64)>) -> Capability {
-    let doc = "A command of the host's. It gets the arguments as a JSON array, and its JSON output is the result.";
+    let doc =
+        "A command of the host's. It gets the arguments as a JSON array, and its JSON output is the result.";
     let declaration = Declaration::new(&format!("tool::{name}(args...)"), doc).effect("tool");
-    let declaration = costs.fold(declaration, |declaration, (resource, amount)| declaration.cost(resource, amount));
+    let declaration =
+        costs.fold(declaration, |declaration, (resource, amount)| declaration.cost(resource, amount));
     let (name, command) = (format!("`tool::{name}`"), command.to_owned());
-    Capability::asynchronous(declaration, move |call, _: IgnoredAny| perform(name.clone(), command.clone(), call))
+    Capability::asynchronous(declaration, move |call, _: IgnoredAny| {
+        perform(name.clone(), command.clone(), call)
+    })
 }
 
 /// A tool's processes, which are killed however the call ends.
@@ -44,8 +48,10 @@ async fn perform(name: String, command: String, call: Call) -> Result<Data> {
     let failed = |why: String| Error::new(Code::ToolFailed, format!("{name} {why}"));
     let mut shell = Command::new("sh");
     shell.args(["-c", &command]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = shell.process_group(0).spawn().map_err(|error| failed(format!("could not start: {error}")))?;
-    let (pid, pipes) = (Pid::from_child(&child), (child.stdin.take(), child.stdout.take(), child.stderr.take()));
+    let mut child =
+        shell.process_group(0).spawn().map_err(|error| failed(format!("could not start: {error}")))?;
+    let (pid, pipes) =
+        (Pid::from_child(&child), (child.stdin.take(), child.stdout.take(), child.stderr.take()));
     let mut group = KillOnDrop(Some(Group(child)));
     let (Some(stdin), Some(stdout), Some(stderr)) = pipes else { return Err(failed("has no pipes".into())) };
 
@@ -62,7 +68,8 @@ async fn perform(name: String, command: String, call: Call) -> Result<Data> {
     });
     let complaint = unblock(move || tail(stderr));
     let status = async {
-        let _ = unblock(move || waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).await;
+        let _ =
+            unblock(move || waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).await;
         // What the shell left running would keep the pipes open.
         group.0.take().map(|mut group| group.kill()).transpose()
     };

@@ -159,9 +159,18 @@ impl Builder {
             Some(chosen) => chosen.contains(namespace),
             None => namespace.as_str() != "interp",
         };
-        let namespaces = self.functions.iter().filter_map(|function| function.namespace.clone()).filter(is_offered).collect();
-        let live = self.functions.iter().filter(|function| self.has_clock || function.name.as_str() != "clock::now");
-        let effects = live.flat_map(|function| &function.declaration.effects).map(|class| class.as_str().into()).collect();
+        let namespaces = self
+            .functions
+            .iter()
+            .filter_map(|function| function.namespace.clone())
+            .filter(is_offered)
+            .collect();
+        let live =
+            self.functions.iter().filter(|function| self.has_clock || function.name.as_str() != "clock::now");
+        let effects = live
+            .flat_map(|function| &function.declaration.effects)
+            .map(|class| class.as_str().into())
+            .collect();
         Host(Arc::new(Shared {
             runtime: Runtime::new(self.engine, self.functions, Threads::new(self.threads), self.reporter),
             catalog: Arc::new(Catalog::new(self.systems)),

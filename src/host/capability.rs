@@ -31,7 +31,10 @@ pub struct Capability(pub(super) Function);
 
 impl Capability {
     /// A capability that waits without holding a thread. A limit or a cancellation drops its future.
-    pub fn asynchronous<A, T, F>(declaration: Declaration, serve: impl Fn(Call, A) -> F + Send + Sync + 'static) -> Self
+    pub fn asynchronous<A, T, F>(
+        declaration: Declaration,
+        serve: impl Fn(Call, A) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         A: DeserializeOwned,
         T: Serialize + 'static,
@@ -47,7 +50,10 @@ impl Capability {
 
     /// A capability that may block, and so runs on a thread of its own. A limit or a cancellation
     /// ends the evaluation at once, but the thread only learns of it from [`Call::check_limits`].
-    pub fn blocking<A, T>(declaration: Declaration, serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static) -> Self
+    pub fn blocking<A, T>(
+        declaration: Declaration,
+        serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static,
+    ) -> Self
     where
         A: DeserializeOwned + Send + 'static,
         T: Serialize + Send + 'static,
@@ -63,7 +69,10 @@ impl Capability {
     }
 
     /// A capability that answers in microseconds, and so runs on the evaluation's own thread.
-    pub fn inline<A, T>(declaration: Declaration, serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static) -> Self
+    pub fn inline<A, T>(
+        declaration: Declaration,
+        serve: impl Fn(Call, A) -> Result<T> + Send + Sync + 'static,
+    ) -> Self
     where
         A: DeserializeOwned,
         T: Serialize + Send + 'static,
@@ -73,11 +82,18 @@ impl Capability {
 
     pub(super) fn check(declaration: &Declaration) -> Result<()> {
         let (name, is_word) = (declaration.name(), |word: &str| {
-            word.starts_with(|c: char| c.is_ascii_alphabetic()) && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            word.starts_with(|c: char| c.is_ascii_alphabetic())
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         });
-        if declaration.namespace().is_none() || !name.split("::").all(is_word) || !declaration.signature.ends_with(')') {
-            return Err(Error::bad_argument(format!("{:?} cannot be a capability's signature", declaration.signature))
-                .with_hint("write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names"));
+        if declaration.namespace().is_none()
+            || !name.split("::").all(is_word)
+            || !declaration.signature.ends_with(')')
+        {
+            return Err(Error::bad_argument(format!(
+                "{:?} cannot be a capability's signature",
+                declaration.signature
+            ))
+            .with_hint("write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names"));
         }
         match declaration.cost.values().all(|&amount| amount > 0) {
             true => Ok(()),
@@ -96,7 +112,9 @@ fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Res
     arguments.to().map_err(|error| {
         // Nothing ran, so nothing is owed.
         declaration.cost.keys().for_each(|resource| call.report_cost(resource, 0));
-        error.about(format!("in `{}`", declaration.name())).with_hint(format!("it is called as `{}`", declaration.signature))
+        error
+            .about(format!("in `{}`", declaration.name()))
+            .with_hint(format!("it is called as `{}`", declaration.signature))
     })
 }
 
@@ -105,5 +123,9 @@ fn result<T: Serialize + 'static>(result: T) -> Result<Value> {
         Some(data) => data.0.clone(),
         None => Data::from_serde(result)?.0,
     };
-    if Shape::require(&value)?.is_data() { Ok(value) } else { Err(value.not_data("a capability must give data")) }
+    if Shape::require(&value)?.is_data() {
+        Ok(value)
+    } else {
+        Err(value.not_data("a capability must give data"))
+    }
 }

@@ -44,7 +44,8 @@ impl Sitting<'_> {
     /// Runs `task` to its end, and admits its result.
     async fn evaluate(&mut self, task: Task, output: &mut Output) -> Result<Value> {
         let runtime = &self.owner.host().0.runtime;
-        match runtime::evaluate(runtime, &mut self.world, task, Mode::Plain, output, &mut self.meter).await?.0 {
+        match runtime::evaluate(runtime, &mut self.world, task, Mode::Plain, output, &mut self.meter).await?.0
+        {
             Ending::Done(value) | Ending::Paused { payload: value, .. } => self.admit(value),
         }
     }
@@ -115,11 +116,16 @@ impl World {
             let args = args.iter().map(|arg| admit_input(arg, meter)).collect::<Result<_>>()?;
             Ok(Task::Call(self.committed()?.interpreter.function_named(&name.into()), args))
         };
-        let span = tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
+        let span =
+            tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
         self.perform(None, task).instrument(span).await.result
     }
 
-    async fn perform(&self, cancel: Option<&CancelToken>, task: impl FnOnce(&mut Meter) -> Result<Task>) -> Outcome {
+    async fn perform(
+        &self,
+        cancel: Option<&CancelToken>,
+        task: impl FnOnce(&mut Meter) -> Result<Task>,
+    ) -> Outcome {
         let mut output = self.output();
         let work = async {
             self.require_no_run()?;

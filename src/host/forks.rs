@@ -110,7 +110,12 @@ impl World {
         };
         let _span = tracing::info_span!("settle", world = %self.node().id).entered();
         let meter = self.root_meter(Vec::new());
-        let how = Settling { actor: Owner::Host, winner: options.winner, only: options.only.as_deref(), watch: &meter.watch() };
+        let how = Settling {
+            actor: Owner::Host,
+            winner: options.winner,
+            only: options.only.as_deref(),
+            watch: &meter.watch(),
+        };
         if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
             return Ok(Data(descriptor));
         }
@@ -157,7 +162,8 @@ impl World {
     pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
         let world = self.committed()?;
         self.parent_to_settle_with()?;
-        let mut open = Vec::from_iter(world.slots.open().map(|(system, _)| world.root.catalog.name(system).as_str()));
+        let mut open =
+            Vec::from_iter(world.slots.open().map(|(system, _)| world.root.catalog.name(system).as_str()));
         let mut named = parts.concat();
         open.sort_unstable();
         named.sort_unstable();
@@ -165,7 +171,10 @@ impl World {
             return Err(Error::bad_argument(format!("the parts {parts:?} do not cover each system once"))
                 .with_hint(format!("put each of {open:?} in exactly one part, and leave no part empty")));
         }
-        let part = |systems: &&[&str]| Part { world: self.clone(), systems: systems.iter().map(|&name| name.into()).collect() };
+        let part = |systems: &&[&str]| Part {
+            world: self.clone(),
+            systems: systems.iter().map(|&name| name.into()).collect(),
+        };
         Ok(parts.iter().map(part).collect())
     }
 }

@@ -72,11 +72,17 @@ impl World {
     pub fn start_run(&self, label: &str, options: &RunOptions) -> Result<Run> {
         self.require_no_run()?;
         let (tree, record) = (self.tree(), Record::new(label, options.settle));
-        let mut numbered = std::iter::repeat_with(|| format!("run-{}", tree.run_number.fetch_add(1, Relaxed) + 1));
-        let name = options.name.clone().or_else(|| numbered.find(|name| !tree.root.has_name(name))).unwrap_or_default();
+        let mut numbered =
+            std::iter::repeat_with(|| format!("run-{}", tree.run_number.fetch_add(1, Relaxed) + 1));
+        let name = options
+            .name
+            .clone()
+            .or_else(|| numbered.find(|name| !tree.root.has_name(name)))
+            .unwrap_or_default();
         if tree.root.named(&name).is_ok_and(|holder| holder.is_running()) {
-            return Err(Error::bad_argument(format!("the Run {name:?} has not ended"))
-                .with_hint(format!("`resume {name}` continues it, and `discard {name}` drops its savepoint")));
+            return Err(Error::bad_argument(format!("the Run {name:?} has not ended")).with_hint(format!(
+                "`resume {name}` continues it, and `discard {name}` drops its savepoint"
+            )));
         }
         let with_all_money = |parent: &worlds::World| ForkOptions {
             grant: tree.root.ledger.holdings(parent.wallet),
@@ -92,14 +98,21 @@ impl World {
         let world = self.named(name)?;
         let (node, tree) = (world.node().clone(), self.tree());
         let mut record = world.run_record()?;
-        let savepoint = node.paused().filter(|_| node.is_running()).ok_or_else(|| record.not_resumable(name))?;
+        let savepoint =
+            node.paused().filter(|_| node.is_running()).ok_or_else(|| record.not_resumable(name))?;
         let (state, parent) = (world.committed()?, world.parent_to_settle_with()?.committed()?);
         if !tree.live_runs.lock().insert(node.id) {
             return Err(Error::new(Code::AlreadySettled, format!("the Run {name:?} is running")));
         }
         tree.root.ledger.sweep(parent.wallet, state.wallet);
         (record.stage, record.error) = (Stage::Running, None);
-        let run = Run { world, record, savepoint: Some((state, *savepoint)), has_succeeded: false, has_ended: false };
+        let run = Run {
+            world,
+            record,
+            savepoint: Some((state, *savepoint)),
+            has_succeeded: false,
+            has_ended: false,
+        };
         run.store_record().map(|()| run)
     }
 
@@ -126,8 +139,11 @@ impl World {
 
     fn run_record(&self) -> Result<Record> {
         Record::of(self.node()).ok_or_else(|| {
-            Error::new(Code::NotFound, format!("{:?} is a world, and not a Run", self.name().unwrap_or_default()))
-                .with_hint("`runs` lists the Runs")
+            Error::new(
+                Code::NotFound,
+                format!("{:?} is a world, and not a Run", self.name().unwrap_or_default()),
+            )
+            .with_hint("`runs` lists the Runs")
         })
     }
 
@@ -141,9 +157,11 @@ impl World {
             }
             let name = self.name().unwrap_or_default();
             self.edit(|_, _| Ok(()))?;
-            Err(error.about(format!("the Run was not merged, and is kept as the world {name:?}")).with_hint(format!(
-                "`diff {name}` shows it, and `merge {name} --on-conflict parent` or `child` picks a side"
-            )))
+            Err(error.about(format!("the Run was not merged, and is kept as the world {name:?}")).with_hint(
+                format!(
+                    "`diff {name}` shows it, and `merge {name} --on-conflict parent` or `child` picks a side"
+                ),
+            ))
         })
     }
 
@@ -162,8 +180,11 @@ impl World {
             return Ok(());
         }
         let name = self.name().unwrap_or_default();
-        Err(Error::new(Code::AlreadySettled, format!("the Run {name:?} did not succeed, and only its savepoint is kept"))
-            .with_hint(format!("`resume {name}` continues it")))
+        Err(Error::new(
+            Code::AlreadySettled,
+            format!("the Run {name:?} did not succeed, and only its savepoint is kept"),
+        )
+        .with_hint(format!("`resume {name}` continues it")))
     }
 
     pub(super) fn require_released(&self) -> Result<()> {
@@ -171,7 +192,8 @@ impl World {
             return Ok(());
         }
         let name = self.name().unwrap_or_default();
-        Err(Error::new(Code::NotGranted, format!("the Run {name:?} is deferred")).with_hint(format!("`release {name}` merges it")))
+        Err(Error::new(Code::NotGranted, format!("the Run {name:?} is deferred"))
+            .with_hint(format!("`release {name}` merges it")))
     }
 }
 
@@ -208,7 +230,11 @@ impl Run {
         block_on(self.perform(cancel, |_| task))
     }
 
-    async fn perform(&mut self, cancel: Option<&CancelToken>, task: impl FnOnce(&mut Meter) -> Result<Task>) -> Outcome {
+    async fn perform(
+        &mut self,
+        cancel: Option<&CancelToken>,
+        task: impl FnOnce(&mut Meter) -> Result<Task>,
+    ) -> Outcome {
         let (world, mut output) = (self.world.clone(), self.world.output());
         if self.has_succeeded || self.has_ended {
             return Outcome::new(Err(Error::new(Code::AlreadySettled, "a Run is evaluated once")), output);
@@ -230,7 +256,12 @@ impl Run {
         Outcome::new(result, output)
     }
 
-    async fn drive(&mut self, sitting: &mut Sitting<'_>, mut task: Task, output: &mut Output) -> Result<Value> {
+    async fn drive(
+        &mut self,
+        sitting: &mut Sitting<'_>,
+        mut task: Task,
+        output: &mut Output,
+    ) -> Result<Value> {
         let host = self.world.host().clone();
         loop {
             let (world, meter) = (&mut sitting.world, &mut sitting.meter);
@@ -248,7 +279,13 @@ impl Run {
         }
     }
 
-    fn store_savepoint(&mut self, sitting: &mut Sitting, mut paused: Paused, site: &Value, payload: &Value) -> Result<()> {
+    fn store_savepoint(
+        &mut self,
+        sitting: &mut Sitting,
+        mut paused: Paused,
+        site: &Value,
+        payload: &Value,
+    ) -> Result<()> {
         sitting.meter.watch().check()?;
         sitting.world.require_no_children("stored at a savepoint")?;
         paused.machine.answer(Ok(payload.clone()));
@@ -258,7 +295,10 @@ impl Run {
         }
         let record = self.record.at_savepoint(site);
         node.set_note(record.to_note());
-        sitting.world.check_in(Some(paused.clone()), is_durable).inspect_err(|_| node.set_note(self.record.to_note()))?;
+        sitting
+            .world
+            .check_in(Some(paused.clone()), is_durable)
+            .inspect_err(|_| node.set_note(self.record.to_note()))?;
         (self.record, self.savepoint) = (record, Some((self.world.committed()?, paused)));
         Ok(())
     }
@@ -281,7 +321,9 @@ impl Run {
         let settled = match policy {
             Settle::Automatic => self.world.merge_or_keep(record),
             Settle::Discard => self.world.discard(),
-            Settle::Review | Settle::Deferred => self.world.edit(|_, _| Ok(())).map(|()| self.world.describe()),
+            Settle::Review | Settle::Deferred => {
+                self.world.edit(|_, _| Ok(())).map(|()| self.world.describe())
+            }
         };
         match &settled {
             // Its world could not be stored, so it cannot be kept.
@@ -304,7 +346,8 @@ impl Run {
 
     fn fail(&mut self, error: &Error) {
         self.has_ended = true;
-        (self.record.stage, self.record.error) = (Stage::Failed, Some(format!("{}: {}", error.code(), error.message())));
+        (self.record.stage, self.record.error) =
+            (Stage::Failed, Some(format!("{}: {}", error.code(), error.message())));
         // The caller has the first error. If the home fails too, it later shows the Run as killed.
         let _ = self.fall_back();
     }

@@ -55,9 +55,11 @@ impl Tree {
         let limits = options.limits.unwrap_or(host.limits);
         let root = Root::new(name, host.catalog.clone(), limits.memory, None);
         let _entered = root.account.enter();
-        let policy = Policy::new(host.namespaces.clone(), host.effects.clone(), root.account.clone(), options.context);
+        let policy =
+            Policy::new(host.namespaces.clone(), host.effects.clone(), root.account.clone(), options.context);
         let stream = Stream::seeded(Stream::seed_of(host.seed, name));
-        let mut world = worlds::World::bare(Id::fresh(), root.clone(), Arc::new(policy), stream, Arc::default());
+        let mut world =
+            worlds::World::bare(Id::fresh(), root.clone(), Arc::new(policy), stream, Arc::default());
         world.open_systems()?;
         let node = world.plant(&Root::MAIN.into(), None)?;
         let (removing, live_runs, run_number) = Default::default();
@@ -86,7 +88,8 @@ impl Tree {
 
     fn end(&self, for_good: bool) -> Result<()> {
         let _entered = self.root.account.enter();
-        let ended = self.node.end(Status::Discarded, Wallet { id: self.node.id, anchor: self.node.id }, for_good);
+        let ended =
+            self.node.end(Status::Discarded, Wallet { id: self.node.id, anchor: self.node.id }, for_good);
         self.root.forget_names();
         ended.map(drop)
     }

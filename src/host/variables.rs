@@ -81,7 +81,8 @@ impl World {
     /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
     /// spent, and children stay as they are.
     pub fn restore(&self, Checkpoint(earlier): &Checkpoint) -> Result<()> {
-        let refuse = |why: String| Err(Error::bad_argument(format!("the checkpoint cannot be restored: {why}")));
+        let refuse =
+            |why: String| Err(Error::bad_argument(format!("the checkpoint cannot be restored: {why}")));
         self.edit(|world, _| {
             if earlier.id != world.id {
                 return refuse("it is another world's".into());

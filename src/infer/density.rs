@@ -90,7 +90,9 @@ impl Distribution<'_> {
                 ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
             }
             Self::Poisson { rate } if is_count => {
-                scaled(x, rate.ln()) - rate - statrs::function::factorial::ln_factorial((x as u64).min(1 << 62))
+                scaled(x, rate.ln())
+                    - rate
+                    - statrs::function::factorial::ln_factorial((x as u64).min(1 << 62))
             }
             Self::Categorical(weights) if is_count => {
                 meter.burn(weights.len())?;
@@ -108,13 +110,17 @@ fn dirichlet(alphas: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
     meter.burn(8 * alphas.len())?;
     let parts = value.as_array().filter(|parts| parts.len() == alphas.len());
     let parts = parts.ok_or_else(|| {
-        Error::bad_argument(format!("this distribution scores an array of {} numbers, not {value:?}", alphas.len()))
+        Error::bad_argument(format!(
+            "this distribution scores an array of {} numbers, not {value:?}",
+            alphas.len()
+        ))
     })?;
     let parts = parts.iter().map(number).collect::<Result<Vec<_>>>()?;
     if parts.iter().any(|&part| part < 0.0) || (parts.iter().sum::<f64>() - 1.0).abs() > SIMPLEX_TOLERANCE {
         return Ok(IMPOSSIBLE);
     }
-    let terms = numbers(alphas).zip(parts).map(|(alpha, part)| scaled(alpha - 1.0, part.ln()) - ln_gamma(alpha));
+    let terms =
+        numbers(alphas).zip(parts).map(|(alpha, part)| scaled(alpha - 1.0, part.ln()) - ln_gamma(alpha));
     Ok(ln_gamma(numbers(alphas).sum()) + terms.sum::<f64>())
 }
 

@@ -160,7 +160,8 @@ impl<'a> Distribution<'a> {
     #[inline]
     pub fn in_record(record: &'a Record) -> Option<Self> {
         use Value::{Array, Float};
-        let Some(family) = BY_TAG.get(usize::from(record.kind().tag)).filter(|it| record.is_a(it.kind())) else {
+        let Some(family) = BY_TAG.get(usize::from(record.kind().tag)).filter(|it| record.is_a(it.kind()))
+        else {
             return Posterior::in_record(record).map(Self::Posterior);
         };
         Some(match (family, record.fields()) {

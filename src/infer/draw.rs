@@ -51,7 +51,9 @@ impl Distribution<'_> {
                 (rng.sample(Binomial::new(n as u64, p).map_err(refused)?) as i64).into()
             }
             Self::Poisson { rate: 0.0 } => Value::Int(0),
-            Self::Poisson { rate } => (rng.sample::<f64, _>(Poisson::new(rate).map_err(refused)?) as i64).into(),
+            Self::Poisson { rate } => {
+                (rng.sample::<f64, _>(Poisson::new(rate).map_err(refused)?) as i64).into()
+            }
             Self::Categorical(weights) => {
                 meter.burn(weights.len())?;
                 let (mut left, mut chosen) = (rng.random::<f64>() * numbers(weights).sum::<f64>(), 0);

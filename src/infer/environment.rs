@@ -53,7 +53,8 @@ fn wrong(callback: &str, wanted: &str, given: &Value) -> Error {
 
 impl<'a, 'j> Referee<'a, 'j> {
     pub fn new(job: &'a mut Job<'j>, environment: &'a Environment) -> Self {
-        let Environment { actions, transition, terminal, reward, player, rollout_action, proceed, closures } = environment;
+        let Environment { actions, transition, terminal, reward, player, rollout_action, proceed, closures } =
+            environment;
         let optional = [player, rollout_action, proceed].into_iter().flatten();
         let mut machine = Machine::within(closures);
         machine.keep([actions, transition, terminal, reward].into_iter().chain(optional).cloned().collect());
@@ -111,8 +112,10 @@ impl<'a, 'j> Referee<'a, 'j> {
             actions.iter().find(|action| !seen.insert((action.type_name(), action.preview(usize::MAX))))
         };
         match repeated {
-            Some(action) => Err(Error::bad_argument(format!("`actions` gave {action:?} twice for one state"))
-                .with_hint("list each action once: `sort` and `dedup` remove repeats")),
+            Some(action) => {
+                Err(Error::bad_argument(format!("`actions` gave {action:?} twice for one state"))
+                    .with_hint("list each action once: `sort` and `dedup` remove repeats"))
+            }
             None => Ok(actions.clone()),
         }
     }
@@ -120,7 +123,10 @@ impl<'a, 'j> Referee<'a, 'j> {
     pub async fn player(&mut self, at: &mut Position) -> Result<usize> {
         let Some(callback) = &self.environment.player else { return Ok(0) };
         let given = self.ask(at, callback).await?;
-        given.as_int().and_then(|index| index.try_into().ok()).ok_or_else(|| wrong("player", "an index", &given))
+        given
+            .as_int()
+            .and_then(|index| index.try_into().ok())
+            .ok_or_else(|| wrong("player", "an index", &given))
     }
 
     /// The rewards, of which there must be one for `last_player`.
@@ -152,8 +158,11 @@ impl<'a, 'j> Referee<'a, 'j> {
         let place = fields! { "simulation" => simulation, "depth" => depth, "state" => at.state.clone() };
         self.prepare(at, callback, &[actions.clone().into(), place]);
         let given = self.run(at, false).await?;
-        let index = given.as_int().and_then(|index| index.try_into().ok()).filter(|&index| index < actions.len());
-        index.map(Some).ok_or_else(|| wrong("rollout_action", &format!("an index below {}", actions.len()), &given))
+        let index =
+            given.as_int().and_then(|index| index.try_into().ok()).filter(|&index| index < actions.len());
+        index
+            .map(Some)
+            .ok_or_else(|| wrong("rollout_action", &format!("an index below {}", actions.len()), &given))
     }
 
     pub async fn proceeds(&mut self, root: &mut Position, simulations: usize, nodes: usize) -> Result<bool> {

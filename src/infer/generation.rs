@@ -118,7 +118,8 @@ async fn wait_together(
     particles: &mut [Particle],
     observations: usize,
 ) -> Result<Option<usize>> {
-    let (runtime, mut running, mut queue) = (job.runtime, FuturesUnordered::new(), particles.iter_mut().enumerate());
+    let (runtime, mut running, mut queue) =
+        (job.runtime, FuturesUnordered::new(), particles.iter_mut().enumerate());
     loop {
         while running.len() < model.concurrency
             && let Some((index, particle)) = queue.find(|(_, particle)| particle.is_behind(observations))

@@ -44,7 +44,13 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn new(runtime: &'a Runtime, output: &'a mut Output, caller: &'a mut Meter, scope: Scope, is_nested: bool) -> Result<Self> {
+    pub fn new(
+        runtime: &'a Runtime,
+        output: &'a mut Output,
+        caller: &'a mut Meter,
+        scope: Scope,
+        is_nested: bool,
+    ) -> Result<Self> {
         let next_report = (!is_nested).then(|| Instant::now() + REPORT_PERIOD);
         Ok(Self { runtime, output, meter: caller.nested(None)?, scope, caller, next_report, reported: None })
     }
@@ -103,13 +109,25 @@ impl Removal {
     pub fn degenerate(self) -> Error {
         let (error, place) = match self {
             Self::At(place) => {
-                let error = Error::new(Code::Degenerate, "every particle has weight zero: this removed the last one")
-                    .with_hint("widen the prior or the noise, soften the condition with `factor`, or use more particles");
+                let error = Error::new(
+                    Code::Degenerate,
+                    "every particle has weight zero: this removed the last one",
+                )
+                .with_hint(
+                    "widen the prior or the noise, soften the condition with `factor`, or use more particles",
+                );
                 (error, place)
             }
             Self::Dropped(cause) => {
-                let message = format!("every particle has weight zero: the last failed with {}: {}", cause.code(), cause.message());
-                (Error::new(Code::Degenerate, message).maybe_hint(cause.hint().map(Into::into)), cause.location().cloned())
+                let message = format!(
+                    "every particle has weight zero: the last failed with {}: {}",
+                    cause.code(),
+                    cause.message()
+                );
+                (
+                    Error::new(Code::Degenerate, message).maybe_hint(cause.hint().map(Into::into)),
+                    cause.location().cloned(),
+                )
             }
         };
         place.into_iter().fold(error, Error::at).leaving(|| "a particle".into())

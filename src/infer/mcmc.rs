@@ -90,22 +90,31 @@ struct Chain<'a, 'j> {
 impl Chain<'_, '_> {
     /// Runs `path` to its end, unless it proves impossible. With the trace comes the log of how much
     /// likelier the reused choices have become.
-    async fn finish(&mut self, mut path: Path, mut log_weight: f64, mut reuse: Reuse<'_>) -> Result<Option<(Trace, f64)>> {
+    async fn finish(
+        &mut self,
+        mut path: Path,
+        mut log_weight: f64,
+        mut reuse: Reuse<'_>,
+    ) -> Result<Option<(Trace, f64)>> {
         let (mut sites, mut log_gain) = (Vec::new(), 0.0);
         loop {
             self.job.pay(32 + path.computation.machine.bytes() / 32).await?;
             let distribution = match path.step(self.job, self.model, &mut log_weight).await? {
                 Step::Choice(distribution) => distribution,
-                Step::Done(value) => return Ok(Some((Trace { sites, log_weight, value, end: path }, log_gain))),
+                Step::Done(value) => {
+                    return Ok(Some((Trace { sites, log_weight, value, end: path }, log_gain)));
+                }
                 Step::Removed(removal) => {
                     self.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
                     self.last_removal = removal;
                     return Ok(None);
                 }
             };
-            let (address, prior, meter) = (path.computation.address(), view(&distribution)?, &mut self.job.meter);
+            let (address, prior, meter) =
+                (path.computation.address(), view(&distribution)?, &mut self.job.meter);
             let old = reuse.take(address).filter(|old| can_reuse(&old.distribution, &distribution));
-            let draw = old.map_or_else(|| prior.draw(&mut path.world.stream.rng, meter), |old| Ok(old.draw.clone()))?;
+            let draw = old
+                .map_or_else(|| prior.draw(&mut path.world.stream.rng, meter), |old| Ok(old.draw.clone()))?;
             let log_prior = prior.score_draw(&draw, meter)?;
             log_gain += old.map_or(0.0, |old| log_prior - old.log_prior);
             if log_gain == f64::NEG_INFINITY {
@@ -113,7 +122,14 @@ impl Chain<'_, '_> {
             }
             let before = path.fork(self.job)?;
             path.computation.answer(Ok(prior.value_of(draw.clone())));
-            sites.push(Site { before, log_weight_before: log_weight, address, distribution, draw, log_prior });
+            sites.push(Site {
+                before,
+                log_weight_before: log_weight,
+                address,
+                distribution,
+                draw,
+                log_prior,
+            });
         }
     }
 
@@ -134,7 +150,8 @@ impl Chain<'_, '_> {
     /// `log_gain` is the part of the acceptance ratio that the weights and the numbers of choices leave.
     fn accepts(&mut self, old: &Trace, new_log_weight: f64, new_len: usize, log_gain: f64) -> bool {
         let selection = ((old.sites.len() + 1) as f64 / (new_len + 1) as f64).ln();
-        self.job.scope.stream.rng.random::<f64>().ln() < new_log_weight - old.log_weight + log_gain + selection
+        self.job.scope.stream.rng.random::<f64>().ln()
+            < new_log_weight - old.log_weight + log_gain + selection
     }
 
     /// Proposes to change one choice, or to start again, which is how what comes before the first
@@ -187,7 +204,8 @@ fn can_reuse(old: &Record, new: &Record) -> bool {
 
 impl Mcmc {
     pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
-        let (kept, steps) = (self.samples.saturating_mul(self.chains), self.burn.saturating_add(self.samples));
+        let (kept, steps) =
+            (self.samples.saturating_mul(self.chains), self.burn.saturating_add(self.samples));
         job.meter.reserve_each(kept, size_of::<Sample>())?;
         let (mut samples, _charge) = (Vec::with_capacity(kept), Charge::new(kept * size_of::<Sample>()));
         let mut about = Diagnostics { ancestors: self.chains, ..Diagnostics::default() };
@@ -201,7 +219,11 @@ impl Mcmc {
                     break;
                 }
                 if step >= self.burn {
-                    samples.push(Sample { value: trace.value.clone(), log_weight: 0.0, score: trace.log_weight });
+                    samples.push(Sample {
+                        value: trace.value.clone(),
+                        log_weight: 0.0,
+                        score: trace.log_weight,
+                    });
                 }
                 chain.job.report("samples", number * steps + step, steps.checked_mul(self.chains));
             }
@@ -213,7 +235,10 @@ impl Mcmc {
         about.dropped = chain.dropped;
         let mixing = chains::mixing(&samples, self.chains, &mut job.meter)?;
         if self.chains > 1 && mixing.r_hat > 1.05 {
-            job.warn(format!("the chains disagree (R-hat {:.2}); take more samples, or try another `kernel` or `step`", mixing.r_hat));
+            job.warn(format!(
+                "the chains disagree (R-hat {:.2}); take more samples, or try another `kernel` or `step`",
+                mixing.r_hat
+            ));
         } else if mixing.ess < 10.0 && kept >= 100 {
             job.warn(format!("the chain has hardly moved (ess {:.1}); take more samples, or try another `kernel` or `step`", mixing.ess));
         }

@@ -52,7 +52,8 @@ struct Tree<'a> {
 impl Search {
     pub async fn run(&self, job: &mut Job<'_>, environment: &Environment, state: Value) -> Result<Value> {
         let (nodes, tallies, ranges, line) = Default::default();
-        let mut tree = Tree { search: self, nodes, tallies, ranges, last_player: 0, simulations: 0, line, best: None };
+        let mut tree =
+            Tree { search: self, nodes, tallies, ranges, last_player: 0, simulations: 0, line, best: None };
         let root = Position { world: job.scope.fork(None)?, closures: environment.closures.clone(), state };
         let found = tree.grow(&mut Referee::new(job, environment), root).await;
         job.scope.discard(tree.nodes, |node| &node.position.world);
@@ -91,7 +92,17 @@ impl Tree<'_> {
         let player = if chooses { referee.player(&mut position).await? } else { 0 };
         self.last_player = self.last_player.max(player);
         let (id, children, _charge) = (self.nodes.len(), Vec::new(), Charge::new(size_of::<Node>()));
-        self.nodes.push(Node { position, parent, action, depth, is_terminal, player, actions, children, _charge });
+        self.nodes.push(Node {
+            position,
+            parent,
+            action,
+            depth,
+            is_terminal,
+            player,
+            actions,
+            children,
+            _charge,
+        });
         self.tallies.push(Tally::default());
         parent.into_iter().for_each(|parent| self.nodes[parent].children.push(id));
         Ok(id)
@@ -102,7 +113,8 @@ impl Tree<'_> {
         let mut at = 0;
         loop {
             let node = &self.nodes[at];
-            let untried = node.actions.get(node.children.len()).filter(|_| self.nodes.len() < self.search.max_nodes);
+            let untried =
+                node.actions.get(node.children.len()).filter(|_| self.nodes.len() < self.search.max_nodes);
             if let Some(action) = untried.cloned() {
                 let mut position = node.position.fork(referee.job)?;
                 referee.play(&mut position, action.clone()).await?;
@@ -137,7 +149,8 @@ impl Tree<'_> {
         let (mut scratch, mut actions) = (leaf.position.fork(referee.job)?, leaf.actions.clone());
         debug_assert!(referee.job.scope.alive() <= worlds, "a search keeps a world per node, and one more");
         while !actions.is_empty() {
-            let chosen = referee.rollout_index(&mut scratch, &actions, self.simulations, self.line.len()).await?;
+            let chosen =
+                referee.rollout_index(&mut scratch, &actions, self.simulations, self.line.len()).await?;
             let rng = &mut referee.job.scope.stream.rng;
             let index = chosen.unwrap_or_else(|| rng.random_range(0..actions.len() as u64) as usize);
             let action = actions.get(index).cloned().unwrap_or_default();
@@ -161,7 +174,8 @@ impl Tree<'_> {
             (*low, *high) = (low.min(reward), high.max(reward));
         }
         for at in std::iter::successors(Some(leaf), |&at| self.nodes[at].parent) {
-            let (chooser, tally) = (self.nodes[self.nodes[at].parent.unwrap_or(0)].player, &mut self.tallies[at]);
+            let (chooser, tally) =
+                (self.nodes[self.nodes[at].parent.unwrap_or(0)].player, &mut self.tallies[at]);
             tally.visits += 1;
             tally.mean += rewards[chooser] / tally.visits as f64 - tally.mean / tally.visits as f64;
         }

@@ -98,7 +98,16 @@ pub(super) struct Particle {
 impl Particle {
     pub fn new(ancestor: usize, path: Path) -> Self {
         let (state, printed) = (State::Running, Output::default());
-        Self { state, log_weight: 0.0, score: 0.0, observations: 0, ancestor, unforkable: None, printed, path }
+        Self {
+            state,
+            log_weight: 0.0,
+            score: 0.0,
+            observations: 0,
+            ancestor,
+            unforkable: None,
+            printed,
+            path,
+        }
     }
 
     /// Whether it has yet to make this many observations.
@@ -129,7 +138,13 @@ impl Particle {
     }
 
     /// Runs until it has made this many observations, waiting where it must.
-    pub async fn catch_up(&mut self, observations: usize, runtime: &Runtime, model: &Model, meter: &mut Meter) {
+    pub async fn catch_up(
+        &mut self,
+        observations: usize,
+        runtime: &Runtime,
+        model: &Model,
+        meter: &mut Meter,
+    ) {
         while self.is_behind(observations) {
             let cx = &mut Context::new(runtime, &mut self.path.world, &mut self.printed, Mode::Weighing);
             let rest = self.path.computation.drive(cx, meter).await;
@@ -168,7 +183,11 @@ impl Particle {
     /// The error that ends the whole inference, if this particle has met one.
     #[inline]
     pub fn fatal_error(&self, model: &Model) -> Option<&Error> {
-        if let State::Failed(error) = &self.state { Some(error).filter(|error| !model.drops(error)) } else { None }
+        if let State::Failed(error) = &self.state {
+            Some(error).filter(|error| !model.drops(error))
+        } else {
+            None
+        }
     }
 
     /// Ends this particle, and makes it a descendant of `source`.

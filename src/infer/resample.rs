@@ -29,7 +29,9 @@ impl Scheme {
                 let offset = rng.random();
                 tally(weights, (0..len).map(|index| stratum(index, offset)), &mut counts);
             }
-            Self::Stratified => tally(weights, (0..len).map(|index| stratum(index, rng.random())), &mut counts),
+            Self::Stratified => {
+                tally(weights, (0..len).map(|index| stratum(index, rng.random())), &mut counts)
+            }
             Self::Multinomial => tally(weights, sorted_uniforms(len, rng), &mut counts),
             Self::Residual => {
                 let (scale, mut left) = (len as f64 / weights.iter().sum::<f64>(), len);

@@ -39,7 +39,8 @@ impl Smc {
         // A particle's world and machine count themselves.
         let _charge = Charge::new(self.particles * 128);
         let particles = Vec::with_capacity(self.particles);
-        let mut population = Population { model, particles, log_evidence: 0.0, dropped: 0, in_parallel: false };
+        let mut population =
+            Population { model, particles, log_evidence: 0.0, dropped: 0, in_parallel: false };
         let posterior = self.filter(job, &mut population).await;
         job.scope.discard(population.particles, |particle| &particle.path.world);
         posterior
@@ -79,7 +80,9 @@ impl Population<'_> {
     fn share_grant(&mut self, job: &Job) {
         if self.model.has_grant {
             let shares = |particle: &Particle| matches!(particle.state, State::Running);
-            job.scope.divide(self.particles.iter_mut().map(|particle| (shares(particle), &mut particle.path.world)));
+            job.scope.divide(
+                self.particles.iter_mut().map(|particle| (shares(particle), &mut particle.path.world)),
+            );
         }
     }
 
@@ -118,7 +121,8 @@ impl Population<'_> {
         }
         // A copy may need a far deeper stack of calls than the particle that it replaces.
         let bytes = |particle: &Particle| particle.path.computation.machine.bytes();
-        let growth = targets.iter().zip(&sources).map(|(old, new)| bytes(new).saturating_sub(bytes(old))).sum();
+        let growth =
+            targets.iter().zip(&sources).map(|(old, new)| bytes(new).saturating_sub(bytes(old))).sum();
         let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));
         let batches = Mutex::new(targets.chunks_mut(COPY_BATCH).zip(sources.chunks(COPY_BATCH)).enumerate());
         let (failure, account) = (Mutex::new(None::<Error>), job.scope.account());
@@ -147,7 +151,11 @@ impl Population<'_> {
         let mut has_descendants = vec![false; count];
         for particle in &self.particles {
             if let State::Done(value) = &particle.state {
-                samples.push(Sample { value: value.clone(), log_weight: particle.log_weight, score: particle.score });
+                samples.push(Sample {
+                    value: value.clone(),
+                    log_weight: particle.log_weight,
+                    score: particle.score,
+                });
                 has_descendants[particle.ancestor] = true;
             }
             if self.model.lists_worlds {
@@ -167,7 +175,8 @@ impl Population<'_> {
             ));
         }
         let log_evidence = Some(self.log_evidence + weights.log_mean());
-        let about = Diagnostics { log_evidence, ancestors, dropped: self.dropped, worlds, ..Diagnostics::default() };
+        let about =
+            Diagnostics { log_evidence, ancestors, dropped: self.dropped, worlds, ..Diagnostics::default() };
         posterior::build(samples, about, &mut job.meter)
     }
 }

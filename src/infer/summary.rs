@@ -8,7 +8,8 @@ use super::Posterior;
 use super::posterior::Numbers;
 use crate::value::{Map, Shape, Value, fields};
 
-const QUANTILES: [(&str, f64); 5] = [("q05", 0.05), ("q25", 0.25), ("median", 0.5), ("q75", 0.75), ("q95", 0.95)];
+const QUANTILES: [(&str, f64); 5] =
+    [("q05", 0.05), ("q25", 0.25), ("median", 0.5), ("q75", 0.75), ("q95", 0.95)];
 const ROWS: usize = 10;
 const BAR: f64 = 32.0;
 /// Values that take more than this, written out, are not grouped.
@@ -59,7 +60,8 @@ fn rounded(x: f64, scale: f64) -> String {
 }
 
 fn histogram(numbers: &Numbers) -> Vec<(String, f64)> {
-    let [low, high] = numbers.quantiles([0.005, 0.995]).map(|index| numbers.0.get(index).map_or(0.0, |it| it.0));
+    let [low, high] =
+        numbers.quantiles([0.005, 0.995]).map(|index| numbers.0.get(index).map_or(0.0, |it| it.0));
     let (width, mut bins) = ((high - low) / ROWS as f64, [0.0; ROWS]);
     if !width.is_normal() {
         return Vec::new();
@@ -70,7 +72,12 @@ fn histogram(numbers: &Numbers) -> Vec<(String, f64)> {
 
 pub fn text(posterior: Posterior) -> String {
     let mut text = format!("Posterior of {} values", posterior.values.len());
-    let figures = [("ess", "ess", 0), ("r_hat", "R-hat", 3), ("log_evidence", "log evidence", 2), ("dropped", "dropped", 0)];
+    let figures = [
+        ("ess", "ess", 0),
+        ("r_hat", "R-hat", 3),
+        ("log_evidence", "log evidence", 2),
+        ("dropped", "dropped", 0),
+    ];
     for (name, label, decimals) in figures {
         if let Some(figure) = posterior.property(name).as_number().filter(|&figure| figure != 0.0) {
             let _ = write!(text, ", {label} {figure:.decimals$}");
@@ -80,7 +87,8 @@ pub fn text(posterior: Posterior) -> String {
     if let Some(numbers) = numbers.as_ref().filter(|_| !matches!(posterior.best(), Value::Bool(_))) {
         let [low, median, high] = numbers.quantiles([0.05, 0.5, 0.95]).map(|index| numbers.0[index].0);
         let spread = numbers.sd();
-        let [mean, sd, low, median, high] = [numbers.mean(), spread, low, median, high].map(|x| rounded(x, spread));
+        let [mean, sd, low, median, high] =
+            [numbers.mean(), spread, low, median, high].map(|x| rounded(x, spread));
         let _ = write!(text, "\n  mean {mean}  sd {sd}  5% {low}  median {median}  95% {high}");
     }
     let rows = match (likeliest(posterior), &numbers) {

@@ -40,7 +40,9 @@ impl Interpreter {
     /// The closure in the variable `name`, or else a pointer to whatever function has that name.
     pub fn function_named(&self, name: &Text) -> Value {
         let held = self.variable(name).filter(|value| matches!(value, Value::Function(_))).cloned();
-        held.unwrap_or_else(|| Function::new(Target::Named { name: name.clone(), unit: MAIN_UNIT }, None).into())
+        held.unwrap_or_else(|| {
+            Function::new(Target::Named { name: name.clone(), unit: MAIN_UNIT }, None).into()
+        })
     }
 
     /// Starts a new top-level variable, as `let` or `const` would.

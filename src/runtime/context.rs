@@ -73,7 +73,10 @@ pub enum Event {
     Weight(f64),
     /// A distribution to draw from.
     Sample(Record),
-    Savepoint { site: Value, payload: Value },
+    Savepoint {
+        site: Value,
+        payload: Value,
+    },
 }
 
 /// Why a call was not answered at once.

@@ -12,7 +12,9 @@ use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use super::Function;
-use crate::value::{Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch, parse_json};
+use crate::value::{
+    Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch, parse_json,
+};
 use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, builtin};
 
 /// How often a call that is waiting looks at the clock and the cancel tokens.

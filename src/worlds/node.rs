@@ -251,7 +251,8 @@ impl Node {
     /// Whether this is the world of a Run that has not ended.
     pub fn is_running(&self) -> bool {
         let inner = self.lock();
-        matches!(inner.life, Life::Open(_)) && inner.note.as_map().is_some_and(|note| note.field("running").is_some())
+        matches!(inner.life, Life::Open(_))
+            && inner.note.as_map().is_some_and(|note| note.field("running").is_some())
     }
 
     /// The open children that the host owns, or those that scripts do, oldest first.

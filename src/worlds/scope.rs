@@ -73,7 +73,11 @@ impl Scope {
     /// The identities of `count` new worlds, which can then be used in any order and on any thread.
     pub fn tickets(&mut self, count: usize) -> Tickets {
         self.issued += count as u64;
-        Tickets { first_number: self.issued - count as u64, ids: Id::block(count), seed: self.stream.next_seed() }
+        Tickets {
+            first_number: self.issued - count as u64,
+            ids: Id::block(count),
+            seed: self.stream.next_seed(),
+        }
     }
 
     /// Where the memory of the scope's worlds is counted.

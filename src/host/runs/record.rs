@@ -37,14 +37,14 @@ pub enum Stage {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
-    script: String,
+    pub script: String,
     pub settle: Settle,
     #[serde(rename = "status")]
     pub stage: Stage,
     /// In seconds since 1970.
     pub began: f64,
     /// The site of the last one.
-    savepoint: Option<String>,
+    pub savepoint: Option<String>,
     pub error: Option<String>,
 }
 
@@ -59,7 +59,9 @@ impl Record {
     }
 
     pub fn at_savepoint(&self, site: &Value) -> Self {
-        let site = site.as_text().map_or_else(|| site.preview(MAX_SITE), |site| site[..site.floor_char_boundary(MAX_SITE)].into());
+        let site = site
+            .as_text()
+            .map_or_else(|| site.preview(MAX_SITE), |site| site[..site.floor_char_boundary(MAX_SITE)].into());
         Self { savepoint: Some(site), ..self.clone() }
     }
 
@@ -76,14 +78,19 @@ impl Record {
     }
 
     pub fn to_note(&self) -> Value {
-        self.with(if self.has_succeeded() { fields! {} } else { fields! { "running" => true } })
+        self.with(if self.has_succeeded() {
+            fields! {}
+        } else {
+            fields! { "running" => true }
+        })
     }
 
     pub fn describe(&self, node: &Node) -> Value {
         let mut about = self.with(fields! {
             "name" => node.name(), "id" => node.id, "resumable" => node.is_running() && node.is_paused() && self.stage != Stage::Running,
         });
-        if let (Value::Map(about), true) = (&mut about, self.has_succeeded() && node.status() != Status::Open) {
+        if let (Value::Map(about), true) = (&mut about, self.has_succeeded() && node.status() != Status::Open)
+        {
             about.insert("status".into(), node.status().name().into());
         }
         about
@@ -91,7 +98,9 @@ impl Record {
 
     pub fn not_resumable(&self, name: &str) -> Error {
         match (self.has_succeeded(), &self.savepoint) {
-            (true, _) => Error::new(Code::AlreadySettled, format!("the Run {name:?} has already run to its end")),
+            (true, _) => {
+                Error::new(Code::AlreadySettled, format!("the Run {name:?} has already run to its end"))
+            }
             (false, Some(_)) => Error::new(Code::AlreadySettled, format!("the Run {name:?} was discarded")),
             (false, None) => Error::new(Code::NotFound, format!("the Run {name:?} has no savepoint"))
                 .with_hint("run it again; `savepoint(site, payload)` marks where it can be resumed"),

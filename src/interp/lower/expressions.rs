@@ -26,6 +26,12 @@ fn binary_operator(call: &FnCallExpr) -> Option<(Operator, &Expr, &Expr)> {
     }
 }
 
+/// Every field of a map literal, in key order. The parser has evaluated those that are constants,
+/// and left `()` for the rest.
+fn template(fields: &rhai::Map) -> Result<Vec<(Text, Value)>> {
+    fields.iter().map(|(key, value)| Ok((key.as_str().into(), Value::from_dynamic(value.clone())?))).collect()
+}
+
 fn closure_name(expr: &Expr) -> Option<String> {
     let Expr::DynamicConstant(constant, _) = expr else { return None };
     constant.read_lock::<FnPtr>().map(|pointer| pointer.fn_name().into())
@@ -46,9 +52,10 @@ impl Lowerer<'_, '_> {
                 items.iter().map(|item| self.literal(item)).collect::<Option<Array>>()?.into()
             }
             Expr::Map(map, _) => {
-                let entries =
+                let computed =
                     map.0.iter().map(|(key, value)| Some((key.as_str().into(), self.literal(value)?)));
-                entries.collect::<Option<Map>>()?.into()
+                let computed = computed.collect::<Option<Vec<_>>>()?;
+                template(&map.1).ok()?.into_iter().chain(computed).collect::<Map>().into()
             }
             _ => return None,
         })
@@ -166,11 +173,17 @@ impl Lowerer<'_, '_> {
                 Op::Concat { dst, first: self.values(parts)?, count: parts.len() as u32 }
             }
             Expr::Map(map, _) => {
-                let keys: Vec<Text> = map.1.keys().map(|key| key.as_str().into()).collect();
+                let (keys, mut fixed): (Vec<_>, Vec<_>) =
+                    template(&map.1)?.into_iter().map(|(key, value)| (key, Some(value))).unzip();
                 let first = self.allocate(keys.len());
                 for (key, value) in &map.0 {
                     let at = keys.binary_search(&key.as_str().into()).map_err(|_| unknown_syntax())?;
                     self.value(value, first + at as Reg)?;
+                    fixed[at] = None;
+                }
+                for (dst, value) in (first..).zip(fixed).filter_map(|(dst, value)| Some((dst, value?))) {
+                    let src = self.constant(value);
+                    self.emit(Op::Move { dst, src })?;
                 }
                 Op::Map { dst, first, keys: self.constant(Value::from_iter(keys)) }
             }

@@ -21,8 +21,10 @@ pub fn read(path: &Path, meter: &mut Meter) -> Result<Value> {
 pub fn parse_table(text: &str, meter: &mut Meter) -> Result<Value> {
     let bad = |error: csv::Error| Error::new(Code::BadFile, error.to_string());
     let mut reader = csv::Reader::from_reader(text.as_bytes());
-    let (names, mut rows) = (Vec::from_iter(reader.headers().map_err(bad)?.iter().map(Text::from)), Array::new());
-    let cell = |text: &str| text.parse().map(Value::Int).or(text.parse().map(Value::Float)).unwrap_or(text.into());
+    let (names, mut rows) =
+        (Vec::from_iter(reader.headers().map_err(bad)?.iter().map(Text::from)), Array::new());
+    let cell =
+        |text: &str| text.parse().map(Value::Int).or(text.parse().map(Value::Float)).unwrap_or(text.into());
     for record in reader.records() {
         meter.grow(64 * names.len())?;
         rows.push(Map::from_iter(names.iter().cloned().zip(record.map_err(bad)?.iter().map(cell))).into());
