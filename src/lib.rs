@@ -8,6 +8,7 @@ mod host;
 mod infer;
 mod interp;
 mod runtime;
+mod store;
 mod value;
 mod worlds;
 

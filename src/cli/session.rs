@@ -28,6 +28,9 @@ impl Common {
     pub fn builder(&self, seed: u64) -> Builder {
         let limits = Limits { time: Some(self.timeout), fuel: self.max_fuel, memory: self.max_memory };
         let mut builder = Host::builder().interp().clock().limits(limits).seed(seed);
+        if let Some(home) = &self.home {
+            builder = builder.home(home);
+        }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.into());
         }

@@ -1,12 +1,17 @@
 //! Choosing what a host offers.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Capability, Host, Shared};
 use crate::capabilities;
 use crate::interp::Language;
 use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
+use crate::store::{Codec, Home};
 use crate::value::{Account, Bounds, CancelToken, Error, Result, Text};
 use crate::worlds::{Catalog, Driver, Granted, System, builtin};
 
@@ -47,6 +52,8 @@ pub struct Builder {
     reporter: Option<Reporter>,
     seed: Option<u64>,
     threads: Option<usize>,
+    home: Option<PathBuf>,
+    codecs: Vec<Codec>,
 }
 
 impl Default for Builder {
@@ -63,6 +70,8 @@ impl Default for Builder {
             reporter: None,
             seed: None,
             threads: None,
+            home: None,
+            codecs: Vec::new(),
         }
     }
 }
@@ -129,10 +138,26 @@ impl Builder {
         Self { threads: Some(count), ..self }
     }
 
-    /// Makes the host. It fails if a name is wrong or is given twice.
-    pub fn build(self) -> Result<Host> {
+    /// Keeps the root worlds, the named worlds, the money and the Runs in a folder, which is made
+    /// if it is absent. Without this, all is in memory.
+    pub fn home(self, folder: impl Into<PathBuf>) -> Self {
+        Self { home: Some(folder.into()), ..self }
+    }
+
+    /// Lets a home keep variables of the type `T`, through serde, under a `name` that must never change.
+    pub fn codec<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
+        mut self,
+        name: &str,
+    ) -> Self {
+        self.codecs.push(Codec::new::<T>(name));
+        self
+    }
+
+    /// Makes the host. It fails if a name is wrong or is given twice, or if the home cannot be opened.
+    pub fn build(mut self) -> Result<Host> {
         self.check_names()?;
-        Ok(self.assemble())
+        let home = self.home.take().map(|folder| Home::open(&folder, std::mem::take(&mut self.codecs)));
+        Ok(self.assemble(home.transpose()?))
     }
 
     fn check_names(&self) -> Result<()> {
@@ -153,7 +178,7 @@ impl Builder {
         repeated.map_or(Ok(()), |(name, _)| twice("systems", name))
     }
 
-    pub(super) fn assemble(self) -> Host {
+    pub(super) fn assemble(self, home: Option<Home>) -> Host {
         let is_offered = |namespace: &Text| match &self.namespaces {
             _ if namespace.as_str() == "interp" && self.has_interp => true,
             Some(chosen) => chosen.contains(namespace),
@@ -180,6 +205,7 @@ impl Builder {
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             namespaces,
             effects,
+            home: home.map(Arc::new),
             trees: parking_lot::Mutex::default(),
         }))
     }

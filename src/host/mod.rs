@@ -29,6 +29,7 @@ pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
 use crate::runtime::{Printer, Runtime};
+use crate::store::Home;
 use crate::value::{Account, Error, Meter, Result};
 use crate::worlds::{Catalog, Granted, Root};
 use tree::Tree;
@@ -48,6 +49,7 @@ struct Shared {
     /// What a root world may use.
     namespaces: Granted,
     effects: Granted,
+    home: Option<Arc<Home>>,
     trees: Mutex<BTreeMap<String, Arc<Tree>>>,
 }
 
@@ -60,7 +62,7 @@ impl Drop for Shared {
 impl Host {
     /// A host in memory, with the default limits, no live effect and no `interp`.
     pub fn new() -> Self {
-        Builder::default().assemble()
+        Builder::default().assemble(None)
     }
 
     /// Chooses what a host offers.
@@ -84,20 +86,22 @@ impl Host {
     /// only when this call is the one that opens it.
     pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
         let mut trees = self.0.trees.lock();
-        let tree = match trees.get(name) {
-            Some(tree) => tree.clone(),
-            None => {
-                let tree = Tree::open(&self.0, name, options)?;
-                trees.insert(name.into(), tree.clone());
-                tree
-            }
-        };
-        Ok(World::new(self.clone(), tree.clone(), tree.node.clone(), None))
+        let first = |tree: &Arc<Tree>| World::new(self.clone(), tree.clone(), tree.node.clone(), None);
+        if let Some(tree) = trees.get(name) {
+            return Ok(first(tree));
+        }
+        let tree = Tree::open(&self.0, name, options)?;
+        let world = first(trees.entry(name.into()).or_insert(tree));
+        world.note_killed_runs().map(|()| world)
     }
 
-    /// The names of the root worlds, sorted.
+    /// The names of the root worlds, sorted, with those in the home that are not open yet.
     pub fn roots(&self) -> Vec<String> {
-        self.0.trees.lock().keys().cloned().collect()
+        let trees = self.0.trees.lock();
+        let mut names = self.0.home.as_deref().map(Home::unopened_roots).unwrap_or_default();
+        names.extend(trees.keys().cloned());
+        names.sort();
+        names
     }
 
     /// Cancels a root's evaluations, and frees it and all of its forks, in the home too.

@@ -137,6 +137,20 @@ impl World {
         runs.into_iter().map(|(record, node)| Data(record.describe(node))).collect()
     }
 
+    /// Notes the Runs that were under way when the home's last process died, and drops those that
+    /// have no savepoint.
+    pub(super) fn note_killed_runs(&self) -> Result<()> {
+        for node in self.tree().root.all_named().into_iter().filter(|node| node.is_running()) {
+            if let Some(record) = Record::of(&node).filter(|record| record.stage == Stage::Running) {
+                node.set_note(Record { stage: Stage::Killed, ..record }.to_note());
+            }
+            if !node.is_paused() {
+                self.relative(node).discard()?;
+            }
+        }
+        Ok(())
+    }
+
     fn run_record(&self) -> Result<Record> {
         Record::of(self.node()).ok_or_else(|| {
             Error::new(

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicUsize;
 use parking_lot::Mutex;
 
 use super::{Limits, Shared};
+use crate::store::Setting;
 use crate::value::{CancelToken, Result};
 use crate::worlds::{self, Id, Node, Policy, Root, Status, Stream, Wallet};
 
@@ -53,15 +54,20 @@ impl Tree {
     pub fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<Self>> {
         Root::check_name(name)?;
         let limits = options.limits.unwrap_or(host.limits);
-        let root = Root::new(name, host.catalog.clone(), limits.memory, None);
+        let root =
+            Root::new(name, host.catalog.clone(), limits.memory, host.home.clone().map(|home| home as _));
         let _entered = root.account.enter();
         let policy =
             Policy::new(host.namespaces.clone(), host.effects.clone(), root.account.clone(), options.context);
-        let stream = Stream::seeded(Stream::seed_of(host.seed, name));
-        let mut world =
-            worlds::World::bare(Id::fresh(), root.clone(), Arc::new(policy), stream, Arc::default());
-        world.open_systems()?;
-        let node = world.plant(&Root::MAIN.into(), None)?;
+        let (language, seed) = (&host.runtime.language, Stream::seed_of(host.seed, name));
+        let setting = Setting { root: &root, language, policy: &Arc::new(policy), seed };
+        let stored = host.home.as_ref().map_or(Ok(None), |home| home.load(&setting));
+        let node =
+            stored.and_then(|stored| stored.map_or_else(|| plant(&setting), Ok)).inspect_err(|_| {
+                // Worlds and their root hold one another, and would keep the home locked.
+                let _ = root.named(Root::MAIN).map(|node| end(&root, &node, false));
+                root.forget_names();
+            })?;
         let (removing, live_runs, run_number) = Default::default();
         Ok(Arc::new(Self { root, node, limits, removing, live_runs, run_number }))
     }
@@ -70,7 +76,7 @@ impl Tree {
     pub fn close(&self) {
         // What a dropped evaluation spent has not been stored yet. Nobody is left to tell of a failure.
         let _ = self.root.sync();
-        let _ = self.end(self.root.journal.is_none());
+        let _ = end(&self.root, &self.node, self.root.journal.is_none());
     }
 
     pub async fn remove(&self) -> Result<()> {
@@ -83,14 +89,26 @@ impl Tree {
             pending.extend(node.children(true));
         }
         let removed = self.root.journal.as_ref().map_or(Ok(()), |journal| journal.remove(&self.root));
-        removed.and(self.end(true))
+        removed.and(end(&self.root, &self.node, true))
     }
+}
 
-    fn end(&self, for_good: bool) -> Result<()> {
-        let _entered = self.root.account.enter();
-        let ended =
-            self.node.end(Status::Discarded, Wallet { id: self.node.id, anchor: self.node.id }, for_good);
-        self.root.forget_names();
-        ended.map(drop)
-    }
+fn plant(Setting { root, policy, seed, .. }: &Setting) -> Result<Arc<Node>> {
+    let mut world = worlds::World::bare(
+        Id::fresh(),
+        Arc::clone(root),
+        Arc::clone(policy),
+        Stream::seeded(*seed),
+        Arc::default(),
+    );
+    world.open_systems()?;
+    let node = world.plant(&Root::MAIN.into(), None)?;
+    root.commit(|| [node.entry()]).map(|()| node)
+}
+
+fn end(root: &Root, first: &Node, for_good: bool) -> Result<()> {
+    let _entered = root.account.enter();
+    let ended = first.end(Status::Discarded, Wallet { id: first.id, anchor: first.id }, for_good);
+    root.forget_names();
+    ended.map(drop)
 }

@@ -102,14 +102,20 @@ pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
     parse::configure(&mut engine);
     let source = Source::new("<prelude>", include_str!("prelude.rhai"));
     let meter = &mut Meter::new(Bounds::default());
-    let mut functions = parse::with_tree(&engine, &source, meter, |tree, meter| lower::lower(tree, meter))
-        .expect("the prelude is valid Rhai");
+    let mut functions =
+        parse::with_tree(&engine, &source, meter, lower::lower).expect("the prelude is valid Rhai");
     let names = names(&functions, &[], Vec::new());
     for site in functions.iter_mut().flat_map(|code| &mut code.sites) {
         site.link = link(&names, &site.name);
     }
     Program::new(source, functions, true)
 });
+
+/// Links stored code of the prelude's, which sees nothing of the host's or the embedder's.
+pub fn link_in_prelude(code: &mut super::Code) {
+    let names = names(&PRELUDE.functions, &[], Vec::new());
+    code.sites.iter_mut().for_each(|site| site.link = link(&names, &site.name));
+}
 
 type Names = HashMap<Text, Arc<Meanings>>;
 

@@ -136,12 +136,19 @@ pub struct Unit {
 pub struct Library {
     pub units: Vec<Option<Unit>>,
     pub main: Namespace,
+    /// The prelude, followed by the stored code of the prelude's frames in a savepoint.
+    pub prelude: Option<Arc<Program>>,
     charge: Charge,
 }
 
 impl Default for Library {
     fn default() -> Self {
-        Self { units: Vec::new(), main: Namespace::default(), charge: Charge::new(size_of::<Self>()) }
+        Self {
+            units: Vec::new(),
+            main: Namespace::default(),
+            prelude: None,
+            charge: Charge::new(size_of::<Self>()),
+        }
     }
 }
 
@@ -162,7 +169,8 @@ impl Library {
 
     #[inline]
     pub fn program(&self, unit: u32) -> &Program {
-        self.unit(unit).map_or_else(|| &*PRELUDE, |unit| &unit.program)
+        self.unit(unit)
+            .map_or_else(|| self.prelude.as_deref().unwrap_or_else(|| &PRELUDE), |unit| &unit.program)
     }
 
     #[inline]

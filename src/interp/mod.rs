@@ -7,6 +7,7 @@ mod builtins;
 mod code;
 mod collect;
 mod heap;
+mod image;
 mod language;
 mod library;
 mod lower;

@@ -163,10 +163,6 @@ impl Account {
         })
         .await
     }
-
-    pub fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
 }
 
 fn switch_to(account: u32) -> u32 {

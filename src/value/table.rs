@@ -31,10 +31,6 @@ impl Table {
         self.0.len()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     #[inline]
     pub fn get(&self, key: &Text) -> Option<&Value> {
         self.0.get(key).map(|entry| &entry.0)

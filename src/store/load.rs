@@ -1,0 +1,176 @@
+//! Reads the worlds of one root back into memory.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fjall::Slice;
+use foldhash::HashMap;
+
+use super::commit::{Mirror, Stored};
+use super::database::Records;
+use super::layers::{self, Layers};
+use super::records::{self, Header, Key, Life, Open, decode};
+use super::values::Types;
+use super::{Home, corrupt};
+use crate::interp::{Interpreter, Language, Machine};
+use crate::value::{Result, Table, Text};
+use crate::worlds::{Id, Node, Owner, Paused, Policy, Root, Slot, Status, Stream, World};
+
+/// What a host gives the worlds that it opens.
+pub struct Setting<'a> {
+    pub root: &'a Arc<Root>,
+    pub language: &'a Language,
+    /// The root world's.
+    pub policy: &'a Arc<Policy>,
+    pub seed: u64,
+}
+
+impl Home {
+    /// Starts to keep a root, and gives its first world if it has been kept before.
+    pub fn load(&self, setting: &Setting) -> Result<Option<Arc<Node>>> {
+        let (mut state, name) = (self.state.lock(), setting.root.name.as_str());
+        let mut mirror = Mirror::default();
+        let node = state.unread.get(name).map(|records| {
+            let types = Types { catalog: &setting.root.catalog, codecs: &self.codecs };
+            Loader { setting, types, records, nodes: HashMap::default() }.load(&mut mirror)
+        });
+        let node = node.transpose().map_err(|error| error.about("the home"))?;
+        state.unread.remove(name);
+        state.mirrors.insert(name.into(), mirror);
+        Ok(node)
+    }
+}
+
+struct Loader<'a> {
+    setting: &'a Setting<'a>,
+    types: Types<'a>,
+    records: &'a Records,
+    nodes: HashMap<Id, Arc<Node>>,
+}
+
+impl<'a> Loader<'a> {
+    fn under(&self, prefix: Vec<u8>) -> impl Iterator<Item = (&'a [u8], &'a Slice)> + use<'a> {
+        let from = self.records.range(Slice::from(&prefix[..])..);
+        from.map_while(move |(key, record)| Some((key.strip_prefix(&prefix[..])?, record)))
+    }
+
+    fn load(mut self, mirror: &mut Mirror) -> Result<Arc<Node>> {
+        let root = self.setting.root;
+        // Variables may hold the id of any world, so all get their place before any gets its state.
+        for (node, open, header) in self.plant_all()? {
+            let parent = node.parent.and_then(|parent| mirror.worlds.get(&parent));
+            let layers = self.layers(&node, &open, parent.map(|parent| &parent.layers))?;
+            self.fill(&node, *open, &layers)?;
+            mirror.worlds.insert(node.id, Stored { parent: node.parent, header: header.to_vec(), layers });
+        }
+        let main = root.named(Root::MAIN).map_err(|_| corrupt("a root has no first world"))?;
+        if let Some(accounts) = self.records.get(&Key::ledger(&root.name)[..]) {
+            mirror.accounts = decode(accounts)?;
+        }
+        // What a settled world or a stopped Run held goes to the nearest world that can use it.
+        let heir = |id| {
+            let line = std::iter::successors(self.nodes.get(&id), |node| self.nodes.get(&node.parent?));
+            line.take(self.nodes.len())
+                .find(|node| node.status() == Status::Open && !node.is_running())
+                .unwrap_or(&main)
+                .id
+        };
+        root.ledger.restore(mirror.accounts.clone(), heir);
+        mirror.receipts = self.under(Key::receipts(&root.name)).count() as u64;
+        mirror.weight = self.records.values().map(|record| records::weight(record)).sum();
+        Ok(main)
+    }
+
+    /// Gives the open worlds, each before its children.
+    fn plant_all(&mut self) -> Result<Vec<(Arc<Node>, Box<Open>, &'a Slice)>> {
+        let (root, mut children) = (self.setting.root, BTreeMap::<_, Vec<_>>::new());
+        for (_, record) in self.under(Key::header(&root.name, "")) {
+            let Header { name, id, parent, note, life } = decode(record)?;
+            let note = self.types.read(note, &self.nodes)?.unwrap_or_default();
+            match life {
+                Life::Open(open) => children.entry(parent).or_default().push((name, id, note, open, record)),
+                Life::Settled { status, descriptor } => {
+                    let descriptor = self.types.read(descriptor, &self.nodes)?.unwrap_or_default();
+                    let node = Node::ended(id, parent, Some(name.clone()), Some((status, descriptor)));
+                    node.set_note(note);
+                    root.set_name(&name, Some(node.clone()));
+                    self.nodes.insert(id, node);
+                }
+            }
+        }
+        let (mut planted, mut parents) = (Vec::new(), vec![None::<Arc<Node>>]);
+        while let Some(parent) = parents.pop() {
+            for (name, id, note, open, record) in
+                children.remove(&parent.as_ref().map(|node| node.id)).unwrap_or_default()
+            {
+                let node = self.plant(&name, id, &open, parent.as_ref())?;
+                node.set_note(note);
+                self.nodes.insert(id, node.clone());
+                parents.push(Some(node.clone()));
+                planted.push((node, open, record));
+            }
+        }
+        if children.is_empty() { Ok(planted) } else { Err(corrupt("a world has no parent")) }
+    }
+
+    fn plant(&self, name: &Text, id: Id, open: &Open, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+        let Setting { root, policy, seed, .. } = *self.setting;
+        let mut policy =
+            parent.map_or(Ok(policy.clone()), |parent| parent.committed(Owner::Host).map(|it| it.policy))?;
+        if policy.narrowing != open.narrowing {
+            policy = Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new()));
+        }
+        let stream = Stream::seeded(if parent.is_some() { Stream::seed_of(seed, name) } else { seed });
+        let mut world = World::bare(id, root.clone(), policy, stream, Arc::default());
+        (world.parent, world.lineage, world.purpose) =
+            (parent.map(|node| node.id), open.lineage, open.purpose.clone());
+        world.plant(name, parent)
+    }
+
+    fn layers(&self, node: &Node, open: &Open, parent: Option<&Layers>) -> Result<Layers> {
+        let bases = open.systems.keys().filter(|_| parent.is_some()).map(|system| layers::base(system));
+        let heads = open.systems.keys().map(|system| layers::head(system));
+        let saved = open.stream.iter().flat_map(|_| [layers::SAVED_VARIABLES, layers::SAVED_MACHINE]);
+        let interpreter = [layers::VARIABLES, layers::INTERPRETER].into_iter().chain(saved).map(String::from);
+        let (account, mut own) = (node.committed(Owner::Host)?.policy.account.clone(), Layers::new());
+        let _entered = account.enter();
+        for name in bases.chain(heads).chain(interpreter) {
+            let mut table = layers::beneath(&name, &own, parent);
+            for (plain_key, record) in self.under(Key::layer(&self.setting.root.name, node.id, &name)) {
+                let records::Entry { key, value } = decode(record)?;
+                let key = key
+                    .map_or_else(|| std::str::from_utf8(plain_key).map(Text::from), Ok)
+                    .map_err(corrupt)?;
+                table.set(&key, self.types.read(value, &self.nodes)?);
+            }
+            own.insert(name, table);
+        }
+        Ok(own)
+    }
+
+    fn fill(&self, node: &Arc<Node>, open: Open, layers: &Layers) -> Result<()> {
+        let (mut world, language) = (node.check_out(Owner::Host)?, self.setting.language);
+        let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
+        let state = |system, table: &Table| self.types.state_of(system, table);
+        world.slots.0.resize(self.types.catalog.len(), None);
+        for (name, records::System { versions, access, following, status }) in open.systems {
+            let (system, top) = (self.types.system(&name)?, layer(&layers::head(&name)));
+            let head = state(system, &top)?;
+            let base = layers.get(&layers::base(&name)).filter(|base| !base.is(&top));
+            let base = base.map_or(Ok(head.clone()), |base| state(system, base))?;
+            world.slots.0[system] = Some(Slot { head, base, versions, access, following, status });
+        }
+        if node.parent.is_none() {
+            world.open_systems()?;
+        }
+        let image = [layers::VARIABLES, layers::INTERPRETER].map(layer);
+        world.interpreter = Arc::new(Interpreter::from_image(&image, language)?);
+        let mut paused = None;
+        if let Some(stream) = open.stream {
+            let machine =
+                Machine::from_image(&[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer), language)?;
+            (world.stream, paused) = (stream, Some(Paused { machine, stubs: Vec::new(), is_own: true }));
+        }
+        world.check_in(paused, false)
+    }
+}
