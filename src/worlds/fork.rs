@@ -186,9 +186,7 @@ impl World {
         let root = (self.slots.0.len() > builtin::COUNT).then(|| self.root.clone());
         let Some(catalog) = root.as_ref().map(|root| &root.catalog) else { return Ok(()) };
         for system in (builtin::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system)) {
-            let Some(slot) = self.slots.get_mut(system).filter(|slot| slot.status == Status::Open) else {
-                continue;
-            };
+            let Some(slot) = self.slots.get_mut(system) else { continue };
             let driver = catalog.driver(system);
             match driver.snapshot(&slot.base).and_then(|base| Ok((base, driver.fork(&slot.head)?))) {
                 Ok(states) => (slot.base, slot.head) = states,

@@ -396,13 +396,16 @@ impl Node {
         self.children(false).iter().rev().map(|child| self.abandon(child)).fold(Ok(()), Result::and)
     }
 
-    /// Uses up the claim on `child`, and ends it.
+    /// Ends `child`, and then uses up the claim on it. In that order, another thread cannot settle
+    /// this world while the child's money is still on its way to `wallet`.
     pub(super) fn end_child(&self, child: &Self, status: Status, wallet: Wallet) -> Result<Value> {
-        let claim = self.lock().open()?.children.remove(&child.number);
-        match claim {
-            Some(claim) => claim.node.end(status, wallet, true),
-            None => Ok(child.describe()),
+        if !self.lock().open()?.children.contains_key(&child.number) {
+            return Ok(child.describe());
         }
+        let ended = child.end(status, wallet, true);
+        let claim = self.lock().open().ok().and_then(|open| open.children.remove(&child.number));
+        drop(claim);
+        ended
     }
 
     /// Ends this world, after its descendants, newest first. What is left of their money goes to

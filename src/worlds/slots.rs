@@ -29,8 +29,9 @@ impl Slot {
         Self { head, base, versions: (version, version), access, following: false, status: Status::Open }
     }
 
+    /// An embedder's state is a new one after every fork, so only its rights can rule a change out.
     pub fn is_changed(&self) -> bool {
-        !self.head.is(&self.base)
+        self.access == Access::Write && !self.head.is(&self.base)
     }
 }
 

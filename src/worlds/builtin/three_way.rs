@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::lines;
-use crate::value::{Data, Result, Table, Text, Value, with_stack};
+use super::{clashing_file, is_note, lines};
+use crate::value::{Data, Result, Table, Text, Value, Watch, with_stack};
 use crate::worlds::{Conflict, Side, Sides};
 
 /// The parent with the child's changes, and the conflicts, which went to `winner`.
@@ -11,37 +11,68 @@ pub fn merge(sides: &Sides<Table>, merges_lines: bool, winner: Side) -> Result<(
     if sides.parent.is(sides.base) {
         return Ok((sides.child.clone(), Vec::new()));
     }
-    let mut merger = Merger { merges_lines, winner, path: Vec::new(), conflicts: Vec::new() };
+    let mut merger =
+        Merger { merges_lines, winner, watch: sides.watch, path: Vec::new(), conflicts: Vec::new() };
     let mut merged = sides.parent.clone();
     for (key, base, child) in sides.base.changes(sides.child) {
         sides.check_limits()?;
-        merged.set(key, merger.merge(key, [base, sides.parent.get(key), child]));
+        merged.set(key, merger.merge(key, [base, sides.parent.get(key), child])?);
+    }
+    if merges_lines {
+        merger.separate_files_from_folders(sides, &mut merged)?;
     }
     Ok((merged, merger.conflicts))
 }
 
-struct Merger {
+struct Merger<'a> {
     merges_lines: bool,
     winner: Side,
+    watch: &'a Watch,
     /// The key, and then the fields that lead to the value in hand.
     path: Vec<Text>,
     conflicts: Vec<Conflict>,
 }
 
-impl Merger {
-    fn merge(&mut self, name: &Text, [base, parent, child]: [Option<&Value>; 3]) -> Option<Value> {
+impl Merger<'_> {
+    /// A file on one side and a folder of the same name on the other conflict, since no real folder
+    /// could hold both.
+    fn separate_files_from_folders(&mut self, sides: &Sides<Table>, merged: &mut Table) -> Result<()> {
+        for (path, base, child) in sides.base.changes(sides.child).filter(|(path, ..)| !is_note(path)) {
+            self.watch.check()?;
+            if child.is_none() || merged.get(path).is_none() || clashing_file(merged, path).is_none() {
+                continue;
+            }
+            match self.winner {
+                Side::Parent => drop(merged.remove(path)),
+                Side::Child => {
+                    while let Some(other) = clashing_file(merged, path) {
+                        merged.remove(&other);
+                    }
+                }
+            }
+            // A file that the parent deleted is a conflict already.
+            if base.is_none() {
+                let (key, child) = (Data(path.clone().into()), child.cloned().map(Data));
+                self.conflicts.push(Conflict { key, field: Vec::new(), base: None, parent: None, child });
+            }
+        }
+        self.conflicts.sort_by(|a, b| a.key.as_str().cmp(&b.key.as_str()));
+        Ok(())
+    }
+
+    fn merge(&mut self, name: &Text, [base, parent, child]: [Option<&Value>; 3]) -> Result<Option<Value>> {
         if child == base || child == parent {
-            return parent.cloned();
+            return Ok(parent.cloned());
         }
         if parent == base {
-            return child.cloned();
+            return Ok(child.cloned());
         }
         self.path.push(name.clone());
         let (merged, conflicted) = match (base, parent, child) {
             (Some(Value::Map(base)), Some(Value::Map(parent)), Some(Value::Map(child))) => {
                 let mut merged = parent.clone();
                 for field in base.keys().chain(child.keys()).collect::<BTreeSet<_>>() {
-                    match with_stack(|| self.merge(field, [base, parent, child].map(|map| map.get(field)))) {
+                    match with_stack(|| self.merge(field, [base, parent, child].map(|map| map.get(field))))? {
                         Some(value) => merged.insert(field.clone(), value),
                         None => drop(merged.remove(field)),
                     }
@@ -50,14 +81,15 @@ impl Merger {
             }
             (Some(Value::Text(base)), Some(Value::Text(parent)), Some(Value::Text(child)))
                 if self.merges_lines
-                    && !super::is_note(name)
-                    && let Some((text, conflicted)) = lines::merge(base, parent, child, self.winner) =>
+                    && !is_note(name)
+                    && let Some((text, conflicted)) =
+                        lines::merge([base, parent, child], self.winner, self.watch)? =>
             {
                 (Some(text.into()), conflicted)
             }
             _ => (if self.winner == Side::Parent { parent } else { child }.cloned(), true),
         };
-        if conflicted && !(self.merges_lines && super::is_note(name)) {
+        if conflicted && !(self.merges_lines && is_note(name)) {
             let [base, parent, child] = [base, parent, child].map(|value| value.cloned().map(Data));
             let field = self.path[1..].iter().map(Text::to_string).collect();
             self.conflicts.push(Conflict {
@@ -69,6 +101,6 @@ impl Merger {
             });
         }
         self.path.pop();
-        merged
+        Ok(merged)
     }
 }
