@@ -73,6 +73,7 @@ fn model(request: &Request, options: Options) -> Result<(Model, ForkOptions)> {
         function,
         closures: request.closures(),
         drops_errors: options.choice("on_error", &[("fail", false), ("drop", true)])?.unwrap_or(false),
+        level: request.meter.level(),
         lists_worlds: forks,
         has_grant: !fork.grant.is_empty(),
         concurrency: options.count("concurrency", 1)?.unwrap_or(DEFAULT_CONCURRENCY),

@@ -1,6 +1,6 @@
 //! Exact inference: a fork for each outcome of each choice, depth first.
 
-use super::job::Removal;
+use super::job::{LastRemoval, Removal};
 use super::particle::{Path, Step};
 use super::posterior::{self, Diagnostics, Sample, Weights};
 use super::{Distribution, Job, Model};
@@ -22,7 +22,7 @@ pub async fn enumerate(job: &mut Job<'_>, model: &Model) -> Result<Value> {
 }
 
 async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -> Result<Value> {
-    let (mut samples, mut about, mut last_removal) = (Vec::new(), Diagnostics::default(), Removal::At(None));
+    let (mut samples, mut about, mut last_removal) = (Vec::new(), Diagnostics::default(), LastRemoval::NONE);
     let (mut next, mut _charge) = (Some((Path::begin(job, model)?, 0.0)), Charge::new(0));
     while let Some((mut path, mut log_weight)) = next {
         match path.step(job, model, &mut log_weight).await? {
@@ -39,13 +39,13 @@ async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -
             }
             Step::Removed(removal) => {
                 about.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
-                last_removal = removal;
+                last_removal.note(removal, path.observations);
             }
         }
         next = next_path(job, branches).await?;
     }
     if samples.is_empty() {
-        return Err(last_removal.degenerate());
+        return Err(last_removal.removal.degenerate());
     }
     let weights = Weights::from_logs(samples.iter().map(|sample| sample.log_weight).collect());
     (about.log_evidence, about.ancestors) = (Some(weights.log_total()), samples.len());

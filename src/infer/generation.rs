@@ -77,7 +77,8 @@ pub(super) async fn advance(
     in_parallel: bool,
 ) -> Result<()> {
     let (threads, account) = (&job.runtime.threads, job.scope.account());
-    let size = particles.len().div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
+    let count = particles.len();
+    let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
     let batches = Mutex::new((0..).step_by(size).zip(particles.chunks_mut(size)).collect());
     let (first_failure, any_waiting) = (AtomicUsize::new(usize::MAX), AtomicBool::new(false));
     let shift = Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting };
@@ -93,6 +94,10 @@ pub(super) async fn advance(
         }
         if shift.batches.lock().is_empty() {
             break;
+        }
+        if observations == usize::MAX {
+            let left: usize = shift.batches.lock().iter().map(|(_, batch)| batch.len()).sum();
+            job.report("particles", count - left, Some(count));
         }
         yield_now().await;
     }
@@ -118,6 +123,8 @@ async fn wait_together(
     particles: &mut [Particle],
     observations: usize,
 ) -> Result<Option<usize>> {
+    let count = particles.len();
+    let mut done = particles.iter().filter(|particle| !particle.is_behind(observations)).count();
     let (runtime, mut running, mut queue) =
         (job.runtime, FuturesUnordered::new(), particles.iter_mut().enumerate());
     loop {
@@ -134,6 +141,10 @@ async fn wait_together(
         job.meter.absorb(meter);
         if failure.is_some() {
             return Ok(failure);
+        }
+        done += 1;
+        if observations == usize::MAX {
+            job.report("particles", done, Some(count));
         }
         job.pay(16).await?;
     }

@@ -17,6 +17,8 @@ pub struct Model {
     pub closures: Closures,
     /// Whether a particle that fails gets weight zero, instead of failing the rest.
     pub drops_errors: bool,
+    /// The meter level that the particles run at.
+    pub level: u32,
     /// Whether the posterior lists its worlds' descriptors.
     pub lists_worlds: bool,
     pub has_grant: bool,
@@ -25,9 +27,10 @@ pub struct Model {
 }
 
 impl Model {
-    /// Whether a particle that failed with `error` is only dropped. A limit is never the particle's own.
+    /// Whether a particle that failed with `error` is only dropped. The evaluation's limits are never
+    /// the particle's own, but those that it set on a child are.
     pub(super) fn drops(&self, error: &Error) -> bool {
-        self.drops_errors && !error.is_limit()
+        self.drops_errors && error.is_catchable_at(self.level)
     }
 }
 
@@ -131,6 +134,23 @@ impl Removal {
             }
         };
         place.into_iter().fold(error, Error::at).leaving(|| "a particle".into())
+    }
+}
+
+/// The removal that came latest in its path, which is the one that would end a population.
+pub(super) struct LastRemoval {
+    pub removal: Removal,
+    observations: usize,
+}
+
+impl LastRemoval {
+    pub const NONE: Self = Self { removal: Removal::At(None), observations: 0 };
+
+    /// Takes note of a path that was removed after surviving this many `observations`.
+    pub fn note(&mut self, removal: Removal, observations: usize) {
+        if observations >= self.observations {
+            *self = Self { removal, observations };
+        }
     }
 }
 

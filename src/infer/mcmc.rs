@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::job::Removal;
+use super::job::{LastRemoval, Removal};
 use super::particle::{Path, Step};
 use super::posterior::{self, Diagnostics, Sample};
 use super::{Distribution, Job, Model, chains};
@@ -84,7 +84,7 @@ struct Chain<'a, 'j> {
     job: &'a mut Job<'j>,
     model: &'a Model,
     dropped: usize,
-    last_removal: Removal,
+    last_removal: LastRemoval,
 }
 
 impl Chain<'_, '_> {
@@ -106,7 +106,7 @@ impl Chain<'_, '_> {
                 }
                 Step::Removed(removal) => {
                     self.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
-                    self.last_removal = removal;
+                    self.last_removal.note(removal, path.observations);
                     return Ok(None);
                 }
             };
@@ -144,7 +144,7 @@ impl Chain<'_, '_> {
                 return Ok(trace);
             }
         }
-        Err(self.last_removal.clone().degenerate())
+        Err(self.last_removal.removal.clone().degenerate())
     }
 
     /// `log_gain` is the part of the acceptance ratio that the weights and the numbers of choices leave.
@@ -209,7 +209,7 @@ impl Mcmc {
         job.meter.reserve_each(kept, size_of::<Sample>())?;
         let (mut samples, _charge) = (Vec::with_capacity(kept), Charge::new(kept * size_of::<Sample>()));
         let mut about = Diagnostics { ancestors: self.chains, ..Diagnostics::default() };
-        let mut chain = Chain { job, model, dropped: 0, last_removal: Removal::At(None) };
+        let mut chain = Chain { job, model, dropped: 0, last_removal: LastRemoval::NONE };
         for number in 0..self.chains {
             let mut trace = chain.begin(steps.max(MIN_ATTEMPTS)).await?;
             let mut moved = Ok(());

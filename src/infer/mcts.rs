@@ -113,13 +113,16 @@ impl Tree<'_> {
         let mut at = 0;
         loop {
             let node = &self.nodes[at];
-            let untried =
-                node.actions.get(node.children.len()).filter(|_| self.nodes.len() < self.search.max_nodes);
-            if let Some(action) = untried.cloned() {
+            let untried = node.actions.get(node.children.len());
+            if let Some(action) = untried.filter(|_| self.nodes.len() < self.search.max_nodes).cloned() {
                 let mut position = node.position.fork(referee.job)?;
                 referee.play(&mut position, action.clone()).await?;
                 self.line.push(action.clone());
                 return self.add(referee, position, Some(at), action).await;
+            }
+            // In a full tree, only a rollout can reach the untried actions. The root must choose a child.
+            if untried.is_some() && node.parent.is_some() {
+                return Ok(at);
             }
             referee.job.meter.burn(node.children.len())?;
             let Some(child) = self.select(at) else { return Ok(at) };
@@ -134,7 +137,8 @@ impl Tree<'_> {
         let (low, high) = *self.ranges.get(node.player)?;
         let bound = |child: usize| {
             let Tally { visits, mean } = self.tallies[child];
-            let scaled = if high > low { (mean - low) / (high - low) } else { 0.5 };
+            // The halves keep a range as wide as the floats from overflowing.
+            let scaled = if high > low { (0.5 * mean - 0.5 * low) / (0.5 * high - 0.5 * low) } else { 0.5 };
             (scaled + self.search.exploration * (log_visits / visits as f64).sqrt(), child)
         };
         let bounds = node.children.iter().copied().map(bound);

@@ -10,6 +10,8 @@ use crate::worlds::{Lease, Ticket};
 pub(super) struct Path {
     pub world: Lease,
     pub computation: Computation,
+    /// How many observations it has survived.
+    pub observations: usize,
 }
 
 /// Where a path that is being traced has stopped.
@@ -23,12 +25,12 @@ pub(super) enum Step {
 impl Path {
     pub fn begin(job: &mut Job, model: &Model) -> Result<Self> {
         let computation = Computation::calling(&model.function, &model.closures);
-        Ok(Self { world: job.scope.fork(None)?, computation })
+        Ok(Self { world: job.scope.fork(None)?, computation, observations: 0 })
     }
 
     pub fn fork(&self, job: &mut Job) -> Result<Self> {
         let world = job.scope.fork(Some(&self.world)).map_err(|error| self.located(error))?;
-        Ok(Self { world, computation: self.computation.clone() })
+        Ok(Self { world, computation: self.computation.clone(), observations: self.observations })
     }
 
     /// An error about the call that the path rests at.
@@ -63,6 +65,7 @@ impl Path {
                     if *log_weight == f64::NEG_INFINITY {
                         return Ok(Step::Removed(Removal::At(self.computation.location())));
                     }
+                    self.observations += 1;
                     self.computation.answer(Ok(Value::Unit));
                 }
                 Rest::Event(Event::Savepoint { payload, .. }) => self.computation.answer(Ok(payload)),
@@ -87,7 +90,6 @@ pub(super) struct Particle {
     pub log_weight: f64,
     /// Since the beginning, along its own line of descent.
     pub score: f64,
-    pub observations: usize,
     pub ancestor: usize,
     /// It had open children at an observation. That fails the inference once it would matter.
     pub unforkable: Option<Error>,
@@ -98,22 +100,13 @@ pub(super) struct Particle {
 impl Particle {
     pub fn new(ancestor: usize, path: Path) -> Self {
         let (state, printed) = (State::Running, Output::default());
-        Self {
-            state,
-            log_weight: 0.0,
-            score: 0.0,
-            observations: 0,
-            ancestor,
-            unforkable: None,
-            printed,
-            path,
-        }
+        Self { state, log_weight: 0.0, score: 0.0, ancestor, unforkable: None, printed, path }
     }
 
     /// Whether it has yet to make this many observations.
     #[inline]
     pub fn is_behind(&self, observations: usize) -> bool {
-        matches!(self.state, State::Running) && self.observations < observations
+        matches!(self.state, State::Running) && self.path.observations < observations
     }
 
     /// Runs without waiting. Tells why it stopped, unless it has made an observation or ended.
@@ -172,10 +165,11 @@ impl Particle {
             Ok(()) => {}
         }
         self.log_weight = add_weight(self.log_weight, more).map_err(|error| self.path.located(error))?;
-        (self.score, self.observations) = (self.score + more, self.observations + 1);
-        match self.log_weight == f64::NEG_INFINITY {
-            true => self.state = State::Impossible,
-            false => self.path.computation.answer(Ok(Value::Unit)),
+        if self.log_weight == f64::NEG_INFINITY {
+            self.state = State::Impossible;
+        } else {
+            (self.score, self.path.observations) = (self.score + more, self.path.observations + 1);
+            self.path.computation.answer(Ok(Value::Unit));
         }
         Ok(())
     }
@@ -194,7 +188,8 @@ impl Particle {
     #[inline]
     pub fn become_copy_of(&mut self, source: &Self, ticket: Ticket) -> Result<()> {
         self.state.clone_from(&source.state);
-        (self.score, self.observations, self.ancestor) = (source.score, source.observations, source.ancestor);
+        (self.score, self.path.observations, self.ancestor) =
+            (source.score, source.path.observations, source.ancestor);
         if let State::Running = source.state {
             self.path.computation.copy_from(&source.path.computation);
         }

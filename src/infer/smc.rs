@@ -87,10 +87,7 @@ impl Population<'_> {
     }
 
     fn last_removal(&self) -> Removal {
-        let made = |particle: &&Particle| {
-            particle.observations + usize::from(matches!(particle.state, State::Failed(_)))
-        };
-        match self.particles.iter().max_by_key(made) {
+        match self.particles.iter().max_by_key(|particle| particle.path.observations) {
             Some(Particle { state: State::Failed(error), .. }) => Removal::Dropped(error.clone()),
             last => Removal::At(last.and_then(|particle| particle.path.computation.location())),
         }

@@ -25,7 +25,7 @@ use crate::interp::Language;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Report {
-    /// What is being counted: `"observations"`, `"samples"`, `"paths"` or `"simulations"`.
+    /// What is being counted: `"observations"`, `"particles"`, `"samples"`, `"paths"` or `"simulations"`.
     pub unit: &'static str,
     /// How many are done.
     pub done: usize,
