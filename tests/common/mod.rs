@@ -37,3 +37,5 @@ pub fn cases(usual: u64) -> u64 {
 
 #[cfg(feature = "cli")]
 pub mod cli;
+pub mod expect;
+pub mod notes;

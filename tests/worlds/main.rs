@@ -1,0 +1,19 @@
+//! Systems, forks, settlement, budgets and effects.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod atomicity;
+mod budgets;
+mod effects;
+mod laws;
+mod merging;
+mod model;
+mod options;
+mod outside_systems;
+mod partition;
+mod pausing;
+mod sequences;
+mod settlement;
+mod systems;
+mod threads;

@@ -1,0 +1,130 @@
+//! Diffs and merges of random tables and texts, against answers that are worked out plainly.
+
+use manyworlds::{Code, Data, MergeOptions, Script, Side, World};
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus as Rng;
+use serde_json::{Value, json};
+
+use crate::common::expect::value;
+use crate::common::{cases, world};
+use crate::model::{self, Table};
+use crate::sequences::any_value;
+
+/// Makes runs of puts and of deletions, which split and join the nodes of the tree.
+fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rng) {
+    let mut edits = Vec::new();
+    for _ in 0..runs {
+        let (start, deletes) = (rng.random_range(0..keys), rng.random_bool(0.4));
+        for index in start..start + if rng.random_bool(0.8) { 1 } else { rng.random_range(1..keys.min(300)) }
+        {
+            let (key, value) = (format!("{index:06}"), (!deletes).then(|| any_value(rng, 2)));
+            edits.push(json!([key, value]));
+            match value {
+                Some(value) => table.insert(key, value),
+                None => table.remove(&key),
+            };
+        }
+    }
+    let apply =
+        Script::new("for e in edits { if e[1] == () { kb::delete(e[0]); } else { kb::put(e[0], e[1]); } }");
+    world.eval(apply.input("edits", Data::from_serde(edits).unwrap())).unwrap();
+}
+
+fn merge_random_tables(keys: usize, rounds: u64) {
+    let (rng, main, mut table) = (&mut Rng::seed_from_u64(keys as u64), world(), Table::new());
+    edit(&main, &mut table, keys, keys / 10, rng);
+    for round in 0..rounds {
+        let (fork, base, mut child) = (main.fork().unwrap(), table.clone(), table.clone());
+        edit(&main, &mut table, keys, rng.random_range(0..40), rng);
+        edit(&fork, &mut child, keys, rng.random_range(0..40), rng);
+        let child_wins = rng.random();
+        let (merged, conflicts) = model::three_way(&base, &table, &child, child_wins);
+        let review = fork.review().unwrap();
+        assert_eq!(json!(review.changes), json!(model::diff("kb", &base, &child)), "round {round}");
+        let found =
+            review.conflicts.items().map(|conflict| json!([conflict.get("key"), conflict.get("field")]));
+        assert_eq!(Vec::from_iter(found), conflicts, "round {round}");
+        let options = MergeOptions::new().on_conflict(if child_wins { Side::Child } else { Side::Parent });
+        if rng.random() {
+            fork.refresh(&options).unwrap();
+            assert_eq!(
+                json!(fork.diff().unwrap()),
+                json!(model::diff("kb", &table, &merged)),
+                "round {round}"
+            );
+        }
+        fork.merge_with(&options).unwrap();
+        assert!(value(&main, "kb::scan(\"\")") == json!(merged), "round {round}");
+        table = merged;
+    }
+}
+
+#[test]
+fn small_tables_merge_as_plain_maps_do() {
+    for keys in [4, 40, 400] {
+        merge_random_tables(keys, cases(100));
+    }
+}
+
+#[test]
+fn large_tables_merge_as_plain_maps_do() {
+    merge_random_tables(3000, cases(100) / 5);
+    merge_random_tables(40_000, cases(100) / 25);
+}
+
+fn merge_texts(main: &World, [base, parent, child]: [&str; 3]) -> Result<Value, Code> {
+    let write =
+        |world: &World, text| world.eval(Script::new("fs::write(\"f\", text)").input("text", text)).unwrap();
+    write(main, base);
+    let fork = main.fork().unwrap();
+    write(main, parent);
+    write(&fork, child);
+    fork.merge().map(|_| value(main, "fs::read(\"f\")")).map_err(|error| error.code())
+}
+
+#[test]
+fn edits_of_separate_lines_merge_with_their_endings() {
+    let main = world();
+    for seed in 0..cases(500) {
+        let rng = &mut Rng::seed_from_u64(seed);
+        let (mut texts, mut conflicts) = ([(); 4].map(|()| String::new()), false);
+        for block in 0..rng.random_range(1..8) {
+            let end = if rng.random() { "\n" } else { "\r\n" };
+            let versions = [
+                format!("old {block}{end}"),
+                String::new(),
+                format!("é {block}{end}"),
+                format!("x {block}{end}y {block}{end}"),
+            ];
+            let [parent, child] =
+                [(); 2].map(|()| if rng.random_bool(0.6) { 0 } else { rng.random_range(1..4) });
+            conflicts |= parent != 0 && child != 0 && parent != child;
+            for (text, version) in texts.iter_mut().zip([0, parent, child, parent.max(child)]) {
+                *text += &format!("{}kept {block}{end}", versions[version]);
+            }
+        }
+        let unended = if rng.random() { "no newline" } else { "" };
+        let [base, parent, child, merged] = texts.map(|text| text + unended);
+        let expected = if conflicts { Err(Code::Conflict) } else { Ok(json!(merged)) };
+        assert_eq!(merge_texts(&main, [&base, &parent, &child]), expected, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_long_file_merges_however_hard_it_is_to_align() {
+    let rng = &mut Rng::seed_from_u64(0);
+    let [old, new] =
+        [(); 2].map(|()| String::from_iter((0..12_000).map(|_| format!("{}\n", rng.random_range(0..50)))));
+    let [base, parent, child, merged] = [("a", &old), ("a", &new), ("b", &old), ("b", &new)]
+        .map(|(title, body)| format!("{title}\n--\n{body}"));
+    assert!(merge_texts(&world(), [&base, &parent, &child]) == Ok(json!(merged)));
+}
+
+#[test]
+fn a_file_too_long_to_align_conflicts_as_a_whole() {
+    let middle = "line\n".repeat(200_000);
+    let [base, parent, child] =
+        [("a", "z"), ("A", "z"), ("a", "Z")].map(|(a, z)| format!("{a}\n{middle}{z}\n"));
+    assert!(merge_texts(&world(), [&base, &parent, &child]) == Err(Code::Conflict));
+    assert!(merge_texts(&world(), [&base, &base, &child]) == Ok(json!(child)));
+}
