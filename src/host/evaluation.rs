@@ -7,10 +7,10 @@ use tracing::Instrument;
 
 use super::script::admit_input;
 use super::world::Turn;
-use super::{Script, World};
+use super::{Host, Script, World};
 use crate::runtime::{self, Ending, Mode, Output, Task};
 use crate::value::{CancelToken, Data, Meter, Result, Value};
-use crate::worlds::{Checkout, Owner};
+use crate::worlds::{self, Checkout, Owner};
 
 /// All that an evaluation gave.
 #[derive(Debug)]
@@ -40,23 +40,37 @@ pub(super) struct Sitting<'a> {
     _turn: Turn,
 }
 
+/// Runs `task` to its end, and admits its result.
+pub(super) async fn evaluate_to_end(
+    host: &Host,
+    world: &mut Checkout,
+    task: Task,
+    output: &mut Output,
+    meter: &mut Meter,
+) -> Result<Value> {
+    match runtime::evaluate(&host.0.runtime, world, task, Mode::Plain, output, meter).await?.0 {
+        Ending::Done(value) | Ending::Paused { payload: value, .. } => admit_result(value, meter),
+    }
+}
+
+/// The limits cover writing the result too, and whatever happened since their last check.
+pub(super) fn admit_result(result: Value, meter: &mut Meter) -> Result<Value> {
+    let bytes = meter.admit(&result)?.bytes();
+    meter.burn_bytes(bytes)?;
+    meter.check().map(|()| result)
+}
+
+pub(super) fn call_task(
+    world: &worlds::World,
+    name: &str,
+    args: impl IntoIterator<Item = Data>,
+    meter: &Meter,
+) -> Result<Task> {
+    let args = args.into_iter().map(|arg| admit_input(&arg, meter)).collect::<Result<_>>()?;
+    Ok(Task::Call(world.interpreter.function_named(&name.into()), args))
+}
+
 impl Sitting<'_> {
-    /// Runs `task` to its end, and admits its result.
-    async fn evaluate(&mut self, task: Task, output: &mut Output) -> Result<Value> {
-        let runtime = &self.owner.host().0.runtime;
-        match runtime::evaluate(runtime, &mut self.world, task, Mode::Plain, output, &mut self.meter).await?.0
-        {
-            Ending::Done(value) | Ending::Paused { payload: value, .. } => self.admit(value),
-        }
-    }
-
-    /// The limits cover writing the result too, and whatever happened since their last check.
-    pub fn admit(&mut self, result: Value) -> Result<Value> {
-        let bytes = self.meter.admit(&result)?.bytes();
-        self.meter.burn_bytes(bytes)?;
-        self.meter.check().map(|()| result)
-    }
-
     pub fn commit(&mut self) -> Result<()> {
         let is_durable = self.owner.is_durable();
         if is_durable {
@@ -101,7 +115,9 @@ impl World {
     pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
         let span = tracing::info_span!("eval", root = self.tree().root.name.as_str(), world = %self.node().id, script = script.name());
-        self.perform(script.cancel.as_ref(), |meter| script.task(self.host(), meter)).instrument(span).await
+        self.perform(script.cancel.as_ref(), |_, meter| script.task(self.host(), meter))
+            .instrument(span)
+            .await
     }
 
     /// Calls a function that a script has defined here, or a variable that holds a closure.
@@ -112,19 +128,15 @@ impl World {
     /// Like [`Self::call`], in the manner of [`Self::eval_async`].
     pub async fn call_async(&self, name: &str, args: impl IntoIterator<Item = Data>) -> Result<Data> {
         let args = Vec::from_iter(args);
-        let task = |meter: &mut Meter| {
-            let args = args.iter().map(|arg| admit_input(arg, meter)).collect::<Result<_>>()?;
-            Ok(Task::Call(self.committed()?.interpreter.function_named(&name.into()), args))
-        };
         let span =
             tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
-        self.perform(None, task).instrument(span).await.result
+        self.perform(None, |world, meter| call_task(world, name, args, meter)).instrument(span).await.result
     }
 
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&mut Meter) -> Result<Task>,
+        task: impl FnOnce(&worlds::World, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let mut output = self.output();
         let work = async {
@@ -132,8 +144,10 @@ impl World {
             let mut sitting = self.sit(cancel).await?;
             let account = sitting.world.policy.account.clone();
             let evaluation = async {
-                let task = task(&mut sitting.meter)?;
-                let value = sitting.evaluate(task, &mut output).await?;
+                let task = task(&sitting.world, &mut sitting.meter)?;
+                let value =
+                    evaluate_to_end(self.host(), &mut sitting.world, task, &mut output, &mut sitting.meter)
+                        .await?;
                 sitting.commit().map(|()| value)
             };
             let result = account.scope(evaluation).await;

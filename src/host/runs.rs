@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_lite::future::block_on;
 use tracing::Instrument;
 
-use super::evaluation::Sitting;
+use super::evaluation::{Sitting, admit_result};
 use super::{MergeOptions, Outcome, Script, World};
 use crate::runtime::{self, Ending, Mode, Output, Task};
 use crate::value::{CancelToken, Code, Data, Error, Meter, Result, Text, Value};
@@ -285,7 +285,7 @@ impl Run {
                     task = Task::Resume(Box::new(paused), stored.map(|()| payload));
                 }
                 (Ending::Done(value) | Ending::Paused { payload: value, .. }, _) => {
-                    let value = sitting.admit(value)?;
+                    let value = admit_result(value, &mut sitting.meter)?;
                     self.world.node().discard_children()?;
                     return sitting.commit().map(|()| value);
                 }

@@ -41,6 +41,9 @@ impl Home {
     }
 }
 
+/// An open world that has its place in the tree, with its header as read and as stored.
+type Planted<'a> = (Arc<Node>, Box<Open>, &'a Slice);
+
 struct Loader<'a> {
     setting: &'a Setting<'a>,
     types: Types<'a>,
@@ -82,7 +85,7 @@ impl<'a> Loader<'a> {
     }
 
     /// Gives the open worlds, each before its children.
-    fn plant_all(&mut self) -> Result<Vec<(Arc<Node>, Box<Open>, &'a Slice)>> {
+    fn plant_all(&mut self) -> Result<Vec<Planted<'a>>> {
         let (root, mut children) = (self.setting.root, BTreeMap::<_, Vec<_>>::new());
         for (_, record) in self.under(Key::header(&root.name, "")) {
             let Header { name, id, parent, note, life } = decode(record)?;

@@ -1,8 +1,10 @@
 //! Fails each write of a scenario in turn. Only the failure needs to be inside the crate.
 
 use std::cell::Cell;
+use std::path::Path;
 
-use crate::{Code, Error, Result};
+use crate::{Capability, Change, Code, Conflict, Data, Declaration, Error, Host, Result};
+use crate::{RunOptions, Side, Sides, System, World};
 
 thread_local! {
     /// How many more steps succeed on this thread.
@@ -13,5 +15,121 @@ pub fn step() -> Result<()> {
     match STEPS_LEFT.replace(STEPS_LEFT.get().and_then(|left| left.checked_sub(1))) {
         Some(0) => Err(Error::new(Code::Io, "the disk is full")),
         _ => Ok(()),
+    }
+}
+
+/// A system whose merges would show if they were made twice.
+struct Sum;
+
+impl System for Sum {
+    type State = i64;
+
+    fn open(&self) -> Result<i64> {
+        Ok(0)
+    }
+
+    fn diff(&self, _: &Sides<i64>) -> Result<Vec<Change>> {
+        Ok(Vec::new())
+    }
+
+    fn precheck(&self, _: &Sides<i64>) -> Result<Vec<Conflict>> {
+        Ok(Vec::new())
+    }
+
+    fn merge(&self, sides: &Sides<i64>, _: Side) -> Result<i64> {
+        Ok(sides.parent + sides.child - sides.base)
+    }
+
+    fn save(&self, sum: &i64) -> Result<Data> {
+        Ok(Data::from(*sum))
+    }
+
+    fn load(&self, saved: &Data) -> Result<i64> {
+        saved.to()
+    }
+}
+
+fn open(home: &Path) -> Result<World> {
+    let add = Capability::inline(
+        Declaration::new("sum::add(n)", "Adds, and gives the sum."),
+        |call, (n,): (i64,)| call.change_state("sum", |sum: &mut i64| Ok((*sum += n, *sum).1)),
+    );
+    Host::builder().system("sum", Sum).capability(add).home(home).build()?.main()
+}
+
+/// The first world of this name, or a new fork.
+fn fork_once(main: &World, name: &str) -> Result<World> {
+    main.named(name).or_else(|_| main.fork_named(name))
+}
+
+const JOB: &str = r#"for i in 0..3 { log::append(i); savepoint("turn", i); }"#;
+
+/// Each can be tried again after a failure, and then has its effect once.
+const SCENARIO: &[fn(&World) -> Result<()>] = &[
+    |main| if main.totals().minted.is_empty() { main.mint("tokens", 10) } else { Ok(()) },
+    |main| main.eval(r#"kb::put("base", 1); let kept = [1, 2];"#).map(drop),
+    |main| fork_once(main, "draft").map(drop),
+    |main| {
+        main.named("draft")?
+            .eval(r#"if !kb::has("draft") { kb::put("draft", 1); counter::add("n", 1); sum::add(5); }"#)
+            .map(drop)
+    },
+    // This is large enough to have the store rewritten.
+    |main| main.eval(r#"kb::put("base", 2); fs::write("large", blob(600000, 255));"#).map(drop),
+    |main| main.named("draft")?.merge().map(drop),
+    |main| match main.named("proposal") {
+        Ok(_) => Ok(()),
+        Err(_) => main.eval(r#"world::fork(#{grant: #{tokens: 4}}).transfer("proposal")"#).map(drop),
+    },
+    |main| match main
+        .runs()
+        .first()
+        .and_then(|run| run.get("status"))
+        .map(|status| status.to_string())
+        .as_deref()
+    {
+        Some("merged") => Ok(()),
+        Some("review") => main.named("job")?.merge().map(drop),
+        Some(_) if main.named("job")?.is_open() => main.resume("job").result.map(drop),
+        _ => main.run(JOB, &RunOptions::new().name("job")).result.map(drop),
+    },
+    |main| main.named("proposal")?.discard().map(drop),
+];
+
+/// All of the scenario's state that is in built-in systems, which change all at once or not at all.
+fn built_in(main: &World) -> String {
+    let script = r#"[kb::scan(""), counter::get("n"), fs::list(""), log::entries(), is_def_var("kept")]"#;
+    main.eval(script).unwrap().to_string()
+}
+
+#[test]
+fn a_failure_at_any_write_loses_nothing_and_can_be_resumed() {
+    let whole = tempfile::tempdir().unwrap();
+    let main = open(whole.path()).unwrap();
+    let mut states = vec![built_in(&main)];
+    states.extend(SCENARIO.iter().map(|act| act(&main).map(|()| built_in(&main)).unwrap()));
+    assert_eq!(states.last().unwrap(), r#"[#{"base": 2, "draft": 1}, 1, ["large"], [0, 1, 2], true]"#);
+
+    for steps in 0.. {
+        let home = tempfile::tempdir().unwrap();
+        STEPS_LEFT.set(Some(steps));
+        let acknowledged =
+            open(home.path()).map_or(0, |main| SCENARIO.iter().take_while(|act| act(&main).is_ok()).count());
+        if STEPS_LEFT.take().is_some() {
+            return assert!(steps > 2 * SCENARIO.len(), "only {steps} steps could fail");
+        }
+        let main = open(home.path()).unwrap();
+        let found = built_in(&main);
+        assert!(
+            states[acknowledged..].iter().take(2).any(|state| *state == found),
+            "step {steps} left {found}"
+        );
+        SCENARIO[acknowledged..].iter().for_each(|act| act(&main).unwrap());
+        assert_eq!(built_in(&main), *states.last().unwrap(), "after step {steps}");
+        assert_eq!(
+            main.eval("[sum::add(0), budget::balance().tokens]").unwrap().to_string(),
+            "[5, 10]",
+            "after step {steps}"
+        );
     }
 }

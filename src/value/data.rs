@@ -13,7 +13,7 @@ use super::{Error, Map, Printer, Result, Style, Value};
 ///
 /// It is cheap to clone and safe to walk, since a value that is too deep or too large never leaves
 /// its world. A result may also hold what is not data, such as a closure. That can be shown, but
-/// no world takes it in again.
+/// no world takes a closure in again.
 ///
 /// `==` is exact: `1` differs from `1.0`.
 ///

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::id::{IdBlock, mix};
-use super::{ForkOptions, Id, Owner, Status, Stream, Wallet, World, builtin};
+use super::{Checkout, ForkOptions, Id, Owner, Status, Stream, Wallet, World, builtin};
 use crate::interp::Interpreter;
 use crate::value::{Account, Code, Error, Result, Value};
 
@@ -171,6 +171,11 @@ impl Lease {
         world.begin_again(ticket)
     }
 
+    /// A copy for one evaluation, which commits and rolls back as in any other world.
+    pub fn check_out(&mut self) -> Result<Loan<'_>> {
+        Ok(Loan { checkout: Some(self.world.node().check_out(Owner::Scope)?), lease: self })
+    }
+
     /// The descriptor that the world has once it is discarded.
     pub fn final_descriptor(&self) -> Value {
         self.world.describe(Owner::Scope, Status::Discarded)
@@ -186,6 +191,29 @@ impl Lease {
             if let Err(error) = node.transpose().and(released) {
                 pool.cleanup_failure.lock().get_or_insert(error);
             }
+        }
+    }
+}
+
+/// From [`Lease::check_out`]. However it ends, the lease then takes what its node has committed.
+pub struct Loan<'a> {
+    checkout: Option<Checkout>,
+    lease: &'a mut Lease,
+}
+
+impl Loan<'_> {
+    pub fn world(&mut self) -> Result<&mut Checkout> {
+        self.checkout.as_mut().ok_or_else(|| Error::runtime("the loan has ended"))
+    }
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.checkout = None;
+        let world = &mut self.lease.world;
+        if let Ok(committed) = world.node().committed(Owner::Scope) {
+            world.take_systems_of(&committed);
+            (world.interpreter, world.stream) = (committed.interpreter, committed.stream);
         }
     }
 }

@@ -1,0 +1,11 @@
+let longest = 0;
+for start in 1..3000 {
+    let n = start;
+    let steps = 0;
+    while n != 1 {
+        n = if n % 2 == 0 { n / 2 } else { 3 * n + 1 };
+        steps += 1;
+    }
+    if steps > longest { longest = steps; }
+}
+longest
