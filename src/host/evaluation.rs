@@ -115,7 +115,7 @@ impl World {
     pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
         let span = tracing::info_span!("eval", root = self.tree().root.name.as_str(), world = %self.node().id, script = script.name());
-        self.perform(script.cancel.as_ref(), |_, meter| script.task(self.host(), meter))
+        self.perform(script.cancel.as_ref(), |_, output, meter| script.task(self.host(), output, meter))
             .instrument(span)
             .await
     }
@@ -130,13 +130,16 @@ impl World {
         let args = Vec::from_iter(args);
         let span =
             tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
-        self.perform(None, |world, meter| call_task(world, name, args, meter)).instrument(span).await.result
+        self.perform(None, |world, _, meter| call_task(world, name, args, meter))
+            .instrument(span)
+            .await
+            .result
     }
 
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&worlds::World, &mut Meter) -> Result<Task>,
+        task: impl FnOnce(&worlds::World, &mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let mut output = self.output();
         let work = async {
@@ -144,7 +147,7 @@ impl World {
             let mut sitting = self.sit(cancel).await?;
             let account = sitting.world.policy.account.clone();
             let evaluation = async {
-                let task = task(&sitting.world, &mut sitting.meter)?;
+                let task = task(&sitting.world, &mut output, &mut sitting.meter)?;
                 let value =
                     evaluate_to_end(self.host(), &mut sitting.world, task, &mut output, &mut sitting.meter)
                         .await?;

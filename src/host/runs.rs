@@ -234,20 +234,20 @@ impl Run {
     /// Like [`Self::evaluate`], in the manner of [`World::eval_async`].
     pub async fn evaluate_async(&mut self, script: impl Into<Script>) -> Outcome {
         let (script, host) = (script.into(), self.world.host().clone());
-        self.perform(script.cancel.as_ref(), |meter| script.task(&host, meter)).await
+        self.perform(script.cancel.as_ref(), |output, meter| script.task(&host, output, meter)).await
     }
 
     /// Continues a Run from [`World::reopen_run`]. Live calls made after its savepoint are made again.
     pub fn resume(&mut self, cancel: Option<&CancelToken>) -> Outcome {
         let paused = self.savepoint.as_ref().map(|(_, paused)| Box::new(paused.clone()));
         let task = paused.map(Task::Continue).ok_or_else(|| Error::bad_argument("the Run has no savepoint"));
-        block_on(self.perform(cancel, |_| task))
+        block_on(self.perform(cancel, |_, _| task))
     }
 
     async fn perform(
         &mut self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&mut Meter) -> Result<Task>,
+        task: impl FnOnce(&mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let (world, mut output) = (self.world.clone(), self.world.output());
         if self.has_succeeded || self.has_ended {
@@ -257,7 +257,7 @@ impl Run {
             let mut sitting = world.sit(cancel).await?;
             let account = sitting.world.policy.account.clone();
             let evaluation = async {
-                let task = task(&mut sitting.meter)?;
+                let task = task(&mut output, &mut sitting.meter)?;
                 self.drive(&mut sitting, task, &mut output).await
             };
             account.scope(evaluation).await

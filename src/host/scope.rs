@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::evaluation::{call_task, evaluate_to_end};
 use super::{Outcome, Script, World};
-use crate::runtime::Task;
+use crate::runtime::{Output, Task};
 use crate::value::{CancelToken, Code, Data, Error, Meter, Result};
 use crate::worlds::{self, ForkOptions, Owner};
 
@@ -170,12 +170,15 @@ impl Lease {
     /// Like [`World::evaluate_async`].
     pub async fn evaluate_async(&mut self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
-        self.perform(script.cancel.as_ref(), |_, meter| script.task(self.scope.parent.host(), meter)).await
+        self.perform(script.cancel.as_ref(), |_, output, meter| {
+            script.task(self.scope.parent.host(), output, meter)
+        })
+        .await
     }
 
     /// Like [`World::call`].
     pub fn call(&mut self, name: &str, args: impl IntoIterator<Item = Data>) -> Result<Data> {
-        block_on(self.perform(None, |world, meter| call_task(world, name, args, meter))).result
+        block_on(self.perform(None, |world, _, meter| call_task(world, name, args, meter))).result
     }
 
     async fn lock(&self) -> MutexGuardArc<Option<worlds::Lease>> {
@@ -185,7 +188,7 @@ impl Lease {
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&worlds::World, &mut Meter) -> Result<Task>,
+        task: impl FnOnce(&worlds::World, &mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let (parent, mut place) = (&self.scope.parent, self.lock().await);
         let mut output = parent.output();
@@ -197,7 +200,7 @@ impl Lease {
             let (meter, account) = (&mut parent.meter(world, cancel)?, world.policy.account.clone());
             let evaluation = async {
                 meter.watch().check()?;
-                let task = task(world, meter)?;
+                let task = task(world, &mut output, meter)?;
                 let value = evaluate_to_end(parent.host(), world, task, &mut output, meter).await?;
                 world.check_in(None, false).map(|()| value)
             };

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Host, Shared};
 use crate::interp::Program;
-use crate::runtime::Task;
+use crate::runtime::{Output, Task};
 use crate::value::{CancelToken, Data, Error, Meter, Result, Text, Value, files};
 
 /// Source text with its name, its inputs and perhaps a cancel token. Text converts into one, so
@@ -85,12 +85,12 @@ impl Script {
         }
     }
 
-    pub(super) fn task(&self, host: &Host, meter: &mut Meter) -> Result<Task> {
+    pub(super) fn task(&self, host: &Host, output: &mut Output, meter: &mut Meter) -> Result<Task> {
         let program = self.program(host, meter)?;
         let bind = |(name, input): &(Text, Input)| {
             let value = match input {
                 Input::Variable(data) | Input::Constant(data) => admit_input(data, meter)?,
-                Input::File(path) => files::read(path, meter)?,
+                Input::File(path) => files::read(path, &mut output.warnings, meter)?,
             };
             Ok((name.clone(), value, !matches!(input, Input::Variable(_))))
         };

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
@@ -59,14 +60,72 @@ pub fn to_json(value: &Value, meter: &mut Meter) -> Result<String> {
 
 /// Reads any JSON value under the limits. Malformed text gives an error with `code`.
 pub fn parse_json(text: &str, code: Code, meter: &mut Meter) -> Result<Value> {
+    parse_json_from_line(text, 1, code, meter)
+}
+
+/// Like [`parse_json`], for text that starts on `first_line` of its file.
+pub(super) fn parse_json_from_line(
+    text: &str,
+    first_line: usize,
+    code: Code,
+    meter: &mut Meter,
+) -> Result<Value> {
+    let text = text.trim_start_matches('\u{feff}');
+    meter.burn_bytes(text.len())?;
     let limits = RefCell::new((meter, None));
     let mut json = serde_json::Deserializer::from_str(text);
     json.disable_recursion_limit();
     let parsed = Reader { depth: 0, limits: Some(&limits) }.deserialize(&mut json);
-    let parsed = parsed.and_then(|value| json.end().map(|()| value));
-    parsed.map_err(|error| {
-        limits.into_inner().1.unwrap_or_else(|| Error::new(code, format!("bad JSON: {error}")))
-    })
+    let value = parsed.and_then(|value| json.end().map(|()| value)).map_err(|error| {
+        let (message, line, column) = (error.to_string(), error.line().max(1), error.column());
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let message = format!("bad JSON: {cause} at line {} column {column}", first_line + line - 1);
+        limits
+            .into_inner()
+            .1
+            .unwrap_or_else(|| Error::new(code, message).maybe_hint(remedy(cause, text, line)))
+    })?;
+    let Some(at) = oversized_integer(text) else { return Ok(value) };
+    let line = first_line + text[..at.start].matches('\n').count();
+    let digits = &text[at.start..at.end.min(at.start + 60)];
+    Err(Error::new(code, format!("bad JSON: the integer {digits} is too large to hold at line {line}"))
+        .with_hint("put it in quotes"))
+}
+
+fn remedy(cause: &str, text: &str, line: usize) -> Option<String> {
+    let start = text.lines().nth(line - 1).unwrap_or_default().trim_start();
+    let remedy = match cause {
+        _ if start.starts_with("```") => "delete the lines of the Markdown code fence",
+        _ if start.starts_with(['/', '#']) => "delete the comment, since JSON has none",
+        "trailing characters" if line > 1 => "keep one value; a file with one a line is named .jsonl",
+        _ if cause.starts_with("duplicate") => "keep one of the two",
+        _ if cause.starts_with("the integer") => "put it in quotes",
+        _ => return None,
+    };
+    Some(remedy.into())
+}
+
+/// Where valid JSON has an integer beyond 64 bits, which serde_json has rounded to a float.
+fn oversized_integer(json: &str) -> Option<Range<usize>> {
+    let (bytes, mut at, mut in_string) = (json.as_bytes(), 0, false);
+    while let Some(byte) = bytes.get(at) {
+        match byte {
+            b'"' => in_string = !in_string,
+            b'\\' => at += 1,
+            b'-' | b'0'..=b'9' if !in_string => {
+                let is_in_number = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
+                let end = at + bytes[at..].iter().take_while(is_in_number).count();
+                let number = &json[at..end];
+                if number.len() > 18 && !number.contains(['.', 'e', 'E']) && number.parse::<i64>().is_err() {
+                    return Some(at..end);
+                }
+                at = end - 1;
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    None
 }
 
 /// Builds a value from any self-describing format.
@@ -135,7 +194,7 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
     }
 
     fn visit_u64<E: de::Error>(self, n: u64) -> Result<Value, E> {
-        let too_large = |_| E::custom(format!("the integer {n} is too large to hold; put it in quotes"));
+        let too_large = |_| E::custom(format!("the integer {n} is too large to hold"));
         i64::try_from(n).map(Value::Int).map_err(too_large)
     }
 
@@ -156,14 +215,19 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
-        let inside = self.inside()?;
-        let items = std::iter::from_fn(|| items.next_element_seed(inside).transpose());
-        items.collect::<Result<Array, _>>().map(Value::Array)
+        let (inside, mut array) = (self.inside()?, Array::new());
+        while let Some(item) = items.next_element_seed(inside)? {
+            array.push(item);
+        }
+        Ok(array.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let (inside, mut map) = (self.inside()?, Map::new());
         while let Some(key) = entries.next_key::<Text>()? {
+            if map.get(&key).is_some() {
+                return Err(de::Error::custom(format!("duplicate key {}", Value::from(key).preview(100))));
+            }
             map.insert(key, entries.next_value_seed(inside)?);
         }
         Ok(map.into())

@@ -12,7 +12,7 @@ builtins! { args, cx;
     writes ["take"] [value] => value.take();
     reads ["to_json"] [value] => to_json(value, cx.meter)?;
     reads ["parse_json"] [Value::Text(text)] => {
-        parse_json(text.strip_prefix('\u{feff}').unwrap_or(text), Code::Runtime, cx.meter)?
+        parse_json(text, Code::Runtime, cx.meter)?
     };
     reads ["name", "get$name"] [Value::Function(function)] => function.name();
     reads ["is_anonymous", "get$is_anonymous"] [Value::Function(function)] => {
