@@ -112,6 +112,7 @@ mod value;
 mod worlds;
 
 pub use host::{Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review};
+pub use host::{FileAction, FileChange, FolderOptions, Prefer};
 pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunOptions, Script, Settle, Totals, World};
 pub use rhai;

@@ -7,7 +7,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Run untrusted Rhai scripts in forkable worlds.
 #[derive(Parser)]
-#[command(name = "manyworlds", version)]
+#[command(name = "manyworlds", bin_name = "manyworlds", version)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -27,6 +27,12 @@ pub enum Command {
         /// Name the Run and its world
         #[arg(long)]
         name: Option<String>,
+        /// Load this folder into its `fs` first
+        #[arg(long = "in", value_name = "DIR")]
+        input: Option<PathBuf>,
+        /// Save its `fs` to this folder once the script has succeeded
+        #[arg(long = "out", value_name = "DIR")]
+        output: Option<PathBuf>,
     },
     /// Evaluate code in `main` itself, or in --world; its variables last
     Eval {
@@ -36,15 +42,20 @@ pub enum Command {
     },
     /// Make a durable named world
     Fork {
+        /// A name that no open world has
         name: String,
         /// The world to fork, if not `main`
-        #[arg(long, value_name = "NAME")]
+        #[arg(long, value_name = "NAME", conflicts_with = "world")]
         from: Option<String>,
     },
     /// Show what a named world has changed, with a review token
-    Diff { name: String },
+    Diff {
+        /// The world
+        name: String,
+    },
     /// Merge a named world into its parent
     Merge {
+        /// The world
         name: String,
         /// Merge only this system, and leave the rest open
         #[arg(long, value_name = "SYSTEM", value_delimiter = ',')]
@@ -57,17 +68,53 @@ pub enum Command {
         reviewed: Option<String>,
     },
     /// Drop a named world, or the savepoint of a failed Run
-    Discard { name: String },
+    Discard {
+        /// The world, or the Run
+        name: String,
+    },
     /// Show the named worlds as a tree
     Worlds,
     /// List the Runs
     Runs,
     /// Continue a failed or killed Run from its last savepoint
-    Resume { name: String },
+    Resume {
+        /// The Run
+        name: String,
+        /// Save its `fs` to this folder once the script has succeeded
+        #[arg(long = "out", value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
     /// Let a deferred Run merge
-    Release { name: String },
+    Release {
+        /// The Run
+        name: String,
+    },
     /// List the calls of live capabilities, and their refusals
     Receipts,
+    /// Read a folder into a world's `fs`, without `.git` or links
+    Import {
+        /// The folder
+        dir: PathBuf,
+        /// List the changes, and make none
+        #[arg(long)]
+        dry_run: bool,
+        /// Whose version stays of a file that both have changed
+        #[arg(long, value_enum, value_name = "SIDE")]
+        on_conflict: Option<Prefer>,
+    },
+    /// Write a world's `fs` to a folder, never over someone's edit
+    Export {
+        /// The folder, which is made if it is absent
+        dir: PathBuf,
+        /// List the changes, and make none
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Write the script that makes a shell complete this command
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -89,7 +136,13 @@ pub enum Side {
     Child,
 }
 
-/// The options that every command takes.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Prefer {
+    Folder,
+    World,
+}
+
+/// The options that the commands share.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
@@ -158,7 +211,8 @@ fn budget(text: &str) -> Result<(String, i64), String> {
 fn tool_cost(text: &str) -> Result<(String, String, i64), String> {
     let (name, rest) = named(text)?;
     let (resource, cost) = rest.split_once(':').ok_or("write the cost as in `ask=tokens:10`")?;
-    Ok((name, resource.into(), amount(cost)?))
+    let (resource, cost) = budget(&format!("{resource}={cost}"))?;
+    Ok((name, resource, cost))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

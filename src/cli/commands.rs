@@ -1,16 +1,15 @@
 //! What each command does.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use manyworlds::{
-    CancelToken, Code, Data, Error, MergeOptions, Outcome, Result, Run, RunOptions, Script, World,
-};
+use manyworlds::{Code, Data, Error, FolderOptions, MergeOptions, Result, Run, RunOptions, Script, World};
 
-use crate::arguments::{Arguments, Command, Common, Settle, Side};
+use crate::arguments::{Arguments, Command, Common, Prefer, Settle, Side};
 use crate::report::Report;
-use crate::views;
+use crate::session::Session;
+use crate::{folders, usage, views};
 
 /// More of a script than this is not read: it is already beyond the limit on source text.
 const MAX_READ: u64 = 4 << 20;
@@ -19,65 +18,90 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
     match &command {
         Command::Fork { .. } => common.require_home("`fork`"),
         Command::Resume { .. } => common.require_home("`resume`"),
+        Command::Import { .. } => common.require_home("`import`"),
+        Command::Export { .. } => common.require_home("`export`"),
         Command::Run { settle: Settle::Review | Settle::Deferred, .. } => {
             common.require_home("a Run that is kept")
         }
         _ => {}
     }
     let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
-    let world = common.open(common.builder_for_terminal(seed));
-    let report = world.clone().and_then(|world| dispatch(&command, &common, &world));
-    let report = report.unwrap_or_else(|error| Err(error).into());
+    let mut session = Session::new(&common, seed);
+    let report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
+    if session.has_lost_its_reader() {
+        return ExitCode::SUCCESS;
+    }
     let status = report.deliver(common.json, seed);
     if matches!(command, Command::Run { .. } | Command::Eval { .. }) && common.seed.is_none() && !common.json
     {
-        anstream::eprintln!("{}", views::dim(&format!("seed {seed}")));
+        let _ = writeln!(anstream::stderr(), "{}", views::dim(&format!("seed {seed}")));
     }
     if common.home.is_none() {
         // Nothing needs closing, and the system frees the memory far sooner than destructors would.
-        std::mem::forget((world, report));
+        std::mem::forget((session, report));
     }
     status
 }
 
-fn dispatch(command: &Command, common: &Common, world: &World) -> Result<Report> {
+fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
+    let common = session.common;
     Ok(match command {
-        Command::Run { file, settle, name } => {
-            let script = common.with_data(read_script(file)?).cancelled_by(&interrupt());
+        Command::Run { file, settle, name, input, output } => {
+            // Read first, so that a wrong name makes no home and mints nothing.
+            let script = common.with_data(read_script(file)?);
+            let (world, stop) = session.open_for_script(output.is_some())?;
             let options = RunOptions::new().settle((*settle).into());
-            let mut run = world
-                .start_run(script.name(), &name.iter().fold(options, |options, name| options.name(name)))?;
-            let outcome = run.evaluate(script);
-            settled(run, outcome, common)
+            let options = name.iter().fold(options, |options, name| options.name(name));
+            let mut run = world.start_run(script.name(), &options)?;
+            let imported = input.as_ref().map_or(Ok(Vec::new()), |folder| run.world().import(folder))?;
+            let mut report = Report::from(run.evaluate(script.cancelled_by(&stop)));
+            report.warnings.splice(..0, folders::warnings("--in", &imported));
+            settled(run, report, output.as_deref(), common)
         }
-        Command::Resume { name } => {
+        Command::Resume { name, output } => {
+            let (world, stop) = session.open_for_script(true)?;
             let mut run = world.reopen_run(name)?;
-            let outcome = run.resume(Some(&interrupt()));
-            settled(run, outcome, common)
+            let mut report = Report::from(run.resume(Some(&stop)));
+            if !common.data.is_empty() {
+                report.warnings.push("--data is not read again: the savepoint holds what was read".into());
+            }
+            settled(run, report, output.as_deref(), common)
         }
         Command::Eval { code } => {
-            world.evaluate(common.with_data(Script::new(code)).cancelled_by(&interrupt())).into()
+            let (world, stop) = session.open_for_script(false)?;
+            world.evaluate(common.with_data(Script::new(code)).cancelled_by(&stop)).into()
         }
+        Command::Completions { shell } => Ok(usage::completions(*shell).trim_end().into()).into(),
         Command::Fork { name, from } => {
+            let world = session.open()?;
             fork(&from.as_ref().map_or(Ok(world.clone()), |from| world.named(from))?, name)?
         }
-        Command::Diff { name } => diff(&world.named(name)?)?,
+        Command::Diff { name } => diff(&session.named(name)?)?,
         Command::Merge { name, only, on_conflict, reviewed } => {
             let options = only.iter().fold(MergeOptions::new(), |options, system| options.only(system));
             let options = on_conflict.iter().fold(options, |options, &side| options.on_conflict(side.into()));
             let options = reviewed.iter().fold(options, |options, token| options.reviewed(token));
-            settlement(world.named(name)?.merge_with(&options)?)
+            settlement(session.named(name)?.merge_with(&options)?)
         }
-        Command::Discard { name } => settlement(world.named(name)?.discard()?),
-        Command::Release { name } => settlement(world.release(name)?),
-        Command::Worlds => worlds(world),
+        Command::Discard { name } => settlement(session.named(name)?.discard()?),
+        Command::Release { name } => settlement(session.open()?.release(name)?),
+        Command::Worlds => worlds(&session.open()?),
         Command::Runs => {
-            let runs = world.runs();
+            let runs = session.open()?.runs();
             Report::new(runs.iter().cloned().collect(), views::runs(&runs))
         }
         Command::Receipts => {
-            let receipts = world.receipts()?;
+            let receipts = session.open()?.receipts()?;
             Report::new(Data::from_serde(&receipts)?, views::receipts(&receipts))
+        }
+        Command::Import { dir, dry_run, on_conflict } => {
+            let options = FolderOptions::new().dry_run(*dry_run);
+            let options = on_conflict.iter().fold(options, |options, &side| options.on_conflict(side.into()));
+            folders::report(&session.open()?.import_with(dir, &options)?, *dry_run)?
+        }
+        Command::Export { dir, dry_run } => {
+            let options = FolderOptions::new().dry_run(*dry_run);
+            folders::report(&session.open()?.export_with(dir, &options)?, *dry_run)?
         }
     })
 }
@@ -103,29 +127,26 @@ pub fn worlds(top: &World) -> Report {
     Report::new(descriptors.iter().cloned().collect(), views::tree(&descriptors))
 }
 
-/// Settles a Run whose script has succeeded, and says what is left to do.
-fn settled(run: Run, outcome: Outcome, common: &Common) -> Report {
-    let (world, mut report) = (run.world().clone(), Report::from(outcome));
-    report.result = report.result.and_then(|value| run.settle().map(|_| value));
+/// Saves and settles a Run whose script has succeeded, and says what is left to do.
+fn settled(run: Run, mut report: Report, output: Option<&Path>, common: &Common) -> Report {
+    let (world, has_succeeded) = (run.world().clone(), report.result.is_ok());
+    report.result = report.result.and_then(|value| {
+        match output.map_or(Ok(Vec::new()), |folder| world.export(folder)) {
+            Ok(exported) => report.warnings.extend(folders::warnings("--out", &exported)),
+            Err(refusal) if common.home.is_some() => return Err(folders::keep(run, &refusal)),
+            Err(refusal) => return Err(folders::without_home(refusal)),
+        }
+        run.settle().map(|_| value)
+    });
     let name = world.name().unwrap_or_default();
-    if common.home.is_some() && !common.json && world.is_open() {
-        let next = match report.result.as_ref().map_err(Error::code) {
-            Ok(_) => format!("kept as {name}: see `diff {name}`"),
-            Err(Code::Conflict) => String::new(),
-            Err(_) => format!("its last savepoint is kept: see `resume {name}`"),
+    if common.home.is_some() && world.is_open() {
+        report.note = match (has_succeeded, report.result.is_ok()) {
+            (true, true) => Some(format!("kept as the world {name}: `diff {name}` shows its changes")),
+            (true, false) => None,
+            (false, _) => Some(format!("its last savepoint is kept: `resume {name}` continues it")),
         };
-        report.warnings.extend((!next.is_empty()).then_some(next));
     }
     report.with("run", Data::map([("name", name), ("id", world.id())]))
-}
-
-/// A token that Ctrl-C cancels, so that tools are killed and a Run keeps its savepoint.
-fn interrupt() -> CancelToken {
-    let token = CancelToken::new();
-    let pressed = token.clone();
-    // Without a handler Ctrl-C ends the process, which a home survives.
-    let _ = ctrlc::set_handler(move || pressed.cancel());
-    token
 }
 
 /// Reads a script's file, or standard input for `-`.
@@ -153,6 +174,15 @@ impl From<Settle> for manyworlds::Settle {
             Settle::Review => Self::Review,
             Settle::Discard => Self::Discard,
             Settle::Deferred => Self::Deferred,
+        }
+    }
+}
+
+impl From<Prefer> for manyworlds::Prefer {
+    fn from(prefer: Prefer) -> Self {
+        match prefer {
+            Prefer::Folder => Self::Folder,
+            Prefer::World => Self::World,
         }
     }
 }

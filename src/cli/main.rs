@@ -4,19 +4,19 @@
 
 mod arguments;
 mod commands;
+mod folders;
 mod progress;
 mod report;
 mod session;
 mod tools;
+mod usage;
 mod views;
 
 use std::process::ExitCode;
-
-use clap::Parser;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    commands::perform(arguments::Arguments::parse())
+    commands::perform(usage::parse())
 }

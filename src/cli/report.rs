@@ -2,9 +2,20 @@
 
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
+use std::sync::Mutex;
 
-use manyworlds::{Data, Error, Outcome, Result};
+use manyworlds::{Code, Data, Error, Outcome, Result};
 use serde::ser::{Serialize, SerializeMap, Serializer};
+
+use crate::views;
+
+/// Why a line that a script printed could not be written, such as a full disk.
+static LOST_OUTPUT: Mutex<Option<std::io::Error>> = Mutex::new(None);
+
+/// Makes the command fail in the end, since a printer cannot fail the script.
+pub fn note_lost_output(error: std::io::Error) {
+    let _ = LOST_OUTPUT.lock().map(|mut lost| *lost = Some(error));
+}
 
 /// The result of one command.
 pub struct Report {
@@ -14,13 +25,22 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// What a person sees in place of the value. It may hold ANSI styles.
     pub text: Option<String>,
+    /// What a person may do next.
+    pub note: Option<String>,
     /// More fields of the JSON object.
     pub fields: Vec<(&'static str, Data)>,
 }
 
 impl From<Result<Data>> for Report {
     fn from(result: Result<Data>) -> Self {
-        Self { result, output: String::new(), warnings: Vec::new(), text: None, fields: Vec::new() }
+        Self {
+            result,
+            output: String::new(),
+            warnings: Vec::new(),
+            text: None,
+            note: None,
+            fields: Vec::new(),
+        }
     }
 }
 
@@ -50,9 +70,10 @@ impl Report {
     /// Writes the report. A closed pipe is no failure.
     pub fn deliver(&self, as_json: bool, seed: u64) -> ExitCode {
         let written = if as_json { self.write_json(seed) } else { self.write_for_person() };
-        match written {
+        match LOST_OUTPUT.lock().ok().and_then(|mut lost| lost.take()).map_or(written, Err) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                let _ = writeln!(anstream::stderr(), "{}", Error::from(error).render(true));
+                let error = Error::new(Code::Io, format!("the output could not be written: {error}"));
+                let _ = writeln!(anstream::stderr(), "{}", error.render(true));
                 ExitCode::FAILURE
             }
             _ if self.result.is_err() => ExitCode::FAILURE,
@@ -66,18 +87,26 @@ impl Report {
         writeln!(stdout).and_then(|()| stdout.flush())
     }
 
+    /// Warnings and errors reach stderr whatever has become of stdout.
     pub fn write_for_person(&self) -> std::io::Result<()> {
+        let (written, mut stderr) = (self.write_value(), anstream::stderr());
+        for warning in &self.warnings {
+            writeln!(stderr, "{}", views::warning(warning))?;
+        }
+        self.result.as_ref().err().map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))?;
+        self.note.iter().try_for_each(|note| writeln!(stderr, "{}", views::dim(note)))?;
+        written
+    }
+
+    fn write_value(&self) -> std::io::Result<()> {
         let mut stdout = BufWriter::new(std::io::stdout().lock());
-        write!(stdout, "{}", self.output)?;
+        write!(stdout, "{}", views::for_stdout(&self.output))?;
         match (&self.text, &self.result) {
             (Some(text), _) => stdout.flush().and_then(|()| writeln!(anstream::stdout(), "{text}"))?,
-            (None, Ok(value)) if !value.is_unit() => writeln!(stdout, "{value}")?,
+            (None, Ok(value)) if !value.is_unit() => writeln!(stdout, "{}", views::for_stdout(value))?,
             (None, _) => {}
         }
-        stdout.flush()?;
-        let mut stderr = anstream::stderr();
-        self.warnings.iter().try_for_each(|warning| writeln!(stderr, "warning: {warning}"))?;
-        self.result.as_ref().err().map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))
+        stdout.flush()
     }
 }
 

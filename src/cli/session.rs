@@ -2,16 +2,60 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
-use clap::error::ErrorKind;
-use manyworlds::{Builder, Host, Limits, Result, Script, World};
+use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, Script, World};
 
-use crate::arguments::{Arguments, Common};
-use crate::{progress, tools};
+use crate::arguments::Common;
+use crate::usage::wrong_usage;
+use crate::{progress, report, tools, views};
 
-/// Ends the process as wrong usage.
-pub fn wrong_usage(message: &str) -> ! {
-    Arguments::command().error(ErrorKind::ArgumentConflict, message).exit()
+/// One command's hold on its world, which is opened only once the command needs it.
+pub struct Session<'a> {
+    pub common: &'a Common,
+    seed: u64,
+    world: Option<World>,
+    /// Stops the script.
+    stop: CancelToken,
+    interrupted: CancelToken,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(common: &'a Common, seed: u64) -> Self {
+        Self { common, seed, world: None, stop: CancelToken::new(), interrupted: CancelToken::new() }
+    }
+
+    pub fn open(&mut self) -> Result<World> {
+        self.open_with(self.common.builder_for_terminal(self.seed))
+    }
+
+    fn open_with(&mut self, builder: Builder) -> Result<World> {
+        Ok(self.world.insert(self.common.open(builder)?).clone())
+    }
+
+    pub fn named(&mut self, name: &str) -> Result<World> {
+        self.open()?.named(name).map_err(|error| self.common.explain_absence(error))
+    }
+
+    /// The world, and the token that stops its script. Ctrl-C cancels that, so that tools are killed
+    /// and a Run keeps its savepoint. So does a closed pipe, if printing is all that the script can do.
+    pub fn open_for_script(&mut self, writes_files: bool) -> Result<(World, CancelToken)> {
+        let (stop, interrupted) = (self.stop.clone(), self.interrupted.clone());
+        // Without a handler Ctrl-C ends the process, which a home survives.
+        let _ = ctrlc::set_handler(move || {
+            if interrupted.is_cancelled() {
+                std::process::exit(130);
+            }
+            interrupted.cancel();
+            stop.cancel();
+        });
+        let only_prints = !writes_files && self.common.home.is_none() && self.common.tool.is_empty();
+        let unread = if only_prints { self.stop.clone() } else { CancelToken::new() };
+        Ok((self.open_with(self.common.builder_for_pipe(self.seed, unread))?, self.stop.clone()))
+    }
+
+    /// Whether the script was stopped because nobody reads its output.
+    pub fn has_lost_its_reader(&self) -> bool {
+        self.stop.is_cancelled() && !self.interrupted.is_cancelled()
+    }
 }
 
 impl Common {
@@ -50,6 +94,11 @@ impl Common {
     /// Like [`Self::builder`], but unless the output is JSON, a person sees lines as they are
     /// printed, and the progress of long jobs.
     pub fn builder_for_terminal(&self, seed: u64) -> Builder {
+        self.builder_for_pipe(seed, CancelToken::new())
+    }
+
+    /// Like [`Self::builder_for_terminal`], and cancels `unread` once stdout has no reader.
+    fn builder_for_pipe(&self, seed: u64, unread: CancelToken) -> Builder {
         let builder = self.builder(seed);
         if self.json {
             return builder;
@@ -57,17 +106,31 @@ impl Common {
         let bar = progress::Bar::default();
         let shown = bar.clone();
         builder.on_progress(move |report| shown.show(report)).on_print(move |line| {
-            // Nobody reads a closed pipe, but the script's other work still counts.
-            bar.beneath(|| drop(writeln!(std::io::stdout(), "{line}")));
+            bar.beneath(|| match writeln!(std::io::stdout(), "{}", views::for_stdout(line)) {
+                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => unread.cancel(),
+                Err(error) => report::note_lost_output(error),
+                Ok(()) => {}
+            });
         })
     }
 
     /// Builds the host, and gives the world of `--world` with the money of `--budget` added.
     pub fn open(&self, builder: Builder) -> Result<World> {
         let main = builder.build()?.main()?;
-        let world = main.named(self.world.as_deref().unwrap_or("main"))?;
+        let world = main
+            .named(self.world.as_deref().unwrap_or("main"))
+            .map_err(|error| self.explain_absence(error))?;
         self.budget.iter().try_for_each(|(resource, amount)| world.mint(resource, *amount))?;
         Ok(world)
+    }
+
+    fn explain_absence(&self, error: Error) -> Error {
+        match error.code() == Code::NotFound && self.home.is_none() {
+            true => {
+                error.with_hint("named worlds are kept in a home: add --home DIR, or set MANYWORLDS_HOME")
+            }
+            false => error,
+        }
     }
 
     /// `script` with the constants of `--data`.

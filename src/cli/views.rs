@@ -1,24 +1,58 @@
 //! Diffs, trees and lists, as a person reads them.
 
+use std::fmt::{self, Display, Write};
+use std::io::IsTerminal;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use manyworlds::{Data, Receipt, ReceiptOutcome, Review};
+use manyworlds::{Data, FileAction, FileChange, Receipt, ReceiptOutcome, Review};
 
 const ADDED: Style = AnsiColor::Green.on_default();
 const REMOVED: Style = AnsiColor::Red.on_default();
+const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const HEADING: Style = Style::new().bold();
 /// How long it may take to align a file with its earlier self. After that the diff is only longer.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// Text in a style. A script's own control characters could hide a line from its reviewer.
+/// A script's own control characters could steer a terminal, or hide a line from its reviewer.
+fn is_hidden(c: char) -> bool {
+    (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Shows text with the characters that `escapes` chooses written out.
+struct Escaped<T>(T, fn(char) -> bool);
+
+impl<T: Display> Display for Escaped<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        struct Filter<'a, 'f>(&'a mut fmt::Formatter<'f>, fn(char) -> bool);
+        impl Write for Filter<'_, '_> {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                text.split_inclusive(self.1).try_for_each(|piece| match piece.char_indices().next_back() {
+                    Some((at, last)) if self.1(last) => {
+                        write!(self.0, "{}{}", &piece[..at], last.escape_default())
+                    }
+                    _ => self.0.write_str(piece),
+                })
+            }
+        }
+        write!(Filter(f, self.1), "{}", self.0)
+    }
+}
+
+/// A script's text for stdout: exact in a file or a pipe, and harmless on a terminal.
+pub fn for_stdout(text: impl Display) -> impl Display {
+    static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stdout().is_terminal());
+    Escaped(text, if *IS_TERMINAL { |c| c != '\n' && is_hidden(c) } else { |_| false })
+}
+
+/// One line in a style.
 fn styled(style: Style, text: &str) -> String {
-    let is_hidden = |c: char| {
-        (c.is_control() && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    let shown =
-        text.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.to_string() });
-    format!("{style}{}{style:#}", String::from_iter(shown))
+    format!("{style}{}{style:#}", Escaped(text, is_hidden))
+}
+
+pub fn warning(text: &str) -> String {
+    format!("{}: {}", styled(WARNING, "warning"), Escaped(text, |c| c != '\n' && is_hidden(c)))
 }
 
 pub fn dim(text: &str) -> String {
@@ -75,8 +109,31 @@ fn file_change(before: &Data, after: &Data) -> Vec<String> {
     (before.is_unit() || after.is_unit())
         .then_some(summary)
         .into_iter()
-        .chain(diff.lines().map(line))
+        .chain(diff.split_terminator('\n').map(line))
         .collect()
+}
+
+/// What an import or an export did, or would do.
+pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
+    let line = |change: &FileChange| {
+        let (style, verb, why) = match change.action {
+            FileAction::Add => (ADDED, "add", ""),
+            FileAction::Change => (Style::new(), "change", ""),
+            FileAction::Remove => (REMOVED, "remove", ""),
+            FileAction::Keep => (Style::new().dimmed(), "keep", "  (edited at the destination)"),
+            _ => (Style::new().dimmed(), "skip", "  (a link, a special file, or inside .git or the home)"),
+        };
+        styled(style, &format!("{verb:6} {}{why}", change.path))
+    };
+    let is_copied = |change: &&FileChange| !matches!(change.action, FileAction::Keep | FileAction::Skip);
+    let summary =
+        match (changes.iter().filter(is_copied).count(), if is_dry_run { "would change" } else { "changed" })
+        {
+            (0, _) => "no changes".into(),
+            (1, verb) => format!("1 file {verb}"),
+            (count, verb) => format!("{count} files {verb}"),
+        };
+    Vec::from_iter(changes.iter().map(line).chain([summary])).join("\n")
 }
 
 /// The systems of a descriptor that `keep` chooses.

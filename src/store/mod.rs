@@ -15,7 +15,7 @@ mod tests;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
@@ -30,6 +30,7 @@ use disk::{Batch, Disk};
 use records::Key;
 
 pub struct Home {
+    pub path: PathBuf,
     codecs: Vec<Codec>,
     state: Mutex<State>,
 }
@@ -50,7 +51,8 @@ impl Home {
         for (key, record) in records {
             unread.entry(Key::root_of(&key).into()).or_default().insert(key, record);
         }
-        Ok(Self { codecs, state: Mutex::new(State { disk, unread, mirrors: BTreeMap::new() }) })
+        let state = Mutex::new(State { disk, unread, mirrors: BTreeMap::new() });
+        Ok(Self { path: path.canonicalize()?, codecs, state })
     }
 
     /// The roots that are stored and not yet open.

@@ -1,5 +1,6 @@
 //! Runs the real command in a scratch folder.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
@@ -22,6 +23,21 @@ impl Scratch {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// All that is inside a folder, by path. What is no plain file has no bytes.
+    pub fn snapshot(&self, folder: &str) -> BTreeMap<String, Option<Vec<u8>>> {
+        let (root, mut found) = (self.path(folder), BTreeMap::new());
+        let mut pending = vec![root.clone()];
+        while let Some(folder) = pending.pop() {
+            for entry in folder.read_dir().unwrap().map(Result::unwrap) {
+                let (path, kind) = (entry.path(), entry.file_type().unwrap());
+                let name = path.strip_prefix(&root).unwrap().display().to_string();
+                found.insert(name, kind.is_file().then(|| std::fs::read(&path).unwrap()));
+                pending.extend(kind.is_dir().then_some(path));
+            }
+        }
+        found
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -1,0 +1,149 @@
+//! Reading the command line: help, completions and wrong usage.
+
+use std::io::Write;
+
+use clap::error::ErrorKind;
+use clap::parser::ValueSource;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+
+use crate::arguments::{Arguments, Common};
+
+const FIRST_EXAMPLES: &str = "\
+manyworlds eval '[1, 2, 3].sum()'
+manyworlds run model.rhai --data rows=sales.csv --seed 1
+manyworlds run edit.rhai --home h --settle review --name draft
+manyworlds diff draft --home h
+manyworlds merge draft --home h";
+
+const STATUSES: &str = "The exit status is 0 for success, 1 for failure and 2 for wrong usage.";
+
+/// Each command's examples, one a line, without the program's name.
+const EXAMPLES: &[(&str, &str)] = &[
+    (
+        "run",
+        "run model.rhai --data rows=sales.csv --json\n\
+         run tidy.rhai --in notes --out notes\n\
+         run agent.rhai --tool ask=./ask.sh --tool-cost ask=tokens:10 --budget tokens=500\n\
+         run edit.rhai --home h --settle review --name draft",
+    ),
+    ("eval", "eval 'sample(normal(0, 1))' --seed 7\neval 'kb::put(\"price\", 4)' --home h --world draft"),
+    ("check", "check model.rhai"),
+    ("fork", "fork draft --home h\nfork variant --from draft --home h"),
+    ("diff", "diff draft --home h"),
+    ("merge", "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child"),
+    ("discard", "discard draft --home h"),
+    ("worlds", "worlds --home h"),
+    ("runs", "runs --home h"),
+    ("resume", "resume job --home h --tool ask=./ask.sh"),
+    ("release", "release job --home h"),
+    ("receipts", "receipts --home h"),
+    ("import", "import notes --home h"),
+    ("export", "export notes --home h --dry-run"),
+    ("mcp", "mcp --home h --world draft"),
+    ("completions", "completions bash > ~/.local/share/bash-completion/completions/manyworlds"),
+];
+
+/// The common options that would have no effect on a command.
+fn idle_options(command: &str) -> Vec<&'static str> {
+    let for_scripts = ["data", "tool", "tool_cost", "threads", "max_fuel"];
+    match command {
+        "fork" | "worlds" | "import" | "export" => for_scripts.into(),
+        "diff" | "merge" | "discard" | "release" | "runs" | "receipts" => {
+            [&for_scripts[..], &["world"]].concat()
+        }
+        "resume" => vec!["world"],
+        "completions" => {
+            let others = ["home", "world", "seed", "budget", "json", "timeout", "max_memory"];
+            [&for_scripts[..], &others].concat()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn examples(lines: impl Iterator<Item = String>) -> String {
+    let heading = anstyle::Style::new().bold().underline();
+    format!("{heading}Examples:{heading:#}{}", String::from_iter(lines.map(|line| format!("\n  {line}"))))
+}
+
+/// The grammar, in which each command has its examples and shows only the options that it uses.
+fn grammar() -> clap::Command {
+    let top = Arguments::command();
+    let common = Vec::from_iter(top.get_arguments().cloned());
+    let first = examples(FIRST_EXAMPLES.lines().map(String::from));
+    top.after_help(format!("{first}\n\n{STATUSES}")).mut_subcommands(|command| {
+        let idle = idle_options(command.get_name());
+        let hidden = common.iter().filter(|option| idle.contains(&option.get_id().as_str()));
+        let own = EXAMPLES.iter().find(|(name, _)| *name == command.get_name());
+        let command = command.args(hidden.map(|option| option.clone().hide(true)));
+        own.iter().fold(command, |command, (_, lines)| {
+            command.after_help(examples(lines.lines().map(|line| format!("manyworlds {line}"))))
+        })
+    })
+}
+
+/// The arguments of this process. Help and wrong usage end it.
+pub fn parse() -> Arguments {
+    let matches = grammar().try_get_matches().unwrap_or_else(|error| exit(&error));
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit(&error));
+    refuse_idle_options(&matches);
+    arguments.common.refuse_repeats();
+    arguments
+}
+
+fn refuse_idle_options(matches: &ArgMatches) {
+    let Some((command, matches)) = matches.subcommand() else { return };
+    let is_given = |option: &&str| matches.value_source(option) == Some(ValueSource::CommandLine);
+    if let Some(option) = idle_options(command).into_iter().find(is_given) {
+        wrong_usage(&format!("--{} has no effect on `{command}`: leave it out", option.replace('_', "-")));
+    }
+}
+
+impl Common {
+    fn refuse_repeats(&self) {
+        let names = |pairs: &[(String, String)]| Vec::from_iter(pairs.iter().map(|(name, _)| name.clone()));
+        let costs = self.tool_cost.iter().map(|(name, resource, _)| format!("{name}={resource}")).collect();
+        for (option, names) in
+            [("data", names(&self.data)), ("tool", names(&self.tool)), ("tool-cost", costs)]
+        {
+            if let Some((_, name)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+                wrong_usage(&format!("--{option} names `{name}` twice: keep one, or rename the other"));
+            }
+        }
+    }
+}
+
+/// Ends the process as wrong usage.
+pub fn wrong_usage(message: &str) -> ! {
+    let mut grammar = grammar();
+    grammar.build();
+    let name = grammar
+        .clone()
+        .try_get_matches()
+        .ok()
+        .and_then(|matches| matches.subcommand_name().map(String::from));
+    let mut command = name.and_then(|name| grammar.find_subcommand(name).cloned()).unwrap_or(grammar);
+    exit(&command.error(ErrorKind::ArgumentConflict, message))
+}
+
+fn exit(error: &clap::Error) -> ! {
+    if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+        let text = error.to_string();
+        let message = text.trim_start_matches("error: ").split("\n\n").next();
+        let error = serde_json::json!({
+            "code": "usage", "message": message, "line": null, "column": null, "hint": "--help lists the options",
+        });
+        let _ = writeln!(
+            std::io::stdout(),
+            "{}",
+            serde_json::json!({ "error": error, "output": "", "seed": null })
+        );
+    }
+    error.exit()
+}
+
+/// The script that makes a shell complete our commands and options.
+pub fn completions(shell: clap_complete::Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut grammar(), "manyworlds", &mut script);
+    String::from_utf8_lossy(&script).into()
+}

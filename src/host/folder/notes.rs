@@ -1,0 +1,71 @@
+//! What a world knows of real files: each one's digest and mode, as last read or written.
+//!
+//! A note's key is `/PATH//FOLDER`. No path has a doubled slash, so one prefix finds a file's notes.
+
+use sha2::{Digest, Sha256};
+
+use crate::value::{Table, Text, Value};
+
+/// A real file at one moment.
+#[derive(Clone, PartialEq)]
+pub struct Note {
+    pub digest: Text,
+    /// The permission bits, unless the file was made with the default ones.
+    pub mode: Option<u32>,
+}
+
+impl Note {
+    fn from_value(value: &Value) -> Option<Self> {
+        let fields = value.as_array()?;
+        let mode = fields.get(1)?.as_int().and_then(|mode| mode.try_into().ok());
+        Some(Self { digest: fields.get(0)?.as_text()?.clone(), mode })
+    }
+
+    fn to_value(&self) -> Value {
+        Value::from_iter([Value::from(self.digest.clone()), self.mode.map(i64::from).into()])
+    }
+}
+
+pub fn finish(digest: Sha256) -> Text {
+    String::from_iter(digest.finalize()[..20].iter().map(|byte| format!("{byte:02x}"))).into()
+}
+
+pub fn digest(bytes: &[u8]) -> Text {
+    finish(Sha256::new_with_prefix(bytes))
+}
+
+/// The bytes of one of a world's files.
+pub fn bytes(contents: &Value) -> &[u8] {
+    match contents {
+        Value::Blob(blob) => blob.bytes(),
+        other => other.as_text().map_or(&[], Text::as_bytes),
+    }
+}
+
+fn key(path: &str, folder: &str) -> Text {
+    format!("/{path}//{folder}").into()
+}
+
+pub fn get(fs: &Table, path: &str, folder: &str) -> Option<Note> {
+    fs.get(&key(path, folder)).and_then(Note::from_value)
+}
+
+/// Leaves an equal note in place, so that it is neither stored again nor merged.
+pub fn set(fs: &mut Table, path: &str, folder: &str, note: Option<&Note>) {
+    if get(fs, path, folder).as_ref() != note {
+        fs.set(&key(path, folder), note.map(Note::to_value));
+    }
+}
+
+/// The notes on a path from every folder.
+pub fn of_path(fs: &Table, path: &str) -> Vec<Note> {
+    fs.with_prefix(&key(path, "")).filter_map(|(_, note)| Note::from_value(note)).collect()
+}
+
+/// The paths that were read from a folder or written to it.
+pub fn paths(fs: &Table, folder: &str) -> Vec<Text> {
+    let suffix = format!("//{folder}");
+    fs.with_prefix(&"/".into())
+        .filter_map(|(key, _)| key[1..].strip_suffix(&suffix).map(Text::from))
+        .collect()
+}
