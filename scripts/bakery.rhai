@@ -1,4 +1,7 @@
 // A bakery plans next week's baking from two weeks of sales.
+//
+//     manyworlds run scripts/bakery.rhai
+
 kb::put("plan", #{mon: 60, tue: 60, wed: 60, thu: 60, fri: 60});
 kb::put("flour", 200); // in loaves; there is no more until Saturday
 let sold = [31, 38, 35, 33, 52, 36, 41, 37, 39, 58];

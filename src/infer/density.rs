@@ -24,6 +24,13 @@ fn normal(x: f64, mean: f64, sd: f64) -> f64 {
     -0.5 * z * z - sd.ln() - LN_SQRT_TAU
 }
 
+fn student_t(z: f64, df: f64) -> f64 {
+    let (peak, ratio) = (StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0)), z * z / df);
+    // The tails are so heavy that draws reach where the square overflows.
+    let log_spread = if ratio.is_finite() { ratio.ln_1p() } else { 2.0 * z.abs().ln() - df.ln() };
+    peak - 0.5 * (df + 1.0) * log_spread
+}
+
 #[inline]
 fn number(value: &Value) -> Result<f64> {
     value.as_number().filter(|x| !x.is_nan()).ok_or_else(|| wrong_type("a number", value))
@@ -71,9 +78,7 @@ impl Distribution<'_> {
             _ if x.is_infinite() => IMPOSSIBLE,
             Self::Normal { mean, sd } => normal(x, mean, sd),
             Self::LogNormal { mu, sigma } if x > 0.0 => normal(x.ln(), mu, sigma) - x.ln(),
-            Self::StudentT { df, location, scale } => {
-                StudentsT::new(location, scale, df).map_or(f64::NAN, |t| t.ln_pdf(x))
-            }
+            Self::StudentT { df, location, scale } => student_t((x - location) / scale, df) - scale.ln(),
             Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
             Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
                 let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);

@@ -82,8 +82,10 @@ pub(super) async fn advance(
     let batches = Mutex::new((0..).step_by(size).zip(particles.chunks_mut(size)).collect());
     let (first_failure, any_waiting) = (AtomicUsize::new(usize::MAX), AtomicBool::new(false));
     let shift = Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting };
+    // Other threads run on past a particle that fails, and what they spent would depend on their number.
+    let may_share = threads.count() > 1 && !model.has_grant;
     for round in 0_usize.. {
-        if threads.count() > 1 && (in_parallel || round >= 8) {
+        if may_share && (in_parallel || round >= 8) {
             threads.on_each(|| {
                 let _entered = account.enter();
                 shift.work(SLICES_PER_ROUND, &mut job.meter.share());

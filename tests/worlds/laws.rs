@@ -1,4 +1,4 @@
-//! The twelve laws of docs/worlds.md.
+//! The twelve laws of docs/worlds.md. What needs a disk is in `restarts`.
 
 use std::sync::mpsc::channel;
 use std::thread::scope;

@@ -13,6 +13,7 @@ mod options;
 mod outside_systems;
 mod partition;
 mod pausing;
+mod restarts;
 mod sequences;
 mod settlement;
 mod systems;

@@ -1,0 +1,13 @@
+//! Inference and search, against answers that are worked out here.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod accuracy;
+mod distributions;
+mod exact;
+mod particles;
+mod posteriors;
+mod replicas;
+mod resources;
+mod search;
