@@ -120,6 +120,7 @@ fn narrow_and_odd_tables_are_read() {
     assert_eq!(load("t.csv", "x;\n1;\n").unwrap(), json!([{"x": 1}]));
     assert_eq!(load("t.tsv", "x\na, b\n").unwrap(), json!([{"x": "a, b"}]));
     assert_eq!(load("t.tsv", "a,b\tc\n1,2\t3\n").unwrap(), json!([{"a,b": 1.2, "c": 3}]));
+    assert_eq!(load("t.csv", "a\u{a0}b\nc\u{a0}d\n").unwrap(), json!([{"a b": "c\u{a0}d"}]));
     assert_eq!(load("t.csv", "a,b\n").unwrap(), json!([]));
     assert_eq!(load("t.csv", ",a\n0,5\" pipe\n").unwrap(), json!([{"": 0, "a": "5\" pipe"}]));
     assert_eq!(load("t.csv", "a;b\n1.500;2,5\n").unwrap(), json!([{"a": 1500, "b": 2.5}]));

@@ -67,7 +67,10 @@ fn examples(lines: impl Iterator<Item = String>) -> String {
 
 /// The grammar, in which each command has its examples and shows only the options that it uses.
 fn grammar() -> clap::Command {
-    let top = Arguments::command();
+    let mut top = Arguments::command();
+    if std::env::var_os("MANYWORLDS_HOME").is_some_and(|home| home.is_empty()) {
+        top = top.mut_arg("home", |home| home.env(None));
+    }
     let common = Vec::from_iter(top.get_arguments().cloned());
     let first = examples(FIRST_EXAMPLES.lines().map(String::from));
     top.after_help(format!("{first}\n\n{STATUSES}")).mut_subcommands(|command| {

@@ -3,9 +3,10 @@
 use std::fmt::{self, Display, Write};
 use std::io::IsTerminal;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anstyle::{AnsiColor, Style};
+use indicatif::HumanDuration;
 use manyworlds::{Data, FileAction, FileChange, Receipt, ReceiptOutcome, Review};
 
 const ADDED: Style = AnsiColor::Green.on_default();
@@ -179,7 +180,10 @@ pub fn tree(descriptors: &[Data]) -> String {
     lines.join("\n")
 }
 
-fn table<const N: usize>(heading: [&str; N], rows: Vec<[String; N]>) -> String {
+fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>) -> String {
+    if rows.is_empty() {
+        return format!("no {what}");
+    }
     let rows = Vec::from_iter([heading.map(String::from)].into_iter().chain(rows));
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
@@ -197,10 +201,15 @@ pub fn runs(runs: &[Data]) -> String {
         let site = if field(run, "resumable") == true.into() { site } else { String::new() };
         [name, id, status, script, site, error.chars().take(80).collect()]
     };
-    table(["name", "world", "status", "script", "resumes at", "error"], runs.iter().map(row).collect())
+    table(
+        "Runs",
+        ["name", "world", "status", "script", "resumes at", "error"],
+        runs.iter().map(row).collect(),
+    )
 }
 
 pub fn receipts(receipts: &[Receipt]) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
     let row = |receipt: &Receipt| {
         let cost =
             Vec::from_iter(receipt.cost.iter().map(|(resource, amount)| format!("{amount} {resource}")));
@@ -210,12 +219,15 @@ pub fn receipts(receipts: &[Receipt]) -> String {
             ReceiptOutcome::Failed(code) => format!("failed: {code}"),
         };
         [
-            format!("{:.3}", receipt.time),
+            format!(
+                "{} ago",
+                HumanDuration(Duration::try_from_secs_f64(now - receipt.time).unwrap_or_default())
+            ),
             receipt.within.clone(),
             receipt.capability.clone(),
             cost.join(", "),
             outcome,
         ]
     };
-    table(["time", "world", "capability", "cost", "outcome"], receipts.iter().map(row).collect())
+    table("receipts", ["time", "world", "capability", "cost", "outcome"], receipts.iter().map(row).collect())
 }

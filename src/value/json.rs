@@ -97,6 +97,10 @@ fn remedy(cause: &str, text: &str, line: usize) -> Option<String> {
     let remedy = match cause {
         _ if start.starts_with("```") => "delete the lines of the Markdown code fence",
         _ if start.starts_with(['/', '#']) => "delete the comment, since JSON has none",
+        "expected value" | "invalid number" if start.contains("NaN") || start.contains("Infinity") => {
+            "write `null` for NaN and Infinity, which JSON lacks"
+        }
+        "trailing comma" => "delete the comma after the last item",
         "trailing characters" if line > 1 => "keep one value; a file with one a line is named .jsonl",
         _ if cause.starts_with("duplicate") => "keep one of the two",
         _ if cause.starts_with("the integer") => "put it in quotes",

@@ -3,7 +3,7 @@
 use super::disk::{self, Folder};
 use super::notes::{self, Note};
 use super::{FileAction, FileChange, Prefer, conflict};
-use crate::value::{Meter, Result, Table, Text, Value, files};
+use crate::value::{Code, Error, Meter, Result, Table, Text, Value, files};
 use crate::worlds::builtin;
 
 /// `fs` as it is once the folder has been read, and what that changes.
@@ -13,6 +13,10 @@ pub fn read(
     prefer: Option<Prefer>,
     meter: &Meter,
 ) -> Result<(Table, Vec<FileChange>)> {
+    if !folder.root.exists() {
+        return Err(Error::new(Code::Io, format!("there is no folder {}", folder.name.display()))
+            .with_hint("name a folder that exists"));
+    }
     let listing = folder.list(meter)?;
     let mut changes =
         Vec::from_iter(listing.skipped.iter().map(|path| FileChange::new(path, FileAction::Skip)));
@@ -59,7 +63,7 @@ pub fn read(
 fn read_file(folder: &Folder, path: &Text, meter: &Meter) -> Result<(Value, Note)> {
     let place = folder.root.join(path.as_str());
     let mode = disk::mode(&place.symlink_metadata().map_err(folder.failure(path))?);
-    let about = |error: crate::Error| error.about(folder.name.join(path.as_str()).display());
+    let about = |error: Error| error.about(folder.name.join(path.as_str()).display());
     let (bytes, _) = files::read_bytes(&place, meter).map_err(about)?;
     let note = Note { digest: notes::digest(&bytes), mode };
     Ok((builtin::file_contents(bytes), note))

@@ -35,7 +35,8 @@ fn read_unnamed(path: &Path, warnings: &mut Vec<String>, meter: &mut Meter) -> R
     meter.require(bytes.len())?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if let Some(at) = text.find(|c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER)) {
-        return Err(bad_line(1 + line_ends(&text[..at]), "this is not UTF-8 text")
+        let cause = if text[at..].starts_with('\0') { "a NUL character" } else { "an invalid byte" };
+        return Err(bad_line(1 + line_ends(&text[..at]), format!("this is not UTF-8 text: it has {cause}"))
             .with_hint("save the file as UTF-8; a spreadsheet calls that \"CSV UTF-8\""));
     }
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();

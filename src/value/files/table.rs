@@ -5,7 +5,7 @@ use super::columns::{Column, Kind};
 use super::layout::{self, Layout};
 use super::rows::{Cell, Row};
 use super::{bad_line, quoted};
-use crate::value::{Array, Error, Map, Meter, Result, Value};
+use crate::value::{Array, Error, Map, Meter, Result, Text, Value};
 
 /// What a spreadsheet's last row is called when it adds up the others.
 const TOTALS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"];
@@ -21,8 +21,7 @@ pub fn parse_table(
     let text = text.trim_start_matches('\u{feff}');
     let Some(layout) = layout::find(text, expected, meter)? else { return Ok(Array::new().into()) };
     meter.reserve_each(layout.header.cells.len(), size_of::<Column>())?;
-    let mut columns =
-        Vec::from_iter(layout.header.cells.iter().map(|name| Column::new((*name.text()).into())));
+    let mut columns = Vec::from_iter(layout.header.cells.iter().map(|name| Column::new(key(name))));
     let order = key_order(&layout.header, &columns)?;
     let last = survey(&layout, &mut columns, meter)?;
     require_header(&layout, &columns)?;
@@ -43,6 +42,11 @@ pub fn parse_table(
     require_no_totals(&last, &records, meter)?;
     warnings.extend(columns.iter().filter_map(Column::warning).take(10));
     Ok(records.into())
+}
+
+/// A column's name as a script types it: a no-break space would make `row["unit price"]` miss.
+fn key(name: &Cell) -> Text {
+    name.text().replace(['\u{a0}', '\u{202f}'], " ").into()
 }
 
 /// The first column and those that have names, in the order of a map's keys.
