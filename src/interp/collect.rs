@@ -20,7 +20,8 @@ struct Marker<'a> {
 impl<'a> Marker<'a> {
     fn add(&mut self, values: impl IntoIterator<Item = &'a Value>) {
         for value in values {
-            self.work += 1;
+            // A map that has changed must find its shape anew.
+            self.work += 1 + value.as_map().map_or(0, |map| map.len() / 8);
             // Most data holds no function, and its cached shape says so at once.
             if matches!(value, Value::Handle(_)) || Shape::of(value).is_none_or(Shape::holds_functions) {
                 self.pending.push(value);

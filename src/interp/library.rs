@@ -154,6 +154,8 @@ impl Default for Library {
 
 impl Library {
     pub fn insert(&mut self, unit: Unit) -> u32 {
+        // A module's typed methods are found from the code that imports it.
+        self.main.has_typed_methods |= unit.program.functions.iter().any(|code| code.this_type.is_some());
         let at = self.units.iter().position(Option::is_none).unwrap_or(self.units.len());
         self.units.resize(self.units.len().max(at + 1), None);
         self.units[at] = Some(unit);

@@ -4,6 +4,7 @@
 
 mod advice;
 mod builtins;
+mod captures;
 mod code;
 mod collect;
 mod heap;

@@ -218,7 +218,7 @@ impl Natives {
         struct Metered<'a>(&'a mut Text, &'a mut Meter, Result<()>);
         impl std::fmt::Write for Metered<'_> {
             fn write_str(&mut self, more: &str) -> std::fmt::Result {
-                self.2 = self.1.reserve(more.len()).and_then(|()| self.1.grow(0));
+                self.2 = self.1.grow(more.len());
                 self.2.is_ok().then(|| self.0.push_str(more)).ok_or(std::fmt::Error)
             }
         }
@@ -233,7 +233,7 @@ impl Natives {
             }
         };
         let mut out = Metered(out, meter, Ok(()));
-        let _ = Printer { host: &host }.write(&mut out, value, style);
+        let _ = Printer { host: &host, ..Printer::BARE }.write(&mut out, value, style);
         out.2
     }
 

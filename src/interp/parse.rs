@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rhai::{AST, Engine, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Token};
 
 use super::advice;
+use super::captures::Captures;
 use crate::value::{Code, Error, Location, Meter, Result, Source, Watch};
 
 /// The longest script, in bytes.
@@ -19,11 +20,14 @@ const STACK_PER_LEVEL: usize = 48 << 10;
 const BYTES_PER_SOURCE_BYTE: usize = 48;
 /// Reading the clock costs as much as parsing a few tokens.
 const CALLS_PER_CHECK: u32 = 64;
+const TOO_MANY_CAPTURES: &str = "a closure mentions too many variables for how deeply it is nested";
 
 thread_local! {
     /// The limits of the stock Rhai code that is running on this thread. The engine is shared
     /// and immutable, so its callbacks have no other way to find them.
     static WATCHED: RefCell<Option<(Watch, u32)>> = const { RefCell::new(None) };
+    /// The closures of the script that this thread is parsing.
+    static CAPTURES: RefCell<Captures> = RefCell::default();
 }
 
 fn must_stop() -> bool {
@@ -41,6 +45,7 @@ pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result
     let outer = WATCHED.replace(Some((meter.watch(), 0)));
     let result = Error::guard(what, || Ok(work()));
     WATCHED.set(outer);
+    CAPTURES.take();
     meter.watch().check().and(result)
 }
 
@@ -54,7 +59,8 @@ pub fn configure(engine: &mut Engine) {
     #[expect(deprecated, reason = "Rhai marks its volatile API so")]
     engine.on_parse_token(|token, _, _| match must_stop() {
         true => Token::LexError(Box::new(LexError::Runtime("stopped".into()))),
-        false => token,
+        false if CAPTURES.with_borrow_mut(|captures| captures.allow(&token)) => token,
+        false => Token::LexError(Box::new(LexError::Runtime(TOO_MANY_CAPTURES.into()))),
     });
 }
 
@@ -113,6 +119,10 @@ pub fn locate(source: &Arc<Source>, position: Position) -> Location {
 fn syntax_error(error: &ParseError, source: &Arc<Source>) -> Error {
     let location = locate(source, error.position());
     match error.err_type() {
+        cause if cause.to_string().contains(TOO_MANY_CAPTURES) => {
+            Error::new(Code::LimitSize, TOO_MANY_CAPTURES)
+                .with_hint("keep the values in an array or a map, and capture that")
+        }
         ParseErrorType::ExprTooDeep => Error::new(Code::LimitDepth, "the script's text is nested too deeply")
             .with_hint("name the inner parts with `let`, or use `switch` for a long chain of `else if`"),
         cause => Error::new(Code::Syntax, cause.to_string()).maybe_hint(advice::for_syntax(cause, &location)),

@@ -4,7 +4,7 @@
 //
 // As in Rhai, a callback takes the item as `this`, as an argument, or as an argument followed by
 // its index. `arity(f, low, high)` tells how many arguments `f` takes. Any result other than
-// `true` counts as false.
+// `true` counts as false. `item.call_on(f)` is `item.call(f)`, also where the item is a function.
 
 // The bottom frame of a computation that starts with a call.
 fn enter(f) { f.call() }
@@ -12,17 +12,18 @@ fn enter(f, a) { f.call(a) }
 fn enter(f, a, b) { f.call(a, b) }
 
 private fn "array".visit(f, form, i) {
-    if form == 0 { this[i].call(f) } else { f.call(this[i], i) }
+    if form == 0 { this[i].call_on(f) } else { f.call(this[i], i) }
 }
 
 private fn "array".fold(f, form, total, i) {
-    if form == 1 { this[i].call(f, total) } else { f.call(total, this[i], i) }
+    if form == 1 { this[i].call_on(f, total) } else { f.call(total, this[i], i) }
 }
 
 fn "array".for_each(f) {
+    if !is_script(f) { this.map(f); return; }
     let form = arity(f, 0, 1);
     for i in 0..this.len() {
-        if form == 0 || !is_script(f) { this[i].call(f); } else { this[i].call(f, i); }
+        if form == 0 { this[i].call_on(f); } else { this[i].call_on(f, i); }
     }
 }
 
@@ -185,7 +186,7 @@ fn "array".min_by(f) {
 
 // A map's callback takes the key, and the value as `this` or as a second argument.
 private fn "map".visit(f, key) {
-    if arity(f, 1, 2) == 1 { this[key].call(f, key) } else { f.call(key, this[key]) }
+    if arity(f, 1, 2) == 1 { this[key].call_on(f, key) } else { f.call(key, this[key]) }
 }
 
 fn "map".map(f) {

@@ -95,6 +95,15 @@ impl Node {
         node
     }
 
+    /// Drops the leaves and the branches that lie wholly before `slot`.
+    fn prune(&mut self, shift: u32, slot: usize) {
+        if let Self::Branch(branch) = self {
+            let (children, at) = (Chunk::edit(branch), (slot >> shift) & MASK);
+            children[..at].fill(Self::Empty);
+            children[at].prune(shift - BITS, slot);
+        }
+    }
+
     fn shape(&self, depth: u32) -> Option<Shape> {
         match self {
             Self::Empty => Some(Shape::EMPTY),
@@ -143,8 +152,13 @@ impl Items {
         }
         if self.start >= self.rooted {
             self.tail.drain(..self.start - self.rooted);
-            (self.root, self.rooted, self.start, self.shift) = (Node::Empty, 0, 0, 0);
+            self.flatten();
         }
+    }
+
+    /// Drops a trie that holds no items.
+    fn flatten(&mut self) {
+        (self.root, self.rooted, self.start, self.shift) = (Node::Empty, 0, 0, 0);
     }
 }
 
@@ -234,7 +248,7 @@ impl Array {
         items.tail.pop()
     }
 
-    /// Removes the first item in amortised constant time, so that an array can be a queue.
+    /// Removes the first item without moving the others, so that an array can be a queue.
     pub fn pop_front(&mut self) -> Option<Value> {
         if self.0.rooted == 0 {
             return (!self.is_empty()).then(|| self.edit().tail.remove(0));
@@ -242,8 +256,10 @@ impl Array {
         let first = self.get_mut(0)?.take();
         let items = self.edit();
         items.start += 1;
-        if items.start * 2 >= items.rooted {
-            *self = self.iter().cloned().collect();
+        if items.start == items.rooted {
+            items.flatten();
+        } else if items.start.is_multiple_of(WIDTH) {
+            items.root.prune(items.shift, items.start);
         }
         Some(first)
     }

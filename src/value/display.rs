@@ -21,11 +21,14 @@ pub enum Style {
 pub struct Printer<'a> {
     /// Gives the text of a value of an embedder's type.
     pub host: &'a dyn Fn(&Dynamic, Style) -> String,
+    /// The most bytes of a string that the writer can take. Quoting scans it before it writes any.
+    pub max_string: usize,
 }
 
 impl Printer<'_> {
     /// A printer that has no engine to ask about an embedder's types.
-    pub const BARE: Printer<'static> = Printer { host: &|dynamic, _| dynamic.to_string() };
+    pub const BARE: Printer<'static> =
+        Printer { host: &|dynamic, _| dynamic.to_string(), max_string: usize::MAX };
 
     pub fn write(self, out: &mut dyn Write, value: &Value, style: Style) -> fmt::Result {
         self.write_at(out, value, style, 0)
@@ -43,7 +46,7 @@ impl Printer<'_> {
             Value::Char(c) => out.write_char(*c),
             Value::Cell(_) => out.write_str("<variable>"),
             Value::Text(text) if plain => out.write_str(text),
-            Value::Text(text) => write!(out, "{text:?}"),
+            Value::Text(text) => write!(out, "{:?}", self.clip(text)),
             Value::Array(array) => self.list(out, ["[", "]"], array.iter().map(|item| (None, item)), depth),
             Value::Map(map) => {
                 self.list(out, ["#{", "}"], map.iter().map(|(key, item)| (Some(key.as_str()), item)), depth)
@@ -68,6 +71,10 @@ impl Printer<'_> {
         }
     }
 
+    fn clip(self, text: &str) -> &str {
+        &text[..text.floor_char_boundary(self.max_string)]
+    }
+
     fn list<'v>(
         self,
         out: &mut dyn Write,
@@ -79,7 +86,7 @@ impl Printer<'_> {
         with_stack(|| {
             items.enumerate().try_for_each(|(at, (key, item))| {
                 out.write_str(if at > 0 { ", " } else { "" })?;
-                key.map_or(Ok(()), |key| write!(out, "{key:?}: "))?;
+                key.map_or(Ok(()), |key| write!(out, "{:?}: ", self.clip(key)))?;
                 self.write_at(out, item, Style::Debug, depth + 1)
             })
         })?;
@@ -99,7 +106,8 @@ impl Value {
             }
         }
         let mut out = Clipped(String::new(), max_bytes);
-        if Printer::BARE.write(&mut out, self, Style::Debug).is_err() {
+        let printer = Printer { max_string: max_bytes.saturating_add(4), ..Printer::BARE };
+        if printer.write(&mut out, self, Style::Debug).is_err() {
             out.0.push_str("...");
         }
         out.0

@@ -31,6 +31,15 @@ impl Serialize for Value {
     }
 }
 
+/// Compact JSON, with floats as Rhai's own `to_json` writes them.
+struct RhaiFloats;
+
+impl serde_json::ser::Formatter for RhaiFloats {
+    fn write_f64<W: ?Sized + std::io::Write>(&mut self, out: &mut W, x: f64) -> std::io::Result<()> {
+        write!(out, "{x:?}")
+    }
+}
+
 /// The JSON text of any value.
 pub fn to_json(value: &Value, meter: &mut Meter) -> Result<String> {
     struct Metered<'a>(Vec<u8>, &'a mut Meter, Option<Error>);
@@ -52,7 +61,7 @@ pub fn to_json(value: &Value, meter: &mut Meter) -> Result<String> {
     let shape = meter.admit(value)?;
     meter.burn_bytes(shape.bytes())?;
     let mut out = Metered(Vec::new(), meter, None);
-    match serde_json::to_writer(&mut out, value) {
+    match value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, RhaiFloats)) {
         Ok(()) => Ok(String::from_utf8(out.0).unwrap_or_default()),
         Err(error) => Err(out.2.unwrap_or_else(|| Error::runtime(error.to_string()))),
     }

@@ -15,8 +15,8 @@ pub const MAX_NESTING: u32 = 64;
 const SLICE: i64 = 8192;
 /// How many bytes can be allocated, copied or scanned for one step of fuel.
 const BYTES_PER_STEP: usize = 32;
-/// Smaller allocations are checked together, at the end of the slice.
-const LARGE_ALLOCATION: usize = 4096;
+/// Smaller allocations are checked together, once they add up to this.
+const LARGE_ALLOCATION: usize = 16 << 10;
 /// What a world that is already at its limit may use in passing, in order to read or shrink.
 const WORKING_ROOM: usize = 256 << 10;
 
@@ -153,6 +153,8 @@ pub struct Meter {
     /// The credit that was left when steps were last added to `unreported`.
     counted: i64,
     unreported: u64,
+    /// The bytes that were asked for since the memory was last checked.
+    asked: usize,
     nesting: u32,
     level: Arc<Level>,
 }
@@ -163,7 +165,7 @@ impl Meter {
     }
 
     fn at(level: Arc<Level>, nesting: u32) -> Self {
-        Self { credit: SLICE, floor: 0, counted: SLICE, unreported: 0, nesting, level }
+        Self { credit: SLICE, floor: 0, counted: SLICE, unreported: 0, asked: 0, nesting, level }
     }
 
     /// A meter for the same limits, for use on another thread.
@@ -243,7 +245,9 @@ impl Meter {
     /// machine collects garbage and tries a refused instruction again.
     #[inline]
     pub fn reserve(&mut self, bytes: usize) -> Result<()> {
-        if bytes >= LARGE_ALLOCATION {
+        self.asked = self.asked.saturating_add(bytes);
+        if self.asked >= LARGE_ALLOCATION {
+            self.asked = 0;
             self.require(bytes)?;
         }
         self.burn_bytes(bytes)
@@ -253,8 +257,7 @@ impl Meter {
     /// all that was built so far fits.
     #[inline]
     pub fn grow(&mut self, bytes: usize) -> Result<()> {
-        self.credit -= 1 + (bytes / BYTES_PER_STEP) as i64;
-        if self.credit < self.floor { self.check().and_then(|()| self.require(0)) } else { Ok(()) }
+        self.reserve(bytes.saturating_add(BYTES_PER_STEP))
     }
 
     /// Asks for `count` items of `size` bytes.

@@ -38,6 +38,13 @@ impl Long {
     }
 }
 
+/// A string that was cut short keeps its allocation, which its charge would not cover.
+fn release_spare(text: &mut ImmutableString) {
+    if let Some(text) = text.get_mut().filter(|text| text.capacity() / 2 > text.len() + 32) {
+        text.shrink_to_fit();
+    }
+}
+
 impl Text {
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
@@ -121,6 +128,25 @@ impl Text {
         *self = [self.as_str(), more].concat().into();
     }
 
+    /// Removes the last character, in place when nothing else shares the string.
+    pub fn pop(&mut self) -> Option<char> {
+        let last = self.chars().next_back()?;
+        let len = self.len() - last.len_utf8();
+        if let Repr::Long(long) = &mut self.0
+            && len > INLINE
+            && let Some(long) = Arc::get_mut(long)
+        {
+            long.text.make_mut().truncate(len);
+            release_spare(&mut long.text);
+            long.charge = Long::charge_for(len);
+            let chars = long.chars.get_mut();
+            *chars -= usize::from(*chars != UNCOUNTED);
+        } else {
+            *self = self.as_str()[..len].into();
+        }
+        Some(last)
+    }
+
     /// Gives the string to Rhai, which may then change it in place if nothing else shares it.
     pub fn into_rhai(self) -> ImmutableString {
         match &self.0 {
@@ -180,7 +206,8 @@ impl From<String> for Text {
 }
 
 impl From<ImmutableString> for Text {
-    fn from(text: ImmutableString) -> Self {
+    fn from(mut text: ImmutableString) -> Self {
+        release_spare(&mut text);
         Self::short(&text).unwrap_or_else(|| Self::long(text))
     }
 }

@@ -7,7 +7,6 @@ use crate::value::{Code, Error, Result, Style, Target, Value, parse_json, to_jso
 builtins! { args, cx;
     reads ["type_of"] [value] => cx.language.natives.type_name(value);
     reads ["to_string"] [value] => cx.language.natives.to_text(value, Style::Plain, cx.meter)?;
-    reads ["to_debug"] [Value::Char(c)] => format!("{c:?}");
     reads ["to_debug"] [value] => cx.language.natives.to_text(value, Style::Debug, cx.meter)?;
     writes ["take"] [value] => value.take();
     reads ["to_json"] [value] => to_json(value, cx.meter)?;

@@ -133,11 +133,19 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Res
 fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
     match cx.native(operator.symbol(), &mut [a.clone(), b.clone()], Access::Write)? {
         Some(value) => Ok(value),
-        None if operator.compares() && cx.type_name(a) != cx.type_name(b) => {
+        None if operator.compares() && cx.type_name(a) != cx.type_name(b) && !are_incomparable(a, b) => {
             Ok((operator == Operator::NotEqual).into())
         }
         None => Err(advice::no_operator(operator.symbol(), &[cx.type_name(a), cx.type_name(b)])),
     }
+}
+
+/// Values of two types are just unequal, apart from these, which Rhai refuses to compare.
+fn are_incomparable(a: &Value, b: &Value) -> bool {
+    let is_number =
+        |name: &str| name.strip_prefix(['i', 'u', 'f']).is_some_and(|bits| bits.parse::<u8>().is_ok());
+    let (a, b) = (a.type_name(), b.type_name());
+    (a, b) == ("blob", "char") || (a != b && is_number(a) && is_number(b))
 }
 
 fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result<Value> {
@@ -154,7 +162,9 @@ fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Con
             a.len() == b.len() && all_equal(a.iter().zip(b.iter()), depth, cx)?
         }
         (Value::Map(a), Value::Map(b)) if equates => {
-            cx.meter.burn(a.len().min(b.len()))?;
+            if a.len() == b.len() {
+                cx.meter.burn(a.keys().map(|key| 1 + key.len() / 32).sum())?;
+            }
             a.len() == b.len() && a.keys().eq(b.keys()) && all_equal(a.values().zip(b.values()), depth, cx)?
         }
         (Value::Handle(a), Value::Handle(b)) if equates => a == b,
@@ -190,7 +200,10 @@ pub fn items_equal(a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result
     cx.meter.burn(1)?;
     match compare(Operator::Equal, a, b) {
         Some(equal) => Ok(equal),
-        None => Ok(matches!(comparison(Operator::Equal, a, b, depth, cx)?, Value::Bool(true))),
+        None => match comparison(Operator::Equal, a, b, depth, cx) {
+            Err(error) if !error.is_limit() && are_incomparable(a, b) => Ok(false),
+            verdict => Ok(matches!(verdict?, Value::Bool(true))),
+        },
     }
 }
 

@@ -13,9 +13,16 @@ builtins! { args, cx;
     reads ["is_empty", "get$is_empty"] [Value::Text(text)] => text.is_empty();
     reads ["is_empty", "get$is_empty"] [Value::Blob(blob)] => blob.bytes().is_empty();
     writes ["append"] [Value::Text(text), more] => append(text, more, cx)?;
+    writes ["pop"] [Value::Text(text)] => {
+        cx.meter.reserve(text.shared_len())?;
+        text.pop()
+    };
     reads ["get"] [Value::Text(text), Value::Int(index)] => match position(text.char_count(), *index) {
         Some(at) => slice(text, at..at + 1, cx)?.chars().next(),
         None => None,
+    };
+    reads ["get"] [Value::Blob(blob), Value::Int(index)] => {
+        position(blob.bytes().len(), *index).map_or(0, |at| i64::from(blob.bytes()[at]))
     };
     reads ["sub_string"] [Value::Text(text), Value::Int(start)] => {
         slice(text, span(text.char_count(), *start, i64::MAX), cx)?

@@ -39,7 +39,9 @@ fn closure_name(expr: &Expr) -> Option<String> {
 
 impl Lowerer<'_, '_> {
     /// The value of an expression that needs no evaluation.
-    pub(super) fn literal(&self, expr: &Expr) -> Option<Value> {
+    pub(super) fn literal(&mut self, expr: &Expr) -> Option<Value> {
+        // Each level of a nest that is not a literal is tried again.
+        self.script.meter.credit -= 1;
         Some(match expr {
             Expr::Unit(_) => Value::Unit,
             Expr::BoolConstant(b, _) => (*b).into(),
@@ -145,6 +147,7 @@ impl Lowerer<'_, '_> {
 
     /// Evaluates `expr` into `dst`, which must be a register that `expr` cannot see.
     pub(super) fn value(&mut self, expr: &Expr, dst: Reg) -> Result<()> {
+        self.script.meter.burn(1)?;
         self.scratch(|this| this.value_with_scratch(expr, dst))
     }
 
@@ -259,6 +262,7 @@ impl Lowerer<'_, '_> {
                 Op::Unary { operator, dst, src: self.operand(src)? }
             }
             ("is_def_var", [name]) => {
+                self.script.meter.reserve_each(self.variables.len(), size_of::<Value>())?;
                 let in_scope = self.variables.iter().filter(|(_, shadows)| !shadows.is_empty());
                 let locals = Value::from_iter(in_scope.map(|(name, _)| name.clone()));
                 Op::IsDefined { dst, name: self.operand(name)?, locals: self.constant(locals) }

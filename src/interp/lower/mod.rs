@@ -19,7 +19,11 @@ const OP_BYTES: usize = 48;
 pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
     let (closures, mut queue): (Vec<_>, Vec<_>) =
         tree.iter_fn_def().map(|def| &**def).partition(|def| def.name.starts_with("anon$"));
-    queue.sort_by_key(|def| (def.body.start_position().line(), def.body.start_position().position()));
+    // Positions stop counting in a long script, and the order must still be the same in every process.
+    queue.sort_by_key(|def| {
+        let start = def.body.start_position();
+        (start.line(), start.position(), &def.name, def.params.len(), &def.this_type)
+    });
     let closures = closures.into_iter().map(|def| (def.name.clone(), (def, None))).collect();
     let mut script = Script { meter, queue, closures, captures: HashMap::default() };
 

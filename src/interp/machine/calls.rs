@@ -20,6 +20,9 @@ use crate::value::{Error, Function, Result, Target, Text, Value, with_stack};
 const TAKE_NAMES: &[&str] =
     &["map", "filter", "some", "all", "dedup", "reduce", "reduce_rev", "sort", "drain", "retain"];
 
+/// The functions with a callback that are there to change their receiver.
+const CHANGE_RECEIVER: &[&str] = &["for_each", "dedup", "sort", "sort_by", "drain", "retain"];
+
 /// A call whose receiver and arguments are on the stack.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
@@ -58,6 +61,7 @@ impl<'a> Cpu<'a> {
         if call.method
             && let Value::Map(map) = &self.stack[window]
             && let Some(Value::Function(function)) = map.get(&site.name)
+            && !matches!(site.name.as_bytes(), b"call" | b"call_on" | b"curry")
         {
             return self.call_pointer(&function.clone(), call, 0, services);
         }
@@ -80,13 +84,14 @@ impl<'a> Cpu<'a> {
     }
 
     #[inline(always)]
-    fn find_function(&self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
+    fn find_function(&mut self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
         if unit == PRELUDE_UNIT {
             return None;
         }
         let key = link.key(call.count);
         let typed = (call.method && self.library.has_typed_methods(unit)).then(|| {
-            self.library.find(unit, typed_key(key, self.language.natives.type_name(&self.stack[call.window])))
+            let key = typed_key(key, self.language.natives.type_name(&self.stack[call.window]));
+            self.library.find(unit, key).or_else(|| self.imported_method(key))
         });
         typed.flatten().or_else(|| self.library.find(unit, key))
     }
@@ -131,14 +136,18 @@ impl<'a> Cpu<'a> {
                 self.call_script(function, call)
             }
             Target::Named { name, unit } => {
+                self.meter.burn_bytes(name.len())?;
                 let link = self.language.link(name);
-                if let Some(function) = self.find_function(&link, *unit, &call) {
-                    return self.call_script(function, call);
-                }
-                for slot in &mut self.stack[call.args()] {
+                let function = self.find_function(&link, *unit, &call);
+                // Only a script's function takes captured variables themselves, and only curried ones.
+                let by_value = if function.is_some() { first + curried } else { call.args().start };
+                for slot in &mut self.stack[by_value..call.args().end] {
                     if let Value::Cell(cell) = slot {
                         *slot = self.heap.get(*cell).clone();
                     }
+                }
+                if let Some(function) = function {
+                    return self.call_script(function, call);
                 }
                 with_stack(|| self.call_provided(name, &link, *unit, call, services))
             }
@@ -179,14 +188,17 @@ impl<'a> Cpu<'a> {
                     let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
                     return self.complete(call, reply);
                 }
-                if let Some(function) = self.find_in_prelude(name, meanings, unit, &call) {
+                if let Some(function) = self.find_in_prelude(name, meanings, unit, &call)? {
                     return self.call_prelude(name, function, call);
                 }
                 let args = &self.stack[call.args()];
                 if let Some(builtin) = meanings.builtins.iter().find(|builtin| (builtin.accepts)(args)) {
                     let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
                     let value = match builtin.writes {
-                        true if call.method && call.place.is_some_and(|place| self.is_constant(place)) => {
+                        true if call.place.is_some_and(|place| {
+                            (call.method || place.root == THIS) && self.is_constant(place)
+                        }) =>
+                        {
                             return Err(constant_changed());
                         }
                         true => self.with_receiver(call, true, run)?,
@@ -263,31 +275,37 @@ impl<'a> Cpu<'a> {
         meanings: &Meanings,
         unit: u32,
         call: &Call,
-    ) -> Option<FunctionId> {
+    ) -> Result<Option<FunctionId>> {
         let first = call.args().start;
         let fits = |function: &&PreludeFunction| {
             function.count + 1 == call.args().len()
                 && function.receiver == self.stack[first].type_name()
                 && (!function.private || unit == PRELUDE_UNIT)
         };
-        let function = meanings.prelude.iter().find(fits)?;
+        let Some(function) = meanings.prelude.iter().find(fits) else { return Ok(None) };
         let slot = first + 1 + function.callback;
         if let Value::Text(callback) = &self.stack[slot] {
+            self.meter.burn_bytes(callback.len())?;
             let is_defined =
                 |count| self.library.find(unit, self.language.link(callback).key(count)).is_some();
             let by_name =
                 TAKE_NAMES.contains(&name.as_str()) || (&**name == "index_of" && (0..=2).any(is_defined));
             if by_name && function.receiver == "array" {
-                self.stack[slot] = self.pointer_to(callback.clone()).into();
+                // Rhai has not marked these two forms as leaving their receiver alone.
+                let is_constant = call.method && call.place.is_some_and(|place| self.is_constant(place));
+                if is_constant && matches!(name.as_str(), "map" | "filter") {
+                    return Err(constant_changed());
+                }
+                self.stack[slot] = self.checked_pointer_to(callback.clone())?.into();
             }
         }
-        matches!(self.stack[slot], Value::Function(_))
-            .then_some(FunctionId { unit: PRELUDE_UNIT, ordinal: function.ordinal })
+        Ok(matches!(self.stack[slot], Value::Function(_))
+            .then_some(FunctionId { unit: PRELUDE_UNIT, ordinal: function.ordinal }))
     }
 
     fn call_prelude(&mut self, name: &Text, function: FunctionId, call: Call) -> Outcome {
         let place = self.writable_place(&call);
-        if &**name == "for_each" && place.is_some_and(|place| self.is_constant(place)) {
+        if place.is_some_and(|place| self.is_constant(place)) && CHANGE_RECEIVER.contains(&name.as_str()) {
             return Err(constant_changed());
         }
         if !call.method {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Cpu, Exit, Stop, charge_for, places};
 use crate::interp::code::{Code, Op, Place};
 use crate::interp::heap::UNBOUND;
-use crate::interp::library::{FunctionId, Library};
+use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
 use crate::value::{Error, Location, MAX_CALL_DEPTH, Result, VALUE_BYTES, Value};
 
 /// A call in progress. A frame that is not the last rests on the instruction that made the next.
@@ -145,7 +145,11 @@ impl<'a> Cpu<'a> {
         match code.ops[self.frame().pc as usize] {
             _ if callee.binding == Binding::Copied && this.is(&original) => Ok(()),
             Op::Call { site, .. } if let Some(place) = &code.sites[site as usize].place => {
-                self.write_back(place, this)
+                // As in Rhai, a script's method works on a copy of a character, a bit or a property.
+                let is_lost = callee.binding == Binding::Copied
+                    && callee.function.unit != PRELUDE_UNIT
+                    && !self.is_stored(place);
+                if is_lost { Ok(()) } else { self.write_back(place, this) }
             }
             _ => Ok(()),
         }

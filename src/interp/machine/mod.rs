@@ -235,7 +235,10 @@ impl Machine {
         let mut failure = self.failure.take();
         loop {
             if let Some(error) = failure.take() {
-                self.cpu(language, meter).raise(error)?;
+                // Making an error may take long, and a loop that catches it burns little fuel.
+                let passed =
+                    if error.is_catchable_at(meter.level()) { meter.watch().check().err() } else { None };
+                self.cpu(language, meter).raise(passed.unwrap_or(error))?;
             }
             if self.interpreter.heap.is_due() {
                 self.collect();

@@ -1,6 +1,9 @@
 //! Imports, `global::` constants, and names with `::` in them.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+
+use foldhash::HashSet;
 
 use super::calls::{Call, Outcome};
 use super::{Cpu, Machine, Reply, Services};
@@ -8,7 +11,7 @@ use crate::interp::advice;
 use crate::interp::code::{Op, Site, THIS};
 use crate::interp::heap::UNBOUND;
 use crate::interp::language::Language;
-use crate::interp::library::{FunctionId, Library};
+use crate::interp::library::{FunctionId, Library, Namespace};
 use crate::value::{Error, Function, Kind, Meter, Record, Result, Table, Target, Text, Value};
 
 /// An import inside a block, which lives in a register. It holds a pointer that has the alias for
@@ -36,6 +39,7 @@ impl Machine {
                 let Value::Text(path) = cpu.take(path) else {
                     return Err(Error::runtime("`import` takes a path as a string"));
                 };
+                cpu.meter.reserve_each(path.len(), 4)?;
                 let (file, text) = services.read_module(&path)?;
                 match cpu.loaded(&path, &text, services)? {
                     Some(module) => module,
@@ -146,18 +150,47 @@ impl<'a> Cpu<'a> {
     }
 
     fn import_in_block(&mut self, alias: &Text) -> Option<u32> {
-        let live = &self.stack[..self.slot(self.code().registers)];
-        self.meter.credit -= live.len() as i64 / 8;
-        live.iter().rev().find_map(|register| match register {
+        self.meter.credit -= self.slot(self.code().registers) as i64 / 8;
+        self.block_imports().find(|(name, _)| *name == alias).map(|(_, unit)| unit)
+    }
+
+    /// The alias and the module of each import in a block that has not ended, innermost first.
+    fn block_imports(&self) -> impl Iterator<Item = (&Text, u32)> {
+        let live = if self.imports_in_blocks { self.slot(self.code().registers) } else { 0 };
+        self.stack[..live].iter().rev().filter_map(|register| match register {
             Value::Record(import)
                 if import.is_a(&IMPORT)
                     && let [Value::Function(pointer)] = import.fields()
                     && let Target::Named { name, unit } = pointer.target() =>
             {
-                (name == alias).then_some(*unit)
+                Some((name, *unit))
             }
             _ => None,
         })
+    }
+
+    /// The method for one type that an imported module defines, or one that it imports in turn.
+    /// It needs no `module::` before it.
+    #[inline(never)]
+    pub(super) fn imported_method(&mut self, key: u64) -> Option<FunctionId> {
+        let library = self.library;
+        let imports =
+            |within: &'a Namespace| within.imports.iter().filter_map(|(alias, _)| within.import(alias));
+        let namespaces = library.module(self.frame().function.unit).into_iter().chain([&library.main]);
+        let mut pending: VecDeque<_> =
+            self.block_imports().map(|(_, unit)| unit).chain(namespaces.flat_map(imports)).collect();
+        self.meter.credit -=
+            if self.imports_in_blocks { self.slot(self.code().registers) as i64 / 8 } else { 0 };
+        let mut seen = HashSet::default();
+        while let Some(unit) = pending.pop_front() {
+            self.meter.credit -= 1;
+            let Some(module) = library.module(unit).filter(|_| seen.insert(unit)) else { continue };
+            match module.functions.get(&key) {
+                Some(&function) if !library.code(function).private => return Some(function),
+                _ => pending.extend(imports(module)),
+            }
+        }
+        None
     }
 
     /// Calls `a::name(..)`: in an import, a capability, an embedder's module, or a stub.
@@ -207,6 +240,7 @@ impl<'a> Cpu<'a> {
             }
             .map(|value| self.heap.resolve(value).clone()),
             None => {
+                self.meter.burn(library.namespace(unit).functions.len() / 8 + name.len() / 32)?;
                 let link = self.language.link(name);
                 let is_defined = (0..=16).any(|count| library.find(unit, link.key(count)).is_some());
                 (is_defined || library.functions(unit).any(|code| code.name == *name))

@@ -107,6 +107,16 @@ impl Cpu<'_> {
         Ok(value)
     }
 
+    /// Whether each step to `place` is an item of an array or a field of a map.
+    pub(super) fn is_stored(&self, place: &Place) -> bool {
+        let root = self.heap.resolve(&self.stack[self.slot(place.root)]);
+        let found = place.steps.iter().try_fold(root, |value, step| match (value, self.read(step.key)) {
+            (Value::Map(map), Value::Text(name)) => map.get(name),
+            (value, key) => indexing::stored(value, key),
+        });
+        found.is_some()
+    }
+
     /// Empties `place` if its value is stored there, so that a copy of it is no longer shared.
     pub(super) fn vacate(&mut self, place: &Place) -> bool {
         let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));

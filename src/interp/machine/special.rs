@@ -5,6 +5,7 @@ use super::{Cpu, Exit, Reply, Services};
 use crate::interp::builtins::position_of_extreme;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
+use crate::interp::parse::MAX_SOURCE;
 use crate::value::{Error, Function, Record, Result, Style, Target, Text, VALUE_BYTES, Value, fields};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -19,6 +20,7 @@ pub enum Special {
     Debug,
     // Only the prelude can call the rest.
     Arity,
+    CallOn,
     IsScript,
     GoesBefore,
     PositionOfExtreme,
@@ -36,6 +38,7 @@ impl Special {
         ("print", Self::Print),
         ("debug", Self::Debug),
         ("arity", Self::Arity),
+        ("call_on", Self::CallOn),
         ("is_script", Self::IsScript),
         ("goes_before", Self::GoesBefore),
         ("position_of_extreme", Self::PositionOfExtreme),
@@ -56,7 +59,7 @@ impl<'a> Cpu<'a> {
         call: Call<'a>,
         services: &mut dyn Services,
     ) -> Result<Option<Option<Exit>>> {
-        if special != Special::Call {
+        if !matches!(special, Special::Call | Special::CallOn) {
             let Some(value) = self.special_value(special, call, services)? else { return Ok(None) };
             return match special {
                 Special::Exit => Ok(Some(Some(Exit::Quit(value)))),
@@ -65,7 +68,9 @@ impl<'a> Cpu<'a> {
         }
         let first = call.args().start;
         let (slot, call, skip) = match self.stack[call.args()] {
-            [Value::Function(_), ..] => (first, Call { method: false, ..call }, usize::from(!call.method)),
+            [Value::Function(_), ..] if special == Special::Call => {
+                (first, Call { method: false, ..call }, usize::from(!call.method))
+            }
             [_, Value::Function(_), ..] if call.method => (first + 1, call, 1),
             _ => return Ok(None),
         };
@@ -81,23 +86,19 @@ impl<'a> Cpu<'a> {
     ) -> Result<Option<Value>> {
         let (unit, natives) = (self.frame().function.unit, &self.language.natives);
         Ok(Some(match (special, &self.stack[call.args()]) {
-            (Special::Curry, [Value::Function(function), more @ ..]) => {
+            (Special::Curry, [Value::Function(function), more @ ..]) if call.method || !more.is_empty() => {
                 let mut curried = function.clone();
                 self.meter.reserve_each(more.len(), VALUE_BYTES)?;
                 curried.add_curry(more.iter().cloned());
                 curried.into()
             }
             (Special::Pointer, [Value::Text(name)]) if !call.method => {
-                self.meter.burn_bytes(name.len())?;
-                rhai::FnPtr::new(name.as_str()).map_err(|_| {
-                    Error::runtime(format!(
-                        "{} is not a name that a function can have",
-                        Value::from(name.clone()).preview(60)
-                    ))
-                })?;
-                self.pointer_to(name.clone()).into()
+                self.checked_pointer_to(name.clone())?.into()
             }
             (Special::IsDefined, [this_type @ .., Value::Text(name), Value::Int(count)]) if !call.method => {
+                self.meter.burn_bytes(
+                    name.len() + this_type.first().and_then(Value::as_text).map_or(0, Text::len),
+                )?;
                 let key = self.language.link(name).key(*count as usize);
                 match this_type {
                     [] => self.library.find(unit, key).is_some().into(),
@@ -116,7 +117,6 @@ impl<'a> Cpu<'a> {
             (Special::Print | Special::Debug, value @ ([] | [_])) => {
                 let style = if special == Special::Print { Style::Plain } else { Style::Debug };
                 let line = match value.first() {
-                    Some(Value::Char(c)) if style == Style::Debug => format!("{c:?}").into(),
                     Some(value) => natives.to_text(value, style, self.meter)?,
                     None => Text::default(),
                 };
@@ -156,6 +156,16 @@ impl<'a> Cpu<'a> {
         )
     }
 
+    /// Like [`Self::pointer_to`], for a name that a script has made up.
+    pub(super) fn checked_pointer_to(&mut self, name: Text) -> Result<Function> {
+        self.meter.burn_bytes(name.len())?;
+        if name.len() > MAX_SOURCE || rhai::FnPtr::new(name.as_str()).is_err() {
+            let name = Value::from(name).preview(60);
+            return Err(Error::runtime(format!("{name} is not a name that a function can have")));
+        }
+        Ok(self.pointer_to(name))
+    }
+
     fn script_arity(&self, function: &Function, low: usize, high: usize) -> Option<usize> {
         let curried = function.curry().map_or(0, |curry| curry.len());
         match function.target() {
@@ -174,12 +184,16 @@ impl<'a> Cpu<'a> {
         }
     }
 
-    /// How many arguments to give a callback. A native has no `this`, so it gets at least one more.
+    /// How many arguments to give a callback. A native takes `this` as its first, unless it is curried.
     fn arity(&self, function: &Function, low: usize, high: usize) -> usize {
         self.script_arity(function, low, high).unwrap_or_else(|| {
             let curried = function.curry().map_or(0, |curry| curry.len());
             let taken = self.language.natives.arities().get(&function.name()).copied().unwrap_or(0);
-            (low + 1..=high).find(|count| taken >> (curried + count).min(31) & 1 == 1).unwrap_or(low + 1)
+            let count = (low + 1..=high).find(|count| taken >> (curried + count).min(31) & 1 == 1);
+            match count.unwrap_or(low + 1) {
+                count if count == low + 1 && curried == 0 => low,
+                count => count,
+            }
         })
     }
 

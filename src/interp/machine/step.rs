@@ -6,7 +6,7 @@ use crate::interp::builtins::indexing::Edit;
 use crate::interp::builtins::{operators, sequences};
 use crate::interp::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
 use crate::interp::heap::UNBOUND;
-use crate::value::{self, Error, Function, Map, Result, Style, Target, Text, Value};
+use crate::value::{self, Error, Function, Map, Result, Shape, Style, Target, Text, Value};
 
 impl Cpu<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
@@ -25,6 +25,7 @@ impl Cpu<'_> {
             }
             Op::JumpIfUnit { src, when, to } => (self.stack[self.slot(src)].is_unit() == when).then_some(to),
             Op::JumpIfCase { src, case, range, to } => {
+                self.meter.burn_bytes(Shape::of(self.read(case)).map_or(0, Shape::bytes))?;
                 let (subject, case) = (&self.stack[self.slot(src)], self.read(case));
                 (if range { lies_within(subject, case) } else { case == subject }).then_some(to)
             }

@@ -8,7 +8,7 @@ impl Cpu<'_> {
     /// Moves to the `catch` block that takes `error`, or gives the error with its backtrace.
     #[cold]
     pub(super) fn raise(&mut self, mut error: Error) -> Result<()> {
-        let catchable = error.is_catchable_at(self.meter.level());
+        let (catchable, depth) = (error.is_catchable_at(self.meter.level()), self.frames.len());
         loop {
             let (frame, code) = (self.frame(), self.code());
             let mut place = frame.locate(self.library);
@@ -25,9 +25,8 @@ impl Cpu<'_> {
                     self.go_to(target);
                     return Ok(());
                 }
-                if let Some(caught) =
-                    self.caught(handler.error).filter(|_| error.thrown().is_some_and(Value::is_unit))
-                {
+                let is_bare = self.frames.len() == depth && error.thrown().is_some_and(Value::is_unit);
+                if let Some(caught) = self.caught(handler.error).filter(|_| is_bare) {
                     (error, place) = (caught.clone(), None);
                 }
             }

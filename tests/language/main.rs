@@ -1,0 +1,13 @@
+//! The language, against stock Rhai with its optimizer off.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod corners;
+mod differences;
+mod embedding;
+mod generator;
+mod library;
+mod oracle;
+mod programs;
+mod scratch;
