@@ -115,6 +115,7 @@ pub use host::{Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outc
 pub use host::{FileAction, FileChange, FolderOptions, Prefer};
 pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunOptions, Script, Settle, Totals, World};
+pub use interp::{Check, Warning};
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};
 pub use value::{CancelToken, Code, Data, Error, Location, Result, Source};

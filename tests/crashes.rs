@@ -50,6 +50,8 @@ fn tokens(amounts: &manyworlds::Amounts) -> i64 {
 /// What a command had said by the time that it ended or was killed.
 struct Said {
     lines: i64,
+    /// The last number that it printed.
+    last: Option<i64>,
     has_finished: bool,
 }
 
@@ -87,7 +89,9 @@ impl Killer {
         assert!(output.status.success() || !has_finished, "{output:?}");
         self.span = if has_finished { began.elapsed() } else { self.span.mul_f64(1.1) };
         self.kills_left -= u64::from(!has_finished);
-        Said { lines: output.stdout.iter().filter(|&&byte| byte == b'\n').count() as i64, has_finished }
+        let text = String::from_utf8(output.stdout).unwrap();
+        let last = text.lines().rev().find_map(|line| line.parse().ok());
+        Said { lines: text.matches('\n').count() as i64, last, has_finished }
     }
 
     fn open(&self) -> World {
@@ -188,7 +192,7 @@ fn a_killed_run_resumes_from_its_last_savepoint_and_merges_once() {
         let mut said = killer.interrupt(&["run", "job.rhai", "--name", &name]);
         let mut acknowledged = 0;
         loop {
-            acknowledged += said.lines;
+            acknowledged = said.last.unwrap_or(acknowledged);
             let main = killer.audit();
             let run = main
                 .runs()

@@ -9,8 +9,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 #[derive(Parser)]
 #[command(name = "manyworlds", bin_name = "manyworlds", version)]
 pub struct Arguments {
+    /// Without one, the REPL starts.
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
     #[command(flatten)]
     pub common: Common,
 }
@@ -40,6 +41,16 @@ pub enum Command {
         #[arg(allow_hyphen_values = true)]
         code: String,
     },
+    /// Report a script's errors and likely mistakes without running it
+    Check {
+        /// The script, or `-` for standard input
+        file: PathBuf,
+    },
+    /// Evaluate entries as they are typed (the default)
+    Repl,
+    /// Serve agents over the Model Context Protocol on stdio; --world confines them to that world
+    #[cfg(feature = "mcp")]
+    Mcp,
     /// Make a durable named world
     Fork {
         /// A name that no open world has

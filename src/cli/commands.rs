@@ -9,13 +9,18 @@ use manyworlds::{Code, Data, Error, FolderOptions, MergeOptions, Result, Run, Ru
 use crate::arguments::{Arguments, Command, Common, Prefer, Settle, Side};
 use crate::report::Report;
 use crate::session::Session;
-use crate::{folders, usage, views};
+use crate::{check, folders, usage, views};
 
 /// More of a script than this is not read: it is already beyond the limit on source text.
 const MAX_READ: u64 = 4 << 20;
 
 pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
+    let command = command.unwrap_or(Command::Repl);
+    let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
     match &command {
+        Command::Repl => return crate::repl::run(&common, seed),
+        #[cfg(feature = "mcp")]
+        Command::Mcp => return crate::mcp::serve(&common, seed),
         Command::Fork { .. } => common.require_home("`fork`"),
         Command::Resume { .. } => common.require_home("`resume`"),
         Command::Import { .. } => common.require_home("`import`"),
@@ -25,7 +30,6 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
         }
         _ => {}
     }
-    let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
     let mut session = Session::new(&common, seed);
     let report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
     if session.has_lost_its_reader() {
@@ -54,7 +58,8 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             let options = name.iter().fold(options, |options, name| options.name(name));
             let mut run = world.start_run(script.name(), &options)?;
             let imported = input.as_ref().map_or(Ok(Vec::new()), |folder| run.world().import(folder))?;
-            let mut report = Report::from(run.evaluate(script.cancelled_by(&stop)));
+            let mut report =
+                check::with_warnings(&world, script.cancelled_by(&stop), |script| run.evaluate(script));
             report.warnings.splice(..0, folders::warnings("--in", &imported));
             settled(run, report, output.as_deref(), common)
         }
@@ -69,8 +74,16 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         }
         Command::Eval { code } => {
             let (world, stop) = session.open_for_script(false)?;
-            world.evaluate(common.with_data(Script::new(code)).cancelled_by(&stop)).into()
+            let script = common.with_data(Script::new(code)).cancelled_by(&stop);
+            check::with_warnings(&world, script, |script| world.evaluate(script))
         }
+        Command::Check { file } => {
+            let script = common.with_data(read_script(file)?);
+            check::check(&session.open()?, &script)
+        }
+        Command::Repl => unreachable!("`perform` starts the REPL"),
+        #[cfg(feature = "mcp")]
+        Command::Mcp => unreachable!("`perform` starts the server"),
         Command::Completions { shell } => Ok(usage::completions(*shell).trim_end().into()).into(),
         Command::Fork { name, from } => {
             let world = session.open()?;
@@ -112,9 +125,12 @@ pub fn fork(parent: &World, name: &str) -> Result<Report> {
 }
 
 pub fn diff(world: &World) -> Result<Report> {
-    let review = world.review()?;
+    world.review().map(review)
+}
+
+pub fn review(review: manyworlds::Review) -> Report {
     let text = views::review(&review);
-    Ok(Report::new(review.changes, text).with("review", review.token).with("conflicts", review.conflicts))
+    Report::new(review.changes, text).with("review", review.token).with("conflicts", review.conflicts)
 }
 
 pub fn settlement(descriptor: Data) -> Report {

@@ -3,9 +3,13 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod check;
 mod commands;
 mod folders;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod progress;
+mod repl;
 mod report;
 mod session;
 mod tools;

@@ -25,6 +25,8 @@ pub struct Report {
     pub warnings: Vec<String>,
     /// What a person sees in place of the value. It may hold ANSI styles.
     pub text: Option<String>,
+    /// What a person sees in place of the warnings, after the error. Each may hold ANSI styles.
+    pub diagnostics: Vec<String>,
     /// What a person may do next.
     pub note: Option<String>,
     /// More fields of the JSON object.
@@ -38,6 +40,7 @@ impl From<Result<Data>> for Report {
             output: String::new(),
             warnings: Vec::new(),
             text: None,
+            diagnostics: Vec::new(),
             note: None,
             fields: Vec::new(),
         }
@@ -90,10 +93,11 @@ impl Report {
     /// Warnings and errors reach stderr whatever has become of stdout.
     pub fn write_for_person(&self) -> std::io::Result<()> {
         let (written, mut stderr) = (self.write_value(), anstream::stderr());
-        for warning in &self.warnings {
+        for warning in self.warnings.iter().filter(|_| self.diagnostics.is_empty()) {
             writeln!(stderr, "{}", views::warning(warning))?;
         }
         self.result.as_ref().err().map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))?;
+        self.diagnostics.iter().try_for_each(|diagnostic| writeln!(stderr, "{diagnostic}"))?;
         self.note.iter().try_for_each(|note| writeln!(stderr, "{}", views::dim(note)))?;
         written
     }
@@ -129,7 +133,7 @@ impl Serialize for Json<'_> {
     }
 }
 
-fn error_json(error: &Error) -> serde_json::Value {
+pub fn error_json(error: &Error) -> serde_json::Value {
     let place = |at: &manyworlds::Location| {
         serde_json::json!({
             "source": at.source.name(), "line": at.line, "column": at.column, "function": at.function, "within": at.within,

@@ -39,6 +39,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("receipts", "receipts --home h"),
     ("import", "import notes --home h"),
     ("export", "export notes --home h --dry-run"),
+    ("repl", "repl --home h --data rows=sales.csv"),
     ("mcp", "mcp --home h --world draft"),
     ("completions", "completions bash > ~/.local/share/bash-completion/completions/manyworlds"),
 ];

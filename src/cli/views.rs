@@ -56,6 +56,10 @@ pub fn warning(text: &str) -> String {
     format!("{}: {}", styled(WARNING, "warning"), Escaped(text, |c| c != '\n' && is_hidden(c)))
 }
 
+pub fn plain(text: &str) -> String {
+    styled(Style::new(), text)
+}
+
 pub fn dim(text: &str) -> String {
     styled(Style::new().dimmed(), text)
 }

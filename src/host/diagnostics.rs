@@ -1,37 +1,54 @@
-//! Errors as a person reads them: the source line with a caret, the backtrace and the fix.
+//! Errors and warnings as a person reads them: the source line with a caret, the backtrace and the fix.
 
+use std::fmt;
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet, Title};
 
+use crate::interp::Warning;
 use crate::value::{Error, Location};
 
-/// How many characters of a long line are shown on each side of the place.
+/// How many characters of a long line are kept after the place.
 const CONTEXT: usize = 120;
 
 impl Error {
     /// The error in full, over several lines. With `colour` it has ANSI escapes, and otherwise no
     /// control characters but line breaks.
     pub fn render(&self, colour: bool) -> String {
-        self.render_as(Level::ERROR, colour)
+        let title = Level::ERROR.primary_title(printable(self.message())).id(self.code().to_string());
+        render(title, self.backtrace(), self.hint(), colour)
     }
+}
 
-    pub(super) fn render_as(&self, level: Level<'static>, colour: bool) -> String {
-        let title = level.primary_title(printable(self.message())).id(self.code().to_string());
-        let mut group = Group::with_title(title);
-        if let Some(at) = self.location() {
-            let (line, span) = excerpt(at);
-            let snippet = Snippet::source(line).path(printable(at.source.name())).line_start(at.line);
-            group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
-        }
-        if let Some(trace) = backtrace(self.backtrace()) {
-            group = group.element(Level::NOTE.message(printable(&trace)));
-        }
-        if let Some(hint) = self.hint() {
-            group = group.element(Level::HELP.message(printable(hint)));
-        }
-        if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
+impl Warning {
+    /// The warning in full, in the manner of [`Error::render`].
+    pub fn render(&self, colour: bool) -> String {
+        let title = Level::WARNING.primary_title(printable(&self.message)).id(self.kind);
+        render(title, std::slice::from_ref(&self.location), Some(&self.hint), colour)
     }
+}
+
+/// The place, the message and the hint, in one line.
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&printable(&format!("{:?}: {}; {}", self.location, self.message, self.hint)))
+    }
+}
+
+fn render(title: Title, places: &[Location], hint: Option<&str>, colour: bool) -> String {
+    let mut group = Group::with_title(title);
+    if let Some(at) = places.first() {
+        let (line, span) = excerpt(at);
+        let snippet = Snippet::source(line).path(printable(at.source.name())).line_start(at.line);
+        group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
+    }
+    if let Some(trace) = backtrace(places) {
+        group = group.element(Level::NOTE.message(printable(&trace)));
+    }
+    if let Some(hint) = hint {
+        group = group.element(Level::HELP.message(printable(hint)));
+    }
+    if colour { Renderer::styled() } else { Renderer::plain() }.render(&[group])
 }
 
 /// A script's text must not steer the terminal.

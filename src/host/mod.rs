@@ -2,6 +2,7 @@
 
 mod builder;
 mod capability;
+mod check;
 mod diagnostics;
 mod evaluation;
 mod folder;

@@ -69,6 +69,11 @@ impl Script {
         Self { cancel: Some(token.clone()), ..self }
     }
 
+    /// The name of each input, and whether it is a constant.
+    pub(super) fn input_names(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.inputs.iter().map(|(name, input)| (name.as_str(), !matches!(input, Input::Variable(_))))
+    }
+
     fn with(mut self, name: &str, input: Input) -> Self {
         self.inputs.push((name.into(), input));
         self

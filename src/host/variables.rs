@@ -78,6 +78,16 @@ impl World {
         self.committed().map(Checkpoint)
     }
 
+    /// Whether a variable, a function or a system has been written since the checkpoint.
+    pub fn has_changed_since(&self, Checkpoint(earlier): &Checkpoint) -> Result<bool> {
+        let world = self.committed()?;
+        let (then, now) = (&earlier.interpreter, &world.interpreter);
+        let mut systems = earlier.slots.open();
+        Ok(systems.any(|(system, then)| !world.slot(system).is_ok_and(|now| now.head.is(&then.head)))
+            || !then.has_same_definitions(now)
+            || then.changes(now).next().is_some())
+    }
+
     /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
     /// spent, and children stay as they are.
     pub fn restore(&self, Checkpoint(earlier): &Checkpoint) -> Result<()> {

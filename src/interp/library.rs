@@ -69,6 +69,12 @@ impl Interpreter {
         self.scope.changes(&newer.scope).map(|(_, old, new)| (old, new)).chain(cells)
     }
 
+    /// Whether neither has defined a function or an import since one was copied from the other.
+    pub fn has_same_definitions(&self, other: &Self) -> bool {
+        let (own, other) = (&self.library.main, &other.library.main);
+        Arc::ptr_eq(&own.functions, &other.functions) && own.imports.is(&other.imports)
+    }
+
     /// Adds a script and defines its functions: in the main namespace, or in its own if it is the
     /// module at `path`.
     pub(super) fn add_unit(&mut self, program: Arc<Program>, path: Option<Text>) -> u32 {

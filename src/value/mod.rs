@@ -29,7 +29,7 @@ pub use map::Map;
 pub use memory::{Account, Charge};
 pub use meter::{Bounds, CancelToken, MAX_CALL_DEPTH, MAX_NESTING, Meter, Watch, with_stack};
 pub use shape::{MAX_VALUE_DEPTH, Shape};
-pub use suggest::did_you_mean;
+pub use suggest::{did_you_mean, nearest};
 pub use table::Table;
 pub use text::Text;
 

@@ -10,4 +10,3 @@ mod generator;
 mod library;
 mod oracle;
 mod programs;
-mod scratch;

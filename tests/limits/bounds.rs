@@ -147,13 +147,16 @@ fn garbage_does_not_count() {
 #[test]
 fn a_cancel_token_stops_whatever_is_running() {
     let (started, has_started) = mpsc::channel();
-    let world = builder().on_print(move |_| started.send(()).unwrap()).build().unwrap().main().unwrap();
+    // What a particle prints is held back, so `print` cannot be the signal.
+    let signal = move || started.send(()).unwrap();
+    let world =
+        builder().engine(|engine| _ = engine.register_fn("signal", signal)).build().unwrap().main().unwrap();
     show(&world, "let kept = 1; let wide = [1]; for i in 0..60 { wide = [wide, wide]; }");
     let mut scripts: Vec<_> =
-        DISGUISES.iter().map(|script| script.replace("BODY", "print(1); loop {}")).collect();
-    scripts.push("print(1); wide == wide".into());
+        DISGUISES.iter().map(|script| script.replace("BODY", "signal(); loop {}")).collect();
+    scripts.push("signal(); wide == wide".into());
     scripts.push(format!(
-        "print(1); world::fork().run(`let v = 0; {} loop {{}}`)",
+        "signal(); world::fork().run(`let v = 0; {} loop {{}}`)",
         numbered("let v#=v;", 70_000)
     ));
     for script in scripts {
@@ -161,7 +164,7 @@ fn a_cancel_token_stops_whatever_is_running() {
         let (runner, task) =
             (world.clone(), Script::new(&format!("kept = 2; {script}")).cancelled_by(&token));
         std::thread::spawn(move || ended.send(runner.eval(task)));
-        has_started.recv_timeout(DEADLINE).unwrap();
+        assert!(has_started.recv_timeout(DEADLINE).is_ok(), "{script:.200}: {:?}", has_ended.try_recv());
         token.cancel();
         assert_eq!(has_ended.recv_timeout(DEADLINE).unwrap().unwrap_err().code(), Code::Cancelled);
         has_started.try_iter().for_each(drop);

@@ -17,7 +17,7 @@ fn honest_work_is_linear() {
         "a = []; for i in 0..n { a += i; } a.len()",
         "a = []; for i in 0..n { a = a + [i]; } a.len()",
         "a = []; for i in 0..n { push(a, i); } a.len()",
-        "fn with(xs, x) { xs.push(x); xs } a = []; for i in 0..n { a = with(a, i); } a.len()",
+        "fn plus(xs, x) { xs.push(x); xs } a = []; for i in 0..n { a = plus(a, i); } a.len()",
         "fn at(xs, i) { xs[i] } for i in 0..n { r += at(a, i); } r",
         "fn add(x) { this.xs.push(x); } for i in 0..n { m.add(i); } m.xs.len()",
         "let add = |x| m.xs.push(x); for i in 0..n { add.call(i); } m.xs.len()",

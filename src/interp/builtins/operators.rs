@@ -133,10 +133,20 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Res
 fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
     match cx.native(operator.symbol(), &mut [a.clone(), b.clone()], Access::Write)? {
         Some(value) => Ok(value),
-        None if operator.compares() && cx.type_name(a) != cx.type_name(b) && !are_incomparable(a, b) => {
+        None if operator.compares() && differ_in_type(a, b, cx) && !are_incomparable(a, b) => {
             Ok((operator == Operator::NotEqual).into())
         }
         None => Err(advice::no_operator(operator.symbol(), &[cx.type_name(a), cx.type_name(b)])),
+    }
+}
+
+fn differ_in_type(a: &Value, b: &Value, cx: &Context) -> bool {
+    match (a, b) {
+        // Several kinds go by the name `range`, and Rhai has compared the two plain ones if it can.
+        (Value::Record(a), Value::Record(b)) => {
+            !a.is_a(b.kind()) && (a.as_range().is_none() || b.as_range().is_none())
+        }
+        _ => cx.type_name(a) != cx.type_name(b),
     }
 }
 
@@ -168,7 +178,7 @@ fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Con
             a.len() == b.len() && a.keys().eq(b.keys()) && all_equal(a.values().zip(b.values()), depth, cx)?
         }
         (Value::Handle(a), Value::Handle(b)) if equates => a == b,
-        (Value::Record(a), Value::Record(b)) if equates && a.as_range().is_none() => {
+        (Value::Record(a), Value::Record(b)) if equates && !a.kind().type_name.starts_with("range") => {
             a.is_a(b.kind()) && all_equal(a.fields().iter().zip(b.fields()), depth, cx)?
         }
         _ => return by_engine(operator, a, b, cx),

@@ -9,16 +9,16 @@ use super::{Lowerer, unknown_syntax};
 use crate::interp::code::{Op, Operand, Operator, Place, Reg, RootKind, Step};
 use crate::value::Result;
 
-enum Link<'e> {
+pub enum Link<'e> {
     Field(&'e str),
     Index(&'e Expr),
     Method(&'e FnCallExpr),
 }
 
-struct Part<'e> {
-    link: Link<'e>,
+pub struct Part<'e> {
+    pub link: Link<'e>,
     optional: bool,
-    position: Position,
+    pub position: Position,
 }
 
 impl Part<'_> {
@@ -32,7 +32,7 @@ impl Part<'_> {
 }
 
 /// Unrolls Rhai's right-leaning tree into the start of the chain and what follows it.
-fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
+pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
     let (Expr::Dot(first, ..) | Expr::Index(first, ..)) = node else { return Err(unknown_syntax()) };
     let mut parts = Vec::new();
     while let Expr::Dot(pair, flags, _) | Expr::Index(pair, flags, _) = node {

@@ -32,7 +32,7 @@ fn template(fields: &rhai::Map) -> Result<Vec<(Text, Value)>> {
     fields.iter().map(|(key, value)| Ok((key.as_str().into(), Value::from_dynamic(value.clone())?))).collect()
 }
 
-fn closure_name(expr: &Expr) -> Option<String> {
+pub fn closure_name(expr: &Expr) -> Option<String> {
     let Expr::DynamicConstant(constant, _) = expr else { return None };
     constant.read_lock::<FnPtr>().map(|pointer| pointer.fn_name().into())
 }
@@ -254,7 +254,7 @@ impl Lowerer<'_, '_> {
         let prefix = prefix.into_iter().find(|(symbol, _)| call.name == *symbol);
         let name = if call.is_qualified() { "" } else { call.name.as_str() };
         let op = match (name, call.args.as_slice()) {
-            _ if call.capture_parent_scope => return self.at(position).unsupported("a call with `!`"),
+            _ if call.capture_parent_scope => return self.at(position).unsupported(&format!("{name}!")),
             _ if let Some((operator, a, b)) = binary_operator(call) => {
                 Op::Binary { operator, dst, a: self.operand_now(a, may_write(b))?, b: self.operand(b)? }
             }

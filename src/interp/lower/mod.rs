@@ -6,6 +6,9 @@ mod chains;
 mod expressions;
 mod statements;
 
+pub use chains::{Link, unroll};
+pub use expressions::closure_name;
+
 use foldhash::HashMap;
 use rhai::{AST, ImmutableString, Position, ScriptFuncDef, ScriptFuncPayload, Stmt};
 

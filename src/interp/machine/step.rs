@@ -163,12 +163,7 @@ impl Cpu<'_> {
             }
             Op::Throw { src } => return Err(Error::throw(self.take(src))),
             Op::Caught { dst, error } => (dst, self.caught(error).map(Error::to_caught).into()),
-            Op::Unsupported { what } => {
-                return Err(Error::new(
-                    value::Code::Unsupported,
-                    format!("{} is not supported", self.text(what)),
-                ));
-            }
+            Op::Unsupported { what } => return Err(advice::unsupported(&self.text(what))),
             // The inner loop never declines the others.
             _ => return Ok(()),
         };

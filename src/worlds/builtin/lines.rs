@@ -23,7 +23,9 @@ pub fn merge(
     let lines = |text: &str| text.lines().count().max(text.matches('\r').count());
     match texts.map(lines).into_iter().fold(0, usize::max) {
         ..=FEW_LINES => {}
-        ..=MAX_LINES => [parent, child].into_iter().try_for_each(|side| rehearse(base, side, watch))?,
+        lines if lines <= MAX_LINES => {
+            [parent, child].into_iter().try_for_each(|side| rehearse(base, side, watch))?
+        }
         _ => return Ok(None),
     }
     let (merge, mut text) = (TextMerge::from_lines(base, parent, child), String::new());

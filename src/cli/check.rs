@@ -1,0 +1,37 @@
+//! The `check` command, and the warnings that come with an evaluation.
+
+use manyworlds::{Data, Outcome, Script, Warning, World};
+
+use crate::report::{Report, error_json};
+
+/// A longer script is not checked before it runs, since parsing it twice would be felt.
+const MAX_CHECKED: usize = 64 << 10;
+
+/// The report of `check`. It fails with the first error, and lists them all.
+pub fn check(world: &World, script: &Script) -> Report {
+    let check = world.check(script);
+    let warnings = check.warnings.iter().map(|warning| warning.render(true));
+    let report = match check.errors.split_first() {
+        None if check.warnings.is_empty() => {
+            Report { text: Some("no mistakes found".into()), ..Ok(Data::UNIT).into() }
+        }
+        None => Ok(Data::UNIT).into(),
+        Some((first, _)) => Err(first.clone()).into(),
+    };
+    let later_errors = check.errors.iter().skip(1).map(|error| error.render(true));
+    let errors = check.errors.iter().map(|error| Data::from_serde(error_json(error)).unwrap_or_default());
+    Report {
+        warnings: check.warnings.iter().map(Warning::to_string).collect(),
+        diagnostics: later_errors.chain(warnings).collect(),
+        ..report.with("errors", Data::from_iter(errors))
+    }
+}
+
+/// Evaluates `script` by way of `evaluate`, and adds the warnings that `check` has for it in `world`.
+pub fn with_warnings(world: &World, script: Script, evaluate: impl FnOnce(Script) -> Outcome) -> Report {
+    let warnings =
+        if script.text().len() <= MAX_CHECKED { world.check(&script).warnings } else { Vec::new() };
+    let mut report = Report::from(evaluate(script));
+    report.warnings.splice(..0, warnings.iter().map(Warning::to_string));
+    report
+}

@@ -1,0 +1,165 @@
+//! The line editor: history, colours, completion and entries of several lines.
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+
+use anstyle::{AnsiColor, Style};
+use manyworlds::{Code, Error, Result, World};
+use rustyline::completion::{Completer, FilenameCompleter};
+use rustyline::error::ReadlineError;
+use rustyline::highlight::{CmdKind, Highlighter};
+use rustyline::history::FileHistory;
+use rustyline::validate::{ValidationContext, ValidationResult, Validator};
+use rustyline::{ColorMode, CompletionType, Config};
+
+use super::entries::Progress;
+use super::lexer::{self, Kind};
+use super::shell::COMMANDS;
+
+const KEYWORDS: &[&str] = &[
+    "as", "break", "catch", "const", "continue", "do", "else", "export", "false", "fn", "for", "global",
+    "if", "import", "in", "let", "loop", "private", "return", "switch", "this", "throw", "true", "try",
+    "until", "while",
+];
+
+pub struct Editor {
+    lines: rustyline::Editor<Helper, FileHistory>,
+    history: Option<PathBuf>,
+}
+
+fn failed(error: ReadlineError) -> Error {
+    Error::new(Code::Io, format!("the terminal cannot be read: {error}"))
+}
+
+impl Editor {
+    pub fn new(world: &World, history: Option<PathBuf>) -> Result<Self> {
+        let is_plain = anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never;
+        let config = Config::builder()
+            .completion_type(CompletionType::List)
+            .color_mode(if is_plain { ColorMode::Disabled } else { ColorMode::Enabled })
+            .max_history_size(1000)
+            .map_err(failed)?;
+        let mut lines = rustyline::Editor::with_config(config.build()).map_err(failed)?;
+        lines.set_helper(Some(Helper(world.clone())));
+        // A first session has no history, and one that cannot be read is no reason to refuse work.
+        let _ = history.as_ref().map(|file| lines.load_history(file));
+        Ok(Self { lines, history })
+    }
+
+    /// The next entry for `world`, or `None` after Ctrl-D. Ctrl-C drops what has been typed.
+    pub fn read(&mut self, world: &World) -> Result<Option<String>> {
+        self.lines.set_helper(Some(Helper(world.clone())));
+        let (prompt, style) = (format!("{}> ", world.name().unwrap_or_default()), Style::new().bold());
+        loop {
+            match self.lines.readline(&(&prompt, format!("{style}{prompt}{style:#}"))) {
+                Ok(entry) if entry.trim().is_empty() => {}
+                Ok(entry) => {
+                    self.lines.add_history_entry(&entry).map_err(failed)?;
+                    let _ = self.history.as_ref().map(|file| self.lines.append_history(file));
+                    return Ok(Some(entry));
+                }
+                Err(ReadlineError::Interrupted) => {}
+                Err(ReadlineError::Eof) => return Ok(None),
+                Err(error) => return Err(failed(error)),
+            }
+        }
+    }
+}
+
+/// Knows the selected world.
+struct Helper(World);
+
+impl Helper {
+    /// All that could follow `before`.
+    fn candidates(&self, before: &str) -> Vec<String> {
+        let (world, declarations) = (&self.0, self.0.declarations().unwrap_or_default());
+        let functions = world.functions().unwrap_or_default();
+        let functions = functions.iter().filter_map(|signature| signature.split('(').next());
+        let (methods, plain): (Vec<_>, Vec<_>) =
+            declarations.iter().partition(|declared| declared.receiver().is_some());
+        match before.trim() {
+            ":switch" | ":diff" | ":merge" | ":discard" => {
+                world.named("main").iter().flat_map(World::worlds).filter_map(|world| world.name()).collect()
+            }
+            _ if before.ends_with('.') => {
+                let fields = before.trim_end_matches('.').rsplit(|c| !lexer::is_in_word(c)).next();
+                let fields = fields.and_then(|variable| world.get(variable).ok()?).unwrap_or_default();
+                let methods = methods.iter().filter_map(|declared| declared.name().rsplit('.').next());
+                let fields =
+                    fields.entries().map(|(key, _)| key).filter(|key| key.chars().all(lexer::is_in_word));
+                fields.take(1000).chain(methods).chain(functions).map(String::from).collect()
+            }
+            _ => {
+                let commands = COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next());
+                let names = plain
+                    .iter()
+                    .map(|declared| declared.name())
+                    .chain(functions)
+                    .chain(KEYWORDS.iter().copied());
+                let names = names.chain(commands.filter(|_| before.trim().is_empty())).map(String::from);
+                names.chain(world.variables().unwrap_or_default()).collect()
+            }
+        }
+    }
+}
+
+impl Completer for Helper {
+    type Candidate = String;
+
+    fn complete(
+        &self,
+        line: &str,
+        at: usize,
+        _: &rustyline::Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        if line.starts_with(":load ") {
+            let (start, files) = FilenameCompleter::new().complete_path(line, at)?;
+            return Ok((start, files.into_iter().map(|file| file.replacement).collect()));
+        }
+        let is_command = line.starts_with(':');
+        let before = line[..at]
+            .trim_end_matches(|c: char| lexer::is_in_word(c) || c == ':' || (is_command && c != ' '));
+        let mut candidates = self.candidates(before);
+        candidates.retain(|candidate| candidate.starts_with(&line[before.len()..at]));
+        candidates.sort();
+        candidates.dedup();
+        Ok((before.len(), candidates))
+    }
+}
+
+impl Highlighter for Helper {
+    fn highlight<'l>(&self, line: &'l str, _: usize) -> Cow<'l, str> {
+        if line.starts_with(':') {
+            return line.into();
+        }
+        let paint = |token: lexer::Token| {
+            let style = match token.kind {
+                Kind::Word if KEYWORDS.contains(&token.text) => AnsiColor::Magenta.on_default(),
+                Kind::Number => AnsiColor::Cyan.on_default(),
+                Kind::Text => AnsiColor::Green.on_default(),
+                Kind::Comment => Style::new().dimmed(),
+                _ => Style::new(),
+            };
+            format!("{style}{}{style:#}", token.text)
+        };
+        String::from_iter(lexer::tokens(line).map(paint)).into()
+    }
+
+    fn highlight_char(&self, _: &str, _: usize, kind: CmdKind) -> bool {
+        kind != CmdKind::MoveCursor
+    }
+}
+
+impl Validator for Helper {
+    fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
+        let is_unfinished =
+            Progress::default().is_unfinished(&format!("{}\n", context.input()), self.0.host());
+        Ok(if is_unfinished { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+    }
+}
+
+impl rustyline::hint::Hinter for Helper {
+    type Hint = String;
+}
+
+impl rustyline::Helper for Helper {}

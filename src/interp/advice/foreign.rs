@@ -1,0 +1,158 @@
+//! Names from JavaScript, Python and Rust, each with the way to say it in Rhai.
+
+use super::names::Call;
+
+pub const INTERPOLATE: &str = "put values into text between backticks: `x is ${x}`";
+pub const NOTHING: &str = "nothing is written `()`";
+pub const LITERALS: &str = "an empty array is `[]`, an empty map `#{}`, and empty text `\"\"`";
+const RANDOM: &str = "draw from a distribution: `sample(uniform(0, 1))`, or `sample(choice(xs))`";
+
+/// The names, and the fix.
+const VARIABLES: &[(&str, &str)] = &[
+    ("None undefined NULL Null none", NOTHING),
+    ("True TRUE", "write `true`"),
+    ("False FALSE", "write `false`"),
+    ("self", "in a method, the receiver is `this`"),
+    ("pass", "an empty block is `{}`"),
+    ("console System fmt", "write `print(x)`"),
+    ("JSON json serde_json", "write `to_json(value)` and `parse_json(text)`"),
+    ("Math math np numpy f64", "maths functions need no prefix: `sqrt(x)`, `floor(x)`, `max(a, b)`, `PI()`"),
+    ("PI pi", "write `PI()`"),
+    ("Infinity INFINITY inf", "write `1.0 / 0.0`"),
+    ("Object", "a map has the methods `m.keys()` and `m.values()`"),
+    ("Array Vec HashMap BTreeMap HashSet String", LITERALS),
+    ("Number", "write `parse_int(text)` or `parse_float(text)`"),
+    ("random rand rng", RANDOM),
+    ("Date datetime time Instant", "`clock::now()` gives the time in seconds"),
+    ("os sys process std", "a script cannot reach the machine; `help()` lists what it can call"),
+];
+
+/// The names, the types of the first argument (any, if there are none), and the fix.
+const FUNCTIONS: &[(&str, &str, &str)] = &[
+    ("length size count", "", "write `xs.len()`"),
+    ("println puts printf echo", "", "write `print(x)`"),
+    ("print", "", "it takes one value; put several into text: print(`${a} ${b}`)"),
+    ("format sprintf", "", INTERPOLATE),
+    ("str String toString repr", "", "write `x.to_string()`"),
+    ("int parseInt Number parse", "", "`parse_int(text)` reads text, and `x.to_int()` cuts a float"),
+    ("float parseFloat", "", "`parse_float(text)` reads text, and `n.to_float()` converts an integer"),
+    ("to_int", "string", "write `parse_int(text)`"),
+    ("to_float", "string", "write `parse_float(text)`"),
+    (
+        "parse_int parse_float",
+        "i64 f64",
+        "it is a number already: convert it with `x.to_int()` or `n.to_float()`",
+    ),
+    ("toFixed to_fixed", "", "write `round(x, 2)`"),
+    ("pow powi powf", "", "a power is `x ** 2`"),
+    ("ceil", "", "write `ceiling(x)`"),
+    ("trunc", "", "write `x.to_int()`"),
+    ("log10", "", "`log(x)` has base 10, and `ln(x)` base e"),
+    ("log2", "", "write `log(x, 2)`"),
+    ("max min", "i64 f64", "it takes two numbers, or an array: `[a, b, c].max()`"),
+    ("type typeof isinstance", "", "write `type_of(x)`"),
+    ("random rand randint rand_int rand_float", "", RANDOM),
+    ("now time", "", "`clock::now()` gives the time in seconds"),
+    ("range", "i64", "a range has two ends: `0..n`"),
+    (
+        "map filter reduce sum collect to_array",
+        "range range=",
+        "a range is only for loops: `let xs = []; for i in 0..n { xs.push(i); }`",
+    ),
+    ("list dict Array Map Set vec", "", LITERALS),
+    (
+        "iter into_iter collect clone cloned copy to_owned to_vec as_str unwrap",
+        "",
+        "drop the call: values are copied, and used as they are",
+    ),
+    ("Some Ok", "", "drop the wrapper: a value stands for itself, and nothing is `()`"),
+    ("Err Error Exception ValueError panic", "", "throw any value: `throw \"why\"`"),
+    ("unwrap_or getOrDefault", "", "a default is `x ?? 0`"),
+    ("is_none is_some is_null", "", "compare with `()`: `x == ()`"),
+    ("get", "map", "a default is `m[key] ?? 0`, and a key is a string"),
+    ("insert put", "map", "write `m[key] = value`"),
+    ("has has_key hasOwnProperty contains_key", "", "write `key in m`"),
+    ("items entries", "", "go through the keys: `for key in m.keys() { let value = m[key]; }`"),
+    ("update assign", "", "write `m.mixin(other)`"),
+    ("delete pop", "map", "write `m.remove(key)`"),
+    ("includes", "", "write `xs.contains(x)`"),
+    ("index findIndex position", "", "write `xs.index_of(x)`, which also takes a closure"),
+    ("find", "string", "write `text.index_of(part)`"),
+    ("append add", "array", "add one item with `xs.push(x)`"),
+    ("extend concat", "", "join two arrays with `xs + ys`"),
+    ("unshift prepend", "", "write `xs.insert(0, x)`"),
+    ("first", "", "write `xs[0]`"),
+    ("last at", "", "write `xs[-1]`"),
+    ("slice substring substr", "string", "write `text.sub_string(start, count)`"),
+    ("slice take skip", "", "write `xs.extract(start, count)`"),
+    ("substring substr", "", "write `text.sub_string(start, count)`"),
+    ("charAt", "", "write `text[i]`"),
+    ("forEach each", "", "write `for x in xs { }`"),
+    ("enumerate", "array", "a loop can count: `for (x, i) in xs { }`"),
+    ("zip", "array", "it takes a closure: `xs.zip(ys, |x, y| [x, y])`"),
+    ("any", "", "write `xs.some(|x| x > 0)`"),
+    ("every", "", "write `xs.all(|x| x > 0)`"),
+    ("fold", "", "write `xs.reduce(|total, x| total + x, 0)`"),
+    ("flat flatten flatMap flat_map", "", "write `xs.reduce(|all, x| all + x, [])`"),
+    ("sorted toSorted sort_by_key", "", "sort in place: `xs.sort()`, or `xs.sort(|a, b| a.age - b.age)`"),
+    ("reversed rev", "", "reverse in place: `xs.reverse()`"),
+    ("reverse", "string", "reverse its characters: `let cs = text.to_chars(); cs.reverse(); cs.join(\"\")`"),
+    ("avg average", "", "write `xs.mean()`"),
+    ("join", "string array", "the array comes first, then the separator: `xs.join(\", \")`"),
+    ("upper toUpperCase to_uppercase", "", "write `text.to_upper()`"),
+    ("lower toLowerCase to_lowercase", "", "write `text.to_lower()`"),
+    ("strip lstrip rstrip trim_start trim_end", "", "trim in place: `text.trim();`"),
+    ("replaceAll replace_all", "", "replace in place: `text.replace(old, with_this);`"),
+    ("lines splitlines", "", "write `text.split(\"\\n\")`"),
+    ("split_whitespace", "", "write `text.split()`"),
+    ("repeat padEnd ljust", "", "pad in place: `text.pad(3, \"-\");`"),
+    ("stringify dumps", "", "write `to_json(value)`"),
+    ("loads from_json", "", "write `parse_json(text)`"),
+    ("open read_file readFile", "", "a world has its own files: `fs::read(path)`, `fs::write(path, text)`"),
+    ("require", "", "a module is one of the world's files: `import \"lib\" as lib;`"),
+];
+
+/// Words that stand for one another in a capability's functions.
+const SYNONYMS: &[&str] = &[
+    "put write append add set insert store save push info increment incr write_file",
+    "get read entries load fetch read_file read_to_string",
+    "has exists contains",
+    "delete remove del rm unlink",
+    "keys list ls",
+    "len count length size",
+    "fork create clone",
+    "kernel_infer mcmc mh",
+    "balance remaining",
+];
+
+fn has(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
+}
+
+pub fn variable(name: &str) -> Option<&'static str> {
+    VARIABLES.iter().find(|(names, _)| has(names, name)).map(|(_, fix)| *fix)
+}
+
+/// The fix for a call whose first argument has the type `first`, if that is known.
+pub fn function(call: Call, first: Option<&str>) -> Option<&'static str> {
+    let fits = |types: &str| match first {
+        Some(first) => types.is_empty() || has(types, first),
+        None => types.is_empty() || call.name == "range",
+    };
+    FUNCTIONS.iter().find(|(names, types, _)| has(names, call.name) && fits(types)).map(|(.., fix)| *fix)
+}
+
+/// The fix for a function that exists, but not for arguments of these types.
+pub fn types(types: &[&str]) -> Option<&'static str> {
+    match types {
+        _ if types.contains(&"()") => Some(super::UNIT),
+        ["Distribution", ..] => Some("draw a value first: `sample(normal(0, 1))`"),
+        ["map", ..] => Some("a map's contents are the arrays `m.keys()` and `m.values()`"),
+        ["string", "Fn"] => Some("take its characters first: `text.to_chars()`"),
+        _ => None,
+    }
+}
+
+pub fn synonyms(word: &str) -> impl Iterator<Item = &'static str> {
+    SYNONYMS.iter().filter(move |words| has(words, word)).flat_map(|words| words.split(' '))
+}

@@ -1,0 +1,249 @@
+//! What an unknown name was meant to be. A running script and `check` get the same answers.
+
+use super::{MAX_CANDIDATES, UNIT, foreign};
+use crate::interp::language::Language;
+use crate::interp::library::{Library, MAIN_UNIT};
+use crate::value::{Data, Error, Function, Record, Target, Text, Value, did_you_mean};
+
+/// Rhai declares every builtin that has more arguments than this.
+const MAX_PROBED: usize = 3;
+
+/// A call, as it is written.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Call<'a> {
+    /// With its namespace, if it has one.
+    pub name: &'a str,
+    /// How many arguments it has, a receiver included.
+    pub count: usize,
+    pub method: bool,
+}
+
+/// The names that a script has given, beside those of the language.
+pub struct Names<'a> {
+    language: &'a Language,
+    pub variables: Vec<&'a str>,
+    /// Each with its parameters. One of a module has the module's alias before it.
+    pub functions: Vec<(String, Vec<&'a str>)>,
+    /// `global::` constants and what modules export, written in full.
+    pub constants: Vec<String>,
+    pub modules: Vec<&'a str>,
+}
+
+pub fn arguments(count: usize) -> String {
+    format!("{count} argument{}", if count == 1 { "" } else { "s" })
+}
+
+/// Whether the language has a function `name` of `count` arguments, a receiver included.
+pub fn takes(language: &Language, name: &str, count: usize) -> bool {
+    let name = Text::from(name);
+    let is_ours = language.link(&name).meanings.is_some_and(|meanings| {
+        meanings.special.is_some_and(|special| !special.is_private())
+            || meanings.host.iter().any(|(_, function)| function.arity.contains(&count))
+            || meanings.prelude.iter().any(|function| !function.private && function.count + 1 == count)
+            || meanings.embedder.iter().any(|params| params.len() == count)
+            || (count <= MAX_PROBED
+                && !meanings.builtins.is_empty()
+                && probe(count, |args| meanings.builtins.iter().any(|builtin| (builtin.accepts)(args))))
+    });
+    is_ours || language.natives.arities().get(&name).is_some_and(|counts| counts >> count.min(31) & 1 == 1)
+}
+
+/// A builtin is declared by a pattern, so the way to learn what it takes is to offer it each type.
+fn probe(count: usize, accepts: impl Fn(&[Value]) -> bool) -> bool {
+    let samples: [Value; 10] = [
+        Value::from_iter([0_i64]),
+        "".into(),
+        Value::Int(1),
+        Value::Float(1.0),
+        Value::Bool(true),
+        Value::Char('a'),
+        Data::map([("", ())]).0,
+        Data::blob(Vec::new()).0,
+        Record::range(0, 1, false).into(),
+        Function::new(Target::Named { name: Text::default(), unit: MAIN_UNIT }, None).into(),
+    ];
+    let mut args = vec![Value::Unit; count];
+    (0..samples.len().pow(count as u32)).any(|mut digits| {
+        for arg in &mut args {
+            *arg = samples[digits % samples.len()].clone();
+            digits /= samples.len();
+        }
+        accepts(&args)
+    })
+}
+
+impl<'a> Names<'a> {
+    /// What code in `unit` sees of `library`, with the contents of the module that `wanted` names.
+    pub fn of(language: &'a Language, library: &'a Library, unit: u32, wanted: &str) -> Self {
+        let (namespace, alias) = (library.namespace(unit), wanted.split_once("::").map(|(alias, _)| alias));
+        let module = alias.and_then(|alias| library.module(namespace.import(&alias.into())?));
+        let prefix = alias.map(|alias| format!("{alias}::")).unwrap_or_default();
+        let codes = match module {
+            Some(module) => Vec::from_iter(
+                module
+                    .functions
+                    .values()
+                    .map(|id| library.code(*id))
+                    .filter(|code| !code.private)
+                    .take(MAX_CANDIDATES),
+            ),
+            None => library.functions(unit).filter(|_| alias.is_none()).take(MAX_CANDIDATES).collect(),
+        };
+        let constants = match alias {
+            Some("global") => Some(&namespace.constants),
+            _ => module.and_then(|module| module.exports.as_ref()),
+        };
+        let constants = constants.into_iter().flat_map(|table| table.iter()).take(MAX_CANDIDATES);
+        Self {
+            language,
+            variables: Vec::new(),
+            functions: (codes.into_iter())
+                .map(|code| {
+                    (format!("{prefix}{}", code.name), code.params.iter().map(Text::as_str).collect())
+                })
+                .collect(),
+            constants: constants.map(|(name, _)| format!("{prefix}{name}")).collect(),
+            modules: namespace.imports.iter().map(|(alias, _)| alias.as_str()).take(MAX_CANDIDATES).collect(),
+        }
+    }
+
+    /// The fix for a call that no function takes. `types` is empty if they are not known.
+    pub fn for_call(&self, call: Call, types: &[&str]) -> Option<String> {
+        let Call { name, count, method } = call;
+        let defined = self.functions.iter().filter(|(defined, _)| defined == name).map(|(_, params)| params);
+        if let Some(params) = defined.min_by_key(|params| (params.len().abs_diff(count), *params)) {
+            let signature = format!("`{name}({})`", params.join(", "));
+            return Some(match params.len() {
+                takes if method && takes == count => {
+                    format!("a method gets `this`, not a first argument: call {signature}")
+                }
+                _ => format!("it is defined as {signature}"),
+            });
+        }
+        let declared = self.language.link(&name.into()).meanings.and_then(|meanings| {
+            let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
+            let mut host = meanings.host.iter().map(|(_, function)| function);
+            host.find(|function| function.receiver.as_deref().is_none_or(fits))
+                .map(|function| function.signature.clone())
+        });
+        if let Some(signature) = declared {
+            return Some(format!("it is called as `{signature}`"));
+        }
+        if let Some((namespace, last)) = name.rsplit_once("::") {
+            return Some(self.for_qualified(name, namespace, last));
+        }
+        let counts =
+            Vec::from_iter((usize::from(method)..=4).filter(|&count| takes(self.language, name, count)));
+        if !method && counts.is_empty() && self.variables.contains(&name) {
+            return Some(format!(
+                "`{name}` is a variable, and a closure in one is called as `{name}.call(...)`"
+            ));
+        }
+        if types.first() == Some(&"()") && method {
+            return Some(UNIT.into());
+        }
+        if let Some(fix) = foreign::function(call, types.first().copied()) {
+            return Some(fix.into());
+        }
+        match counts.iter().min_by_key(|takes| takes.abs_diff(count)) {
+            Some(&takes) if takes != count => {
+                Some(format!("it takes {}", arguments(takes - usize::from(method))))
+            }
+            Some(_) => foreign::types(types).map(Into::into),
+            None => {
+                let provided = Vec::from_iter(self.language.function_names());
+                let in_namespace = provided
+                    .iter()
+                    .filter(|known| known.rsplit_once("::").is_some_and(|(_, last)| last == name));
+                let defined = self.functions.iter().map(|(name, _)| name.as_str());
+                (in_namespace.min().filter(|_| !method).map(|known| format!("did you mean `{known}`?")))
+                    .or_else(|| did_you_mean(name, defined.chain(provided.iter().map(Text::as_str))))
+            }
+        }
+    }
+
+    fn for_qualified(&self, name: &str, namespace: &str, last: &str) -> String {
+        let provided = self
+            .language
+            .function_names()
+            .filter(|known| known.contains("::"))
+            .map(|known| known.to_string());
+        let mut known = Vec::from_iter(provided.chain(self.functions.iter().map(|(name, _)| name.clone())));
+        known.sort();
+        known.dedup();
+        let parts = || known.iter().filter_map(|known| known.rsplit_once("::"));
+        let siblings = Vec::from_iter(parts().filter(|(home, _)| *home == namespace).map(|(_, last)| last));
+        let synonym = foreign::synonyms(last).find(|synonym| siblings.contains(synonym));
+        let extended = || siblings.iter().copied().find(|sibling| sibling.starts_with(&format!("{last}_")));
+        if let Some(meant) =
+            synonym.or_else(|| crate::value::nearest(last, siblings.iter().copied())).or_else(extended)
+        {
+            return format!("did you mean `{namespace}::{meant}`?");
+        }
+        if namespace == "tool" {
+            return format!(
+                "no tool has this name: add `--tool {last}=COMMAND`, or answer it in a fork with `stubs: #{{\"{name}\": |x| ...}}`"
+            );
+        }
+        if !siblings.is_empty() {
+            return format!("`{namespace}::` has `{}`", siblings[..siblings.len().min(30)].join("`, `"));
+        }
+        if let Some(fix) = foreign::variable(namespace.split("::").next().unwrap_or_default()) {
+            return fix.into();
+        }
+        let homes = parts().map(|(home, _)| home).chain(self.modules.iter().copied()).chain(["tool"]);
+        match crate::value::nearest(namespace, homes) {
+            Some(meant) => format!("did you mean `{meant}::{last}`?"),
+            None if self.variables.contains(&namespace) => {
+                format!("a method takes a dot: `{namespace}.{last}(...)`")
+            }
+            None => format!(
+                "`help()` lists the capabilities, and a module needs `import \"{namespace}\" as {namespace};`"
+            ),
+        }
+    }
+
+    /// The error for an unknown variable. `outer` is set if a `fn` has one of this name outside it,
+    /// and tells whether that is a constant.
+    pub fn no_variable(&self, name: &str, outer: Option<bool>) -> Error {
+        let hint = match outer {
+            Some(true) => format!("a `fn` reaches an outer constant as `global::{name}`"),
+            Some(false) => format!(
+                "a `fn` cannot see outer variables: pass `{name}` as an argument, or declare it `const` and write `global::{name}`"
+            ),
+            None => self.for_variable(name),
+        };
+        Error::runtime(format!("there is no variable `{name}`")).with_hint(hint)
+    }
+
+    fn for_variable(&self, name: &str) -> String {
+        if let Some((namespace, last)) = name.rsplit_once("::") {
+            let is_function = self.language.link(&name.into()).meanings.is_some()
+                || self.functions.iter().any(|(defined, _)| defined == name);
+            return match did_you_mean(name, &self.constants) {
+                _ if is_function => format!("it is a function: call it, as in `{name}(...)`"),
+                Some(meant) => meant,
+                None if namespace == "global" => {
+                    format!("`global::` reaches only constants: write `const {last} = ...;` at the top level")
+                }
+                None => foreign::variable(namespace.split("::").next().unwrap_or_default()).map_or_else(
+                    || format!("a module shares a value with `export const {last} = ...;`"),
+                    Into::into,
+                ),
+            };
+        }
+        let prefix = format!("{name}::");
+        let in_namespace = self.language.function_names().filter(|known| known.starts_with(&prefix)).min();
+        if in_namespace.is_some() || name == "tool" || name == "global" || self.modules.contains(&name) {
+            return format!("`{name}` is a namespace: write `{prefix}` in place of `{name}.`");
+        }
+        if self.variables.contains(&name) {
+            return format!(
+                "`{name}` lasts only from its `let` to the end of that block: declare it earlier, outside the block"
+            );
+        }
+        (foreign::variable(name).map(Into::into))
+            .or_else(|| did_you_mean(name, self.variables.iter()))
+            .unwrap_or_else(|| format!("declare it first: `let {name} = ...;`"))
+    }
+}

@@ -1,0 +1,158 @@
+//! Rhai's silent traps: code that runs, and gives a wrong answer.
+
+use rhai::{Expr, FnCallExpr, Position, Stmt};
+
+use super::Linter;
+use super::variables::Role;
+use super::walk::plain_name;
+use crate::value::Result;
+
+/// Whether other languages have a method of this name that gives the changed value.
+pub fn looks_pure(name: &str) -> bool {
+    matches!(
+        name,
+        "trim" | "replace" | "sort" | "sort_by" | "sort_desc" | "reverse" | "dedup" | "crop" | "pad"
+    )
+}
+
+/// Whether the standard function of this name changes its first argument and gives `()`.
+pub fn changes_in_place(name: &str) -> bool {
+    looks_pure(name)
+        || matches!(
+            name,
+            "push"
+                | "append"
+                | "insert"
+                | "set"
+                | "clear"
+                | "truncate"
+                | "chop"
+                | "splice"
+                | "mixin"
+                | "fill_with"
+                | "make_upper"
+                | "make_lower"
+        )
+}
+
+impl<'t> Linter<'t> {
+    pub(super) fn result_used(&mut self, name: &'t str, at: Position) {
+        let message = format!("`{name}` changes its variable in place and gives `()`, which is used here");
+        let hint = format!("call it as a statement, and then use the variable: `x.{name}(...); x`");
+        self.warn("unit_result", at, message, hint).function = Some(name);
+    }
+
+    pub(super) fn operator(&mut self, call: &FnCallExpr, at: Position) -> Result<()> {
+        use Expr::{FloatConstant as Float, IntegerConstant as Int};
+        match (call.name.as_str(), call.args.as_slice()) {
+            ("/", [Int(a, _), Int(b, _)]) if a.checked_rem(*b).is_some_and(|rest| rest != 0) => {
+                let message = format!("`{a} / {b}` divides integers, and gives {}", a / b);
+                self.warn("integer_division", at, message, format!("write `{a}.0 / {b}.0` for the fraction"));
+            }
+            (
+                "^",
+                operands @ ([Int(2 | 10, _), _]
+                | [_, Int(2 | 3, _)]
+                | [Int(..), Int(..)]
+                | [Float(..), _]
+                | [_, Float(..)]),
+            ) => {
+                for literal in operands.iter().filter(|operand| matches!(operand, Int(..))) {
+                    if ["0x", "0b", "0o"]
+                        .iter()
+                        .any(|base| self.text_at(literal.position()).starts_with(base))
+                    {
+                        return Ok(());
+                    }
+                }
+                self.meter.burn(at.position().unwrap_or(0))?;
+                let hint = "a power is `x ** 2`; if bits are meant, write the number as `0x2`";
+                self.warn("xor_as_power", at, "`^` is exclusive or, not a power".into(), hint.into());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The source from `position` to the end of its line.
+    fn text_at(&self, position: Position) -> &'t str {
+        let line = position.line().and_then(|line| self.lines.get(line - 1)).copied().unwrap_or_default();
+        let start = line.char_indices().nth(position.position().unwrap_or(1) - 1);
+        start.map_or("", |(start, _)| &line[start..])
+    }
+
+    pub(super) fn plain_text(&mut self, text: &str, at: Position) -> Result<()> {
+        if text.contains("${") {
+            self.meter.burn(at.position().unwrap_or(0))?;
+            if self.text_at(at).starts_with('"') {
+                self.placeholder(text, at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Warns of `${x}` in text that is not interpolated. With a backtick, it is a child's source.
+    pub(super) fn placeholder(&mut self, text: &str, at: Position) {
+        let inside =
+            text.split_once("${").and_then(|(_, rest)| rest.split_once('}')).map(|(inside, _)| inside.trim());
+        let Some(inside) = inside.filter(|_| !text.contains('`')) else { return };
+        let name = inside.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let rest = &inside[name.len()..];
+        // `${HOME}` may be meant for a shell, so a bare name must be one of the script's own.
+        let is_code =
+            rest.starts_with('(') || rest.starts_with("::") || rest.starts_with(' ') || name == "this";
+        let message = "`${...}` is plain text between double quotes";
+        let hint = "put the text between backticks: `x is ${x}`";
+        self.warn("plain_interpolation", at, message.into(), hint.into()).variable =
+            (!is_code).then(|| name.into());
+    }
+
+    /// Ends the variables after the first `len`, and warns of changes that end with them.
+    pub(super) fn close(&mut self, len: usize) {
+        for variable in self.variables.close(len) {
+            let (name, Some(at)) = (variable.name, variable.lost_change()) else { continue };
+            let (what, hint) = match variable.role {
+                Role::Parameter => ("the argument", format!("return `{name}`, or change `this` in a method")),
+                Role::Item => (
+                    "the loop's item",
+                    "change the array itself: `for i in 0..xs.len() { xs[i] = ...; }`".into(),
+                ),
+                Role::Local | Role::Captured => continue,
+            };
+            self.warn(
+                "lost_change",
+                at,
+                format!("`{name}` is a copy of {what}, so this change is lost"),
+                hint,
+            );
+        }
+    }
+
+    /// The loop variable that a closure in the value of `expr` has captured, and where.
+    pub(super) fn kept_item(&mut self, expr: &'t Expr) -> Option<(&'t str, Position)> {
+        match expr {
+            Expr::Variable(..) => self.variables.get(plain_name(expr)?)?.keeps,
+            Expr::Array(items, _) => items.iter().find_map(|item| self.kept_item(item)),
+            Expr::Map(map, _) => map.0.iter().find_map(|(_, value)| self.kept_item(value)),
+            Expr::Stmt(block) => {
+                let [Stmt::Share(names), _] = block.statements() else { return None };
+                let mut names = names.iter().map(|(name, _)| (name.as_str(), name.pos));
+                names.find(|(name, _)| {
+                    self.variables.get(name).is_some_and(|variable| variable.role == Role::Item)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// Warns if `value`, which is being stored in `holder`, takes a loop variable beyond its turn.
+    pub(super) fn closure_kept(&mut self, holder: &Expr, value: &'t Expr) {
+        let Some((item, at)) = self.kept_item(value) else { return };
+        if plain_name(holder).is_none_or(|holder| self.variables.outlasts(holder, item)) {
+            let message =
+                format!("every turn of the loop shares `{item}`, so this closure will see its last value");
+            let hint = format!("give each turn its own: `let {item} = {item};` before the closure");
+            self.warn("shared_loop_variable", at, message, hint);
+        }
+    }
+}

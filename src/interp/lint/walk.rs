@@ -1,0 +1,311 @@
+//! One pass over the tree, in the order of evaluation.
+
+use rhai::{
+    AST, ASTFlags, Dynamic, Expr, FlowControl, FnCallExpr, Position, ScriptFuncDef, ScriptFuncPayload, Stmt,
+};
+
+use super::variables::Role;
+use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
+use crate::interp::advice;
+use crate::interp::lower::{Link, closure_name, unroll};
+use crate::value::{Result, with_stack};
+
+/// The fuel that one node costs.
+const NODE_STEPS: usize = 4;
+
+/// What becomes of an expression's value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Dropped,
+    Used,
+    /// It ends a function or the script, whose caller may not want it.
+    Returned,
+}
+
+/// The name of a variable that has no namespace.
+pub fn plain_name(expr: &Expr) -> Option<&str> {
+    match expr {
+        Expr::Variable(parts, ..) if parts.2.is_empty() => Some(&parts.1),
+        _ => None,
+    }
+}
+
+impl<'t> Linter<'t> {
+    pub(super) fn script(&mut self, tree: &'t AST) -> Result<()> {
+        for statement in tree.statements() {
+            if let Stmt::Var(parts, flags, _) = statement {
+                *self.top_level.entry(parts.0.as_str()).or_default() |= flags.contains(ASTFlags::CONSTANT);
+            }
+        }
+        self.block(tree.statements(), Fate::Returned)?;
+        self.surroundings.in_fn = true;
+        let mut named = Vec::from_iter(tree.iter_fn_def().filter(|def| !def.name.starts_with("anon$")));
+        named.sort_by_key(|def| (def.body.start_position().line(), def.body.start_position().position()));
+        named.into_iter().try_for_each(|def| self.function(def, 0))
+    }
+
+    fn function(&mut self, def: &'t ScriptFuncDef, captures: usize) -> Result<()> {
+        let ScriptFuncPayload::Statements(body) = &def.body else { return Ok(()) };
+        let outer = std::mem::take(&mut self.variables);
+        for (at, param) in def.params.iter().enumerate() {
+            self.declare(param, if at < captures { Role::Captured } else { Role::Parameter });
+        }
+        self.block(body.statements(), Fate::Returned)?;
+        self.close(0);
+        self.variables = outer;
+        Ok(())
+    }
+
+    fn closure(&mut self, name: &str, captures: usize) -> Result<()> {
+        // Closures with the same text share a definition, which one visit is enough for.
+        let Some(def) = self.definitions.remove(name).and_then(|mut defs| defs.pop()) else { return Ok(()) };
+        let outer = self.surroundings;
+        self.surroundings = Surroundings { in_closure: true, ..outer };
+        self.function(def, captures)?;
+        self.surroundings = outer;
+        Ok(())
+    }
+
+    fn declare(&mut self, name: &'t str, role: Role) {
+        if role != Role::Captured {
+            self.declared.insert(name);
+        }
+        self.variables.declare(name, role);
+    }
+
+    fn block(&mut self, statements: &'t [Stmt], fate: Fate) -> Result<()> {
+        let len = self.variables.len();
+        for (at, statement) in statements.iter().enumerate() {
+            self.meter.burn(NODE_STEPS)?;
+            with_stack(|| {
+                self.statement(statement, if at + 1 == statements.len() { fate } else { Fate::Dropped })
+            })?;
+        }
+        self.close(len);
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &'t Stmt, fate: Fate) -> Result<()> {
+        match statement {
+            Stmt::Expr(expr) => self.expr(expr, fate)?,
+            Stmt::FnCall(call, position) => self.call(call, *position, fate)?,
+            Stmt::Block(block) => self.block(block.statements(), fate)?,
+            Stmt::If(flow, _) => {
+                self.expr(&flow.expr, Fate::Used)?;
+                self.block(flow.body.statements(), fate)?;
+                self.block(flow.branch.statements(), fate)?;
+            }
+            Stmt::Switch(switch, _) => {
+                self.expr(&switch.0, Fate::Used)?;
+                for arm in &switch.1.expressions {
+                    self.expr(&arm.lhs, Fate::Used)?;
+                    self.expr(&arm.rhs, fate)?;
+                }
+            }
+            Stmt::While(flow, _) | Stmt::Do(flow, ..) => {
+                self.variables.enter_loop();
+                self.expr(&flow.expr, Fate::Used)?;
+                self.block(flow.body.statements(), Fate::Dropped)?;
+                self.variables.leave_loop();
+            }
+            Stmt::For(parts, _) => {
+                let ((item, counter, flow), len) = (&**parts, self.variables.len());
+                self.expr(&flow.expr, Fate::Used)?;
+                self.variables.enter_loop();
+                counter.iter().chain([item]).for_each(|name| self.declare(name.as_str(), Role::Item));
+                self.block(flow.body.statements(), Fate::Dropped)?;
+                self.variables.leave_loop();
+                self.close(len);
+            }
+            Stmt::TryCatch(flow, _) => self.try_catch(flow, fate)?,
+            Stmt::BreakLoop(Some(value), ..) | Stmt::Return(Some(value), ..) => {
+                self.expr(value, Fate::Used)?
+            }
+            Stmt::Var(parts, ..) => {
+                let (name, keeps) = (parts.0.as_str(), self.kept_item(&parts.1));
+                self.expr(&parts.1, Fate::Used)?;
+                self.declared.insert(name);
+                self.variables.declare(name, Role::Local).keeps = keeps;
+            }
+            Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs)?,
+            Stmt::Import(parts, _) => {
+                self.expr(&parts.0, Fate::Used)?;
+                self.modules.insert(parts.1.as_str());
+            }
+            Stmt::Share(names) => {
+                for (name, _) in names.iter() {
+                    self.variables
+                        .get(name.as_str())
+                        .into_iter()
+                        .for_each(|variable| variable.is_shared = true);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn try_catch(&mut self, flow: &'t FlowControl, fate: Fate) -> Result<()> {
+        let (outer, len) = (self.surroundings, self.variables.len());
+        self.surroundings.in_try = true;
+        // Its value is seldom wanted, even where the statement's is.
+        self.block(flow.body.statements(), if fate == Fate::Used { fate } else { Fate::Dropped })?;
+        self.surroundings = outer;
+        plain_name(&flow.expr).into_iter().for_each(|name| self.declare(name, Role::Local));
+        self.block(flow.branch.statements(), Fate::Dropped)?;
+        self.close(len);
+        Ok(())
+    }
+
+    fn assignment(&mut self, target: &'t Expr, value: &'t Expr) -> Result<()> {
+        self.expr(value, Fate::Used)?;
+        let (root, parts) = unroll(target).unwrap_or((target, Vec::new()));
+        for part in parts {
+            match part.link {
+                Link::Field(name) => drop(self.mentioned.insert(name.into())),
+                Link::Index(index) => {
+                    self.computes_keys |= !index.is_constant();
+                    self.expr(index, Fate::Used)?;
+                }
+                Link::Method(call) => self.all(&call.args)?,
+            }
+        }
+        self.closure_kept(root, value);
+        self.write(root)
+    }
+
+    fn write(&mut self, root: &'t Expr) -> Result<()> {
+        let written = plain_name(root).and_then(|name| self.variables.write(name, root.position()));
+        written.map_or_else(|| self.expr(root, Fate::Used), Ok)
+    }
+
+    fn all(&mut self, exprs: &'t [Expr]) -> Result<()> {
+        exprs.iter().try_for_each(|expr| self.expr(expr, Fate::Used))
+    }
+
+    fn expr(&mut self, expr: &'t Expr, fate: Fate) -> Result<()> {
+        self.meter.burn(NODE_STEPS)?;
+        with_stack(|| match expr {
+            Expr::Variable(parts, _, position) => {
+                let (_, name, path, _) = &**parts;
+                if let Some(module) = path.path.first() {
+                    self.note(Name::Variable(format!("{path}::{name}")), module.pos);
+                } else if self.variables.read(name).is_none() {
+                    self.note(Name::Variable(name.to_string()), *position);
+                }
+                Ok(())
+            }
+            Expr::StringConstant(text, position) => {
+                self.mentioned.insert(text.as_str().into());
+                self.plain_text(text, *position)
+            }
+            Expr::Array(items, _) | Expr::InterpolatedString(items, _) => self.all(items),
+            Expr::And(items, _) | Expr::Or(items, _) | Expr::Coalesce(items, _) => self.all(items),
+            Expr::Map(map, position) => {
+                self.constant_fields(&map.1, *position);
+                map.0.iter().try_for_each(|(_, value)| self.expr(value, Fate::Used))
+            }
+            Expr::Stmt(block) => self.block(block.statements(), fate),
+            Expr::FnCall(call, position) => self.call(call, *position, fate),
+            Expr::Dot(..) | Expr::Index(..) => self.chain(expr, fate),
+            _ => closure_name(expr).map_or(Ok(()), |name| self.closure(&name, 0)),
+        })
+    }
+
+    /// The keys of a map, and the values that the parser has already worked out.
+    fn constant_fields(&mut self, fields: &rhai::Map, position: Position) {
+        for (key, value) in fields {
+            self.mentioned.insert(key.as_str().into());
+            self.constant(value, position);
+        }
+    }
+
+    fn constant(&mut self, value: &Dynamic, position: Position) {
+        if let Ok(text) = value.as_immutable_string_ref() {
+            self.mentioned.insert(text.as_str().into());
+            self.placeholder(&text, position);
+        } else if let Ok(fields) = value.as_map_ref() {
+            with_stack(|| self.constant_fields(&fields, position));
+        } else if let Ok(items) = value.as_array_ref() {
+            with_stack(|| items.iter().for_each(|item| self.constant(item, position)));
+        }
+    }
+
+    fn call(&mut self, call: &'t FnCallExpr, position: Position, fate: Fate) -> Result<()> {
+        let (name, count) = (call.name.as_str(), call.args.len());
+        if let Some((first, captured)) = call.args.split_first().filter(|_| name == "curry")
+            && let Some(closure) = closure_name(first)
+        {
+            self.all(captured)?;
+            return self.closure(&closure, captured.len());
+        }
+        self.all(&call.args)?;
+        if call.capture_parent_scope {
+            if self.errors.len() < MAX_FINDINGS {
+                self.errors.push(advice::scope_call(name).at(self.locate(position)));
+            }
+        } else if let Some(module) = call.namespace.path.first() {
+            self.note(
+                Name::Call { name: format!("{}::{name}", call.namespace), count, method: false },
+                module.pos,
+            );
+        } else if call.op_token.is_some() || !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+            self.operator(call, position)?;
+        } else {
+            self.note(Name::Call { name: name.into(), count, method: false }, position);
+            if fate == Fate::Used && traps::changes_in_place(name) {
+                self.result_used(name, position);
+            }
+        }
+        Ok(())
+    }
+
+    fn chain(&mut self, expr: &'t Expr, fate: Fate) -> Result<()> {
+        let (root, parts) = unroll(expr)?;
+        // Whether the chain still stands for a part of its root, and whether it only changes that.
+        let (mut is_place, mut only_changes) = (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
+        for (at, part) in parts.iter().enumerate() {
+            let call = match part.link {
+                Link::Field(_) => continue,
+                Link::Index(index) => {
+                    self.expr(index, Fate::Used)?;
+                    continue;
+                }
+                Link::Method(call) => call,
+            };
+            let (name, fate) = (call.name.as_str(), if at + 1 == parts.len() { fate } else { Fate::Used });
+            match name {
+                // Their text is what is sought, so a `${` in it is meant.
+                "replace" | "contains" | "split" | "index_of"
+                    if call.args.first().is_some_and(Expr::is_constant) =>
+                {
+                    self.all(&call.args[1..])?;
+                }
+                _ => self.all(&call.args)?,
+            }
+            self.note(
+                Name::Call { name: name.into(), count: call.args.len() + 1, method: true },
+                part.position,
+            );
+            self.computes_keys |= name == "set";
+            if traps::changes_in_place(name) {
+                call.args.iter().for_each(|arg| self.closure_kept(root, arg));
+                let is_wasted = !is_place || self.is_own_variable(root);
+                if fate == Fate::Used || (fate == Fate::Returned && is_wasted && traps::looks_pure(name)) {
+                    self.result_used(name, part.position);
+                } else {
+                    only_changes = is_place && self.is_standard(name);
+                }
+            }
+            is_place = false;
+        }
+        if only_changes { self.write(root) } else { self.expr(root, Fate::Used) }
+    }
+
+    /// Whether `root` is a variable that ends with the function that is being walked.
+    fn is_own_variable(&mut self, root: &Expr) -> bool {
+        let variable = plain_name(root).and_then(|name| self.variables.get(name));
+        (self.surroundings.in_fn || self.surroundings.in_closure)
+            && variable.is_some_and(|variable| variable.role != Role::Captured)
+    }
+}
