@@ -27,8 +27,10 @@ let profit = DAYS.map(|name, day| BATCHES.map(|baked| demand.map(|week| 3 * min(
 let bakery = #{
     actions: |day| BATCHES.filter(|baked| baked <= kb::get("flour")),
     transition: |day, baked| {
+        let plan = kb::get("plan");
+        plan[DAYS[day]] = baked;
+        kb::put("plan", plan);
         kb::put("flour", kb::get("flour") - baked);
-        kb::put("plan", kb::get("plan") + parse_json(`{"${DAYS[day]}": ${baked}}`));
         day + 1
     },
     terminal: |day| day == DAYS.len(),
