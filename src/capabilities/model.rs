@@ -76,7 +76,7 @@ pub fn functions() -> Vec<Function> {
 }
 
 /// Keeps a distribution's allocation for the next one.
-#[inline]
+#[inline(always)]
 fn recycle(cx: &mut Context, distribution: &mut Value) {
     if let Value::Record(record) = distribution.take() {
         cx.spare = Some(record);
@@ -90,7 +90,8 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
     }
     let value = distribution.value_of(distribution.draw(&mut cx.world.stream.rng, meter)?);
     recycle(cx, &mut args[0]);
-    reply(value)
+    // Most draws are floats, and one that is built anew need not be moved through memory.
+    if let Value::Float(x) = value { reply(x) } else { reply(value) }
 }
 
 #[inline]

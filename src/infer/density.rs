@@ -50,7 +50,7 @@ fn wrong_type(wanted: &str, value: &Value) -> Error {
 
 impl Distribution<'_> {
     /// The log density of a value.
-    #[inline]
+    #[inline(always)]
     pub fn score(self, value: &Value, meter: &mut Meter) -> Result<f64> {
         match self {
             Self::Normal { mean, sd } => Ok(normal(number(value)?, mean, sd)),

@@ -39,7 +39,7 @@ enum Rule {
 }
 
 impl Rule {
-    #[inline]
+    #[inline(always)]
     fn allows(self, x: f64) -> bool {
         match self {
             Self::Finite => x.is_finite(),
@@ -70,7 +70,7 @@ impl Family {
         &FAMILIES[self as usize]
     }
 
-    #[inline]
+    #[inline(always)]
     fn parameters(self) -> &'static [(&'static str, Rule)] {
         match self {
             Self::Normal => &[("mean", Rule::Finite), ("sd", Rule::Positive)],
@@ -87,7 +87,7 @@ impl Family {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(self, name: &str, rule: Rule, given: &Value) -> Result<f64> {
         given.as_number().filter(|&x| rule.allows(x)).ok_or_else(|| self.refuse(name, rule.wording(), given))
     }
@@ -98,7 +98,7 @@ impl Family {
     }
 
     /// The distribution with these parameters, in the allocation of `spare` if that is free.
-    #[inline]
+    #[inline(always)]
     pub fn with(self, args: &[Value], spare: Option<Record>, meter: &mut Meter) -> Result<Record> {
         let (parameters, mut numbers) = (self.parameters(), [0.0; Record::MAX_FIELDS]);
         if let ([], [items]) = (parameters, args) {
@@ -146,18 +146,13 @@ pub enum Distribution<'a> {
 }
 
 impl<'a> Distribution<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn of(value: &'a Value) -> Result<Self> {
         let found = if let Value::Record(record) = value { Self::in_record(record) } else { None };
-        found.ok_or_else(|| {
-            Error::bad_argument(format!("{value:?} is not a distribution")).with_hint(match value {
-                Value::Array(_) => "`choice(array)` draws an item, and `categorical(weights)` an index",
-                _ => "make one with a function such as `normal(0, 1)` or `bernoulli(0.5)`",
-            })
-        })
+        found.ok_or_else(|| no_distribution(value))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn in_record(record: &'a Record) -> Option<Self> {
         use Value::{Array, Float};
         let Some(family) = BY_TAG.get(usize::from(record.kind().tag)).filter(|it| record.is_a(it.kind()))
@@ -206,7 +201,7 @@ impl<'a> Distribution<'a> {
     }
 
     /// The value that a draw stands for. A draw from a list of values is an index into it.
-    #[inline]
+    #[inline(always)]
     pub fn value_of(self, draw: Value) -> Value {
         match (self, &draw) {
             (Self::Choice(values) | Self::Posterior(Posterior { values, .. }), Value::Int(index)) => {
@@ -215,6 +210,14 @@ impl<'a> Distribution<'a> {
             _ => draw,
         }
     }
+}
+
+#[cold]
+fn no_distribution(value: &Value) -> Error {
+    Error::bad_argument(format!("{value:?} is not a distribution")).with_hint(match value {
+        Value::Array(_) => "`choice(array)` draws an item, and `categorical(weights)` an index",
+        _ => "make one with a function such as `normal(0, 1)` or `bernoulli(0.5)`",
+    })
 }
 
 /// The items of an array that holds only numbers.

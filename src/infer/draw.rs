@@ -18,7 +18,7 @@ fn refused(error: impl std::fmt::Display) -> Error {
 
 impl Distribution<'_> {
     /// A draw, which [`Self::value_of`] turns into a value.
-    #[inline]
+    #[inline(always)]
     pub fn draw(self, rng: &mut impl Rng, meter: &mut Meter) -> Result<Value> {
         match self {
             Self::Normal { mean, sd } => Ok((mean + sd * rng.sample::<f64, _>(StandardNormal)).into()),

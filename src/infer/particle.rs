@@ -145,7 +145,7 @@ impl Particle {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, rest: Result<Rest>, model: &Model, meter: &Meter) {
         let settled = rest.and_then(|rest| match rest {
             Rest::Event(Event::Weight(more)) => self.observe(more, model),

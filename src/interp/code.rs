@@ -1,13 +1,14 @@
 //! The lowered form of a script: compact code for a register machine.
 //!
 //! A savepoint stores the code that its frames point into, so what is serialised here is part of
-//! the home's format. Links and constants are not serialised: they are restored beside it.
+//! the home's format. Links, constants and the specialised form are restored beside it.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::language::Link;
+use super::quick::{self, Quick};
 use crate::value::{Charge, Location, Source, Text, Value};
 
 /// A register, counted from the base of its frame.
@@ -85,6 +86,11 @@ impl Operator {
     #[inline(always)]
     pub fn compares(self) -> bool {
         self as u8 <= Self::GreaterOrEqual as u8
+    }
+
+    #[inline(always)]
+    pub fn equates(self) -> bool {
+        matches!(self, Self::Equal | Self::NotEqual)
     }
 }
 
@@ -339,12 +345,14 @@ pub struct Code {
     pub exports: Vec<(Text, Reg)>,
     #[serde(skip)]
     pub constants: Vec<Value>,
+    #[serde(skip)]
+    pub quick: Box<[Quick]>,
 }
 
 impl Code {
     fn bytes(&self) -> usize {
         size_of::<Self>()
-            + self.ops.capacity() * (size_of::<Op>() + 4)
+            + self.ops.capacity() * (size_of::<Op>() + size_of::<Quick>() + 4)
             + (self.constants.capacity() + self.globals.capacity()) * size_of::<Value>()
             + self.places.capacity() * (size_of::<Place>() + 48)
             + self.sites.capacity() * size_of::<Site>()
@@ -362,7 +370,9 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(source: Arc<Source>, functions: Vec<Code>, is_prelude: bool) -> Self {
+    /// A program of `functions` whose sites are linked.
+    pub fn new(source: Arc<Source>, mut functions: Vec<Code>, is_prelude: bool) -> Self {
+        functions.iter_mut().for_each(|code| code.quick = quick::specialise(code));
         let _charge = Charge::new(functions.iter().map(Code::bytes).sum());
         Self { source, functions, is_prelude, _charge }
     }

@@ -28,7 +28,7 @@ impl Heap {
         Self { slots, first_free, until_collection: MIN_PERIOD }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub fn get(&self, cell: Cell) -> &Value {
         self.slots.get(cell.index as usize).unwrap_or(const { &Value::Unit })
     }
@@ -36,7 +36,9 @@ impl Heap {
     /// The value of a register, which may stand for a captured variable.
     #[inline(always)]
     pub fn resolve<'a>(&'a self, register: &'a Value) -> &'a Value {
-        if let Value::Cell(cell) = register { self.get(*cell) } else { register }
+        let Value::Cell(cell) = register else { return register };
+        std::hint::cold_path();
+        self.get(*cell)
     }
 
     #[inline]
@@ -44,7 +46,7 @@ impl Heap {
         self.get_mut(cell).map_or(Value::Unit, |slot| std::mem::replace(slot, value))
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn get_mut(&mut self, cell: Cell) -> Option<&mut Value> {
         self.slots.get_mut(cell.index as usize)
     }

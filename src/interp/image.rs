@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
             let text = |key| about.field(key).and_then(Value::as_text);
             let (name, source) = text("name").zip(text("text")).ok_or_else(malformed)?;
             let program = self.language.compile(name, source, &mut Meter::new(Bounds::default()))?;
-            library.units[at] = Some(Unit { program, module: None });
+            library.insert_at(at, Unit { program, module: None });
             modules.extend(
                 text("module").map(|path| (at, path.clone(), about.field("has_run") == Some(&true.into()))),
             );

@@ -53,8 +53,24 @@ pub struct Meanings {
 }
 
 impl Meanings {
+    /// Whether a call can only mean one of the host's functions, or else a builtin.
+    #[inline(always)]
+    pub fn are_ordinary(&self) -> bool {
+        self.special.is_none() && self.embedder.is_empty() && self.prelude.is_empty()
+    }
+
+    pub fn are_only_builtins(&self) -> bool {
+        self.are_ordinary() && self.host.is_empty()
+    }
+
+    /// The builtin that takes `args`.
+    #[inline(always)]
+    pub fn builtin(&self, args: &[Value]) -> Option<&'static Builtin> {
+        self.builtins.iter().copied().find(|builtin| (builtin.accepts)(args))
+    }
+
     /// The id of the host function that takes `args`.
-    #[inline]
+    #[inline(always)]
     pub fn host_function(&self, args: &[Value]) -> Option<u32> {
         let takes = |function: &HostFunction| {
             function.arity.contains(&args.len())
@@ -70,7 +86,7 @@ impl Meanings {
 /// A name, resolved once so that calls need not look it up.
 #[derive(Clone, Default)]
 pub struct Link {
-    hash: u64,
+    pub hash: u64,
     pub meanings: Option<Arc<Meanings>>,
 }
 

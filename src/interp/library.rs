@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::code::{Code, Program};
 use super::heap::Heap;
-use super::language::{PRELUDE, function_key, hash_name, typed_key};
+use super::language::{Link, PRELUDE, function_key, hash_name, typed_key};
 use crate::value::{Charge, Function, Table, Target, Text, Value};
 
 /// The unit of the prelude, which no library holds.
@@ -107,7 +107,6 @@ pub struct FunctionId {
 #[derive(Clone, Default)]
 pub struct Namespace {
     pub functions: Arc<HashMap<u64, FunctionId>>,
-    pub has_typed_methods: bool,
     /// What `global::` reaches.
     pub constants: Table,
     /// The unit of each module that was imported at the top level, by alias.
@@ -121,7 +120,6 @@ impl Namespace {
     pub fn define(&mut self, code: &Code, id: FunctionId) {
         let key = function_key(hash_name(&code.name), code.params.len());
         let key = code.this_type.as_ref().map_or(key, |this_type| typed_key(key, this_type));
-        self.has_typed_methods |= code.this_type.is_some();
         Arc::make_mut(&mut self.functions).insert(key, id);
     }
 
@@ -144,6 +142,10 @@ pub struct Library {
     pub main: Namespace,
     /// The prelude, followed by the stored code of the prelude's frames in a savepoint.
     pub prelude: Option<Arc<Program>>,
+    /// Whether any unit has defined a method for one type only.
+    pub has_typed_methods: bool,
+    /// A bit for the hash of each name that a unit has defined, so that most other calls need no lookup.
+    names: [u64; 4],
     charge: Charge,
 }
 
@@ -153,6 +155,8 @@ impl Default for Library {
             units: Vec::new(),
             main: Namespace::default(),
             prelude: None,
+            has_typed_methods: false,
+            names: [0; 4],
             charge: Charge::new(size_of::<Self>()),
         }
     }
@@ -160,28 +164,42 @@ impl Default for Library {
 
 impl Library {
     pub fn insert(&mut self, unit: Unit) -> u32 {
-        // A module's typed methods are found from the code that imports it.
-        self.main.has_typed_methods |= unit.program.functions.iter().any(|code| code.this_type.is_some());
         let at = self.units.iter().position(Option::is_none).unwrap_or(self.units.len());
+        self.insert_at(at, unit);
+        at as u32
+    }
+
+    pub fn insert_at(&mut self, at: usize, unit: Unit) {
+        for code in unit.program.functions.iter().filter(|code| !code.name.is_empty()) {
+            let (word, bit) = bit_of(hash_name(&code.name));
+            self.names[word] |= bit;
+            self.has_typed_methods |= code.this_type.is_some();
+        }
         self.units.resize(self.units.len().max(at + 1), None);
         self.units[at] = Some(unit);
         // A copy of the library soon copies the table of functions as well.
         self.charge = Charge::new(size_of::<Self>() + (self.units.len() + self.main.functions.len()) * 32);
-        at as u32
     }
 
-    #[inline]
+    /// Whether a script's function could have this name.
+    #[inline(always)]
+    pub fn may_define(&self, name: &Link) -> bool {
+        let (word, bit) = bit_of(name.hash);
+        self.names[word] & bit != 0
+    }
+
+    #[inline(always)]
     pub fn unit(&self, unit: u32) -> Option<&Unit> {
         self.units.get(unit as usize)?.as_ref()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn program(&self, unit: u32) -> &Program {
         self.unit(unit)
             .map_or_else(|| self.prelude.as_deref().unwrap_or_else(|| &PRELUDE), |unit| &unit.program)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn code(&self, id: FunctionId) -> &Code {
         &self.program(id.unit).functions[id.ordinal as usize]
     }
@@ -207,8 +225,10 @@ impl Library {
         own.or_else(|| self.main.functions.get(&key)).copied()
     }
 
-    pub fn has_typed_methods(&self, unit: u32) -> bool {
-        self.main.has_typed_methods || self.namespace(unit).has_typed_methods
+    /// Whether code in `unit` may see a module that was imported at a top level.
+    #[inline]
+    pub fn has_imports(&self, unit: u32) -> bool {
+        self.main.imports.len() > 0 || self.module(unit).is_some()
     }
 
     /// The named functions that code in `unit` sees.
@@ -216,4 +236,9 @@ impl Library {
         let namespaces = self.module(unit).into_iter().chain([&self.main]);
         namespaces.flat_map(|namespace| namespace.functions.values()).map(|id| self.code(*id))
     }
+}
+
+#[inline(always)]
+fn bit_of(name_hash: u64) -> (usize, u64) {
+    ((name_hash >> 6) as usize & 3, 1 << (name_hash & 63))
 }

@@ -16,6 +16,7 @@ mod lower;
 mod machine;
 mod natives;
 mod parse;
+mod quick;
 
 pub use builtins::KINDS;
 pub use code::{Code, Program};

@@ -222,6 +222,12 @@ impl Natives {
                 self.2.is_ok().then(|| self.0.push_str(more)).ok_or(std::fmt::Error)
             }
         }
+        let mut append = |piece: &str| meter.grow(piece.len()).map(|()| out.push_str(piece));
+        match (value, style) {
+            (Value::Int(n), _) => return append(itoa::Buffer::new().format(*n)),
+            (Value::Text(text), Style::Plain) => return append(text),
+            _ => {}
+        }
         let shape = meter.admit(value)?;
         meter.burn_bytes(shape.bytes())?;
         let host = |dynamic: &Dynamic, style| {

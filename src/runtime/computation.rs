@@ -90,7 +90,7 @@ impl Computation {
     }
 
     /// Gives the result of the call that is waiting.
-    #[inline]
+    #[inline(always)]
     pub fn answer(&mut self, result: Result<Value>) {
         self.innermost_mut().answer(result);
     }
@@ -106,7 +106,7 @@ impl Computation {
     }
 
     /// Runs for as long as that needs no waiting, and for no more than a slice.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, cx: &mut Context, meter: &mut Meter) -> Result<Progress> {
         while self.request.is_none() {
             match self.innermost_mut().run(&cx.runtime.language, cx, meter) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Runtime};
+use super::{Body, Function, Runtime};
 use crate::interp::{Reply, Services};
 use crate::value::{Code, Error, Meter, Record, Result, Text, Value, did_you_mean};
 use crate::worlds::{Stub, World, builtin};
@@ -114,6 +114,23 @@ impl<'a> Context<'a> {
         Reply::Later
     }
 
+    #[inline(never)]
+    fn call_if_granted(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+        let function = &self.runtime.functions[id as usize];
+        let granted = self.require_namespace(function.namespace.as_ref());
+        match function.body {
+            Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
+            Body::Nested(_) => granted?,
+            // A refusal is left to the call itself, which writes the receipt.
+            Body::Outside(_) => {
+                if let Some(reply) = granted.ok().and_then(|()| self.call_stub(&function.name, args)) {
+                    return Ok(reply);
+                }
+            }
+        }
+        Ok(self.interrupt(Interruption::Request(id, taken(args))))
+    }
+
     fn call_stub(&mut self, name: &Text, args: &mut [Value]) -> Option<Reply> {
         let stub = Box::new(self.world.policy.stubs.get(name)?.clone());
         Some(self.interrupt(Interruption::Stub(stub, taken(args))))
@@ -132,19 +149,10 @@ fn taken(args: &mut [Value]) -> Vec<Value> {
 impl Services for Context<'_> {
     #[inline]
     fn call(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-        let function = &self.runtime.functions[id as usize];
-        let granted = self.require_namespace(function.namespace.as_ref());
-        match function.body {
-            Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
-            Body::Nested(_) => granted?,
-            // A refusal is left to the call itself, which writes the receipt.
-            Body::Outside(_) => {
-                if let Some(reply) = granted.ok().and_then(|()| self.call_stub(&function.name, args)) {
-                    return Ok(reply);
-                }
-            }
+        match &self.runtime.functions[id as usize] {
+            Function { body: Body::Quick(serve), namespace: None, .. } => serve(self, args, meter),
+            _ => self.call_if_granted(id, args, meter),
         }
-        Ok(self.interrupt(Interruption::Request(id, taken(args))))
     }
 
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {

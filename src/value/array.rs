@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
-use super::memory::drop_nested;
+use super::memory::{drop_nested, unshare};
 use super::shape::ShapeCache;
 use super::{Charge, Shape, VALUE_BYTES, Value};
 
@@ -40,11 +40,13 @@ enum Node {
     Branch(Arc<Chunk<Node>>),
 }
 
+/// A write touches the count of references and the shape, so the two lie in one cache line.
 #[derive(Clone)]
+#[repr(C)]
 struct Chunk<T> {
-    slots: [T; WIDTH],
     shape: ShapeCache,
     _charge: Charge,
+    slots: [T; WIDTH],
 }
 
 impl<T: Clone + Default> Chunk<T> {
@@ -57,16 +59,26 @@ impl<T: Clone + Default> Chunk<T> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit(chunk: &mut Arc<Self>) -> &mut [T; WIDTH] {
-        let chunk = Arc::make_mut(chunk);
+        let chunk = unshare(chunk);
         chunk.shape.reset();
         &mut chunk.slots
     }
 }
 
+impl Chunk<Value> {
+    /// A leaf of the `WIDTH` values that it takes out of `full`.
+    fn taking(full: &mut Vec<Value>) -> Arc<Self> {
+        let mut slots = [const { Value::Unit }; WIDTH];
+        slots.swap_with_slice(full);
+        full.drain(..).for_each(std::mem::forget);
+        Arc::new(Self { slots, shape: ShapeCache::default(), _charge: Charge::new(size_of::<Self>()) })
+    }
+}
+
 impl Node {
-    #[inline]
+    #[inline(always)]
     fn leaf(&self, mut shift: u32, slot: usize) -> &[Value] {
         let mut node = self;
         loop {
@@ -140,7 +152,7 @@ impl Items {
             self.root = Node::Branch(Chunk::new([std::mem::take(&mut self.root)]));
             self.shift += BITS;
         }
-        *self.root.leaf_place(self.shift, self.rooted) = Node::Leaf(Chunk::new(self.tail.drain(..)));
+        *self.root.leaf_place(self.shift, self.rooted) = Node::Leaf(Chunk::taking(&mut self.tail));
         self.rooted += WIDTH;
     }
 
@@ -189,9 +201,9 @@ impl Array {
         Self(Arc::new(Items { tail, root: Node::Empty, rooted: 0, start: 0, shift: 0, shape, charge }))
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit(&mut self) -> &mut Items {
-        let items = Arc::make_mut(&mut self.0);
+        let items = unshare(&mut self.0);
         items.shape.reset();
         items
     }
@@ -349,7 +361,13 @@ impl Default for Array {
 
 impl Extend<Value> for Array {
     fn extend<I: IntoIterator<Item = Value>>(&mut self, values: I) {
-        values.into_iter().for_each(|value| self.push(value));
+        let mut values = values.into_iter().fuse();
+        while let Some(value) = values.next() {
+            self.push(value);
+            let items = self.edit();
+            let room = items.tail.capacity().min(WIDTH) - items.tail.len();
+            items.tail.extend(values.by_ref().take(room));
+        }
     }
 }
 

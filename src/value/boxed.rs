@@ -163,7 +163,7 @@ impl Record {
     }
 
     /// Makes a record of floats, in the allocation of `spare` if nothing else holds that.
-    #[inline]
+    #[inline(always)]
     pub fn of_floats(kind: &'static Kind, floats: &[f64], spare: Option<Self>) -> Self {
         if let Some(mut spare) = spare
             && let Some(record) = Arc::get_mut(&mut spare.0)

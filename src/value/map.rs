@@ -2,7 +2,7 @@
 
 use triomphe::Arc;
 
-use super::memory::drop_nested;
+use super::memory::{drop_nested, unshare};
 use super::shape::ShapeCache;
 use super::{Charge, Shape, Table, Text, Value};
 
@@ -55,7 +55,7 @@ impl Map {
 
     #[inline]
     fn edit(&mut self) -> &mut Fields {
-        let fields = Arc::make_mut(&mut self.0);
+        let fields = unshare(&mut self.0);
         fields.shape.reset();
         fields
     }

@@ -221,6 +221,19 @@ impl Drop for Charge {
     }
 }
 
+/// `make_mut`, with the copying kept out of the caller's code.
+#[inline(always)]
+pub fn unshare<T: Clone>(shared: &mut triomphe::Arc<T>) -> &mut T {
+    #[inline(never)]
+    fn copy<T: Clone>(shared: &mut triomphe::Arc<T>) -> &mut T {
+        triomphe::Arc::make_mut(shared)
+    }
+    match shared.is_unique() {
+        true => triomphe::Arc::get_mut(shared).expect("nothing else can share what we borrow"),
+        false => copy(shared),
+    }
+}
+
 /// Drops the contents of a container. Beyond a small depth the work is postponed to the outermost
 /// drop, so that no nesting of values can overflow the stack.
 #[inline]

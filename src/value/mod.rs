@@ -19,6 +19,8 @@ mod suggest;
 mod table;
 mod text;
 
+use std::mem::ManuallyDrop;
+
 pub use array::Array;
 pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE, Record, Target};
 pub use data::Data;
@@ -96,13 +98,52 @@ impl Value {
         matches!(self, Self::Unit | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Char(_))
     }
 
+    /// Drops what the value owns or stands for. A scalar stays as it is.
+    #[inline(always)]
+    pub fn release(&mut self) {
+        #[inline(never)]
+        fn empty(value: &mut Value) {
+            *value = Value::Unit;
+        }
+        if !self.is_scalar() {
+            std::hint::cold_path();
+            empty(self);
+        }
+    }
+
     /// Replaces the value, sparing a scalar the call to the destructor.
     #[inline(always)]
     pub fn overwrite(&mut self, value: Self) {
-        if self.is_scalar() {
-            std::mem::forget(std::mem::replace(self, value));
-        } else {
-            *self = value;
+        // If it needed dropping on a panic, it would have to be built in memory and then moved.
+        let value = ManuallyDrop::new(value);
+        self.release();
+        std::mem::forget(std::mem::replace(self, ManuallyDrop::into_inner(value)));
+    }
+
+    /// `*self = source.clone()`, as quickly as it can be done for a number.
+    #[inline(always)]
+    pub fn copy_from(&mut self, source: &Self) {
+        #[inline(never)]
+        fn copy_other(target: &mut Value, source: &Value) {
+            target.overwrite(source.clone());
+        }
+        match *source {
+            Self::Int(n) => self.overwrite(Self::Int(n)),
+            Self::Float(x) => self.overwrite(Self::Float(x)),
+            _ => copy_other(self, source),
+        }
+    }
+
+    /// Moves `source` here, and leaves a scalar there. A value that has just been written is read
+    /// in the same pieces, since reading it whole would stall the processor.
+    #[inline(always)]
+    pub fn take_from(&mut self, source: &mut Self) {
+        match *source {
+            Self::Unit => self.overwrite(Self::Unit),
+            Self::Bool(holds) => self.overwrite(Self::Bool(holds)),
+            Self::Int(n) => self.overwrite(Self::Int(n)),
+            Self::Float(x) => self.overwrite(Self::Float(x)),
+            _ => self.overwrite(source.take()),
         }
     }
 
@@ -117,7 +158,7 @@ impl Value {
     }
 
     /// A float, or an integer as one.
-    #[inline]
+    #[inline(always)]
     pub fn as_number(&self) -> Option<f64> {
         match self {
             Self::Float(x) => Some(*x),
@@ -131,6 +172,11 @@ impl Value {
     }
 
     pub fn as_array(&self) -> Option<&Array> {
+        if let Self::Array(array) = self { Some(array) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn as_array_mut(&mut self) -> Option<&mut Array> {
         if let Self::Array(array) = self { Some(array) } else { None }
     }
 
@@ -185,10 +231,14 @@ impl Clone for Value {
 
     // Particles mostly share their values, and a reference count that is left alone is one that
     // threads do not fight over.
-    #[inline]
+    #[inline(always)]
     fn clone_from(&mut self, source: &Self) {
-        if !self.is(source) {
-            self.overwrite(source.clone());
+        match (&*self, source) {
+            (Self::Unit, Self::Unit) => {}
+            (Self::Cell(own), Self::Cell(other)) if own == other => {}
+            (_, Self::Int(_) | Self::Float(_)) => self.copy_from(source),
+            _ if self.is(source) => {}
+            _ => self.copy_from(source),
         }
     }
 }

@@ -221,7 +221,7 @@ impl std::ops::Deref for Text {
 }
 
 impl PartialEq for Text {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Repr::Short(a), Repr::Short(b)) => a == b,
@@ -234,12 +234,12 @@ impl PartialEq for Text {
 impl Eq for Text {}
 
 impl Ord for Text {
-    #[inline]
+    #[inline(always)]
     fn cmp(&self, other: &Self) -> Ordering {
         let number = |bytes: &[u8; INLINE + 1]| {
-            let mut wide = [0; 16];
-            wide[..=INLINE].copy_from_slice(bytes);
-            u128::from_be_bytes(wide)
+            // The two words overlap by a byte, which changes no order.
+            let word = |eight: Option<&[u8; 8]>| eight.map_or(0, |eight| u64::from_be_bytes(*eight));
+            (word(bytes.first_chunk()), word(bytes.last_chunk()))
         };
         match (&self.0, &other.0) {
             (Repr::Short(a), Repr::Short(b)) => number(a).cmp(&number(b)),

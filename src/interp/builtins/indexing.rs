@@ -120,6 +120,9 @@ fn by_indexer(value: &Value, key: &Value, cx: &mut Context) -> Result<Option<Val
 }
 
 fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
+    if let (Value::Array(array), b"len") = (value, name.as_bytes()) {
+        return Ok(array.len().into());
+    }
     let fields = if let Value::Record(record) = value {
         record.fields().first().and_then(Value::as_map)
     } else {

@@ -69,7 +69,13 @@ fn compare_floats(operator: Operator, a: f64, b: f64) -> bool {
 pub fn compare(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
     match (a, b) {
         (Value::Int(a), Value::Int(b)) => Some(ordered(operator, a, b)),
-        _ => compare_others(operator, a, b),
+        (Value::Text(a), Value::Text(b)) if operator.equates() && a.len() <= 64 => {
+            Some((a == b) == (operator == Operator::Equal))
+        }
+        _ => {
+            std::hint::cold_path();
+            compare_others(operator, a, b)
+        }
     }
 }
 
@@ -162,7 +168,7 @@ fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Con
     if let Some(holds) = compare(operator, a, b) {
         return Ok(holds.into());
     }
-    let equates = matches!(operator, Operator::Equal | Operator::NotEqual);
+    let equates = operator.equates();
     let equal = match (a, b) {
         (Value::Text(a), Value::Text(b)) => {
             cx.meter.burn_bytes(a.len().min(b.len()))?;

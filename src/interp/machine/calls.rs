@@ -46,7 +46,7 @@ impl Call<'_> {
 pub(super) type Outcome = Result<Option<Exit>>;
 
 impl<'a> Cpu<'a> {
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn call(&mut self, site: &'a Site, dst: Reg, services: &mut dyn Services) -> Outcome {
         let (window, count) = (self.slot(site.window), site.count as usize);
         let call = Call { window, count, method: site.method, place: site.place.as_ref(), dst };
@@ -59,46 +59,51 @@ impl<'a> Cpu<'a> {
             return self.call_qualified(site, call, services);
         }
         if call.method
-            && let Value::Map(map) = &self.stack[window]
+            && let Value::Map(map) = &self.stack[call.window]
             && let Some(Value::Function(function)) = map.get(&site.name)
             && !matches!(site.name.as_bytes(), b"call" | b"call_on" | b"curry")
         {
             return self.call_pointer(&function.clone(), call, 0, services);
         }
-        self.call_named(&site.name, &site.link, unit, call, services)
-    }
-
-    #[inline(always)]
-    fn call_named(
-        &mut self,
-        name: &Text,
-        link: &Link,
-        unit: u32,
-        call: Call<'a>,
-        services: &mut dyn Services,
-    ) -> Outcome {
-        match self.find_function(link, unit, &call) {
+        match self.find_function(&site.link, unit, &call) {
             Some(function) => self.call_script(function, call),
-            None => self.call_provided(name, link, unit, call, services),
+            None => self.call_provided(&site.name, &site.link, unit, call, services),
         }
     }
 
+    /// The script's function that a call from `unit` means.
     #[inline(always)]
     fn find_function(&mut self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
-        if unit == PRELUDE_UNIT {
+        if unit == PRELUDE_UNIT || !self.library.may_define(link) {
             return None;
         }
         let key = link.key(call.count);
-        let typed = (call.method && self.library.has_typed_methods(unit)).then(|| {
-            let key = typed_key(key, self.language.natives.type_name(&self.stack[call.window]));
-            self.library.find(unit, key).or_else(|| self.imported_method(key))
-        });
-        typed.flatten().or_else(|| self.library.find(unit, key))
+        if call.method
+            && self.library.has_typed_methods
+            && let Some(method) = self.find_typed_method(unit, key, call.window)
+        {
+            return Some(method);
+        }
+        self.library.find(unit, key)
+    }
+
+    #[inline(never)]
+    fn find_typed_method(&mut self, unit: u32, key: u64, receiver: usize) -> Option<FunctionId> {
+        let key = typed_key(key, self.language.natives.type_name(&self.stack[receiver]));
+        self.library.find(unit, key).or_else(|| self.imported_method(key))
     }
 
     #[inline(always)]
     pub(super) fn call_script(&mut self, function: FunctionId, call: Call) -> Outcome {
-        self.enter(function, call.window, call.method.then_some(call.place)).map(|()| None)
+        let code = self.library.code(function);
+        self.enter(function, code, call.window, call.method.then_some(call.place)).map(|()| None)
+    }
+
+    #[inline(always)]
+    pub(super) fn call_host(&mut self, function: u32, call: Call, services: &mut dyn Services) -> Outcome {
+        self.committed = true;
+        let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
+        self.complete(call, reply)
     }
 
     /// Calls `function` with its curried arguments in the place of the first `skip`.
@@ -166,6 +171,7 @@ impl<'a> Cpu<'a> {
     }
 
     /// Calls a function that is not a script's.
+    #[inline(never)]
     pub(super) fn call_provided(
         &mut self,
         name: &Text,
@@ -184,15 +190,12 @@ impl<'a> Cpu<'a> {
             let args = &self.stack[call.args()];
             if !meanings.embedder.iter().any(|params| Natives::accepts(params, args)) {
                 if let Some(function) = meanings.host_function(args) {
-                    self.committed = true;
-                    let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
-                    return self.complete(call, reply);
+                    return self.call_host(function, call, services);
                 }
                 if let Some(function) = self.find_in_prelude(name, meanings, unit, &call)? {
                     return self.call_prelude(name, function, call);
                 }
-                let args = &self.stack[call.args()];
-                if let Some(builtin) = meanings.builtins.iter().find(|builtin| (builtin.accepts)(args)) {
+                if let Some(builtin) = meanings.builtin(&self.stack[call.args()]) {
                     let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
                     let value = match builtin.writes {
                         true if call.place.is_some_and(|place| {
@@ -312,6 +315,6 @@ impl<'a> Cpu<'a> {
             self.committed = true;
             self.stack[call.window..call.args().end].rotate_left(1);
         }
-        self.enter(function, call.window, Some(place)).map(|()| None)
+        self.enter(function, self.library.code(function), call.window, Some(place)).map(|()| None)
     }
 }

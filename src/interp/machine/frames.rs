@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cpu, Exit, Stop, charge_for, places};
-use crate::interp::code::{Code, Op, Place};
+use crate::interp::code::{Code, Op, Operand, Place};
 use crate::interp::heap::UNBOUND;
 use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
 use crate::value::{Error, Location, MAX_CALL_DEPTH, Result, VALUE_BYTES, Value};
@@ -39,8 +39,8 @@ impl Frame {
 /// Empties registers. A scalar may stay, since it owns nothing.
 #[inline(always)]
 pub(super) fn clear(registers: &mut [Value]) {
-    for register in registers.iter_mut().filter(|register| !register.is_scalar()) {
-        *register = Value::Unit;
+    for register in registers {
+        register.release();
     }
 }
 
@@ -67,6 +67,7 @@ impl<'a> Cpu<'a> {
         if len > self.stack.len() { self.grow(len) } else { Ok(()) }
     }
 
+    #[cold]
     fn grow(&mut self, len: usize) -> Result<()> {
         if len > self.stack.capacity() {
             if len >= u32::MAX as usize / 2 {
@@ -87,18 +88,19 @@ impl<'a> Cpu<'a> {
     pub(super) fn enter(
         &mut self,
         function: FunctionId,
+        code: &Code,
         window: usize,
         receiver: Option<Option<&Place>>,
     ) -> Result<()> {
-        let code = self.library.code(function);
         if self.frames.len() > MAX_CALL_DEPTH {
             return Err(Error::calls_too_deep());
         }
         let reach = (window + code.registers as usize).max(self.frame().reach as usize);
         self.reach(reach)?;
         let binding = match receiver {
-            Some(Some(place)) if code.uses_this => self.bind(place, window),
-            Some(_) => Binding::None,
+            _ if !code.uses_this => Binding::None,
+            Some(Some(place)) => self.bind(place, window),
+            Some(None) => Binding::None,
             None => {
                 self.stack[window].overwrite(Value::Cell(UNBOUND));
                 Binding::None
@@ -110,6 +112,7 @@ impl<'a> Cpu<'a> {
     }
 
     /// Makes the copy of the receiver in `window` stand for the `place` that it was read from.
+    #[inline(never)]
     fn bind(&mut self, place: &Place, window: usize) -> Binding {
         let captured = self.captured(place);
         match captured {
@@ -155,9 +158,10 @@ impl<'a> Cpu<'a> {
         }
     }
 
-    /// Returns `value` from the last frame.
-    #[inline(always)]
-    pub(super) fn leave(&mut self, code: &Code, value: Value) -> Result<Option<Exit>> {
+    /// Returns from the last frame.
+    #[inline(never)]
+    pub(super) fn leave(&mut self, code: &Code, src: Operand) -> Result<Option<Exit>> {
+        let value = self.take(src);
         if self.frames.len() == 1 {
             return Ok(Some(Exit::Stop(Stop::Done(value))));
         }

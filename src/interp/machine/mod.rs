@@ -9,6 +9,7 @@ mod special;
 mod spin;
 mod step;
 mod unwind;
+mod window;
 
 use std::sync::Arc;
 
@@ -192,7 +193,7 @@ impl Machine {
         }
         let (live, capacity) = (source.live_stack(), self.stack.capacity());
         self.stack.resize_with(live.len(), Value::default);
-        self.stack.clone_from_slice(live);
+        self.stack.iter_mut().zip(live).for_each(|(own, other)| own.clone_from(other));
         self.frames.clone_from(&source.frames);
         (self.imports_in_blocks, self.failure) = (source.imports_in_blocks, source.failure.clone());
         if self.stack.capacity() != capacity {
@@ -281,7 +282,7 @@ impl Machine {
     }
 
     /// Gives the result of the call that is waiting.
-    #[inline]
+    #[inline(always)]
     pub fn answer(&mut self, result: Result<Value>) {
         let Some(frame) = self.frames.last_mut() else { return };
         let Interpreter { heap, library, .. } = &mut self.interpreter;

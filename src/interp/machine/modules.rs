@@ -78,7 +78,8 @@ impl Machine {
         let unit = self.interpreter.add_unit(program, Some(path));
         let mut cpu = self.cpu(language, meter);
         let window = cpu.slot(cpu.code().registers);
-        cpu.enter(FunctionId { unit, ordinal: 0 }, window, None)?;
+        let top_level = FunctionId { unit, ordinal: 0 };
+        cpu.enter(top_level, cpu.library.code(top_level), window, None)?;
         let globals = cpu.code().globals.len();
         cpu.stack[window + 1..][..globals].fill(Value::Cell(UNBOUND));
         Ok(())
@@ -209,9 +210,7 @@ impl<'a> Cpu<'a> {
         } else if let Some(function) =
             site.link.meanings.as_ref().and_then(|m| m.host_function(&self.stack[call.args()]))
         {
-            self.committed = true;
-            let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
-            return self.complete(call, reply);
+            return self.call_host(function, call, services);
         }
         let name = site.qualified_name();
         if module.is_none() && site.link.meanings.as_ref().is_none_or(|meanings| meanings.host.is_empty()) {

@@ -1,186 +1,277 @@
-//! The inner loop. It runs the common case of each instruction, and leaves the rest to `step`.
+//! The inner loop, with the common kinds of call and return.
 //!
-//! A case here either does all that the instruction means, or changes nothing and declines.
+//! It keeps the last frame in local variables, and hands whatever it declines to the rest of the
+//! machine. A call that declines has changed nothing that matters.
 
 use super::frames::clear;
-use super::{Cpu, Exit, Services, Stop};
-use crate::interp::builtins::indexing::{stored, stored_mut};
-use crate::interp::builtins::operators::{arithmetic, compare};
-use crate::interp::code::{Code, Op, Operand, Operator, Place, Reg, RootKind};
+use super::window::Window;
+use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
+use crate::interp::builtins::Context;
+use crate::interp::code::{Code, Op, Operand, Reg, RootKind, Site};
 use crate::interp::heap::{Heap, UNBOUND};
-use crate::value::{Result, Value};
+use crate::interp::language::Language;
+use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
+use crate::interp::quick::Quick;
+use crate::value::{Error, MAX_CALL_DEPTH, Meter, Result, Target, Value};
 
-/// The registers and the constants of one frame.
-struct Window<'a> {
-    registers: &'a mut [Value],
-    constants: &'a [Value],
-    heap: &'a Heap,
+/// The script's functions that some sites were last found to call.
+type Callees<'a> = [Option<(&'a Site, FunctionId, &'a Code)>; 4];
+
+/// Why the inner loop has ended.
+enum Halt {
+    Declined,
+    Slice,
+    Request,
+    /// A builtin failed, and changed nothing.
+    Refused(Error),
+    Failed(Error),
 }
 
-impl Window<'_> {
-    #[inline(always)]
-    fn read(&self, operand: Operand) -> &Value {
-        match operand.is_constant() {
-            true => &self.constants[operand.index()],
-            false => self.heap.resolve(&self.registers[operand.index()]),
-        }
-    }
+type Flow = Result<(), Halt>;
 
-    #[inline(always)]
-    fn take(&mut self, operand: Operand) -> Value {
-        match operand.is_temporary() {
-            true => self.registers[operand.index()].take(),
-            false => self.read(operand).clone(),
-        }
-    }
-
-    #[inline(always)]
-    fn is_plain(&self, register: Reg) -> bool {
-        !matches!(self.registers[register as usize], Value::Cell(_))
-    }
-
-    #[inline(always)]
-    fn write(&mut self, register: Reg, value: Value) -> Option<()> {
-        let register = &mut self.registers[register as usize];
-        if register.is_scalar() {
-            std::mem::forget(std::mem::replace(register, value));
-        } else if matches!(register, Value::Cell(_)) {
-            return None;
-        } else {
-            *register = value;
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn binary(&mut self, operator: Operator, dst: Reg, a: Operand, b: Operand) -> Option<()> {
-        let (a, b) = (self.read(a), self.read(b));
-        let value = if operator.compares() {
-            Value::Bool(compare(operator, a, b)?)
-        } else {
-            arithmetic(operator, a, b)?
-        };
-        self.write(dst, value)
-    }
-
-    #[inline(always)]
-    fn find(&self, place: &Place) -> Option<&Value> {
-        let root = self.heap.resolve(&self.registers[place.root as usize]);
-        place.steps.iter().try_fold(root, |value, step| stored(value, self.read(step.key)))
-    }
-
-    #[inline(always)]
-    fn get(&mut self, dst: Reg, place: &Place) -> Option<()> {
-        if place.kind == RootKind::Temporary {
-            return None;
-        }
-        self.write(dst, self.find(place)?.clone())
-    }
-
-    /// Assigns to an item or a field that exists, or updates a number there.
-    #[inline(always)]
-    fn set(&mut self, place: &Place, operator: Option<Operator>, src: Operand) -> Option<()> {
-        if place.kind != RootKind::Variable || !self.is_plain(place.root) {
-            return None;
-        }
-        let value = match operator {
-            Some(operator) => arithmetic(operator, self.find(place)?, self.read(src))?,
-            None => self.read(src).clone(),
-        };
-        let mut root = self.registers[place.root as usize].take();
-        let target =
-            place.steps.iter().try_fold(&mut root, |value, step| stored_mut(value, self.read(step.key)));
-        let done = target.map(|target| target.overwrite(value));
-        self.registers[place.root as usize].overwrite(root);
-        if done.is_some() && src.is_temporary() {
-            self.registers[src.index()].overwrite(Value::Unit);
-        }
-        done
-    }
-
-    /// Takes a turn of a loop over a range or an array, and tells whether there was one.
-    #[inline(always)]
-    fn next(&mut self, state: Reg, variable: Reg) -> Option<bool> {
-        let (at, item) = match &self.registers[state as usize..state as usize + 2] {
-            [Value::Int(n), Value::Int(end)] => (*n, (n < end).then_some(Value::Int(*n))),
-            [Value::Int(at), Value::Array(array)] => (*at, array.get(*at as usize).cloned()),
-            _ => return None,
-        };
-        let Some(item) = item else { return Some(false) };
-        self.write(variable, item)?;
-        self.registers[state as usize].overwrite(Value::Int(at + 1));
-        Some(true)
-    }
-
-    /// Runs one instruction, and gives the next.
-    #[inline(always)]
-    fn run(&mut self, code: &Code, pc: u32) -> Option<u32> {
-        let branch = |taken: bool, to: u32| Some(if taken { to } else { pc + 1 });
-        match code.ops[pc as usize] {
-            Op::Move { dst, src } if self.is_plain(dst) => {
-                let value = self.take(src);
-                self.write(dst, value)?;
-            }
-            Op::Clear { from, count } => clear(&mut self.registers[from as usize..(from + count) as usize]),
-            Op::Require { variable }
-                if !matches!(self.registers[variable as usize], Value::Cell(UNBOUND)) => {}
-            Op::Binary { operator, dst, a, b } => self.binary(operator, dst, a, b)?,
-            Op::Update { operator, variable, src } => {
-                self.write(
-                    variable,
-                    arithmetic(operator, &self.registers[variable as usize], self.read(src))?,
-                )?;
-            }
-            Op::Jump { to } => return Some(to),
-            Op::JumpIf { condition, when, to } if let Value::Bool(holds) = self.read(condition) => {
-                return branch(*holds == when, to);
-            }
-            Op::JumpIfCompare { operator, a, b, when, to } => {
-                return branch(compare(operator, self.read(a), self.read(b))? == when, to);
-            }
-            Op::JumpIfUnit { src, when, to } => {
-                return branch(self.registers[src as usize].is_unit() == when, to);
-            }
-            Op::Next { state, variable, to } => return branch(self.next(state, variable)?, to),
-            Op::Get { dst, place } => self.get(dst, &code.places[place as usize])?,
-            Op::Set { place, operator, src } => self.set(&code.places[place as usize], operator, src)?,
-            _ => return None,
-        }
-        Some(pc + 1)
-    }
+struct Sprint<'s, 'a> {
+    stack: &'s mut [Value],
+    heap: &'s mut Heap,
+    base: usize,
+    code: &'a Code,
+    function: FunctionId,
+    pc: u32,
+    frames: &'s mut Vec<Frame>,
+    library: &'a Library,
+    language: &'a Language,
+    meter: &'s mut Meter,
+    callees: &'s mut Callees<'a>,
+    imports_in_blocks: bool,
 }
 
-impl Cpu<'_> {
+impl<'a> Cpu<'a> {
     /// Runs until something needs the whole machine.
     pub(super) fn spin(&mut self, services: &mut dyn Services) -> Result<Exit> {
+        let mut callees = Callees::default();
         loop {
-            let (frame, code, mut credit) = (self.frame(), self.code(), self.meter.credit);
-            let registers = &mut self.stack[frame.base as usize..];
-            let (mut window, mut pc) =
-                (Window { registers, constants: &code.constants, heap: self.heap }, frame.pc);
-            while credit >= 0
-                && let Some(next) = window.run(code, pc)
-            {
-                if next <= pc {
-                    credit -= i64::from(pc - next + 1);
-                }
-                pc = next;
-            }
-            let returned = match code.ops[pc as usize] {
-                Op::Return { src } if credit >= 0 => Some(window.take(src)),
-                _ => None,
+            let (Frame { function, base, pc, .. }, code) = (self.frame(), self.code());
+            let mut sprint = Sprint {
+                stack: self.stack,
+                heap: self.heap,
+                base: base as usize,
+                code,
+                function,
+                pc,
+                frames: self.frames,
+                library: self.library,
+                language: self.language,
+                meter: self.meter,
+                callees: &mut callees,
+                imports_in_blocks: self.imports_in_blocks,
             };
-            (self.meter.credit, self.committed) = (credit, false);
+            let Err(halt) = sprint.run(services);
+            let (code, pc) = (sprint.code, sprint.pc);
             self.go_to(pc);
-            let exit = match (returned, code.ops[pc as usize]) {
-                (Some(value), _) => self.leave(code, value)?,
-                _ if credit < 0 => Some(Exit::Stop(Stop::Slice)),
-                (_, Op::Call { dst, site }) => self.call(&code.sites[site as usize], dst, services)?,
-                (_, op) => self.step(code, op)?,
+            self.committed = matches!(halt, Halt::Failed(_));
+            let exit = match halt {
+                Halt::Slice => Some(Exit::Stop(Stop::Slice)),
+                Halt::Request => Some(Exit::Stop(Stop::Request)),
+                Halt::Refused(error) | Halt::Failed(error) => return Err(error),
+                Halt::Declined => match code.ops[pc as usize] {
+                    Op::Call { dst, site } => self.call(&code.sites[site as usize], dst, services)?,
+                    Op::Return { src } => self.leave(code, src)?,
+                    op => self.step(code, op)?,
+                },
             };
             if let Some(exit) = exit {
                 return Ok(exit);
             }
         }
     }
+}
+
+impl<'a> Sprint<'_, 'a> {
+    #[inline(always)]
+    fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
+        loop {
+            let window = Window { registers: &mut self.stack[self.base..], code: self.code, heap: self.heap };
+            self.pc = window.run(self.pc, &mut self.meter.credit);
+            if self.meter.credit < 0 {
+                return Err(Halt::Slice);
+            }
+            match self.code.quick[self.pc as usize] {
+                Quick::CallFunction { dst, site } => self.call_function(site, dst, services)?,
+                Quick::CallBuiltin { dst, site } => self.call_builtin(site, dst)?,
+                Quick::CallClosure { site } => self.call_closure(site)?,
+                Quick::Return { src } => self.leave(src)?,
+                _ => return Err(Halt::Declined),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn window(&mut self) -> Window<'_> {
+        Window { registers: &mut self.stack[self.base..], code: self.code, heap: self.heap }
+    }
+
+    /// A site of this frame, and where its window is.
+    #[inline(always)]
+    fn site(&self, index: u32) -> (&'a Site, usize) {
+        let site = &self.code.sites[index as usize];
+        (site, self.base + site.window as usize)
+    }
+
+    #[inline(always)]
+    fn call_function(&mut self, index: u32, dst: Reg, services: &mut dyn Services) -> Flow {
+        let ((site, window), unit) = (self.site(index), self.function.unit);
+        if let Some(place) = &site.place {
+            self.window().copy(site.window + 1, Operand::variable(place.root)).ok_or(Halt::Declined)?;
+        }
+        let callee = &mut self.callees[index as usize % 4];
+        if let Some((_, function, code)) = callee.filter(|(known, ..)| std::ptr::eq(*known, site)) {
+            return self.enter(function, code, window);
+        } else if !site.path.is_empty() {
+            if self.imports_in_blocks || self.library.has_imports(unit) {
+                return Err(Halt::Declined);
+            }
+        } else if unit != PRELUDE_UNIT
+            && self.library.may_define(&site.link)
+            && let Some(function) = self.library.find(unit, site.link.key(site.count as usize))
+        {
+            let (.., code) = *callee.insert((site, function, self.library.code(function)));
+            return self.enter(function, code, window);
+        }
+        let meanings =
+            site.link.meanings.as_deref().filter(|all| all.are_ordinary()).ok_or(Halt::Declined)?;
+        let args = &mut self.stack[window + 1..][..site.count as usize];
+        if let Some(function) = meanings.host_function(args) {
+            let mut reply = services.call(function, args, self.meter);
+            clear(args);
+            return match reply {
+                Ok(Reply::Value(ref mut value)) => self.deliver(dst, value),
+                Ok(Reply::Later) => Err(Halt::Request),
+                Err(error) => Err(Halt::Failed(error)),
+            };
+        }
+        let builtin = meanings.builtin(args).filter(|builtin| !builtin.writes).ok_or(Halt::Declined)?;
+        match (builtin.run)(args, &mut Context { language: self.language, meter: self.meter }) {
+            Ok(ref mut value) => {
+                clear(args);
+                self.deliver(dst, value)
+            }
+            Err(error) => Err(Halt::Refused(error)),
+        }
+    }
+
+    /// Lends the variable itself to the builtin, which spares it being shared and unshared.
+    #[inline(always)]
+    fn call_builtin(&mut self, index: u32, dst: Reg) -> Flow {
+        let (site, window) = self.site(index);
+        let (place, meanings) = site.place.as_ref().zip(site.link.meanings.as_ref()).ok_or(Halt::Declined)?;
+        let (below, window) = self.stack.split_at_mut(window);
+        let variable = &mut below[self.base + place.root as usize];
+        let is_overridden = match &*variable {
+            Value::Map(map) => map.get(&site.name).is_some(),
+            other => matches!(other, Value::Cell(_)),
+        };
+        if is_overridden || self.library.may_define(&site.link) {
+            return Err(Halt::Declined);
+        }
+        let args = &mut window[usize::from(!site.method)..=site.count as usize];
+        std::mem::swap(variable, &mut args[0]);
+        let builtin =
+            meanings.builtin(args).filter(|builtin| !builtin.writes || place.kind == RootKind::Variable);
+        let mut context = Context { language: self.language, meter: self.meter };
+        let mut result = builtin.map(|builtin| (builtin.run)(args, &mut context));
+        std::mem::swap(variable, &mut args[0]);
+        match result {
+            Some(Ok(ref mut value)) => {
+                clear(args);
+                self.deliver(dst, value)
+            }
+            Some(Err(error)) => Err(Halt::Refused(error)),
+            None => Err(Halt::Declined),
+        }
+    }
+
+    /// Ends a call that made no frame.
+    #[inline(always)]
+    fn deliver(&mut self, dst: Reg, result: &mut Value) -> Flow {
+        let constant = || Halt::Failed(super::places::constant_changed());
+        self.window().variable(dst).ok_or_else(constant)?.take_from(result);
+        self.pc += 1;
+        self.meter.credit -= 1;
+        Ok(())
+    }
+
+    /// Calls a closure where it lies, with its captured variables before the arguments.
+    #[inline(always)]
+    fn call_closure(&mut self, index: u32) -> Flow {
+        let (site, window) = self.site(index);
+        let (count, reach) = (site.count as usize, self.stack.len());
+        let (below, registers) = self.stack.split_at_mut(window);
+        let variable = site.place.as_ref().map(|place| &below[self.base + place.root as usize]);
+        if let Some(Value::Function(closure)) = variable.map(|variable| self.heap.resolve(variable))
+            && let Target::Closure { unit, ordinal } = *closure.target()
+            && let (function, curried) =
+                (FunctionId { unit, ordinal }, closure.curry().map_or(0, |all| all.len()))
+            && let code = self.library.code(function)
+            && code.params.len() == curried + count
+            && has_room(self.frames, reach, window, code)
+        {
+            if let Some(curry) = closure.curry().filter(|_| curried > 0) {
+                for at in (1..=count).rev() {
+                    let (from, to) = registers.split_at_mut(at + curried);
+                    to[0].take_from(&mut from[at]);
+                }
+                registers[1..].iter_mut().zip(curry.iter()).for_each(|(param, value)| param.copy_from(value));
+                self.meter.credit -= curried as i64;
+            }
+            return self.enter(function, code, window);
+        }
+        Err(Halt::Declined)
+    }
+
+    /// Starts a function that has no receiver.
+    #[inline(always)]
+    fn enter(&mut self, function: FunctionId, code: &'a Code, window: usize) -> Flow {
+        let has_room = has_room(self.frames, self.stack.len(), window, code);
+        let caller = self.frames.last_mut().filter(|_| has_room).ok_or(Halt::Declined)?;
+        caller.pc = self.pc;
+        let (base, reach) = (window as u32, caller.reach.max(window as u32 + code.registers));
+        self.frames.push(Frame { function, base, reach, pc: 0, binding: Binding::None });
+        if code.uses_this {
+            self.stack[window].overwrite(Value::Cell(UNBOUND));
+        }
+        (self.function, self.pc, self.code, self.base) = (function, 0, code, window);
+        self.meter.credit -= code.ops.len() as i64;
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, src: Operand) -> Flow {
+        let Self { stack, base, code, heap, .. } = self;
+        if let [.., caller, Frame { binding: Binding::None, .. }] = self.frames[..]
+            && self.function.ordinal != 0
+            && let calling =
+                if caller.function == self.function { *code } else { self.library.code(caller.function) }
+            && let Op::Call { dst, .. } = calling.ops[caller.pc as usize]
+            && let (below, registers) = stack.split_at_mut(*base)
+            && let result = &mut below[(caller.base + dst) as usize]
+            && !matches!(result, Value::Cell(_))
+        {
+            match (!src.is_constant()).then(|| &mut registers[src.index()]) {
+                None => result.copy_from(&code.constants[src.index()]),
+                Some(Value::Cell(cell)) => result.copy_from(heap.get(*cell)),
+                Some(own) => result.take_from(own),
+            }
+            clear(&mut registers[..code.registers as usize]);
+            self.frames.pop();
+            (self.function, self.pc, *code, *base) =
+                (caller.function, caller.pc + 1, calling, caller.base as usize);
+            return Ok(());
+        }
+        Err(Halt::Declined)
+    }
+}
+
+/// Whether a call of `code` needs neither more frames than are allowed nor a longer stack.
+#[inline(always)]
+fn has_room(frames: &[Frame], stack: usize, window: usize, code: &Code) -> bool {
+    frames.len() <= MAX_CALL_DEPTH && window + code.registers as usize <= stack
 }

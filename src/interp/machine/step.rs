@@ -10,6 +10,7 @@ use crate::value::{self, Error, Function, Map, Result, Shape, Style, Target, Tex
 
 impl Cpu<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
+    #[inline(never)]
     pub(super) fn step(&mut self, code: &Code, op: Op) -> Result<Option<Exit>> {
         let pc = self.frame().pc;
         let next = match op {
@@ -132,9 +133,13 @@ impl Cpu<'_> {
             }
             Op::Map { dst, first, keys } => {
                 let Value::Array(keys) = &code.constants[keys.index()] else { return Ok(()) };
-                let values = self.stack[registers(first, keys.len())].iter_mut().map(Value::take);
-                let keys = keys.iter().map(|key| key.as_text().cloned().unwrap_or_default());
-                (dst, Map::from_sorted(keys.zip(values).collect()).into())
+                let mut entries = vec![(Text::default(), Value::Unit); keys.len()];
+                let given = keys.iter().zip(&mut self.stack[registers(first, keys.len())]);
+                for (entry, (key, value)) in entries.iter_mut().zip(given) {
+                    key.as_text().inspect(|key| entry.0.clone_from(key));
+                    entry.1.take_from(value);
+                }
+                (dst, Map::from_sorted(entries).into())
             }
             Op::Concat { dst, first, count } => {
                 let (parts, mut text) = (&mut self.stack[registers(first, count as usize)], Text::default());
