@@ -69,6 +69,7 @@ fn code_is_stored() {
            fs::write("b.rhai", `import "a" as a; fn g() { a::f() }`); import "b" as b; import "a" as a;"#,
         "[b::g(), a::X]",
     );
+    survives(r#"fs::write("m.rhai", "fn int.twice() { this * 2 }"); import "m" as m;"#, "4.twice()");
 }
 
 #[test]
