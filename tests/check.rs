@@ -55,6 +55,12 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
         ("unit_result", r#"["a "].map(|s| s.trim())"#, r#"["a "].map(|s| { s.trim(); s })"#),
         ("unit_result", "fn f(xs) { xs.sort() } f([1])", "fn f() { this.sort() } [1].f()"),
         ("unit_result", "[2, 1].sort()", "let xs = [[2, 1]]; xs[0].sort()"),
+        (
+            "index_as_item",
+            "let t = 0; [5].for_each(|x| t += x);",
+            "let t = 0; [5].for_each(|i| t += this * i);",
+        ),
+        ("code_fence", "```rhai\n1 + 1\n```", "1 + 1"),
         ("integer_division", "1 / 2", "1.0 / 2.0 + 10 / 2"),
         ("integer_division", "#{p: -1 / 3}", "let n = 1; n / 3"),
         ("xor_as_power", "let x = 3; x ^ 2", "let x = 3; x ** 2 + (x ^ 0x2) + (x ^ x) + (x ^ 1)"),

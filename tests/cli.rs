@@ -102,6 +102,8 @@ fn wrong_usage_has_status_2_and_makes_nothing() {
         ("resume a", "--home"),
         ("run - --settle review", "--home"),
         ("run - --settle deferred", "--home"),
+        ("run - --settle review --home h --in . --out .", "reviewed"),
+        ("worlds --home h --budget tokens=5", "no effect"),
         ("eval 1 --max-memory lots", "64MiB"),
         ("eval 1 --timeout 0", "above 0"),
         ("eval 1 --threads 0", "--threads"),

@@ -356,3 +356,23 @@ fn a_home_is_locked_for_as_long_as_its_process_lives() {
     holder.kill().and_then(|()| holder.wait()).unwrap();
     assert_eq!(probe(&scratch, "h")["value"][3], 10);
 }
+
+#[test]
+fn a_kill_during_a_paid_call_leaves_its_receipt() {
+    let scratch = Scratch::new();
+    let tool =
+        ["--tool", "pay=touch called; sleep 20", "--tool-cost", "pay=tokens:4", "--budget", "tokens=10"];
+    let mut child =
+        scratch.command(&[&["eval", "tool::pay()", "--home", "h"], &tool[..]].concat()).spawn().unwrap();
+    while !scratch.path("called").exists() {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    child.kill().and_then(|()| child.wait()).unwrap();
+    scratch.value(&["eval", "clock::now()", "--home", "h"], "");
+    let receipts = scratch.value(&["receipts", "--home", "h"], "");
+    assert_eq!(
+        json!([receipts[0]["outcome"], receipts[0]["cost"], receipts[1]["outcome"]]),
+        json!(["unfinished", {"tokens": 4}, "done"])
+    );
+}

@@ -284,3 +284,28 @@ fn any_text_gives_a_table_or_bad_file() {
         }
     }
 }
+
+#[test]
+fn a_first_record_is_not_taken_for_a_header_nor_a_total_for_a_record() {
+    refuses("t.csv", "2024-01-01,1.5\n2024-01-02,2.5\n", 1, "no header");
+    refuses("t.csv", "Ada,31\nBob,42\n", 1, "no header");
+    refuses("t.csv", "name,b\nx,2\ny,4\nTOTAL,6\n\nSource: x,\n", 4, "adds up");
+    assert_eq!(
+        load("t.csv", "land,2020,2025\nNO,1,2\n").unwrap(),
+        json!([{"land": "NO", "2020": 1, "2025": 2}])
+    );
+    assert_eq!(load("t.csv", ",0,1\nx,5,6\n").unwrap(), json!([{"": "x", "0": 5, "1": 6}]));
+}
+
+#[test]
+fn a_guess_that_nothing_can_check_gets_a_warning() {
+    for (text, warning) in [
+        ("Sales, Q1\n\nname,city\nAda,London\n", "line 1: the row of \"Sales\""),
+        ("Guests\n\nname\nAda\n", "line 1: the row of \"Guests\""),
+        ("name\nAda\n\nSmith, John\nLee, Ann\n", "line 4: the lines above"),
+        ("id,n\n1,NA\n2,NA\n3,4.5\n", "\"NA\" is no number"),
+    ] {
+        let warnings = load_in(&common::world(), "t.csv", text, "t").warnings;
+        assert!(matches!(&warnings[..], [only] if only.contains(warning)), "{text:?}: {warnings:?}");
+    }
+}

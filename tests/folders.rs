@@ -242,3 +242,15 @@ fn a_resumed_run_knows_what_it_read() {
     scratch.value(&["resume", "job", "--out", "d", "--home", "h", "--tool", "t=echo '\"2\"'"], "");
     assert_eq!(read(&scratch, "d/a"), "2");
 }
+
+#[test]
+fn one_projects_files_stay_out_of_another() {
+    let (scratch, world) = imported(&[("same", "d"), ("own", "d")]);
+    scratch.write("e/same", "e");
+    scratch.write("e/secret", "e");
+    world.import(scratch.path("e")).unwrap();
+    show(&world, r#"fs::write("made", "new")"#);
+    assert_eq!(listed(world.export(scratch.path("d"))), "Add made, Skip same, Skip secret");
+    assert_eq!(read(&scratch, "d/same"), "d");
+    assert_eq!(listed(world.export(scratch.path("copy"))), "Add made, Add own, Add same, Add secret");
+}

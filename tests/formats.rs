@@ -10,7 +10,10 @@ use tempfile::TempDir;
 fn open_copy(fixture: &str) -> (TempDir, World) {
     let home = tempfile::tempdir().unwrap();
     dircpy::copy_dir(format!("tests/fixtures/{fixture}"), home.path()).unwrap();
-    let check = Capability::inline(Declaration::new("tool::check(n)", "Echoes.").effect("tool"), |_, (n,): (i64,)| Ok([n]));
+    let check = Capability::inline(
+        Declaration::new("tool::check(n)", "Echoes.").effect("tool"),
+        |_, (n,): (i64,)| Ok([n]),
+    );
     let main = common::builder().capability(check).home(home.path()).build().unwrap().main().unwrap();
     (home, main)
 }

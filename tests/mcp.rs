@@ -313,3 +313,18 @@ fn a_server_that_cannot_start_says_why_on_stderr() {
     assert!(output.status.code() == Some(1) && output.stdout.is_empty());
     assert!(output.stderr.starts_with(b"error[not_found]"), "{output:?}");
 }
+
+#[test]
+fn a_fork_keeps_what_its_parent_made_of_the_data_and_a_deep_value_is_cut() {
+    let scratch = Scratch::new();
+    scratch.write("t.json", "[1, 2, 3]");
+    let mut client = Client::start(&scratch, &["--data", "rows=t.json"]);
+    client.value("fork", json!({"name": "early"}));
+    client.value("eval", json!({"code": "let rows = rows.filter(|n| n > 1);"}));
+    client.value("fork", json!({"name": "late"}));
+    let lengths =
+        ["early", "late"].map(|world| client.value("eval", json!({"code": "rows.len()", "world": world})));
+    assert_eq!(lengths, [3, 2]);
+    let (_, deep) = client.call("eval", json!({"code": "let a = []; for i in 0..220 { a = [a]; } a"}));
+    assert_eq!(deep["truncated"], true);
+}

@@ -208,3 +208,8 @@ mod terminal {
         terminal.close();
     }
 }
+
+#[test]
+fn a_quoted_brace_inside_an_interpolation_opens_nothing() {
+    assert_eq!(shown("let s = `${ \"{\" }`;\n:vars\n"), "s = \"{\"\n");
+}

@@ -206,3 +206,40 @@ fn a_limit_keeps_the_savepoint_and_data_is_not_needed_again() {
     std::fs::remove_file(home.0.path("t.csv")).unwrap();
     assert_eq!(home.value("resume job", ""), 150_000);
 }
+
+#[test]
+fn money_is_minted_only_for_a_command_that_is_accepted_and_reaches_its_run() {
+    let scratch = Scratch::new();
+    let paying = |args: &[&'static str]| [args, &["--home", "h", "--budget", "tokens=3"]].concat();
+    scratch.value(&paying(&["check", "-"]), "1");
+    scratch.error(&paying(&["resume", "absent"]), "");
+    scratch.error(&paying(&["run", "-", "--name", "no name"]), "1");
+    assert_eq!(scratch.value(&["eval", "budget::balance()", "--home", "h"], ""), json!({}));
+
+    scratch.value(&["fork", "a", "--home", "h"], "");
+    let script = r#"savepoint("s", ()); budget::spend(#{tokens: 5}); budget::balance().tokens"#;
+    let error = scratch.error(&paying(&["run", "-", "--world", "a", "--name", "job"]), script);
+    assert_eq!(error["code"], "budget_exceeded");
+    assert_eq!(scratch.value(&paying(&["resume", "job"]), ""), 1);
+}
+
+#[test]
+fn a_run_in_a_following_world_sees_its_counters_as_they_are_now() {
+    let scratch = Scratch::new();
+    let setup = r#"world::fork(#{mode: "following"}).transfer("f"); counter::add("c", 5)"#;
+    scratch.value(&["eval", setup, "--home", "h"], "");
+    let script = r#"counter::add("c", 1); counter::get("c")"#;
+    assert_eq!([0, 1].map(|_| scratch.value(&["run", "-", "--world", "f", "--home", "h"], script)), [6, 7]);
+    scratch.value(&["merge", "f", "--home", "h"], "");
+    assert_eq!(scratch.value(&["eval", r#"counter::get("c")"#, "--home", "h"], ""), 7);
+}
+
+#[test]
+fn a_review_token_tells_a_deleted_key_from_an_empty_one() {
+    let main = common::world();
+    common::show(&main, r#"kb::put("k", 1)"#);
+    let fork = main.fork().unwrap();
+    let [emptied, deleted] = [r#"kb::put("k", ())"#, r#"kb::delete("k")"#]
+        .map(|edit| fork.eval(edit).and_then(|_| fork.review()).unwrap().token);
+    assert_ne!(emptied, deleted);
+}

@@ -21,8 +21,14 @@ const ADDED_TO_RHAI: &[(&str, &str)] = &[
     ("array.mean()", "The mean of the numbers, as a float."),
     ("array.min()", "The smallest item."),
     ("array.max()", "The largest item."),
-    ("array.min_by(closure)", "The item for which `closure` gives the least."),
-    ("array.max_by(closure)", "The item for which `closure` gives the most."),
+    (
+        "array.min_by(closure)",
+        "The item for which `closure` gives the least. It may instead compare two items.",
+    ),
+    (
+        "array.max_by(closure)",
+        "The item for which `closure` gives the most. It may instead compare two items.",
+    ),
     ("array.join(separator)", "The items as one string."),
 ];
 

@@ -87,6 +87,9 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
     let distribution = Distribution::of(&args[0])?;
     if let (Mode::Tracing, Value::Record(record)) = (cx.mode, &args[0]) {
         return Ok(cx.raise(Event::Sample(record.clone())));
+    } else if cx.world.enumerated {
+        return Err(Error::bad_argument("`enumerate` cannot branch at a `sample` inside a child's `run`")
+            .with_hint("draw in the model itself, before the fork, and hand the value to the child"));
     }
     let value = distribution.value_of(distribution.draw(&mut cx.world.stream.rng, meter)?);
     recycle(cx, &mut args[0]);

@@ -1,7 +1,7 @@
 //! What each command does.
 
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use manyworlds::{Code, Data, Error, FolderOptions, MergeOptions, Result, Run, RunOptions, Script, World};
@@ -25,8 +25,14 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
         Command::Resume { .. } => common.require_home("`resume`"),
         Command::Import { .. } => common.require_home("`import`"),
         Command::Export { .. } => common.require_home("`export`"),
-        Command::Run { settle: Settle::Review | Settle::Deferred, .. } => {
-            common.require_home("a Run that is kept")
+        Command::Run { settle: Settle::Review | Settle::Deferred, input, output, .. } => {
+            common.require_home("a Run that is kept");
+            let real = |folder: &Option<PathBuf>| folder.as_ref()?.canonicalize().ok();
+            if real(input).is_some_and(|input| Some(input) == real(output)) {
+                usage::wrong_usage(
+                    "--out would overwrite the folder before the Run is reviewed: leave it out, and `export` after the merge",
+                );
+            }
         }
         _ => {}
     }
@@ -58,6 +64,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             let options = name.iter().fold(options, |options, name| options.name(name));
             let mut run = world.start_run(script.name(), &options)?;
             let imported = input.as_ref().map_or(Ok(Vec::new()), |folder| run.world().import(folder))?;
+            common.fund(run.world())?;
             let mut report =
                 check::with_warnings(&world, script.cancelled_by(&stop), |script| run.evaluate(script));
             report.warnings.splice(..0, folders::warnings("--in", &imported));
@@ -66,6 +73,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         Command::Resume { name, output } => {
             let (world, stop) = session.open_for_script(true)?;
             let mut run = world.reopen_run(name)?;
+            common.fund(run.world())?;
             let mut report = Report::from(run.resume(Some(&stop)));
             if !common.data.is_empty() {
                 report.warnings.push("--data is not read again: the savepoint holds what was read".into());
@@ -74,6 +82,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         }
         Command::Eval { code } => {
             let (world, stop) = session.open_for_script(false)?;
+            common.fund(&world)?;
             let script = common.with_data(Script::new(code)).cancelled_by(&stop);
             check::with_warnings(&world, script, |script| world.evaluate(script))
         }
@@ -87,7 +96,8 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         Command::Completions { shell } => Ok(usage::completions(*shell).trim_end().into()).into(),
         Command::Fork { name, from } => {
             let world = session.open()?;
-            fork(&from.as_ref().map_or(Ok(world.clone()), |from| world.named(from))?, name)?
+            let report = fork(&from.as_ref().map_or(Ok(world.clone()), |from| world.named(from))?, name)?;
+            common.fund(&world.named(name)?).map(|()| report)?
         }
         Command::Diff { name } => diff(&session.named(name)?)?,
         Command::Merge { name, only, on_conflict, reviewed } => {

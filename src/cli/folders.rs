@@ -15,7 +15,10 @@ pub fn report(changes: &[FileChange], is_dry_run: bool) -> Result<Report> {
 /// Says which files `option` did not copy.
 pub fn warnings(option: &str, changes: &[FileChange]) -> Vec<String> {
     let causes = [
-        (FileAction::Skip, "skipped what is a link, is special or is inside `.git`"),
+        (
+            FileAction::Skip,
+            "skipped what is a link, is special, is inside `.git` or came from another folder",
+        ),
         (
             FileAction::Keep,
             if option == "--in" { "kept the world's edit of" } else { "kept the folder's edit of" },

@@ -41,6 +41,7 @@ pub fn serve(common: &Common, seed: u64) -> ExitCode {
 
 fn try_serve(common: &Common, seed: u64) -> Result<()> {
     let reach = Reach::new(common.open(common.builder(seed))?);
+    common.fund(reach.top())?;
     let server = Server { tools: Arc::new(Tools::new(reach, common.clone())), queue: Queue::default(), seed };
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))

@@ -50,6 +50,7 @@ impl Interrupt {
 
 pub fn run(common: &Common, seed: u64) -> ExitCode {
     let ended = common.open(common.builder_for_terminal(seed)).and_then(|world| {
+        common.fund(&world)?;
         let shell = Shell::new(common, world)?;
         match std::io::stdin().is_terminal() && !common.json {
             true => at_terminal(shell, common, seed),

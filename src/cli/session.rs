@@ -114,14 +114,15 @@ impl Common {
         })
     }
 
-    /// Builds the host, and gives the world of `--world` with the money of `--budget` added.
+    /// Builds the host, and gives the world of `--world`.
     pub fn open(&self, builder: Builder) -> Result<World> {
         let main = builder.build()?.main()?;
-        let world = main
-            .named(self.world.as_deref().unwrap_or("main"))
-            .map_err(|error| self.explain_absence(error))?;
-        self.budget.iter().try_for_each(|(resource, amount)| world.mint(resource, *amount))?;
-        Ok(world)
+        main.named(self.world.as_deref().unwrap_or("main")).map_err(|error| self.explain_absence(error))
+    }
+
+    /// Mints the money of `--budget`. Nothing takes that back, so it waits until a command is accepted.
+    pub fn fund(&self, world: &World) -> Result<()> {
+        self.budget.iter().try_for_each(|(resource, amount)| world.mint(resource, *amount))
     }
 
     fn explain_absence(&self, error: Error) -> Error {

@@ -48,9 +48,10 @@ const EXAMPLES: &[(&str, &str)] = &[
 fn idle_options(command: &str) -> Vec<&'static str> {
     let for_scripts = ["data", "tool", "tool_cost", "threads", "max_fuel"];
     match command {
-        "fork" | "worlds" | "import" | "export" => for_scripts.into(),
+        "fork" => for_scripts.into(),
+        "worlds" | "import" | "export" => [&for_scripts[..], &["budget"]].concat(),
         "diff" | "merge" | "discard" | "release" | "runs" | "receipts" => {
-            [&for_scripts[..], &["world"]].concat()
+            [&for_scripts[..], &["world", "budget"]].concat()
         }
         "resume" => vec!["world"],
         "completions" => {

@@ -219,6 +219,7 @@ pub fn receipts(receipts: &[Receipt]) -> String {
             Vec::from_iter(receipt.cost.iter().map(|(resource, amount)| format!("{amount} {resource}")));
         let outcome = match &receipt.outcome {
             ReceiptOutcome::Done => "done".into(),
+            ReceiptOutcome::Unfinished => "unfinished".into(),
             ReceiptOutcome::Refused(code) => format!("refused: {code}"),
             ReceiptOutcome::Failed(code) => format!("failed: {code}"),
         };

@@ -9,7 +9,7 @@ use super::script::admit_input;
 use super::world::Turn;
 use super::{Host, Script, World};
 use crate::runtime::{self, Ending, Mode, Output, Task};
-use crate::value::{CancelToken, Data, Meter, Result, Value};
+use crate::value::{CancelToken, Data, Meter, Result, Value, Watch};
 use crate::worlds::{self, Checkout, Owner};
 
 /// All that an evaluation gave.
@@ -171,12 +171,17 @@ impl World {
         let mut world = self.node().check_out(Owner::Host)?;
         let meter = self.meter(&world, cancel)?;
         meter.watch().check()?;
-        if world.slots.iter().any(|(_, slot)| slot.following)
-            && let Some(parent) = self.parent()
-        {
-            world.follow(&parent.committed()?.slots, || meter.watch())?;
-        }
+        self.catch_up(&mut world, || meter.watch())?;
         Ok(Sitting { owner: self, world, meter, _turn })
+    }
+
+    /// Brings the parent's changes into the systems of `own` that follow it.
+    pub(super) fn catch_up(&self, own: &mut Checkout, watch: impl FnOnce() -> Watch) -> Result<()> {
+        let follows = own.slots.iter().any(|(_, slot)| slot.following);
+        match follows.then(|| self.parent()).flatten() {
+            Some(parent) => own.follow(&parent.committed()?.slots, watch),
+            None => Ok(()),
+        }
     }
 
     /// Changes this world from Rust, under its limits, all at once or not at all.

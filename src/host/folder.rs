@@ -78,7 +78,7 @@ pub enum FileAction {
     /// It differs from the source, because of an edit at the destination that stays.
     Keep,
     /// It is not copied: a link, a special file, a name that is not UTF-8, or a world's file
-    /// inside `.git` or the home.
+    /// inside `.git` or the home, or one that belongs to another imported folder.
     Skip,
 }
 

@@ -73,6 +73,7 @@ impl World {
         let _turn = self.turn(&[]).await?;
         let mut world = self.node().check_out(Owner::Host)?;
         let _entered = world.policy.account.enter();
+        self.catch_up(&mut world, || self.root_meter(Vec::new()).watch())?;
         let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
         let node = world.fork_for_host(&options, name, note)?;
         Ok(Self::new(self.host().clone(), self.tree().clone(), node, parent))

@@ -3,8 +3,8 @@
 use sha2::{Digest, Sha256};
 
 use super::World;
-use crate::value::{Code, Data, Error, Meter, Result, Value, with_stack};
-use crate::worlds;
+use crate::value::{Array, Code, Data, Error, Meter, Result, Value, with_stack};
+use crate::worlds::{self, builtin::KB};
 
 /// How many bytes of the digest a token shows. A script must not be able to search for a second
 /// diff with the same token.
@@ -63,6 +63,12 @@ pub(super) fn require_unchanged(world: &worlds::World, reviewed: &str, meter: &M
 fn token(world: &worlds::World, changes: &Value) -> String {
     let mut digest = Sha256::new_with_prefix(world.id.0.to_le_bytes());
     feed(&mut digest, changes);
+    // A diff shows a deleted key as it shows one that holds `()`.
+    for change in changes.as_array().into_iter().flat_map(Array::iter) {
+        let key = change.as_map().and_then(|change| change.field("key")?.as_text());
+        digest
+            .update([u8::from(key.zip(world.table(KB).ok()).is_some_and(|(key, kb)| kb.get(key).is_some()))]);
+    }
     digest.finalize()[..TOKEN_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

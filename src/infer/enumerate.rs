@@ -23,7 +23,9 @@ pub async fn enumerate(job: &mut Job<'_>, model: &Model) -> Result<Value> {
 
 async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -> Result<Value> {
     let (mut samples, mut about, mut last_removal) = (Vec::new(), Diagnostics::default(), LastRemoval::NONE);
-    let (mut next, mut _charge) = (Some((Path::begin(job, model)?, 0.0)), Charge::new(0));
+    let mut first = Path::begin(job, model)?;
+    first.world.enumerated = true;
+    let (mut next, mut _charge) = (Some((first, 0.0)), Charge::new(0));
     while let Some((mut path, mut log_weight)) = next {
         match path.step(job, model, &mut log_weight).await? {
             Step::Choice(distribution) => {

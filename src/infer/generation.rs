@@ -16,7 +16,7 @@ use crate::runtime::{Progress, Runtime};
 use crate::value::{Error, Meter, Result};
 
 /// How many slices each thread works before the task that waits for it has a turn.
-const SLICES_PER_ROUND: usize = 128;
+const SLICES_PER_ROUND: usize = 512;
 /// More batches than threads even out particles of different speeds.
 const BATCHES_PER_THREAD: usize = 8;
 /// The fuel that stopping and starting a particle costs.
@@ -85,7 +85,7 @@ pub(super) async fn advance(
     // Other threads run on past a particle that fails, and what they spent would depend on their number.
     let may_share = threads.count() > 1 && !model.has_grant;
     for round in 0_usize.. {
-        if may_share && (in_parallel || round >= 8) {
+        if may_share && (in_parallel || round >= 32) {
             threads.on_each(|| {
                 let _entered = account.enter();
                 shift.work(SLICES_PER_ROUND, &mut job.meter.share());

@@ -91,7 +91,8 @@ pub(super) struct Particle {
     /// Since the beginning, along its own line of descent.
     pub score: f64,
     pub ancestor: usize,
-    /// It had open children at an observation. That fails the inference once it would matter.
+    /// It had open children at an observation. That fails the inference when it is next resampled or
+    /// ends, so that an error of the model's own is the one reported.
     pub unforkable: Option<Error>,
     pub printed: Output,
     pub path: Path,

@@ -187,7 +187,8 @@ impl Numbers {
 
     /// For each share, the index of the smallest number with at least that much weight at or below it.
     pub fn quantiles<const N: usize>(&self, shares: [f64; N]) -> [usize; N] {
-        let mut order = Vec::from_iter((0..self.0.len()).map(|index| (self.0[index].0, index)));
+        let weighed = (0..self.0.len()).filter(|&index| self.0[index].1 > 0.0);
+        let mut order = Vec::from_iter(weighed.map(|index| (self.0[index].0, index)));
         order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         shares.map(|share| {
             let mut below = 0.0;

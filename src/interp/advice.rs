@@ -19,8 +19,8 @@ pub const MAX_CANDIDATES: usize = 500;
 /// The same bound, for the bytes of source in which local variables are sought.
 const MAX_SCANNED: usize = 16 << 10;
 
-const UNIT: &str = "`()` comes from a missing key, or from a method such as `sort` or `trim` that \
-                    changes its variable and gives nothing; `x ?? 0` supplies a default";
+const UNIT: &str = "`()` comes from a missing key, a `reduce` without a start, or a method such as `sort` \
+                    or `trim` that changes its variable and gives nothing; `x ?? 0` supplies a default";
 
 pub fn no_operator(symbol: &str, types: &[String]) -> Error {
     let types = Vec::from_iter(types.iter().map(String::as_str));

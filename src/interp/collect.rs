@@ -5,14 +5,19 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::library::{Interpreter, Namespace};
-use crate::value::{Error, Shape, Target, Value};
+use crate::value::{Error, Shape, Target, Value, Watch};
+
+/// How many values are visited between two looks at the clock.
+const VISITS_PER_CHECK: usize = 4096;
 
 struct Marker<'a> {
     interpreter: &'a Interpreter,
     cells: Vec<bool>,
     units: Vec<bool>,
     containers: HashSet<usize>,
-    pending: Vec<&'a Value>,
+    /// Each with whether it lies in a value that is too deep to have a shape.
+    pending: Vec<(&'a Value, bool)>,
+    is_too_deep: bool,
     pending_units: Vec<u32>,
     work: usize,
 }
@@ -22,9 +27,11 @@ impl<'a> Marker<'a> {
         for value in values {
             // A map that has changed must find its shape anew.
             self.work += 1 + value.as_map().map_or(0, |map| map.len() / 8);
-            // Most data holds no function, and its cached shape says so at once.
-            if matches!(value, Value::Handle(_)) || Shape::of(value).is_none_or(Shape::holds_functions) {
-                self.pending.push(value);
+            // Most data holds no function, and its cached shape says so at once. In a long chain
+            // nothing is cached, and asking would be a long walk at every link.
+            let shape = if self.is_too_deep && !value.is_scalar() { None } else { Shape::of(value) };
+            if matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions) {
+                self.pending.push((value, shape.is_none()));
             }
         }
     }
@@ -58,19 +65,24 @@ impl<'a> Marker<'a> {
         }
     }
 
-    fn run(&mut self) {
-        loop {
-            if let Some(unit) = self.pending_units.pop() {
+    /// Tells whether it got to the end.
+    fn run(&mut self, watch: Option<&Watch>) -> bool {
+        for visits in 1.. {
+            if visits % VISITS_PER_CHECK == 0 && watch.is_some_and(|watch| watch.check().is_err()) {
+                return false;
+            } else if let Some(unit) = self.pending_units.pop() {
                 let module = self.interpreter.library.module(unit);
                 if let (true, Some(module)) = (mark(&mut self.units, unit), module) {
                     self.add_namespace(module);
                 }
-            } else if let Some(value) = self.pending.pop() {
+            } else if let Some((value, is_too_deep)) = self.pending.pop() {
+                self.is_too_deep = is_too_deep;
                 self.visit(value);
             } else {
-                return;
+                break;
             }
         }
+        true
     }
 }
 
@@ -81,11 +93,12 @@ fn mark(marks: &mut [bool], index: u32) -> bool {
 
 impl Interpreter {
     /// Collects what neither the interpreter nor a running computation's `values` and `units`
-    /// reach. Tells whether that released anything.
+    /// reach. Tells whether that released anything. It gives up once `watch` fails.
     pub(super) fn collect_with<'a>(
         &mut self,
         values: impl Iterator<Item = &'a Value>,
         units: Vec<u32>,
+        watch: Option<&Watch>,
     ) -> bool {
         let mut marker = Marker {
             interpreter: self,
@@ -93,13 +106,16 @@ impl Interpreter {
             units: vec![false; self.library.units.len()],
             containers: HashSet::default(),
             pending: Vec::new(),
+            is_too_deep: false,
             pending_units: units,
             work: 0,
         };
         values.for_each(|value| marker.add([value]));
         marker.add(self.scope.iter().map(|(_, value)| value));
         marker.add_namespace(&self.library.main);
-        marker.run();
+        if !marker.run(watch) {
+            return false;
+        }
 
         let Marker { cells, units, work, .. } = marker;
         let mut released = self.heap.sweep(&cells, work);
@@ -114,6 +130,6 @@ impl Interpreter {
 
     /// Collects what the top-level variables and functions do not reach.
     pub fn collect(&mut self) {
-        self.collect_with(std::iter::empty(), Vec::new());
+        self.collect_with(std::iter::empty(), Vec::new(), None);
     }
 }

@@ -59,6 +59,11 @@ impl Meanings {
         self.special.is_none() && self.embedder.is_empty() && self.prelude.is_empty()
     }
 
+    #[inline(always)]
+    pub fn are_only_the_embedders(&self) -> bool {
+        self.special.is_none() && self.prelude.is_empty() && self.host.is_empty() && self.builtins.is_empty()
+    }
+
     pub fn are_only_builtins(&self) -> bool {
         self.are_ordinary() && self.host.is_empty()
     }

@@ -148,6 +148,7 @@ impl<'t> Linter<'t> {
     }
 
     fn check(mut self, tree: &'t AST) -> Result<Check> {
+        self.code_fence();
         self.script(tree)?;
         self.resolve()?;
         let suspicions = std::mem::take(&mut self.suspicions).into_iter();

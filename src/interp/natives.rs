@@ -18,6 +18,9 @@ const CALL_STEPS: usize = 16;
 /// What an item of an embedder's iterator is taken to weigh, there and here.
 const ITEM_BYTES: usize = 96;
 
+/// The most arguments that are passed without allocating.
+const FEW: usize = 4;
+
 /// Rhai's resolution cache for one engine on one thread.
 struct Session {
     engine: u64,
@@ -78,6 +81,8 @@ impl Natives {
     /// Whether a native with these parameter types takes `args`.
     pub fn accepts(params: &[TypeId], args: &[Value]) -> bool {
         let type_of = |value: &Value| match value {
+            Value::Int(_) => TypeId::of::<i64>(),
+            Value::Float(_) => TypeId::of::<f64>(),
             Value::Array(_) => TypeId::of::<rhai::Array>(),
             Value::Map(_) => TypeId::of::<rhai::Map>(),
             Value::Blob(_) => TypeId::of::<rhai::Blob>(),
@@ -100,6 +105,15 @@ impl Natives {
         access: Access,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
+        let in_module = name.as_bytes().contains(&b':');
+        if !in_module
+            && access == Access::Write
+            && args.len() <= FEW
+            && args.iter().all(|arg| arg.as_number().is_some())
+        {
+            meter.burn(CALL_STEPS)?;
+            return self.call_on_numbers(name, args);
+        }
         let (mut copied, mut scanned) = (0, 0);
         for (at, arg) in args.iter().enumerate() {
             match arg {
@@ -113,7 +127,7 @@ impl Natives {
         meter.reserve(copied + scanned)?;
         meter.burn(CALL_STEPS)?;
 
-        let mut dynamics = SmallVec::<[Dynamic; 4]>::new();
+        let mut dynamics = SmallVec::<[Dynamic; FEW]>::new();
         for arg in args.iter().skip(1) {
             dynamics.push(arg.clone().into_dynamic()?);
         }
@@ -122,7 +136,7 @@ impl Natives {
             let dynamic = if moves { first.take() } else { first.clone() }.into_dynamic()?;
             dynamics.insert(0, if access == Access::Refuse { dynamic.into_read_only() } else { dynamic });
         }
-        let result = match name.contains("::") {
+        let result = match in_module {
             true => self.call_in_module(name, &mut dynamics, meter),
             false => Error::guard(name, || Ok(self.call_raw(name, &mut dynamics))),
         };
@@ -135,11 +149,24 @@ impl Natives {
                 *first = Value::from_dynamic(after)?;
             }
         }
-        match result? {
-            Ok(value) => Value::from_dynamic(value).map(Some),
-            Err(error) if is_missing(&error, name) => Ok(None),
-            Err(error) => Err(convert(*error)),
+        returned(name, result?)
+    }
+
+    /// Numbers need no metering, and cross over in place.
+    #[inline]
+    fn call_on_numbers(&self, name: &str, args: &mut [Value]) -> Result<Option<Value>> {
+        let mut dynamics: [Dynamic; FEW] = std::array::from_fn(|at| match args.get(at) {
+            Some(&Value::Int(n)) => Dynamic::from_int(n),
+            Some(&Value::Float(x)) => Dynamic::from_float(x),
+            _ => Dynamic::UNIT,
+        });
+        let result = Error::guard(name, || Ok(self.call_raw(name, &mut dynamics[..args.len()])));
+        match args.first_mut() {
+            Some(Value::Int(n)) if dynamics[0].as_int() == Ok(*n) => {}
+            Some(first) => *first = Value::from_dynamic(dynamics[0].take())?,
+            None => {}
         }
+        returned(name, result?)
     }
 
     fn call_raw(&self, name: &str, args: &mut [Dynamic]) -> Result<Dynamic, Box<EvalAltResult>> {
@@ -147,7 +174,7 @@ impl Natives {
             let global = self.engine.new_global_runtime_state();
             Box::new(Session { engine: self.id, global, caches: Caches::new() })
         });
-        let (mut scope, mut args) = (Scope::new(), args.iter_mut().collect::<SmallVec<[_; 4]>>());
+        let (mut scope, mut args) = (Scope::new(), args.iter_mut().collect::<SmallVec<[_; FEW]>>());
         let result =
             EvalContext::new(&self.engine, &mut session.global, &mut session.caches, &mut scope, None)
                 .call_native_fn_raw(name, true, &mut args);
@@ -253,6 +280,17 @@ impl Natives {
 }
 
 type Evaluated = Result<Dynamic, Box<EvalAltResult>>;
+
+/// What the native `name` gave, or `None` if there is no such native.
+#[inline(always)]
+fn returned(name: &str, result: Evaluated) -> Result<Option<Value>> {
+    match result {
+        Ok(value) if let Ok(n) = value.as_int() => Ok(Some(Value::Int(n))),
+        Ok(value) => Value::from_dynamic(value).map(Some),
+        Err(error) if is_missing(&error, name) => Ok(None),
+        Err(error) => Err(convert(*error)),
+    }
+}
 
 /// Whether the engine found no function `name`, as against one that failed.
 fn is_missing(error: &EvalAltResult, name: &str) -> bool {

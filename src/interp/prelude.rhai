@@ -174,14 +174,18 @@ fn "array".order(f) {
     items
 }
 
-fn "array".max_by(f) {
-    let keys = this.map(f);
-    if !keys.is_empty() { this[position_of_extreme(keys, true)] }
-}
+fn "array".max_by(f) { this.extreme(f, true) }
+fn "array".min_by(f) { this.extreme(f, false) }
 
-fn "array".min_by(f) {
-    let keys = this.map(f);
-    if !keys.is_empty() { this[position_of_extreme(keys, false)] }
+// `f` gives an item's key, or compares two items as it would for `sort`. The first of equals wins.
+private fn "array".extreme(f, largest) {
+    if this.is_empty() { return; }
+    if arity(f, 0, 2) < 2 { return this[position_of_extreme(this.map(f), largest)]; }
+    let best = this[0];
+    for item in this.extract(1) {
+        if goes_before(if largest { f.call(best, item) } else { f.call(item, best) }) { best = item; }
+    }
+    best
 }
 
 // A map's callback takes the key, and the value as `this` or as a second argument.

@@ -128,6 +128,7 @@ impl Call {
 struct Record {
     root: Arc<Root>,
     wallet: Wallet,
+    number: u64,
     receipt: Receipt,
 }
 
@@ -142,14 +143,18 @@ impl Record {
             outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
             time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
         };
-        Self { root: world.root.clone(), wallet: world.wallet, receipt }
+        let number = world.root.next_receipt.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Self { root: world.root.clone(), wallet: world.wallet, number, receipt }
     }
 
-    /// Reserves the cost, and makes all spending durable.
+    /// Reserves the cost, and makes all spending durable together with the receipt for it.
     fn pay(&mut self, cost: &Amounts) -> Result<()> {
         if !cost.is_empty() {
             self.root.ledger.spend(self.wallet, cost)?;
         }
+        let unfinished =
+            Receipt { cost: cost.clone(), outcome: ReceiptOutcome::Unfinished, ..self.receipt.clone() };
+        self.root.set_receipt(self.number, unfinished);
         let synced = self.root.sync_before_live_call();
         match synced {
             Ok(()) => self.receipt.cost = cost.clone(),
@@ -166,7 +171,7 @@ impl Record {
 
 impl Drop for Record {
     fn drop(&mut self) {
-        self.root.add_receipt(self.receipt.clone());
+        self.root.set_receipt(self.number, self.receipt.clone());
     }
 }
 

@@ -8,7 +8,7 @@ use super::records::{self, Header, Key, Life, MAX_PLAIN_KEY, encode};
 use super::values::{Codec, Types, too_heavy};
 use crate::interp::Machine;
 use crate::value::{Result, Text, Value};
-use crate::worlds::{Accounts, Entry, EntryState, Id, Receipt, Root, World};
+use crate::worlds::{Accounts, Entry, EntryState, Id, Receipts, Root, World};
 
 /// How many times its memory limit a root may weigh in a home, where keys and variables no longer
 /// share their values, and a savepoint holds them again.
@@ -20,7 +20,6 @@ pub struct Mirror {
     /// Those that are open.
     pub worlds: BTreeMap<Id, Stored>,
     pub accounts: Accounts,
-    pub receipts: u64,
     pub weight: i64,
 }
 
@@ -46,7 +45,7 @@ impl Mirror {
         root: &Root,
         codecs: &[Codec],
         entries: &[Entry],
-        receipts: &[Receipt],
+        receipts: &Receipts,
     ) -> Result<()> {
         let capacity = root.memory.saturating_mul(WEIGHT_PER_MEMORY);
         let mut draft = Draft {
@@ -69,7 +68,7 @@ impl Mirror {
         if accounts != self.accounts {
             draft.batch.insert(Key::ledger(&root.name), Some(encode(&accounts, 0)?));
         }
-        for (number, receipt) in (self.receipts..).zip(receipts) {
+        for (&number, receipt) in receipts {
             draft.batch.insert(Key::receipt(&root.name, number), Some(encode(receipt, 0)?));
         }
 
@@ -78,7 +77,7 @@ impl Mirror {
         };
         self.weight +=
             disk.write(draft.batch, |growth| if fits(growth) { Ok(()) } else { Err(too_heavy()) })?;
-        (self.accounts, self.receipts) = (accounts, self.receipts + receipts.len() as u64);
+        self.accounts = accounts;
         for (id, stored) in changed {
             if stored.layers.is_empty() {
                 self.worlds.remove(&id)

@@ -79,7 +79,10 @@ impl<'a> Loader<'a> {
                 .id
         };
         root.ledger.restore(mirror.accounts.clone(), heir);
-        mirror.receipts = self.under(Key::receipts(&root.name)).count() as u64;
+        let last_receipt =
+            self.under(Key::receipts(&root.name)).last().map(|(key, _)| Key::receipt_number(key));
+        root.next_receipt
+            .store(last_receipt.map_or(0, |last| last + 1), std::sync::atomic::Ordering::Relaxed);
         mirror.weight = self.records.values().map(|record| records::weight(record)).sum();
         Ok(main)
     }

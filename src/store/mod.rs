@@ -23,7 +23,7 @@ pub use load::Setting;
 pub use values::Codec;
 
 use crate::value::{Code, Error, Result};
-use crate::worlds::{Entry, Journal, Receipt, Root};
+use crate::worlds::{Entry, Journal, Receipts, Root};
 use commit::Mirror;
 use database::Records;
 use disk::{Batch, Disk};
@@ -62,16 +62,16 @@ impl Home {
 }
 
 impl Journal for Home {
-    fn commit(&self, root: &Root, entries: &[Entry], receipts: &[Receipt]) -> Result<()> {
+    fn commit(&self, root: &Root, entries: &[Entry], receipts: &Receipts) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         // A root that was removed has nothing more to store.
         let Some(mirror) = mirrors.get_mut(root.name.as_str()) else { return Ok(()) };
         mirror.commit(disk, root, &self.codecs, entries, receipts)
     }
 
-    fn receipts(&self, root: &Root) -> Result<Vec<Receipt>> {
+    fn receipts(&self, root: &Root) -> Result<Receipts> {
         let stored = self.state.lock().disk.scan(&Key::receipts(&root.name))?;
-        stored.values().map(|record| records::decode(record)).collect()
+        stored.iter().map(|(key, record)| Ok((Key::receipt_number(key), records::decode(record)?))).collect()
     }
 
     fn remove(&self, root: &Root) -> Result<()> {

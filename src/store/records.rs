@@ -36,6 +36,10 @@ impl Key {
         [root.as_bytes(), b"\0r"].concat()
     }
 
+    pub fn receipt_number(key: &[u8]) -> u64 {
+        key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
+    }
+
     pub fn receipt(root: &str, number: u64) -> Vec<u8> {
         [&Self::receipts(root)[..], &number.to_be_bytes()].concat()
     }

@@ -11,8 +11,9 @@ pub const MAX_CALL_DEPTH: usize = 10_000;
 /// The most evaluations that may be in progress inside one another.
 pub const MAX_NESTING: u32 = 64;
 
-/// The steps between two looks at the clock: some tens of microseconds.
-const SLICE: i64 = 8192;
+/// The steps between two looks at the clock: some ten microseconds. Other tasks wait for many
+/// slices, since tokio polls its timers and sockets only once in 61 turns.
+const SLICE: i64 = 2048;
 /// How many bytes can be allocated, copied or scanned for one step of fuel.
 const BYTES_PER_STEP: usize = 32;
 /// Smaller allocations are checked together, once they add up to this.

@@ -143,7 +143,12 @@ impl Value {
             Self::Bool(holds) => self.overwrite(Self::Bool(holds)),
             Self::Int(n) => self.overwrite(Self::Int(n)),
             Self::Float(x) => self.overwrite(Self::Float(x)),
-            _ => self.overwrite(source.take()),
+            _ => match source.take() {
+                Self::Array(array) => self.overwrite(Self::Array(array)),
+                Self::Map(map) => self.overwrite(Self::Map(map)),
+                Self::Record(record) => self.overwrite(Self::Record(record)),
+                other => self.overwrite(other),
+            },
         }
     }
 

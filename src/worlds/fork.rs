@@ -175,6 +175,7 @@ impl World {
         let stream = options.seed.map_or_else(|| self.stream.derive(), Stream::seeded);
         let mut child = Self::bare(id, self.root.clone(), policy, stream, interpreter);
         (child.parent, child.slots, child.simulated) = (Some(self.id), slots, self.simulated);
+        child.enumerated = self.enumerated;
         child.purpose = options.purpose.clone().unwrap_or_else(|| "experiment".into());
         child.wallet = Wallet { id, anchor: self.wallet.anchor };
         Ok(child)
@@ -267,6 +268,7 @@ impl World {
         let mut copy = Self::bare(id, self.root.clone(), policy, stream, source.interpreter);
         (copy.parent, copy.slots, copy.simulated) = (source.parent, source.slots, source.simulated);
         (copy.lineage, copy.wallet) = (source.lineage, Wallet { id, anchor: self.wallet.anchor });
+        copy.enumerated = source.enumerated;
         copy.purpose = options.purpose.clone().unwrap_or(source.purpose);
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;
         let family = *original.lock().open()?.family.get_or_insert(original.id);

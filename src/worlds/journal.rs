@@ -1,19 +1,24 @@
 //! What a home is told, so that it can make worlds durable.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Amounts, Id, Root, Status, World};
 use crate::interp::Machine;
 use crate::value::{Result, Text, Value};
 
+/// By number, which is the order in which the calls began.
+pub type Receipts = BTreeMap<u64, Receipt>;
+
 /// Keeps durable worlds.
 pub trait Journal: Send + Sync {
     /// Stores `entries`, `receipts` and the root's ledger all together or not at all, and returns
-    /// once they would survive a crash. An entry replaces any other of its name.
-    fn commit(&self, root: &Root, entries: &[Entry], receipts: &[Receipt]) -> Result<()>;
+    /// once they would survive a crash. An entry replaces any other of its name, and a receipt any
+    /// of its number.
+    fn commit(&self, root: &Root, entries: &[Entry], receipts: &Receipts) -> Result<()>;
 
-    /// The receipts of a root, oldest first.
-    fn receipts(&self, root: &Root) -> Result<Vec<Receipt>>;
+    fn receipts(&self, root: &Root) -> Result<Receipts>;
 
     /// Deletes all that is stored of a root.
     fn remove(&self, root: &Root) -> Result<()>;
@@ -65,4 +70,6 @@ pub enum ReceiptOutcome {
     Refused(String),
     /// It was made and failed with this error code, or was stopped.
     Failed(String),
+    /// It is under way, or the process died before its end was stored.
+    Unfinished,
 }

@@ -19,7 +19,7 @@ mod world;
 
 pub use fork::ForkOptions;
 pub use id::{Id, Stream};
-pub use journal::{Entry, EntryState, Journal, Receipt, ReceiptOutcome};
+pub use journal::{Entry, EntryState, Journal, Receipt, ReceiptOutcome, Receipts};
 pub use ledger::{Accounts, Amounts, Ledger, Wallet};
 pub use node::{Hosted, Node, Owner, Paused, Status};
 pub use policy::{Granted, Narrowing, Policy, Stub};

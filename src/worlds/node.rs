@@ -271,7 +271,10 @@ impl Node {
             Code::OpenChildren,
             format!("a world cannot be {action} while its child {child} is open"),
         )
-        .with_hint("merge or discard its children first; `world::children()` lists them"))
+        .with_hint(match first.name() {
+            Some(_) => format!("merge, resume or discard {child} first; `worlds` and `runs` list the others"),
+            None => "merge or discard its children first; `world::children()` lists them".into(),
+        }))
     }
 
     /// What the journal keeps of this world, if it is durable.

@@ -1,13 +1,13 @@
 //! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
-use super::{Driver, Entry, Journal, Ledger, Node, Receipt, State, Status, builtin};
+use super::{Driver, Entry, Journal, Ledger, Node, Receipt, Receipts, State, Status, builtin};
 use crate::value::{Account, Code, Error, Result, Text, Value, did_you_mean};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
@@ -77,7 +77,8 @@ pub struct Root {
     /// The durable worlds. A settled one stays until its name is used again.
     names: Mutex<BTreeMap<Text, Arc<Node>>>,
     /// With a journal, those that are not yet in it.
-    receipts: Mutex<VecDeque<Receipt>>,
+    receipts: Mutex<Receipts>,
+    pub next_receipt: AtomicU64,
     /// How many of the ledger's spendings the journal has.
     saved_spendings: AtomicU64,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
@@ -92,7 +93,7 @@ impl Root {
         memory: usize,
         journal: Option<Arc<dyn Journal>>,
     ) -> Arc<Self> {
-        let (ledger, names, receipts, saved_spendings, leftovers) = Default::default();
+        let (ledger, names, receipts, next_receipt, saved_spendings, leftovers) = Default::default();
         Arc::new(Self {
             name: name.into(),
             catalog,
@@ -102,6 +103,7 @@ impl Root {
             journal,
             names,
             receipts,
+            next_receipt,
             saved_spendings,
             leftovers,
         })
@@ -169,7 +171,7 @@ impl Root {
         let entries: Vec<_> = entries().into_iter().flatten().collect();
         let mut receipts = self.receipts.lock();
         let spendings = self.ledger.spendings();
-        journal.commit(self, &entries, receipts.make_contiguous())?;
+        journal.commit(self, &entries, &receipts)?;
         self.saved_spendings.store(spendings, SeqCst);
         receipts.clear();
         Ok(())
@@ -186,28 +188,31 @@ impl Root {
         let receipts = self.receipts.lock();
         let is_due = self.saved_spendings.load(SeqCst) != self.ledger.spendings()
             || receipts.len() >= RECEIPT_BATCH
-            || receipts.front().is_some_and(|oldest| now - oldest.time > RECEIPT_WAIT);
+            || receipts.values().next().is_some_and(|oldest| now - oldest.time > RECEIPT_WAIT);
         drop(receipts);
         if is_due { self.sync() } else { Ok(()) }
     }
 
-    pub fn add_receipt(&self, receipt: Receipt) {
+    /// Adds a receipt, or replaces the one that has this number.
+    pub fn set_receipt(&self, number: u64, receipt: Receipt) {
         let mut receipts = self.receipts.lock();
         if receipts.len() >= REMEMBERED {
             // Refusals alone never sync, so a journal gets them here.
             drop(receipts);
             let _ = self.sync();
             receipts = self.receipts.lock();
-            let excess = (receipts.len() + 1).saturating_sub(REMEMBERED);
-            receipts.drain(..excess);
         }
-        receipts.push_back(receipt);
+        receipts.insert(number, receipt);
+        if receipts.len() > REMEMBERED {
+            receipts.pop_first();
+        }
     }
 
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
         let waiting = self.receipts.lock();
-        let stored = self.journal.as_ref().map_or(Ok(Vec::new()), |journal| journal.receipts(self))?;
-        Ok(stored.into_iter().chain(waiting.iter().cloned()).collect())
+        let mut all = self.journal.as_ref().map_or(Ok(Receipts::new()), |journal| journal.receipts(self))?;
+        all.extend(waiting.clone());
+        Ok(all.into_values().collect())
     }
 
     /// The descriptors of the settled worlds that a system failed to clean up after.

@@ -40,7 +40,7 @@ impl Scope {
     /// Opens a scope whose worlds are frozen forks of `parent`, and moves the grant into it.
     pub fn open(parent: &mut World, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Self> {
         let mut template = parent.draft(options, interpreter)?;
-        template.simulated = true;
+        (template.simulated, template.enumerated) = (true, false);
         let catalog = &parent.root.catalog;
         if let Some((system, _)) = template.slots.iter().find(|(system, _)| catalog.is_shared(*system)) {
             return Err(Error::new(

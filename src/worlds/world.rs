@@ -27,6 +27,8 @@ pub struct World {
     pub read_only: bool,
     /// Whether this is a particle or a search's world, or descends from one.
     pub simulated: bool,
+    /// Whether this is a path of an exact inference, or a script's fork of one. A random draw would spoil that.
+    pub enumerated: bool,
     /// The version that the next write gets.
     pub(super) next_version: u64,
     /// Only a checkout has it, and a leased world once it needs one.
@@ -58,6 +60,7 @@ impl World {
             wallet: Wallet { id, anchor: id },
             read_only: false,
             simulated: false,
+            enumerated: false,
             next_version: Id::fresh().0 << 8,
             node: None,
             committed_forks: 0,

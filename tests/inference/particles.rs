@@ -205,3 +205,20 @@ fn a_failure_to_clean_up_reaches_the_host() {
         notes.books().assert_tidy();
     }
 }
+
+#[test]
+fn enumeration_refuses_a_draw_that_it_cannot_branch_at() {
+    let model =
+        "let model = || { let w = world::fork(); let x = w.run(|| sample(bernoulli(0.5))); w.discard(); x };";
+    gives(&format!("{model} code_of(|| infer::enumerate(model))"), r#""bad_argument""#);
+    gives(
+        &format!("{model} infer::enumerate(|| infer::importance_sampling(model, 3).values.len()).best()"),
+        "3",
+    );
+}
+
+#[test]
+fn a_quantile_is_never_a_value_without_weight() {
+    let model = "|| { let x = sample(choice([1, 2, 3])); factor(if x == 2 { 0 } else { -1e5 }); x }";
+    gives(&format!("let p = infer::enumerate({model}); [p.quantile(0), p.quantile(1)]"), "[2, 2]");
+}

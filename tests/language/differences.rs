@@ -127,6 +127,7 @@ fn additions_give_their_values() {
             r#"[[1, (), 2.5], "a", #{"a": #{}}]"#,
         ),
         ("assert(true); assert_eq([1], [1.0]); assert_near(1, 1.05, 0.1); type_of(help())", r#""string""#),
+        ("let xs = [0.7, 0.5, 0.9]; [xs.max_by(|a, b| a - b), xs.min_by(|a, b| a - b)]", "[0.9, 0.5]"),
         ("fn sum() { 7 } fn assert(x) { x } [[1].sum(), assert(false)]", "[7, false]"),
     ]);
 }

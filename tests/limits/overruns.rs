@@ -134,6 +134,16 @@ fn a_loop_of_long_steps_stops_in_time() {
 }
 
 #[test]
+fn a_long_chain_stops_in_time() {
+    let (world, start) = (crate::with_mebibytes(64), Instant::now());
+    for link in ["#{next: chain}", "[1, chain]", r#"Fn("f").curry(chain)"#] {
+        let error = world.eval(format!("let chain; loop {{ chain = {link}; }}")).unwrap_err();
+        assert_eq!(error.code(), Code::LimitMemory);
+    }
+    assert!(start.elapsed() < DEADLINE);
+}
+
+#[test]
 fn a_long_text_stops_in_time() {
     let (zeros, world) = ("0,".repeat(200_000), world());
     let sources = [

@@ -8,6 +8,8 @@ use crate::report::Report;
 
 /// The most bytes of each part of a result. More would crowd out the rest of a model's context.
 const MAX_PART: usize = 24_000;
+/// Some clients' JSON parsers stop at about twice this depth, and the call is then never answered.
+const MAX_DEPTH: usize = 60;
 
 /// Leaves out the middle of a long text, and tells whether it did.
 fn cut(text: &mut String) -> bool {
@@ -21,9 +23,15 @@ fn cut(text: &mut String) -> bool {
     is_long
 }
 
-/// Replaces a long value with the start of its text, and tells whether it did.
+fn is_deeper_than(depth: usize, value: &Data) -> bool {
+    let mut parts = value.items().chain(value.entries().map(|(_, item)| item));
+    parts.any(|part| depth == 0 || is_deeper_than(depth - 1, &part))
+}
+
+/// Replaces a long or deep value with the start of its text, and tells whether it did.
 fn cut_value(value: &mut Data) -> bool {
-    let is_long = serde_json::to_writer(vec![0; MAX_PART].as_mut_slice(), value).is_err();
+    let is_long = serde_json::to_writer(vec![0; MAX_PART].as_mut_slice(), value).is_err()
+        || is_deeper_than(MAX_DEPTH, value);
     if is_long {
         let notice = "[truncated: the rest of the value is cut; keep it in a variable, and ask for a part]";
         *value = format!("{}\n{notice}", value.preview(MAX_PART)).into();

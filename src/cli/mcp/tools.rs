@@ -118,13 +118,14 @@ impl Request {
 pub struct Tools {
     pub reach: Reach,
     common: Common,
-    /// The ids of the worlds that have been given the constants of `--data`.
-    with_data: Mutex<HashSet<String>>,
+    /// The ids of the worlds that have yet to get the constants of `--data`. A fork has its parent's.
+    without_data: Mutex<HashSet<String>>,
 }
 
 impl Tools {
     pub fn new(reach: Reach, common: Common) -> Self {
-        Self { reach, common, with_data: Mutex::default() }
+        let without_data = Mutex::new(reach.top().worlds().iter().map(World::id).collect());
+        Self { reach, common, without_data }
     }
 
     pub fn list(&self) -> Vec<Tool> {
@@ -158,7 +159,14 @@ impl Tools {
                 check::check(top, &self.common.with_data(Script::new(code)).cancelled_by(stop))
             }
             Request::Describe { name } => Ok(self.describe(name.as_deref())?.into()).into(),
-            Request::Fork { name, from } => commands::fork(&reach.world(from.as_deref())?, name)?,
+            Request::Fork { name, from } => {
+                let parent = reach.world(from.as_deref())?;
+                let report = commands::fork(&parent, name)?;
+                if self.without_data.lock().contains(&parent.id()) {
+                    self.without_data.lock().insert(parent.named(name)?.id());
+                }
+                report
+            }
             Request::Diff { world } => {
                 let world = reach.world(Some(world))?;
                 let mut review: Review = world.review()?;
@@ -179,11 +187,11 @@ impl Tools {
     }
 
     fn eval(&self, world: &World, script: Script) -> Report {
-        let has_data = self.with_data.lock().contains(&world.id());
+        let has_data = !self.without_data.lock().contains(&world.id());
         let script = if has_data { script } else { self.common.with_data(script) };
         let report = check::with_warnings(world, script, |script| world.evaluate(script));
-        if report.result.is_ok() && !self.common.data.is_empty() {
-            self.with_data.lock().insert(world.id());
+        if report.result.is_ok() {
+            self.without_data.lock().remove(&world.id());
         }
         report
     }

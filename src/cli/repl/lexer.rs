@@ -82,9 +82,11 @@ fn quoted(text: &str, quote: char) -> Option<usize> {
 }
 
 fn backticked(text: &str) -> Option<usize> {
-    let mut braces = 0_usize;
+    let (mut braces, mut quoted_until) = (0_usize, 0);
     for (at, c) in text.char_indices().skip(1) {
         match c {
+            _ if at < quoted_until => {}
+            '"' | '\'' if braces > 0 => quoted_until = at + quoted(&text[at..], c)?,
             '`' if braces == 0 => return Some(at + 1),
             '{' if braces > 0 || (text[..at].ends_with('$') && !text[..at].ends_with("\\$")) => braces += 1,
             '}' => braces = braces.saturating_sub(1),

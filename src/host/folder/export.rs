@@ -63,6 +63,8 @@ impl Plan {
             notes::set(&mut self.fs, &path, &folder.id, file);
         } else if ours == basis {
             self.changes.push(FileChange::new(&path, FileAction::Keep));
+        } else if ours.as_ref().is_some_and(|ours| self.is_foreign(folder, &path, ours)) {
+            self.changes.push(FileChange::new(&path, FileAction::Skip));
         } else if theirs == basis || matches!(found, Found::Link(_)) {
             // A new file is as private, and as executable, as the one that it was read from.
             let known = || {
@@ -80,6 +82,12 @@ impl Plan {
             });
         }
         None
+    }
+
+    /// Whether a file belongs to another project: both folders are sources, and it is as the other has it.
+    fn is_foreign(&self, folder: &Folder, path: &str, digest: &Text) -> bool {
+        let is_own = notes::get(&self.fs, path, &folder.id).is_some_and(|note| note.digest == *digest);
+        !is_own && notes::is_source(&self.fs, &folder.id) && notes::is_from_source(&self.fs, path, digest)
     }
 
     /// What is in the way of a new file, and is not deleted by this plan.

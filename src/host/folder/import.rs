@@ -21,8 +21,12 @@ pub fn read(
     let mut changes =
         Vec::from_iter(listing.skipped.iter().map(|path| FileChange::new(path, FileAction::Skip)));
     let (mut fs, mut conflicts) = (before.clone(), Vec::new());
+    let known = notes::paths(before, &folder.id);
+    if known.is_empty() {
+        notes::mark_as_source(&mut fs, &folder.id);
+    }
     // Deletions come first, since a file may have made way for a folder.
-    let gone = notes::paths(before, &folder.id).into_iter().filter(|path| !listing.files.contains(path));
+    let gone = known.into_iter().filter(|path| !listing.files.contains(path));
     for (path, exists) in
         gone.map(|path| (path, false)).chain(listing.files.iter().map(|path| (path.clone(), true)))
     {

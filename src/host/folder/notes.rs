@@ -1,6 +1,7 @@
 //! What a world knows of real files: each one's digest and mode, as last read or written.
 //!
 //! A note's key is `/PATH//FOLDER`. No path has a doubled slash, so one prefix finds a file's notes.
+//! With an empty path, it marks a source: a folder that was imported before anything was exported to it.
 
 use sha2::{Digest, Sha256};
 
@@ -66,6 +67,25 @@ pub fn of_path(fs: &Table, path: &str) -> Vec<Note> {
 pub fn paths(fs: &Table, folder: &str) -> Vec<Text> {
     let suffix = format!("//{folder}");
     fs.with_prefix(&"/".into())
-        .filter_map(|(key, _)| key[1..].strip_suffix(&suffix).map(Text::from))
+        .filter_map(|(key, _)| key[1..].strip_suffix(&suffix).filter(|path| !path.is_empty()).map(Text::from))
         .collect()
+}
+
+pub fn mark_as_source(fs: &mut Table, folder: &str) {
+    if !is_source(fs, folder) {
+        fs.insert(key("", folder), true.into());
+    }
+}
+
+pub fn is_source(fs: &Table, folder: &str) -> bool {
+    fs.get(&key("", folder)).is_some()
+}
+
+/// Whether `digest` is what some source holds at `path`.
+pub fn is_from_source(fs: &Table, path: &str, digest: &Text) -> bool {
+    let prefix = key(path, "");
+    fs.with_prefix(&prefix).any(|(key, note)| {
+        is_source(fs, &key[prefix.len()..])
+            && Note::from_value(note).is_some_and(|note| note.digest == *digest)
+    })
 }

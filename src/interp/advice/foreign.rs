@@ -147,6 +147,7 @@ pub fn types(types: &[&str]) -> Option<&'static str> {
     match types {
         _ if types.contains(&"()") => Some(super::UNIT),
         ["Distribution", ..] => Some("draw a value first: `sample(normal(0, 1))`"),
+        ["array", _, "Fn"] => Some("the closure comes first: `xs.reduce(|sum, x| sum + x, 0)`"),
         ["map", ..] => Some("a map's contents are the arrays `m.keys()` and `m.values()`"),
         ["string", "Fn"] => Some("take its characters first: `text.to_chars()`"),
         _ => None,

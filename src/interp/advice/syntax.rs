@@ -144,6 +144,7 @@ impl<'a> Scene<'a> {
             "mut" => Some("drop `mut`: every variable of `let x = 1;` can change"),
             "match" | "case" | "default" => Some(SWITCH),
             "await" | "async" => Some("drop `async` and `await`: every call waits for its result"),
+            "new" if self.token(-1) == "throw" => Some("write `throw \"why\"`"),
             "new" => Some(LITERALS),
             "function" | "def" | "func" => Some(FUNCTION),
             "lambda" | "move" => Some(CLOSURE),
@@ -183,6 +184,15 @@ impl<'a> Scene<'a> {
             matches!(first, "if" | "else" | "while" | "for" | "fn" | "try") && matches!(bracket, "" | "{");
         Some(match (previous, here) {
             (_, "===" | "!==") => "compare with `==` and `!=`",
+            (_, _) if is_header && self.after.iter().any(|token| matches!(*token, "===" | "!==")) => {
+                "compare with `==` and `!=`"
+            }
+            (_, ":") if matches!(next, "." | "?" | ">" | "<") => {
+                "there are no format specifiers: write `${round(x, 2)}`"
+            }
+            ("=" | "return" | "(", "try") => {
+                "`try` gives no value: assign inside it, `let x; try { x = f(); } catch { }`"
+            }
             (_, "++") => "write `n += 1`",
             (_, "--") => "write `n -= 1`",
             (_, ":=") => "write `let x = 1;`",
@@ -267,6 +277,9 @@ pub fn for_syntax(cause: &ParseErrorType, at: &Location) -> Option<String> {
     use ParseErrorType as Cause;
     let scene = Scene::new(at);
     let certain = match cause {
+        Cause::BadInput(LexError::UnexpectedInput(odd)) if odd.chars().all(char::is_whitespace) => {
+            Some("this only looks like a space, as in text from a web page: type a plain one")
+        }
         Cause::BadInput(LexError::MalformedChar(_)) => {
             Some("text takes double quotes, as in `\"text\"`; single quotes hold one character")
         }

@@ -31,6 +31,13 @@ builtins! { args, cx;
         let (start, count) = extent(at).unwrap_or_default();
         slice(text, span(text.char_count(), start, count), cx)?
     };
+    writes ["crop"] [Value::Text(text), Value::Int(start)] => {
+        *text = slice(text, span(text.char_count(), *start, i64::MAX), cx)?
+    };
+    writes ["crop"] [Value::Text(text), at @ ..] if extent(at).is_some() => {
+        let (start, count) = extent(at).unwrap_or_default();
+        *text = slice(text, span(text.char_count(), start, count), cx)?
+    };
     reads ["starts_with"] [Value::Text(text), Value::Text(start)] => {
         cx.meter.burn_bytes(start.len())?;
         text.as_bytes().starts_with(start.as_bytes())
@@ -48,10 +55,8 @@ builtins! { args, cx;
         Value::from_iter(text.chars())
     };
 
-    writes ["pad"] [Value::Text(_), Value::Int(len), padding] => {
-        let is_ascii = padding.as_text().map_or(matches!(padding, Value::Char(' '..='~')), Text::is_ascii);
-        cx.meter.reserve_each(count_of(*len), if is_ascii { 2 } else { 8 })?;
-        cx.delegate("pad", args)?
+    writes ["pad"] [Value::Text(text), Value::Int(len), padding @ (Value::Text(_) | Value::Char(_))] => {
+        pad(text, count_of(*len), &addend(padding, cx)?, cx)?
     };
     writes ["pad"] [Value::Blob(_), Value::Int(len), _] => {
         cx.meter.reserve(count_of(*len))?;
@@ -89,6 +94,17 @@ pub(super) fn slice(text: &Text, range: std::ops::Range<usize>, cx: &mut Context
     let part = text.slice(range.start, range.end);
     cx.meter.reserve(part.len())?;
     Ok(part.into())
+}
+
+/// Repeats `padding` until `text` has `len` characters. Rhai adds one at a time, which takes far longer.
+fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut Context) -> Result<()> {
+    let (missing, period) = (len.saturating_sub(text.char_count()), padding.char_count());
+    if let Some(times) = missing.checked_div(period).filter(|_| missing > 0) {
+        cx.meter
+            .reserve(padding.len().saturating_mul(times + 1).saturating_mul(2).saturating_add(text.len()))?;
+        text.push_str(&(padding.repeat(times) + padding.slice(0, missing % period)));
+    }
+    Ok(())
 }
 
 /// How often `pattern` occurs. Without one, how many words there are.

@@ -74,6 +74,35 @@ impl<'t> Linter<'t> {
         Ok(())
     }
 
+    /// Warns of a closure's parameter that does not look like the index that it gets.
+    pub(super) fn for_each(&mut self, at: Position) -> Result<()> {
+        self.meter.burn(at.position().unwrap_or(0))?;
+        let params = self.text_at(at).strip_prefix("for_each(|").and_then(|rest| rest.split('|').next());
+        let is_index = |name: &&str| {
+            matches!(*name, "" | "i" | "j" | "k" | "at" | "pos")
+                || ["_", "ind", "idx"].iter().any(|start| name.starts_with(start))
+        };
+        if let Some(name) = params.map(str::trim).filter(|name| !is_index(name) && name.len() < 64) {
+            let message = format!("`for_each` passes the index as `{name}`, and the item as `this`");
+            self.warn("index_as_item", at, message, "write `for x in xs { }`".into()).function =
+                Some("for_each");
+        }
+        Ok(())
+    }
+
+    /// Warns of a script that is still inside Markdown's fence, which makes it one string.
+    pub(super) fn code_fence(&mut self) {
+        if self.source.text().trim_start().starts_with("```") {
+            let message = "the script is inside a Markdown code fence, so it is only text and does not run";
+            self.warn(
+                "code_fence",
+                Position::new(1, 1),
+                message.into(),
+                "delete the lines with the backticks".into(),
+            );
+        }
+    }
+
     /// The source from `position` to the end of its line.
     fn text_at(&self, position: Position) -> &'t str {
         let line = position.line().and_then(|line| self.lines.get(line - 1)).copied().unwrap_or_default();

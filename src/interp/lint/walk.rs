@@ -288,6 +288,9 @@ impl<'t> Linter<'t> {
                 part.position,
             );
             self.computes_keys |= name == "set";
+            if name == "for_each" {
+                self.for_each(part.position)?;
+            }
             if traps::changes_in_place(name) {
                 call.args.iter().for_each(|arg| self.closure_kept(root, arg));
                 let is_wasted = !is_place || self.is_own_variable(root);

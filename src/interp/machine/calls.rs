@@ -223,7 +223,7 @@ impl<'a> Cpu<'a> {
 
     pub(super) fn call_engine(&mut self, name: &str, call: Call) -> Result<Option<Value>> {
         let moves = matches!(self.stack[call.args()].first(), Some(Value::Blob(_) | Value::Host(_)));
-        self.with_receiver(call, moves, |args, cx, access| match name.contains("::") {
+        self.with_receiver(call, moves, |args, cx, access| match name.as_bytes().contains(&b':') {
             true => cx.language.natives.call(name, args, access, cx.meter),
             false => cx.native(name, args, access),
         })

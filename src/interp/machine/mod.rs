@@ -18,7 +18,7 @@ use super::code::{Op, Program, THIS};
 use super::heap::{Heap, UNBOUND};
 use super::language::Language;
 use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
-use crate::value::{Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value};
+use crate::value::{Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value, Watch};
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;
@@ -242,7 +242,7 @@ impl Machine {
                 self.cpu(language, meter).raise(passed.unwrap_or(error))?;
             }
             if self.interpreter.heap.is_due() {
-                self.collect();
+                self.collect(Some(&meter.watch()));
             }
             let mut cpu = self.cpu(language, meter);
             let (exit, committed) = (cpu.spin(services), cpu.committed);
@@ -257,7 +257,13 @@ impl Machine {
                     return Ok(Stop::Done(value));
                 }
                 Ok(Exit::Define) => self.define(language, services, meter).err(),
-                Err(error) if error.code() == Code::LimitMemory && !committed && self.collect() => None,
+                Err(error)
+                    if error.code() == Code::LimitMemory
+                        && !committed
+                        && self.collect(Some(&meter.watch())) =>
+                {
+                    None
+                }
                 Err(error) => Some(error),
             };
         }
@@ -265,7 +271,9 @@ impl Machine {
 
     fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
         match meter.next_slice() {
-            Err(error) if error.code() == Code::LimitMemory && self.collect() => meter.require(0),
+            Err(error) if error.code() == Code::LimitMemory && self.collect(Some(&meter.watch())) => {
+                meter.require(0)
+            }
             checked => checked,
         }
     }
@@ -273,12 +281,12 @@ impl Machine {
     /// Drops all that the computation can no longer reach, before it is stored.
     pub fn tidy(&mut self) {
         self.stack.truncate(self.live_stack().len());
-        self.collect();
+        self.collect(None);
     }
 
-    fn collect(&mut self) -> bool {
+    fn collect(&mut self, watch: Option<&Watch>) -> bool {
         let units = self.frames.iter().map(|frame| frame.function.unit).collect();
-        self.interpreter.collect_with(self.stack.iter().chain(&self.published), units)
+        self.interpreter.collect_with(self.stack.iter().chain(&self.published), units, watch)
     }
 
     /// Gives the result of the call that is waiting.

@@ -26,8 +26,8 @@ fn variable<'v>(register: &'v mut Value, heap: &'v mut Heap) -> Result<&'v mut V
 }
 
 #[inline(always)]
-pub(super) fn assign(register: &mut Value, heap: &mut Heap, value: Value) -> Result<()> {
-    variable(register, heap).map(|variable| variable.overwrite(value))
+pub(super) fn assign(register: &mut Value, heap: &mut Heap, mut value: Value) -> Result<()> {
+    variable(register, heap).map(|variable| variable.take_from(&mut value))
 }
 
 impl Cpu<'_> {

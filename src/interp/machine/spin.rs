@@ -7,10 +7,11 @@ use super::frames::clear;
 use super::window::Window;
 use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
 use crate::interp::builtins::Context;
-use crate::interp::code::{Code, Op, Operand, Reg, RootKind, Site};
+use crate::interp::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
 use crate::interp::heap::{Heap, UNBOUND};
-use crate::interp::language::Language;
+use crate::interp::language::{Language, Meanings};
 use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
+use crate::interp::natives::Access;
 use crate::interp::quick::Quick;
 use crate::value::{Error, MAX_CALL_DEPTH, Meter, Result, Target, Value};
 
@@ -136,9 +137,10 @@ impl<'a> Sprint<'_, 'a> {
             let (.., code) = *callee.insert((site, function, self.library.code(function)));
             return self.enter(function, code, window);
         }
-        let meanings =
-            site.link.meanings.as_deref().filter(|all| all.are_ordinary()).ok_or(Halt::Declined)?;
         let args = &mut self.stack[window + 1..][..site.count as usize];
+        let Some(meanings) = site.link.meanings.as_deref().filter(|all| all.are_ordinary()) else {
+            return self.call_native(site, window, dst);
+        };
         if let Some(function) = meanings.host_function(args) {
             let mut reply = services.call(function, args, self.meter);
             clear(args);
@@ -155,6 +157,38 @@ impl<'a> Sprint<'_, 'a> {
                 self.deliver(dst, value)
             }
             Err(error) => Err(Halt::Refused(error)),
+        }
+    }
+
+    /// Calls a function of the engine's on numbers.
+    #[inline(always)]
+    fn call_native(&mut self, site: &Site, window: usize, dst: Reg) -> Flow {
+        let (below, window) = self.stack.split_at_mut(window);
+        let args = &mut window[1..=site.count as usize];
+        let is_only_meaning = site.link.meanings.as_deref().is_none_or(Meanings::are_only_the_embedders);
+        // A native may change `this`, even where it is captured.
+        let is_on_this = site.place.as_ref().is_some_and(|place| place.root == THIS);
+        if !is_only_meaning
+            || is_on_this
+            || !site.path.is_empty()
+            || args.iter().any(|arg| arg.as_number().is_none())
+        {
+            return Err(Halt::Declined);
+        }
+        let mut result = self.language.natives.call(&site.name, args, Access::Write, self.meter);
+        if let (Some(Place { root, kind: RootKind::Variable, .. }), Some(first)) =
+            (&site.place, args.first_mut())
+        {
+            match &mut below[self.base + *root as usize] {
+                Value::Cell(_) => {}
+                variable => variable.take_from(first),
+            }
+        }
+        clear(args);
+        match result {
+            Ok(Some(ref mut value)) => self.deliver(dst, value),
+            Ok(None) => Err(Halt::Declined),
+            Err(error) => Err(Halt::Failed(error)),
         }
     }
 

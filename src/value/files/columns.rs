@@ -39,6 +39,8 @@ pub struct Column<'a> {
     other: Option<Sighting<'a>>,
 }
 
+/// What people and programs write for a missing number.
+const GAPS: [&str; 9] = ["na", "n/a", "n.a.", "null", "none", "-", "–", "?", "."];
 const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
 
 impl<'a> Column<'a> {
@@ -123,9 +125,13 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// Says why a column that is mostly numbers is text.
+    /// Says why a column that is mostly numbers, or numbers and gaps, is text.
     pub fn warning(&self) -> Option<String> {
-        let cell = self.other.filter(|_| self.numbers > self.others && !self.has_code)?;
+        let is_gap = |cell: &Sighting| {
+            cell.text.starts_with('#') || GAPS.iter().any(|gap| cell.text.eq_ignore_ascii_case(gap))
+        };
+        let are_outnumbered = |cell: &Sighting| self.numbers > if is_gap(cell) { 0 } else { self.others };
+        let cell = self.other.filter(|cell| are_outnumbered(cell) && !self.has_code)?;
         Some(format!(
             "line {}: {} is no number, so all of the column {} is text; leave a missing number's cell empty",
             cell.line,

@@ -40,6 +40,7 @@ pub fn parse_table(
     }
     let records = build(&layout, &fields, meter)?;
     require_no_totals(&last, &records, meter)?;
+    warnings.extend(doubt_about_header(&layout, &columns, meter)?);
     warnings.extend(columns.iter().filter_map(Column::warning).take(10));
     Ok(records.into())
 }
@@ -61,22 +62,32 @@ fn key_order(header: &Row, columns: &[Column]) -> Result<Vec<usize>> {
     Err(bad_line(header.line, cause).with_hint("give each column a name of its own"))
 }
 
-/// Checks the shape of each row and shows its cells to their columns. Gives the last row.
-fn survey<'a>(layout: &Layout<'a>, columns: &mut [Column<'a>], meter: &mut Meter) -> Result<Row<'a>> {
+/// Checks the shape of each row and shows its cells to their columns. Gives the last row that is
+/// more than a footnote, and its index.
+fn survey<'a>(
+    layout: &Layout<'a>,
+    columns: &mut [Column<'a>],
+    meter: &mut Meter,
+) -> Result<(Row<'a>, usize)> {
     let (header, mut rows) = (&layout.header, layout.body.clone());
     let (mut first, mut last, mut next) = (Row::default(), Row::default(), Row::default());
     if !rows.read(&mut first, meter)? {
-        return Ok(last);
+        return Ok((last, 0));
     }
     require_shape(header, &first, &first)?;
+    let (mut index, mut last_index) = (0, 0);
     while rows.read(&mut next, meter)? {
+        index += 1;
         require_shape(header, &first, &next)?;
         columns.iter_mut().zip(&next.cells).for_each(|(column, cell)| column.see(cell, next.line));
-        std::mem::swap(&mut last, &mut next);
+        if !next.is_lone_cell() {
+            std::mem::swap(&mut last, &mut next);
+            last_index = index;
+        }
     }
     require_data(&first, columns)?;
     columns.iter_mut().zip(&first.cells).for_each(|(column, cell)| column.see(cell, first.line));
-    Ok(last)
+    Ok((last, last_index))
 }
 
 fn require_shape(header: &Row, first: &Row, row: &Row) -> Result<()> {
@@ -133,11 +144,45 @@ fn require_header(Layout { title, header, .. }: &Layout, columns: &[Column]) -> 
             return Err(unclear_title(title, header));
         }
     }
-    match header.cells.iter().all(is_number) {
-        true => Err(bad_line(header.line, "the table has no header: its first row is all numbers")
-            .with_hint("add a row of names, or put these in quotes if they are the names")),
-        false => Ok(()),
-    }
+    let above_numbers = header.cells.iter().zip(columns).filter(|(_, column)| column.is_numeric());
+    let names = Vec::from_iter(above_numbers.map(|(name, _)| name));
+    let cause = if header.cells.iter().all(is_number) {
+        "the table has no header: its first row is all numbers"
+    } else if !names.is_empty() && names.iter().copied().all(is_number) && !are_years_or_a_count(&names) {
+        "the table seems to have no header: its first row has numbers where the others do"
+    } else {
+        return Ok(());
+    };
+    Err(bad_line(header.line, cause)
+        .with_hint("add a row of names, or put these in quotes if they are the names"))
+}
+
+/// Whether numbers are of the kinds that often name columns.
+fn are_years_or_a_count(names: &[&Cell]) -> bool {
+    let Some(numbers) = names.iter().map(|name| name.raw.parse().ok()).collect::<Option<Vec<i64>>>() else {
+        return false;
+    };
+    let counts_from = |first: i64| numbers.iter().copied().eq(first..first + numbers.len() as i64);
+    numbers.iter().all(|year| (1800..2200).contains(year))
+        || counts_from(0)
+        || (numbers.len() > 1 && counts_from(1))
+}
+
+/// Says so if the header was told from a title by a guess, which in a table of text nothing can check.
+fn doubt_about_header(layout: &Layout, columns: &[Column], meter: &mut Meter) -> Result<Option<String>> {
+    let (mut rows, mut first, mut second) = (layout.body.clone(), Row::default(), Row::default());
+    let has_two_rows = rows.read(&mut first, meter)? && rows.read(&mut second, meter)?;
+    let (header, name) = (layout.header.line, quoted(layout.header.cells[0].raw));
+    Ok(match &layout.title {
+        _ if columns.iter().any(Column::is_numeric) => None,
+        _ if has_two_rows && first.follows_empty_row && !second.follows_empty_row => Some(format!(
+            "line {header}: the row of {name} is taken as the header; if it is a title, delete it"
+        )),
+        Some(title) if header > title.line + 2 && !title.cells[0].raw.starts_with('#') => {
+            Some(format!("line {header}: the lines above {name} are skipped as a title"))
+        }
+        _ => None,
+    })
 }
 
 fn unclear_title(title: &Row, header: &Row) -> Error {
@@ -165,11 +210,10 @@ fn build(layout: &Layout, fields: &[(usize, &Column, Kind)], meter: &mut Meter) 
 }
 
 /// Refuses a last row that is called a total and is one, since a script would count all twice.
-fn require_no_totals(last: &Row, records: &Array, meter: &mut Meter) -> Result<()> {
+fn require_no_totals(&(ref last, above): &(Row, usize), records: &Array, meter: &mut Meter) -> Result<()> {
     let is_label =
         |cell: &&Cell| TOTALS.iter().any(|word| cell.raw.trim_end_matches(':').eq_ignore_ascii_case(word));
     let Some(label) = last.cells.iter().find(is_label) else { return Ok(()) };
-    let above = records.len().saturating_sub(1);
     for (name, total) in records.get(above).and_then(Value::as_map).into_iter().flat_map(Map::iter) {
         let Some(total) = total.as_number() else { continue };
         meter.burn(above)?;
