@@ -15,9 +15,10 @@ pub fn key<'a>(given: &'a Value, meter: &mut Meter) -> Result<&'a Text> {
 pub fn functions() -> Vec<Function> {
     vec![
         quick("kb::put(key, data)", "Stores data under a string key.", |cx, args, meter| {
-            let key = key(&args[0], meter)?.clone();
-            meter.admit_data(&args[1], "only data can be stored")?;
-            cx.world.table_mut(KB)?.insert(key, args[1].take());
+            let value = args[1].take();
+            let key = key(&args[0], meter)?;
+            meter.admit_data(&value, "only data can be stored")?;
+            cx.world.table_mut(KB)?.replace(key, value);
             reply(())
         }),
         quick("kb::get(key)", "The data under a key, or `()`.", |cx, args, meter| {

@@ -78,8 +78,9 @@ pub fn functions() -> Vec<Function> {
 /// Keeps a distribution's allocation for the next one.
 #[inline(always)]
 fn recycle(cx: &mut Context, distribution: &mut Value) {
-    if let Value::Record(record) = distribution.take() {
-        cx.spare = Some(record);
+    match distribution.take() {
+        Value::Record(record) => cx.spare = Some(record),
+        other => distribution.overwrite(other),
     }
 }
 
@@ -91,13 +92,18 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
         return Err(Error::bad_argument("`enumerate` cannot branch at a `sample` inside a child's `run`")
             .with_hint("draw in the model itself, before the fork, and hand the value to the child"));
     }
-    let value = distribution.value_of(distribution.draw(&mut cx.world.stream.rng, meter)?);
+    let rng = &mut cx.world.stream.rng;
+    // A float that is built last need not be moved through memory.
+    if let Some(x) = distribution.draw_float(rng) {
+        recycle(cx, &mut args[0]);
+        return reply(x);
+    }
+    let value = distribution.value_of(distribution.draw(rng, meter)?);
     recycle(cx, &mut args[0]);
-    // Most draws are floats, and one that is built anew need not be moved through memory.
-    if let Value::Float(x) = value { reply(x) } else { reply(value) }
+    reply(value)
 }
 
-#[inline]
+#[inline(always)]
 fn weigh(name: &str, cx: &mut Context, log_weight: f64) -> Result<Reply> {
     match cx.mode {
         Mode::Weighing | Mode::Tracing if log_weight < f64::INFINITY => {

@@ -17,12 +17,21 @@ fn refused(error: impl std::fmt::Display) -> Error {
 }
 
 impl Distribution<'_> {
+    /// A draw, if this is one of the distributions of floats that are quick to draw from.
+    #[inline(always)]
+    pub fn draw_float(self, rng: &mut impl Rng) -> Option<f64> {
+        match self {
+            Self::Normal { mean, sd } => Some(mean + sd * rng.sample::<f64, _>(StandardNormal)),
+            Self::Uniform { low, high } => Some(low + (high - low) * rng.random::<f64>()),
+            _ => None,
+        }
+    }
+
     /// A draw, which [`Self::value_of`] turns into a value.
     #[inline(always)]
     pub fn draw(self, rng: &mut impl Rng, meter: &mut Meter) -> Result<Value> {
         match self {
-            Self::Normal { mean, sd } => Ok((mean + sd * rng.sample::<f64, _>(StandardNormal)).into()),
-            Self::Uniform { low, high } => Ok((low + (high - low) * rng.random::<f64>()).into()),
+            _ if let Some(x) = self.draw_float(rng) => Ok(x.into()),
             Self::Bernoulli { p } => Ok((rng.random::<f64>() < p).into()),
             Self::Choice(items) => Ok((rng.random_range(0..items.len().max(1) as u64) as i64).into()),
             _ => self.draw_slowly(rng, meter),

@@ -148,17 +148,18 @@ impl Particle {
 
     #[inline(always)]
     fn settle(&mut self, rest: Result<Rest>, model: &Model, meter: &Meter) {
-        let settled = rest.and_then(|rest| match rest {
-            Rest::Event(Event::Weight(more)) => self.observe(more, model),
-            Rest::Done(value) => meter.admit_result(&value).map(|()| self.state = State::Done(value)),
-            Rest::Event(_) => Err(Error::runtime("a particle answers this call itself")),
-        });
+        let settled = match rest {
+            Ok(Rest::Event(Event::Weight(more))) => self.observe(more, model),
+            Ok(Rest::Done(value)) => meter.admit_result(&value).map(|()| self.state = State::Done(value)),
+            Ok(Rest::Event(_)) => Err(Error::runtime("a particle answers this call itself")),
+            Err(error) => Err(error),
+        };
         if let Err(error) = settled {
             (self.state, self.log_weight) = (State::Failed(error), f64::NEG_INFINITY);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn observe(&mut self, more: f64, model: &Model) -> Result<()> {
         match self.path.require_no_children() {
             Err(error) if model.drops_errors => return Err(error),

@@ -28,8 +28,16 @@ impl Heap {
         Self { slots, first_free, until_collection: MIN_PERIOD }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub fn get(&self, cell: Cell) -> &Value {
+        self.slots
+            .as_flat()
+            .and_then(|few| few.get(cell.index as usize))
+            .unwrap_or_else(|| self.get_among_many(cell))
+    }
+
+    #[cold]
+    fn get_among_many(&self, cell: Cell) -> &Value {
         self.slots.get(cell.index as usize).unwrap_or(const { &Value::Unit })
     }
 

@@ -91,11 +91,26 @@ impl Meanings {
 /// A name, resolved once so that calls need not look it up.
 #[derive(Clone, Default)]
 pub struct Link {
-    pub hash: u64,
+    hash: u64,
     pub meanings: Option<Arc<Meanings>>,
 }
 
+/// Which of 256 bits stands for a name, and for the others that hash alike.
+#[derive(Clone, Copy)]
+pub struct NameBit(pub u8);
+
+impl NameBit {
+    pub fn of(name: &str) -> Self {
+        Self(hash_name(name) as u8)
+    }
+}
+
 impl Link {
+    #[inline(always)]
+    pub fn bit(&self) -> NameBit {
+        NameBit(self.hash as u8)
+    }
+
     /// The key of the script function with this name and `count` parameters.
     #[inline]
     pub fn key(&self, count: usize) -> u64 {

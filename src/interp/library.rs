@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::code::{Code, Program};
 use super::heap::Heap;
-use super::language::{Link, PRELUDE, function_key, hash_name, typed_key};
+use super::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
 use crate::value::{Charge, Function, Table, Target, Text, Value};
 
 /// The unit of the prelude, which no library holds.
@@ -144,7 +144,7 @@ pub struct Library {
     pub prelude: Option<Arc<Program>>,
     /// Whether any unit has defined a method for one type only.
     pub has_typed_methods: bool,
-    /// A bit for the hash of each name that a unit has defined, so that most other calls need no lookup.
+    /// The bit of each name that a unit has defined, so that most other calls need no lookup.
     names: [u64; 4],
     charge: Charge,
 }
@@ -171,8 +171,8 @@ impl Library {
 
     pub fn insert_at(&mut self, at: usize, unit: Unit) {
         for code in unit.program.functions.iter().filter(|code| !code.name.is_empty()) {
-            let (word, bit) = bit_of(hash_name(&code.name));
-            self.names[word] |= bit;
+            let NameBit(bit) = NameBit::of(&code.name);
+            self.names[usize::from(bit / 64)] |= 1 << (bit % 64);
             self.has_typed_methods |= code.this_type.is_some();
         }
         self.units.resize(self.units.len().max(at + 1), None);
@@ -183,9 +183,8 @@ impl Library {
 
     /// Whether a script's function could have this name.
     #[inline(always)]
-    pub fn may_define(&self, name: &Link) -> bool {
-        let (word, bit) = bit_of(name.hash);
-        self.names[word] & bit != 0
+    pub fn may_define(&self, NameBit(bit): NameBit) -> bool {
+        self.names[usize::from(bit / 64)] >> (bit % 64) & 1 == 1
     }
 
     #[inline(always)]
@@ -236,9 +235,4 @@ impl Library {
         let namespaces = self.module(unit).into_iter().chain([&self.main]);
         namespaces.flat_map(|namespace| namespace.functions.values()).map(|id| self.code(*id))
     }
-}
-
-#[inline(always)]
-fn bit_of(name_hash: u64) -> (usize, u64) {
-    ((name_hash >> 6) as usize & 3, 1 << (name_hash & 63))
 }

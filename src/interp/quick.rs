@@ -2,7 +2,10 @@
 //!
 //! It is derived from [`Op`] one for one and never stored, so it can change in any release.
 
+use std::num::NonZeroU16;
+
 use super::code::{Code, Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site};
+use super::language::NameBit;
 
 /// `dst = a ? b`
 #[derive(Clone, Copy)]
@@ -34,6 +37,40 @@ impl Orders {
     #[inline(always)]
     pub fn include(self, a: i64, b: i64) -> bool {
         self.0 >> (u8::from(a >= b) + u8::from(a > b)) & 1 == 1
+    }
+}
+
+/// A call in function style that can only mean one function of the host's, unless a script has
+/// defined its name, or for a qualified one imported something.
+#[derive(Clone, Copy)]
+pub struct HostCall {
+    pub function: u16,
+    pub dst: u16,
+    pub first: u16,
+    /// The variable that is still to be copied to `first`.
+    pub variable: Option<NonZeroU16>,
+    pub count: u8,
+    pub name: NameBit,
+    pub is_qualified: bool,
+}
+
+impl HostCall {
+    fn at(site: &Site, dst: Reg) -> Option<Self> {
+        let meanings = site.link.meanings.as_ref().filter(|meanings| meanings.are_ordinary())?;
+        let [(id, function)] = &meanings.host[..] else { return None };
+        let variable = match &site.place {
+            Some(place) => Some(NonZeroU16::new(place.root.try_into().ok()?)?),
+            None => None,
+        };
+        (function.receiver.is_none() && function.arity.contains(&(site.count as usize))).then_some(Self {
+            function: (*id).try_into().ok()?,
+            dst: dst.try_into().ok()?,
+            first: (site.window + 1).try_into().ok()?,
+            variable,
+            count: site.count.try_into().ok()?,
+            name: site.link.bit(),
+            is_qualified: !site.path.is_empty(),
+        })
     }
 }
 
@@ -132,6 +169,7 @@ pub enum Quick {
         place: u32,
         src: Operand,
     },
+    CallHost(HostCall),
     /// Any other call in function style.
     CallFunction {
         dst: Reg,
@@ -222,6 +260,8 @@ fn call(about: &Site, dst: Reg, site: u32) -> Quick {
     let builtins = about.link.meanings.as_ref().filter(|meanings| meanings.are_only_builtins());
     let may_write = builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
     match about.method {
+        false if let Some(call) = HostCall::at(about, dst) => Quick::CallHost(call),
+        _ if !about.path.is_empty() => Quick::Slow,
         false if is_on_variable && may_write => Quick::CallBuiltin { dst, site },
         false => Quick::CallFunction { dst, site },
         true if is_on_variable && about.name.as_bytes() == b"call" => Quick::CallClosure { site },

@@ -217,6 +217,12 @@ impl Array {
         self.len() == 0
     }
 
+    /// The items, if they are so few that they lie together.
+    #[inline(always)]
+    pub fn as_flat(&self) -> Option<&[Value]> {
+        (self.0.rooted == 0).then_some(&self.0.tail)
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&Value> {
         let items = &*self.0;

@@ -41,6 +41,15 @@ impl Table {
         self.0.get_mut(key).map(|entry| &mut entry.0)
     }
 
+    /// Like [`Self::insert`], and quicker where the key is most likely there.
+    #[inline]
+    pub fn replace(&mut self, key: &Text, mut value: Value) {
+        match self.get_mut(key) {
+            Some(old) => old.take_from(&mut value),
+            None => self.insert(key.clone(), value),
+        }
+    }
+
     pub fn insert(&mut self, key: Text, value: Value) {
         self.0.insert(Key { text: key, _charge: Charge::new(ENTRY_BYTES) }, Entry(value));
     }

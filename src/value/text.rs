@@ -68,6 +68,12 @@ impl Text {
         self.as_bytes().len()
     }
 
+    /// Whether it lies inline, so that [`Self::is`] misses no equal string.
+    #[inline(always)]
+    pub fn is_short(&self) -> bool {
+        matches!(self.0, Repr::Short(_))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -164,7 +170,7 @@ impl Text {
     }
 
     /// Equality in constant time, which may miss equal long strings.
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Repr::Short(a), Repr::Short(b)) => a == b,

@@ -164,17 +164,21 @@ impl World {
         })
     }
 
+    #[inline(always)]
     pub(super) fn require_writable(&self, system: usize) -> Result<()> {
-        if self.slot(system)?.access == Access::Write && !self.read_only {
-            return Ok(());
-        }
+        let is_writable = self.slot(system)?.access == Access::Write && !self.read_only;
+        if is_writable { Ok(()) } else { Err(self.not_writable(system)) }
+    }
+
+    #[cold]
+    fn not_writable(&self, system: usize) -> Error {
         let name = self.root.catalog.name(system);
-        Err(Error::new(Code::NotGranted, format!("this world may only read `{name}`")).with_hint(match self
-            .read_only
-        {
-            true => "in a search, only `transition` may write",
-            false => "change `rights` where the world is made, or write in its parent",
-        }))
+        Error::new(Code::NotGranted, format!("this world may only read `{name}`")).with_hint(
+            match self.read_only {
+                true => "in a search, only `transition` may write",
+                false => "change `rights` where the world is made, or write in its parent",
+            },
+        )
     }
 
     /// The state of a system, in order to change it.

@@ -69,8 +69,8 @@ fn compare_floats(operator: Operator, a: f64, b: f64) -> bool {
 pub fn compare(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
     match (a, b) {
         (Value::Int(a), Value::Int(b)) => Some(ordered(operator, a, b)),
-        (Value::Text(a), Value::Text(b)) if operator.equates() && a.len() <= 64 => {
-            Some((a == b) == (operator == Operator::Equal))
+        (Value::Text(a), Value::Text(b)) if operator.equates() && b.is_short() => {
+            Some(a.is(b) == (operator == Operator::Equal))
         }
         _ => {
             std::hint::cold_path();

@@ -74,7 +74,7 @@ impl<'a> Cpu<'a> {
     /// The script's function that a call from `unit` means.
     #[inline(always)]
     fn find_function(&mut self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
-        if unit == PRELUDE_UNIT || !self.library.may_define(link) {
+        if unit == PRELUDE_UNIT || !self.library.may_define(link.bit()) {
             return None;
         }
         let key = link.key(call.count);

@@ -227,8 +227,29 @@ impl Machine {
     }
 
     /// Runs until the end, a request, or the end of a slice. An error ends the computation.
+    #[inline(always)]
     pub fn run(
         &mut self,
+        language: &Language,
+        services: &mut dyn Services,
+        meter: &mut Meter,
+    ) -> Result<Stop> {
+        let mut exit = None;
+        // A particle goes from one request to the next, and needs none of the rest.
+        if self.failure.is_none() && !self.interpreter.heap.is_due() {
+            let mut cpu = self.cpu(language, meter);
+            match cpu.spin(services) {
+                Ok(Exit::Stop(Stop::Request)) => return Ok(Stop::Request),
+                other => exit = Some((other, cpu.committed)),
+            }
+        }
+        self.run_on(exit, language, services, meter)
+    }
+
+    /// `first` is how the inner loop has already ended, and whether its instruction was committed.
+    fn run_on(
+        &mut self,
+        mut first: Option<(Result<Exit>, bool)>,
         language: &Language,
         services: &mut dyn Services,
         meter: &mut Meter,
@@ -241,11 +262,13 @@ impl Machine {
                     if error.is_catchable_at(meter.level()) { meter.watch().check().err() } else { None };
                 self.cpu(language, meter).raise(passed.unwrap_or(error))?;
             }
-            if self.interpreter.heap.is_due() {
-                self.collect(Some(&meter.watch()));
-            }
-            let mut cpu = self.cpu(language, meter);
-            let (exit, committed) = (cpu.spin(services), cpu.committed);
+            let (exit, committed) = first.take().unwrap_or_else(|| {
+                if self.interpreter.heap.is_due() {
+                    self.collect(Some(&meter.watch()));
+                }
+                let mut cpu = self.cpu(language, meter);
+                (cpu.spin(services), cpu.committed)
+            });
             failure = match exit {
                 Ok(Exit::Stop(Stop::Slice)) => match self.check_limits(meter) {
                     Ok(()) => return Ok(Stop::Slice),

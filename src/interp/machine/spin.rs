@@ -12,7 +12,7 @@ use crate::interp::heap::{Heap, UNBOUND};
 use crate::interp::language::{Language, Meanings};
 use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
 use crate::interp::natives::Access;
-use crate::interp::quick::Quick;
+use crate::interp::quick::{HostCall, Quick};
 use crate::value::{Error, MAX_CALL_DEPTH, Meter, Result, Target, Value};
 
 /// The script's functions that some sites were last found to call.
@@ -47,6 +47,7 @@ struct Sprint<'s, 'a> {
 
 impl<'a> Cpu<'a> {
     /// Runs until something needs the whole machine.
+    #[inline(never)]
     pub(super) fn spin(&mut self, services: &mut dyn Services) -> Result<Exit> {
         let mut callees = Callees::default();
         loop {
@@ -96,7 +97,8 @@ impl<'a> Sprint<'_, 'a> {
                 return Err(Halt::Slice);
             }
             match self.code.quick[self.pc as usize] {
-                Quick::CallFunction { dst, site } => self.call_function(site, dst, services)?,
+                Quick::CallHost(ref call) => self.call_host(call, services)?,
+                Quick::CallFunction { dst, site } => self.call_function(site, dst)?,
                 Quick::CallBuiltin { dst, site } => self.call_builtin(site, dst)?,
                 Quick::CallClosure { site } => self.call_closure(site)?,
                 Quick::Return { src } => self.leave(src)?,
@@ -118,7 +120,36 @@ impl<'a> Sprint<'_, 'a> {
     }
 
     #[inline(always)]
-    fn call_function(&mut self, index: u32, dst: Reg, services: &mut dyn Services) -> Flow {
+    fn call_host(&mut self, call: &HostCall, services: &mut dyn Services) -> Flow {
+        let is_shadowed = match call.is_qualified {
+            true => self.imports_in_blocks || self.library.has_imports(self.function.unit),
+            false => self.library.may_define(call.name),
+        };
+        if is_shadowed {
+            return Err(Halt::Declined);
+        }
+        if let Some(variable) = call.variable {
+            self.window()
+                .copy(call.first.into(), Operand::variable(variable.get().into()))
+                .ok_or(Halt::Declined)?;
+        }
+        let args = &mut self.stack[self.base + usize::from(call.first)..][..call.count.into()];
+        let mut reply = services.call(call.function.into(), args, self.meter);
+        clear(args);
+        match reply {
+            Ok(Reply::Value(ref mut value)) => {
+                self.deliver(call.dst.into(), value)?;
+                // Only a scalar is left in it.
+                std::mem::forget(reply);
+                Ok(())
+            }
+            Ok(Reply::Later) => Err(Halt::Request),
+            Err(error) => Err(Halt::Failed(error)),
+        }
+    }
+
+    #[inline(always)]
+    fn call_function(&mut self, index: u32, dst: Reg) -> Flow {
         let ((site, window), unit) = (self.site(index), self.function.unit);
         if let Some(place) = &site.place {
             self.window().copy(site.window + 1, Operand::variable(place.root)).ok_or(Halt::Declined)?;
@@ -126,12 +157,8 @@ impl<'a> Sprint<'_, 'a> {
         let callee = &mut self.callees[index as usize % 4];
         if let Some((_, function, code)) = callee.filter(|(known, ..)| std::ptr::eq(*known, site)) {
             return self.enter(function, code, window);
-        } else if !site.path.is_empty() {
-            if self.imports_in_blocks || self.library.has_imports(unit) {
-                return Err(Halt::Declined);
-            }
         } else if unit != PRELUDE_UNIT
-            && self.library.may_define(&site.link)
+            && self.library.may_define(site.link.bit())
             && let Some(function) = self.library.find(unit, site.link.key(site.count as usize))
         {
             let (.., code) = *callee.insert((site, function, self.library.code(function)));
@@ -141,14 +168,8 @@ impl<'a> Sprint<'_, 'a> {
         let Some(meanings) = site.link.meanings.as_deref().filter(|all| all.are_ordinary()) else {
             return self.call_native(site, window, dst);
         };
-        if let Some(function) = meanings.host_function(args) {
-            let mut reply = services.call(function, args, self.meter);
-            clear(args);
-            return match reply {
-                Ok(Reply::Value(ref mut value)) => self.deliver(dst, value),
-                Ok(Reply::Later) => Err(Halt::Request),
-                Err(error) => Err(Halt::Failed(error)),
-            };
+        if meanings.host_function(args).is_some() {
+            return Err(Halt::Declined);
         }
         let builtin = meanings.builtin(args).filter(|builtin| !builtin.writes).ok_or(Halt::Declined)?;
         match (builtin.run)(args, &mut Context { language: self.language, meter: self.meter }) {
@@ -168,11 +189,7 @@ impl<'a> Sprint<'_, 'a> {
         let is_only_meaning = site.link.meanings.as_deref().is_none_or(Meanings::are_only_the_embedders);
         // A native may change `this`, even where it is captured.
         let is_on_this = site.place.as_ref().is_some_and(|place| place.root == THIS);
-        if !is_only_meaning
-            || is_on_this
-            || !site.path.is_empty()
-            || args.iter().any(|arg| arg.as_number().is_none())
-        {
+        if !is_only_meaning || is_on_this || args.iter().any(|arg| arg.as_number().is_none()) {
             return Err(Halt::Declined);
         }
         let mut result = self.language.natives.call(&site.name, args, Access::Write, self.meter);
@@ -203,7 +220,7 @@ impl<'a> Sprint<'_, 'a> {
             Value::Map(map) => map.get(&site.name).is_some(),
             other => matches!(other, Value::Cell(_)),
         };
-        if is_overridden || self.library.may_define(&site.link) {
+        if is_overridden || self.library.may_define(site.link.bit()) {
             return Err(Halt::Declined);
         }
         let args = &mut window[usize::from(!site.method)..=site.count as usize];
