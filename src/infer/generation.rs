@@ -33,19 +33,29 @@ struct Shift<'a, 'p> {
     /// Particles after the first that fails need not run. Those before it must, as on one thread.
     first_failure: AtomicUsize,
     any_waiting: AtomicBool,
+    /// Spares the calling thread a pass over particles that lie in other threads' caches.
+    any_printed: AtomicBool,
 }
 
 impl Shift<'_, '_> {
-    fn work(&self, slices: usize, meter: &mut Meter) {
+    fn work(&self, from_front: bool, slices: usize, meter: &mut Meter) {
         let (mut slices, mut spare) = (slices, None);
         loop {
-            let Some((start, batch)) = self.batches.lock().pop_front() else { return };
+            let mut batches = self.batches.lock();
+            let Some((start, batch)) = (if from_front { batches.pop_front() } else { batches.pop_back() })
+            else {
+                return;
+            };
+            drop(batches);
             let mut at = 0;
             while at < batch.len() && start + at < self.first_failure.load(Relaxed) {
                 let particle = &mut batch[at];
                 if !particle.is_behind(self.observations) {
                     if particle.fatal_error(self.model).is_some() {
                         self.first_failure.fetch_min(start + at, Relaxed);
+                    }
+                    if !particle.printed.text.is_empty() {
+                        self.any_printed.store(true, Relaxed);
                     }
                     at += 1;
                     continue;
@@ -55,7 +65,8 @@ impl Shift<'_, '_> {
                     None => {}
                     Some(Progress::Slice) if slices > 1 => slices -= 1,
                     Some(Progress::Slice) => {
-                        return self.batches.lock().push_front((start + at, &mut batch[at..]));
+                        let (mut batches, rest) = (self.batches.lock(), (start + at, &mut batch[at..]));
+                        return if from_front { batches.push_front(rest) } else { batches.push_back(rest) };
                     }
                     Some(_) => {
                         self.any_waiting.store(true, Relaxed);
@@ -80,19 +91,20 @@ pub(super) async fn advance(
     let count = particles.len();
     let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
     let batches = Mutex::new((0..).step_by(size).zip(particles.chunks_mut(size)).collect());
-    let (first_failure, any_waiting) = (AtomicUsize::new(usize::MAX), AtomicBool::new(false));
-    let shift = Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting };
+    let (first_failure, (any_waiting, any_printed)) = (AtomicUsize::new(usize::MAX), Default::default());
+    let shift =
+        Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting, any_printed };
     // Other threads run on past a particle that fails, and what they spent would depend on their number.
     let may_share = threads.count() > 1 && !model.has_grant;
     for round in 0_usize.. {
         if may_share && (in_parallel || round >= 32) {
-            threads.on_each(|| {
+            threads.on_each(|is_caller| {
                 let _entered = account.enter();
-                shift.work(SLICES_PER_ROUND, &mut job.meter.share());
+                shift.work(is_caller, SLICES_PER_ROUND, &mut job.meter.share());
             });
             job.meter.check().and_then(|()| job.meter.require(0))?;
         } else {
-            shift.work(1, &mut job.meter);
+            shift.work(true, 1, &mut job.meter);
         }
         if shift.batches.lock().is_empty() {
             break;
@@ -104,14 +116,16 @@ pub(super) async fn advance(
         yield_now().await;
     }
 
-    let Shift { first_failure, any_waiting, batches, .. } = shift;
+    let Shift { first_failure, any_waiting, any_printed, batches, .. } = shift;
     drop(batches);
     let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
-    if failure.is_none() && any_waiting.into_inner() {
+    if failure.is_none() && any_waiting.load(Relaxed) {
         failure = wait_together(job, model, particles, observations).await?;
     }
-    for particle in particles.iter_mut().take(failure.map_or(usize::MAX, |index| index + 1)) {
-        job.output.take_from(&mut particle.printed, &mut job.meter)?;
+    if any_printed.into_inner() || any_waiting.into_inner() {
+        for particle in particles.iter_mut().take(failure.map_or(usize::MAX, |index| index + 1)) {
+            job.output.take_from(&mut particle.printed, &mut job.meter)?;
+        }
     }
     let error = failure.and_then(|index| Some((index, particles[index].fatal_error(model)?.clone())));
     error.map_or(Ok(()), |(index, error): (_, Error)| Err(error.leaving(|| format!("particle {index}"))))

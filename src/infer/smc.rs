@@ -123,9 +123,10 @@ impl Population<'_> {
         let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));
         let batches = Mutex::new(targets.chunks_mut(COPY_BATCH).zip(sources.chunks(COPY_BATCH)).enumerate());
         let (failure, account) = (Mutex::new(None::<Error>), job.scope.account());
-        let copy = || {
+        let next = |from_front| if from_front { batches.lock().next() } else { batches.lock().next_back() };
+        let copy = |is_caller| {
             let _entered = account.enter();
-            while let Some((batch, (targets, sources))) = { batches.lock().next() } {
+            while let Some((batch, (targets, sources))) = next(is_caller) {
                 for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
                     if let Err(error) = target.become_copy_of(source, tickets.get(batch * COPY_BATCH + at)) {
                         failure.lock().get_or_insert(error);
@@ -136,7 +137,7 @@ impl Population<'_> {
         job.meter.reserve(growth)?;
         match self.in_parallel && count > 4 * COPY_BATCH && job.scope.has_only_built_in_systems() {
             true => job.runtime.threads.on_each(copy),
-            false => copy(),
+            false => copy(true),
         }
         self.share_grant(job);
         failure.into_inner().map_or(Ok(()), Err)

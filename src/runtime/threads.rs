@@ -25,15 +25,16 @@ impl Threads {
         self.count
     }
 
-    /// Runs `work` on every thread at once, this one included, and waits for all.
-    pub fn on_each(&self, work: impl Fn() + Sync) {
+    /// Runs `work` on every thread at once, this one included, and waits for all. `work` is told
+    /// whether it is on this one, so that a thread can keep to the data that is in its cache.
+    pub fn on_each(&self, work: impl Fn(bool) + Sync) {
         let start = || ThreadPoolBuilder::new().num_threads(self.count - 1).build().ok();
         match self.helpers.get_or_init(|| (self.count > 1).then(start).flatten()) {
             Some(helpers) => helpers.in_place_scope(|scope| {
-                (1..self.count).for_each(|_| scope.spawn(|_| work()));
-                work();
+                (1..self.count).for_each(|_| scope.spawn(|_| work(false)));
+                work(true);
             }),
-            None => work(),
+            None => work(true),
         }
     }
 }

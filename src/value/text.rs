@@ -179,6 +179,15 @@ impl Text {
         }
     }
 
+    /// The lowest 56 bits of `number` in hexadecimal, which just fit inline.
+    #[inline]
+    pub fn hexadecimal(number: u64) -> Self {
+        let digit = |at: usize| b"0123456789abcdef"[(number >> (4 * (INLINE - 1 - at))) as usize & 15];
+        Self(Repr::Short(std::array::from_fn(|at| if at < INLINE { digit(at) } else { INLINE as u8 })))
+    }
+
+    /// Inlined, so that a literal becomes a constant.
+    #[inline(always)]
     fn short(text: &str) -> Option<Self> {
         let mut bytes = [0; INLINE + 1];
         bytes[..INLINE].get_mut(..text.len())?.copy_from_slice(text.as_bytes());
@@ -199,7 +208,7 @@ impl Default for Text {
 }
 
 impl From<&str> for Text {
-    #[inline]
+    #[inline(always)]
     fn from(text: &str) -> Self {
         Self::short(text).unwrap_or_else(|| Self::long(text.into()))
     }

@@ -30,9 +30,7 @@ impl Id {
     }
 
     pub fn text(self) -> Text {
-        let digits: [u8; 14] =
-            std::array::from_fn(|at| b"0123456789abcdef"[(self.0 >> (52 - 4 * at)) as usize & 15]);
-        std::str::from_utf8(&digits).unwrap_or_default().into()
+        Text::hexadecimal(self.0)
     }
 }
 

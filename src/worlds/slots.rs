@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::mix;
 use super::{Catalog, Id, State, Status};
-use crate::value::{Map, Value, fields};
+use crate::value::{Map, Text, Value};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Access {
@@ -27,6 +27,21 @@ pub struct Slot {
 impl Slot {
     pub fn new(head: State, base: State, version: u64, access: Access) -> Self {
         Self { head, base, versions: (version, version), access, following: false, status: Status::Open }
+    }
+
+    fn describe(&self, is_shared: bool) -> Value {
+        let label = |version| Id(mix(version, 0)).into();
+        let mode = if self.following { "following" } else { "frozen" };
+        let mut about = vec![
+            ("base".into(), label(self.versions.1)),
+            ("head".into(), label(self.versions.0)),
+            ("mode".into(), if is_shared { "shared" } else { mode }.into()),
+            ("rights".into(), if self.access == Access::Write { "write" } else { "read" }.into()),
+        ];
+        if self.status != Status::Open {
+            about.push(("status".into(), self.status.name().into()));
+        }
+        Map::from_sorted(about).into()
     }
 
     /// An embedder's state is a new one after every fork, so only its rights can rule a change out.
@@ -100,24 +115,19 @@ impl Slots {
     }
 
     pub fn describe(&self, catalog: &Catalog) -> Value {
-        let label = |version| Id(mix(version, 0));
-        let describe = |(system, slot): (usize, &Slot)| {
-            let mode = if slot.following { "following" } else { "frozen" };
-            let mut about = vec![
-                ("base".into(), label(slot.versions.1).into()),
-                ("head".into(), label(slot.versions.0).into()),
-                ("mode".into(), if catalog.is_shared(system) { "shared" } else { mode }.into()),
-                ("rights".into(), if slot.access == Access::Write { "write" } else { "read" }.into()),
-            ];
-            if slot.status != Status::Open {
-                about.push(("status".into(), slot.status.name().into()));
-            }
-            (catalog.name(system).clone(), Map::from_sorted(about).into())
-        };
-        if self.0.is_empty() {
-            fields! {}
-        } else {
-            self.iter().map(describe).collect::<Map>().into()
+        let mut described = Vec::<(Text, Value)>::with_capacity(self.0.len());
+        let mut previous = None;
+        for (system, slot) in self.iter() {
+            let traits = (slot.versions, slot.access, slot.following, slot.status, catalog.is_shared(system));
+            // Systems that were never written look alike, and can share one map.
+            let about = match described.last().filter(|_| previous == Some(traits)) {
+                Some((_, alike)) => alike.clone(),
+                None => slot.describe(catalog.is_shared(system)),
+            };
+            previous = Some(traits);
+            described.push((catalog.name(system).clone(), about));
         }
+        described.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        Map::from_sorted(described).into()
     }
 }

@@ -124,15 +124,15 @@ impl World {
             Owner::World(id) => id.into(),
             Owner::Scope => self.parent.into(),
         };
-        let fields = [
-            ("id", self.id.into()),
-            ("owner", owner),
-            ("parent", self.parent.into()),
-            ("purpose", self.purpose.clone().into()),
-            ("status", status.name().into()),
-            ("systems", self.slots.describe(&self.root.catalog)),
+        let fields = vec![
+            ("id".into(), self.id.into()),
+            ("owner".into(), owner),
+            ("parent".into(), self.parent.into()),
+            ("purpose".into(), self.purpose.clone().into()),
+            ("status".into(), status.name().into()),
+            ("systems".into(), self.slots.describe(&self.root.catalog)),
         ];
-        Map::from_sorted(fields.map(|(key, value)| (key.into(), value)).into()).into()
+        Map::from_sorted(fields).into()
     }
 
     /// The descriptor of any world, which for this one shows the writes that are not yet committed.
