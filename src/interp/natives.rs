@@ -20,6 +20,8 @@ const ITEM_BYTES: usize = 96;
 
 /// The most arguments that are passed without allocating.
 const FEW: usize = 4;
+/// More than `register_fn` allows. Rhai's search for a native may hash all the arguments 65,536 times.
+const MAX_ARGUMENTS: usize = 32;
 
 /// Rhai's resolution cache for one engine on one thread.
 struct Session {
@@ -105,6 +107,9 @@ impl Natives {
         access: Access,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
+        if args.len() > MAX_ARGUMENTS {
+            return Ok(None);
+        }
         let in_module = name.as_bytes().contains(&b':');
         if !in_module
             && access == Access::Write

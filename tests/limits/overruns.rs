@@ -177,3 +177,14 @@ fn closures_that_would_stall_the_parser_are_refused() {
     );
     assert_eq!(show(&world(), &honest), "18000");
 }
+
+/// Rhai searches at length for the names that its Bloom filter lets through, which differ between processes.
+#[test]
+fn a_call_with_very_many_arguments_stops_in_time() {
+    let (world, arguments) = (world(), "1,".repeat(100_000));
+    for name in 0..16 {
+        let start = Instant::now();
+        assert_eq!(world.eval(format!("f{name}({arguments})")).unwrap_err().code(), Code::Runtime);
+        assert!(start.elapsed() < DEADLINE);
+    }
+}
