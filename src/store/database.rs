@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode, Slice};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::value::{Code, Error, Result};
 
@@ -37,6 +38,25 @@ impl Database {
             keyspace: database.keyspace(KEYSPACE, KeyspaceCreateOptions::default).map_err(failure)?,
             database,
         })
+    }
+
+    /// Fails if a keyspace's list of tables is not the one that its file `current` vouches for. fjall
+    /// reads that list unchecked, and some damage to it aborts the process.
+    pub fn verify_manifests(path: &Path) -> Result<()> {
+        for keyspace in path.join("keyspaces").read_dir()? {
+            let folder = keyspace?.path();
+            let current = std::fs::read(folder.join("current"))?;
+            let parts =
+                current.split_first_chunk().and_then(|(version, rest)| Some((version, rest.first_chunk()?)));
+            let is_whole = parts.is_some_and(|(version, checksum)| {
+                let manifest = std::fs::read(folder.join(format!("v{}", u64::from_le_bytes(*version))));
+                manifest.is_ok_and(|bytes| xxh3_128(&bytes) == u128::from_le_bytes(*checksum))
+            });
+            if !is_whole {
+                return Err(Error::new(Code::Io, "a list of its tables is altered"));
+            }
+        }
+        Ok(())
     }
 
     /// Makes a store of `records`, which are in order of key, and closes it once it would survive a crash.

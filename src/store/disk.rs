@@ -170,7 +170,8 @@ fn read_copy(store: &Path, scratch: &Path) -> Result<Records> {
         return Err(corrupt("its store is missing"));
     }
     remove_folder(scratch)?;
-    let read = || Database::open(scratch)?.scan(b"").collect();
+    let read =
+        || Database::verify_manifests(scratch).and_then(|()| Database::open(scratch))?.scan(b"").collect();
     let copied = dircpy::copy_dir(store, scratch).map_err(Error::from);
     let unreadable = |error: Error| corrupt(format!("its store cannot be read ({})", error.message()));
     let records = copied.and_then(|()| Error::guard("fjall", read).map_err(unreadable));

@@ -280,7 +280,9 @@ impl Lowerer<'_, '_> {
             self.script.captures.entry(name.into()).or_insert(call.args.len() as u32 - 1);
         }
         // A variable in first place is read last, and a native may change it.
-        let by_reference = call.args.first().filter(|first| !aliases && self.is_variable(first));
+        // That is not so for an operator, which `!in` counts as, though `in` does not.
+        let by_reference =
+            call.args.first().filter(|first| !aliases && call.op_token.is_none() && self.is_variable(first));
         for (at, arg) in call.args.iter().enumerate() {
             let dst = self.allocate(1);
             match arg {

@@ -85,3 +85,5 @@ let a = 1; try { a = a + 1 + "x".len() / 0; } catch {} a
 let a = 2; switch a { 2 if ({ a = 3; false }) => "x", 3 => "y", 0..3 => "z" }
 
 [-2 ** 2, 2 ** 3 ** 2, 1 + 2 << 3, 1 | 2 ^ 3 & 4, !true == false, 7 - 2 - 1, -7 / 2, -7 % 3, 1 < 2 == true]
+
+let a = [3]; let b = [3]; [a.shift() !in a, b.shift() in b]
