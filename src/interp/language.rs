@@ -136,7 +136,8 @@ pub fn typed_key(key: u64, type_name: &str) -> u64 {
 pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
     let mut engine = Engine::new_raw();
     parse::configure(&mut engine);
-    let source = Source::new("<prelude>", include_str!("prelude.rhai"));
+    let text = concat!(include_str!("prelude/callbacks.rhai"), include_str!("prelude/sorting.rhai"));
+    let source = Source::new("<prelude>", text);
     let meter = &mut Meter::new(Bounds::default());
     let mut functions =
         parse::with_tree(&engine, &source, meter, lower::lower).expect("the prelude is valid Rhai");

@@ -90,6 +90,7 @@ fn the_quirks_that_the_manual_lists_are_left_behind() {
     assert_gives(&[
         ("try { [1].map(|x| exit(x + 1)); } catch {} 5", "2"),
         ("fn abs(x) { 0 } [-1].map(abs)", "[0]"),
+        (r#"const S = "ab"; let a = []; a.push(S[0]); a[0] = 4; a"#, "[4]"),
         (r#"let a = [1]; call(Fn("push"), a, 2); a"#, "[1]"),
         ("let a = 1; let f = || a; fn g(x) { x += 1; } call(g, a); call(|x| x += 1, a ?? 0); a", "1"),
         ("let all = []; for byte in blob(2, 7) { all.push(byte + 1); } all", "[8, 8]"),

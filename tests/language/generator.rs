@@ -142,7 +142,8 @@ fn forms(kind: char) -> &'static [&'static str] {
             "@s[$k] = $e;",
             "@i[$k] = $b;",
             "@s.%{trim/make_upper/pop}();",
-            "@s.replace($e, $s);",
+            // Stock Rhai checks a string's size only once it is made, which could take gigabytes.
+            "@s.replace($e, $s.sub_string(0, 3));",
             "@s.%{crop/truncate}($k);",
             "print($*);",
             "print($*);",
@@ -269,9 +270,9 @@ impl Generator {
         format!("{} {name} = {value}; ", if constant { "const" } else { "let" })
     }
 
-    fn place(&mut self, kind: char, depth: u32, assigned: bool) -> Option<String> {
+    fn place(&mut self, kind: char, depth: u32, no_constants: bool) -> Option<String> {
         let mut places = Vec::new();
-        for variable in self.scope.variables.iter().filter(|variable| !(assigned && variable.constant)) {
+        for variable in self.scope.variables.iter().filter(|variable| !(no_constants && variable.constant)) {
             let paths: &[&str] = match (variable.kind, kind) {
                 (own, _) if own == kind => &["", "", ""],
                 ('a', 'i') => &["[$k]"],
@@ -384,7 +385,10 @@ impl Generator {
                     rest = &rest[1..];
                 }
                 '@' => {
-                    let place = self.place(next, depth, text.is_empty() && form.ends_with(';'));
+                    let is_assigned = text.is_empty() && form.ends_with(';');
+                    // In stock Rhai, bits and characters of a constant stay constant wherever they are put.
+                    let is_sliced = "is".contains(next) && rest[1..].starts_with('[');
+                    let place = self.place(next, depth, is_assigned || is_sliced);
                     text += &place.unwrap_or_else(|| self.expand(literals(next), 0));
                     root = self.root.clone();
                     rest = &rest[1..];

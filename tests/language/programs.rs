@@ -8,7 +8,6 @@ use crate::oracle::{End, Oracle, assert_none};
 fn generated_programs_give_what_stock_rhai_gives() {
     let (oracle, count) = (Oracle::new(), cases(2000));
     let (mut differences, mut answered, mut finished, mut copies) = (Vec::new(), 0, 0, 0);
-    // A long run is best made in parts, since stock Rhai's limits do not bound its memory.
     let first = std::env::var("MANYWORLDS_FIRST").map_or(0, |first| first.parse().unwrap());
     for seed in first..first + count {
         let script = program(seed);

@@ -44,6 +44,16 @@ let a = []; for i in 0..90 { a.push(i * 37 % 41); } [a.order(|a, b| -1), a.order
 
 let a = []; for i in 0..700 { a.push(i * 37 % 541); } [a.order(), a.order_desc()]
 
+for len in [2, 3, 15, 16, 17, 33, 100, 257] { let a = []; for i in 0..len { a.push(i * i * 37 % 101); } print(a.order(|a, b| { print(`${a} ${b}`); a - b })); }
+
+for width in [5, 9, 20, 70] { let a = []; for i in 0..300 { a.push(i % 100 / width * 3 * width + i / 100 * width + i % 100 % width); } print(a.order(|a, b| { print(`${a} ${b}`); a - b })); }
+
+let a = []; for i in 0..400 { a.push(if i % 150 < 60 { -i } else { i % 90 }); } a.order(|a, b| { print(`${a} ${b}`); a <= b })
+
+let a = []; for i in 0..150 { a.push(i); } let n = 1; for odds in [2, 3, 12, 30] { for flip in [true, false] { print(a.order(|a, b| { n = n * 48271 % 2147483647; (n % odds == 0) == flip })); } } n
+
+[0, 5, 9223372036854775807, -2, 1].order(|a, b| a - b)
+
 let a = [3, 1, 2]; sort(a, |a, b| a - b); a
 
 let a = [3, 1, 2]; a.sort(|a, b| "x"); a

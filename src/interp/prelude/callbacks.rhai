@@ -142,38 +142,6 @@ fn "array".dedup(f) {
     this = kept;
 }
 
-fn "array".sort(f) { this = this.order(f); }
-fn "array".sort_by(f) { this = this.order(f); }
-fn "array".order_by(f) { this.order(f) }
-
-// A stable merge sort. Like Rhai's, it asks whether a later item goes before an earlier one.
-fn "array".order(f) {
-    let items = this;
-    let len = items.len();
-    let width = 1;
-    while width < len {
-        let merged = [];
-        for low in range(0, len, 2 * width) {
-            let middle = min(low + width, len);
-            let high = min(middle + width, len);
-            let left = low;
-            let right = middle;
-            while left < middle || right < high {
-                if left == middle || (right < high && goes_before(f.call(items[right], items[left]))) {
-                    merged.push(items[right]);
-                    right += 1;
-                } else {
-                    merged.push(items[left]);
-                    left += 1;
-                }
-            }
-        }
-        items = merged;
-        width *= 2;
-    }
-    items
-}
-
 fn "array".max_by(f) { this.extreme(f, true) }
 fn "array".min_by(f) { this.extreme(f, false) }
 
