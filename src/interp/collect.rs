@@ -17,19 +17,18 @@ struct Marker<'a> {
     containers: HashSet<usize>,
     /// Each with whether it lies in a value that is too deep to have a shape.
     pending: Vec<(&'a Value, bool)>,
-    is_too_deep: bool,
     pending_units: Vec<u32>,
     work: usize,
 }
 
 impl<'a> Marker<'a> {
-    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>) {
+    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>, is_too_deep: bool) {
         for value in values {
             // A map that has changed must find its shape anew.
             self.work += 1 + value.as_map().map_or(0, |map| map.len() / 8);
             // Most data holds no function, and its cached shape says so at once. In a long chain
             // nothing is cached, and asking would be a long walk at every link.
-            let shape = if self.is_too_deep && !value.is_scalar() { None } else { Shape::of(value) };
+            let shape = if is_too_deep && !value.is_scalar() { None } else { Shape::of(value) };
             if matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions) {
                 self.pending.push((value, shape.is_none()));
             }
@@ -40,25 +39,27 @@ impl<'a> Marker<'a> {
         self.pending_units.extend(namespace.functions.values().map(|id| id.unit));
         self.pending_units.extend(namespace.imports.iter().filter_map(|(alias, _)| namespace.import(alias)));
         for table in namespace.exports.iter().chain([&namespace.constants]) {
-            self.add(table.iter().map(|(_, value)| value));
+            self.add(table.iter().map(|(_, value)| value), false);
         }
     }
 
-    fn visit(&mut self, value: &'a Value) {
+    fn visit(&mut self, value: &'a Value, is_too_deep: bool) {
         match value {
             Value::Cell(cell) if mark(&mut self.cells, cell.index) => {
-                self.add([self.interpreter.heap.get(*cell)])
+                self.add([self.interpreter.heap.get(*cell)], is_too_deep)
             }
-            Value::Array(array) if self.containers.insert(array.address()) => self.add(array.iter()),
-            Value::Map(map) if self.containers.insert(map.address()) => self.add(map.values()),
-            Value::Record(record) => self.add(record.fields()),
-            Value::Handle(handle) => self.add(handle.object::<Error>().and_then(Error::thrown)),
+            Value::Array(array) if self.containers.insert(array.address()) => {
+                self.add(array.iter(), is_too_deep)
+            }
+            Value::Map(map) if self.containers.insert(map.address()) => self.add(map.values(), is_too_deep),
+            Value::Record(record) => self.add(record.fields(), is_too_deep),
+            Value::Handle(handle) => self.add(handle.object::<Error>().and_then(Error::thrown), is_too_deep),
             Value::Function(function) => {
                 let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
                 self.pending_units.push(*unit);
                 if let Some(curry) = function.curry().filter(|curry| self.containers.insert(curry.address()))
                 {
-                    self.add(curry.iter());
+                    self.add(curry.iter(), is_too_deep);
                 }
             }
             _ => {}
@@ -76,8 +77,7 @@ impl<'a> Marker<'a> {
                     self.add_namespace(module);
                 }
             } else if let Some((value, is_too_deep)) = self.pending.pop() {
-                self.is_too_deep = is_too_deep;
-                self.visit(value);
+                self.visit(value, is_too_deep);
             } else {
                 break;
             }
@@ -106,12 +106,11 @@ impl Interpreter {
             units: vec![false; self.library.units.len()],
             containers: HashSet::default(),
             pending: Vec::new(),
-            is_too_deep: false,
             pending_units: units,
             work: 0,
         };
-        values.for_each(|value| marker.add([value]));
-        marker.add(self.scope.iter().map(|(_, value)| value));
+        values.for_each(|value| marker.add([value], false));
+        marker.add(self.scope.iter().map(|(_, value)| value), false);
         marker.add_namespace(&self.library.main);
         if !marker.run(watch) {
             return false;

@@ -49,6 +49,16 @@ impl Heap {
         self.get(*cell)
     }
 
+    /// The variable in a register, unless it is a captured constant.
+    #[inline(always)]
+    pub fn resolve_mut<'a>(&'a mut self, register: &'a mut Value) -> Option<&'a mut Value> {
+        match register {
+            Value::Cell(cell) if cell.constant => None,
+            Value::Cell(cell) => self.get_mut(*cell),
+            plain => Some(plain),
+        }
+    }
+
     #[inline]
     pub fn replace(&mut self, cell: Cell, value: Value) -> Value {
         self.get_mut(cell).map_or(Value::Unit, |slot| std::mem::replace(slot, value))

@@ -99,7 +99,7 @@ impl Natives {
     }
 
     /// Calls the native `name`, or gives `None` if none takes these arguments. A change to the first
-    /// argument is left in `args`. A name with `::` is one of an embedder's static modules.
+    /// argument is left in `args`.
     pub fn call(
         &self,
         name: &str,
@@ -107,30 +107,37 @@ impl Natives {
         access: Access,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
+        if access == Access::Write && args.len() <= FEW && args.iter().all(|arg| arg.as_number().is_some()) {
+            pay_for_crossing(meter)?;
+            return self.call_on_numbers(name, args);
+        }
+        Self::cross(name, args, access, meter, |args, _| Error::guard(name, || Ok(self.call_raw(name, args))))
+    }
+
+    /// Like [`Self::call`], for a function of one of an embedder's static modules.
+    pub fn call_in_module(
+        &self,
+        name: &str,
+        args: &mut [Value],
+        access: Access,
+        meter: &mut Meter,
+    ) -> Result<Option<Value>> {
+        Self::cross(name, args, access, meter, |args, meter| self.call_by_snippet(name, args, meter))
+    }
+
+    /// Pays for `native`, and takes the arguments to it and the results back.
+    fn cross(
+        name: &str,
+        args: &mut [Value],
+        access: Access,
+        meter: &mut Meter,
+        native: impl FnOnce(&mut [Dynamic], &Meter) -> Result<Evaluated>,
+    ) -> Result<Option<Value>> {
         if args.len() > MAX_ARGUMENTS {
             return Ok(None);
         }
-        let in_module = name.as_bytes().contains(&b':');
-        if !in_module
-            && access == Access::Write
-            && args.len() <= FEW
-            && args.iter().all(|arg| arg.as_number().is_some())
-        {
-            meter.burn(CALL_STEPS)?;
-            return self.call_on_numbers(name, args);
-        }
-        let (mut copied, mut scanned) = (0, 0);
-        for (at, arg) in args.iter().enumerate() {
-            match arg {
-                Value::Text(text) => scanned += text.len(),
-                Value::Blob(blob) if at == 0 => copied += blob.shared_len(),
-                Value::Blob(_) | Value::Array(_) | Value::Map(_) => copied += 2 * meter.admit(arg)?.bytes(),
-                _ => {}
-            }
-        }
-        // A native may make a copy of a string that it is given.
-        meter.reserve(copied + scanned)?;
-        meter.burn(CALL_STEPS)?;
+        pay_for_arguments(name, args, meter)?;
+        pay_for_crossing(meter)?;
 
         let mut dynamics = SmallVec::<[Dynamic; FEW]>::new();
         for arg in args.iter().skip(1) {
@@ -141,10 +148,7 @@ impl Natives {
             let dynamic = if moves { first.take() } else { first.clone() }.into_dynamic()?;
             dynamics.insert(0, if access == Access::Refuse { dynamic.into_read_only() } else { dynamic });
         }
-        let result = match in_module {
-            true => self.call_in_module(name, &mut dynamics, meter),
-            false => Error::guard(name, || Ok(self.call_raw(name, &mut dynamics))),
-        };
+        let result = native(&mut dynamics, meter);
         if let (Some(first), Some(after), Access::Write) =
             (args.first_mut(), dynamics.into_iter().next(), access)
         {
@@ -154,7 +158,11 @@ impl Natives {
                 *first = Value::from_dynamic(after)?;
             }
         }
-        returned(name, result?)
+        let result = returned(name, result?)?;
+        if let Some(Value::Blob(made)) = &result {
+            meter.burn_bytes(made.bytes().len())?;
+        }
+        Ok(result)
     }
 
     /// Numbers need no metering, and cross over in place.
@@ -190,7 +198,7 @@ impl Natives {
         result
     }
 
-    fn call_in_module(&self, name: &str, args: &mut [Dynamic], meter: &Meter) -> Result<Evaluated> {
+    fn call_by_snippet(&self, name: &str, args: &mut [Dynamic], meter: &Meter) -> Result<Evaluated> {
         let (params, mut scope) =
             ((0..args.len()).map(|at| format!("a{at}")).collect::<Vec<_>>(), Scope::new());
         for (param, arg) in params.iter().zip(args.iter_mut()) {
@@ -285,6 +293,38 @@ impl Natives {
 }
 
 type Evaluated = Result<Dynamic, Box<EvalAltResult>>;
+
+/// No fuel stands for the time that an embedder's native takes, so each call looks at the clock.
+#[inline]
+fn pay_for_crossing(meter: &mut Meter) -> Result<()> {
+    meter.burn(CALL_STEPS)?;
+    meter.check_clock()
+}
+
+/// Asks for the copies that are made of the arguments, and pays for a pass over each.
+fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()> {
+    let mut copied = 0;
+    for (at, arg) in args.iter().enumerate() {
+        copied += match arg {
+            // A native may make a copy of a string that it is given.
+            Value::Text(text) => text.len(),
+            Value::Blob(blob) if at == 0 => {
+                meter.burn_bytes(if touches_little_of_a_blob(name) { 0 } else { blob.bytes().len() })?;
+                blob.shared_len()
+            }
+            Value::Blob(_) | Value::Array(_) | Value::Map(_) => 2 * meter.admit(arg)?.bytes(),
+            _ => 0,
+        };
+    }
+    meter.reserve(copied)
+}
+
+/// Whether the work of this standard function does not grow with the blob that it is called on.
+fn touches_little_of_a_blob(name: &str) -> bool {
+    matches!(name, "push" | "append" | "+=" | "pad" | "pop" | "set" | "truncate" | "clear" | "extract")
+        || name.starts_with("parse_")
+        || name.starts_with("write_")
+}
 
 /// What the native `name` gave, or `None` if there is no such native.
 #[inline(always)]

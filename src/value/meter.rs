@@ -229,6 +229,11 @@ impl Meter {
         self.level.charge(std::mem::take(&mut self.unreported))
     }
 
+    /// Checks only time and cancellation, which leaves the count of fuel as it is.
+    pub fn check_clock(&self) -> Result<()> {
+        self.level.charge(0)
+    }
+
     /// Starts a new slice. If a slice's worth of work is behind, checks every limit.
     #[inline]
     pub fn next_slice(&mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Each limit: its code, who can catch it, and the world afterwards.
 
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use manyworlds::rhai::Dynamic;
@@ -169,6 +170,38 @@ fn a_cancel_token_stops_whatever_is_running() {
         assert_eq!(has_ended.recv_timeout(DEADLINE).unwrap().unwrap_err().code(), Code::Cancelled);
         has_started.try_iter().for_each(drop);
         assert_eq!(show(&world, "kept"), "1");
+    }
+}
+
+#[test]
+fn no_native_is_called_after_a_cancellation() {
+    for call in ["halt(1)", r#"halt("text")"#, "parts::halt(1)", "[1].map(halt)"] {
+        let (cancel, calls) = (CancelToken::new(), Arc::new(AtomicUsize::new(0)));
+        let (token, counter) = (cancel.clone(), calls.clone());
+        let halt = move |_: Dynamic| {
+            counter.fetch_add(1, Relaxed);
+            token.cancel();
+            Ok(())
+        };
+        let host = builder().engine(move |engine| {
+            let mut module = manyworlds::rhai::Module::new();
+            module.set_native_fn("halt", halt.clone());
+            engine.register_fn("halt", halt).register_static_module("parts", module.into());
+        });
+        let script =
+            Script::new(&format!(r#"let halt = Fn("halt"); loop {{ {call}; }}"#)).cancelled_by(&cancel);
+        assert_eq!(host.build().unwrap().main().unwrap().eval(script).unwrap_err().code(), Code::Cancelled);
+        assert_eq!(calls.load(Relaxed), 1, "{call}");
+    }
+}
+
+#[test]
+fn a_pass_over_a_blob_takes_fuel() {
+    let passes =
+        ["reverse()", "contains(2)", "as_string()", "insert(0, 1)", "shift()", "extract(1)", "drain(0, 1)"];
+    for pass in passes {
+        let script = format!("let b = blob(1000000, 1); for i in 0..100 {{ b.{pass}; }}");
+        assert_eq!(code(&with_fuel(1_000_000), &script), Code::LimitFuel, "{pass}");
     }
 }
 

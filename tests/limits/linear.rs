@@ -44,6 +44,7 @@ fn honest_work_is_linear() {
         "while s.pop() != () { r += 1; } r",
         "let b = blob(); for i in 0..n { b.push(1); b += 1; } b.len() / 2",
         "let b = blob(n); for i in 0..n { b[i] = 1; r += b[i] * b.get(i); } r",
+        "let b = blob(n); for i in 0..n { b.write_le(i, 1, 1); r += b.parse_le_int(i, 1) * b.extract(i, 1).len(); } r",
         "const B = blob(n, 1); for i in 0..n { r += B[i] * B.get(i); } r",
         "for i in 0..n { try { throw a; } catch (e) { r += e[0]; } } r",
         r#"for i in 0..n { kb::put(`${i}`, i); log::append(i); } log::len()"#,

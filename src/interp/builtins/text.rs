@@ -82,6 +82,7 @@ builtins! { args, cx;
         cx.meter.reserve_each(count, PIECE_BYTES)?;
         cx.delegate("split_rev", args)?
     };
+    reads ["as_string"] [blob @ Value::Blob(_)] => addend(blob, cx)?;
     reads ["to_array"] [Value::Blob(blob)] => {
         cx.meter.reserve_each(blob.bytes().len(), size_of::<Value>())?;
         Value::from_iter(blob.bytes().iter().map(|&byte| i64::from(byte)))
@@ -122,7 +123,9 @@ fn occurrences(text: &str, pattern: Option<&Value>, cx: &mut Context) -> Result<
 pub(super) fn addend(value: &Value, cx: &mut Context) -> Result<Text> {
     match value {
         Value::Blob(blob) => {
-            cx.meter.reserve_each(blob.bytes().len(), 3)?;
+            // A byte that is not UTF-8 becomes three, which are copied once more.
+            cx.meter
+                .reserve_each(blob.bytes().len(), if str::from_utf8(blob.bytes()).is_ok() { 1 } else { 6 })?;
             Ok(String::from_utf8_lossy(blob.bytes()).as_ref().into())
         }
         other => cx.language.natives.to_text(other, Style::Plain, cx.meter),

@@ -215,18 +215,19 @@ impl<'a> Cpu<'a> {
                 }
             }
         }
-        match self.call_engine(name, call)? {
+        match self.call_engine(call, |args, cx, access| cx.native(name, args, access))? {
             Some(value) => self.complete(call, Reply::Value(value)),
             None => Err(self.no_function(name, &call)),
         }
     }
 
-    pub(super) fn call_engine(&mut self, name: &str, call: Call) -> Result<Option<Value>> {
+    pub(super) fn call_engine(
+        &mut self,
+        call: Call,
+        native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<Option<Value>>,
+    ) -> Result<Option<Value>> {
         let moves = matches!(self.stack[call.args()].first(), Some(Value::Blob(_) | Value::Host(_)));
-        self.with_receiver(call, moves, |args, cx, access| match name.as_bytes().contains(&b':') {
-            true => cx.language.natives.call(name, args, access, cx.meter),
-            false => cx.native(name, args, access),
-        })
+        self.with_receiver(call, moves, native)
     }
 
     #[cold]

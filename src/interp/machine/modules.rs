@@ -215,7 +215,9 @@ impl<'a> Cpu<'a> {
         let name = site.qualified_name();
         if module.is_none() && site.link.meanings.as_ref().is_none_or(|meanings| meanings.host.is_empty()) {
             if self.language.has_module(&site.path[0])
-                && let Some(value) = self.call_engine(&name, call)?
+                && let Some(value) = self.call_engine(call, |args, cx, access| {
+                    cx.language.natives.call_in_module(&name, args, access, cx.meter)
+                })?
             {
                 return self.complete(call, Reply::Value(value));
             }

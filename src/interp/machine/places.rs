@@ -18,11 +18,7 @@ pub(super) fn constant_changed() -> Error {
 /// The variable in `register`, which may be on the heap.
 #[inline(always)]
 fn variable<'v>(register: &'v mut Value, heap: &'v mut Heap) -> Result<&'v mut Value> {
-    match register {
-        Value::Cell(cell) if cell.constant => Err(constant_changed()),
-        Value::Cell(cell) => heap.get_mut(*cell).ok_or_else(constant_changed),
-        plain => Ok(plain),
-    }
+    heap.resolve_mut(register).ok_or_else(constant_changed)
 }
 
 #[inline(always)]

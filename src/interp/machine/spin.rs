@@ -91,6 +91,7 @@ impl<'a> Sprint<'_, 'a> {
     #[inline(always)]
     fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
         loop {
+            // Not `self.window()`, which would borrow the meter too.
             let window = Window { registers: &mut self.stack[self.base..], code: self.code, heap: self.heap };
             self.pc = window.run(self.pc, &mut self.meter.credit);
             if self.meter.credit < 0 {

@@ -76,11 +76,7 @@ impl Window<'_> {
             return Some(register);
         }
         std::hint::cold_path();
-        match register {
-            Value::Cell(cell) if cell.constant => None,
-            Value::Cell(cell) => self.heap.get_mut(*cell),
-            plain => Some(plain),
-        }
+        self.heap.resolve_mut(register)
     }
 
     #[inline(always)]
