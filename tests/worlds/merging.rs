@@ -111,6 +111,35 @@ fn edits_of_separate_lines_merge_with_their_endings() {
 }
 
 #[test]
+fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
+    let (main, mut merged_cleanly) = (world(), 0);
+    for seed in 0..cases(1000) {
+        let rng = &mut Rng::seed_from_u64(seed);
+        let line = |rng: &mut Rng| ["a\n", "\n", "}\n"][rng.random_range(0..3)];
+        let old = Vec::from_iter((0..rng.random_range(2..9)).map(|_| line(rng)));
+        let (mut new, at) = (old.clone(), rng.random_range(0..old.len() - 1));
+        match rng.random_range(0..4) {
+            0 => drop(new.remove(at)),
+            1 => drop(new.drain(at..at + 2)),
+            2 => new.insert(at, line(rng)),
+            _ => drop(new.splice(at..at, [line(rng), line(rng)])),
+        }
+        // Without a fence, the change may be adjacent to an edit that only one side makes.
+        let fence = if rng.random() { "fence\n" } else { "" };
+        let [base, parent, child, merged] =
+            [("top", &old, "end"), ("TOP", &new, "end"), ("top", &new, "END"), ("TOP", &new, "END")]
+                .map(|(top, lines, end)| format!("{top}\n{fence}{}{fence}{end}\n", lines.concat()));
+        let result = merge_texts(&main, [&base, &parent, &child]);
+        merged_cleanly += u64::from(result.is_ok());
+        assert!(
+            result == Ok(json!(merged)) || (fence.is_empty() && result.is_err()),
+            "seed {seed}: {result:?}"
+        );
+    }
+    assert!(merged_cleanly > cases(1000) / 2);
+}
+
+#[test]
 fn a_long_file_merges_however_hard_it_is_to_align() {
     let rng = &mut Rng::seed_from_u64(0);
     let [old, new] =

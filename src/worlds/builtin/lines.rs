@@ -1,54 +1,133 @@
 //! The three-way merge of text, by line.
 
+use std::cmp::Ordering;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use similar::{Algorithm, DiffableStr, MergeResolution, TextMerge, capture_diff_slices_deadline};
+use foldhash::HashSet;
+use similar::{Algorithm, DiffTag, DiffableStr, capture_diff_slices_deadline};
 
 use crate::value::{Result, Watch};
 use crate::worlds::Side;
 
-/// Up to this many lines are aligned so soon that the limits can wait.
-const FEW_LINES: usize = 10_000;
 /// Aligning takes some hundred bytes for each line, which no meter sees.
 const MAX_LINES: usize = 200_000;
-const FIRST_PATIENCE: Duration = Duration::from_millis(250);
+const FIRST_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
 /// long to be aligned. The answer never depends on the clock, since a merge trusts its precheck.
-pub fn merge(
-    texts @ [base, parent, child]: [&str; 3],
-    winner: Side,
-    watch: &Watch,
-) -> Result<Option<(String, bool)>> {
-    let lines = |text: &str| text.lines().count().max(text.matches('\r').count());
-    match texts.map(lines).into_iter().fold(0, usize::max) {
-        ..=FEW_LINES => {}
-        lines if lines <= MAX_LINES => {
-            [parent, child].into_iter().try_for_each(|side| rehearse(base, side, watch))?
-        }
-        _ => return Ok(None),
+pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(String, bool)>> {
+    if texts.iter().any(|text| text.lines().count().max(text.matches('\r').count()) > MAX_LINES) {
+        return Ok(None);
     }
-    let (merge, mut text) = (TextMerge::from_lines(base, parent, child), String::new());
-    for region in merge.regions() {
-        if region.resolution() == MergeResolution::Theirs || (region.is_conflict() && winner == Side::Child) {
-            text.extend(region.theirs_range().filter_map(|line| merge.theirs_line(line)));
-        } else {
-            text.extend(region.ours_range().filter_map(|line| merge.ours_line(line)));
-        }
+    let [base, parent, child] = texts.map(DiffableStr::tokenize_lines);
+    let (parent, child) = (Version::new(&base, parent, watch)?, Version::new(&base, child, watch)?);
+    let mut claims = Vec::from_iter(parent.claims(&child).chain(child.claims(&parent)));
+    claims.sort_by_key(|claim| claim.start);
+    claims.dedup_by(|next, region| {
+        let is_joined = touch(region, next);
+        region.end = if is_joined { region.end.max(next.end) } else { region.end };
+        is_joined
+    });
+
+    let (mut merged, mut done, mut has_conflict) = (Vec::<&str>::new(), 0, false);
+    for region in claims {
+        merged.extend(&base[done..region.start]);
+        let (old, parent, child) = (&base[region.clone()], parent.part(&region), child.part(&region));
+        let is_conflict = parent != old && child != old && parent != child;
+        merged.extend(if parent == old || (is_conflict && winner == Side::Child) { child } else { parent });
+        (done, has_conflict) = (region.end, has_conflict || is_conflict);
     }
-    Ok(Some((text, merge.is_conflicted())))
+    merged.extend(&base[done..]);
+    Ok(Some((merged.concat(), has_conflict)))
 }
 
-/// A merge cannot be stopped and a diff can, so a diff first finds out whether there is time for it.
-fn rehearse(base: &str, side: &str, watch: &Watch) -> Result<()> {
-    let (base, side, mut patience) = (base.tokenize_lines(), side.tokenize_lines(), FIRST_PATIENCE);
-    loop {
-        let deadline = Instant::now() + patience;
-        capture_diff_slices_deadline(Algorithm::Myers, &base, &side, Some(deadline));
-        watch.check()?;
-        if Instant::now() < deadline {
-            return Ok(());
+/// Whether no line lies between two ranges.
+fn touch(a: &Range<usize>, b: &Range<usize>) -> bool {
+    a.start <= b.end && b.start <= a.end
+}
+
+/// The lines `new` of a version stand in the place of the lines `old` of the base.
+struct Edit {
+    old: Range<usize>,
+    new: Range<usize>,
+}
+
+/// One side's text, and how it differs from the base. Its edits are in order, and never touch.
+struct Version<'a> {
+    base: &'a [&'a str],
+    lines: Vec<&'a str>,
+    edits: Vec<Edit>,
+}
+
+impl<'a> Version<'a> {
+    fn new(base: &'a [&'a str], lines: Vec<&'a str>, watch: &Watch) -> Result<Self> {
+        // A diff that meets its deadline turns coarse, so it is made again with more time.
+        let mut patience = FIRST_PATIENCE;
+        let steps = loop {
+            let deadline = Instant::now() + patience;
+            let steps = capture_diff_slices_deadline(Algorithm::Myers, base, &lines, Some(deadline));
+            watch.check()?;
+            if Instant::now() < deadline {
+                break steps;
+            }
+            patience *= 2;
+        };
+        let (mut edits, mut at) = (Vec::<Edit>::new(), (0, 0));
+        for step in steps {
+            let end = (at.0 + step.old_range().len(), at.1 + step.new_range().len());
+            match edits.last_mut() {
+                _ if step.tag() == DiffTag::Equal => {}
+                Some(last) if last.old.end == at.0 => (last.old.end, last.new.end) = end,
+                _ => edits.push(Edit { old: at.0..end.0, new: at.1..end.1 }),
+            }
+            at = end;
         }
-        patience *= 2;
+        Ok(Self { base, lines, edits })
+    }
+
+    /// What stands in the place of `region` of the base, which no edit may reach out of.
+    fn part(&self, region: &Range<usize>) -> &[&'a str] {
+        let moved = |line: usize, edits_before: usize| {
+            self.edits[..edits_before].last().map_or(line, |edit| edit.new.end + (line - edit.old.end))
+        };
+        let start = moved(region.start, self.edits.partition_point(|edit| edit.old.end < region.start));
+        let end = moved(region.end, self.edits.partition_point(|edit| edit.old.start <= region.end));
+        &self.lines[start..end]
+    }
+
+    /// The lines of the base that each edit is about. Among repeated lines, the two diffs may put one
+    /// and the same change in different places. So that it is not made twice, it claims them all.
+    fn claims(&self, other: &Self) -> impl Iterator<Item = Range<usize>> {
+        self.edits.iter().enumerate().map(|(at, edit)| {
+            let (reach, lines) = (self.reach(at), HashSet::from_iter(self.changed_lines(edit)));
+            let nearby = other.edits[other.edits.partition_point(|near| near.old.end < reach.start)..].iter();
+            let may_be_repeated = nearby
+                .take_while(|near| near.old.start <= reach.end)
+                .filter(|near| !touch(&near.old, &edit.old))
+                .any(|near| other.changed_lines(near).any(|line| lines.contains(&line)));
+            if may_be_repeated { reach } else { edit.old.clone() }
+        })
+    }
+
+    /// The lines that an edit removes or adds, each with whether it is added.
+    fn changed_lines(&self, edit: &Edit) -> impl Iterator<Item = (&'a str, bool)> {
+        let removed = self.base[edit.old.clone()].iter().map(|line| (*line, false));
+        removed.chain(self.lines[edit.new.clone()].iter().map(|line| (*line, true)))
+    }
+
+    /// The lines of the base along which the surplus of an edit, added or removed, could slide.
+    fn reach(&self, at: usize) -> Range<usize> {
+        let Edit { old, new } = &self.edits[at];
+        let (text, Range { start, end }, surplus) = match old.len().cmp(&new.len()) {
+            Ordering::Less => (&self.lines[..], new, new.len() - old.len()),
+            Ordering::Greater => (self.base, old, old.len() - new.len()),
+            Ordering::Equal => return old.clone(),
+        };
+        let above = old.start - self.edits[..at].last().map_or(0, |edit| edit.old.end);
+        let below = self.edits.get(at + 1).map_or(self.base.len(), |edit| edit.old.start) - old.end;
+        let up = (1..=above).take_while(|by| text[start - by] == text[start + surplus - by]).count();
+        let down = (0..below).take_while(|by| text[end + by] == text[end - surplus + by]).count();
+        old.start - up..old.end + down
     }
 }
