@@ -157,6 +157,8 @@ fn a_malformed_or_ambiguous_table_names_the_line_and_the_cause() {
         ("a,b\nx,1\ny,１２\n", 3, "not written"),
         ("1,2\n3,4\n", 1, "no header"),
         ("name\nSmith, Jo\nDoe, Al\n", 2, "title or the header"),
+        ("x\n1\n2\n3\n\nmean,sd\n2,1\n", 6, "table of one column"),
+        ("street\nMain\nHigh\nOak, Flat B\nElm, 12\n", 4, "table of one column"),
         ("a,b\nkg,m\n1,2\n", 2, "units"),
         ("Flow\n\nvolume\n1\n", 3, "second header"),
         ("a,b\n1,2\na,b\n3,4\n", 3, "repeated"),

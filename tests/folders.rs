@@ -254,3 +254,66 @@ fn one_projects_files_stay_out_of_another() {
     assert_eq!(read(&scratch, "d/same"), "d");
     assert_eq!(listed(world.export(scratch.path("copy"))), "Add made, Add own, Add same, Add secret");
 }
+
+#[test]
+fn an_edit_or_a_deletion_in_one_project_stays_out_of_another() {
+    let (scratch, world) = imported(&[("edited", "d"), ("deleted", "d"), ("own", "d")]);
+    let [d, e] = ["d", "e"].map(|folder| scratch.path(folder));
+    ["e/edited", "e/deleted"].iter().for_each(|path| scratch.write(path, "e"));
+    world.import(&e).unwrap();
+    fs::remove_file(scratch.path("e/deleted")).unwrap();
+    assert_eq!(listed(world.import(&e)), "Remove deleted");
+    show(&world, r#"for path in fs::list() { fs::write(path, fs::read(path) + "!"); }"#);
+    assert_eq!(listed(world.export(&d)), "Skip edited, Change own");
+    assert_eq!(world.import(&d).unwrap_err().code(), Code::Conflict);
+    assert_eq!(listed(world.export(&e)), "Change edited, Skip own");
+    assert_eq!(listed(world.import(&d)), "Add deleted, Change edited");
+    assert_eq!(["d/edited", "d/deleted", "e/edited"].map(|path| read(&scratch, path)), ["d", "d", "e!"]);
+}
+
+#[test]
+fn a_folder_that_was_moved_takes_its_files_along() {
+    let (scratch, world) = imported(&[("a", "1")]);
+    fs::rename(scratch.path("d"), scratch.path("e")).unwrap();
+    assert_eq!(listed(world.import(scratch.path("e"))), "");
+    for text in ["2", "1"] {
+        show(&world, &format!(r#"fs::write("a", "{text}")"#));
+        assert_eq!(listed(world.export(scratch.path("e"))), "Change a");
+    }
+    fs::remove_file(scratch.path("e/a")).unwrap();
+    assert_eq!(listed(world.export(scratch.path("e"))), "Keep a");
+}
+
+#[test]
+fn an_export_to_have_a_look_does_not_give_up_an_edit() {
+    let (scratch, world) = imported(&[("a", "1")]);
+    show(&world, r#"fs::write("a", "world")"#);
+    world.export(scratch.path("preview")).unwrap();
+    assert_eq!(listed(world.import(scratch.path("d"))), "Keep a");
+    scratch.write("d/a", "folder");
+    assert_eq!(world.import(scratch.path("d")).unwrap_err().code(), Code::Conflict);
+}
+
+#[test]
+fn a_run_that_renames_a_file_can_be_repeated_on_any_input() {
+    let script = r#"fs::write("b", fs::read("a")); fs::remove("a")"#;
+    let scratch = Scratch::new();
+    for (folder, text) in [("d", "1"), ("d", "1"), ("d", "2"), ("e", "3"), ("d", "2")] {
+        scratch.write(&format!("{folder}/a"), text);
+        scratch.value(&["run", "-", "--in", folder, "--out", "o", "--home", "h"], script);
+        assert_eq!((read(&scratch, "o/b").as_str(), scratch.snapshot("o").len()), (text, 1));
+    }
+}
+
+#[test]
+fn a_resumed_run_does_not_write_its_input_before_its_review() {
+    let scratch = Scratch::new();
+    scratch.write("d/a", "1");
+    let run =
+        ["run", "-", "--in", "d", "--settle", "review", "--name", "job", "--home", "h", "--tool", "t=false"];
+    scratch.error(&run, r#"fs::write("a", "2"); savepoint("s", ()); tool::t()"#);
+    let resume = |folder| ["resume", "job", "--out", folder, "--home", "h", "--tool", "t=echo 1"];
+    assert_eq!(scratch.error(&resume("d"), "")["code"], "bad_argument");
+    scratch.value(&resume("o"), "");
+    assert_eq!([read(&scratch, "d/a"), read(&scratch, "o/a")], ["1", "2"]);
+}

@@ -85,7 +85,7 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
 fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
     let (fs, given) = (cx.world.table(FS)?, prefix(args)?);
     let mut prefix = builtin::plain_path(&given)?;
-    if given.ends_with('/') && !prefix.is_empty() {
+    if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");
     }
     let paths = fs.with_prefix(&prefix).map(|(path, _)| path).filter(|path| !builtin::is_note(path));

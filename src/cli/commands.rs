@@ -72,6 +72,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         }
         Command::Resume { name, output } => {
             let (world, stop) = session.open_for_script(true)?;
+            output.as_ref().map_or(Ok(()), |folder| folders::require_no_review(&world, name, folder))?;
             let mut run = world.reopen_run(name)?;
             common.fund(run.world())?;
             let mut report = Report::from(run.resume(Some(&stop)));
@@ -157,7 +158,9 @@ pub fn worlds(top: &World) -> Report {
 fn settled(run: Run, mut report: Report, output: Option<&Path>, common: &Common) -> Report {
     let (world, has_succeeded) = (run.world().clone(), report.result.is_ok());
     report.result = report.result.and_then(|value| {
-        match output.map_or(Ok(Vec::new()), |folder| world.export(folder)) {
+        match output
+            .map_or(Ok(Vec::new()), |folder| world.export_with(folder, &FolderOptions::new().hand_over()))
+        {
             Ok(exported) => report.warnings.extend(folders::warnings("--out", &exported)),
             Err(refusal) if common.home.is_some() => return Err(folders::keep(run, &refusal)),
             Err(refusal) => return Err(folders::without_home(refusal)),
@@ -169,7 +172,10 @@ fn settled(run: Run, mut report: Report, output: Option<&Path>, common: &Common)
         report.note = match (has_succeeded, report.result.is_ok()) {
             (true, true) => Some(format!("kept as the world {name}: `diff {name}` shows its changes")),
             (true, false) => None,
-            (false, _) => Some(format!("its last savepoint is kept: `resume {name}` continues it")),
+            (false, _) => {
+                let out = output.map(|folder| format!(" --out {folder:?}")).unwrap_or_default();
+                Some(format!("its last savepoint is kept: `resume {name}{out}` continues it"))
+            }
         };
     }
     report.with("run", Data::map([("name", name), ("id", world.id())]))

@@ -1,6 +1,8 @@
 //! `import`, `export`, `--in` and `--out`.
 
-use manyworlds::{Code, Data, Error, FileAction, FileChange, Result, Run, Settle};
+use std::path::Path;
+
+use manyworlds::{Code, Data, Error, FileAction, FileChange, Result, Run, Settle, World};
 
 use crate::report::Report;
 use crate::views;
@@ -44,6 +46,23 @@ pub fn keep(run: Run, refusal: &Error) -> Error {
         let hint = format!("`export DIR --world {name}` writes its files, and `merge {name}` takes its work");
         Error::new(refusal.code(), message).with_hint(hint)
     })
+}
+
+/// Refuses to resume a Run that awaits a decision into a folder with files, which may be its input.
+pub fn require_no_review(world: &World, name: &str, folder: &Path) -> Result<()> {
+    let is = |run: &Data, field: &str, text: &str| {
+        run.get(field).is_some_and(|value| value.as_str() == Some(text))
+    };
+    let is_held =
+        |run: &Data| is(run, "name", name) && (is(run, "settle", "review") || is(run, "settle", "deferred"));
+    if world.runs().iter().any(is_held) && folder.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+        return Err(Error::new(
+            Code::BadArgument,
+            "--out would overwrite the folder before the Run is reviewed",
+        )
+        .with_hint("give it a new folder, or leave it out and `export` after the merge"));
+    }
+    Ok(())
 }
 
 /// The library's remedy for a conflict is an import, which needs a home.

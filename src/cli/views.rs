@@ -126,7 +126,11 @@ pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
             FileAction::Change => (Style::new(), "change", ""),
             FileAction::Remove => (REMOVED, "remove", ""),
             FileAction::Keep => (Style::new().dimmed(), "keep", "  (edited at the destination)"),
-            _ => (Style::new().dimmed(), "skip", "  (a link, a special file, or inside .git or the home)"),
+            _ => (
+                Style::new().dimmed(),
+                "skip",
+                "  (a link, a special file, another folder's, or in .git or the home)",
+            ),
         };
         styled(style, &format!("{verb:6} {}{why}", change.path))
     };

@@ -25,6 +25,7 @@ const NAMED_CONFLICTS: usize = 20;
 #[must_use]
 pub struct FolderOptions {
     is_dry_run: bool,
+    hands_over: bool,
     prefer: Option<Prefer>,
 }
 
@@ -46,6 +47,12 @@ impl FolderOptions {
     /// Only lists the changes, if `is_dry_run`.
     pub fn dry_run(self, is_dry_run: bool) -> Self {
         Self { is_dry_run, ..self }
+    }
+
+    /// Makes an export the result of a job: the world's edits are the folder's to keep from then on, and
+    /// a later import replaces them. So the job can be run again on the same input.
+    pub fn hand_over(self) -> Self {
+        Self { hands_over: true, ..self }
     }
 
     /// Settles an import's conflicts. An export has no such choice: it never replaces what it has not read.
@@ -102,7 +109,7 @@ impl World {
     /// Reads a folder's files into `fs`, without `.git` or links, and lists what changed there.
     ///
     /// Importing again takes in the folder's edits and deletions. A file that the world has changed
-    /// and not exported stays, and gives `conflict` if the folder's has changed too.
+    /// stays, and gives `conflict` if the folder's has changed too.
     pub fn import(&self, folder: impl AsRef<Path>) -> Result<Vec<FileChange>> {
         self.import_with(folder, &FolderOptions::new())
     }
@@ -141,6 +148,9 @@ impl World {
                 let fs = world.table_mut(FS)?;
                 plan.carry_out(&folder, meter)?;
                 *fs = plan.fs;
+                if options.hands_over {
+                    notes::hand_over(fs, &folder.id);
+                }
             }
             Ok(plan.changes)
         })

@@ -31,8 +31,8 @@ fn fs_holds_text_and_bytes() {
     gives(
         r#"fs::write("b/./x.txt", "é"); fs::write("b/../a.bin", blob(2, 255)); fs::write("bb", ""); fs::write("c", ""); fs::remove("c");
            [fs::read("b//x.txt"), fs::read_blob("b/x.txt").len(), fs::read_blob("a.bin") == blob(2, 255), fs::exists("c"),
-            fs::list(""), fs::list("b"), fs::list("b/"), code_of(|| fs::read("c")), code_of(|| fs::read("a.bin"))]"#,
-        r#"["é", 2, true, false, ["a.bin", "b/x.txt", "bb"], ["b/x.txt", "bb"], ["b/x.txt"], "not_found", "bad_argument"]"#,
+            fs::list(""), fs::list("b"), fs::list("b/"), fs::list("b/."), code_of(|| fs::read("c")), code_of(|| fs::read("a.bin"))]"#,
+        r#"["é", 2, true, false, ["a.bin", "b/x.txt", "bb"], ["b/x.txt", "bb"], ["b/x.txt"], ["b/x.txt"], "not_found", "bad_argument"]"#,
     );
 }
 

@@ -35,8 +35,9 @@ impl Plan {
         let mut plan = Self { fs: fs.clone(), changes: Vec::new(), steps: BTreeMap::new() };
         let mut paths = BTreeSet::from_iter(notes::paths(fs, &folder.id));
         paths.extend(builtin::files(fs).map(|(path, _)| path.clone()));
-        // A folder that was removed or emptied is a new one, and not one in which each file was deleted.
-        let (is_new, mut conflicts) = (folder.is_empty(), Vec::new());
+        // A folder that was removed, or an output that was cleared, is a new one with no deletions to keep.
+        let is_new = !folder.root.exists() || (folder.is_empty() && !notes::is_source(fs, &folder.id));
+        let mut conflicts = Vec::new();
         for path in paths {
             if folder.excludes(&path) {
                 plan.changes.push(FileChange::new(&path, FileAction::Skip));
@@ -59,12 +60,12 @@ impl Plan {
         let ours = contents.as_ref().map(|contents| notes::digest(notes::bytes(contents)));
         let file = if let Found::File(note) = &found { Some(note) } else { None };
         let theirs = file.map(|note| note.digest.clone());
-        if ours == theirs {
+        if notes::other_owner(&self.fs, &path, &folder.id).is_some() {
+            self.changes.extend((ours != theirs).then(|| FileChange::new(&path, FileAction::Skip)));
+        } else if ours == theirs {
             notes::set(&mut self.fs, &path, &folder.id, file);
         } else if ours == basis {
             self.changes.push(FileChange::new(&path, FileAction::Keep));
-        } else if ours.as_ref().is_some_and(|ours| self.is_foreign(folder, &path, ours)) {
-            self.changes.push(FileChange::new(&path, FileAction::Skip));
         } else if theirs == basis || matches!(found, Found::Link(_)) {
             // A new file is as private, and as executable, as the one that it was read from.
             let known = || {
@@ -82,12 +83,6 @@ impl Plan {
             });
         }
         None
-    }
-
-    /// Whether a file belongs to another project: both folders are sources, and it is as the other has it.
-    fn is_foreign(&self, folder: &Folder, path: &str, digest: &Text) -> bool {
-        let is_own = notes::get(&self.fs, path, &folder.id).is_some_and(|note| note.digest == *digest);
-        !is_own && notes::is_source(&self.fs, &folder.id) && notes::is_from_source(&self.fs, path, digest)
     }
 
     /// What is in the way of a new file, and is not deleted by this plan.

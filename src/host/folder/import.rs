@@ -34,9 +34,9 @@ pub fn read(
         let ours = fs.get(&path).map(|contents| notes::digest(notes::bytes(contents)));
         let theirs = found.as_ref().map(|found| found.digest.clone());
         let basis = notes::get(before, &path, &folder.id).map(|note| note.digest);
-        // What has been exported anywhere is not lost by being replaced.
-        let is_saved =
-            ours == basis || notes::of_path(before, &path).into_iter().any(|note| Some(note.digest) == ours);
+        let other_owner = notes::other_owner(&fs, &path, &folder.id);
+        let unedited = other_owner.as_ref().map(|(_, note)| &note.digest).or(basis.as_ref());
+        let is_saved = ours.as_ref() == unedited || notes::is_handed_over(before, &path, ours.as_ref());
         let clash = builtin::clashing_file(&fs, &path).filter(|_| exists);
         match (prefer, clash) {
             _ if ours == theirs => {}
@@ -51,7 +51,11 @@ pub fn read(
                 fs.set(&path, contents);
             }
         }
+        if let Some((owner, _)) = other_owner {
+            notes::set(&mut fs, &path, &owner, None);
+        }
         notes::set(&mut fs, &path, &folder.id, found.as_ref());
+        notes::set_handed_over(&mut fs, &path, None);
         meter.require(0)?;
     }
     if !conflicts.is_empty() {

@@ -2,10 +2,16 @@
 //!
 //! A note's key is `/PATH//FOLDER`. No path has a doubled slash, so one prefix finds a file's notes.
 //! With an empty path, it marks a source: a folder that was imported before anything was exported to it.
+//! Of the sources, only the one that a file belongs to has a note on it.
+
+use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
 use crate::value::{Table, Text, Value};
+
+/// Stands in the place of a folder, in the note of an edit that was handed over.
+const HANDED_OVER: &str = "out";
 
 /// A real file at one moment.
 #[derive(Clone, PartialEq)]
@@ -81,11 +87,40 @@ pub fn is_source(fs: &Table, folder: &str) -> bool {
     fs.get(&key("", folder)).is_some()
 }
 
-/// Whether `digest` is what some source holds at `path`.
-pub fn is_from_source(fs: &Table, path: &str, digest: &Text) -> bool {
+/// The source that a path belongs to, and its note. It is the one that the file was last read from.
+pub fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
     let prefix = key(path, "");
-    fs.with_prefix(&prefix).any(|(key, note)| {
-        is_source(fs, &key[prefix.len()..])
-            && Note::from_value(note).is_some_and(|note| note.digest == *digest)
+    fs.with_prefix(&prefix).find_map(|(key, note)| {
+        let folder = &key[prefix.len()..];
+        Some((folder.into(), Note::from_value(note).filter(|_| is_source(fs, folder))?))
     })
+}
+
+/// The owner of a path, if that and `folder` are two sources, and so two projects.
+pub fn other_owner(fs: &Table, path: &str, folder: &str) -> Option<(Text, Note)> {
+    owner(fs, path).filter(|_| is_source(fs, folder) && get(fs, path, folder).is_none())
+}
+
+/// Notes that `folder`, which has just been written, holds the world's edits from now on.
+pub fn hand_over(fs: &mut Table, folder: &str) {
+    let notes = Text::from("/");
+    let noted = fs.with_prefix(&notes).filter_map(|(key, _)| key[1..].split_once("//"));
+    let paths = BTreeSet::from_iter(noted.map(|(path, _)| Text::from(path)).filter(|path| !path.is_empty()));
+    for path in paths {
+        if other_owner(fs, &path, folder).is_none() {
+            let written = get(fs, &path, folder).map(|note| note.digest);
+            let is_edit = written != owner(fs, &path).map(|(_, note)| note.digest);
+            set_handed_over(fs, &path, is_edit.then(|| written.unwrap_or_default()));
+        }
+    }
+}
+
+/// `digest` is empty for a deletion.
+pub fn set_handed_over(fs: &mut Table, path: &str, digest: Option<Text>) {
+    set(fs, path, HANDED_OVER, digest.map(|digest| Note { digest, mode: None }).as_ref());
+}
+
+/// Whether this version of a file, or its deletion, was handed over.
+pub fn is_handed_over(fs: &Table, path: &str, digest: Option<&Text>) -> bool {
+    get(fs, path, HANDED_OVER).is_some_and(|note| note.digest == digest.cloned().unwrap_or_default())
 }

@@ -13,6 +13,8 @@ const SAMPLE: usize = 64;
 pub struct Layout<'a> {
     /// The first of the rows above the header, which hold one cell each.
     pub title: Option<Row<'a>>,
+    /// How many such rows there are.
+    pub title_rows: usize,
     pub header: Row<'a>,
     pub body: Rows<'a>,
 }
@@ -33,9 +35,9 @@ pub fn find<'a>(text: &'a str, expected: Option<u8>, meter: &mut Meter) -> Resul
     }
     if first.is_lone_cell() {
         let (mut below, mut header) = (body.clone(), Row::default());
-        for _ in 0..SAMPLE {
+        for title_rows in 1..=SAMPLE {
             if below.read(&mut header, meter)? && !header.is_lone_cell() {
-                return Ok(Some(Layout { title: Some(first), header, body: below }));
+                return Ok(Some(Layout { title: Some(first), title_rows, header, body: below }));
             }
         }
         if let Some(name) = first.cells.first().filter(|name| !name.is_quoted && name.raw.contains('|')) {
@@ -43,7 +45,7 @@ pub fn find<'a>(text: &'a str, expected: Option<u8>, meter: &mut Meter) -> Resul
                 .with_hint("separate the cells by commas, semicolons or tabs"));
         }
     }
-    Ok(Some(Layout { title: None, header: first, body }))
+    Ok(Some(Layout { title: None, title_rows: 0, header: first, body }))
 }
 
 /// The rows below a first line such as `sep=;`, which Excel reads.

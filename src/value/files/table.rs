@@ -24,7 +24,7 @@ pub fn parse_table(
     let mut columns = Vec::from_iter(layout.header.cells.iter().map(|name| Column::new(key(name))));
     let order = key_order(&layout.header, &columns)?;
     let last = survey(&layout, &mut columns, meter)?;
-    require_header(&layout, &columns)?;
+    require_header(&layout, &columns, last.1 + 1)?;
 
     let proven = match [Mark::Point, Mark::Comma].map(|mark| columns.iter().any(|column| column.proves(mark)))
     {
@@ -135,13 +135,21 @@ fn require_data(first: &Row, columns: &[Column]) -> Result<()> {
 }
 
 /// Refuses a header that may be data, and a title that may be the header.
-fn require_header(Layout { title, header, .. }: &Layout, columns: &[Column]) -> Result<()> {
+fn require_header(layout: &Layout, columns: &[Column], rows: usize) -> Result<()> {
+    let Layout { title, title_rows, header, .. } = layout;
     let is_number = |name: &Cell| !name.is_quoted && Class::of(name).is_number();
     if let Some(title) = title {
         let is_set_apart = header.follows_empty_row && columns.iter().any(Column::has_values);
         let names_numbers = columns.iter().any(Column::is_numeric) && !header.cells.iter().any(is_number);
-        if !is_set_apart && !names_numbers && !title.cells[0].raw.starts_with('#') {
+        let is_comment = title.cells[0].raw.starts_with('#');
+        if !is_set_apart && !names_numbers && !is_comment {
             return Err(unclear_title(title, header));
+        }
+        if *title_rows > rows.max(2) && !is_comment {
+            let cause = format!("the {title_rows} rows above it may be a title, or a table of one column");
+            return Err(bad_line(header.line, cause).with_hint(format!(
+                "{DELETE_TITLES}; else keep to one table, and put text that holds the separator in quotes"
+            )));
         }
     }
     let above_numbers = header.cells.iter().zip(columns).filter(|(_, column)| column.is_numeric());
@@ -174,13 +182,13 @@ fn doubt_about_header(layout: &Layout, columns: &[Column], meter: &mut Meter) ->
     let has_two_rows = rows.read(&mut first, meter)? && rows.read(&mut second, meter)?;
     let (header, name) = (layout.header.line, quoted(layout.header.cells[0].raw));
     Ok(match &layout.title {
+        Some(title) if header > title.line + 2 && !title.cells[0].raw.starts_with('#') => {
+            Some(format!("line {header}: the lines above {name} are skipped as a title"))
+        }
         _ if columns.iter().any(Column::is_numeric) => None,
         _ if has_two_rows && first.follows_empty_row && !second.follows_empty_row => Some(format!(
             "line {header}: the row of {name} is taken as the header; if it is a title, delete it"
         )),
-        Some(title) if header > title.line + 2 && !title.cells[0].raw.starts_with('#') => {
-            Some(format!("line {header}: the lines above {name} are skipped as a title"))
-        }
         _ => None,
     })
 }
