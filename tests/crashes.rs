@@ -359,9 +359,12 @@ fn a_home_is_locked_for_as_long_as_its_process_lives() {
 
 #[test]
 fn a_kill_during_a_paid_call_leaves_its_receipt() {
-    let scratch = Scratch::new();
-    let tool =
-        ["--tool", "pay=touch called; sleep 20", "--tool-cost", "pay=tokens:4", "--budget", "tokens=10"];
+    killed_in_a_tool(&["--tool-cost", "pay=tokens:4", "--budget", "tokens=10"], &json!({"tokens": 4}));
+    killed_in_a_tool(&[], &json!({}));
+}
+
+fn killed_in_a_tool(price: &[&str], cost: &serde_json::Value) {
+    let (scratch, tool) = (Scratch::new(), [&["--tool", "pay=touch called; sleep 20"], price].concat());
     let mut child =
         scratch.command(&[&["eval", "tool::pay()", "--home", "h"], &tool[..]].concat()).spawn().unwrap();
     while !scratch.path("called").exists() {
@@ -373,6 +376,6 @@ fn a_kill_during_a_paid_call_leaves_its_receipt() {
     let receipts = scratch.value(&["receipts", "--home", "h"], "");
     assert_eq!(
         json!([receipts[0]["outcome"], receipts[0]["cost"], receipts[1]["outcome"]]),
-        json!(["unfinished", {"tokens": 4}, "done"])
+        json!(["unfinished", cost, "done"])
     );
 }

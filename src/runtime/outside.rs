@@ -155,7 +155,7 @@ impl Record {
         let unfinished =
             Receipt { cost: cost.clone(), outcome: ReceiptOutcome::Unfinished, ..self.receipt.clone() };
         self.root.set_receipt(self.number, unfinished);
-        let synced = self.root.sync_before_live_call();
+        let synced = self.root.sync_before_live_call(self.receipt.effects != ["clock"]);
         match synced {
             Ok(()) => self.receipt.cost = cost.clone(),
             Err(_) => drop(self.root.ledger.correct(self.wallet, cost, &Amounts::new())),

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::SystemTime;
 
 use parking_lot::Mutex;
 
@@ -12,9 +11,6 @@ use crate::value::{Account, Code, Error, Result, Text, Value, did_you_mean};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
 const REMEMBERED: usize = 10_000;
-/// How many receipts may wait for the next commit, and for how many seconds.
-const RECEIPT_BATCH: usize = 1024;
-const RECEIPT_WAIT: f64 = 0.05;
 const MAX_NAME: usize = 128;
 
 /// The systems of a host, the built-in ones first.
@@ -182,14 +178,9 @@ impl Root {
         self.commit(|| None)
     }
 
-    /// Makes all spending durable, and with it the receipts that have waited long enough.
-    pub fn sync_before_live_call(&self) -> Result<()> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        let receipts = self.receipts.lock();
-        let is_due = self.saved_spendings.load(SeqCst) != self.ledger.spendings()
-            || receipts.len() >= RECEIPT_BATCH
-            || receipts.values().next().is_some_and(|oldest| now - oldest.time > RECEIPT_WAIT);
-        drop(receipts);
+    /// Makes all spending durable, and the receipt too if the call `leaves_a_trace` outside.
+    pub fn sync_before_live_call(&self, leaves_a_trace: bool) -> Result<()> {
+        let is_due = leaves_a_trace || self.saved_spendings.load(SeqCst) != self.ledger.spendings();
         if is_due { self.sync() } else { Ok(()) }
     }
 
@@ -197,7 +188,7 @@ impl Root {
     pub fn set_receipt(&self, number: u64, receipt: Receipt) {
         let mut receipts = self.receipts.lock();
         if receipts.len() >= REMEMBERED {
-            // Refusals alone never sync, so a journal gets them here.
+            // Refusals and looks at the clock never sync, so a journal gets them here.
             drop(receipts);
             let _ = self.sync();
             receipts = self.receipts.lock();
