@@ -64,6 +64,21 @@ impl Distribution<'_> {
         }
     }
 
+    /// The log density of a draw that a chain keeps while the parameters change. All that rounds to
+    /// an edge of the support is drawn as one number, so there it is a mass, up to a constant.
+    pub fn score_kept_draw(self, draw: &Value, meter: &mut Meter) -> Result<f64> {
+        let at_zero = |x: f64, shape: f64| if x == f64::MIN_POSITIVE { shape.ln() } else { 0.0 };
+        let steepness = match (self, draw) {
+            (Self::Beta { b, .. }, &Value::Float(x)) if x == 1.0_f64.next_down() => b.ln(),
+            (Self::Gamma { shape, .. } | Self::Beta { a: shape, .. }, &Value::Float(x)) => at_zero(x, shape),
+            (Self::Dirichlet(alphas), Value::Array(shares)) => {
+                numbers(shares).zip(numbers(alphas)).map(|(x, alpha)| at_zero(x, alpha)).sum()
+            }
+            _ => 0.0,
+        };
+        Ok(self.score_draw(draw, meter)? - steepness)
+    }
+
     /// The log density of a draw.
     pub fn score_draw(self, draw: &Value, meter: &mut Meter) -> Result<f64> {
         meter.burn(8)?;

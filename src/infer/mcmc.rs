@@ -115,7 +115,7 @@ impl Chain<'_, '_> {
             let old = reuse.take(address).filter(|old| can_reuse(&old.distribution, &distribution));
             let draw = old
                 .map_or_else(|| prior.draw(&mut path.world.stream.rng, meter), |old| Ok(old.draw.clone()))?;
-            let log_prior = prior.score_draw(&draw, meter)?;
+            let log_prior = prior.score_kept_draw(&draw, meter)?;
             log_gain += old.map_or(0.0, |old| log_prior - old.log_prior);
             if log_gain == f64::NEG_INFINITY {
                 return Ok(None);
@@ -174,7 +174,7 @@ impl Chain<'_, '_> {
             }
             _ => (prior.draw(rng, meter)?, false),
         };
-        let log_prior = prior.score_draw(&draw, meter)?;
+        let log_prior = prior.score_kept_draw(&draw, meter)?;
         if log_prior == f64::NEG_INFINITY {
             return Ok(());
         }

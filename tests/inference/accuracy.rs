@@ -223,6 +223,22 @@ fn a_chains_ess_predicts_its_error() {
 }
 
 #[test]
+fn a_chain_is_not_misled_by_draws_that_round_to_the_edge() {
+    for distribution in ["gamma(shape, 1)", "beta(shape, 1)", "beta(1, shape)", "dirichlet([1, shape])"] {
+        let script = format!(
+            "infer::kernel_infer(|| {{
+                let is_low = sample(bernoulli(0.5));
+                let shape = if is_low {{ 0.0005 }} else {{ 0.003 }};
+                sample({distribution});
+                is_low
+            }}, 20000).mean()"
+        );
+        let mean = value(&world(), &script).as_f64().unwrap();
+        assert!((mean - 0.5).abs() < 0.025, "{distribution}: {mean}");
+    }
+}
+
+#[test]
 fn r_hat_tells_chains_that_mix_from_chains_that_do_not() {
     gives(
         "let p = infer::kernel_infer(|| sample(normal(0, 1)), 500, #{chains: 4}); [p.r_hat < 1.02, p.values.len()]",
