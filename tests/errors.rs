@@ -63,6 +63,27 @@ fn misspelt_options_get_their_fix() {
 }
 
 #[test]
+fn the_caret_is_on_a_word_and_not_on_the_space_before_it() {
+    for (script, column) in [("xs.map(x => x)", 10), ("let  loop = 1;", 6), ("for _ in 0..3 {}", 5)] {
+        assert_eq!(error(script).location().unwrap().column, column, "{script}");
+    }
+}
+
+#[test]
+fn a_callback_whose_answer_is_ignored_gets_a_warning() {
+    for (odd, fixed) in [
+        ("[1, 2].filter(|x| x % 2)", "[2].filter(|x| x % 2 != 0)"),
+        (r#"[#{a: "x"}].some(|m| m.a)"#, "[#{}].some(|m| m.a)"),
+        ("[1].all(|x| x)", "[1].all(|x| x != 0)"),
+        (r#"["b", "a"].order(|a, b| a - b)"#, r#"["b", "a"].order(|a, b| a < b)"#),
+    ] {
+        let warnings = |script| common::world().evaluate(format!("\n{script}")).warnings;
+        assert!(matches!(&warnings(odd)[..], [one] if one.starts_with("<eval>:2:")), "{:?}", warnings(odd));
+        assert_eq!(warnings(fixed), [""; 0]);
+    }
+}
+
+#[test]
 fn a_backtrace_goes_through_functions_and_child_worlds() {
     let error =
         error("fn outer(w) {\n  w.run(\"fn inner() {\\n\\n  1 / 0 }\\ninner()\")\n}\nouter(world::fork())");

@@ -72,6 +72,13 @@ impl<'a> Options<'a> {
             None => Ok(Self(Some(map))),
             Some(name) => Err(Error::bad_argument(format!("`{owner}` has no option {name:?}")).with_hint(
                 did_you_mean(name, known())
+                    .or_else(|| {
+                        let shares_word = |known: &&str| {
+                            name.split('_')
+                                .any(|word| word.len() > 3 && known.split('_').any(|own| own == word))
+                        };
+                        known().find(shares_word).map(|meant| format!("did you mean `{meant}`?"))
+                    })
                     .unwrap_or_else(|| format!("it takes {}", Vec::from_iter(known()).join(", "))),
             )),
         }

@@ -22,7 +22,9 @@ pub fn read(options: Options, mut fork: ForkOptions, request: &Request) -> Resul
     }
     fork.systems = match options.get("systems").and_then(Value::as_text) {
         Some(_) => {
-            options.choice("systems", &[("all", None), ("none", Some(()))])?.flatten().map(|()| Vec::new())
+            let chosen = options.choice("systems", &[("all", None), ("none", Some(()))]);
+            let hint = r#"write "all", "none", or a list such as `["kb"]`"#;
+            chosen.map_err(|error| error.with_hint(hint))?.flatten().map(|()| Vec::new())
         }
         None => options.names("systems")?.or(fork.systems),
     };

@@ -12,19 +12,25 @@ use super::code::Code;
 use super::language::Language;
 use super::library::Library;
 use super::machine::Frame;
-use crate::value::{self, Error, Table, Text, Value, did_you_mean};
+use crate::value::{self, Error, Handle, Table, Text, Value, did_you_mean};
 
 /// A script can catch errors in a loop, so the search for a fix looks at this many names at most.
 pub const MAX_CANDIDATES: usize = 500;
 /// The same bound, for the bytes of source in which local variables are sought.
 const MAX_SCANNED: usize = 16 << 10;
 
+/// What errors call the text that a script gives to another world.
+pub const CHILD_SOURCE: &str = "<child>";
+
 const UNIT: &str = "`()` comes from a missing key, a `reduce` without a start, or a method such as `sort` \
-                    or `trim` that changes its variable and gives nothing; `x ?? 0` supplies a default";
+                    or `trim` that changes its variable and gives nothing; `(x ?? 0)` supplies a default";
 
 pub fn no_operator(symbol: &str, types: &[String]) -> Error {
     let types = Vec::from_iter(types.iter().map(String::as_str));
     let hint = match (symbol.trim_end_matches('='), types.as_slice()) {
+        ("+" | "-", ["()", "i64" | "f64"]) => Some(
+            "`()` is what a missing key or a `reduce` without a start gives: count with `m[key] = (m[key] ?? 0) + 1`",
+        ),
         (_, ["()", ..] | [_, "()"]) => Some(UNIT),
         ("!", _) => Some("`!` takes a boolean: write the test out, as in `n == 0` or `xs.is_empty()`"),
         ("^", _) => Some("`^` is exclusive or; a power is `x ** 2`"),
@@ -79,10 +85,22 @@ pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
         _ => None,
     };
     let hint = match name {
-        _ if value.is_unit() => {
-            Some(format!("what is before the dot is `()`, as a missing key is; `x?.{name}` gives `()` then"))
+        _ if value.is_unit() => Some(format!(
+            "what is before the dot is `()`, as a missing key is, or `{{}}` written for `#{{}}`; `x?.{name}` gives `()` then"
+        )),
+        _ if type_name == Handle::WORLD
+            && matches!(name, "id" | "status" | "parent" | "purpose" | "owner" | "systems") =>
+        {
+            Some(format!("write `w.describe().{name}`"))
         }
-        "length" | "size" | "count" => Some("write `.len()`".into()),
+        "message" | "code" if value.as_text().is_some() => {
+            Some("`catch` gives a thrown value as it is: use `e` itself, or throw a map".into())
+        }
+        "samples" | "particles" if fields.is_some() => Some("write `.values`".into()),
+        "length" | "lenght" | "size" | "count" => Some("write `.len()`".into()),
+        "name" | "id" | "key" if value.as_array().is_some() => {
+            Some("an array has items, such as `xs[0]`; for named fields, start from the map `#{}`".into())
+        }
         _ if takes(cx.language, name, 1) => Some(format!("it is a method: write `.{name}()`")),
         _ => {
             let getters = cx.language.natives.arities().keys().filter_map(|name| name.strip_prefix("get$"));
@@ -101,8 +119,26 @@ pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
         Vec::from_iter(params.iter().map(Text::as_str)).join(", "),
         names::arguments(params.len()),
     );
-    Error::runtime(message)
-        .with_hint("give it one parameter for each argument, even for one that it does not use")
+    Error::runtime(message).with_hint(match (params.len(), given) {
+        (1, 2) => {
+            "give it one parameter for each argument; a comparator has two, as in `|a, b| a.age - b.age`"
+        }
+        _ => "give it one parameter for each argument, even for one that it does not use",
+    })
+}
+
+/// The warning for a callback whose answer Rhai silently takes for "no".
+pub fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
+    let given = verdict.type_name();
+    match (verdict, is_comparator) {
+        (Value::Bool(_), _) | (Value::Unit, false) | (Value::Int(_) | Value::Float(_), true) => None,
+        (_, true) => Some(format!(
+            "the comparator gave a value of type {given}, which leaves the order as it is; write `|a, b| a < b`"
+        )),
+        (_, false) => Some(format!(
+            "the closure gave a value of type {given}, and only `true` counts; write the test out, as in `|x| x != 0`"
+        )),
+    }
 }
 
 /// The error for syntax that the machine leaves out. `f!` stands for a call of `f` with `!`.
@@ -149,15 +185,18 @@ impl<'a> Site<'a> {
     }
 
     pub fn no_variable(&self, name: &Text) -> Error {
-        let top_level = self.frames.first().map(|frame| &self.library.code(frame.function).globals);
-        let is_outer = self.scope.get(name).is_some() || top_level.is_some_and(|names| names.contains(name));
+        let is_outer = |unit| self.library.program(unit).functions[0].globals.contains(name);
+        let units = self.frames.first().map(|frame| frame.function.unit).into_iter().chain([self.unit()]);
+        let is_outer = self.scope.get(name).is_some() || units.into_iter().any(is_outer);
         let is_in_function = self.frames.last().is_some_and(|frame| frame.function.ordinal > 0);
         let constants = &self.library.namespace(self.unit()).constants;
         let outer = match constants.get(name) {
             Some(_) => Some(true),
             None => is_outer.then_some(false),
         };
-        self.names(name).no_variable(name, outer.filter(|_| is_in_function))
+        let mut names = self.names(name);
+        names.is_in_child = self.library.program(self.unit()).source.name() == CHILD_SOURCE;
+        names.no_variable(name, outer.filter(|_| is_in_function))
     }
 
     fn unit(&self) -> u32 {

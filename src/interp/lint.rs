@@ -3,6 +3,7 @@
 //! An error is something that fails whenever it is reached. A warning is legal Rhai that seldom
 //! does what its writer meant.
 
+mod habits;
 mod resolve;
 mod traps;
 mod variables;
@@ -71,6 +72,13 @@ enum Name {
     },
 }
 
+impl Name {
+    fn word(&self) -> &str {
+        let (Self::Variable(word) | Self::Call { name: word, .. }) = self;
+        word
+    }
+}
+
 /// Where a name is used.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Surroundings {
@@ -86,6 +94,8 @@ struct Suspicion<'t> {
     function: Option<&'t str>,
     /// It holds only if the script or the world has a variable of this name.
     variable: Option<String>,
+    /// It holds only if the script never writes this key.
+    key: Option<&'t str>,
 }
 
 struct Linter<'t> {
@@ -150,10 +160,12 @@ impl<'t> Linter<'t> {
     fn check(mut self, tree: &'t AST) -> Result<Check> {
         self.code_fence();
         self.script(tree)?;
+        self.idle_main();
         self.resolve()?;
         let suspicions = std::mem::take(&mut self.suspicions).into_iter();
         let stands = |suspicion: &Suspicion| {
             suspicion.function.is_none_or(|name| self.is_standard(name))
+                && suspicion.key.is_none_or(|key| !self.is_mentioned(key))
                 && suspicion
                     .variable
                     .as_deref()
@@ -182,7 +194,7 @@ impl<'t> Linter<'t> {
     ) -> &mut Suspicion<'t> {
         let warning = Warning { kind, message, hint, location: self.locate(at) };
         self.suspicions.truncate(20 * MAX_FINDINGS);
-        self.suspicions.push_mut(Suspicion { warning, function: None, variable: None })
+        self.suspicions.push_mut(Suspicion { warning, function: None, variable: None, key: None })
     }
 
     fn note(&mut self, name: Name, at: Position) {

@@ -18,6 +18,7 @@ mod natives;
 mod parse;
 mod quick;
 
+pub use advice::CHILD_SOURCE;
 pub use builtins::KINDS;
 pub use code::{Code, Program};
 pub use language::{HostFunction, Language};

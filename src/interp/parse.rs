@@ -117,7 +117,11 @@ pub fn locate(source: &Arc<Source>, position: Position) -> Location {
 }
 
 fn syntax_error(error: &ParseError, source: &Arc<Source>) -> Error {
-    let location = locate(source, error.position());
+    let mut location = locate(source, error.position());
+    // Rhai often gives the end of the word before the mistake.
+    let line = source.text().lines().nth(location.line - 1).unwrap_or_default();
+    let word = line.chars().skip(location.column.saturating_sub(1)).position(|c| c != ' ' && c != '\t');
+    location.column += word.unwrap_or(0);
     match error.err_type() {
         cause if cause.to_string().contains(TOO_MANY_CAPTURES) => {
             Error::new(Code::LimitSize, TOO_MANY_CAPTURES)

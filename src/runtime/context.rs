@@ -155,6 +155,10 @@ impl Services for Context<'_> {
         }
     }
 
+    fn warn(&mut self, warning: String) {
+        self.output.warn(warning);
+    }
+
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {
         self.call_stub(&name.into(), args)
     }

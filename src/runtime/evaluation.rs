@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
-use crate::interp::{Closures, Interpreter, Machine, Program};
+use crate::interp::{CHILD_SOURCE, Closures, Interpreter, Machine, Program};
 use crate::value::{Error, Meter, Result, Text, Value};
 use crate::worlds::{Checkout, Node, Paused};
 
@@ -35,7 +35,7 @@ impl Task {
     fn begin(self, runtime: &Runtime, own: &Interpreter, meter: &mut Meter) -> Result<Computation> {
         Ok(match self {
             Self::Source(text, inputs) => {
-                let program = runtime.language.compile("<child>", &text, meter)?;
+                let program = runtime.language.compile(CHILD_SOURCE, &text, meter)?;
                 return Self::Script(program, inputs).begin(runtime, own, meter);
             }
             Self::Script(program, inputs) => {

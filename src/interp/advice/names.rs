@@ -27,6 +27,8 @@ pub struct Names<'a> {
     /// `global::` constants and what modules export, written in full.
     pub constants: Vec<String>,
     pub modules: Vec<&'a str>,
+    /// Whether the script is text that another script has given to a child.
+    pub is_in_child: bool,
 }
 
 pub fn arguments(count: usize) -> String {
@@ -97,6 +99,7 @@ impl<'a> Names<'a> {
         Self {
             language,
             variables: Vec::new(),
+            is_in_child: false,
             functions: (codes.into_iter())
                 .map(|code| {
                     (format!("{prefix}{}", code.name), code.params.iter().map(Text::as_str).collect())
@@ -134,11 +137,19 @@ impl<'a> Names<'a> {
         }
         let counts =
             Vec::from_iter((usize::from(method)..=4).filter(|&count| takes(self.language, name, count)));
-        if !method && counts.is_empty() && self.variables.contains(&name) {
-            return Some(format!(
-                "`{name}` is a variable, and a closure in one is called as `{name}.call(...)`"
-            ));
+        let closure = (!method && self.variables.contains(&name))
+            .then(|| format!("`{name}` is a variable, and a closure in one is called as `{name}.call(...)`"));
+        match (closure, self.for_unqualified(call, types, &counts)) {
+            (Some(closure), Some(fix)) if !counts.is_empty() => {
+                Some(format!("{closure}; if the standard function is meant, {fix}"))
+            }
+            (closure, fix) => closure.or(fix),
         }
+    }
+
+    /// `counts` are the numbers of arguments that the language's functions of this name take.
+    fn for_unqualified(&self, call: Call, types: &[&str], counts: &[usize]) -> Option<String> {
+        let Call { name, count, method } = call;
         if types.first() == Some(&"()") && method {
             return Some(UNIT.into());
         }
@@ -226,10 +237,12 @@ impl<'a> Names<'a> {
                 None if namespace == "global" => {
                     format!("`global::` reaches only constants: write `const {last} = ...;` at the top level")
                 }
-                None => foreign::variable(namespace.split("::").next().unwrap_or_default()).map_or_else(
-                    || format!("a module shares a value with `export const {last} = ...;`"),
-                    Into::into,
-                ),
+                None => foreign::variable(last)
+                    .or(foreign::variable(namespace.split("::").next().unwrap_or_default()))
+                    .map_or_else(
+                        || format!("a module shares a value with `export const {last} = ...;`"),
+                        Into::into,
+                    ),
             };
         }
         let prefix = format!("{name}::");
@@ -244,6 +257,14 @@ impl<'a> Names<'a> {
         }
         (foreign::variable(name).map(Into::into))
             .or_else(|| did_you_mean(name, self.variables.iter()))
-            .unwrap_or_else(|| format!("declare it first: `let {name} = ...;`"))
+            .unwrap_or_else(|| match name {
+                _ if self.is_in_child => {
+                    format!("pass it to the child: `w.run(source, #{{{name}: {name}}})`")
+                }
+                _ if takes(self.language, name, 1) => {
+                    format!("declare it first: `let {name} = ...;`, or pass the function as `|x| {name}(x)`")
+                }
+                _ => format!("declare it first: `let {name} = ...;`"),
+            })
     }
 }

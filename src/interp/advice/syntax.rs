@@ -26,6 +26,7 @@ const BRACES: &str = "a body goes between braces, also one of a single line: `if
 const RECORDS: &str = "there are no classes: keep the fields in a map, `#{x: 1}`, and use `this` in a `fn`";
 const IMPORT: &str =
     "capabilities need no import, and a module is one of the world's files: `import \"lib\" as lib;`";
+const EXPORT: &str = "a module's `fn` needs no `export`, and a value takes `export const NAME = 1;`";
 const TRY: &str = "write `try { ... } catch (e) { ... }`, and what must always run after it";
 const EACH: &str = "write `for x in xs { }`, or count with `for i in 0..n { }`";
 
@@ -35,6 +36,11 @@ fn is_word(token: &str) -> bool {
 
 fn is_number(token: &str) -> bool {
     token.starts_with(|c: char| c.is_ascii_digit())
+}
+
+/// How a token changes the number of open braces.
+fn brace(token: &str) -> i32 {
+    i32::from(matches!(token, "{" | "#{")) - i32::from(token == "}")
 }
 
 /// Words, symbols and strings, without comments.
@@ -69,6 +75,8 @@ struct Scene<'a> {
     starts_line: bool,
     /// Whether nothing follows it.
     ends_script: bool,
+    /// Its line from the place on, comments included.
+    rest: &'a str,
 }
 
 impl<'a> Scene<'a> {
@@ -83,6 +91,7 @@ impl<'a> Scene<'a> {
             after: tokens(&after[..after.floor_char_boundary(CONTEXT)]),
             starts_line: line[..column].trim().is_empty(),
             ends_script: text[start + column..].trim().is_empty(),
+            rest: after,
         }
     }
 
@@ -116,10 +125,27 @@ impl<'a> Scene<'a> {
         ("", "")
     }
 
+    /// Whether the innermost open brace is that of a `switch`.
+    fn is_in_switch(&self) -> bool {
+        let opened = self.before.iter().rposition(|token| *token == "switch").map(|at| &self.before[at..]);
+        let depth = |tokens: &[&str]| tokens.iter().map(|token| brace(token)).sum::<i32>();
+        opened.is_some_and(|since| {
+            depth(since) == 1 && (1..since.len()).all(|end| since[end - 1] != "}" || depth(&since[..end]) > 0)
+        })
+    }
+
+    /// Whether the line ends as if `//` divided, as in `n // 2;`.
+    fn divides_with_comment(&self) -> bool {
+        self.rest.trim().strip_prefix("//").is_some_and(|rest| rest.ends_with(';') && tokens(rest).len() <= 3)
+    }
+
     /// A word that Rhai keeps for itself, where a name belongs.
     fn reserved_name(&self, cause: &ParseErrorType) -> Option<String> {
         use ParseErrorType::{FnMissingName, PropertyExpected, Reserved, VariableExpected};
         let (previous, word, next) = (self.token(-1), self.token(0), self.token(1));
+        if is_word(word) && word.bytes().all(|byte| byte == b'_') && next != "=>" {
+            return Some("a name needs a letter, also one that is not used: write `_i`".into());
+        }
         let is_refused = matches!(cause, Reserved(_) | VariableExpected | PropertyExpected | FnMissingName);
         if !is_refused || !is_word(word) || is_number(word) || matches!(word, "await" | "null" | "nil") {
             return None;
@@ -142,7 +168,13 @@ impl<'a> Scene<'a> {
             "null" | "nil" | "void" => Some(NOTHING),
             "var" | "static" => Some("declare a variable with `let`, or a constant with `const`"),
             "mut" => Some("drop `mut`: every variable of `let x = 1;` can change"),
+            "match" if self.token(-1) == "." => {
+                Some("there are no patterns: use `text.contains(part)` or `text.index_of(part)`")
+            }
+            "default" if self.token(-1) == "export" => Some(EXPORT),
+            "default" if self.bracket().1 == "{" && self.bracket().0 == "=" => Some(MAP),
             "match" | "case" | "default" => Some(SWITCH),
+            "eval" if self.token(-1) == "." => Some("a world evaluates text with `w.run(source)`"),
             "await" | "async" => Some("drop `async` and `await`: every call waits for its result"),
             "new" if self.token(-1) == "throw" => Some("write `throw \"why\"`"),
             "new" => Some(LITERALS),
@@ -182,7 +214,39 @@ impl<'a> Scene<'a> {
             matches!(self.token(-2), "let" | "const" | "|") || (first == "fn" && bracket == "(");
         let is_header =
             matches!(first, "if" | "else" | "while" | "for" | "fn" | "try") && matches!(bracket, "" | "{");
+        let in_switch = bracket == "{" && self.is_in_switch();
         Some(match (previous, here) {
+            (_, ":" | "->" | ";") if in_switch => SWITCH,
+            _ if in_switch
+                && is_word(here)
+                && matches!(next, "=>" | "if")
+                && matches!(previous, "{" | "," | "}") =>
+            {
+                "a case is a literal or a range, perhaps with a guard, as in `0..9 if x > 1 =>`; else use `if`"
+            }
+            ("export", "fn") => EXPORT,
+            ("??", "=") => "write `x = x ?? 1`",
+            ("]" | ")", "(") if !self.starts_line => "a closure is called with `.call`: `fs[0].call(1)`",
+            (_, "::") if bracket == "[" => "reverse in place: `xs.reverse()`",
+            (_, "::") | ("::", "<") if here == "<" || next == "<" => {
+                "drop the `::<...>`: nothing is told its type"
+            }
+            (_, ";") if bracket == "[" && next != "" && self.token(2) == "]" => {
+                "to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`"
+            }
+            (_, ",")
+                if matches!(first, "let" | "const")
+                    && matches!(bracket, "" | "{")
+                    && self.token(2) == "=" =>
+            {
+                "each variable has its own `let`: `let a = 1; let b = 2;`"
+            }
+            (_, ",") if bracket == "{" && opener == "=" && self.token(-2) == "{" => {
+                "a map is written `#{x: x, y: y}`"
+            }
+            ("for", "[") => "a loop has one variable: `for key in m.keys() { let value = m[key]; }`",
+            ("in", _) if first == "for" && is_number(here) => EACH,
+            (_, "'") if bracket == "#{" => "a key is a name, or text in double quotes: `#{\"a b\": 1}`",
             (_, "===" | "!==") => "compare with `==` and `!=`",
             (_, _) if is_header && self.after.iter().any(|token| matches!(*token, "===" | "!==")) => {
                 "compare with `==` and `!=`"
@@ -226,7 +290,6 @@ impl<'a> Scene<'a> {
             (_, ":") if is_header => BRACES,
             (_, ":") if statement.contains(&"lambda") => CLOSURE,
             (_, ":") if bracket == "[" => "take a part with `xs.extract(1..3)`, or of text with `text[1..3]`",
-            (_, ":") if bracket == "{" && opener == "switch" => SWITCH,
             (_, ":") if bracket == "{" => MAP,
             (_, "=" | ":") if bracket == "(" && first == "fn" => {
                 "there are no default arguments: define `fn f(a)` beside `fn f(a, b)`"
@@ -286,8 +349,17 @@ pub fn for_syntax(cause: &ParseErrorType, at: &Location) -> Option<String> {
         Cause::BadInput(LexError::UnterminatedString) => {
             Some("close the quote; text of several lines goes between backticks")
         }
+        Cause::BadInput(LexError::MalformedEscapeSequence(escape)) if escape == "\\'" => {
+            Some("drop the backslash: `'` needs none between double quotes")
+        }
         Cause::BadInput(LexError::MalformedEscapeSequence(_)) => {
             Some("double the backslash, or write a raw string: `#\"a\\b\"#`")
+        }
+        Cause::WrongFnDefinition if tokens(at.source.text()).into_iter().map(brace).sum::<i32>() > 0 => {
+            Some("a `}` is missing above: close each `{` of the function before this one")
+        }
+        Cause::MissingToken(..) if scene.divides_with_comment() => {
+            Some("`//` starts a comment; `n / 2` already gives an integer for integers")
         }
         Cause::WrongFnDefinition => {
             Some("move the `fn` to the top level, or write a closure: `let f = |x| x + 1;`")

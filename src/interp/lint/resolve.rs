@@ -22,8 +22,7 @@ impl<'t> Linter<'t> {
         let mut found = 0;
         for ((name, surroundings), at) in uses {
             self.meter.burn(NAME_STEPS)?;
-            let (Name::Variable(word) | Name::Call { name: word, .. }) = &name;
-            if found == MAX_FINDINGS || (probes && self.is_mentioned(word)) {
+            if found == MAX_FINDINGS || (probes && self.is_mentioned(name.word())) {
                 continue;
             }
             let error = match name {
@@ -51,7 +50,7 @@ impl<'t> Linter<'t> {
         }
     }
 
-    fn is_mentioned(&self, name: &str) -> bool {
+    pub(super) fn is_mentioned(&self, name: &str) -> bool {
         self.mentioned.contains(&Text::from(name))
     }
 

@@ -3,6 +3,7 @@
 use rhai::{Expr, FnCallExpr, Position, Stmt};
 
 use super::Linter;
+use super::habits::is_index;
 use super::variables::Role;
 use super::walk::plain_name;
 use crate::value::Result;
@@ -69,19 +70,21 @@ impl<'t> Linter<'t> {
                 let hint = "a power is `x ** 2`; if bits are meant, write the number as `0x2`";
                 self.warn("xor_as_power", at, "`^` is exclusive or, not a power".into(), hint.into());
             }
-            _ => {}
+            _ => self.comparison(call, at),
         }
         Ok(())
+    }
+
+    pub(super) fn result_changed(&mut self, name: &'t str, at: Position) {
+        let message = format!("`{name}` changes a copy that a call gave, so this change is lost");
+        let hint = format!("keep it in a variable, and store that back: `let x = ...; x.{name}(...);`");
+        self.warn("lost_change", at, message, hint).function = Some(name);
     }
 
     /// Warns of a closure's parameter that does not look like the index that it gets.
     pub(super) fn for_each(&mut self, at: Position) -> Result<()> {
         self.meter.burn(at.position().unwrap_or(0))?;
         let params = self.text_at(at).strip_prefix("for_each(|").and_then(|rest| rest.split('|').next());
-        let is_index = |name: &&str| {
-            matches!(*name, "" | "i" | "j" | "k" | "at" | "pos")
-                || ["_", "ind", "idx"].iter().any(|start| name.starts_with(start))
-        };
         if let Some(name) = params.map(str::trim).filter(|name| !is_index(name) && name.len() < 64) {
             let message = format!("`for_each` passes the index as `{name}`, and the item as `this`");
             self.warn("index_as_item", at, message, "write `for x in xs { }`".into()).function =
@@ -111,10 +114,12 @@ impl<'t> Linter<'t> {
     }
 
     pub(super) fn plain_text(&mut self, text: &str, at: Position) -> Result<()> {
-        if text.contains("${") {
+        if text.contains("${") || text.contains('\\') {
             self.meter.burn(at.position().unwrap_or(0))?;
-            if self.text_at(at).starts_with('"') {
-                self.placeholder(text, at);
+            match self.text_at(at).chars().next() {
+                Some('"') => self.placeholder(text, at),
+                Some('`') => self.raw_text(&[Expr::StringConstant(text.into(), at)], at),
+                _ => {}
             }
         }
         Ok(())

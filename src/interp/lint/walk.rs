@@ -111,6 +111,7 @@ impl<'t> Linter<'t> {
             Stmt::For(parts, _) => {
                 let ((item, counter, flow), len) = (&**parts, self.variables.len());
                 self.expr(&flow.expr, Fate::Used)?;
+                counter.iter().for_each(|counter| self.counted_loop(item, counter));
                 self.variables.enter_loop();
                 counter.iter().chain([item]).for_each(|name| self.declare(name.as_str(), Role::Item));
                 self.block(flow.body.statements(), Fate::Dropped)?;
@@ -123,9 +124,10 @@ impl<'t> Linter<'t> {
             }
             Stmt::Var(parts, ..) => {
                 let (name, keeps) = (parts.0.as_str(), self.kept_item(&parts.1));
-                self.expr(&parts.1, Fate::Used)?;
+                self.value(&parts.1)?;
                 self.declared.insert(name);
-                self.variables.declare(name, Role::Local).keeps = keeps;
+                let variable = self.variables.declare(name, Role::Local);
+                (variable.keeps, variable.began_as_map) = (keeps, matches!(parts.1, Expr::Map(..)));
             }
             Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs)?,
             Stmt::Import(parts, _) => {
@@ -158,7 +160,7 @@ impl<'t> Linter<'t> {
     }
 
     fn assignment(&mut self, target: &'t Expr, value: &'t Expr) -> Result<()> {
-        self.expr(value, Fate::Used)?;
+        self.value(value)?;
         let (root, parts) = unroll(target).unwrap_or((target, Vec::new()));
         for part in parts {
             match part.link {
@@ -180,7 +182,15 @@ impl<'t> Linter<'t> {
     }
 
     fn all(&mut self, exprs: &'t [Expr]) -> Result<()> {
-        exprs.iter().try_for_each(|expr| self.expr(expr, Fate::Used))
+        exprs.iter().try_for_each(|expr| self.value(expr))
+    }
+
+    /// An expression that is stored or passed on.
+    fn value(&mut self, expr: &'t Expr) -> Result<()> {
+        if matches!(expr, Expr::Stmt(block) if block.is_empty()) {
+            self.empty_block(expr.start_position());
+        }
+        self.expr(expr, Fate::Used)
     }
 
     fn expr(&mut self, expr: &'t Expr, fate: Fate) -> Result<()> {
@@ -199,11 +209,25 @@ impl<'t> Linter<'t> {
                 self.mentioned.insert(text.as_str().into());
                 self.plain_text(text, *position)
             }
-            Expr::Array(items, _) | Expr::InterpolatedString(items, _) => self.all(items),
-            Expr::And(items, _) | Expr::Or(items, _) | Expr::Coalesce(items, _) => self.all(items),
+            Expr::InterpolatedString(pieces, position) => {
+                self.raw_text(pieces, *position);
+                pieces.iter().try_for_each(|piece| match piece {
+                    Expr::StringConstant(text, _) => {
+                        self.mentioned.insert(text.as_str().into());
+                        Ok(())
+                    }
+                    code => self.expr(code, Fate::Used),
+                })
+            }
+            Expr::Coalesce(items, _) => {
+                items.last().into_iter().for_each(|default| self.default_value(default));
+                self.all(items)
+            }
+            Expr::Array(items, _) => self.all(items),
+            Expr::And(items, _) | Expr::Or(items, _) => self.all(items),
             Expr::Map(map, position) => {
                 self.constant_fields(&map.1, *position);
-                map.0.iter().try_for_each(|(_, value)| self.expr(value, Fate::Used))
+                map.0.iter().try_for_each(|(_, value)| self.value(value))
             }
             Expr::Stmt(block) => self.block(block.statements(), fate),
             Expr::FnCall(call, position) => self.call(call, *position, fate),
@@ -266,6 +290,10 @@ impl<'t> Linter<'t> {
         let (mut is_place, mut only_changes) = (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
         for (at, part) in parts.iter().enumerate() {
             let call = match part.link {
+                Link::Field(name) if at == 0 => {
+                    self.property_of_map(root, name, part.position);
+                    continue;
+                }
                 Link::Field(_) => continue,
                 Link::Index(index) => {
                     self.expr(index, Fate::Used)?;
@@ -296,6 +324,8 @@ impl<'t> Linter<'t> {
                 let is_wasted = !is_place || self.is_own_variable(root);
                 if fate == Fate::Used || (fate == Fate::Returned && is_wasted && traps::looks_pure(name)) {
                     self.result_used(name, part.position);
+                } else if !is_place && fate == Fate::Dropped {
+                    self.result_changed(name, part.position);
                 } else {
                     only_changes = is_place && self.is_standard(name);
                 }

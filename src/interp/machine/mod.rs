@@ -34,6 +34,9 @@ pub trait Services {
 
     fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()>;
 
+    /// Notes a doubt about the evaluation's result.
+    fn warn(&mut self, warning: String);
+
     /// The name and the text of the file that `import path` means.
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)>;
 }

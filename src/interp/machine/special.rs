@@ -2,6 +2,7 @@
 
 use super::calls::Call;
 use super::{Cpu, Exit, Reply, Services};
+use crate::interp::advice;
 use crate::interp::builtins::position_of_extreme;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
@@ -23,6 +24,8 @@ pub enum Special {
     CallOn,
     IsScript,
     GoesBefore,
+    DoubtTest,
+    DoubtComparator,
     PositionOfExtreme,
     WithProperty,
 }
@@ -41,6 +44,8 @@ impl Special {
         ("call_on", Self::CallOn),
         ("is_script", Self::IsScript),
         ("goes_before", Self::GoesBefore),
+        ("doubt_test", Self::DoubtTest),
+        ("doubt_comparator", Self::DoubtComparator),
         ("position_of_extreme", Self::PositionOfExtreme),
         ("with_property", Self::WithProperty),
     ];
@@ -131,6 +136,14 @@ impl<'a> Cpu<'a> {
             (Special::GoesBefore, [verdict]) => (matches!(verdict, Value::Bool(true))
                 || verdict.as_number().is_some_and(|sign| sign < 0.0))
             .into(),
+            (Special::DoubtTest | Special::DoubtComparator, [verdict]) => {
+                let doubt = advice::odd_verdict(special == Special::DoubtComparator, verdict);
+                let caller = || self.frames.iter().rev().find_map(|frame| frame.locate(self.library));
+                doubt
+                    .and_then(|doubt| Some(format!("{:?}: {doubt}", caller()?)))
+                    .map(|doubt| services.warn(doubt))
+                    .into()
+            }
             (Special::PositionOfExtreme, [Value::Array(keys), Value::Bool(largest)]) => {
                 let (keys, largest) = (keys.clone(), *largest);
                 position_of_extreme(&keys, largest, &mut self.context())?.into()

@@ -4,7 +4,7 @@
 //
 // As in Rhai, a callback takes the item as `this`, as an argument, or as an argument followed by
 // its index. `arity(f, low, high)` tells how many arguments `f` takes. Any result other than
-// `true` counts as false. `item.call_on(f)` is `item.call(f)`, also where the item is a function.
+// `true` counts as false, and `doubt_test` warns of it. `item.call_on(f)` is `item.call(f)`, also where the item is a function.
 
 // The bottom frame of a computation that starts with a call.
 fn enter(f) { f.call() }
@@ -39,24 +39,25 @@ fn "array".map(f) {
 fn "array".filter(f) {
     let form = arity(f, 0, 2);
     let kept = [];
+    let verdict;
     for (item, i) in this {
-        if form == 1 {
-            if f.call(item) == true { kept.push(item); }
-        } else if this.visit(f, form, i) == true {
-            kept.push(this[i]);
-        }
+        verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
+        if verdict == true { kept.push(if form == 1 { item } else { this[i] }); }
     }
+    if kept.is_empty() { doubt_test(verdict); }
     kept
 }
 
 // The index of the first item from `start` on for which `f` gives `wanted`, or -1.
 private fn "array".seek(f, start, wanted) {
     let form = arity(f, 0, 2);
-    for i in if start < 0 { max(this.len() + start, 0) } else { start }..this.len() {
-        let verdict = if form == 1 { f.call(this[i]) } else { this.visit(f, form, i) };
-        if (verdict == true) == wanted { return i; }
-    }
-    -1
+    let verdict;
+    let found = for i in if start < 0 { max(this.len() + start, 0) } else { start }..this.len() {
+        verdict = if form == 1 { f.call(this[i]) } else { this.visit(f, form, i) };
+        if (verdict == true) == wanted { break i; }
+    };
+    doubt_test(verdict);
+    found ?? -1
 }
 
 fn "array".index_of(f) { this.seek(f, 0, true) }

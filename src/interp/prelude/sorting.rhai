@@ -35,7 +35,9 @@ fn "array".order(f) {
 private fn "array".sorted_run(f, start) {
     let len = this.len();
     if start + 1 == len { return [this[start]]; }
-    let falls = goes_before(f.call(this[start + 1], this[start]));
+    let verdict = f.call(this[start + 1], this[start]);
+    doubt_comparator(verdict);
+    let falls = goes_before(verdict);
     let end = start + 2;
     while end < len && goes_before(f.call(this[end], this[end - 1])) == falls { end += 1; }
     let run = this.extract(start, end - start);
