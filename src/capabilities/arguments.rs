@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::value::{Error, Map, Result, Text, Value, did_you_mean};
+use crate::value::{Error, Map, Meter, Result, Text, Value, did_you_mean};
 use crate::worlds::{Amounts, Stream};
 
 /// The error for an argument or an option. `what` names it, as in "the key".
@@ -25,8 +25,9 @@ pub fn optional(args: &[Value], at: usize) -> &Value {
 }
 
 /// The only argument as a prefix. Without one, everything matches.
-pub fn prefix(args: &[Value]) -> Result<Text> {
-    args.first().map_or(Ok(Text::default()), |given| text(given, "the prefix").cloned())
+pub fn prefix(args: &[Value], meter: &mut Meter) -> Result<Text> {
+    let prefix = args.first().map_or(Ok(Text::default()), |given| text(given, "the prefix").cloned())?;
+    meter.burn_bytes(prefix.len()).map(|()| prefix)
 }
 
 pub fn count(given: &Value, what: &str, least: usize) -> Result<usize> {

@@ -83,7 +83,7 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
 }
 
 fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-    let (fs, given) = (cx.world.table(FS)?, prefix(args)?);
+    let (fs, given) = (cx.world.table(FS)?, prefix(args, meter)?);
     let mut prefix = builtin::plain_path(&given)?;
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::arguments::text;
 use super::{quick, reply};
 use crate::runtime::{Declaration, Function, Runtime};
-use crate::value::{Code, Error, Result, did_you_mean};
+use crate::value::{Code, Error, Result, Text, did_you_mean};
 use crate::worlds::Policy;
 
 /// What the interpreter itself adds to Rhai.
@@ -77,10 +77,13 @@ pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<St
         text.push('\n');
     }
     match (text.pop(), topic) {
-        (None, Some(topic)) => Err(Error::new(Code::NotFound, format!("there is no help on {topic:?}"))
-            .with_hint(did_you_mean(topic, declarations.iter().flat_map(topics)).unwrap_or_else(|| {
-                "`help()` lists what this world may call, beyond Rhai's own library".into()
-            }))),
+        (None, Some(topic)) => {
+            Err(Error::new(Code::NotFound, format!("there is no help on {:?}", Text::from(topic))).with_hint(
+                did_you_mean(topic, declarations.iter().flat_map(topics)).unwrap_or_else(|| {
+                    "`help()` lists what this world may call, beyond Rhai's own library".into()
+                }),
+            ))
+        }
         _ => Ok(text),
     }
 }

@@ -33,7 +33,7 @@ pub fn functions() -> Vec<Function> {
             reply(())
         }),
         quick("kb::keys(prefix?)", "The keys that start with `prefix`, sorted.", |cx, args, meter| {
-            let (kb, prefix) = (cx.world.table(KB)?, prefix(args)?);
+            let (kb, prefix) = (cx.world.table(KB)?, prefix(args, meter)?);
             reply(gather::<_, Array>(
                 kb.with_prefix(&prefix).map(|(key, _)| Value::from(key.clone())),
                 meter,
@@ -43,7 +43,7 @@ pub fn functions() -> Vec<Function> {
             "kb::scan(prefix?)",
             "A map of the entries whose keys start with `prefix`.",
             |cx, args, meter| {
-                let (kb, prefix) = (cx.world.table(KB)?, prefix(args)?);
+                let (kb, prefix) = (cx.world.table(KB)?, prefix(args, meter)?);
                 let entries = kb.with_prefix(&prefix).map(|(key, value)| (key.clone(), value.clone()));
                 reply(gather::<_, Map>(entries, meter)?)
             },

@@ -140,7 +140,9 @@ fn copy(mut request: Request) -> Result<Value> {
     pay_for_fork(&mut request, 1)?;
     let options = Options::new("copy", request.arg(1), &[AUTHORITY])?;
     let options = fork_options::read(options, ForkOptions::new(), &request)?;
-    Ok(request.cx.world.copy(node(&request.args[0])?, &options)?.handle())
+    let original = node(&request.args[0])?;
+    request.meter.reserve(original.paused_bytes())?;
+    Ok(request.cx.world.copy(original, &options)?.handle())
 }
 
 fn settle(

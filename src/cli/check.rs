@@ -1,11 +1,14 @@
 //! The `check` command, and the warnings that come with an evaluation.
 
-use manyworlds::{Data, Outcome, Script, Warning, World};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
 
 use crate::report::{Report, error_json};
 
-/// A longer script is not checked before it runs, since parsing it twice would be felt.
-const MAX_CHECKED: usize = 64 << 10;
+/// How long the check before an evaluation may take, since the time limit does not cover it.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The report of `check`. It fails with the first error, and lists them all.
 pub fn check(world: &World, script: &Script) -> Report {
@@ -29,9 +32,18 @@ pub fn check(world: &World, script: &Script) -> Report {
 
 /// Evaluates `script` by way of `evaluate`, and adds the warnings that `check` has for it in `world`.
 pub fn with_warnings(world: &World, script: Script, evaluate: impl FnOnce(Script) -> Outcome) -> Report {
-    let warnings =
-        if script.text().len() <= MAX_CHECKED { world.check(&script).warnings } else { Vec::new() };
+    let warnings = quick_warnings(world, &script);
     let mut report = Report::from(evaluate(script));
     report.warnings.splice(..0, warnings.iter().map(Warning::to_string));
     report
+}
+
+fn quick_warnings(world: &World, script: &Script) -> Vec<Warning> {
+    let (cancel, (_checking, ended)) = (CancelToken::new(), mpsc::channel::<()>());
+    let script = script.clone().cancelled_by(&cancel);
+    std::thread::spawn(move || {
+        let _ = ended.recv_timeout(PATIENCE);
+        cancel.cancel();
+    });
+    world.check(script).warnings
 }

@@ -75,7 +75,8 @@ impl Sitting<'_> {
         let is_durable = self.owner.is_durable();
         if is_durable {
             // A value that nothing can reach must not be stored, nor be a reason to refuse.
-            Arc::make_mut(&mut self.world.interpreter).collect();
+            Arc::make_mut(&mut self.world.interpreter).collect(&self.meter.watch());
+            self.meter.check_clock()?;
         }
         self.world.check_in(None, is_durable)
     }

@@ -305,7 +305,8 @@ impl Run {
         paused.machine.answer(Ok(payload.clone()));
         let (node, is_durable) = (self.world.node(), sitting.world.root.journal.is_some());
         if is_durable {
-            paused.machine.tidy();
+            paused.machine.tidy(&sitting.meter.watch());
+            sitting.meter.check_clock()?;
         }
         let record = self.record.at_savepoint(site);
         node.set_note(record.to_note());

@@ -109,7 +109,7 @@ impl<'a, 'j> Referee<'a, 'j> {
             (1..all.len()).find(|&at| all[..at].contains(&all[at])).map(|at| all[at])
         } else {
             let mut seen = HashSet::default();
-            actions.iter().find(|action| !seen.insert((action.type_name(), action.preview(usize::MAX))))
+            actions.iter().find(|action| !seen.insert(*action))
         };
         match repeated {
             Some(action) => {

@@ -19,13 +19,11 @@ const MAX_GROUPED_BYTES: usize = 64 << 20;
 
 /// The values with their probabilities, the likeliest first, unless they are many floats.
 fn likeliest(posterior: Posterior<'_>) -> Option<Vec<(&Value, f64)>> {
-    let is_small = Shape::of(posterior.property("values"))?.bytes() <= MAX_GROUPED_BYTES;
-    if !is_small {
-        return None;
-    }
+    Shape::of(posterior.property("values"))
+        .filter(|all| all.is_data() && all.bytes() <= MAX_GROUPED_BYTES)?;
     let (mut places, mut groups) = (HashMap::default(), Vec::new());
     for (value, weight) in posterior.values.iter().zip(posterior.weights()) {
-        let place = *places.entry(value.preview(usize::MAX)).or_insert(groups.len());
+        let place = *places.entry(value).or_insert(groups.len());
         groups.resize(groups.len().max(place + 1), (value, 0.0));
         groups[place].1 += weight;
         if groups.len() > ROWS && matches!(value, Value::Float(_)) {
@@ -47,8 +45,7 @@ pub fn summary(posterior: Posterior) -> Value {
             about.insert(name.into(), posterior.values.get(index).cloned().into());
         }
     }
-    let is_data = Shape::of(posterior.property("values")).is_some_and(Shape::is_data);
-    if let Some(groups) = likeliest(posterior).filter(|_| is_data) {
+    if let Some(groups) = likeliest(posterior) {
         let row = |&(value, prob): &(&Value, f64)| fields! { "value" => value.clone(), "prob" => prob };
         about.insert("likeliest".into(), groups.iter().take(ROWS).map(row).collect());
     }

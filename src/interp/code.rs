@@ -386,7 +386,8 @@ impl Program {
             source: self.source.clone(),
             line: usize::from(line.max(1)),
             column: usize::from(column.max(1)),
-            function: function.into(),
+            // Each frame that an error passes makes a copy.
+            function: function[..function.floor_char_boundary(200)].into(),
             within: None,
         })
     }

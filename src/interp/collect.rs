@@ -5,13 +5,14 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::library::{Interpreter, Namespace};
-use crate::value::{Error, Shape, Target, Value, Watch};
+use crate::value::{Array, Error, Result, Shape, Target, Value, Watch};
 
-/// How many values are visited between two looks at the clock.
-const VISITS_PER_CHECK: usize = 4096;
+/// How much work is done between two looks at the clock.
+const WORK_PER_CHECK: usize = 4096;
 
 struct Marker<'a> {
     interpreter: &'a Interpreter,
+    watch: &'a Watch,
     cells: Vec<bool>,
     units: Vec<bool>,
     containers: HashSet<usize>,
@@ -19,70 +20,86 @@ struct Marker<'a> {
     pending: Vec<(&'a Value, bool)>,
     pending_units: Vec<u32>,
     work: usize,
+    next_check: usize,
+}
+
+/// What tells the values inside `value` from those of any other.
+fn container(value: &Value) -> Option<usize> {
+    match value {
+        Value::Array(array) => Some(array.address()),
+        Value::Map(map) => Some(map.address()),
+        Value::Function(function) => function.curry().map(Array::address),
+        _ => None,
+    }
 }
 
 impl<'a> Marker<'a> {
-    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>, is_too_deep: bool) {
+    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>, is_too_deep: bool) -> Result<()> {
         for value in values {
+            self.work += 1;
+            if value.is_scalar() {
+                continue;
+            }
             // A map that has changed must find its shape anew.
-            self.work += 1 + value.as_map().map_or(0, |map| map.len() / 8);
+            self.work += value.as_map().map_or(0, |map| map.len() / 8);
             // Most data holds no function, and its cached shape says so at once. In a long chain
             // nothing is cached, and asking would be a long walk at every link.
-            let shape = if is_too_deep && !value.is_scalar() { None } else { Shape::of(value) };
-            if matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions) {
+            let is_known = container(value).is_some_and(|address| self.containers.contains(&address));
+            let shape = if is_too_deep || is_known { None } else { Shape::of(value) };
+            if self.work >= self.next_check || !(shape.is_some() || is_too_deep || is_known) {
+                self.next_check = self.work + WORK_PER_CHECK;
+                self.watch.check()?;
+            }
+            if let Value::Function(function) = value {
+                let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
+                self.pending_units.push(*unit);
+            }
+            if !is_known && (matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions)) {
+                self.containers.extend(container(value));
                 self.pending.push((value, shape.is_none()));
             }
         }
+        Ok(())
     }
 
-    fn add_namespace(&mut self, namespace: &'a Namespace) {
+    fn add_namespace(&mut self, namespace: &'a Namespace) -> Result<()> {
         self.pending_units.extend(namespace.functions.values().map(|id| id.unit));
         self.pending_units.extend(namespace.imports.iter().filter_map(|(alias, _)| namespace.import(alias)));
-        for table in namespace.exports.iter().chain([&namespace.constants]) {
-            self.add(table.iter().map(|(_, value)| value), false);
-        }
+        let tables = namespace.exports.iter().chain([&namespace.constants]);
+        self.add(tables.flat_map(|table| table.iter()).map(|(_, value)| value), false)
     }
 
-    fn visit(&mut self, value: &'a Value, is_too_deep: bool) {
+    fn visit(&mut self, value: &'a Value, is_too_deep: bool) -> Result<()> {
         match value {
             Value::Cell(cell) if mark(&mut self.cells, cell.index) => {
                 self.add([self.interpreter.heap.get(*cell)], is_too_deep)
             }
-            Value::Array(array) if self.containers.insert(array.address()) => {
-                self.add(array.iter(), is_too_deep)
-            }
-            Value::Map(map) if self.containers.insert(map.address()) => self.add(map.values(), is_too_deep),
+            Value::Array(array) => self.add(array.iter(), is_too_deep),
+            Value::Map(map) => self.add(map.values(), is_too_deep),
             Value::Record(record) => self.add(record.fields(), is_too_deep),
             Value::Handle(handle) => self.add(handle.object::<Error>().and_then(Error::thrown), is_too_deep),
             Value::Function(function) => {
-                let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
-                self.pending_units.push(*unit);
-                if let Some(curry) = function.curry().filter(|curry| self.containers.insert(curry.address()))
-                {
-                    self.add(curry.iter(), is_too_deep);
-                }
+                self.add(function.curry().into_iter().flat_map(Array::iter), is_too_deep)
             }
-            _ => {}
+            _ => Ok(()),
         }
     }
 
-    /// Tells whether it got to the end.
-    fn run(&mut self, watch: Option<&Watch>) -> bool {
-        for visits in 1.. {
-            if visits % VISITS_PER_CHECK == 0 && watch.is_some_and(|watch| watch.check().is_err()) {
-                return false;
-            } else if let Some(unit) = self.pending_units.pop() {
+    fn run(&mut self) -> Result<()> {
+        self.add(self.interpreter.scope.iter().map(|(_, value)| value), false)?;
+        self.add_namespace(&self.interpreter.library.main)?;
+        loop {
+            if let Some(unit) = self.pending_units.pop() {
                 let module = self.interpreter.library.module(unit);
                 if let (true, Some(module)) = (mark(&mut self.units, unit), module) {
-                    self.add_namespace(module);
+                    self.add_namespace(module)?;
                 }
             } else if let Some((value, is_too_deep)) = self.pending.pop() {
-                self.visit(value, is_too_deep);
+                self.visit(value, is_too_deep)?;
             } else {
-                break;
+                return Ok(());
             }
         }
-        true
     }
 }
 
@@ -98,21 +115,25 @@ impl Interpreter {
         &mut self,
         values: impl Iterator<Item = &'a Value>,
         units: Vec<u32>,
-        watch: Option<&Watch>,
+        watch: &Watch,
     ) -> bool {
         let mut marker = Marker {
             interpreter: self,
+            watch,
             cells: vec![false; self.heap.slots.len()],
             units: vec![false; self.library.units.len()],
             containers: HashSet::default(),
             pending: Vec::new(),
             pending_units: units,
             work: 0,
+            next_check: WORK_PER_CHECK,
         };
-        values.for_each(|value| marker.add([value], false));
-        marker.add(self.scope.iter().map(|(_, value)| value), false);
-        marker.add_namespace(&self.library.main);
-        if !marker.run(watch) {
+        if values
+            .into_iter()
+            .try_for_each(|value| marker.add([value], false))
+            .and_then(|()| marker.run())
+            .is_err()
+        {
             return false;
         }
 
@@ -128,7 +149,7 @@ impl Interpreter {
     }
 
     /// Collects what the top-level variables and functions do not reach.
-    pub fn collect(&mut self) {
-        self.collect_with(std::iter::empty(), Vec::new(), None);
+    pub fn collect(&mut self, watch: &Watch) {
+        self.collect_with(std::iter::empty(), Vec::new(), watch);
     }
 }

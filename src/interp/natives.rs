@@ -158,11 +158,7 @@ impl Natives {
                 *first = Value::from_dynamic(after)?;
             }
         }
-        let result = returned(name, result?)?;
-        if let Some(Value::Blob(made)) = &result {
-            meter.burn_bytes(made.bytes().len())?;
-        }
-        Ok(result)
+        returned(name, result?)
     }
 
     /// Numbers need no metering, and cross over in place.
@@ -321,7 +317,7 @@ fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()
 
 /// Whether the work of this standard function does not grow with the blob that it is called on.
 fn touches_little_of_a_blob(name: &str) -> bool {
-    matches!(name, "push" | "append" | "+=" | "pad" | "pop" | "set" | "truncate" | "clear" | "extract")
+    matches!(name, "push" | "append" | "+=" | "pad" | "pop" | "set" | "truncate" | "clear")
         || name.starts_with("parse_")
         || name.starts_with("write_")
 }

@@ -16,8 +16,10 @@ const MAX_SYNTAX_DEPTH: usize = 512;
 /// The stack that one level takes in the parser, in lowering or in dropping the tree, with room to
 /// spare in a debug build.
 const STACK_PER_LEVEL: usize = 48 << 10;
-/// What the tree and the code take for one byte of source, at worst.
-const BYTES_PER_SOURCE_BYTE: usize = 48;
+/// What the tree and the code are taken to need for a byte of source, and for one that may be an
+/// operator. At worst they take four times that.
+const BYTES_PER_SOURCE_BYTE: usize = 12;
+const BYTES_PER_SYMBOL: usize = 72;
 /// Reading the clock costs as much as parsing a few tokens.
 const CALLS_PER_CHECK: u32 = 64;
 const TOO_MANY_CAPTURES: &str = "a closure mentions too many variables for how deeply it is nested";
@@ -93,7 +95,8 @@ pub fn with_tree<T>(
     read: impl FnOnce(&AST, &mut Meter) -> Result<T>,
 ) -> Result<T> {
     let text = source.text();
-    meter.require(text.len() * BYTES_PER_SOURCE_BYTE / 4)?;
+    let symbols = text.bytes().filter(u8::is_ascii_punctuation).count();
+    meter.require(text.len() * BYTES_PER_SOURCE_BYTE + symbols * BYTES_PER_SYMBOL)?;
     meter.burn(text.len())?;
     // Each level but the first few takes a token.
     let stack = (text.len() + 8).min(MAX_SYNTAX_DEPTH) * STACK_PER_LEVEL;

@@ -61,8 +61,8 @@ impl Computation {
     }
 
     /// The world's new interpreter, if the computation ran in it.
-    pub(super) fn finish(self) -> Option<Interpreter> {
-        self.is_own.then(|| self.machine.finish())
+    pub(super) fn finish(self, meter: &Meter) -> Option<Interpreter> {
+        self.is_own.then(|| self.machine.finish(meter))
     }
 
     /// Becomes a copy of `source`, which is at rest, reusing allocations.

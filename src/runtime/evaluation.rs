@@ -76,7 +76,7 @@ pub async fn evaluate(
     let mut computation = task.begin(runtime, &world.interpreter, meter)?;
     let ended = match computation.drive(&mut Context::new(runtime, world, output, mode), meter).await? {
         Rest::Done(value) => {
-            if let Some(interpreter) = computation.finish() {
+            if let Some(interpreter) = computation.finish(meter) {
                 world.interpreter = Arc::new(interpreter);
             }
             (Ending::Done(value), None)
@@ -95,7 +95,8 @@ fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
     if meter.overdrawn().is_none() {
         return Ok(());
     }
-    Arc::make_mut(&mut world.interpreter).collect();
+    Arc::make_mut(&mut world.interpreter).collect(&meter.watch());
+    meter.check_clock()?;
     meter.overdrawn().filter(|_| world.has_grown()).map_or(Ok(()), Err)
 }
 
@@ -108,6 +109,7 @@ pub async fn evaluate_child(
     meter: &mut Meter,
 ) -> Result<Ending> {
     let mut world = child.check_out(cx.world.actor())?;
+    meter.burn_bytes(child.paused_bytes())?;
     // A computation is used up by resuming it, even if that fails.
     let task = task(child.paused())?;
     child.forget_paused();

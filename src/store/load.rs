@@ -124,7 +124,7 @@ impl<'a> Loader<'a> {
         let mut policy =
             parent.map_or(Ok(policy.clone()), |parent| parent.committed(Owner::Host).map(|it| it.policy))?;
         if policy.narrowing != open.narrowing {
-            policy = Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new()));
+            policy = Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new(), &policy.account));
         }
         let stream = Stream::seeded(if parent.is_some() { Stream::seed_of(seed, name) } else { seed });
         let mut world = World::bare(id, root.clone(), policy, stream, Arc::default());

@@ -10,7 +10,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The most places that a backtrace keeps.
 const MAX_TRACE: usize = 24;
-/// The most characters that a message keeps, since it may quote a script's text.
+/// The most characters that a message or a hint keeps, since it may quote a script's text.
 const MAX_MESSAGE: usize = 4000;
 
 macro_rules! codes {
@@ -160,17 +160,24 @@ struct Details {
     crossed: bool,
     /// For a limit, the meter level that set it. Only code outside that level can catch it.
     level: Option<u32>,
+    /// A script can keep any number of errors, in `catch` blocks that call on.
+    charge: Charge,
+}
+
+/// Cuts a text that may quote a script's.
+fn clipped(text: String) -> String {
+    match text.char_indices().nth(MAX_MESSAGE) {
+        Some((cut, _)) => format!("{}...", &text[..cut]),
+        None => text,
+    }
 }
 
 impl Error {
     /// An error with no place yet. One that a capability returns gets the place of the call.
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        let mut message = message.into();
-        if let Some((cut, _)) = message.char_indices().nth(MAX_MESSAGE) {
-            message = format!("{}...", &message[..cut]);
-        }
-        let trace = Vec::new();
+        let (message, trace) = (clipped(message.into()), Vec::new());
+        let charge = Charge::new(size_of::<Details>() + message.len());
         Self(Box::new(Details {
             code,
             message,
@@ -179,13 +186,16 @@ impl Error {
             thrown: None,
             crossed: false,
             level: None,
+            charge,
         }))
     }
 
     /// Adds the remedy.
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
-        self.0.hint = Some(hint.into());
+        let hint = clipped(hint.into());
+        self.0.charge = Charge::new(self.0.charge.bytes() + hint.len());
+        self.0.hint = Some(hint);
         self
     }
 
@@ -271,9 +281,8 @@ impl Error {
         error
     }
 
-    pub(crate) fn maybe_hint(mut self, hint: Option<String>) -> Self {
-        self.0.hint = hint.or(self.0.hint.take());
-        self
+    pub(crate) fn maybe_hint(self, hint: Option<String>) -> Self {
+        hint.into_iter().fold(self, Self::with_hint)
     }
 
     /// Puts `context` before the message.
@@ -286,6 +295,9 @@ impl Error {
     pub(crate) fn at(mut self, location: Location) -> Self {
         if self.0.trace.len() == MAX_TRACE {
             self.0.trace.remove(MAX_TRACE / 2);
+        } else {
+            self.0.charge =
+                Charge::new(self.0.charge.bytes() + size_of::<Location>() + location.function.len());
         }
         self.0.trace.push(location);
         self

@@ -7,6 +7,8 @@ use super::shape::ShapeCache;
 use super::{Charge, Shape, Table, Text, Value};
 
 const MAX_FLAT: usize = 16;
+/// How many keys of a large map may change before its shape must be found by a walk over all of it.
+const MAX_EDITS: usize = 16;
 
 /// A map from text to values, in key order, copied on write.
 #[derive(Clone)]
@@ -22,7 +24,40 @@ struct Fields {
 #[derive(Clone)]
 enum Entries {
     Flat(Vec<(Text, Value)>),
-    Tree(Table),
+    Tree(Table, Option<Box<Edits>>),
+}
+
+/// What has happened to a large map since its shape was known.
+#[derive(Clone)]
+struct Edits {
+    before: Shape,
+    keys: Vec<Text>,
+    /// The shape that the entries of `keys` had.
+    old: Shape,
+}
+
+impl Edits {
+    /// Notes that `key` is about to change, unless there are too many such keys to be worth it.
+    #[cold]
+    fn noting(mut self: Box<Self>, table: &Table, key: &Text) -> Option<Box<Self>> {
+        if !self.keys.contains(key) {
+            self.old = self.old.and(shape_of(table.get(key).map(|value| (key, value)), 1)?);
+            self.keys.push(key.clone());
+        }
+        (self.keys.len() <= MAX_EDITS).then_some(self)
+    }
+
+    /// `None` if an entry is too deep, and `Some(None)` if only a walk can tell.
+    fn shape_now(&self, table: &Table, depth: u32) -> Option<Option<Shape>> {
+        let new = shape_of(self.keys.iter().filter_map(|key| Some((key, table.get(key)?))), depth)?;
+        Some(self.before.replacing(self.old, new))
+    }
+}
+
+fn shape_of<'a>(entries: impl IntoIterator<Item = (&'a Text, &'a Value)>, depth: u32) -> Option<Shape> {
+    entries.into_iter().try_fold(Shape::EMPTY, |all, (key, value)| {
+        Some(all.and(Shape::of_bytes(key.len())).and(Shape::at(value, depth)?))
+    })
 }
 
 impl Entries {
@@ -48,22 +83,27 @@ impl Map {
     pub fn from_sorted(entries: Vec<(Text, Value)>) -> Self {
         let entries = match entries.len() {
             ..=MAX_FLAT => Entries::Flat(entries),
-            _ => Entries::Tree(entries.into_iter().collect()),
+            _ => Entries::Tree(entries.into_iter().collect(), None),
         };
         Self(Arc::new(Fields { charge: entries.charge(), entries, shape: ShapeCache::default() }))
     }
 
     #[inline]
-    fn edit(&mut self) -> &mut Fields {
+    fn edit(&mut self, key: &Text) -> &mut Fields {
+        let known = self.0.shape.get();
         let fields = unshare(&mut self.0);
         fields.shape.reset();
+        if let Entries::Tree(table, edits) = &mut fields.entries {
+            let fresh = known.map(|before| Box::new(Edits { before, keys: Vec::new(), old: Shape::EMPTY }));
+            *edits = fresh.or(edits.take()).and_then(|edits| edits.noting(table, key));
+        }
         fields
     }
 
     pub fn len(&self) -> usize {
         match &self.0.entries {
             Entries::Flat(entries) => entries.len(),
-            Entries::Tree(table) => table.len(),
+            Entries::Tree(table, _) => table.len(),
         }
     }
 
@@ -75,7 +115,7 @@ impl Map {
     pub fn get(&self, key: &Text) -> Option<&Value> {
         match &self.0.entries {
             Entries::Flat(entries) => entries.iter().find(|entry| entry.0 == *key).map(|e| &e.1),
-            Entries::Tree(table) => table.get(key),
+            Entries::Tree(table, _) => table.get(key),
         }
     }
 
@@ -86,22 +126,22 @@ impl Map {
 
     #[inline]
     pub fn get_mut(&mut self, key: &Text) -> Option<&mut Value> {
-        match &mut self.edit().entries {
+        match &mut self.edit(key).entries {
             Entries::Flat(entries) => entries.iter_mut().find(|e| e.0 == *key).map(|e| &mut e.1),
-            Entries::Tree(table) => table.get_mut(key),
+            Entries::Tree(table, _) => table.get_mut(key),
         }
     }
 
     pub fn insert(&mut self, key: Text, value: Value) {
-        let fields = self.edit();
+        let fields = self.edit(&key);
         match &mut fields.entries {
-            Entries::Tree(table) => table.insert(key, value),
+            Entries::Tree(table, _) => table.insert(key, value),
             Entries::Flat(entries) => match entries.binary_search_by(|entry| entry.0.cmp(&key)) {
                 Ok(at) => entries[at].1 = value,
                 Err(at) => {
                     entries.insert(at, (key, value));
                     if entries.len() > MAX_FLAT {
-                        fields.entries = Entries::Tree(entries.drain(..).collect());
+                        fields.entries = Entries::Tree(entries.drain(..).collect(), None);
                     }
                     fields.charge = fields.entries.charge();
                 }
@@ -110,19 +150,30 @@ impl Map {
     }
 
     pub fn remove(&mut self, key: &Text) -> Option<Value> {
-        match &mut self.edit().entries {
+        let fields = self.edit(key);
+        match &mut fields.entries {
             Entries::Flat(entries) => {
                 let at = entries.iter().position(|entry| entry.0 == *key)?;
                 Some(entries.remove(at).1)
             }
-            Entries::Tree(table) => table.remove(key),
+            Entries::Tree(table, _) => {
+                let removed = table.remove(key);
+                // A tree's root takes the same room however little it holds.
+                if table.len() <= MAX_FLAT / 2 {
+                    fields.entries = Entries::Flat(
+                        table.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
+                    );
+                    fields.charge = fields.entries.charge();
+                }
+                removed
+            }
         }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
         let (flat, mut tree) = match &self.0.entries {
             Entries::Flat(entries) => (entries.as_slice(), None),
-            Entries::Tree(table) => (&[][..], Some(Box::new(table.iter()))),
+            Entries::Tree(table, _) => (&[][..], Some(Box::new(table.iter()))),
         };
         let flat = flat.iter().map(|(key, value)| (key, value));
         flat.chain(std::iter::from_fn(move || tree.as_mut()?.next()))
@@ -143,10 +194,11 @@ impl Map {
     }
 
     pub(super) fn shape_of_entries(&self, depth: u32) -> Option<Shape> {
-        self.0.shape.get_or(|| {
-            self.iter().try_fold(Shape::EMPTY, |all, (key, value)| {
-                Some(all.and(Shape::of_bytes(key.len())).and(Shape::at(value, depth)?))
-            })
+        self.0.shape.get_or(|| match &self.0.entries {
+            Entries::Tree(table, Some(edits)) if let Some(shape) = edits.shape_now(table, depth)? => {
+                Some(shape)
+            }
+            _ => shape_of(self.iter(), depth),
         })
     }
 }

@@ -123,6 +123,11 @@ impl Level {
         self.memory_ceiling.saturating_sub(used)
     }
 
+    fn require(&self, bytes: usize) -> Result<()> {
+        let full = self.chain().filter(|level| level.room() <= bytes).last();
+        full.map_or(Ok(()), |level| Err(level.out_of_memory("the evaluation needs")))
+    }
+
     fn out_of_memory(&self, what: &str) -> Error {
         let limit = match self.bounds.memory.as_ref().map_or(0, |(_, limit)| *limit) {
             bytes if bytes >= 1 << 20 => format!("{} MiB", bytes >> 20),
@@ -134,7 +139,7 @@ impl Level {
     }
 }
 
-/// Checks the clock and the cancel tokens of a meter from code that cannot borrow it.
+/// Checks the limits of a meter from code that cannot borrow it.
 #[derive(Clone)]
 pub struct Watch(Arc<Level>);
 
@@ -142,6 +147,11 @@ impl Watch {
     /// Fails once the evaluation is out of time or cancelled.
     pub fn check(&self) -> Result<()> {
         self.0.charge(0)
+    }
+
+    /// Like [`Self::check`], and fails also unless there is room for `bytes` more.
+    pub fn require(&self, bytes: usize) -> Result<()> {
+        self.check().and_then(|()| self.0.require(bytes))
     }
 }
 
@@ -275,8 +285,7 @@ impl Meter {
     /// Fails unless there is room for `bytes` more.
     #[cold]
     pub fn require(&self, bytes: usize) -> Result<()> {
-        let full = self.level.chain().filter(|level| level.room() <= bytes).last();
-        full.map_or(Ok(()), |level| Err(level.out_of_memory("the evaluation needs")))
+        self.level.require(bytes)
     }
 
     /// The bytes that may still be allocated.
@@ -295,6 +304,10 @@ impl Meter {
     #[inline]
     pub fn admit(&self, value: &Value) -> Result<Shape> {
         let shape = Shape::require(value)?;
+        // Finding the shape of a large value may have been a long walk.
+        if shape.bytes() >= LARGE_ALLOCATION {
+            self.check_clock()?;
+        }
         self.admit_bytes(shape.bytes()).map(|()| shape)
     }
 

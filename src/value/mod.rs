@@ -19,6 +19,7 @@ mod suggest;
 mod table;
 mod text;
 
+use std::hash::{Hash, Hasher};
 use std::mem::ManuallyDrop;
 
 pub use array::Array;
@@ -261,6 +262,32 @@ impl PartialEq for Value {
                 (Self::Record(a), Self::Record(b)) => a.is_a(b.kind()) && a.fields() == b.fields(),
                 _ => false,
             }
+    }
+}
+
+impl Eq for Value {}
+
+/// Tells data apart, and is not metered either.
+impl Hash for Value {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::mem::discriminant(self).hash(state);
+        with_stack(|| match self {
+            Self::Bool(holds) => holds.hash(state),
+            Self::Int(n) => n.hash(state),
+            Self::Float(x) => x.to_bits().hash(state),
+            Self::Char(c) => c.hash(state),
+            Self::Text(text) => text.hash(state),
+            Self::Blob(blob) => blob.bytes().hash(state),
+            Self::Array(array) => {
+                array.len().hash(state);
+                array.iter().for_each(|item| item.hash(state));
+            }
+            Self::Map(map) => {
+                map.len().hash(state);
+                map.iter().for_each(|entry| entry.hash(state));
+            }
+            _ => {}
+        });
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Code, Error, Handle, Result, VALUE_BYTES, Value};
+use super::{Code, Error, Handle, Result, Target, VALUE_BYTES, Value};
 
 /// The most levels that a value may have when it is printed, compared, stored or converted.
 pub const MAX_VALUE_DEPTH: u32 = 256;
@@ -72,10 +72,14 @@ impl Shape {
             Value::Array(array) => around(array.shape_of_items(deeper()?)?),
             Value::Map(map) => around(map.shape_of_entries(deeper()?)?),
             Value::Cell(_) => holding(FUNCTION),
-            Value::Function(function) => match function.curry() {
-                Some(curry) => around(curry.shape_of_items(deeper()?)?).and(holding(FUNCTION)),
-                None => holding(FUNCTION),
-            },
+            Value::Function(function) => {
+                let name = if let Target::Named { name, .. } = function.target() { name.len() } else { 0 };
+                let own = Self { holds: FUNCTION, ..Self::of_bytes(name) };
+                match function.curry() {
+                    Some(curry) => around(curry.shape_of_items(deeper()?)?).and(own),
+                    None => own,
+                }
+            }
             Value::Record(record) => Self::of_all(record.fields(), depth)?.and(holding(OTHER)),
             Value::Handle(handle) if handle.type_name() == Handle::WORLD => holding(WORLD),
             Value::Handle(_) | Value::Host(_) => holding(OTHER),
@@ -98,6 +102,14 @@ impl Shape {
             holds: self.holds | other.holds,
         }
     }
+
+    /// The shape of a container once its parts `old` have become `new`. `None` if those may have
+    /// been its deepest parts, or the only ones that held something.
+    pub(super) fn replacing(self, old: Self, new: Self) -> Option<Self> {
+        let keeps_levels = old.levels < self.levels || old.levels <= new.levels;
+        let is_exact = self.bytes < MAX_BYTES && keeps_levels && old.holds & !new.holds == 0;
+        is_exact.then(|| Self { bytes: self.bytes - old.bytes, ..self }.and(new))
+    }
 }
 
 /// A container's memory of its shape.
@@ -108,11 +120,16 @@ impl ShapeCache {
     const KNOWN: u64 = 1 << 63;
 
     #[inline]
-    pub fn get_or(&self, compute: impl FnOnce() -> Option<Shape>) -> Option<Shape> {
+    pub fn get(&self) -> Option<Shape> {
         let bits = self.0.load(Relaxed);
-        if bits != 0 {
-            let (levels, holds) = ((bits >> 48) as u32 & 0x3ff, (bits >> 58) as u8 & 7);
-            return Some(Shape { bytes: bits & MAX_BYTES, levels, holds });
+        let (levels, holds) = ((bits >> 48) as u32 & 0x3ff, (bits >> 58) as u8 & 7);
+        (bits != 0).then_some(Shape { bytes: bits & MAX_BYTES, levels, holds })
+    }
+
+    #[inline]
+    pub fn get_or(&self, compute: impl FnOnce() -> Option<Shape>) -> Option<Shape> {
+        if let Some(known) = self.get() {
+            return Some(known);
         }
         let shape = super::meter::with_stack(compute)?;
         let Shape { bytes, levels, holds } = shape;

@@ -288,9 +288,11 @@ impl fmt::Display for Text {
     }
 }
 
+/// Quotes only the start of a long text, since this is for messages.
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
+        let start = &self[..self.floor_char_boundary(1000)];
+        write!(f, "{start:?}{}", if start.len() < self.len() { "..." } else { "" })
     }
 }
 

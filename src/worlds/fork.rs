@@ -161,17 +161,18 @@ impl World {
         Ok(slots)
     }
 
-    fn policy_for(&self, options: &ForkOptions) -> Result<Arc<Policy>> {
+    /// The policy of a fork or a copy of this world, whose parent will be `parent`.
+    fn policy_for(&self, options: &ForkOptions, parent: &Self) -> Result<Arc<Policy>> {
         if options.narrowing == Narrowing::default() && options.stubs.is_empty() {
             return Ok(self.policy.clone());
         }
         self.policy.allows(&options.narrowing)?;
-        Ok(Arc::new(self.policy.narrowed(&options.narrowing, &options.stubs)))
+        Ok(Arc::new(self.policy.narrowed(&options.narrowing, &options.stubs, &parent.policy.account)))
     }
 
     /// What a fork will be, with no money yet and no outside system forked.
     pub(super) fn draft(&mut self, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Self> {
-        let (id, slots, policy) = (Id::fresh(), self.slots_for(options)?, self.policy_for(options)?);
+        let (id, slots, policy) = (Id::fresh(), self.slots_for(options)?, self.policy_for(options, self)?);
         let stream = options.seed.map_or_else(|| self.stream.derive(), Stream::seeded);
         let mut child = Self::bare(id, self.root.clone(), policy, stream, interpreter);
         (child.parent, child.slots, child.simulated) = (Some(self.id), slots, self.simulated);
@@ -263,7 +264,7 @@ impl World {
         let (source, paused) =
             original.as_owner(self.actor(), |open| Ok((open.world.clone(), open.paused.clone())))?;
         original.require_no_children("copied")?;
-        let (id, policy) = (Id::fresh(), source.policy_for(options)?);
+        let (id, policy) = (Id::fresh(), source.policy_for(options, self)?);
         let stream = options.seed.map_or_else(|| self.stream.derive(), Stream::seeded);
         let mut copy = Self::bare(id, self.root.clone(), policy, stream, source.interpreter);
         (copy.parent, copy.slots, copy.simulated) = (source.parent, source.slots, source.simulated);

@@ -239,6 +239,13 @@ impl Node {
         self.lock().open().is_ok_and(|open| open.paused.is_some())
     }
 
+    /// What a copy of the paused computation takes.
+    pub fn paused_bytes(&self) -> usize {
+        let mut inner = self.lock();
+        let paused = inner.open().ok().and_then(|open| open.paused.as_ref());
+        paused.map_or(0, |paused| paused.stubs.iter().chain([&paused.machine]).map(Machine::bytes).sum())
+    }
+
     /// A copy of the paused computation.
     pub fn paused(&self) -> Option<Box<Paused>> {
         self.lock().open().ok()?.paused.clone()

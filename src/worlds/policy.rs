@@ -20,6 +20,10 @@ pub struct Stub {
     pub closures: Closures,
 }
 
+/// What a policy takes, and what each stub adds to that.
+const POLICY_BYTES: usize = 1024;
+const STUB_BYTES: usize = 192;
+
 /// What a world's ancestors have taken from it. What is `None` is as the host offers it, so a
 /// stored world follows a host that is opened with other tools.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -36,12 +40,12 @@ pub struct Policy {
     pub capabilities: Granted,
     pub effects: Granted,
     pub narrowing: Narrowing,
-    pub stubs: BTreeMap<Text, Stub>,
+    pub stubs: im::OrdMap<Text, Stub>,
     /// Where the world's memory is counted: its root's, unless it has a narrower limit.
     pub account: Account,
     /// The embedder's own. Scripts can neither see nor set it.
     pub context: Option<Arc<dyn Any + Send + Sync>>,
-    _charge: Charge,
+    charge: Charge,
 }
 
 fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
@@ -56,7 +60,7 @@ impl Policy {
         context: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Self {
         let (narrowing, stubs) = Default::default();
-        Self { capabilities, effects, narrowing, stubs, account, context, _charge: Charge::new(1024) }
+        Self { capabilities, effects, narrowing, stubs, account, context, charge: Charge::new(POLICY_BYTES) }
     }
 
     /// Fails if `asked` names what this policy lacks.
@@ -77,15 +81,16 @@ impl Policy {
         Ok(())
     }
 
-    /// This policy, less what `asked` leaves out, and with more stubs.
+    /// This policy, less what `asked` leaves out, and with more stubs. Its memory counts as the `parent`'s.
     #[must_use]
-    pub fn narrowed(&self, asked: &Narrowing, stubs: &BTreeMap<Text, Stub>) -> Self {
+    pub fn narrowed(&self, asked: &Narrowing, stubs: &BTreeMap<Text, Stub>, parent: &Account) -> Self {
         let (mut policy, own) = (self.clone(), &self.narrowing);
         policy
             .capabilities
             .retain(|name| asked.capabilities.as_ref().is_none_or(|asked| asked.contains(name)));
         policy.effects.retain(|name| asked.effects.as_ref().is_none_or(|asked| asked.contains(name)));
         policy.stubs.extend(stubs.clone());
+        policy.charge = Charge::new(POLICY_BYTES + STUB_BYTES * stubs.len());
         policy.narrowing = Narrowing {
             capabilities: asked.capabilities.as_ref().or(own.capabilities.as_ref()).cloned(),
             effects: asked.effects.as_ref().or(own.effects.as_ref()).cloned(),
@@ -94,7 +99,7 @@ impl Policy {
             time: least(asked.time, own.time),
         };
         if policy.narrowing.memory != own.memory {
-            policy.account = Account::open(Some(&self.account));
+            policy.account = Account::open(Some(parent));
         }
         policy
     }

@@ -130,6 +130,28 @@ fn small_evaluations_add_up_and_a_full_world_can_still_shrink() {
 }
 
 #[test]
+fn a_large_map_is_admitted_for_what_it_holds_after_each_edit() {
+    let world = with_mebibytes(4);
+    show(&world, "let m = #{}; for i in 0..40 { m[`k${i}`] = i; } let big = blob(1500000); let deep = 0;");
+    show(&world, "for i in 0..255 { deep = [deep]; }");
+    for (edit, refusal) in [
+        ("m.a = deep; m.b = big; m.c = big", None),
+        ("m.d = big", Some(Code::LimitMemory)),
+        ("m.d = big; m.remove(`b`)", None),
+        ("m.c = 1; m.b = big", None),
+        ("m.a = [m.a]", Some(Code::LimitDepth)),
+        ("m = [m]", Some(Code::LimitDepth)),
+        ("m.a = 1; kb::put(`k`, [[m]])", None),
+        ("m.f = Fn(`f`)", Some(Code::NotData)),
+        ("m.f = Fn(`f`); m.g = m.f; try { kb::put(`k`, m); } catch {} m.f = 1", Some(Code::NotData)),
+        ("m.f = Fn(`f`); try { kb::put(`k`, m); } catch {} m.f = 1", None),
+    ] {
+        let stored = world.eval(format!("kb::put(`k`, m); {edit}; kb::put(`k`, m)"));
+        assert_eq!(stored.err().map(|error| error.code()), refusal, "{edit}");
+    }
+}
+
+#[test]
 fn garbage_does_not_count() {
     let scripts = [
         "for i in 0..300 { let big = blob(1000000); let f = || big; }",
@@ -271,6 +293,16 @@ fn no_recursion_overflows_a_small_stack() {
                 format!("let a; for i in 0..50000 {{ a = {link}; }} try {{ throw a; }} catch {{}} a = (); 1");
             assert_eq!(show(&world(), &script), "1");
         }
+    });
+}
+
+#[test]
+fn a_long_line_of_ever_narrower_copies_fits_a_small_stack() {
+    on_small_stack(|| {
+        let script = "let w = world::fork();
+            for i in 0..40000 { let copy = w.copy(#{limits: #{memory: (1 << 25) - i}}); w.discard(); w = copy; }
+            w.discard().status";
+        assert_eq!(show(&world(), script), r#""discarded""#);
     });
 }
 

@@ -73,6 +73,14 @@ fn values_that_are_kept_are_counted() {
         "{ let b = blob(1000000, 1); b.clear(); b }",
         "{ let m = all.get(-1) ?? #{}; m[`${i}`] = 1; m }",
         "{ let r; try { 1 / 0 } catch (e) { r = e; } r }",
+        "{ if i == 1 { items = blob(9000000, 1); } items.extract(0) }",
+        "{ if i == 1 { items = #{}; for k in 0..17 { items[`${k}`] = 0; } for k in 1..17 { items.remove(`${k}`); } }
+           let m = items; m[`0`] = i; m }",
+        "{ if i == 1 { let m = #{}; for k in 0..9000 { m[`t::a${k}`] = || 1; } items = world::fork(#{stubs: m}); }
+           items.copy(#{limits: #{fuel: 9}}) }",
+        "{ if i == 1 { let z = ``; z.pad(400, `n,`); items = world::fork();
+                       items.start(`fn f(n) { if n == 0 { savepoint(0, 0) } else { [${z} f(n - 1)] } } f(1500)`); }
+           items.copy() }",
         "world::fork()",
         "interp::create()",
         "world::snapshot()",
@@ -104,6 +112,7 @@ fn systems_output_frames_and_code_are_counted() {
     ];
     let recursions = [
         "fn f(a) { a.push(1); f(a + a.extract(0, 999)) + 1 } f([1])".to_owned(),
+        "let m = #{}; m[text] = 1; fn f(m) { try { budget::spend(m) } catch { f(m) } } f(m)".to_owned(),
         "let s = ``; s.pad(20000, `z,`); world::fork().run(`fn f(z) { [${s} f(z)] } f(0)`)".to_owned(),
     ];
     assert_refused(steps.map(|step| format!("loop {{ i += 1; {step}; }}")).into_iter().chain(recursions));
@@ -137,6 +146,12 @@ fn one_large_step_is_refused_before_it_is_made() {
         "for i in 0..60 { all = #{a: all, b: all}; } all.to_json()",
         r#"for i in 0..60 { all = [all, all]; } kb::put("k", all)"#,
         "all.pad(1000, text); all",
+        "all.pad(100000, Fn(text.sub_string(0, 60000))); all",
+        "text = `let a;`; text.pad(999996, `-!-!-!-!a;`); world::fork().run(text)",
+        "let fill = |v| { let m = #{}; for k in 0..1000 { m[`${k}`] = v; } let o = #{}; o[text] = m; kb::put(`k`, o) };
+         fill.call(0); let w = world::fork(); w.run(|| fill.call(1)); fill.call(2); w.merge()",
+        r#"let fill = |a, z| { let s = a + "\n" + text + "\n" + z; for k in 0..1000 { fs::write(`${k}`, s); } };
+           fill.call(0, 0); let w = world::fork(); w.run(|| fill.call(1, 0)); fill.call(0, 1); w.merge()"#,
         "infer::smc_infer(|| 1, 100000000000)",
     ];
     assert_refused(steps.map(String::from));

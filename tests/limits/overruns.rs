@@ -114,6 +114,8 @@ fn a_loop_of_long_steps_stops_in_time() {
         "curried.curry(1)",
         "print(name)",
         "kb::get(text)",
+        "kb::put(text, 1); loop { kb::keys(twin); }",
+        "for i in 0..20 { table[`${i}`] = 0; } kb::put(`k`, table)",
         "kb::put(`k`, items)",
         "fs::exists(text)",
         "counter::get(text)",
@@ -130,6 +132,18 @@ fn a_loop_of_long_steps_stops_in_time() {
             &format!("loop {{ try {{ {step}; }} catch {{}} }}"),
             &[Code::LimitTime, Code::LimitMemory],
         );
+    }
+}
+
+#[test]
+fn collecting_around_a_value_too_deep_to_measure_stops_in_time() {
+    let world = world();
+    show(&world, "let m = #{}; for i in 0..100000 { m[`${i}`] = i; } for i in 0..300 { m.z = [m.z]; }");
+    for held in ["m", "[m]"] {
+        let dive = format!(
+            "fn f(m, n) {{ let held = {held}; if n > 0 {{ f(m, n - 1) + held.len() }} else {{ loop {{ let j; || j; }} }} }}"
+        );
+        assert_stops(&world, &format!("{dive} f(m, 9000)"), &[Code::LimitTime]);
     }
 }
 

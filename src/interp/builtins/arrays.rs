@@ -148,6 +148,9 @@ fn dedup(array: &Array, cx: &mut Context) -> Result<Array> {
     Ok(kept)
 }
 
+/// How many items are sorted in one piece, if none is a long text.
+const LONGEST_RUN: usize = 256;
+
 fn sorted(array: &Array, descending: bool, meter: &mut Meter) -> Result<Array> {
     let order = |a: &Value, b: &Value| match (a, b) {
         (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
@@ -177,12 +180,12 @@ fn sorted(array: &Array, descending: bool, meter: &mut Meter) -> Result<Array> {
     let compare =
         |a: &Value, b: &Value| if descending { order(b, a) } else { order(a, b) }.unwrap_or(Ordering::Equal);
     let weight = |item: &Value| 1 + item.as_text().map_or(0, |text| text.len() / 256);
-    const RUN: usize = 256;
-    for run in items.chunks_mut(RUN) {
+    let mut width =
+        (LONGEST_RUN * LONGEST_RUN / items.iter().map(weight).max().unwrap_or(1)).clamp(1, LONGEST_RUN);
+    for run in items.chunks_mut(width) {
         meter.burn(8 * run.iter().map(weight).sum::<usize>())?;
         run.sort_by(compare);
     }
-    let mut width = RUN;
     while width < items.len() {
         let mut merged = Vec::with_capacity(items.len());
         for pair in items.chunks_mut(2 * width) {

@@ -1,7 +1,7 @@
 //! Strings and blobs: what must take constant time, and what must ask before Rhai allocates.
 
 use super::{Context, count_of, extent, position, span};
-use crate::value::{Result, Style, Text, Value};
+use crate::value::{Blob, Result, Style, Text, Value};
 
 /// What one piece of a split string takes, in Rhai's form and then in ours.
 const PIECE_BYTES: usize = 96;
@@ -82,6 +82,11 @@ builtins! { args, cx;
         cx.meter.reserve_each(count, PIECE_BYTES)?;
         cx.delegate("split_rev", args)?
     };
+    reads ["extract"] [Value::Blob(blob), Value::Int(start)] => extract(blob, *start, i64::MAX, cx)?;
+    reads ["extract"] [Value::Blob(blob), at @ ..] if extent(at).is_some() => {
+        let (start, count) = extent(at).unwrap_or_default();
+        extract(blob, start, count, cx)?
+    };
     reads ["as_string"] [blob @ Value::Blob(_)] => addend(blob, cx)?;
     reads ["to_array"] [Value::Blob(blob)] => {
         cx.meter.reserve_each(blob.bytes().len(), size_of::<Value>())?;
@@ -95,6 +100,11 @@ pub(super) fn slice(text: &Text, range: std::ops::Range<usize>, cx: &mut Context
     let part = text.slice(range.start, range.end);
     cx.meter.reserve(part.len())?;
     Ok(part.into())
+}
+
+fn extract(blob: &Blob, start: i64, count: i64, cx: &mut Context) -> Result<Blob> {
+    let part = &blob.bytes()[span(blob.bytes().len(), start, count)];
+    cx.meter.reserve(part.len()).map(|()| part.to_vec().into())
 }
 
 /// Repeats `padding` until `text` has `len` characters. Rhai adds one at a time, which takes far longer.

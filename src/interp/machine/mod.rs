@@ -267,7 +267,7 @@ impl Machine {
             }
             let (exit, committed) = first.take().unwrap_or_else(|| {
                 if self.interpreter.heap.is_due() {
-                    self.collect(Some(&meter.watch()));
+                    self.collect(&meter.watch());
                 }
                 let mut cpu = self.cpu(language, meter);
                 (cpu.spin(services), cpu.committed)
@@ -284,9 +284,7 @@ impl Machine {
                 }
                 Ok(Exit::Define) => self.define(language, services, meter).err(),
                 Err(error)
-                    if error.code() == Code::LimitMemory
-                        && !committed
-                        && self.collect(Some(&meter.watch())) =>
+                    if error.code() == Code::LimitMemory && !committed && self.collect(&meter.watch()) =>
                 {
                     None
                 }
@@ -297,7 +295,7 @@ impl Machine {
 
     fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
         match meter.next_slice() {
-            Err(error) if error.code() == Code::LimitMemory && self.collect(Some(&meter.watch())) => {
+            Err(error) if error.code() == Code::LimitMemory && self.collect(&meter.watch()) => {
                 meter.require(0)
             }
             checked => checked,
@@ -305,12 +303,12 @@ impl Machine {
     }
 
     /// Drops all that the computation can no longer reach, before it is stored.
-    pub fn tidy(&mut self) {
+    pub fn tidy(&mut self, watch: &Watch) {
         self.stack.truncate(self.live_stack().len());
-        self.collect(None);
+        self.collect(watch);
     }
 
-    fn collect(&mut self, watch: Option<&Watch>) -> bool {
+    fn collect(&mut self, watch: &Watch) -> bool {
         let units = self.frames.iter().map(|frame| frame.function.unit).collect();
         self.interpreter.collect_with(self.stack.iter().chain(&self.published), units, watch)
     }
@@ -393,12 +391,12 @@ impl Machine {
     }
 
     /// The interpreter that a finished computation leaves.
-    pub fn finish(mut self) -> Interpreter {
+    pub fn finish(mut self, meter: &Meter) -> Interpreter {
         self.publish();
         let Self { mut interpreter, frames, .. } = self;
         frames.first().inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
         if interpreter.heap.is_due() {
-            interpreter.collect();
+            interpreter.collect(&meter.watch());
         }
         interpreter
     }

@@ -116,6 +116,7 @@ impl<'a> Cpu<'a> {
             ))
             .with_hint("move what the modules share into a third one"));
         }
+        let mut compared = 0;
         let mut is_current = |first: &u32| {
             let mut units = vec![*first];
             for at in 0.. {
@@ -124,6 +125,7 @@ impl<'a> Cpu<'a> {
                     return false;
                 };
                 let source = &library.program(unit).source;
+                compared += source.text().len();
                 if !services
                     .read_module(&module.path)
                     .is_ok_and(|(_, text)| crate::interp::parse::is_source_of(&text, source))
@@ -136,7 +138,8 @@ impl<'a> Cpu<'a> {
             }
             true
         };
-        Ok((0..library.units.len() as u32).filter(is_at_path).find(|unit| is_current(unit)))
+        let found = (0..library.units.len() as u32).filter(is_at_path).find(|unit| is_current(unit));
+        self.meter.burn_bytes(compared).map(|()| found)
     }
 
     /// The module that `path` names where the machine is.

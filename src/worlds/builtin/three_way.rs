@@ -11,8 +11,14 @@ pub fn merge(sides: &Sides<Table>, merges_lines: bool, winner: Side) -> Result<(
     if sides.parent.is(sides.base) {
         return Ok((sides.child.clone(), Vec::new()));
     }
-    let mut merger =
-        Merger { merges_lines, winner, watch: sides.watch, path: Vec::new(), conflicts: Vec::new() };
+    let mut merger = Merger {
+        merges_lines,
+        winner,
+        watch: sides.watch,
+        path: Vec::new(),
+        conflicts: Vec::new(),
+        conflict_bytes: 0,
+    };
     let mut merged = sides.parent.clone();
     for (key, base, child) in sides.base.changes(sides.child) {
         sides.check_limits()?;
@@ -31,6 +37,8 @@ struct Merger<'a> {
     /// The key, and then the fields that lead to the value in hand.
     path: Vec<Text>,
     conflicts: Vec<Conflict>,
+    /// What those take, which no account sees.
+    conflict_bytes: usize,
 }
 
 impl Merger<'_> {
@@ -67,6 +75,7 @@ impl Merger<'_> {
         if parent == base {
             return Ok(child.cloned());
         }
+        self.watch.require(self.conflict_bytes)?;
         self.path.push(name.clone());
         let (merged, conflicted) = match (base, parent, child) {
             (Some(Value::Map(base)), Some(Value::Map(parent)), Some(Value::Map(child))) => {
@@ -91,6 +100,8 @@ impl Merger<'_> {
         };
         if conflicted && !(self.merges_lines && is_note(name)) {
             let [base, parent, child] = [base, parent, child].map(|value| value.cloned().map(Data));
+            let path_bytes: usize = self.path[1..].iter().map(|name| 64 + name.len()).sum();
+            self.conflict_bytes += size_of::<Conflict>() + path_bytes;
             let field = self.path[1..].iter().map(Text::to_string).collect();
             self.conflicts.push(Conflict {
                 key: Data(self.path[0].clone().into()),
