@@ -236,3 +236,12 @@ fn a_script_is_read_as_people_save_it() {
     scratch.write("s.rhai", "é".repeat(3 << 20));
     assert_eq!(scratch.error(&["run", "s.rhai"], "")["code"], "limit_size");
 }
+
+#[test]
+fn looking_at_a_home_that_is_not_there_does_not_make_it() {
+    let scratch = Scratch::new();
+    for command in [&["worlds"][..], &["runs"], &["receipts"], &["check", "-"]] {
+        scratch.value(&[command, &["--home", "typo"]].concat(), "1");
+        assert!(!scratch.path("typo").exists(), "{command:?}");
+    }
+}

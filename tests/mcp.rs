@@ -281,7 +281,9 @@ fn a_confined_client_reaches_only_its_world_and_the_descendants() {
         assert_eq!(client.code(tool, json!({ "world": "agent" })), "not_granted");
         assert_eq!(client.code("eval", json!({ "code": format!("world::current().{tool}()") })), "not_owner");
     }
-    assert_eq!(client.code("fork", json!({ "name": "sibling" })), "bad_argument");
+    for name in ["sibling", "gone"] {
+        assert_eq!(client.code("fork", json!({ "name": name })), "bad_argument");
+    }
     let (text, object) = client.call("diff", json!({ "world": "agent" }));
     assert!(object["value"][0]["after"] == 1 && !format!("{text}{object}").contains("secret"), "{text}");
 

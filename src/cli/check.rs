@@ -8,7 +8,9 @@ use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
 use crate::report::{Report, error_json};
 
 /// How long the check before an evaluation may take, since the time limit does not cover it.
-const PATIENCE: Duration = Duration::from_millis(500);
+const PATIENCE: Duration = Duration::from_millis(250);
+/// A script of fewer bytes is always checked to its end, since that cannot take long.
+const SHORT: usize = 4 << 10;
 
 /// The report of `check`. It fails with the first error, and lists them all.
 pub fn check(world: &World, script: &Script) -> Report {
@@ -39,6 +41,9 @@ pub fn with_warnings(world: &World, script: Script, evaluate: impl FnOnce(Script
 }
 
 fn quick_warnings(world: &World, script: &Script) -> Vec<Warning> {
+    if script.text().len() < SHORT {
+        return world.check(script).warnings;
+    }
     let (cancel, (_checking, ended)) = (CancelToken::new(), mpsc::channel::<()>());
     let script = script.clone().cancelled_by(&cancel);
     std::thread::spawn(move || {

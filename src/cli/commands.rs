@@ -14,7 +14,7 @@ use crate::{check, folders, usage, views};
 /// More of a script than this is not read: it is already beyond the limit on source text.
 const MAX_READ: u64 = 4 << 20;
 
-pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
+pub fn perform(Arguments { command, mut common }: Arguments) -> ExitCode {
     let command = command.unwrap_or(Command::Repl);
     let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
     match &command {
@@ -36,8 +36,13 @@ pub fn perform(Arguments { command, common }: Arguments) -> ExitCode {
         }
         _ => {}
     }
+    // A mistyped path must not become a home by being looked at.
+    let only_looks =
+        matches!(command, Command::Check { .. } | Command::Worlds | Command::Runs | Command::Receipts);
+    let absent_home = common.home.take_if(|home| only_looks && !home.exists());
     let mut session = Session::new(&common, seed);
-    let report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
+    let mut report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
+    report.warnings.extend(absent_home.map(|home| format!("there is no home at {} yet", home.display())));
     if session.has_lost_its_reader() {
         return ExitCode::SUCCESS;
     }

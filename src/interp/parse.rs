@@ -16,10 +16,10 @@ const MAX_SYNTAX_DEPTH: usize = 512;
 /// The stack that one level takes in the parser, in lowering or in dropping the tree, with room to
 /// spare in a debug build.
 const STACK_PER_LEVEL: usize = 48 << 10;
-/// What the tree and the code are taken to need for a byte of source, and for one that may be an
-/// operator. At worst they take four times that.
+/// What the tree and the code are taken to need for a token. At worst they take four times that.
+const BYTES_PER_TOKEN: usize = 72;
+/// What is needed for a byte of source before its first token is read.
 const BYTES_PER_SOURCE_BYTE: usize = 12;
-const BYTES_PER_SYMBOL: usize = 72;
 /// Reading the clock costs as much as parsing a few tokens.
 const CALLS_PER_CHECK: u32 = 64;
 const TOO_MANY_CAPTURES: &str = "a closure mentions too many variables for how deeply it is nested";
@@ -27,28 +27,38 @@ const TOO_MANY_CAPTURES: &str = "a closure mentions too many variables for how d
 thread_local! {
     /// The limits of the stock Rhai code that is running on this thread. The engine is shared
     /// and immutable, so its callbacks have no other way to find them.
-    static WATCHED: RefCell<Option<(Watch, u32)>> = const { RefCell::new(None) };
+    static WATCHED: RefCell<Option<Watched>> = const { RefCell::new(None) };
     /// The closures of the script that this thread is parsing.
     static CAPTURES: RefCell<Captures> = RefCell::default();
 }
 
-fn must_stop() -> bool {
+struct Watched {
+    watch: Watch,
+    calls: u32,
+    /// What has been built so far, which no account sees.
+    bytes: usize,
+    passed: Option<Error>,
+}
+
+/// Notes a step of stock Rhai's that takes `bytes`, and tells whether a limit has been passed.
+fn must_stop(bytes: usize) -> bool {
     WATCHED.with_borrow_mut(|watched| {
-        watched.as_mut().is_some_and(|(watch, calls)| {
-            let stop = *calls % CALLS_PER_CHECK == CALLS_PER_CHECK - 1 && watch.check().is_err();
-            *calls += u32::from(!stop);
-            stop
-        })
+        let Some(watched) = watched else { return false };
+        (watched.calls, watched.bytes) = (watched.calls.wrapping_add(1), watched.bytes + bytes);
+        if watched.calls % CALLS_PER_CHECK == 0 && watched.passed.is_none() {
+            watched.passed = watched.watch.require(watched.bytes).err();
+        }
+        watched.passed.is_some()
     })
 }
 
-/// Runs stock Rhai code, which gives up once `meter` is out of time or cancelled.
+/// Runs stock Rhai code, which gives up at the limits of `meter`.
 pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result<T> {
-    let outer = WATCHED.replace(Some((meter.watch(), 0)));
+    let outer = WATCHED.replace(Some(Watched { watch: meter.watch(), calls: 0, bytes: 0, passed: None }));
     let result = Error::guard(what, || Ok(work()));
-    WATCHED.set(outer);
+    let passed = WATCHED.replace(outer).and_then(|watched| watched.passed);
     CAPTURES.take();
-    meter.watch().check().and(result)
+    passed.map_or_else(|| meter.check_clock(), Err).and(result)
 }
 
 /// Sets what the lowering and the limits rely on, whatever the embedder chose.
@@ -57,9 +67,9 @@ pub fn configure(engine: &mut Engine) {
     engine.set_max_expr_depths(MAX_SYNTAX_DEPTH, MAX_SYNTAX_DEPTH);
     engine.set_max_string_size(0).set_max_array_size(0).set_max_map_size(0).set_max_operations(0);
     engine.set_strict_variables(false).set_max_strings_interned(0);
-    engine.on_progress(|_| must_stop().then(Default::default));
+    engine.on_progress(|_| must_stop(0).then(Default::default));
     #[expect(deprecated, reason = "Rhai marks its volatile API so")]
-    engine.on_parse_token(|token, _, _| match must_stop() {
+    engine.on_parse_token(|token, _, _| match must_stop(BYTES_PER_TOKEN) {
         true => Token::LexError(Box::new(LexError::Runtime("stopped".into()))),
         false if CAPTURES.with_borrow_mut(|captures| captures.allow(&token)) => token,
         false => Token::LexError(Box::new(LexError::Runtime(TOO_MANY_CAPTURES.into()))),
@@ -95,8 +105,7 @@ pub fn with_tree<T>(
     read: impl FnOnce(&AST, &mut Meter) -> Result<T>,
 ) -> Result<T> {
     let text = source.text();
-    let symbols = text.bytes().filter(u8::is_ascii_punctuation).count();
-    meter.require(text.len() * BYTES_PER_SOURCE_BYTE + symbols * BYTES_PER_SYMBOL)?;
+    meter.require(text.len() * BYTES_PER_SOURCE_BYTE)?;
     meter.burn(text.len())?;
     // Each level but the first few takes a token.
     let stack = (text.len() + 8).min(MAX_SYNTAX_DEPTH) * STACK_PER_LEVEL;

@@ -188,8 +188,7 @@ impl Types<'_> {
                     .ok_or_else(malformed)?
                     .iter()
                     .map(|(key, value)| (key.clone(), value.clone()));
-                Snapshot { lineage, system, state: self.state_of(system, &entries.collect())?, version }
-                    .into()
+                Snapshot::new(lineage, system, self.state_of(system, &entries.collect())?, version).into()
             }
             Token::Error { is_thrown } => {
                 let caught = parts.next().unwrap_or_default();
@@ -302,7 +301,7 @@ impl Writer<'_> {
                 Token::World(node.id, node.parent)
             }
             Value::Handle(handle)
-                if let Some(Snapshot { lineage, system, state, version }) = handle.object() =>
+                if let Some(Snapshot { lineage, system, state, version, .. }) = handle.object() =>
             {
                 let table = self.types.table_of(*system, state)?;
                 self.write_all(table.iter().map(|(_, value)| value))?;

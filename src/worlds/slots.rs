@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::mix;
 use super::{Catalog, Id, State, Status};
-use crate::value::{Map, Text, Value};
+use crate::value::{Charge, Map, Text, Value};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Access {
@@ -57,10 +57,17 @@ pub struct Snapshot {
     pub system: usize,
     pub state: State,
     pub version: u64,
+    _charge: Charge,
 }
 
 impl Snapshot {
     pub const TYPE: &str = "Snapshot";
+    /// The next write copies a table's root, which takes this much however little it holds.
+    const ROOT_BYTES: usize = 512;
+
+    pub fn new(lineage: Id, system: usize, state: State, version: u64) -> Self {
+        Self { lineage, system, state, version, _charge: Charge::new(Self::ROOT_BYTES) }
+    }
 }
 
 impl From<Snapshot> for Value {

@@ -231,7 +231,7 @@ impl World {
             let state = catalog.driver(system).snapshot(&slot.head)?;
             Ok((
                 catalog.name(system).clone(),
-                Snapshot { lineage: self.lineage, system, state, version: slot.versions.0 }.into(),
+                Snapshot::new(self.lineage, system, state, slot.versions.0).into(),
             ))
         };
         let forkable = self.slots.open().filter(|(system, _)| !catalog.is_shared(*system));

@@ -84,6 +84,7 @@ fn values_that_are_kept_are_counted() {
         "world::fork()",
         "interp::create()",
         "world::snapshot()",
+        "{ kb::put(`a`, i); world::snapshot().kb }",
         "{ let w = world::fork(); w.discard(); w }",
         "{ let w = world::fork(); w.start(|| savepoint(0, 0)); w }",
         "{ let w = world::fork(); w.run(`fn f() { ${i} }`); w }",

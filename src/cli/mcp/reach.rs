@@ -55,6 +55,17 @@ impl Reach {
         Ok(world)
     }
 
+    /// Fails if a fork of this name would replace the record of a world that is out of reach.
+    pub fn require_name(&self, name: &str) -> Result<()> {
+        match self.top.named(name) {
+            Ok(holder) if !self.holds(&holder) => {
+                Err(Error::new(Code::BadArgument, format!("the name {name:?} is in use"))
+                    .with_hint("choose another"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn holds(&self, world: &World) -> bool {
         if !self.is_confined() || self.known.lock().contains(&world.id()) {
             return true;

@@ -161,6 +161,7 @@ impl Tools {
             Request::Describe { name } => Ok(self.describe(name.as_deref())?.into()).into(),
             Request::Fork { name, from } => {
                 let parent = reach.world(from.as_deref())?;
+                reach.require_name(name)?;
                 let report = commands::fork(&parent, name)?;
                 if self.without_data.lock().contains(&parent.id()) {
                     self.without_data.lock().insert(parent.named(name)?.id());

@@ -231,7 +231,7 @@ impl<'a> Scene<'a> {
             (_, "::") | ("::", "<") if here == "<" || next == "<" => {
                 "drop the `::<...>`: nothing is told its type"
             }
-            (_, ";") if bracket == "[" && next != "" && self.token(2) == "]" => {
+            (_, ";") if bracket == "[" && self.token(2) == "]" => {
                 "to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`"
             }
             (_, ",")

@@ -1,21 +1,21 @@
 //! The three-way merge of text, by line.
 
 use std::cmp::Ordering;
+use std::convert::Infallible;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use foldhash::HashSet;
-use similar::{Algorithm, DiffTag, DiffableStr, capture_diff_slices_deadline};
+use similar::algorithms::{Capture, Compact, DiffHook, Replace, diff_slices};
+use similar::{Algorithm, DiffTag, DiffableStr};
 
-use crate::value::{Result, Watch};
+use crate::value::{Error, Result, Watch};
 use crate::worlds::Side;
 
 /// Aligning takes some hundred bytes for each line, which no meter sees.
 const MAX_LINES: usize = 200_000;
-const FIRST_PATIENCE: Duration = Duration::from_millis(50);
 
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
-/// long to be aligned. The answer never depends on the clock, since a merge trusts its precheck.
+/// long to be aligned.
 pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(String, bool)>> {
     if texts.iter().any(|text| text.lines().count().max(text.matches('\r').count()) > MAX_LINES) {
         return Ok(None);
@@ -62,17 +62,9 @@ struct Version<'a> {
 
 impl<'a> Version<'a> {
     fn new(base: &'a [&'a str], lines: Vec<&'a str>, watch: &Watch) -> Result<Self> {
-        // A diff that meets its deadline turns coarse, so it is made again with more time.
-        let mut patience = FIRST_PATIENCE;
-        let steps = loop {
-            let deadline = Instant::now() + patience;
-            let steps = capture_diff_slices_deadline(Algorithm::Myers, base, &lines, Some(deadline));
-            watch.check()?;
-            if Instant::now() < deadline {
-                break steps;
-            }
-            patience *= 2;
-        };
+        let mut watched = Watched(Compact::new(Replace::new(Capture::new()), base, &lines[..]), watch);
+        diff_slices(Algorithm::Myers, &mut watched, base, &lines)?;
+        let steps = watched.0.into_inner().into_inner().into_ops();
         let (mut edits, mut at) = (Vec::<Edit>::new(), (0, 0));
         for step in steps {
             let end = (at.0 + step.old_range().len(), at.1 + step.new_range().len());
@@ -129,5 +121,32 @@ impl<'a> Version<'a> {
         let up = (1..=above).take_while(|by| text[start - by] == text[start + surplus - by]).count();
         let down = (0..below).take_while(|by| text[end + by] == text[end - surplus + by]).count();
         old.start - up..old.end + down
+    }
+}
+
+/// Stops a diff at the limits. A deadline would make it coarse instead, and a merge trusts its precheck.
+struct Watched<'a, D>(D, &'a Watch);
+
+impl<D: DiffHook<Error = Infallible>> DiffHook for Watched<'_, D> {
+    type Error = Error;
+
+    fn equal(&mut self, old: usize, new: usize, len: usize) -> Result<()> {
+        let Ok(()) = self.0.equal(old, new, len);
+        self.1.check()
+    }
+
+    fn delete(&mut self, old: usize, len: usize, new: usize) -> Result<()> {
+        let Ok(()) = self.0.delete(old, len, new);
+        self.1.check()
+    }
+
+    fn insert(&mut self, old: usize, new: usize, len: usize) -> Result<()> {
+        let Ok(()) = self.0.insert(old, new, len);
+        self.1.check()
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let Ok(()) = self.0.finish();
+        self.1.check()
     }
 }
