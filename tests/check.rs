@@ -121,6 +121,7 @@ fn valid_scripts_are_clean() {
         r#"let stubs = #{}; stubs["tool::" + "ask"] = |q| 1; world::fork(#{stubs: stubs}).run(|| tool::ask(1))"#,
         r#"fs::write("a.rhai", "export const N = 1; fn f() { 1 }"); import "a" as a; fn g() { a::f() } g() + a::N"#,
         "let m = #{step: |x| x}; m.step(1)",
+        r"let m = #{}; let rate = m.rate ?? 1.0 - 0.05; m = [1, 2]; `C:\new${m.len}`",
         r#"let m = #{}; m["st" + "ep"] = |x| x; m.step(1)"#,
         "let m = #{trim: || 1}; let n = m.trim();",
         "fn sort() { 1 } let n = [1].sort();",

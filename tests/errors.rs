@@ -74,6 +74,7 @@ fn a_callback_whose_answer_is_ignored_gets_a_warning() {
     for (odd, fixed) in [
         ("[1, 2].filter(|x| x % 2)", "[2].filter(|x| x % 2 != 0)"),
         (r#"[#{a: "x"}].some(|m| m.a)"#, "[#{}].some(|m| m.a)"),
+        ("[1, 2].retain(|x| x % 2)", "[1, 2].order(|a, b| if a < b { true })"),
         ("[1].all(|x| x)", "[1].all(|x| x != 0)"),
         (r#"["b", "a"].order(|a, b| a - b)"#, r#"["b", "a"].order(|a, b| a < b)"#),
     ] {

@@ -317,3 +317,18 @@ fn a_resumed_run_does_not_write_its_input_before_its_review() {
     scratch.value(&resume("o"), "");
     assert_eq!([read(&scratch, "d/a"), read(&scratch, "o/a")], ["1", "2"]);
 }
+
+#[test]
+fn a_run_on_each_of_two_projects_gives_each_its_own_result() {
+    let scratch = Scratch::new();
+    for folder in ["a", "a", "b", "b", "a"] {
+        scratch.write(&format!("{folder}/f"), folder);
+        let args = ["run", "-", "--in", folder, "--out", folder, "--home", "h"];
+        scratch.value(&args, r#"fs::write("report", "about " + fs::read("f"))"#);
+        assert_eq!(
+            [read(&scratch, "a/report"), read(&scratch, &format!("{folder}/report"))],
+            ["about a".into(), format!("about {folder}")]
+        );
+        scratch.value(&["export", "a", "--home", "h"], "");
+    }
+}

@@ -296,3 +296,19 @@ fn a_savepoint_resumes_anywhere_with_the_same_draws() {
     open_with(cancels, home.path()).run(stopped, &RunOptions::new().name("job")).result.unwrap_err();
     assert_eq!(open_with(mended(), home.path()).resume("job").result.unwrap(), unbroken);
 }
+
+#[test]
+fn what_would_be_too_much_to_read_back_is_not_stored() {
+    let folder = tempfile::tempdir().unwrap();
+    let limits = manyworlds::Limits { memory: 16 << 20, ..Default::default() };
+    let main =
+        common::builder().limits(limits).home(folder.path().join("h")).build().unwrap().main().unwrap();
+    for hoard in [
+        "kb::put(s, 1); a.pad(1000, world::snapshot().kb);",
+        "a.pad(10, Fn(s)); let b = a; let c = a; let d = a; let e = a; let f = a;",
+        "for i in 0..60 { world::fork().transfer(`w${i}`); } for i in 0..10000 { kb::put(`${i}`, i); }",
+    ] {
+        let script = format!(r#"let s = ""; s.pad(1000000, "x"); let a = []; {hoard}"#);
+        assert_eq!(main.eval(script).unwrap_err().code(), Code::LimitMemory, "{hoard}");
+    }
+}

@@ -79,7 +79,7 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 meter.burn(WORLD_STEPS)?;
                 meter.watch().check()?;
-                reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?)?)
+                reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?, &meter.watch())?)
             },
         ),
         quick(

@@ -178,7 +178,8 @@ fn settled(run: Run, mut report: Report, output: Option<&Path>, common: &Common)
             (true, true) => Some(format!("kept as the world {name}: `diff {name}` shows its changes")),
             (true, false) => None,
             (false, _) => {
-                let out = output.map(|folder| format!(" --out {folder:?}")).unwrap_or_default();
+                let out = output.filter(|folder| folders::require_no_review(&world, &name, folder).is_ok());
+                let out = out.map(|folder| format!(" --out {folder:?}")).unwrap_or_default();
                 Some(format!("its last savepoint is kept: `resume {name}{out}` continues it"))
             }
         };

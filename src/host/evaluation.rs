@@ -72,13 +72,13 @@ pub(super) fn call_task(
 
 impl Sitting<'_> {
     pub fn commit(&mut self) -> Result<()> {
-        let is_durable = self.owner.is_durable();
-        if is_durable {
+        let watch = self.owner.is_durable().then(|| self.meter.watch());
+        if let Some(watch) = &watch {
             // A value that nothing can reach must not be stored, nor be a reason to refuse.
-            Arc::make_mut(&mut self.world.interpreter).collect(&self.meter.watch());
-            self.meter.check_clock()?;
+            Arc::make_mut(&mut self.world.interpreter).collect(watch);
+            watch.check()?;
         }
-        self.world.check_in(None, is_durable)
+        self.world.check_in(None, watch.as_ref())
     }
 
     /// Ends the work. What a failure leaves standing, its spending and its merges, is stored too.

@@ -50,7 +50,8 @@ impl FolderOptions {
     }
 
     /// Makes an export the result of a job: the world's edits are the folder's to keep from then on, and
-    /// a later import replaces them. So the job can be run again on the same input.
+    /// a later import replaces them. So the job can be run again on the same input. What a fork has
+    /// written goes to this folder even if another was read under that path.
     pub fn hand_over(self) -> Self {
         Self { hands_over: true, ..self }
     }
@@ -142,7 +143,11 @@ impl World {
         }
         let folder = self.folder(folder.as_ref())?;
         self.edit(|world, meter| {
-            let plan = export::Plan::new(&folder, world.table(FS)?, meter)?;
+            let mut fs = world.table(FS)?.clone();
+            if options.hands_over && world.parent.is_some() {
+                notes::claim_changes(&mut fs, world.slot(FS)?.base.get()?, &folder.id);
+            }
+            let plan = export::Plan::new(&folder, &fs, meter)?;
             if !options.is_dry_run {
                 // The right to write the notes is checked before any file is touched.
                 let fs = world.table_mut(FS)?;

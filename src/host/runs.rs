@@ -303,16 +303,17 @@ impl Run {
         sitting.meter.watch().check()?;
         sitting.world.require_no_children("stored at a savepoint")?;
         paused.machine.answer(Ok(payload.clone()));
-        let (node, is_durable) = (self.world.node(), sitting.world.root.journal.is_some());
-        if is_durable {
-            paused.machine.tidy(&sitting.meter.watch());
-            sitting.meter.check_clock()?;
+        let (node, watch) =
+            (self.world.node(), sitting.world.root.journal.is_some().then(|| sitting.meter.watch()));
+        if let Some(watch) = &watch {
+            paused.machine.tidy(watch);
+            watch.check()?;
         }
         let record = self.record.at_savepoint(site);
         node.set_note(record.to_note());
         sitting
             .world
-            .check_in(Some(paused.clone()), is_durable)
+            .check_in(Some(paused.clone()), watch.as_ref())
             .inspect_err(|_| node.set_note(self.record.to_note()))?;
         (self.record, self.savepoint) = (record, Some((self.world.committed()?, paused)));
         Ok(())
@@ -376,7 +377,7 @@ impl Run {
         let Some((state, paused)) = self.savepoint.take() else { return self.world.discard().map(drop) };
         let mut world = node.check_out(Owner::Host)?;
         *world = state;
-        world.check_in(Some(paused), false)?;
+        world.check_in(Some(paused), None)?;
         self.store_record().and(cleaned)
     }
 }

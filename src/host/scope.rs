@@ -202,7 +202,7 @@ impl Lease {
                 meter.watch().check()?;
                 let task = task(world, &mut output, meter)?;
                 let value = evaluate_to_end(parent.host(), world, task, &mut output, meter).await?;
-                world.check_in(None, false).map(|()| value)
+                world.check_in(None, None).map(|()| value)
             };
             account.scope(evaluation).await
         };

@@ -57,7 +57,7 @@ async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -
 /// A fork of the deepest branch that has a possible outcome left, given that outcome.
 async fn next_path(job: &mut Job<'_>, branches: &mut Vec<Branch>) -> Result<Option<(Path, f64)>> {
     while let Some(branch) = branches.last_mut() {
-        job.pay(32 + branch.path.computation.machine.bytes() / 32).await?;
+        job.pay(32 + branch.path.computation.bytes() / 32).await?;
         let Some((index, distribution)) =
             branch.outcomes.next().zip(Distribution::in_record(&branch.distribution))
         else {

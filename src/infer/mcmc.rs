@@ -98,7 +98,7 @@ impl Chain<'_, '_> {
     ) -> Result<Option<(Trace, f64)>> {
         let (mut sites, mut log_gain) = (Vec::new(), 0.0);
         loop {
-            self.job.pay(32 + path.computation.machine.bytes() / 32).await?;
+            self.job.pay(32 + path.computation.bytes() / 32).await?;
             let distribution = match path.step(self.job, self.model, &mut log_weight).await? {
                 Step::Choice(distribution) => distribution,
                 Step::Done(value) => {

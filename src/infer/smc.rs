@@ -117,7 +117,7 @@ impl Population<'_> {
             }
         }
         // A copy may need a far deeper stack of calls than the particle that it replaces.
-        let bytes = |particle: &Particle| particle.path.computation.machine.bytes();
+        let bytes = |particle: &Particle| particle.path.computation.bytes();
         let growth =
             targets.iter().zip(&sources).map(|(old, new)| bytes(new).saturating_sub(bytes(old))).sum();
         let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));

@@ -29,7 +29,8 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
     let types = Vec::from_iter(types.iter().map(String::as_str));
     let hint = match (symbol.trim_end_matches('='), types.as_slice()) {
         ("+" | "-", ["()", "i64" | "f64"]) => Some(
-            "`()` is what a missing key or a `reduce` without a start gives: count with `m[key] = (m[key] ?? 0) + 1`",
+            "`()` comes from a missing key, a `reduce` without a start, or a method such as `sort` that \
+             gives nothing; count with `m[key] = (m[key] ?? 0) + 1`",
         ),
         (_, ["()", ..] | [_, "()"]) => Some(UNIT),
         ("!", _) => Some("`!` takes a boolean: write the test out, as in `n == 0` or `xs.is_empty()`"),
@@ -120,9 +121,7 @@ pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
         names::arguments(params.len()),
     );
     Error::runtime(message).with_hint(match (params.len(), given) {
-        (1, 2) => {
-            "give it one parameter for each argument; a comparator has two, as in `|a, b| a.age - b.age`"
-        }
+        (1, 2) => "give it one parameter for each argument; `sort` passes two, as in `|a, b| a.age - b.age`",
         _ => "give it one parameter for each argument, even for one that it does not use",
     })
 }
@@ -131,7 +130,7 @@ pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
 pub fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
     let given = verdict.type_name();
     match (verdict, is_comparator) {
-        (Value::Bool(_), _) | (Value::Unit, false) | (Value::Int(_) | Value::Float(_), true) => None,
+        (Value::Bool(_) | Value::Unit, _) | (Value::Int(_) | Value::Float(_), true) => None,
         (_, true) => Some(format!(
             "the comparator gave a value of type {given}, which leaves the order as it is; write `|a, b| a < b`"
         )),

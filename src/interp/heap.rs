@@ -1,6 +1,6 @@
 //! The captured variables of one interpreter.
 
-use crate::value::{Array, Cell, Value};
+use crate::value::{Array, Cell, Meter, Value};
 
 /// Allocations between two collections, at the least.
 const MIN_PERIOD: u32 = 1024;
@@ -15,6 +15,8 @@ pub struct Heap {
     pub(super) slots: Array,
     pub(super) first_free: i64,
     until_collection: u32,
+    /// The most memory that has been seen free since the heap was last crowded.
+    pub(super) room: usize,
 }
 
 impl Default for Heap {
@@ -25,7 +27,7 @@ impl Default for Heap {
 
 impl Heap {
     pub(super) fn restored(slots: Array, first_free: i64) -> Self {
-        Self { slots, first_free, until_collection: MIN_PERIOD }
+        Self { slots, first_free, until_collection: MIN_PERIOD, room: usize::MAX }
     }
 
     #[inline(always)]
@@ -99,6 +101,16 @@ impl Heap {
         self.until_collection == 0
     }
 
+    /// Whether an eighth of the free memory has gone, perhaps to garbage here.
+    pub fn is_crowded(&mut self, meter: &Meter) -> bool {
+        if self.slots.is_empty() {
+            return false;
+        }
+        let free = meter.room();
+        self.room = self.room.max(free).min(meter.memory_limit());
+        free < self.room - self.room / 8
+    }
+
     /// Frees every slot that is not `live`, and tells whether that released any memory. Marking
     /// them took `work` steps, which the next period must pay for.
     pub fn sweep(&mut self, live: &[bool], work: usize) -> bool {
@@ -127,5 +139,6 @@ impl Heap {
             self.slots = source.slots.clone();
         }
         (self.first_free, self.until_collection) = (source.first_free, source.until_collection);
+        self.room = source.room;
     }
 }

@@ -3,7 +3,9 @@
 //! An image is two tables: the top-level variables, and all the rest. A function is kept as its
 //! script's text and its ordinal there. Only the code that a frame is in the middle of is kept lowered.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -80,18 +82,39 @@ impl Writer {
     }
 }
 
+/// Compiles each script once for all the images that hold it, so that they share its code again.
+pub struct Compiler<'a> {
+    language: &'a Language,
+    programs: RefCell<HashMap<(Text, Text), Arc<Program>>>,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(language: &'a Language) -> Self {
+        Self { language, programs: RefCell::default() }
+    }
+
+    fn compile(&self, name: &Text, source: &Text) -> Result<Arc<Program>> {
+        Ok(match self.programs.borrow_mut().entry((name.clone(), source.clone())) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                new.insert(self.language.compile(name, source, &mut Meter::new(Bounds::default()))?).clone()
+            }
+        })
+    }
+}
+
 struct Reader<'a> {
     table: Table,
-    language: &'a Language,
+    compiler: &'a Compiler<'a>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(image: &Table, language: &'a Language) -> Self {
+    fn new(image: &Table, compiler: &'a Compiler<'a>) -> Self {
         let mut table = image.clone();
         for (alias, first) in image.with_prefix(&ALIAS.to_string().into()) {
             table.set(&alias[1..].into(), first.as_text().and_then(|first| image.get(first)).cloned());
         }
-        Self { table, language }
+        Self { table, compiler }
     }
 
     fn get(&self, key: &str) -> Result<&Value> {
@@ -137,7 +160,7 @@ impl<'a> Reader<'a> {
             let Ok(Value::Map(about)) = self.get(&format!("units/{at}")) else { continue };
             let text = |key| about.field(key).and_then(Value::as_text);
             let (name, source) = text("name").zip(text("text")).ok_or_else(malformed)?;
-            let program = self.language.compile(name, source, &mut Meter::new(Bounds::default()))?;
+            let program = self.compiler.compile(name, source)?;
             library.insert_at(at, Unit { program, module: None });
             modules.extend(
                 text("module").map(|path| (at, path.clone(), about.field("has_run") == Some(&true.into()))),
@@ -179,7 +202,7 @@ impl<'a> Reader<'a> {
                 ordinals.insert(id, functions.len() as u32);
                 functions.push(code);
             } else {
-                self.language.link_sites(&mut code);
+                self.compiler.language.link_sites(&mut code);
                 ordinals.insert(id, ordinal);
                 *functions
                     .get_mut(ordinal as usize)
@@ -215,8 +238,8 @@ impl Interpreter {
         [self.scope.clone(), writer.table]
     }
 
-    pub fn from_image([variables, rest]: &Image, language: &Language) -> Result<Self> {
-        Reader::new(rest, language).interpreter(variables)
+    pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
+        Reader::new(rest, compiler).interpreter(variables)
     }
 
     /// The top-level variable that holds this very value.
@@ -241,8 +264,8 @@ impl Machine {
         Ok([self.interpreter.scope.clone(), writer.table])
     }
 
-    pub fn from_image([variables, rest]: &Image, language: &Language) -> Result<Self> {
-        let reader = Reader::new(rest, language);
+    pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
+        let reader = Reader::new(rest, compiler);
         let mut machine = Self::idle(reader.interpreter(variables)?);
         (machine.published, machine.stack) = (reader.list("published")?, reader.list("stack")?);
         machine.imports_in_blocks = *reader.get("imports_in_blocks")? == true.into();

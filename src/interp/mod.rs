@@ -21,6 +21,7 @@ mod quick;
 pub use advice::CHILD_SOURCE;
 pub use builtins::KINDS;
 pub use code::{Code, Program};
+pub use image::Compiler;
 pub use language::{HostFunction, Language};
 pub use library::Interpreter;
 pub use lint::{Check, Setting, Warning, check};

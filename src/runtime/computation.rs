@@ -105,6 +105,12 @@ impl Computation {
         self.stubs.iter().fold(self.machine.address(), |outer, stub| outer.rotate_left(7) ^ stub.address())
     }
 
+    /// What a copy takes.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.stubs.iter().fold(self.machine.bytes(), |bytes, stub| bytes + stub.bytes())
+    }
+
     /// Runs for as long as that needs no waiting, and for no more than a slice.
     #[inline(always)]
     pub fn advance(&mut self, cx: &mut Context, meter: &mut Meter) -> Result<Progress> {
@@ -164,7 +170,10 @@ impl Computation {
         let Some((id, args)) = self.request.take().map(|request| *request) else { return };
         let function = &cx.runtime.functions[id as usize];
         let mut future = match &function.body {
-            Body::Nested(serve) => serve(Request { cx, meter, args, caller: self }),
+            Body::Nested(serve) => {
+                self.innermost_mut().make_room(&args, meter);
+                serve(Request { cx, meter, args, caller: self })
+            }
             Body::Outside(serve) => Box::pin(outside::call(function, &**serve, args, cx.world, meter)),
             Body::Quick(_) => return,
         };

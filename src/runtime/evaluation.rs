@@ -126,7 +126,7 @@ pub async fn evaluate_child(
         if is_narrower {
             inner.check()?;
         }
-        world.check_in(paused, false).map(|()| ending)
+        world.check_in(paused, None).map(|()| ending)
     };
     let result = match &account {
         Some(account) => account.scope(work).await,

@@ -7,12 +7,14 @@ use super::layers::{self, Layers, Stacked};
 use super::records::{self, Header, Key, Life, MAX_PLAIN_KEY, encode};
 use super::values::{Codec, Types, too_heavy};
 use crate::interp::Machine;
-use crate::value::{Result, Text, Value};
+use crate::value::{Result, Text, Value, Watch};
 use crate::worlds::{Accounts, Entry, EntryState, Id, Receipts, Root, World};
 
 /// How many times its memory limit a root may weigh in a home, where keys and variables no longer
 /// share their values, and a savepoint holds them again.
 const WEIGHT_PER_MEMORY: usize = 3;
+/// What a record weighs beyond its key and its value.
+const RECORD_BYTES: usize = 128;
 
 /// What the disk holds of one root. Its tables share their memory with the worlds.
 #[derive(Default)]
@@ -36,6 +38,7 @@ struct Draft<'a> {
     batch: Batch,
     /// The weight that the batch may still take on.
     room: usize,
+    watch: Option<&'a Watch>,
 }
 
 impl Mirror {
@@ -46,6 +49,7 @@ impl Mirror {
         codecs: &[Codec],
         entries: &[Entry],
         receipts: &Receipts,
+        watch: Option<&Watch>,
     ) -> Result<()> {
         let capacity = root.memory.saturating_mul(WEIGHT_PER_MEMORY);
         let mut draft = Draft {
@@ -53,6 +57,7 @@ impl Mirror {
             types: Types { catalog: &root.catalog, codecs },
             batch: Batch::new(),
             room: capacity,
+            watch,
         };
         // What each world of an entry becomes. One that is settled has no layers.
         let mut changed = BTreeMap::new();
@@ -111,7 +116,9 @@ impl Mirror {
                     Stacked::new(name, &new.layers, new.parent.and_then(after).map(|it| &it.layers))
                 });
                 let prefix = Key::layer(&draft.root.name, id, name);
-                for (key, difference) in layers::updates(old.as_ref(), new.as_ref()) {
+                for (key, update) in layers::updates(old.as_ref(), new.as_ref()) {
+                    draft.watch.map_or(Ok(()), Watch::check)?;
+                    let Some(difference) = update else { continue };
                     let record =
                         difference.map(|value| draft.entry(key, value)).transpose().map_err(|error| {
                             error.about(format!(
@@ -145,11 +152,9 @@ impl Draft<'_> {
     fn entry(&mut self, key: &Text, value: Option<&Value>) -> Result<Vec<u8>> {
         let write = |value| self.types.write(value, self.root.memory, self.room);
         let (value, weight) = value.map(write).transpose()?.unwrap_or_default();
-        self.room = self.room.checked_sub(weight + key.len()).ok_or_else(too_heavy)?;
-        encode(
-            &records::Entry { key: (key.len() > MAX_PLAIN_KEY).then(|| key.clone()), value },
-            weight + key.len(),
-        )
+        let weight = RECORD_BYTES + key.len() + weight;
+        self.room = self.room.checked_sub(weight).ok_or_else(too_heavy)?;
+        encode(&records::Entry { key: (key.len() > MAX_PLAIN_KEY).then(|| key.clone()), value }, weight)
     }
 
     fn stored(&self, entry: &Entry) -> Result<Stored> {

@@ -63,18 +63,19 @@ impl Stacked {
     }
 }
 
-/// The records that must change for a layer to go from `old` to `new`. A key may come twice.
+/// The keys that may differ between `old` and `new`, each with its new record if that must change.
+/// A key may come twice.
 pub fn updates<'a>(
     old: Option<&'a Stacked>,
     new: Option<&'a Stacked>,
-) -> impl Iterator<Item = (&'a Text, Difference<'a>)> {
+) -> impl Iterator<Item = (&'a Text, Option<Difference<'a>>)> {
     let compared = match (old, new) {
         (Some(old), Some(new)) => vec![(&old.below, &new.below), (&old.top, &new.top)],
         _ => Vec::from_iter(old.or(new).map(|only| (&only.below, &only.top))),
     };
-    compared.into_iter().flat_map(|(one, other)| one.changes(other)).filter_map(move |(key, ..)| {
+    compared.into_iter().flat_map(|(one, other)| one.changes(other)).map(move |(key, ..)| {
         let [old, new] = [old, new].map(|layer| layer.and_then(|layer| layer.difference(key)));
         let is_kept = old.zip(new).map_or(old.is_none() && new.is_none(), |(old, new)| are_alike(old, new));
-        (!is_kept).then_some((key, new))
+        (key, (!is_kept).then_some(new))
     })
 }

@@ -12,7 +12,7 @@ use super::layers::{self, Layers};
 use super::records::{self, Header, Key, Life, Open, decode};
 use super::values::Types;
 use super::{Home, corrupt};
-use crate::interp::{Interpreter, Language, Machine};
+use crate::interp::{Compiler, Interpreter, Language, Machine};
 use crate::value::{Result, Table, Text};
 use crate::worlds::{Id, Node, Owner, Paused, Policy, Root, Slot, Status, Stream, World};
 
@@ -32,7 +32,14 @@ impl Home {
         let mut mirror = Mirror::default();
         let node = state.unread.get(name).map(|records| {
             let types = Types { catalog: &setting.root.catalog, codecs: &self.codecs };
-            Loader { setting, types, records, nodes: HashMap::default() }.load(&mut mirror)
+            Loader {
+                setting,
+                types,
+                records,
+                compiler: Compiler::new(setting.language),
+                nodes: HashMap::default(),
+            }
+            .load(&mut mirror)
         });
         let node = node.transpose().map_err(|error| error.about("the home"))?;
         state.unread.remove(name);
@@ -48,6 +55,7 @@ struct Loader<'a> {
     setting: &'a Setting<'a>,
     types: Types<'a>,
     records: &'a Records,
+    compiler: Compiler<'a>,
     nodes: HashMap<Id, Arc<Node>>,
 }
 
@@ -155,7 +163,7 @@ impl<'a> Loader<'a> {
     }
 
     fn fill(&self, node: &Arc<Node>, open: Open, layers: &Layers) -> Result<()> {
-        let (mut world, language) = (node.check_out(Owner::Host)?, self.setting.language);
+        let (mut world, compiler) = (node.check_out(Owner::Host)?, &self.compiler);
         let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
         let state = |system, table: &Table| self.types.state_of(system, table);
         world.slots.0.resize(self.types.catalog.len(), None);
@@ -170,13 +178,13 @@ impl<'a> Loader<'a> {
             world.open_systems()?;
         }
         let image = [layers::VARIABLES, layers::INTERPRETER].map(layer);
-        world.interpreter = Arc::new(Interpreter::from_image(&image, language)?);
+        world.interpreter = Arc::new(Interpreter::from_image(&image, compiler)?);
         let mut paused = None;
         if let Some(stream) = open.stream {
             let machine =
-                Machine::from_image(&[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer), language)?;
+                Machine::from_image(&[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer), compiler)?;
             (world.stream, paused) = (stream, Some(Paused { machine, stubs: Vec::new(), is_own: true }));
         }
-        world.check_in(paused, false)
+        world.check_in(paused, None)
     }
 }

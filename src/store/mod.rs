@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 pub use load::Setting;
 pub use values::Codec;
 
-use crate::value::{Code, Error, Result};
+use crate::value::{Code, Error, Result, Watch};
 use crate::worlds::{Entry, Journal, Receipts, Root};
 use commit::Mirror;
 use database::Records;
@@ -62,11 +62,17 @@ impl Home {
 }
 
 impl Journal for Home {
-    fn commit(&self, root: &Root, entries: &[Entry], receipts: &Receipts) -> Result<()> {
+    fn commit(
+        &self,
+        root: &Root,
+        entries: &[Entry],
+        receipts: &Receipts,
+        watch: Option<&Watch>,
+    ) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         // A root that was removed has nothing more to store.
         let Some(mirror) = mirrors.get_mut(root.name.as_str()) else { return Ok(()) };
-        mirror.commit(disk, root, &self.codecs, entries, receipts)
+        mirror.commit(disk, root, &self.codecs, entries, receipts, watch)
     }
 
     fn receipts(&self, root: &Root) -> Result<Receipts> {

@@ -263,9 +263,13 @@ impl Writer<'_> {
                 .token(value)
                 .inspect(|_| self.seen.extend(address.map(|address| (address, self.tokens.len()))))?,
         };
+        self.push(token)
+    }
+
+    fn push(&mut self, token: Token) -> Result<()> {
         self.weight += VALUE_BYTES
             + match &token {
-                Token::Text(text) => text.len(),
+                Token::Text(text) | Token::Function(Target::Named { name: text, .. }) => text.len(),
                 Token::Blob(bytes) => bytes.len(),
                 Token::Map(keys) => keys.iter().map(|key| VALUE_BYTES + key.len()).sum(),
                 _ => 0,
@@ -305,7 +309,7 @@ impl Writer<'_> {
             {
                 let table = self.types.table_of(*system, state)?;
                 self.write_all(table.iter().map(|(_, value)| value))?;
-                self.tokens.push(Token::Map(table.iter().map(|(key, _)| key.clone()).collect()));
+                self.push(Token::Map(table.iter().map(|(key, _)| key.clone()).collect()))?;
                 self.held.extend(table.iter().map(|(_, value)| value.clone()));
                 Token::Snapshot {
                     lineage: *lineage,

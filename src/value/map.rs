@@ -1,5 +1,7 @@
 //! Object maps: a sorted vector while small, and a [`Table`] once large.
 
+use std::collections::BTreeSet;
+
 use triomphe::Arc;
 
 use super::memory::{drop_nested, unshare};
@@ -47,10 +49,10 @@ impl Edits {
         (self.keys.len() <= MAX_EDITS).then_some(self)
     }
 
-    /// `None` if an entry is too deep, and `Some(None)` if only a walk can tell.
-    fn shape_now(&self, table: &Table, depth: u32) -> Option<Option<Shape>> {
+    /// The map's shape, unless it is too deep.
+    fn shape_now(&self, table: &Table, depth: u32) -> Option<Shape> {
         let new = shape_of(self.keys.iter().filter_map(|key| Some((key, table.get(key)?))), depth)?;
-        Some(self.before.replacing(self.old, new))
+        self.before.replacing(self.old, new).or_else(|| shape_of(table.iter(), depth))
     }
 }
 
@@ -187,6 +189,14 @@ impl Map {
         self.iter().map(|(_, value)| value)
     }
 
+    /// The keys whose values may differ in `newer`, in order. Large copies of one map skip what they share.
+    pub fn changed_keys<'a>(&'a self, newer: &'a Self) -> BTreeSet<&'a Text> {
+        match (&self.0.entries, &newer.0.entries) {
+            (Entries::Tree(old, _), Entries::Tree(new, _)) => old.changes(new).map(|(key, ..)| key).collect(),
+            _ => self.keys().chain(newer.keys()).collect(),
+        }
+    }
+
     /// Identifies the allocation, which copies share until one is changed.
     #[inline]
     pub fn address(&self) -> usize {
@@ -195,9 +205,7 @@ impl Map {
 
     pub(super) fn shape_of_entries(&self, depth: u32) -> Option<Shape> {
         self.0.shape.get_or(|| match &self.0.entries {
-            Entries::Tree(table, Some(edits)) if let Some(shape) = edits.shape_now(table, depth)? => {
-                Some(shape)
-            }
+            Entries::Tree(table, Some(edits)) => edits.shape_now(table, depth),
             _ => shape_of(self.iter(), depth),
         })
     }

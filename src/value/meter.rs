@@ -288,6 +288,11 @@ impl Meter {
         self.level.require(bytes)
     }
 
+    /// The narrowest of the memory limits.
+    pub fn memory_limit(&self) -> usize {
+        self.level.memory_limit
+    }
+
     /// The bytes that may still be allocated.
     pub fn room(&self) -> usize {
         self.level.chain().map(Level::room).min().unwrap_or(usize::MAX)

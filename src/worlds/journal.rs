@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Amounts, Id, Root, Status, World};
 use crate::interp::Machine;
-use crate::value::{Result, Text, Value};
+use crate::value::{Result, Text, Value, Watch};
 
 /// By number, which is the order in which the calls began.
 pub type Receipts = BTreeMap<u64, Receipt>;
@@ -15,8 +15,14 @@ pub type Receipts = BTreeMap<u64, Receipt>;
 pub trait Journal: Send + Sync {
     /// Stores `entries`, `receipts` and the root's ledger all together or not at all, and returns
     /// once they would survive a crash. An entry replaces any other of its name, and a receipt any
-    /// of its number.
-    fn commit(&self, root: &Root, entries: &[Entry], receipts: &Receipts) -> Result<()>;
+    /// of its number. `watch` may stop it until it begins to write.
+    fn commit(
+        &self,
+        root: &Root,
+        entries: &[Entry],
+        receipts: &Receipts,
+        watch: Option<&Watch>,
+    ) -> Result<()>;
 
     fn receipts(&self, root: &Root) -> Result<Receipts>;
 

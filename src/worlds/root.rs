@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use parking_lot::Mutex;
 
 use super::{Driver, Entry, Journal, Ledger, Node, Receipt, Receipts, State, Status, builtin};
-use crate::value::{Account, Code, Error, Result, Text, Value, did_you_mean};
+use crate::value::{Account, Code, Error, Result, Text, Value, Watch, did_you_mean};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
 const REMEMBERED: usize = 10_000;
@@ -163,11 +163,20 @@ impl Root {
 
     /// Makes `entries`, the ledger and the receipts durable. Without a journal they are not even built.
     pub fn commit<I: IntoIterator<Item = Option<Entry>>>(&self, entries: impl FnOnce() -> I) -> Result<()> {
+        self.commit_within(None, entries)
+    }
+
+    /// Like [`Self::commit`], for a script's work, which must be stored within its limits.
+    pub fn commit_within<I: IntoIterator<Item = Option<Entry>>>(
+        &self,
+        watch: Option<&Watch>,
+        entries: impl FnOnce() -> I,
+    ) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let entries: Vec<_> = entries().into_iter().flatten().collect();
         let mut receipts = self.receipts.lock();
         let spendings = self.ledger.spendings();
-        journal.commit(self, &entries, &receipts)?;
+        journal.commit(self, &entries, &receipts, watch)?;
         self.saved_spendings.store(spendings, SeqCst);
         receipts.clear();
         Ok(())

@@ -252,7 +252,7 @@ impl World {
     }
 
     /// Hands `child` to the host as a durable world, and gives its descriptor.
-    pub fn transfer(&mut self, child: &Arc<Node>, name: &Text) -> Result<Value> {
+    pub fn transfer(&mut self, child: &Arc<Node>, name: &Text, watch: &Watch) -> Result<Value> {
         let mut fork = child.committed(self.actor())?;
         self.require_durable()?;
         child.require_no_children("transferred")?;
@@ -279,10 +279,12 @@ impl World {
             note: Value::Unit,
             state: state(),
         };
-        self.root.commit(|| [self.entry_at_commit_point(&self.slots), Some(entry())]).inspect_err(|_| {
-            self.root.ledger.sweep(own, lent);
-            self.root.set_name(name, former);
-        })?;
+        self.root
+            .commit_within(Some(watch), || [self.entry_at_commit_point(&self.slots), Some(entry())])
+            .inspect_err(|_| {
+                self.root.ledger.sweep(own, lent);
+                self.root.set_name(name, former);
+            })?;
 
         self.commit_point();
         let parent = self.node().clone();

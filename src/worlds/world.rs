@@ -8,7 +8,7 @@ use super::node::Claim;
 use super::{Access, Entry, EntryState, Hosted, Id, Node, Owner, Paused, Policy, Root, Slot, Slots};
 use super::{Snapshot, State, Status, Stream, Wallet};
 use crate::interp::Interpreter;
-use crate::value::{Charge, Code, Error, Map, Result, Shape, Table, Text, Value};
+use crate::value::{Charge, Code, Error, Map, Result, Shape, Table, Text, Value, Watch};
 
 #[derive(Clone)]
 pub struct World {
@@ -289,13 +289,15 @@ impl Node {
 }
 
 impl Checkout {
-    /// Commits the whole state and the paused computation, first to the journal if it is `durable`.
-    pub fn check_in(&mut self, paused: Option<Paused>, durable: bool) -> Result<()> {
+    /// Commits the whole state and the paused computation, first to the journal if that is given a `watch`.
+    pub fn check_in(&mut self, paused: Option<Paused>, watch: Option<&Watch>) -> Result<()> {
         let world = World { node: None, ..self.world.clone() };
-        if durable {
+        if watch.is_some() {
             let savepoint = || paused.as_ref().map(|paused| Box::new(paused.machine.clone()));
             let state = || EntryState::Open(Box::new(world.clone()), savepoint());
-            self.root.commit(|| [self.node.entry().map(|entry| Entry { state: state(), ..entry })])?;
+            self.root.commit_within(watch, || {
+                [self.node.entry().map(|entry| Entry { state: state(), ..entry })]
+            })?;
         }
         let mut inner = self.node.lock();
         let open = inner.open()?;

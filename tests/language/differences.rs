@@ -90,6 +90,20 @@ fn the_quirks_that_the_manual_lists_are_left_behind() {
     assert_gives(&[
         ("try { [1].map(|x| exit(x + 1)); } catch {} 5", "2"),
         ("fn abs(x) { 0 } [-1].map(abs)", "[0]"),
+        (r#"["x", "len"].index_of("len")"#, "1"),
+        (r#"let a = [[2]]; a.for_each(Fn("push")); a"#, "[[2]]"),
+        (
+            r#"fs::write("m.rhai", "fn f() { 1 } fn run(g) { g.call() }"); import "m" as m; fn f() { 2 } m::run(Fn("f"))"#,
+            "2",
+        ),
+        (r#"fs::write("m.rhai", "export let y = 1; let y = 7;"); import "m" as m; m::y"#, "7"),
+        (
+            r#"let x = 1; let f = || { x += 1; false }; switch x { 1 if f.call() => 1, 2..5 => 2, _ => 3 }"#,
+            "3",
+        ),
+        (r#"try { parse_json(`{"a": 1,}`); } catch { return 2; }"#, "2"),
+        (r#"let f = || 1; [[Fn("x")].to_json(), get_fn_metadata_list().len()]"#, r#"["[\"Fn(x)\"]", 0]"#),
+        (r#"let s = "ab"; s[0..1] = ['c']; s"#, r#""[c]b""#),
         (r#"const S = "ab"; let a = []; a.push(S[0]); a[0] = 4; a"#, "[4]"),
         (r#"let a = [1]; call(Fn("push"), a, 2); a"#, "[1]"),
         ("let a = 1; let f = || a; fn g(x) { x += 1; } call(g, a); call(|x| x += 1, a ?? 0); a", "1"),

@@ -152,6 +152,17 @@ fn a_large_map_is_admitted_for_what_it_holds_after_each_edit() {
 }
 
 #[test]
+fn what_a_finished_closure_captured_leaves_room_for_a_child() {
+    for call in ["let w = world::fork(); w.run(model); w.discard();", "infer::importance_sampling(model, 2);"]
+    {
+        let script = format!(
+            "for i in 0..200 {{ let data = blob(200000, i); let model = || (data + data).len(); {call} }} 1"
+        );
+        assert_eq!(show(&with_mebibytes(8), &script), "1");
+    }
+}
+
+#[test]
 fn garbage_does_not_count() {
     let scripts = [
         "for i in 0..300 { let big = blob(1000000); let f = || big; }",

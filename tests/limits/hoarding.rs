@@ -147,6 +147,10 @@ fn one_large_step_is_refused_before_it_is_made() {
         "for i in 0..60 { all = #{a: all, b: all}; } all.to_json()",
         r#"for i in 0..60 { all = [all, all]; } kb::put("k", all)"#,
         "all.pad(1000, text); all",
+        r#"let z = ""; z.pad(800, "n,");
+           world::fork().run(`fn f(n) { if n == 0 { factor(0); factor(0); } else { [${z} f(n - 1)] } }
+             infer::smc_infer(|| { condition(sample(bernoulli(0.02))); t::a() }, 150,
+                              #{seed: 1, stubs: #{"t::a": || { f(300); 1 }}})`)"#,
         "all.pad(100000, Fn(text.sub_string(0, 60000))); all",
         "text = `let a;`; text.pad(999996, `-!-!-!-!a;`); world::fork().run(text)",
         "let fill = |v| { let m = #{}; for k in 0..1000 { m[`${k}`] = v; } let o = #{}; o[text] = m; kb::put(`k`, o) };

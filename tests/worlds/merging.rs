@@ -140,6 +140,12 @@ fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
 }
 
 #[test]
+fn paragraphs_that_are_added_on_each_side_of_an_empty_line_merge() {
+    let texts = ["# T\n\nEnd\n", "# T\nIntro\n\n\nEnd\n", "# T\n\nMore\n\nEnd\n"];
+    assert_eq!(merge_texts(&world(), texts), Ok(json!("# T\nIntro\n\n\nMore\n\nEnd\n")));
+}
+
+#[test]
 fn a_long_file_merges_however_hard_it_is_to_align() {
     let rng = &mut Rng::seed_from_u64(0);
     let [old, new] =

@@ -44,6 +44,9 @@ pub fn read(
             (_, Some(other)) => {
                 conflicts.push(format!("{path:?} cannot be a file beside the world's {other:?}"))
             }
+            (None, _) if !is_saved && other_owner.is_some() => {
+                conflicts.push(format!("{path:?} has an edit that belongs to another folder"))
+            }
             (None, _) if !is_saved => conflicts.push(format!("{path:?} was changed in both")),
             (Some(Prefer::World), _) if !is_saved => changes.push(FileChange::new(&path, FileAction::Keep)),
             _ => {

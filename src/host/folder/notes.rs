@@ -2,13 +2,14 @@
 //!
 //! A note's key is `/PATH//FOLDER`. No path has a doubled slash, so one prefix finds a file's notes.
 //! With an empty path, it marks a source: a folder that was imported before anything was exported to it.
-//! Of the sources, only the one that a file belongs to has a note on it.
+//! A file belongs to the source that has a note on it. That is one, unless forks that read two were merged.
 
 use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
 use crate::value::{Table, Text, Value};
+use crate::worlds::builtin::is_note;
 
 /// Stands in the place of a folder, in the note of an edit that was handed over.
 const HANDED_OVER: &str = "out";
@@ -87,7 +88,7 @@ pub fn is_source(fs: &Table, folder: &str) -> bool {
     fs.get(&key("", folder)).is_some()
 }
 
-/// The source that a path belongs to, and its note. It is the one that the file was last read from.
+/// The source that a path belongs to, and its note.
 pub fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
     let prefix = key(path, "");
     fs.with_prefix(&prefix).find_map(|(key, note)| {
@@ -99,6 +100,17 @@ pub fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
 /// The owner of a path, if that and `folder` are two sources, and so two projects.
 pub fn other_owner(fs: &Table, path: &str, folder: &str) -> Option<(Text, Note)> {
     owner(fs, path).filter(|_| is_source(fs, folder) && get(fs, path, folder).is_none())
+}
+
+/// Takes the files that have changed since `basis` from the other projects, so that they go to `folder`.
+pub fn claim_changes(fs: &mut Table, basis: &Table, folder: &str) {
+    let changed =
+        Vec::from_iter(basis.changes(fs).map(|(path, ..)| path.clone()).filter(|path| !is_note(path)));
+    for path in changed {
+        if let Some((owner, _)) = other_owner(fs, &path, folder) {
+            set(fs, &path, &owner, None);
+        }
+    }
 }
 
 /// Notes that `folder`, which has just been written, holds the world's edits from now on.

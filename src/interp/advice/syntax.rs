@@ -27,6 +27,7 @@ const RECORDS: &str = "there are no classes: keep the fields in a map, `#{x: 1}`
 const IMPORT: &str =
     "capabilities need no import, and a module is one of the world's files: `import \"lib\" as lib;`";
 const EXPORT: &str = "a module's `fn` needs no `export`, and a value takes `export const NAME = 1;`";
+const TURBOFISH: &str = "drop the `::<...>`: nothing is told its type";
 const TRY: &str = "write `try { ... } catch (e) { ... }`, and what must always run after it";
 const EACH: &str = "write `for x in xs { }`, or count with `for i in 0..n { }`";
 
@@ -136,7 +137,7 @@ impl<'a> Scene<'a> {
 
     /// Whether the line ends as if `//` divided, as in `n // 2;`.
     fn divides_with_comment(&self) -> bool {
-        self.rest.trim().strip_prefix("//").is_some_and(|rest| rest.ends_with(';') && tokens(rest).len() <= 3)
+        self.rest.trim().strip_prefix("//").is_some_and(|rest| rest.ends_with(';') && tokens(rest).len() == 2)
     }
 
     /// A word that Rhai keeps for itself, where a name belongs.
@@ -226,11 +227,13 @@ impl<'a> Scene<'a> {
             }
             ("export", "fn") => EXPORT,
             ("??", "=") => "write `x = x ?? 1`",
-            ("]" | ")", "(") if !self.starts_line => "a closure is called with `.call`: `fs[0].call(1)`",
-            (_, "::") if bracket == "[" => "reverse in place: `xs.reverse()`",
-            (_, "::") | ("::", "<") if here == "<" || next == "<" => {
-                "drop the `::<...>`: nothing is told its type"
+            ("]" | ")", "(") if !self.starts_line && !is_header => {
+                "a closure is called with `.call`, as in `fs[0].call(1)`, and a product needs its `*`"
             }
+            (_, "::") if bracket == "[" && next == "-" => "reverse in place: `xs.reverse()`",
+            (_, "::") if bracket == "[" => "pick by index: `xs.filter(|x, i| i % 2 == 0)`",
+            (_, "::") if next == "<" => TURBOFISH,
+            ("::", "<") => TURBOFISH,
             (_, ";") if bracket == "[" && self.token(2) == "]" => {
                 "to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`"
             }

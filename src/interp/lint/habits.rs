@@ -21,14 +21,15 @@ impl<'t> Linter<'t> {
         self.warn("block_as_map", at, message.into(), "an empty map is `#{}`".into());
     }
 
-    /// Warns of `m.length` and its like, where `m` began as a map.
+    /// Warns of `m.length` and its like, where `m` is a map that the script wrote out.
     pub(super) fn property_of_map(&mut self, root: &Expr, name: &'t str, at: Position) {
         let method = match name {
             "len" | "length" | "size" => "len",
             "keys" | "values" | "is_empty" => name,
             _ => return,
         };
-        if plain_name(root).and_then(|root| self.variables.get(root)).is_some_and(|root| root.began_as_map) {
+        if plain_name(root).and_then(|root| self.variables.get(root)).is_some_and(|root| root.is_literal_map)
+        {
             let message = format!("`.{name}` reads a key of the map, and gives `()` if there is none");
             self.warn("method_as_key", at, message, format!("write `.{method}()`")).key = Some(name);
         }
@@ -37,7 +38,9 @@ impl<'t> Linter<'t> {
     /// Warns of `x ?? 0 + 1`.
     pub(super) fn default_value(&mut self, default: &Expr) {
         if let Expr::FnCall(call, at) = default
-            && let [Expr::IntegerConstant(0, _) | Expr::FloatConstant(..), _] = call.args.as_slice()
+            && let [first, _] = call.args.as_slice()
+            && (matches!(first, Expr::IntegerConstant(0, _))
+                || matches!(first, Expr::FloatConstant(x, _) if **x == 0.0))
             && matches!(call.name.as_str(), "+" | "-")
         {
             let message =
@@ -65,12 +68,12 @@ impl<'t> Linter<'t> {
         }
     }
 
-    /// Warns of `\n` between backticks. With a quote it may be a child's source, or JSON.
+    /// Warns of `\n` between backticks. It may be meant in a child's source, in JSON or in a path.
     pub(super) fn raw_text(&mut self, pieces: &[Expr], at: Position) {
         let has = |part: &str| {
             pieces.iter().any(|piece| matches!(piece, Expr::StringConstant(text, _) if text.contains(part)))
         };
-        if has("\\n") && !has("\"") && !has("'") {
+        if has("\\n") && !["\"", "'", ":\\"].into_iter().any(has) {
             let message = "between backticks, `\\n` is a backslash and an `n`";
             let hint = "break the line there, or add the break outside: `a` + \"\\n\"";
             self.warn("plain_escape", at, message.into(), hint.into());

@@ -20,7 +20,7 @@ pub struct Variable<'t> {
     pub keeps: Option<(&'t str, Position)>,
     /// Whether a closure has captured it, and so may read it at any time.
     pub is_shared: bool,
-    pub began_as_map: bool,
+    pub is_literal_map: bool,
     /// Times are counted in steps of the walk.
     declared: u64,
     read: u64,
@@ -63,7 +63,7 @@ impl<'t> Variables<'t> {
             role,
             keeps: None,
             is_shared: false,
-            began_as_map: false,
+            is_literal_map: false,
             declared,
             read: 0,
             written: None,

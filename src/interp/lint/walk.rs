@@ -127,7 +127,7 @@ impl<'t> Linter<'t> {
                 self.value(&parts.1)?;
                 self.declared.insert(name);
                 let variable = self.variables.declare(name, Role::Local);
-                (variable.keeps, variable.began_as_map) = (keeps, matches!(parts.1, Expr::Map(..)));
+                (variable.keeps, variable.is_literal_map) = (keeps, matches!(parts.1, Expr::Map(..)));
             }
             Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs)?,
             Stmt::Import(parts, _) => {
@@ -171,6 +171,9 @@ impl<'t> Linter<'t> {
                 }
                 Link::Method(call) => self.all(&call.args)?,
             }
+        }
+        if let Some(variable) = plain_name(target).and_then(|name| self.variables.get(name)) {
+            variable.is_literal_map &= matches!(value, Expr::Map(..));
         }
         self.closure_kept(root, value);
         self.write(root)

@@ -127,10 +127,13 @@ impl Lowerer<'_, '_> {
         let optional = place.steps.iter().map(|step| step.optional).chain([optional]);
         let mut skips = Vec::new();
         for (len, _) in optional.enumerate().filter(|(_, optional)| *optional) {
-            self.get(
-                Place { root: place.root, kind: RootKind::Variable, steps: place.steps[..len].to_vec() },
-                dst,
-            )?;
+            // The call needs the keys again, so this look must not use them up.
+            let kept = |step: &Step| match step.key.is_temporary() {
+                true => Step { key: Operand::variable(step.key.index() as Reg), ..*step },
+                false => *step,
+            };
+            let steps = place.steps[..len].iter().map(kept).collect();
+            self.get(Place { root: place.root, kind: RootKind::Variable, steps }, dst)?;
             skips.push(self.emit(Op::JumpIfUnit { src: dst, when: true, to: 0 })?);
             self.emit(Op::Clear { from: dst, count: 1 })?;
         }

@@ -61,7 +61,8 @@ impl<'a> Cpu<'a> {
         if call.method
             && let Value::Map(map) = &self.stack[call.window]
             && let Some(Value::Function(function)) = map.get(&site.name)
-            && !matches!(site.name.as_bytes(), b"call" | b"call_on" | b"curry")
+            && !matches!(site.name.as_bytes(), b"call" | b"curry")
+            && unit != PRELUDE_UNIT
         {
             return self.call_pointer(&function.clone(), call, 0, services);
         }

@@ -279,8 +279,12 @@ impl Machine {
                 },
                 Ok(Exit::Stop(stop)) => return Ok(stop),
                 Ok(Exit::Quit(value)) => {
-                    self.cpu(language, meter).unwind_to_bottom();
-                    return Ok(Stop::Done(value));
+                    // While a module is being imported, it ends only that module.
+                    self.cpu(language, meter).unwind_until(|frame| frame.function.ordinal == 0);
+                    if self.frames.len() == 1 {
+                        return Ok(Stop::Done(value));
+                    }
+                    self.end_module(language, meter).err()
                 }
                 Ok(Exit::Define) => self.define(language, services, meter).err(),
                 Err(error)
@@ -308,9 +312,21 @@ impl Machine {
         self.collect(watch);
     }
 
+    /// Collects before a call with `args` that runs other machines, since those cannot do it for this one.
+    pub fn make_room(&mut self, args: &[Value], meter: &Meter) {
+        if self.interpreter.heap.is_crowded(meter) {
+            self.collect_keeping(args, &meter.watch());
+            self.interpreter.heap.room = meter.room();
+        }
+    }
+
     fn collect(&mut self, watch: &Watch) -> bool {
+        self.collect_keeping(&[], watch)
+    }
+
+    fn collect_keeping(&mut self, kept: &[Value], watch: &Watch) -> bool {
         let units = self.frames.iter().map(|frame| frame.function.unit).collect();
-        self.interpreter.collect_with(self.stack.iter().chain(&self.published), units, watch)
+        self.interpreter.collect_with(self.stack.iter().chain(&self.published).chain(kept), units, watch)
     }
 
     /// Gives the result of the call that is waiting.
@@ -369,7 +385,7 @@ impl Machine {
             // A variable is on loan to a method, so a copy of the machine gives it back.
             let mut copy = Self::idle(self.interpreter.clone());
             copy.copy_from(self);
-            copy.cpu(language, meter).unwind_to_bottom();
+            copy.cpu(language, meter).unwind_until(|_| false);
             return copy.snapshot(language, meter);
         }
         self.publish();

@@ -46,20 +46,22 @@ impl Machine {
                     None => return self.load(path, language.compile(&file, &text, meter)?, language, meter),
                 }
             }
-            // A module's top level has ended.
-            _ => {
-                let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
-                let exports = code
-                    .exports
-                    .iter()
-                    .map(export)
-                    .filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
-                let exports: Table = exports.map(|(name, value)| (name, value.clone())).collect();
-                cpu.pop_frame(code)?;
-                self.library_mut().namespace_mut(frame.function.unit).exports = Some(exports);
-                frame.function.unit
-            }
+            _ => return self.end_module(language, meter),
         };
+        self.bind_import(module, language, meter);
+        Ok(())
+    }
+
+    /// Leaves a module's top level, and gives the module to the `import` that ran it.
+    pub(super) fn end_module(&mut self, language: &Language, meter: &mut Meter) -> Result<()> {
+        let mut cpu = self.cpu(language, meter);
+        let (module, code) = (cpu.frame().function.unit, cpu.code());
+        let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
+        let exports =
+            code.exports.iter().map(export).filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
+        let exports: Table = exports.map(|(name, value)| (name, value.clone())).collect();
+        cpu.pop_frame(code)?;
+        self.library_mut().namespace_mut(module).exports = Some(exports);
         self.bind_import(module, language, meter);
         Ok(())
     }

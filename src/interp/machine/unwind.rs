@@ -1,6 +1,6 @@
 //! Errors on their way out: `catch`, backtraces, and giving back what frames have borrowed.
 
-use super::Cpu;
+use super::{Cpu, Frame};
 use crate::interp::code::Reg;
 use crate::value::{Error, Handle, Result, Value};
 
@@ -50,9 +50,9 @@ impl Cpu<'_> {
         self.stack.resize_with(reach, Value::default);
     }
 
-    /// Ends every call, so that only the top level is left and holds all of its variables.
-    pub(super) fn unwind_to_bottom(&mut self) {
-        while self.frames.len() > 1 {
+    /// Ends calls until `stops_at` a frame or at the script's top level, which then holds all of its variables.
+    pub(super) fn unwind_until(&mut self, stops_at: impl Fn(Frame) -> bool) {
+        while self.frames.len() > 1 && !stops_at(self.frame()) {
             let _ = self.pop_frame(self.code());
         }
     }

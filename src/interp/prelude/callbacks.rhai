@@ -116,9 +116,10 @@ private fn "array".sift(f, removes) {
     let form = arity(f, 0, 2);
     let kept = [];
     let removed = [];
+    let verdict;
     try {
         for (item, i) in this {
-            let verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
+            verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
             if form == 0 { item = this[i]; }
             if (verdict == true) == removes { removed.push(item); } else { kept.push(item); }
         }
@@ -126,6 +127,7 @@ private fn "array".sift(f, removes) {
         this = kept + this.extract(kept.len() + removed.len());
         throw;
     }
+    doubt_test(verdict);
     this = kept;
     removed
 }

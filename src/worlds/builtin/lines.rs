@@ -47,6 +47,10 @@ fn touch(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start <= b.end && b.start <= a.end
 }
 
+fn is_empty(line: &str) -> bool {
+    line.trim().is_empty()
+}
+
 /// The lines `new` of a version stand in the place of the lines `old` of the base.
 struct Edit {
     old: Range<usize>,
@@ -93,13 +97,23 @@ impl<'a> Version<'a> {
     fn claims(&self, other: &Self) -> impl Iterator<Item = Range<usize>> {
         self.edits.iter().enumerate().map(|(at, edit)| {
             let (reach, lines) = (self.reach(at), HashSet::from_iter(self.changed_lines(edit)));
+            let is_paragraph = self.adds_paragraph(edit);
             let nearby = other.edits[other.edits.partition_point(|near| near.old.end < reach.start)..].iter();
             let may_be_repeated = nearby
                 .take_while(|near| near.old.start <= reach.end)
                 .filter(|near| !touch(&near.old, &edit.old))
-                .any(|near| other.changed_lines(near).any(|line| lines.contains(&line)));
+                .any(|near| {
+                    // Two new paragraphs are not one change for having an empty line in common.
+                    let are_paragraphs = is_paragraph && other.adds_paragraph(near);
+                    let mut shared = other.changed_lines(near).filter(|line| lines.contains(line));
+                    shared.any(|(line, _)| !(are_paragraphs && is_empty(line)))
+                });
             if may_be_repeated { reach } else { edit.old.clone() }
         })
+    }
+
+    fn adds_paragraph(&self, edit: &Edit) -> bool {
+        edit.old.is_empty() && !self.changed_lines(edit).all(|(line, _)| is_empty(line))
     }
 
     /// The lines that an edit removes or adds, each with whether it is added.

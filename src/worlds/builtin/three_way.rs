@@ -1,7 +1,5 @@
 //! One three-way merge for keys, fields and files. `None` stands for what is absent.
 
-use std::collections::BTreeSet;
-
 use super::{clashing_file, is_note, lines};
 use crate::value::{Data, Result, Table, Text, Value, Watch, with_stack};
 use crate::worlds::{Conflict, Side, Sides};
@@ -80,7 +78,7 @@ impl Merger<'_> {
         let (merged, conflicted) = match (base, parent, child) {
             (Some(Value::Map(base)), Some(Value::Map(parent)), Some(Value::Map(child))) => {
                 let mut merged = parent.clone();
-                for field in base.keys().chain(child.keys()).collect::<BTreeSet<_>>() {
+                for field in base.changed_keys(child) {
                     match with_stack(|| self.merge(field, [base, parent, child].map(|map| map.get(field))))? {
                         Some(value) => merged.insert(field.clone(), value),
                         None => drop(merged.remove(field)),

@@ -103,3 +103,9 @@ let q = []; q.pad(1100, 1); q.chop(70); q.insert(3, 5); q.remove(40); q[0] = 9; 
 let m = #{}; for i in 0..60 { m[`k${i * 7 % 60}`] = i; } let n = m; for i in 0..50 { n.remove(`k${i}`); } [m.len(), n, m.keys()[10], m == n]
 
 let key = ""; key.pad(300, 'k'); let m = #{}; m[key] = [1]; m[key].push(2); m[key][0] += 1; [m[key], key in m]
+
+let s = "abc"; let i = 1; [s[i + 0]?.to_upper(), s[0..2]?.to_upper(), s[i]?.to_upper()]
+
+let m = #{a: [1]}; let k = "a"; [m[k]?.len?.to_string(), m[k + "b"]?.len?.to_string()]
+
+let o = #{call_on: || 2}; o.call_on()

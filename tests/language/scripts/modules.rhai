@@ -81,3 +81,9 @@ import "counter" as kb; kb::next(1)
 import "counter" as c; fn doubled() { 0 } fn f() { 3.doubled() } [f(), "a".doubled()]
 
 import "lib/geo" as geo; 2.doubled()
+
+import "exits" as m; [m::A, 5]
+
+fn f() { import "exits" as m; m::A + 1 } [f(), 5]
+
+import "exits" as m; m::leave(); 5
