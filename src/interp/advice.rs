@@ -2,6 +2,7 @@
 
 mod foreign;
 mod names;
+mod scene;
 mod syntax;
 
 pub use names::{Call, Names, arguments, takes};

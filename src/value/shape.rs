@@ -139,7 +139,11 @@ impl ShapeCache {
 
     #[inline]
     pub fn reset(&mut self) {
-        *self.0.get_mut() = 0;
+        // A write to each chunk on the way to an item would hold up the reads that follow it.
+        if *self.0.get_mut() != 0 {
+            std::hint::cold_path();
+            *self.0.get_mut() = 0;
+        }
     }
 }
 
