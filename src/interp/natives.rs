@@ -235,7 +235,7 @@ impl Natives {
             "let all = []; for item in items { if all.len() == most { throw; } all.push(item); } all";
         let mut scope = Scope::new();
         scope.push_dynamic("items", iterable.clone().into_dynamic()?);
-        scope.push("most", i64::try_from(meter.room() / ITEM_BYTES).unwrap_or(i64::MAX));
+        scope.push("most", i64::try_from(meter.full_room() / ITEM_BYTES).unwrap_or(i64::MAX));
         match self.evaluate(DRAIN.into(), &mut scope, meter)?.map_err(|error| *error) {
             Ok(items) => {
                 meter.burn(items.as_array_ref().map_or(0, |items| items.len()))?;

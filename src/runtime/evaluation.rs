@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
 use crate::interp::{CHILD_SOURCE, Closures, Interpreter, Machine, Program};
-use crate::value::{Error, Meter, Result, Text, Value};
+use crate::value::{Code, Error, Meter, Result, Text, Value};
 use crate::worlds::{Checkout, Node, Paused};
 
 /// The fuel that starting an evaluation costs.
@@ -74,7 +74,16 @@ pub async fn evaluate(
 ) -> Result<(Ending, Option<Paused>)> {
     meter.burn(START_STEPS)?;
     let mut computation = task.begin(runtime, &world.interpreter, meter)?;
-    let ended = match computation.drive(&mut Context::new(runtime, world, output, mode), meter).await? {
+    let rest = match computation.drive(&mut Context::new(runtime, world, output, mode), meter).await {
+        // Whoever stopped it need not wait while all that it built is freed.
+        Err(error) if matches!(error.code(), Code::Cancelled | Code::LimitTime) => {
+            let systems = std::mem::take(&mut world.slots);
+            world.policy.account.free((computation, systems));
+            return Err(error);
+        }
+        rest => rest?,
+    };
+    let ended = match rest {
         Rest::Done(value) => {
             if let Some(interpreter) = computation.finish(meter) {
                 world.interpreter = Arc::new(interpreter);

@@ -11,8 +11,9 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock};
+use std::thread::JoinHandle;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 /// Charges are kept in units of this many bytes, so that one fits in 32 bits.
 const UNIT: usize = 16;
@@ -22,6 +23,8 @@ const OVERHEAD: usize = 16;
 const FOREIGN_BATCH: i64 = 2048;
 /// How many containers may be in the middle of being dropped on one stack.
 const DROP_DEPTH: u32 = 24;
+/// Up to this many bytes are freed within a few milliseconds.
+const QUICKLY_FREED: usize = 8 << 20;
 const UNMETERED: u32 = 0;
 
 struct Balance {
@@ -29,6 +32,8 @@ struct Balance {
     units: AtomicI64,
     closed: AtomicBool,
     parent: Option<Account>,
+    /// In a root, the threads that are freeing what stopped evaluations had built.
+    freeing: Mutex<Vec<JoinHandle<()>>>,
 }
 
 /// Balances that are open, or whose allocations are still alive.
@@ -124,7 +129,8 @@ impl Account {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let id = NEXT.fetch_add(1, Relaxed).max(1);
         let (units, closed) = (AtomicI64::new(0), AtomicBool::new(false));
-        let balance = Arc::new(Balance { id, units, closed, parent: parent.cloned() });
+        let balance =
+            Arc::new(Balance { id, units, closed, parent: parent.cloned(), freeing: Mutex::default() });
         let replaced = BALANCES.write().insert(id, balance.clone());
         drop(replaced);
         Self(Arc::new(Opened(balance)))
@@ -140,6 +146,31 @@ impl Account {
             pending.flush();
         });
         usize::try_from(balance.units.load(Relaxed)).unwrap_or(0) * UNIT
+    }
+
+    fn root(&self) -> &Balance {
+        std::iter::successors(Some(self), |account| account.0.0.parent.as_ref())
+            .last()
+            .map_or(&self.0.0, |root| &root.0.0)
+    }
+
+    /// Drops `garbage` of this account's, on another thread if that could take long.
+    pub fn free(&self, garbage: impl Send + 'static) {
+        if self.used() > QUICKLY_FREED {
+            let free = move || {
+                drop(garbage);
+                PENDING.with(Pending::flush);
+            };
+            let thread = std::thread::Builder::new().spawn(free);
+            let mut freeing = self.root().freeing.lock();
+            freeing.retain(|thread| !thread.is_finished());
+            freeing.extend(thread);
+        }
+    }
+
+    /// Waits until nothing that was given to [`Self::free`] counts any more.
+    pub fn finish_freeing(&self) {
+        self.root().freeing.lock().drain(..).for_each(|thread| drop(thread.join()));
     }
 
     /// Charges what this thread allocates to this account until the guard is dropped. The guard

@@ -124,8 +124,13 @@ impl Level {
     }
 
     fn require(&self, bytes: usize) -> Result<()> {
-        let full = self.chain().filter(|level| level.room() <= bytes).last();
+        let full = || self.chain().filter(|level| level.room() <= bytes).last();
+        let full = full().inspect(|level| level.finish_freeing()).and_then(|_| full());
         full.map_or(Ok(()), |level| Err(level.out_of_memory("the evaluation needs")))
+    }
+
+    fn finish_freeing(&self) {
+        self.bounds.memory.iter().for_each(|(account, _)| account.finish_freeing());
     }
 
     fn out_of_memory(&self, what: &str) -> Error {
@@ -298,9 +303,18 @@ impl Meter {
         self.level.chain().map(Level::room).min().unwrap_or(usize::MAX)
     }
 
+    /// Like [`Self::room`], once all that stopped evaluations had built is freed.
+    pub fn full_room(&self) -> usize {
+        self.level.chain().for_each(Level::finish_freeing);
+        self.room()
+    }
+
     /// The error for growth, if this meter's own account is over its limit, working room aside.
     pub fn overdrawn(&self) -> Option<Error> {
         let (account, limit) = self.level.bounds.memory.as_ref()?;
+        if account.used() > *limit {
+            account.finish_freeing();
+        }
         (account.used() > *limit).then(|| self.level.out_of_memory("the world would keep"))
     }
 

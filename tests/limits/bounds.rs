@@ -207,6 +207,18 @@ fn a_cancel_token_stops_whatever_is_running() {
 }
 
 #[test]
+fn all_the_memory_is_there_again_at_once_after_a_cancellation() {
+    let token = CancelToken::new();
+    let (cancel, limits) = (token.clone(), Limits { memory: 64 << 20, ..Limits::default() });
+    let host =
+        builder().limits(limits).engine(|engine| _ = engine.register_fn("halt", move || cancel.cancel()));
+    let world = host.build().unwrap().main().unwrap();
+    let hoard = "let all = []; for i in 0..150000 { all.push([i]); kb::put(`${i}`, [i]); } halt(); loop {}";
+    assert_eq!(world.eval(Script::new(hoard).cancelled_by(&token)).unwrap_err().code(), Code::Cancelled);
+    assert_eq!(show(&world, "blob(60000000).len() + kb::keys().len()"), "60000000");
+}
+
+#[test]
 fn no_native_is_called_after_a_cancellation() {
     for call in ["halt(1)", r#"halt("text")"#, "parts::halt(1)", "[1].map(halt)"] {
         let (cancel, calls) = (CancelToken::new(), Arc::new(AtomicUsize::new(0)));
