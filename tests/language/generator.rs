@@ -29,6 +29,8 @@ fn forms(kind: char) -> &'static [&'static str] {
             "@m.len()",
             "(@m[$s] ?? $i)",
             "(@m?.none?.n ?? $i)",
+            "(@s[$k]?.to_int() ?? $i)",
+            "(@m.rows[$k]?.len?.abs() ?? $i)",
             "%{abs/sign/twice}($i)",
             "%{min/max}($i, $i)",
             "@a.index_of($i)",
