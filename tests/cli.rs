@@ -245,3 +245,14 @@ fn looking_at_a_home_that_is_not_there_does_not_make_it() {
         assert!(!scratch.path("typo").exists(), "{command:?}");
     }
 }
+
+#[test]
+fn a_diff_says_what_is_too_long_to_show() {
+    let scratch = Scratch::new();
+    scratch.value(&["fork", "w", "--home", "h"], "");
+    let script = r#"let s = ""; s.pad(2000000, "\n"); fs::write("f", s); kb::put("k", s)"#;
+    scratch.value(&["eval", script, "--world", "w", "--home", "h"], "");
+    let shown = scratch.command(&["diff", "w", "--home", "h"]).output().unwrap().stdout;
+    let shown = String::from_utf8(shown).unwrap();
+    assert_eq!((shown.matches("too long to show").count(), shown.lines().count()), (2, 7));
+}

@@ -312,3 +312,14 @@ fn what_would_be_too_much_to_read_back_is_not_stored() {
         assert_eq!(main.eval(script).unwrap_err().code(), Code::LimitMemory, "{hoard}");
     }
 }
+
+#[test]
+fn a_value_that_several_variables_share_counts_once_after_reopening() {
+    let folder = tempfile::tempdir().unwrap();
+    let limits = manyworlds::Limits { memory: 8 << 20, ..Default::default() };
+    let open =
+        || common::builder().limits(limits).home(folder.path().join("h")).build().unwrap().main().unwrap();
+    common::show(&open(), "let a = []; a.pad(250000, 0.5); let b = a; let c = a; let d = a;");
+    common::show(&open(), "let more = blob(2000000); b[0] = 1.5;");
+    assert_eq!(common::show(&open(), "[a[0], b[0], d.len()]"), "[0.5, 1.5, 250000]");
+}

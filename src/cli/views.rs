@@ -15,6 +15,9 @@ const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const HEADING: Style = Style::new().bold();
 /// How long it may take to align a file with its earlier self. After that the diff is only longer.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// A diff shows no more lines than this, and no more bytes of one value. A script chooses its size.
+const MAX_LINES: usize = 200_000;
+const MAX_VALUE: usize = 1 << 20;
 
 /// A script's own control characters could steer a terminal, or hide a line from its reviewer.
 fn is_hidden(c: char) -> bool {
@@ -71,6 +74,10 @@ fn field(data: &Data, key: &str) -> Data {
 pub fn review(review: &Review) -> String {
     let mut lines = Vec::new();
     for change in review.changes.items() {
+        if lines.len() > MAX_LINES {
+            lines.push(styled(WARNING, "the other changes are not shown: `diff --json` has them all"));
+            break;
+        }
         let [system, key, before, after] =
             ["system", "key", "before", "after"].map(|key| field(&change, key));
         lines.push(styled(HEADING, &format!("{system} {key:?}")));
@@ -78,8 +85,11 @@ pub fn review(review: &Review) -> String {
             lines.extend(file_change(&before, &after));
             continue;
         }
-        lines.extend((!before.is_unit()).then(|| styled(REMOVED, &format!("- {before:?}"))));
-        lines.extend((!after.is_unit()).then(|| styled(ADDED, &format!("+ {after:?}"))));
+        for (style, sign, value) in [(REMOVED, '-', before), (ADDED, '+', after)] {
+            let shown = (!value.is_unit()).then(|| value.preview(MAX_VALUE));
+            lines.extend(shown.iter().map(|shown| styled(style, &format!("{sign} {shown}"))));
+            lines.extend(shown.filter(|shown| shown.len() > MAX_VALUE).map(|_| too_long()));
+        }
     }
     if lines.is_empty() {
         lines.push("no changes".into());
@@ -97,12 +107,19 @@ pub fn review(review: &Review) -> String {
     lines.join("\n")
 }
 
+fn too_long() -> String {
+    styled(WARNING, "this is too long to show in full: `diff --json` has all of it")
+}
+
 fn file_change(before: &Data, after: &Data) -> Vec<String> {
     let text = |side: &Data| side.as_str().or(side.is_unit().then_some("")).map(String::from);
     let size =
         |side: &Data| side.as_bytes().map_or("no file".into(), |bytes| format!("{} bytes", bytes.len()));
     let summary = dim(&format!("{} -> {}", size(before), size(after)));
     let (Some(old), Some(new)) = (text(before), text(after)) else { return vec![summary] };
+    if [&old, &new].iter().any(|text| text.matches(['\n', '\r']).count() > 2 * MAX_LINES) {
+        return vec![summary, too_long()];
+    }
     let diff =
         similar::TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new).unified_diff().to_string();
     let line = |line: &str| match line.chars().next() {

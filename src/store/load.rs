@@ -13,8 +13,11 @@ use super::records::{self, Header, Key, Life, Open, decode};
 use super::values::Types;
 use super::{Home, corrupt};
 use crate::interp::{Compiler, Interpreter, Language, Machine};
-use crate::value::{Result, Table, Text};
+use crate::value::{Result, Table, Text, Value};
 use crate::worlds::{Id, Node, Owner, Paused, Policy, Root, Slot, Status, Stream, World};
+
+/// The bytes of the shortest record that is worth looking for again.
+const MIN_SHARED: usize = 512;
 
 /// What a host gives the worlds that it opens.
 pub struct Setting<'a> {
@@ -150,16 +153,30 @@ impl<'a> Loader<'a> {
         let _entered = account.enter();
         for name in bases.chain(heads).chain(interpreter) {
             let mut table = layers::beneath(&name, &own, parent);
-            for (plain_key, record) in self.under(Key::layer(&self.setting.root.name, node.id, &name)) {
-                let records::Entry { key, value } = decode(record)?;
-                let key = key
-                    .map_or_else(|| std::str::from_utf8(plain_key).map(Text::from), Ok)
-                    .map_err(corrupt)?;
-                table.set(&key, self.types.read(value, &self.nodes)?);
-            }
+            self.apply(Key::layer(&self.setting.root.name, node.id, &name), &mut table)?;
             own.insert(name, table);
         }
         Ok(own)
+    }
+
+    /// Puts the records of one layer into `table`. Large values that were shared become so again. That
+    /// must not reach across layers, where one and the same value means that there is no record.
+    fn apply(&self, layer: Vec<u8>, table: &mut Table) -> Result<()> {
+        let mut large = HashMap::<&[u8], Option<Value>>::default();
+        for (plain_key, record) in self.under(layer) {
+            let plain_key = || std::str::from_utf8(plain_key).map(Text::from).map_err(corrupt);
+            if let Some(value) = large.get(records::body(record)) {
+                table.set(&plain_key()?, value.clone());
+                continue;
+            }
+            let records::Entry { key, value } = decode(record)?;
+            let value = self.types.read(value, &self.nodes)?;
+            if record.len() >= MIN_SHARED && key.is_none() {
+                large.insert(records::body(record), value.clone());
+            }
+            table.set(&key.map_or_else(plain_key, Ok)?, value);
+        }
+        Ok(())
     }
 
     fn fill(&self, node: &Arc<Node>, open: Open, layers: &Layers) -> Result<()> {

@@ -124,8 +124,12 @@ pub fn weight(record: &[u8]) -> i64 {
     record.first_chunk().map_or(0, |units| 16 * i64::from(u32::from_le_bytes(*units)))
 }
 
+/// A record without its weight.
+pub fn body(record: &[u8]) -> &[u8] {
+    record.get(4..).unwrap_or_default()
+}
+
 /// No record's type is recursive, so no bytes can make this go deep.
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(record.get(4..).unwrap_or_default())
-        .map_err(|error| corrupt(format!("a record cannot be read ({error})")))
+    rmp_serde::from_slice(body(record)).map_err(|error| corrupt(format!("a record cannot be read ({error})")))
 }
