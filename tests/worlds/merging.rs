@@ -140,6 +140,13 @@ fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
 }
 
 #[test]
+fn a_line_that_both_sides_add_among_empty_lines_is_not_added_twice() {
+    let [base, parent, child] =
+        ["||a||||||a|", "|a|x|||same||y||a|", "||a|||same||||a|"].map(|text| text.replace('|', "\n"));
+    assert_eq!(merge_texts(&world(), [&base, &parent, &child]), Err(Code::Conflict));
+}
+
+#[test]
 fn paragraphs_that_are_added_on_each_side_of_an_empty_line_merge() {
     let texts = ["# T\n\nEnd\n", "# T\nIntro\n\n\nEnd\n", "# T\n\nMore\n\nEnd\n"];
     assert_eq!(merge_texts(&world(), texts), Ok(json!("# T\nIntro\n\n\nMore\n\nEnd\n")));

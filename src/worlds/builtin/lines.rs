@@ -13,6 +13,8 @@ use crate::worlds::Side;
 
 /// Aligning takes some hundred bytes for each line, which no meter sees.
 const MAX_LINES: usize = 200_000;
+/// How far a run of equal lines is followed from each edit, which keeps that linear.
+const MAX_RUN: usize = 32;
 
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
 /// long to be aligned.
@@ -45,6 +47,19 @@ pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(St
 /// Whether no line lies between two ranges.
 fn touch(a: &Range<usize>, b: &Range<usize>) -> bool {
     a.start <= b.end && b.start <= a.end
+}
+
+/// `range` with the runs of equal lines beside it, along which an alignment is arbitrary.
+fn widened(range: Range<usize>, base: &[&str]) -> Range<usize> {
+    fn run<'a>(lines: impl Iterator<Item = &'a &'a str>) -> usize {
+        let mut lines = lines.take(MAX_RUN);
+        let first = lines.next();
+        match lines.take_while(|line| Some(*line) == first).count() {
+            0 => 0,
+            repeats => 1 + repeats,
+        }
+    }
+    range.start - run(base[..range.start].iter().rev())..range.end + run(base[range.end..].iter())
 }
 
 fn is_empty(line: &str) -> bool {
@@ -96,7 +111,8 @@ impl<'a> Version<'a> {
     /// and the same change in different places. So that it is not made twice, it claims them all.
     fn claims(&self, other: &Self) -> impl Iterator<Item = Range<usize>> {
         self.edits.iter().enumerate().map(|(at, edit)| {
-            let (reach, lines) = (self.reach(at), HashSet::from_iter(self.changed_lines(edit)));
+            let (reach, lines) =
+                (widened(self.reach(at), self.base), HashSet::from_iter(self.changed_lines(edit)));
             let is_paragraph = self.adds_paragraph(edit);
             let nearby = other.edits[other.edits.partition_point(|near| near.old.end < reach.start)..].iter();
             let may_be_repeated = nearby
