@@ -78,7 +78,7 @@ pub fn functions() -> Vec<Function> {
             "Hands the child to the host, as a durable world with this name.",
             |cx, args, meter| {
                 meter.burn(WORLD_STEPS)?;
-                meter.watch().check()?;
+                meter.check_clock()?;
                 reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?, &meter.watch())?)
             },
         ),

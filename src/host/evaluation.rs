@@ -75,8 +75,7 @@ impl Sitting<'_> {
         let watch = self.owner.is_durable().then(|| self.meter.watch());
         if let Some(watch) = &watch {
             // A value that nothing can reach must not be stored, nor be a reason to refuse.
-            Arc::make_mut(&mut self.world.interpreter).collect(watch);
-            watch.check()?;
+            Arc::make_mut(&mut self.world.interpreter).collect(watch)?;
         }
         self.world.check_in(None, watch.as_ref())
     }
@@ -171,7 +170,7 @@ impl World {
         let _turn = self.turn(&cancel).await?;
         let mut world = self.node().check_out(Owner::Host)?;
         let meter = self.meter(&world, cancel)?;
-        meter.watch().check()?;
+        meter.check_clock()?;
         self.catch_up(&mut world, || meter.watch())?;
         Ok(Sitting { owner: self, world, meter, _turn })
     }

@@ -300,14 +300,13 @@ impl Run {
         site: &Value,
         payload: &Value,
     ) -> Result<()> {
-        sitting.meter.watch().check()?;
+        sitting.meter.check_clock()?;
         sitting.world.require_no_children("stored at a savepoint")?;
         paused.machine.answer(Ok(payload.clone()));
         let (node, watch) =
             (self.world.node(), sitting.world.root.journal.is_some().then(|| sitting.meter.watch()));
         if let Some(watch) = &watch {
-            paused.machine.tidy(watch);
-            watch.check()?;
+            paused.machine.tidy(watch)?;
         }
         let record = self.record.at_savepoint(site);
         node.set_note(record.to_note());

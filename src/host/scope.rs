@@ -199,7 +199,7 @@ impl Lease {
                 parent.cancel_tokens(cancel).into_iter().chain([self.scope.cancel.clone()]).collect();
             let (meter, account) = (&mut parent.meter(world, cancel)?, world.policy.account.clone());
             let evaluation = async {
-                meter.watch().check()?;
+                meter.check_clock()?;
                 let task = task(world, &mut output, meter)?;
                 let value = evaluate_to_end(parent.host(), world, task, &mut output, meter).await?;
                 world.check_in(None, None).map(|()| value)

@@ -6,6 +6,7 @@ use statrs::function::gamma::ln_gamma;
 
 use super::Distribution;
 use super::distribution::numbers;
+use super::draw::{ABOVE_ZERO, BELOW_ONE};
 use crate::value::{Array, Error, Meter, Result, Value, with_stack};
 
 const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
@@ -67,9 +68,9 @@ impl Distribution<'_> {
     /// The log density of a draw that a chain keeps while the parameters change. All that rounds to
     /// an edge of the support is drawn as one number, so there it is a mass, up to a constant.
     pub fn score_kept_draw(self, draw: &Value, meter: &mut Meter) -> Result<f64> {
-        let at_zero = |x: f64, shape: f64| if x == f64::MIN_POSITIVE { shape.ln() } else { 0.0 };
+        let at_zero = |x: f64, shape: f64| if x == ABOVE_ZERO { shape.ln() } else { 0.0 };
         let steepness = match (self, draw) {
-            (Self::Beta { b, .. }, &Value::Float(x)) if x == 1.0_f64.next_down() => b.ln(),
+            (Self::Beta { b, .. }, &Value::Float(x)) if x == BELOW_ONE => b.ln(),
             (Self::Gamma { shape, .. } | Self::Beta { a: shape, .. }, &Value::Float(x)) => at_zero(x, shape),
             (Self::Dirichlet(alphas), Value::Array(shares)) => {
                 numbers(shares).zip(numbers(alphas)).map(|(x, alpha)| at_zero(x, alpha)).sum()

@@ -8,8 +8,11 @@ use super::distribution::numbers;
 use crate::value::{Array, Error, Meter, Result, VALUE_BYTES, Value};
 
 /// Rounding must not put a draw on the edge of the support, where a density may be infinite.
+pub(super) const ABOVE_ZERO: f64 = f64::MIN_POSITIVE;
+pub(super) const BELOW_ONE: f64 = 1.0_f64.next_down();
+
 fn positive(x: f64) -> f64 {
-    x.clamp(f64::MIN_POSITIVE, f64::MAX)
+    x.clamp(ABOVE_ZERO, f64::MAX)
 }
 
 fn refused(error: impl std::fmt::Display) -> Error {
@@ -49,7 +52,7 @@ impl Distribution<'_> {
                 (location + scale * t).clamp(f64::MIN, f64::MAX).into()
             }
             Self::Beta { a, b } => {
-                positive(rng.sample(Beta::new(a, b).map_err(refused)?)).min(1.0_f64.next_down()).into()
+                positive(rng.sample(Beta::new(a, b).map_err(refused)?)).min(BELOW_ONE).into()
             }
             Self::Gamma { shape, scale } => {
                 positive(rng.sample(Gamma::new(shape, scale).map_err(refused)?)).into()

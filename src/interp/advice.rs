@@ -185,9 +185,10 @@ impl<'a> Site<'a> {
     }
 
     pub fn no_variable(&self, name: &Text) -> Error {
-        let is_outer = |unit| self.library.program(unit).functions[0].globals.contains(name);
-        let units = self.frames.first().map(|frame| frame.function.unit).into_iter().chain([self.unit()]);
-        let is_outer = self.scope.get(name).is_some() || units.into_iter().any(is_outer);
+        let declares =
+            |frame: &Frame| self.library.program(frame.function.unit).functions[0].globals.contains(name);
+        let is_outer = self.scope.get(name).is_some()
+            || [self.frames.first(), self.frames.last()].into_iter().flatten().any(declares);
         let is_in_function = self.frames.last().is_some_and(|frame| frame.function.ordinal > 0);
         let constants = &self.library.namespace(self.unit()).constants;
         let outer = match constants.get(name) {

@@ -45,8 +45,10 @@ impl<'a> Marker<'a> {
             // Most data holds no function, and its cached shape says so at once. In a long chain
             // nothing is cached, and asking would be a long walk at every link.
             let is_known = container(value).is_some_and(|address| self.containers.contains(&address));
-            let shape = if is_too_deep || is_known { None } else { Shape::of(value) };
-            if self.work >= self.next_check || !(shape.is_some() || is_too_deep || is_known) {
+            let asks = !is_too_deep && !is_known;
+            let shape = if asks { Shape::of(value) } else { None };
+            let walked_in_vain = asks && shape.is_none();
+            if walked_in_vain || self.work >= self.next_check {
                 self.next_check = self.work + WORK_PER_CHECK;
                 self.watch.check()?;
             }
@@ -113,7 +115,7 @@ impl Interpreter {
     /// reach. Tells whether that released anything. It gives up once `watch` fails.
     pub(super) fn collect_with<'a>(
         &mut self,
-        values: impl Iterator<Item = &'a Value>,
+        mut values: impl Iterator<Item = &'a Value>,
         units: Vec<u32>,
         watch: &Watch,
     ) -> bool {
@@ -128,12 +130,8 @@ impl Interpreter {
             work: 0,
             next_check: WORK_PER_CHECK,
         };
-        if values
-            .into_iter()
-            .try_for_each(|value| marker.add([value], false))
-            .and_then(|()| marker.run())
-            .is_err()
-        {
+        let marked = values.try_for_each(|value| marker.add([value], false)).and_then(|()| marker.run());
+        if marked.is_err() {
             return false;
         }
 
@@ -148,8 +146,9 @@ impl Interpreter {
         released
     }
 
-    /// Collects what the top-level variables and functions do not reach.
-    pub fn collect(&mut self, watch: &Watch) {
+    /// Collects what the top-level variables and functions do not reach. It fails if it may have given up.
+    pub fn collect(&mut self, watch: &Watch) -> Result<()> {
         self.collect_with(std::iter::empty(), Vec::new(), watch);
+        watch.check()
     }
 }

@@ -104,8 +104,7 @@ fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
     if meter.overdrawn().is_none() {
         return Ok(());
     }
-    Arc::make_mut(&mut world.interpreter).collect(&meter.watch());
-    meter.check_clock()?;
+    Arc::make_mut(&mut world.interpreter).collect(&meter.watch())?;
     meter.overdrawn().filter(|_| world.has_grown()).map_or(Ok(()), Err)
 }
 
@@ -118,9 +117,10 @@ pub async fn evaluate_child(
     meter: &mut Meter,
 ) -> Result<Ending> {
     let mut world = child.check_out(cx.world.actor())?;
-    meter.burn_bytes(child.paused_bytes())?;
+    let paused = child.paused();
+    meter.burn_bytes(paused.as_deref().map_or(0, Paused::bytes))?;
     // A computation is used up by resuming it, even if that fails.
-    let task = task(child.paused())?;
+    let task = task(paused)?;
     child.forget_paused();
     let is_narrower = !Arc::ptr_eq(&world.policy, &cx.world.policy);
     let mut inner = meter.nested(world.policy.bounds().filter(|_| is_narrower))?;

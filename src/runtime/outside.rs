@@ -207,7 +207,7 @@ pub(super) async fn call(
     meter: &mut Meter,
 ) -> Result<Value> {
     meter.burn(CALL_STEPS)?;
-    meter.watch().check()?;
+    meter.check_clock()?;
     let mut record = function.declaration.is_live().then(|| Record::new(function, world));
     let permitted = permit(function, &args, world, meter)
         .and_then(|()| record.as_mut().map_or(Ok(()), |record| record.pay(&function.declaration.cost)));

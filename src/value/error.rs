@@ -164,6 +164,12 @@ struct Details {
     charge: Charge,
 }
 
+impl Details {
+    fn charge_more(&mut self, bytes: usize) {
+        self.charge = Charge::new(self.charge.bytes() + bytes);
+    }
+}
+
 /// Cuts a text that may quote a script's.
 fn clipped(text: String) -> String {
     match text.char_indices().nth(MAX_MESSAGE) {
@@ -194,7 +200,7 @@ impl Error {
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         let hint = clipped(hint.into());
-        self.0.charge = Charge::new(self.0.charge.bytes() + hint.len());
+        self.0.charge_more(hint.len());
         self.0.hint = Some(hint);
         self
     }
@@ -296,8 +302,7 @@ impl Error {
         if self.0.trace.len() == MAX_TRACE {
             self.0.trace.remove(MAX_TRACE / 2);
         } else {
-            self.0.charge =
-                Charge::new(self.0.charge.bytes() + size_of::<Location>() + location.function.len());
+            self.0.charge_more(size_of::<Location>() + location.function.len());
         }
         self.0.trace.push(location);
         self

@@ -149,9 +149,11 @@ impl Account {
     }
 
     fn root(&self) -> &Balance {
-        std::iter::successors(Some(self), |account| account.0.0.parent.as_ref())
-            .last()
-            .map_or(&self.0.0, |root| &root.0.0)
+        let mut balance = &self.0.0;
+        while let Some(parent) = &balance.parent {
+            balance = &parent.0.0;
+        }
+        balance
     }
 
     /// Drops `garbage` of this account's, on another thread if that could take long.

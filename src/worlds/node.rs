@@ -52,6 +52,13 @@ pub struct Paused {
     pub is_own: bool,
 }
 
+impl Paused {
+    /// What a copy takes.
+    pub fn bytes(&self) -> usize {
+        self.stubs.iter().chain([&self.machine]).map(Machine::bytes).sum()
+    }
+}
+
 /// What only a world that the host owns has.
 pub struct Hosted {
     /// A world with a name is durable.
@@ -241,9 +248,7 @@ impl Node {
 
     /// What a copy of the paused computation takes.
     pub fn paused_bytes(&self) -> usize {
-        let mut inner = self.lock();
-        let paused = inner.open().ok().and_then(|open| open.paused.as_ref());
-        paused.map_or(0, |paused| paused.stubs.iter().chain([&paused.machine]).map(Machine::bytes).sum())
+        self.lock().open().map_or(0, |open| open.paused.as_deref().map_or(0, Paused::bytes))
     }
 
     /// A copy of the paused computation.

@@ -76,7 +76,7 @@ impl Folder {
         let (mut listing, mut pending) = (Listing::default(), vec![String::new()]);
         while let Some(folder) = pending.pop() {
             for entry in self.root.join(&folder).read_dir().map_err(self.failure(&folder))? {
-                meter.watch().check().and_then(|()| meter.require(64 * listing.files.len()))?;
+                meter.check_clock().and_then(|()| meter.require(64 * listing.files.len()))?;
                 let entry = entry.map_err(self.failure(&folder))?;
                 let (name, slash) = (entry.file_name(), if folder.is_empty() { "" } else { "/" });
                 let path = format!("{folder}{slash}{}", name.display());
@@ -94,7 +94,7 @@ impl Folder {
     }
 
     pub fn look(&self, path: &str, meter: &Meter) -> Result<Found> {
-        meter.watch().check()?;
+        meter.check_clock()?;
         for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
             let (part, is_last) = (&path[..end], end == path.len());
             match self.root.join(part).symlink_metadata() {
@@ -117,7 +117,7 @@ impl Folder {
         while file.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(self.failure(path))? > 0 {
             digest.update(&chunk);
             chunk.clear();
-            meter.watch().check()?;
+            meter.check_clock()?;
         }
         Ok(notes::finish(digest))
     }

@@ -102,7 +102,7 @@ impl Plan {
     fn empties(&self, folder: &Folder, path: &str, meter: &Meter) -> Result<bool> {
         let mut pending = vec![path.to_owned()];
         while let Some(path) = pending.pop() {
-            meter.watch().check()?;
+            meter.check_clock()?;
             let Ok(entries) = folder.root.join(&path).read_dir() else { return Ok(false) };
             let mut is_empty = true;
             for entry in entries {
@@ -127,7 +127,7 @@ impl Plan {
         std::fs::create_dir_all(&folder.root).map_err(folder.failure(""))?;
         let mut writes = Vec::new();
         for (path, step) in &self.steps {
-            meter.watch().check()?;
+            meter.check_clock()?;
             let file = stage(&folder.root.join(path.as_str()), step).map_err(folder.failure(path))?;
             writes.extend(step.contents.is_some().then_some((path, step, file)));
         }

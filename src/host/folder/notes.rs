@@ -89,7 +89,7 @@ pub fn is_source(fs: &Table, folder: &str) -> bool {
 }
 
 /// The source that a path belongs to, and its note.
-pub fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
+fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
     let prefix = key(path, "");
     fs.with_prefix(&prefix).find_map(|(key, note)| {
         let folder = &key[prefix.len()..];
@@ -99,7 +99,8 @@ pub fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
 
 /// The owner of a path, if that and `folder` are two sources, and so two projects.
 pub fn other_owner(fs: &Table, path: &str, folder: &str) -> Option<(Text, Note)> {
-    owner(fs, path).filter(|_| is_source(fs, folder) && get(fs, path, folder).is_none())
+    let is_stranger = is_source(fs, folder) && get(fs, path, folder).is_none();
+    if is_stranger { owner(fs, path) } else { None }
 }
 
 /// Takes the files that have changed since `basis` from the other projects, so that they go to `folder`.

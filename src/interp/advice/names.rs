@@ -137,14 +137,15 @@ impl<'a> Names<'a> {
         }
         let counts =
             Vec::from_iter((usize::from(method)..=4).filter(|&count| takes(self.language, name, count)));
-        let closure = (!method && self.variables.contains(&name))
-            .then(|| format!("`{name}` is a variable, and a closure in one is called as `{name}.call(...)`"));
-        match (closure, self.for_unqualified(call, types, &counts)) {
-            (Some(closure), Some(fix)) if !counts.is_empty() => {
-                Some(format!("{closure}; if the standard function is meant, {fix}"))
-            }
-            (closure, fix) => closure.or(fix),
+        let standard = || self.for_unqualified(call, types, &counts);
+        if method || !self.variables.contains(&name) {
+            return standard();
         }
+        let closure = format!("`{name}` is a variable, and a closure in one is called as `{name}.call(...)`");
+        Some(match (!counts.is_empty()).then(standard).flatten() {
+            Some(fix) => format!("{closure}; if the standard function is meant, {fix}"),
+            None => closure,
+        })
     }
 
     /// `counts` are the numbers of arguments that the language's functions of this name take.

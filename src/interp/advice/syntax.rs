@@ -97,6 +97,7 @@ impl Scene<'_> {
             matches!(self.token(-2), "let" | "const" | "|") || (first == "fn" && bracket == "(");
         let is_header =
             matches!(first, "if" | "else" | "while" | "for" | "fn" | "try") && matches!(bracket, "" | "{");
+        let is_strict = |token: &&str| matches!(*token, "===" | "!==");
         let in_switch = bracket == "{" && self.is_in_switch();
         Some(match (previous, here) {
             (_, ":" | "->" | ";") if in_switch => SWITCH,
@@ -132,8 +133,7 @@ impl Scene<'_> {
             ("for", "[") => "a loop has one variable: `for key in m.keys() { let value = m[key]; }`",
             ("in", _) if first == "for" && is_number(here) => EACH,
             (_, "'") if bracket == "#{" => "a key is a name, or text in double quotes: `#{\"a b\": 1}`",
-            (_, "===" | "!==") => "compare with `==` and `!=`",
-            (_, _) if is_header && self.after.iter().any(|token| matches!(*token, "===" | "!==")) => {
+            _ if is_strict(&here) || (is_header && self.after.iter().any(is_strict)) => {
                 "compare with `==` and `!=`"
             }
             (_, ":") if matches!(next, "." | "?" | ">" | "<") => {

@@ -69,10 +69,8 @@ impl<'t> Linter<'t> {
     }
 
     /// Warns of `\n` between backticks. It may be meant in a child's source, in JSON or in a path.
-    pub(super) fn raw_text(&mut self, pieces: &[Expr], at: Position) {
-        let has = |part: &str| {
-            pieces.iter().any(|piece| matches!(piece, Expr::StringConstant(text, _) if text.contains(part)))
-        };
+    pub(super) fn raw_text(&mut self, pieces: &[&str], at: Position) {
+        let has = |part: &str| pieces.iter().any(|piece| piece.contains(part));
         if has("\\n") && !["\"", "'", ":\\"].into_iter().any(has) {
             let message = "between backticks, `\\n` is a backslash and an `n`";
             let hint = "break the line there, or add the break outside: `a` + \"\\n\"";

@@ -118,7 +118,7 @@ impl<'t> Linter<'t> {
             self.meter.burn(at.position().unwrap_or(0))?;
             match self.text_at(at).chars().next() {
                 Some('"') => self.placeholder(text, at),
-                Some('`') => self.raw_text(&[Expr::StringConstant(text.into(), at)], at),
+                Some('`') => self.raw_text(&[text], at),
                 _ => {}
             }
         }

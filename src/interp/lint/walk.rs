@@ -213,14 +213,16 @@ impl<'t> Linter<'t> {
                 self.plain_text(text, *position)
             }
             Expr::InterpolatedString(pieces, position) => {
-                self.raw_text(pieces, *position);
-                pieces.iter().try_for_each(|piece| match piece {
-                    Expr::StringConstant(text, _) => {
-                        self.mentioned.insert(text.as_str().into());
-                        Ok(())
+                let mut texts = Vec::new();
+                for piece in pieces.iter() {
+                    match piece {
+                        Expr::StringConstant(text, _) => texts.push(text.as_str()),
+                        code => self.expr(code, Fate::Used)?,
                     }
-                    code => self.expr(code, Fate::Used),
-                })
+                }
+                self.mentioned.extend(texts.iter().map(|&text| text.into()));
+                self.raw_text(&texts, *position);
+                Ok(())
             }
             Expr::Coalesce(items, _) => {
                 items.last().into_iter().for_each(|default| self.default_value(default));

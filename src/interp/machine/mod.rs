@@ -262,7 +262,7 @@ impl Machine {
             if let Some(error) = failure.take() {
                 // Making an error may take long, and a loop that catches it burns little fuel.
                 let passed =
-                    if error.is_catchable_at(meter.level()) { meter.watch().check().err() } else { None };
+                    if error.is_catchable_at(meter.level()) { meter.check_clock().err() } else { None };
                 self.cpu(language, meter).raise(passed.unwrap_or(error))?;
             }
             let (exit, committed) = first.take().unwrap_or_else(|| {
@@ -307,9 +307,10 @@ impl Machine {
     }
 
     /// Drops all that the computation can no longer reach, before it is stored.
-    pub fn tidy(&mut self, watch: &Watch) {
+    pub fn tidy(&mut self, watch: &Watch) -> Result<()> {
         self.stack.truncate(self.live_stack().len());
         self.collect(watch);
+        watch.check()
     }
 
     /// Collects before a call with `args` that runs other machines, since those cannot do it for this one.
@@ -412,7 +413,8 @@ impl Machine {
         let Self { mut interpreter, frames, .. } = self;
         frames.first().inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
         if interpreter.heap.is_due() {
-            interpreter.collect(&meter.watch());
+            // Garbage that stays does no harm here.
+            let _ = interpreter.collect(&meter.watch());
         }
         interpreter
     }

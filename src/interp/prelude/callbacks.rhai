@@ -4,7 +4,8 @@
 //
 // As in Rhai, a callback takes the item as `this`, as an argument, or as an argument followed by
 // its index. `arity(f, low, high)` tells how many arguments `f` takes. Any result other than
-// `true` counts as false, and `doubt_test` warns of it. `item.call_on(f)` is `item.call(f)`, also where the item is a function.
+// `true` counts as false, and `doubt_test` warns of it. `item.call_on(f)` is `item.call(f)`, also
+// where the item is a function.
 
 // The bottom frame of a computation that starts with a call.
 fn enter(f) { f.call() }

@@ -59,7 +59,7 @@ pub fn read_bytes(path: &Path, meter: &Meter) -> Result<(Vec<u8>, Charge)> {
     meter.require(size)?;
     let mut bytes = Vec::with_capacity(size);
     while file.by_ref().take(CHUNK).read_to_end(&mut bytes)? > 0 {
-        meter.watch().check().and_then(|()| meter.require(bytes.len()))?;
+        meter.check_clock().and_then(|()| meter.require(bytes.len()))?;
     }
     let charge = Charge::new(bytes.len());
     Ok((bytes, charge))
