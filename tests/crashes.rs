@@ -358,7 +358,7 @@ fn a_home_is_locked_for_as_long_as_its_process_lives() {
 }
 
 #[test]
-fn a_kill_during_a_paid_call_leaves_its_receipt() {
+fn a_kill_during_a_paid_or_a_free_call_leaves_its_receipt() {
     killed_in_a_tool(&["--tool-cost", "pay=tokens:4", "--budget", "tokens=10"], &json!({"tokens": 4}));
     killed_in_a_tool(&[], &json!({}));
 }
