@@ -14,7 +14,10 @@ fn world_after(script: &str) -> World {
 
 /// The time of `turns` turns of a loop in a script.
 fn time_loop(world: &World, turns: u64, body: &str) -> Duration {
-    let script = world.host().compile(format!("for turn in 0..{turns} {{ {body} }}")).unwrap();
+    let script = world
+        .host()
+        .compile(format!("for turn in 0..{turns} {{ {body} }}"))
+        .unwrap();
     let began = Instant::now();
     world.eval(script).unwrap();
     began.elapsed()
@@ -23,7 +26,8 @@ fn time_loop(world: &World, turns: u64, body: &str) -> Duration {
 fn fork_and_discard(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("fork");
     for maps in [100, 10_000, 1_000_000] {
-        let script = format!("let rows = []; for i in 0..{maps} {{ rows.push(#{{id: i, v: 1.0}}); }}");
+        let script =
+            format!("let rows = []; for i in 0..{maps} {{ rows.push(#{{id: i, v: 1.0}}); }}");
         let main = world_after(&script);
         group.bench_function(BenchmarkId::new("manyworlds", maps), |bencher| {
             bencher.iter_custom(|turns| time_loop(&main, turns, "world::fork().discard();"));
@@ -41,15 +45,21 @@ fn fork_and_discard(criterion: &mut Criterion) {
 fn diff_and_merge(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("merge");
     for keys in [1000, 1_000_000] {
-        let main = world_after(&format!("for i in 0..{keys} {{ kb::put(`k${{i}}`, -1); }} let round = 0;"));
+        let main = world_after(&format!(
+            "for i in 0..{keys} {{ kb::put(`k${{i}}`, -1); }} let round = 0;"
+        ));
         let edit = main
             .host()
-            .compile(format!("for i in 0..10 {{ kb::put(`k${{i * {keys} / 10}}`, round); }}"))
+            .compile(format!(
+                "for i in 0..10 {{ kb::put(`k${{i * {keys} / 10}}`, round); }}"
+            ))
             .unwrap();
         // The parent moves on too, so that this is a real three-way merge.
         let changed_fork = || {
             let fork = main.fork().unwrap();
-            fork.eval(&edit).and(main.eval(r#"round += 1; kb::put("k1", round)"#)).unwrap();
+            fork.eval(&edit)
+                .and(main.eval(r#"round += 1; kb::put("k1", round)"#))
+                .unwrap();
             fork
         };
         let settle = |fork: World| (fork.diff().unwrap(), fork.merge().unwrap());

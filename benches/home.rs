@@ -14,7 +14,8 @@ fn open(home: &Path) -> World {
 fn home_with(keys: usize, commits: usize) -> tempfile::TempDir {
     let home = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let main = open(home.path());
-    main.eval(format!("for i in 0..{keys} {{ kb::put(`k${{i}}`, i); }}")).unwrap();
+    main.eval(format!("for i in 0..{keys} {{ kb::put(`k${{i}}`, i); }}"))
+        .unwrap();
     (0..commits).for_each(|_| drop(main.eval(ONE_KEY).unwrap()));
     home
 }
@@ -24,7 +25,9 @@ fn by_size(criterion: &mut Criterion) {
     group.sample_size(10);
     for keys in [1000, 100_000, 1_000_000] {
         let home = home_with(keys, 0);
-        group.bench_function(BenchmarkId::new("open", keys), |bencher| bencher.iter(|| open(home.path())));
+        group.bench_function(BenchmarkId::new("open", keys), |bencher| {
+            bencher.iter(|| open(home.path()))
+        });
         let main = open(home.path());
         group.bench_function(BenchmarkId::new("commit", keys), |bencher| {
             bencher.iter(|| main.eval(ONE_KEY).unwrap())
@@ -37,7 +40,9 @@ fn by_age(criterion: &mut Criterion) {
     group.sample_size(10);
     for commits in [100, 10_000] {
         let home = home_with(10, commits);
-        group.bench_function(BenchmarkId::new("open", commits), |bencher| bencher.iter(|| open(home.path())));
+        group.bench_function(BenchmarkId::new("open", commits), |bencher| {
+            bencher.iter(|| open(home.path()))
+        });
     }
 }
 

@@ -36,22 +36,39 @@ const GAME: &str = "
 ";
 
 fn measure(criterion: &mut Criterion, name: &str, threads: usize, script: &str, items: u64) {
-    let main = Host::builder().seed(1).threads(threads).build().unwrap().main().unwrap();
+    let main = Host::builder()
+        .seed(1)
+        .threads(threads)
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
     let mut group = criterion.benchmark_group("inference");
-    group.sample_size(10).throughput(Throughput::Elements(items));
+    group
+        .sample_size(10)
+        .throughput(Throughput::Elements(items));
     group.bench_function(name, |bencher| bencher.iter(|| main.eval(script).unwrap()));
 }
 
 fn filters(criterion: &mut Criterion) {
     for (name, threads, steps, particles, keep, policy) in [
         ("fresh worlds", 1, 200, 2000, "", "fresh"),
-        ("a kb write at each step", 1, 200, 2000, r#"kb::put("x", x);"#, "fork"),
+        (
+            "a kb write at each step",
+            1,
+            200,
+            2000,
+            r#"kb::put("x", x);"#,
+            "fork",
+        ),
         ("a path of 200", 1, 200, 500, "path.push(x);", "fresh"),
         ("a path of 2000", 1, 2000, 500, "path.push(x);", "fresh"),
         ("one thread", 1, 50, 20_000, "", "fresh"),
         ("two threads", 2, 50, 20_000, "", "fresh"),
     ] {
-        let script = FILTER.replace("STEPS", &steps.to_string()).replace("PARTICLES", &particles.to_string());
+        let script = FILTER
+            .replace("STEPS", &steps.to_string())
+            .replace("PARTICLES", &particles.to_string());
         let script = script.replace("KEEP", keep).replace("POLICY", policy);
         measure(criterion, name, threads, &script, steps * particles);
     }

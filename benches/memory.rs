@@ -13,12 +13,22 @@ const FILTER: &str = "infer::smc_infer(|| {
 
 fn peak_bytes(script: &str) -> f64 {
     let mut command = Command::new(env!("CARGO_BIN_EXE_manyworlds"));
-    let output = command.args(["eval", &format!("{script} tool::peak()"), "--tool", PEAK]).output().unwrap();
-    String::from_utf8(output.stdout).unwrap().trim().parse().unwrap()
+    let output = command
+        .args(["eval", &format!("{script} tool::peak()"), "--tool", PEAK])
+        .output()
+        .unwrap();
+    String::from_utf8(output.stdout)
+        .unwrap()
+        .trim()
+        .parse()
+        .unwrap()
 }
 
 fn main() {
     let forks = peak_bytes(&format!("for i in 0..{COUNT} {{ world::fork(); }}")) - peak_bytes("");
     println!("an idle fork: {:.0} bytes", forks / COUNT);
-    println!("the whole process with {COUNT} particles: {:.0} MiB", peak_bytes(FILTER) / f64::from(1 << 20));
+    println!(
+        "the whole process with {COUNT} particles: {:.0} MiB",
+        peak_bytes(FILTER) / f64::from(1 << 20)
+    );
 }

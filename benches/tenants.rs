@@ -11,8 +11,15 @@ const REQUEST: &str =
 async fn median_latency(host: &Host) -> Duration {
     let mut latencies = Vec::new();
     for tenant in 0..TENANTS {
-        let (world, began) = (host.root(&format!("t{tenant}"), RootOptions::new()).unwrap(), Instant::now());
-        tokio::spawn(async move { world.eval_async(REQUEST).await }).await.unwrap().unwrap();
+        let (world, began) = (
+            host.root(&format!("t{tenant}"), RootOptions::new())
+                .unwrap(),
+            Instant::now(),
+        );
+        tokio::spawn(async move { world.eval_async(REQUEST).await })
+            .await
+            .unwrap()
+            .unwrap();
         latencies.push(began.elapsed());
     }
     latencies.sort();
@@ -30,9 +37,14 @@ async fn main() {
         },
     );
     let host = Host::builder().capability(price).build().unwrap();
-    let (idle, cores) = (median_latency(&host).await, std::thread::available_parallelism().unwrap().get());
+    let (idle, cores) = (
+        median_latency(&host).await,
+        std::thread::available_parallelism().unwrap().get(),
+    );
     for core in 0..cores {
-        let world = host.root(&format!("spinner{core}"), RootOptions::new()).unwrap();
+        let world = host
+            .root(&format!("spinner{core}"), RootOptions::new())
+            .unwrap();
         tokio::spawn(async move { world.eval_async("loop {}").await });
     }
     let busy = median_latency(&host).await;

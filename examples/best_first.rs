@@ -44,10 +44,16 @@ fn cheapest(world: &World) -> Result<Option<(i64, Vec<Data>)>> {
             let mut next = position.fork()?;
             let litres: i64 = next.call("play", [pour.clone()])?.to()?;
             made += 1;
-            frontier.insert((cost + litres, made), (next, [&moves[..], &[pour]].concat()));
+            frontier.insert(
+                (cost + litres, made),
+                (next, [&moves[..], &[pour]].concat()),
+            );
         }
     }
-    println!("made {made} worlds, of which {} were left to discard", scope.close()?.len());
+    println!(
+        "made {made} worlds, of which {} were left to discard",
+        scope.close()?.len()
+    );
     Ok(found)
 }
 
@@ -56,8 +62,14 @@ fn main() -> Result<()> {
     main.eval(PUZZLE)?;
     let (litres, moves) = cheapest(&main)?.expect("the puzzle has a solution");
     println!("{moves:?} pours {litres} litres");
-    assert_eq!(main.call("state", [])?.to::<[i64; 3]>()?, [8, 0, 0], "the search changed nothing");
-    moves.into_iter().try_for_each(|pour| main.call("play", [pour]).map(drop))?;
+    assert_eq!(
+        main.call("state", [])?.to::<[i64; 3]>()?,
+        [8, 0, 0],
+        "the search changed nothing"
+    );
+    moves
+        .into_iter()
+        .try_for_each(|pour| main.call("play", [pour]).map(drop))?;
     assert_eq!(main.call("is_solved", [])?.as_bool(), Some(true));
     Ok(())
 }

@@ -13,9 +13,17 @@ const SCRIPT: &str = r#"
 "#;
 
 fn main() -> manyworlds::Result<()> {
-    let host = Host::builder().engine(|engine| _ = UrlPackage::new().register_into_engine(engine)).build()?;
+    let host = Host::builder()
+        .engine(|engine| _ = UrlPackage::new().register_into_engine(engine))
+        .build()?;
     let links: [String; 2] = host.main()?.eval(SCRIPT)?.to()?;
     println!("{links:#?}");
-    assert_eq!(links, ["https://example.org/search?q=rhai", "https://example.org/elsewhere?q=rhai&page=2"]);
+    assert_eq!(
+        links,
+        [
+            "https://example.org/search?q=rhai",
+            "https://example.org/elsewhere?q=rhai&page=2"
+        ]
+    );
     Ok(())
 }

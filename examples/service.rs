@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use manyworlds::{Call, Capability, Code, Data, Declaration, Error, Host, Limits, Result, RootOptions};
+use manyworlds::{
+    Call, Capability, Code, Data, Declaration, Error, Host, Limits, Result, RootOptions,
+};
 
 const TENANTS: i64 = 1000;
 const HONEST: &str =
@@ -21,15 +23,22 @@ struct Tenant {
 async fn price(call: Call, (item,): (String,)) -> Result<i64> {
     // Stands in for a request to another service.
     tokio::time::sleep(Duration::from_millis(5)).await;
-    let tenant =
-        call.context::<Tenant>().ok_or_else(|| Error::new(Code::NotGranted, "only a tenant may shop"))?;
+    let tenant = call
+        .context::<Tenant>()
+        .ok_or_else(|| Error::new(Code::NotGranted, "only a tenant may shop"))?;
     Ok(1000 * item.len() as i64 - tenant.discount)
 }
 
 async fn serve(host: Host, tenant: i64, script: &str) -> Result<Data> {
     let time = Duration::from_secs(if script == SPINS { 1 } else { 60 });
-    let limits = Limits { time: Some(time), memory: 4 << 20, ..Limits::default() };
-    let options = RootOptions::new().limits(limits).context(Tenant { discount: tenant });
+    let limits = Limits {
+        time: Some(time),
+        memory: 4 << 20,
+        ..Limits::default()
+    };
+    let options = RootOptions::new()
+        .limits(limits)
+        .context(Tenant { discount: tenant });
     let world = host.root(&format!("tenant-{tenant}"), options)?;
     world.mint("requests", 2)?;
     world.eval_async(script).await
@@ -37,7 +46,10 @@ async fn serve(host: Host, tenant: i64, script: &str) -> Result<Data> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let declaration = Declaration::new("shop::price(item)", "What an item costs this tenant, in cents.");
+    let declaration = Declaration::new(
+        "shop::price(item)",
+        "What an item costs this tenant, in cents.",
+    );
     let shop = Capability::asynchronous(declaration.effect("net").cost("requests", 1), price);
     let host = Host::builder().capability(shop).build()?;
 
@@ -55,7 +67,13 @@ async fn main() -> Result<()> {
             HOARDS => Err(Code::LimitMemory),
             _ => Ok(Data::from(6000 - 2 * tenant)),
         };
-        assert_eq!(request.await.expect("no script panics").map_err(|error| error.code()), expected);
+        assert_eq!(
+            request
+                .await
+                .expect("no script panics")
+                .map_err(|error| error.code()),
+            expected
+        );
         host.remove_root(&format!("tenant-{tenant}"))?;
     }
     println!("{TENANTS} tenants were served, and those that spun or hoarded were stopped");

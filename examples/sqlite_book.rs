@@ -7,7 +7,9 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use manyworlds::{Builder, Call, Capability, Change, Code, Conflict, Data, Declaration, Error, Host, Result};
+use manyworlds::{
+    Builder, Call, Capability, Change, Code, Conflict, Data, Declaration, Error, Host, Result,
+};
 use manyworlds::{Side, Sides, System};
 use rusqlite::Connection;
 
@@ -61,12 +63,17 @@ impl Book {
     fn entries(&self, after: Last, last: Last) -> Result<Vec<Entry>> {
         let sql = self.sql();
         let mut query = sql.prepare_cached(HISTORY).map_err(io)?;
-        query.query_map([last, after], |row| row.try_into()).and_then(Iterator::collect).map_err(io)
+        query
+            .query_map([last, after], |row| row.try_into())
+            .and_then(Iterator::collect)
+            .map_err(io)
     }
 
     fn append(&self, last: Last, (from, to, amount): &Entry) -> Result<Last> {
         let insert = "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?) RETURNING id";
-        self.sql().query_row(insert, (last, from, to, amount), |row| row.get(0)).map_err(io)
+        self.sql()
+            .query_row(insert, (last, from, to, amount), |row| row.get(0))
+            .map_err(io)
     }
 
     /// The child's entries, each with whether the parent's book allows it.
@@ -77,7 +84,11 @@ impl Book {
             book.extend(is_allowed.then(|| entry.clone()));
             (entry, is_allowed)
         };
-        Ok(self.entries(*sides.base, *sides.child)?.into_iter().map(check).collect())
+        Ok(self
+            .entries(*sides.base, *sides.child)?
+            .into_iter()
+            .map(check)
+            .collect())
     }
 
     /// Adds the book as the system `name`, with `name::post` and `name::balance`.
@@ -86,7 +97,10 @@ impl Book {
         let post = move |call: Call, entry: Entry| {
             call.change_state(name, |last: &mut Last| {
                 if !allows(&writer.entries(0, *last)?, &entry) {
-                    return Err(Error::new(Code::BadArgument, format!("{} cannot pay {}", entry.0, entry.2)));
+                    return Err(Error::new(
+                        Code::BadArgument,
+                        format!("{} cannot pay {}", entry.0, entry.2),
+                    ));
                 }
                 writer.append(*last, &entry).map(|id| *last = id)
             })
@@ -97,11 +111,17 @@ impl Book {
         builder
             .system(name, self.clone())
             .capability(Capability::blocking(
-                Declaration::new(&format!("{name}::post(from, to, amount)"), "Posts an entry."),
+                Declaration::new(
+                    &format!("{name}::post(from, to, amount)"),
+                    "Posts an entry.",
+                ),
                 post,
             ))
             .capability(Capability::blocking(
-                Declaration::new(&format!("{name}::balance(account)"), "What an account holds."),
+                Declaration::new(
+                    &format!("{name}::balance(account)"),
+                    "What an account holds.",
+                ),
                 read,
             ))
     }
@@ -116,9 +136,16 @@ impl System for Book {
 
     fn diff(&self, sides: &Sides<Last>) -> Result<Vec<Change>> {
         let change = |(at, entry)| {
-            Ok(Change { key: Data::from(at), before: None, after: Some(Data::from_serde(entry)?) })
+            Ok(Change {
+                key: Data::from(at),
+                before: None,
+                after: Some(Data::from_serde(entry)?),
+            })
         };
-        (0..).zip(self.entries(*sides.base, *sides.child)?).map(change).collect()
+        (0..)
+            .zip(self.entries(*sides.base, *sides.child)?)
+            .map(change)
+            .collect()
     }
 
     fn precheck(&self, sides: &Sides<Last>) -> Result<Vec<Conflict>> {
@@ -129,13 +156,21 @@ impl System for Book {
             parent: None,
             child: Some(amount.into()),
         };
-        Ok(self.replay(sides)?.into_iter().filter(|(_, is_allowed)| !is_allowed).map(conflict).collect())
+        Ok(self
+            .replay(sides)?
+            .into_iter()
+            .filter(|(_, is_allowed)| !is_allowed)
+            .map(conflict)
+            .collect())
     }
 
     fn merge(&self, sides: &Sides<Last>, winner: Side) -> Result<Last> {
         let entries = self.replay(sides)?;
         if winner == Side::Child && entries.iter().any(|(_, is_allowed)| !is_allowed) {
-            return Err(Error::new(Code::Conflict, "no side may overdraw an account"));
+            return Err(Error::new(
+                Code::Conflict,
+                "no side may overdraw an account",
+            ));
         }
         // If this fails halfway, no world points to the new rows, so merging again is safe.
         let mut allowed = entries.iter().filter(|(_, is_allowed)| *is_allowed);
@@ -178,8 +213,10 @@ const INFER: &str = r#"
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (shop, tax) =
-        (Book::open(&folder.path().join("shop.db"))?, Book::open(&folder.path().join("tax.db"))?);
+    let (shop, tax) = (
+        Book::open(&folder.path().join("shop.db"))?,
+        Book::open(&folder.path().join("tax.db"))?,
+    );
     let open = || {
         tax.install("tax", shop.install("shop", Host::builder()))
             .home(folder.path().join("home"))
@@ -188,18 +225,27 @@ fn main() -> Result<()> {
     };
 
     let main = open()?;
-    assert_eq!(main.eval(MERGE)?.to_string(), r#"["conflict", 30, ["oven"]]"#);
+    assert_eq!(
+        main.eval(MERGE)?.to_string(),
+        r#"["conflict", 30, ["oven"]]"#
+    );
     assert_eq!(main.eval(INFER)?.to_string(), "[0.75, 30]");
 
     // The second book fails after the first has merged.
     let sale = main.fork_named("sale")?;
-    sale.eval(r#"shop::post("equity", "cash", 50); tax::post("equity", "due", 10); kb::put("sales", 1);"#)?;
-    tax.sql().execute_batch("PRAGMA query_only = true").map_err(io)?;
+    sale.eval(
+        r#"shop::post("equity", "cash", 50); tax::post("equity", "due", 10); kb::put("sales", 1);"#,
+    )?;
+    tax.sql()
+        .execute_batch("PRAGMA query_only = true")
+        .map_err(io)?;
     println!("{}", sale.merge().expect_err("the tax book is read-only"));
     drop((main, sale));
 
     // A new host finds the merge half done, and finishes it without posting anything twice.
-    tax.sql().execute_batch("PRAGMA query_only = false").map_err(io)?;
+    tax.sql()
+        .execute_batch("PRAGMA query_only = false")
+        .map_err(io)?;
     let main = open()?;
     let totals = r#"[shop::balance("cash"), tax::balance("due"), kb::get("sales")]"#;
     assert_eq!(main.eval(totals)?.to_string(), "[80, 0, ()]");

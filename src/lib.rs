@@ -111,7 +111,9 @@ mod store;
 mod value;
 mod worlds;
 
-pub use host::{Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review};
+pub use host::{
+    Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review,
+};
 pub use host::{FileAction, FileChange, FolderOptions, Prefer};
 pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunOptions, Script, Settle, Totals, World};
@@ -119,7 +121,9 @@ pub use interp::{Check, Warning};
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};
 pub use value::{CancelToken, Code, Data, Error, Location, Result, Source};
-pub use worlds::{Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System};
+pub use worlds::{
+    Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
+};
 
 /// The manual's examples in Rust.
 #[cfg(doctest)]

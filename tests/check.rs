@@ -8,7 +8,11 @@ use manyworlds::{CancelToken, Code, ForkOptions, Limits, Script, World};
 fn assert_clean(world: &World, script: impl Into<Script>) {
     let script = script.into();
     let check = world.check(&script);
-    assert!(check.errors.is_empty() && check.warnings.is_empty(), "{}\n{check:#?}", script.text());
+    assert!(
+        check.errors.is_empty() && check.warnings.is_empty(),
+        "{}\n{check:#?}",
+        script.text()
+    );
 }
 
 #[test]
@@ -26,8 +30,14 @@ fn each_error_is_the_one_that_running_gives() {
         ("[1].fitler(|x| true)", "filter"),
         ("fn f(a) { a }\nf(1, 2)", "f(a)"),
         ("let f = |x| x;\nf(1)", "f.call("),
-        ("let rate = 2;\nfn price(x) { x * rate }\nprice(1)", "global::rate"),
-        ("const RATE = 2;\nfn all(xs) {\nxs.map(|x| x * RATE) }\nall([1])", "global::RATE"),
+        (
+            "let rate = 2;\nfn price(x) { x * rate }\nprice(1)",
+            "global::rate",
+        ),
+        (
+            "const RATE = 2;\nfn all(xs) {\nxs.map(|x| x * RATE) }\nall([1])",
+            "global::RATE",
+        ),
         ("let rate = 2;\nfn f() { global::rate }\nf()", "const rate"),
         ("let total = 1;\n`${totl}`", "total"),
         ("{ let a = 1; }\na", "outside the block"),
@@ -38,35 +48,100 @@ fn each_error_is_the_one_that_running_gives() {
     ] {
         let world = common::world();
         let (errors, failure) = (world.check(script).errors, world.eval(script).unwrap_err());
-        let [error] = errors.as_slice() else { panic!("{script}\n{errors:?}") };
+        let [error] = errors.as_slice() else {
+            panic!("{script}\n{errors:?}")
+        };
         assert_eq!(error.code(), failure.code(), "{script}");
-        assert_eq!(error.location().unwrap().line, failure.location().unwrap().line, "{script}");
-        assert!(error.hint().is_some_and(|given| given.contains(hint)), "{script}\n{error:?}");
+        assert_eq!(
+            error.location().unwrap().line,
+            failure.location().unwrap().line,
+            "{script}"
+        );
+        assert!(
+            error.hint().is_some_and(|given| given.contains(hint)),
+            "{script}\n{error:?}"
+        );
     }
 }
 
 #[test]
 fn each_trap_is_one_warning_and_its_fix_is_none() {
     for (kind, trap, fix) in [
-        ("unit_result", r#"let s = " a"; let t = s.trim();"#, r#"let s = " a"; s.trim(); let t = s;"#),
-        ("unit_result", r#"let s = "a"; s = s.replace("a", "b");"#, r#"let s = "a"; s.replace("a", "b");"#),
-        ("unit_result", "let xs = [1]; print(xs.sort());", "let xs = [1]; xs.sort()"),
-        ("unit_result", "let xs = [1]; let ys = reverse(xs);", "let xs = [1]; reverse(xs);"),
-        ("unit_result", r#"["a "].map(|s| s.trim())"#, r#"["a "].map(|s| { s.trim(); s })"#),
-        ("unit_result", "fn f(xs) { xs.sort() } f([1])", "fn f() { this.sort() } [1].f()"),
-        ("unit_result", "[2, 1].sort()", "let xs = [[2, 1]]; xs[0].sort()"),
+        (
+            "unit_result",
+            r#"let s = " a"; let t = s.trim();"#,
+            r#"let s = " a"; s.trim(); let t = s;"#,
+        ),
+        (
+            "unit_result",
+            r#"let s = "a"; s = s.replace("a", "b");"#,
+            r#"let s = "a"; s.replace("a", "b");"#,
+        ),
+        (
+            "unit_result",
+            "let xs = [1]; print(xs.sort());",
+            "let xs = [1]; xs.sort()",
+        ),
+        (
+            "unit_result",
+            "let xs = [1]; let ys = reverse(xs);",
+            "let xs = [1]; reverse(xs);",
+        ),
+        (
+            "unit_result",
+            r#"["a "].map(|s| s.trim())"#,
+            r#"["a "].map(|s| { s.trim(); s })"#,
+        ),
+        (
+            "unit_result",
+            "fn f(xs) { xs.sort() } f([1])",
+            "fn f() { this.sort() } [1].f()",
+        ),
+        (
+            "unit_result",
+            "[2, 1].sort()",
+            "let xs = [[2, 1]]; xs[0].sort()",
+        ),
         (
             "index_as_item",
             "let t = 0; [5].for_each(|x| t += x);",
             "let t = 0; [5].for_each(|i| t += this * i);",
         ),
-        ("index_as_item", "for (i, x) in [5] { x + i; }", "for (i, j) in 1..3 { j + i; }"),
-        ("block_as_map", "let m = {};", "let m = #{}; let f = || {}; if true {}"),
-        ("block_as_map", r#"kb::put("a", {})"#, r#"switch 1 { 1 => {} }"#),
-        ("method_as_key", "let m = #{}; m.length", "let m = #{length: 1}; m.length + [1].len"),
-        ("default_precedence", "let m = #{}; m.a ?? 0 + 1", "let m = #{}; (m.a ?? 0) + (m.b ?? 2 * 3)"),
-        ("chained_comparison", "let n = 2; 1 < n < 3", "let n = 2; 1 < n && n < 3 == true"),
-        ("plain_escape", r"`a\nb`", r#"`a` + "\n" + "a\\n" + `print("\n")`"#),
+        (
+            "index_as_item",
+            "for (i, x) in [5] { x + i; }",
+            "for (i, j) in 1..3 { j + i; }",
+        ),
+        (
+            "block_as_map",
+            "let m = {};",
+            "let m = #{}; let f = || {}; if true {}",
+        ),
+        (
+            "block_as_map",
+            r#"kb::put("a", {})"#,
+            r#"switch 1 { 1 => {} }"#,
+        ),
+        (
+            "method_as_key",
+            "let m = #{}; m.length",
+            "let m = #{length: 1}; m.length + [1].len",
+        ),
+        (
+            "default_precedence",
+            "let m = #{}; m.a ?? 0 + 1",
+            "let m = #{}; (m.a ?? 0) + (m.b ?? 2 * 3)",
+        ),
+        (
+            "chained_comparison",
+            "let n = 2; 1 < n < 3",
+            "let n = 2; 1 < n && n < 3 == true",
+        ),
+        (
+            "plain_escape",
+            r"`a\nb`",
+            r#"`a` + "\n" + "a\\n" + `print("\n")`"#,
+        ),
         ("plain_escape", r"`a\n${1}\n`", r#"`print("${1}\n${2}")`"#),
         ("idle_main", "fn main() { 1 }", "fn main() { 1 } main()"),
         (
@@ -77,14 +152,42 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
         ("code_fence", "```rhai\n1 + 1\n```", "1 + 1"),
         ("integer_division", "1 / 2", "1.0 / 2.0 + 10 / 2"),
         ("integer_division", "#{p: -1 / 3}", "let n = 1; n / 3"),
-        ("xor_as_power", "let x = 3; x ^ 2", "let x = 3; x ** 2 + (x ^ 0x2) + (x ^ x) + (x ^ 1)"),
+        (
+            "xor_as_power",
+            "let x = 3; x ^ 2",
+            "let x = 3; x ** 2 + (x ^ 0x2) + (x ^ x) + (x ^ 1)",
+        ),
         ("xor_as_power", "2 ^ 10", "0b10 ^ 0b1010"),
-        ("plain_interpolation", r#"let x = 1; "a ${x}""#, r#"let x = 1; `a ${x}` + "${HOME}" + "`${x}`""#),
-        ("plain_interpolation", r#"[1].map(|x| #{a: "${x}"})"#, "[1].map(|x| #{a: `${x}`})"),
-        ("lost_change", "fn add(xs) { xs.push(1); } add([])", "fn add(xs) { xs.push(1); xs } add([])"),
-        ("lost_change", "fn f(m) { m.n += 1; } f(#{n: 1})", "fn f() { this.n += 1; } #{n: 1}.f()"),
-        ("lost_change", "fn f(n) { n = n - 1; } f(1)", "fn f(n) { while n > 0 { n -= 1; } } f(1)"),
-        ("lost_change", "for p in [#{}] { p.n = 1; }", "for p in [#{}] { p.n = 1; print(p); }"),
+        (
+            "plain_interpolation",
+            r#"let x = 1; "a ${x}""#,
+            r#"let x = 1; `a ${x}` + "${HOME}" + "`${x}`""#,
+        ),
+        (
+            "plain_interpolation",
+            r#"[1].map(|x| #{a: "${x}"})"#,
+            "[1].map(|x| #{a: `${x}`})",
+        ),
+        (
+            "lost_change",
+            "fn add(xs) { xs.push(1); } add([])",
+            "fn add(xs) { xs.push(1); xs } add([])",
+        ),
+        (
+            "lost_change",
+            "fn f(m) { m.n += 1; } f(#{n: 1})",
+            "fn f() { this.n += 1; } #{n: 1}.f()",
+        ),
+        (
+            "lost_change",
+            "fn f(n) { n = n - 1; } f(1)",
+            "fn f(n) { while n > 0 { n -= 1; } } f(1)",
+        ),
+        (
+            "lost_change",
+            "for p in [#{}] { p.n = 1; }",
+            "for p in [#{}] { p.n = 1; print(p); }",
+        ),
         (
             "lost_change",
             "for x in [1] { print(x); x *= 2; }",
@@ -100,13 +203,25 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
             "let m = #{}; for i in 0..3 { let f = || i; m.f = [f]; }",
             "let m = #{}; for i in 0..3 { m.f = [1].map(|x| x + i); }",
         ),
-        ("likely_failure", r#"try { kb::delte("a"); } catch { }"#, r#"try { kb::delete("a"); } catch { }"#),
-        ("likely_failure", "fn f(xs) { xs.includes(1) }", "fn f(env) { env.step_once(1) }"),
+        (
+            "likely_failure",
+            r#"try { kb::delte("a"); } catch { }"#,
+            r#"try { kb::delete("a"); } catch { }"#,
+        ),
+        (
+            "likely_failure",
+            "fn f(xs) { xs.includes(1) }",
+            "fn f(env) { env.step_once(1) }",
+        ),
     ] {
         let world = common::world();
         let check = world.check(trap);
         assert!(check.errors.is_empty(), "{trap}\n{check:?}");
-        assert_eq!(Vec::from_iter(check.warnings.iter().map(|warning| warning.kind)), [kind], "{trap}");
+        assert_eq!(
+            Vec::from_iter(check.warnings.iter().map(|warning| warning.kind)),
+            [kind],
+            "{trap}"
+        );
         assert_clean(&world, fix);
         for script in [trap, fix] {
             common::show(&common::world(), script);
@@ -144,16 +259,28 @@ fn valid_scripts_are_clean() {
 
 #[test]
 fn the_example_scripts_have_no_errors() {
-    for path in std::fs::read_dir("scripts").unwrap().map(|entry| entry.unwrap().path()) {
-        if path.extension().is_some_and(|extension| extension == "rhai") {
+    for path in std::fs::read_dir("scripts")
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "rhai")
+        {
             // Its first comment gives its command line, with the data and the tools that it needs.
             let text = std::fs::read_to_string(&path).unwrap();
-            let data = text.split("--data ").skip(1).map(|rest| rest.split('=').next().unwrap());
-            let check =
-                common::world().check(data.fold(Script::new(&text), |script, name| script.input(name, ())));
+            let data = text
+                .split("--data ")
+                .skip(1)
+                .map(|rest| rest.split('=').next().unwrap());
+            let check = common::world()
+                .check(data.fold(Script::new(&text), |script, name| script.input(name, ())));
             let is_given = |hint: &str| hint.contains("--tool");
             assert!(
-                check.errors.iter().all(|error| error.hint().is_some_and(is_given)),
+                check
+                    .errors
+                    .iter()
+                    .all(|error| error.hint().is_some_and(is_given)),
                 "{path:?}: {check:?}"
             );
             assert!(check.warnings.is_empty(), "{path:?}: {check:?}");
@@ -163,32 +290,52 @@ fn the_example_scripts_have_no_errors() {
 
 #[test]
 fn it_knows_the_world_and_the_inputs_and_changes_nothing() {
-    let (world, script) =
-        (common::world(), "kb::put(\"a\", f(n)); fn g() { global::C } m.step(); let made = 1;");
+    let (world, script) = (
+        common::world(),
+        "kb::put(\"a\", f(n)); fn g() { global::C } m.step(); let made = 1;",
+    );
     assert_eq!(world.check(script).errors.len(), 5);
-    world.eval("let n = 1; const C = 2; let m = #{step: || 1}; fn f(x) { x }").unwrap();
+    world
+        .eval("let n = 1; const C = 2; let m = #{step: || 1}; fn f(x) { x }")
+        .unwrap();
     assert_clean(&world, script);
-    assert_eq!(common::show(&world, "[kb::keys(), is_def_var(\"made\")]"), "[[], false]");
+    assert_eq!(
+        common::show(&world, "[kb::keys(), is_def_var(\"made\")]"),
+        "[[], false]"
+    );
     assert_clean(
         &world,
-        Script::new("fn g() { global::rows } k + rows").input("k", 1).data_file("rows", "absent.csv"),
+        Script::new("fn g() { global::rows } k + rows")
+            .input("k", 1)
+            .data_file("rows", "absent.csv"),
     );
 
-    let narrow = world.fork_with(None, &ForkOptions::new().capabilities(&["log"])).unwrap();
-    assert_eq!(narrow.check("log::len(); kb::keys()").errors[0].code(), Code::NotGranted);
+    let narrow = world
+        .fork_with(None, &ForkOptions::new().capabilities(&["log"]))
+        .unwrap();
+    assert_eq!(
+        narrow.check("log::len(); kb::keys()").errors[0].code(),
+        Code::NotGranted
+    );
 }
 
 #[test]
 fn it_knows_what_the_embedder_registered() {
     let host = common::builder().engine(|engine| {
         let mut module = manyworlds::rhai::Module::new();
-        module.set_var("LIMIT", 3_i64).set_native_fn("twice", |n: i64| Ok(n * 2));
+        module
+            .set_var("LIMIT", 3_i64)
+            .set_native_fn("twice", |n: i64| Ok(n * 2));
         let module = std::sync::Arc::new(module);
-        engine.register_static_module("mine", module.clone()).register_global_module(module);
+        engine
+            .register_static_module("mine", module.clone())
+            .register_global_module(module);
         engine.register_fn("trim", |n: i64| n);
     });
-    let (world, script) =
-        (host.build().unwrap().main().unwrap(), "mine::twice(mine::LIMIT) + twice(LIMIT) + 1.trim()");
+    let (world, script) = (
+        host.build().unwrap().main().unwrap(),
+        "mine::twice(mine::LIMIT) + twice(LIMIT) + 1.trim()",
+    );
     assert_clean(&world, script);
     assert_eq!(common::show(&world, script), "13");
 }
@@ -196,30 +343,58 @@ fn it_knows_what_the_embedder_registered() {
 #[test]
 fn it_stays_within_the_limits_on_a_small_stack() {
     let work = || {
-        let first =
-            |world: &World, script: Script| world.check(script).errors.first().map(|error| error.code());
+        let first = |world: &World, script: Script| {
+            world.check(script).errors.first().map(|error| error.code())
+        };
         let world = common::world();
-        for (open, close) in
-            [("[", "]"), ("|| ", ""), ("{ ", " }"), ("#{a: ", "}"), ("1 + ", ""), ("", ".abs()")]
-        {
+        for (open, close) in [
+            ("[", "]"),
+            ("|| ", ""),
+            ("{ ", " }"),
+            ("#{a: ", "}"),
+            ("1 + ", ""),
+            ("", ".abs()"),
+        ] {
             for depth in [100, 240, 500, 50_000] {
-                let code =
-                    first(&world, format!("let a = {}1{};", open.repeat(depth), close.repeat(depth)).into());
-                assert!(matches!(code, None | Some(Code::LimitDepth)), "{open} {depth}: {code:?}");
+                let code = first(
+                    &world,
+                    format!("let a = {}1{};", open.repeat(depth), close.repeat(depth)).into(),
+                );
+                assert!(
+                    matches!(code, None | Some(Code::LimitDepth)),
+                    "{open} {depth}: {code:?}"
+                );
             }
         }
         let many = String::from_iter((0..2000).map(|n| format!("unknown{n}(1 / 2);")));
         let check = world.check(&many);
         assert_eq!((check.errors.len(), check.warnings.len()), (50, 50));
-        assert_eq!(first(&world, " ".repeat(2 << 20).into()), Some(Code::LimitSize));
+        assert_eq!(
+            first(&world, " ".repeat(2 << 20).into()),
+            Some(Code::LimitSize)
+        );
 
         let token = CancelToken::new();
         token.cancel();
-        assert_eq!(first(&world, Script::new(&many).cancelled_by(&token)), Some(Code::Cancelled));
-        let poor = common::builder().limits(Limits { fuel: Some(1000), ..Limits::default() });
-        assert_eq!(first(&poor.build().unwrap().main().unwrap(), many.into()), Some(Code::LimitFuel));
+        assert_eq!(
+            first(&world, Script::new(&many).cancelled_by(&token)),
+            Some(Code::Cancelled)
+        );
+        let poor = common::builder().limits(Limits {
+            fuel: Some(1000),
+            ..Limits::default()
+        });
+        assert_eq!(
+            first(&poor.build().unwrap().main().unwrap(), many.into()),
+            Some(Code::LimitFuel)
+        );
     };
-    std::thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap();
+    std::thread::Builder::new()
+        .stack_size(2 << 20)
+        .spawn(work)
+        .unwrap()
+        .join()
+        .unwrap();
 }
 
 #[cfg(feature = "cli")]
@@ -231,18 +406,37 @@ mod command {
     #[test]
     fn an_error_fails_and_nothing_runs() {
         let scratch = Scratch::new();
-        scratch.write("s.rhai", "print(tool::mark());\nkb::delte(\"a\");\nlet half = 1 / 2;\nnope");
+        scratch.write(
+            "s.rhai",
+            "print(tool::mark());\nkb::delte(\"a\");\nlet half = 1 / 2;\nnope",
+        );
         let args = ["check", "s.rhai", "--tool", "mark=touch ran; echo 1"];
         let reply = scratch.json(&args, "");
-        assert_eq!((&reply["error"]["line"], &reply["errors"][1]["line"]), (&json!(2), &json!(4)));
+        assert_eq!(
+            (&reply["error"]["line"], &reply["errors"][1]["line"]),
+            (&json!(2), &json!(4))
+        );
         assert_eq!(reply["error"]["hint"], "did you mean `kb::delete`?");
-        assert!(reply["warnings"][0].as_str().unwrap().starts_with("s.rhai:3:14: "), "{reply}");
+        assert!(
+            reply["warnings"][0]
+                .as_str()
+                .unwrap()
+                .starts_with("s.rhai:3:14: "),
+            "{reply}"
+        );
         assert!(reply["output"] == "" && !scratch.path("ran").exists());
 
         let shown = String::from_utf8(scratch.run(&args, "").stderr).unwrap();
-        let titles =
-            Vec::from_iter(shown.lines().filter_map(|line| line.split_once("]: ")).map(|(title, _)| title));
-        assert_eq!(titles, ["error[runtime", "error[runtime", "warning[integer_division"]);
+        let titles = Vec::from_iter(
+            shown
+                .lines()
+                .filter_map(|line| line.split_once("]: "))
+                .map(|(title, _)| title),
+        );
+        assert_eq!(
+            titles,
+            ["error[runtime", "error[runtime", "warning[integer_division"]
+        );
     }
 
     #[test]
@@ -257,11 +451,17 @@ mod command {
 
         let output = scratch.run(&["run", "-", "--seed", "1"], "1 / 2");
         assert_eq!(output.stdout, b"0\n");
-        assert!(output.stderr.starts_with(b"warning: <stdin>:1:3: "), "{output:?}");
+        assert!(
+            output.stderr.starts_with(b"warning: <stdin>:1:3: "),
+            "{output:?}"
+        );
     }
 
     #[test]
     fn a_mistake_that_is_not_reached_does_not_fail_a_run() {
-        assert_eq!(Scratch::new().value(&["run", "-"], "if false { kb::delte(nope) } 1"), 1);
+        assert_eq!(
+            Scratch::new().value(&["run", "-"], "if false { kb::delte(nope) } 1"),
+            1
+        );
     }
 }

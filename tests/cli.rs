@@ -12,26 +12,45 @@ use serde_json::json;
 /// Hides the ids and tokens, which are random.
 fn redact(text: &str) -> String {
     let is_id = |word: &str| word.len() >= 14 && word.chars().all(|c| c.is_ascii_hexdigit());
-    String::from_iter(text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()).map(|piece| {
-        let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
-        if is_id(word) { piece.replace(word, &"#".repeat(word.len())) } else { piece.into() }
-    }))
+    String::from_iter(
+        text.split_inclusive(|c: char| !c.is_ascii_alphanumeric())
+            .map(|piece| {
+                let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
+                if is_id(word) {
+                    piece.replace(word, &"#".repeat(word.len()))
+                } else {
+                    piece.into()
+                }
+            }),
+    )
 }
 
 /// Each command with its stdout, its stderr behind `! `, and any status but 0.
 fn transcript(scratch: &Scratch, common: &[&str], commands: &[&[&str]]) -> String {
     let mut text = String::new();
     for command in commands {
-        let Output { status, stdout, stderr } =
-            scratch.run(&[command, common, &["--seed", "1"]].concat(), "");
-        text += &format!("$ {}\n{}", command.join(" "), String::from_utf8(stdout).unwrap());
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = scratch.run(&[command, common, &["--seed", "1"]].concat(), "");
+        text += &format!(
+            "$ {}\n{}",
+            command.join(" "),
+            String::from_utf8(stdout).unwrap()
+        );
         text.extend(
             String::from_utf8(stderr)
                 .unwrap()
                 .lines()
                 .map(|line| format!("! {line}").trim_end().to_owned() + "\n"),
         );
-        text.extend(status.code().filter(|&code| code != 0).map(|code| format!("[{code}]\n")));
+        text.extend(
+            status
+                .code()
+                .filter(|&code| code != 0)
+                .map(|code| format!("[{code}]\n")),
+        );
     }
     redact(&text)
 }
@@ -127,7 +146,11 @@ fn wrong_usage_has_status_2_and_makes_nothing() {
         );
         let output = scratch.run(&[&words[..], &["--json"]].concat(), "1");
         let reply: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-        assert_eq!((output.status.code(), &reply["error"]["code"]), (Some(2), &json!("usage")), "{line}");
+        assert_eq!(
+            (output.status.code(), &reply["error"]["code"]),
+            (Some(2), &json!("usage")),
+            "{line}"
+        );
     }
     scratch.error(&["run", "absent.rhai", "--home", "h"], "");
     assert!(scratch.snapshot("").is_empty());
@@ -143,17 +166,29 @@ fn stdout(scratch: &Scratch, args: &[&str]) -> String {
 fn each_command_has_help_with_examples_and_completions() {
     let scratch = Scratch::new();
     let help = stdout(&scratch, &["--help"]);
-    let listed = help.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    let listed = help
+        .split_once("Commands:\n")
+        .unwrap()
+        .1
+        .lines()
+        .take_while(|line| !line.is_empty());
     let commands = Vec::from_iter(
-        listed.filter_map(|line| line.split_whitespace().next()).filter(|&name| name != "help"),
+        listed
+            .filter_map(|line| line.split_whitespace().next())
+            .filter(|&name| name != "help"),
     );
     assert!(commands.contains(&"run"));
-    let completions = ["bash", "zsh", "fish"].map(|shell| stdout(&scratch, &["completions", shell]));
+    let completions =
+        ["bash", "zsh", "fish"].map(|shell| stdout(&scratch, &["completions", shell]));
     for command in commands {
         let help = stdout(&scratch, &[command, "--help"]);
-        let (options, examples) =
-            help.split_once("Examples:").unwrap_or_else(|| panic!("{command} has no example"));
-        for option in examples.split_whitespace().filter(|word| word.starts_with("--")) {
+        let (options, examples) = help
+            .split_once("Examples:")
+            .unwrap_or_else(|| panic!("{command} has no example"));
+        for option in examples
+            .split_whitespace()
+            .filter(|word| word.starts_with("--"))
+        {
             assert!(options.contains(option), "{command} does not take {option}");
         }
         assert!(completions.iter().all(|script| script.contains(command)));
@@ -167,16 +202,37 @@ fn a_seed_is_reported_and_repeats_the_draws() {
     let output = scratch.run(&["eval", "sample(normal(0, 1))"], "");
     let stderr = String::from_utf8(output.stderr).unwrap();
     let seed = stderr.trim().strip_prefix("seed ").unwrap();
-    assert_eq!(stdout(&scratch, &["eval", "sample(normal(0, 1))", "--seed", seed]).as_bytes(), output.stdout);
+    assert_eq!(
+        stdout(&scratch, &["eval", "sample(normal(0, 1))", "--seed", seed]).as_bytes(),
+        output.stdout
+    );
 }
 
 #[test]
 fn the_home_may_come_from_the_environment() {
     let scratch = Scratch::new();
-    let status =
-        |home| scratch.command(&["fork", "a"]).env("MANYWORLDS_HOME", home).output().unwrap().status.code();
-    assert_eq!([status(""), status("h"), status("h")], [Some(2), Some(0), Some(1)]);
-    assert!(scratch.command(&["eval", "1"]).env("MANYWORLDS_HOME", "").output().unwrap().status.success());
+    let status = |home| {
+        scratch
+            .command(&["fork", "a"])
+            .env("MANYWORLDS_HOME", home)
+            .output()
+            .unwrap()
+            .status
+            .code()
+    };
+    assert_eq!(
+        [status(""), status("h"), status("h")],
+        [Some(2), Some(0), Some(1)]
+    );
+    assert!(
+        scratch
+            .command(&["eval", "1"])
+            .env("MANYWORLDS_HOME", "")
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
 }
 
 #[test]
@@ -191,15 +247,25 @@ fn colour_is_for_terminals_and_no_color_turns_it_off() {
         command.output().unwrap().stderr.contains(&0x1b)
     };
     assert_eq!(
-        [&[][..], &["CLICOLOR_FORCE"], &["CLICOLOR_FORCE", "NO_COLOR"]].map(has_colour),
+        [
+            &[][..],
+            &["CLICOLOR_FORCE"],
+            &["CLICOLOR_FORCE", "NO_COLOR"]
+        ]
+        .map(has_colour),
         [false, true, false]
     );
 }
 
 /// Reads one line of a command's output, and then closes the pipe.
 fn first_line_only(scratch: &Scratch, args: &[&str]) -> Output {
-    let mut child = scratch.command(&[args, &["--seed", "1"]].concat()).spawn().unwrap();
-    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    let mut child = scratch
+        .command(&[args, &["--seed", "1"]].concat())
+        .spawn()
+        .unwrap();
+    BufReader::new(child.stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
     child.wait_with_output().unwrap()
 }
 
@@ -209,21 +275,41 @@ fn a_closed_pipe_ends_quietly_and_loses_no_work() {
     for args in [
         &["eval", "loop { print(1) }"][..],
         &["eval", r#"let s = "x\n"; for i in 0..20 { s += s } s"#],
-        &["eval", r#"for i in 0..100000 { print(i) } kb::put("done", true)"#, "--home", "h"],
+        &[
+            "eval",
+            r#"for i in 0..100000 { print(i) } kb::put("done", true)"#,
+            "--home",
+            "h",
+        ],
     ] {
         let output = first_line_only(&scratch, args);
-        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        assert!(
+            output.status.success() && output.stderr.is_empty(),
+            "{output:?}"
+        );
     }
-    assert_eq!(scratch.value(&["eval", r#"kb::get("done")"#, "--home", "h"], ""), true);
+    assert_eq!(
+        scratch.value(&["eval", r#"kb::get("done")"#, "--home", "h"], ""),
+        true
+    );
 }
 
 #[cfg(target_os = "linux")]
 #[test]
 fn output_that_cannot_be_written_is_a_failure() {
     for script in ["1", "print(1);"] {
-        let (scratch, full) =
-            (Scratch::new(), std::fs::File::options().write(true).open("/dev/full").unwrap());
-        let output = scratch.command(&["eval", script]).stdout(full).output().unwrap();
+        let (scratch, full) = (
+            Scratch::new(),
+            std::fs::File::options()
+                .write(true)
+                .open("/dev/full")
+                .unwrap(),
+        );
+        let output = scratch
+            .command(&["eval", script])
+            .stdout(full)
+            .output()
+            .unwrap();
         assert_eq!(output.status.code(), Some(1), "{output:?}");
     }
 }
@@ -231,7 +317,10 @@ fn output_that_cannot_be_written_is_a_failure() {
 #[test]
 fn a_script_is_read_as_people_save_it() {
     let scratch = Scratch::new();
-    scratch.write("s.rhai", "\u{feff}#!/usr/bin/env manyworlds\r\nlet x = 1;\r\nx + 1");
+    scratch.write(
+        "s.rhai",
+        "\u{feff}#!/usr/bin/env manyworlds\r\nlet x = 1;\r\nx + 1",
+    );
     assert_eq!(scratch.value(&["run", "s.rhai"], ""), 2);
     scratch.write("s.rhai", "é".repeat(3 << 20));
     assert_eq!(scratch.error(&["run", "s.rhai"], "")["code"], "limit_size");
@@ -252,7 +341,17 @@ fn a_diff_says_what_is_too_long_to_show() {
     scratch.value(&["fork", "w", "--home", "h"], "");
     let script = r#"let s = ""; s.pad(2000000, "\n"); fs::write("f", s); kb::put("k", s)"#;
     scratch.value(&["eval", script, "--world", "w", "--home", "h"], "");
-    let shown = scratch.command(&["diff", "w", "--home", "h"]).output().unwrap().stdout;
+    let shown = scratch
+        .command(&["diff", "w", "--home", "h"])
+        .output()
+        .unwrap()
+        .stdout;
     let shown = String::from_utf8(shown).unwrap();
-    assert_eq!((shown.matches("too long to show").count(), shown.lines().count()), (2, 7));
+    assert_eq!(
+        (
+            shown.matches("too long to show").count(),
+            shown.lines().count()
+        ),
+        (2, 7)
+    );
 }

@@ -14,7 +14,9 @@ use std::process::Command;
 use common::cli::{BINARY, Scratch};
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let manual = std::fs::read_dir("docs").unwrap().map(|entry| entry.unwrap().path());
+    let manual = std::fs::read_dir("docs")
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     manual
         .chain(["README.md".into()])
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
@@ -41,7 +43,11 @@ fn scripts_give_what_the_manual_says() {
                 Err(error) if last.starts_with("// error: ") => format!("// error: {}", error.code()),
                 Err(error) => error.render(false),
             };
-            assert!(matches(last, &got), "in {}:\n{script}\ngave {got}", path.display());
+            assert!(
+                matches(last, &got),
+                "in {}:\n{script}\ngave {got}",
+                path.display()
+            );
         }
     }
 }
@@ -50,25 +56,43 @@ fn matches(pattern: &str, text: &str) -> bool {
     match pattern.split_once("...") {
         None => pattern == text,
         Some((start, rest)) => text.strip_prefix(start).is_some_and(|text| {
-            (0..=text.len()).filter_map(|at| text.get(at..)).any(|tail| matches(rest, tail))
+            (0..=text.len())
+                .filter_map(|at| text.get(at..))
+                .any(|tail| matches(rest, tail))
         }),
     }
 }
 
 #[test]
 fn commands_write_what_the_manual_says() {
-    let path =
-        format!("{}:{}", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        Path::new(BINARY).parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
     for (page_path, page) in pages() {
         let scratch = Scratch::new();
-        assert!(Command::new("cp").args(["-r", "scripts"]).arg(scratch.path("")).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .args(["-r", "scripts"])
+                .arg(scratch.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
         let session = format!("\n{}", blocks(&page, "console").join("\n"));
         for step in session.split("\n$ ").skip(1) {
             let step = step.replace("\\\n", "");
             let (line, expected) = step.split_once('\n').unwrap_or((&step, ""));
             let mut shell = Command::new("sh");
-            shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(scratch.path(""));
-            let output = shell.env("PATH", &path).env_remove("MANYWORLDS_HOME").output().unwrap();
+            shell
+                .args(["-c", &format!("exec 2>&1; {line}")])
+                .current_dir(scratch.path(""));
+            let output = shell
+                .env("PATH", &path)
+                .env_remove("MANYWORLDS_HOME")
+                .output()
+                .unwrap();
             let got = String::from_utf8_lossy(&output.stdout);
             let place = format!("in {}: $ {line}\n{got}", page_path.display());
             assert_eq!(
@@ -76,7 +100,10 @@ fn commands_write_what_the_manual_says() {
                 !expected.lines().any(|line| line.starts_with("error")),
                 "{place}"
             );
-            assert!(expected.trim().is_empty() || matches(expected.trim(), got.trim()), "{place}");
+            assert!(
+                expected.trim().is_empty() || matches(expected.trim(), got.trim()),
+                "{place}"
+            );
         }
     }
 }

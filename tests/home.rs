@@ -25,7 +25,11 @@ fn survives(setup: &str, probe: &str) {
     show(&unbroken, setup);
     show(&open(home.path()), setup);
     for _ in 0..2 {
-        assert_eq!(show(&open(home.path()), probe), show(&unbroken, probe), "{setup}");
+        assert_eq!(
+            show(&open(home.path()), probe),
+            show(&unbroken, probe),
+            "{setup}"
+        );
     }
 }
 
@@ -35,12 +39,18 @@ fn every_built_in_type_is_stored() {
         r#"let v = [(), true, -1, 1.0, -0.0, 'é', "", "a\x00b", blob(3, 255), #{"": [[]]}];"#,
         "[v, v.map(|x| type_of(x))]",
     );
-    survives("let v = [0.0 / 0.0, 1.0 / 0.0, 5e-324, 9223372036854775807];", "v");
+    survives(
+        "let v = [0.0 / 0.0, 1.0 / 0.0, 5e-324, 9223372036854775807];",
+        "v",
+    );
     survives(
         r#"let v = [1..3, 1..=3, range(9, 0, -4), "añb".chars(), 5.bits(0, 3)];"#,
         "let all = []; for r in v { for x in r { all.push(x); } } all",
     );
-    survives("let d = [normal(0, 2), choice([1, 2]), dirichlet([1, 2])];", "[d, log_prob(d[0], 1)]");
+    survives(
+        "let d = [normal(0, 2), choice([1, 2]), dirichlet([1, 2])];",
+        "[d, log_prob(d[0], 1)]",
+    );
     survives(
         "let p = infer::enumerate(|| sample(binomial(3, 0.5)));",
         "[p.mean(), p.weights, p.best(), p.log_evidence]",
@@ -58,7 +68,10 @@ fn code_is_stored() {
         "const RATE = 2; fn price(x) { x * global::RATE } fn price(x, y) { x + y }",
         "[price(3), price(3, 4), RATE]",
     );
-    survives("let n = 0; let pair = [|| { n += 1; n }, || n * 10];", "[pair[0].call(), pair[1].call(), n]");
+    survives(
+        "let n = 0; let pair = [|| { n += 1; n }, || n * 10];",
+        "[pair[0].call(), pair[1].call(), n]",
+    );
     survives("let me = #{}; me.f = || me.len();", "me.f.call()");
     survives(
         r#"fn add(a, b) { a + b } let f = Fn("add").curry(1); fn int.twice() { this * 2 }"#,
@@ -69,7 +82,10 @@ fn code_is_stored() {
            fs::write("b.rhai", `import "a" as a; fn g() { a::f() }`); import "b" as b; import "a" as a;"#,
         "[b::g(), a::X]",
     );
-    survives(r#"fs::write("m.rhai", "fn int.twice() { this * 2 }"); import "m" as m;"#, "4.twice()");
+    survives(
+        r#"fs::write("m.rhai", "fn int.twice() { this * 2 }"); import "m" as m;"#,
+        "4.twice()",
+    );
 }
 
 #[test]
@@ -91,10 +107,16 @@ fn keys_of_any_length_are_stored() {
 #[test]
 fn the_id_of_a_world_that_was_not_durable_comes_back_discarded() {
     let home = tempdir().unwrap();
-    show(&open(home.path()), r#"let lost = world::fork(); let kept = world::fork(); kept.transfer("kept");"#);
+    show(
+        &open(home.path()),
+        r#"let lost = world::fork(); let kept = world::fork(); kept.transfer("kept");"#,
+    );
     let main = open(home.path());
     assert_eq!(
-        show(&main, "[lost.describe().status, kept.describe().status, lost.discard().status]"),
+        show(
+            &main,
+            "[lost.describe().status, kept.describe().status, lost.discard().status]"
+        ),
         r#"["discarded", "open", "discarded"]"#
     );
     assert_eq!(
@@ -108,7 +130,9 @@ struct Point(i64);
 
 fn with_points() -> Builder {
     common::builder().engine(|engine| {
-        _ = engine.register_fn("point", Point).register_get("x", |point: &mut Point| point.0)
+        _ = engine
+            .register_fn("point", Point)
+            .register_get("x", |point: &mut Point| point.0)
     })
 }
 
@@ -116,35 +140,92 @@ fn with_points() -> Builder {
 fn a_host_value_needs_a_codec() {
     let home = tempdir().unwrap();
     let main = open_with(with_points(), home.path());
-    for script in ["let spot = [point(1)];", "let spot = point(1); let f = || spot;"] {
-        let error = main.eval(format!(r#"kb::put("k", 1); {script}"#)).unwrap_err();
-        assert!(error.code() == Code::NotData && error.message().contains("`spot`"), "{error}");
+    for script in [
+        "let spot = [point(1)];",
+        "let spot = point(1); let f = || spot;",
+    ] {
+        let error = main
+            .eval(format!(r#"kb::put("k", 1); {script}"#))
+            .unwrap_err();
+        assert!(
+            error.code() == Code::NotData && error.message().contains("`spot`"),
+            "{error}"
+        );
     }
-    assert_eq!(show(&main, r#"{ let local = point(2); let f = || local; } kb::has("k")"#), "false");
+    assert_eq!(
+        show(
+            &main,
+            r#"{ let local = point(2); let f = || local; } kb::has("k")"#
+        ),
+        "false"
+    );
     drop(main);
 
-    show(&open_with(with_points().codec::<Point>("point"), home.path()), "let spot = point(7);");
-    assert_eq!(with_points().home(home.path()).build().unwrap().main().unwrap_err().code(), Code::NotData);
-    assert_eq!(show(&open_with(with_points().codec::<Point>("point"), home.path()), "spot.x"), "7");
+    show(
+        &open_with(with_points().codec::<Point>("point"), home.path()),
+        "let spot = point(7);",
+    );
+    assert_eq!(
+        with_points()
+            .home(home.path())
+            .build()
+            .unwrap()
+            .main()
+            .unwrap_err()
+            .code(),
+        Code::NotData
+    );
+    assert_eq!(
+        show(
+            &open_with(with_points().codec::<Point>("point"), home.path()),
+            "spot.x"
+        ),
+        "7"
+    );
 }
 
 #[test]
 fn what_could_not_be_read_back_is_refused_whole() {
     let home = tempdir().unwrap();
-    let small = || common::builder().limits(Limits { memory: 4 << 20, ..Limits::default() });
+    let small = || {
+        common::builder().limits(Limits {
+            memory: 4 << 20,
+            ..Limits::default()
+        })
+    };
     let main = open_with(small(), home.path());
-    assert_eq!(code(&main, "let deep = []; for i in 0..100000 / 10 { deep = [deep]; }"), Code::LimitDepth);
-    assert_eq!(code(&main, "let vast = [1]; for i in 0..60 { vast = [vast, vast]; }"), Code::LimitMemory);
     assert_eq!(
-        code(&main, "let b = blob(1000000); for i in 0..1000 { kb::put(`${i}`, b); }"),
+        code(
+            &main,
+            "let deep = []; for i in 0..100000 / 10 { deep = [deep]; }"
+        ),
+        Code::LimitDepth
+    );
+    assert_eq!(
+        code(
+            &main,
+            "let vast = [1]; for i in 0..60 { vast = [vast, vast]; }"
+        ),
+        Code::LimitMemory
+    );
+    assert_eq!(
+        code(
+            &main,
+            "let b = blob(1000000); for i in 0..1000 { kb::put(`${i}`, b); }"
+        ),
         Code::LimitMemory
     );
     show(&main, "let b = blob(1000000);");
-    let copies = (0..100).take_while(|n| main.eval(format!(r#"kb::put("{n}", b)"#)).is_ok()).count();
+    let copies = (0..100)
+        .take_while(|n| main.eval(format!(r#"kb::put("{n}", b)"#)).is_ok())
+        .count();
     assert!((5..15).contains(&copies), "{copies}");
     drop(main);
     assert_eq!(
-        show(&open_with(small(), home.path()), r#"let n = kb::keys("").len(); kb::delete("0"); n"#),
+        show(
+            &open_with(small(), home.path()),
+            r#"let n = kb::keys("").len(); kb::delete("0"); n"#
+        ),
         copies.to_string()
     );
 }
@@ -160,7 +241,12 @@ fn reopened_forks_share_memory() {
     drop(main);
     let main = open(home.path());
     let alone = main.memory_used();
-    (0..20).for_each(|n| drop(show(&main.fork_named(&format!("f{n}")).unwrap(), r#"kb::put("0", 0)"#)));
+    (0..20).for_each(|n| {
+        drop(show(
+            &main.fork_named(&format!("f{n}")).unwrap(),
+            r#"kb::put("0", 0)"#,
+        ))
+    });
     drop(main);
     assert!(open(home.path()).memory_used() < alone + alone / 4);
 }
@@ -172,7 +258,10 @@ fn roots_are_kept_apart_and_removed_whole() {
     for name in ["a", "ab"] {
         let root = host().root(name, RootOptions::new()).unwrap();
         root.mint("tokens", 5).unwrap();
-        show(&root.fork_named("draft").unwrap(), &format!("let who = {name:?}; clock::now();"));
+        show(
+            &root.fork_named("draft").unwrap(),
+            &format!("let who = {name:?}; clock::now();"),
+        );
     }
     host().remove_root("a").unwrap();
     let host = host();
@@ -184,7 +273,10 @@ fn roots_are_kept_apart_and_removed_whole() {
             && gone.receipts().unwrap().is_empty()
     );
     assert_eq!(
-        (show(&kept.named("draft").unwrap(), "who"), kept.receipts().unwrap().len()),
+        (
+            show(&kept.named("draft").unwrap(), "who"),
+            kept.receipts().unwrap().len()
+        ),
         ("\"ab\"".into(), 1)
     );
 }
@@ -198,19 +290,32 @@ fn a_home_agrees_with_memory() {
                 &world,
                 r#"[kb::scan(""), log::entries(), counter::get("n"), get.call(), budget::balance()]"#,
             );
-            (world.name(), (state, world.review().ok().map(|review| (review.changes, review.conflicts))))
+            (
+                world.name(),
+                (
+                    state,
+                    world
+                        .review()
+                        .ok()
+                        .map(|review| (review.changes, review.conflicts)),
+                ),
+            )
         };
         BTreeMap::from_iter(main.worlds().into_iter().map(of))
     };
     for seed in 0..common::cases(12) {
-        let (home, mut rng) = (tempdir().unwrap(), rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed));
+        let (home, mut rng) = (
+            tempdir().unwrap(),
+            rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed),
+        );
         let mut mains = [common::world(), open(home.path())].map(Some);
         for main in mains.iter().flatten() {
             main.mint("tokens", 50).unwrap();
             show(main, "let v = 0; let get = || v;");
         }
         for step in 0..80 {
-            let [action, at, other, key, value] = [10, 4, 4, 4, 3].map(|below| rng.random_range(0..below));
+            let [action, at, other, key, value] =
+                [10, 4, 4, 4, 3].map(|below| rng.random_range(0..below));
             let names = ["main", "a", "b", "c"];
             let results = mains.each_ref().map(|main| {
                 let (world, wins) =
@@ -277,49 +382,106 @@ fn a_savepoint_resumes_anywhere_with_the_same_draws() {
         let here = manyworlds::Declaration::new("stop::here()", "Goes on.");
         common::builder().capability(manyworlds::Capability::inline(here, |_, ()| Ok(())))
     };
-    let unbroken = common::world().run(script(-1), &RunOptions::new()).result.unwrap();
+    let unbroken = common::world()
+        .run(script(-1), &RunOptions::new())
+        .result
+        .unwrap();
     for fails_at in 0..5 {
         let home = tempdir().unwrap();
-        open(home.path()).run(script(fails_at), &RunOptions::new().name("job")).result.unwrap_err();
-        assert_eq!(open_with(mended(), home.path()).resume("job").result.unwrap(), unbroken, "{fails_at}");
-        assert_eq!(open(home.path()).resume("job").result.unwrap_err().code(), Code::AlreadySettled);
+        open(home.path())
+            .run(script(fails_at), &RunOptions::new().name("job"))
+            .result
+            .unwrap_err();
+        assert_eq!(
+            open_with(mended(), home.path())
+                .resume("job")
+                .result
+                .unwrap(),
+            unbroken,
+            "{fails_at}"
+        );
+        assert_eq!(
+            open(home.path()).resume("job").result.unwrap_err().code(),
+            Code::AlreadySettled
+        );
     }
     // The last one lies in a `catch` block, and only a limit gets past the `try` around that.
     let home = tempdir().unwrap();
     let stops = manyworlds::CancelToken::new();
-    let (here, token) = (manyworlds::Declaration::new("stop::here()", "Cancels."), stops.clone());
-    let cancels = common::builder().capability(manyworlds::Capability::inline(here, move |_, ()| {
-        token.cancel();
-        Ok(())
-    }));
+    let (here, token) = (
+        manyworlds::Declaration::new("stop::here()", "Cancels."),
+        stops.clone(),
+    );
+    let cancels =
+        common::builder().capability(manyworlds::Capability::inline(here, move |_, ()| {
+            token.cancel();
+            Ok(())
+        }));
     let stopped = manyworlds::Script::new(&script(5)).cancelled_by(&stops);
-    open_with(cancels, home.path()).run(stopped, &RunOptions::new().name("job")).result.unwrap_err();
-    assert_eq!(open_with(mended(), home.path()).resume("job").result.unwrap(), unbroken);
+    open_with(cancels, home.path())
+        .run(stopped, &RunOptions::new().name("job"))
+        .result
+        .unwrap_err();
+    assert_eq!(
+        open_with(mended(), home.path())
+            .resume("job")
+            .result
+            .unwrap(),
+        unbroken
+    );
 }
 
 #[test]
 fn what_would_be_too_much_to_read_back_is_not_stored() {
     let folder = tempfile::tempdir().unwrap();
-    let limits = manyworlds::Limits { memory: 16 << 20, ..Default::default() };
-    let main =
-        common::builder().limits(limits).home(folder.path().join("h")).build().unwrap().main().unwrap();
+    let limits = manyworlds::Limits {
+        memory: 16 << 20,
+        ..Default::default()
+    };
+    let main = common::builder()
+        .limits(limits)
+        .home(folder.path().join("h"))
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
     for hoard in [
         "kb::put(s, 1); a.pad(1000, world::snapshot().kb);",
         "a.pad(10, Fn(s)); let b = a; let c = a; let d = a; let e = a; let f = a;",
         "for i in 0..60 { world::fork().transfer(`w${i}`); } for i in 0..10000 { kb::put(`${i}`, i); }",
     ] {
         let script = format!(r#"let s = ""; s.pad(1000000, "x"); let a = []; {hoard}"#);
-        assert_eq!(main.eval(script).unwrap_err().code(), Code::LimitMemory, "{hoard}");
+        assert_eq!(
+            main.eval(script).unwrap_err().code(),
+            Code::LimitMemory,
+            "{hoard}"
+        );
     }
 }
 
 #[test]
 fn a_value_that_several_variables_share_counts_once_after_reopening() {
     let folder = tempfile::tempdir().unwrap();
-    let limits = manyworlds::Limits { memory: 8 << 20, ..Default::default() };
-    let open =
-        || common::builder().limits(limits).home(folder.path().join("h")).build().unwrap().main().unwrap();
-    common::show(&open(), "let a = []; a.pad(250000, 0.5); let b = a; let c = a; let d = a;");
+    let limits = manyworlds::Limits {
+        memory: 8 << 20,
+        ..Default::default()
+    };
+    let open = || {
+        common::builder()
+            .limits(limits)
+            .home(folder.path().join("h"))
+            .build()
+            .unwrap()
+            .main()
+            .unwrap()
+    };
+    common::show(
+        &open(),
+        "let a = []; a.pad(250000, 0.5); let b = a; let c = a; let d = a;",
+    );
     common::show(&open(), "let more = blob(2000000); b[0] = 1.5;");
-    assert_eq!(common::show(&open(), "[a[0], b[0], d.len()]"), "[0.5, 1.5, 250000]");
+    assert_eq!(
+        common::show(&open(), "[a[0], b[0], d.len()]"),
+        "[0.5, 1.5, 250000]"
+    );
 }

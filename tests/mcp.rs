@@ -26,13 +26,28 @@ struct Client {
 
 impl Client {
     fn start(scratch: &Scratch, options: &[&str]) -> Self {
-        let mut server = scratch.command(&[&["mcp"], options].concat()).spawn().unwrap();
+        let mut server = scratch
+            .command(&[&["mcp"], options].concat())
+            .spawn()
+            .unwrap();
         let (stdout, (sender, lines)) = (BufReader::new(server.stdout.take().unwrap()), channel());
-        std::thread::spawn(move || stdout.lines().try_for_each(|line| sender.send(line.unwrap())));
-        let mut client = Self { server, lines, answers: HashMap::new(), sent: 0 };
+        std::thread::spawn(move || {
+            stdout
+                .lines()
+                .try_for_each(|line| sender.send(line.unwrap()))
+        });
+        let mut client = Self {
+            server,
+            lines,
+            answers: HashMap::new(),
+            sent: 0,
+        };
         let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
         let id = client.request("initialize", hello);
-        assert_eq!(client.answer(id)["result"]["serverInfo"]["name"], "manyworlds");
+        assert_eq!(
+            client.answer(id)["result"]["serverInfo"]["name"],
+            "manyworlds"
+        );
         client.write(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
         client
     }
@@ -43,20 +58,27 @@ impl Client {
 
     fn request(&mut self, method: &str, params: Value) -> u64 {
         self.sent += 1;
-        self.write(&json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }));
+        self.write(
+            &json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }),
+        );
         self.sent
     }
 
     fn send(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.request("tools/call", json!({ "name": tool, "arguments": arguments }))
+        self.request(
+            "tools/call",
+            json!({ "name": tool, "arguments": arguments }),
+        )
     }
 
     /// Every line of stdout must be a message of the protocol.
     fn answer(&mut self, id: u64) -> Value {
         while !self.answers.contains_key(&id) {
-            let message: Value = serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap();
+            let message: Value =
+                serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap();
             assert_eq!(message["jsonrpc"], "2.0");
-            self.answers.insert(message["id"].as_u64().unwrap(), message);
+            self.answers
+                .insert(message["id"].as_u64().unwrap(), message);
         }
         self.answers.remove(&id).unwrap()
     }
@@ -64,8 +86,15 @@ impl Client {
     /// The text and the structured content of a call.
     fn result(&mut self, id: u64) -> (String, Value) {
         let result = self.answer(id)["result"].take();
-        assert_eq!(result["isError"], result["structuredContent"].get("error").is_some(), "{result}");
-        (result["content"][0]["text"].as_str().unwrap().into(), result["structuredContent"].clone())
+        assert_eq!(
+            result["isError"],
+            result["structuredContent"].get("error").is_some(),
+            "{result}"
+        );
+        (
+            result["content"][0]["text"].as_str().unwrap().into(),
+            result["structuredContent"].clone(),
+        )
     }
 
     fn call(&mut self, tool: &str, arguments: Value) -> (String, Value) {
@@ -76,7 +105,10 @@ impl Client {
     #[track_caller]
     fn value(&mut self, tool: &str, arguments: Value) -> Value {
         let (text, object) = self.call(tool, arguments);
-        object.get("value").unwrap_or_else(|| panic!("{text}")).clone()
+        object
+            .get("value")
+            .unwrap_or_else(|| panic!("{text}"))
+            .clone()
     }
 
     fn code(&mut self, tool: &str, arguments: Value) -> Value {
@@ -109,12 +141,21 @@ fn the_tools_have_closed_schemas_and_hints() {
     let scratch = Scratch::new();
     let mut client = Client::start(&scratch, &[]);
     let id = client.request("tools/list", json!({}));
-    let tools = client.answer(id)["result"]["tools"].as_array().unwrap().clone();
+    let tools = client.answer(id)["result"]["tools"]
+        .as_array()
+        .unwrap()
+        .clone();
     let summary = |tool: &Value| {
         let (schema, hints) = (&tool["inputSchema"], &tool["annotations"]);
         assert_eq!(schema["additionalProperties"], false);
         let arguments = Vec::from_iter(schema["properties"].as_object().unwrap().keys());
-        json!([tool["name"], arguments, schema["required"], hints["readOnlyHint"], hints["destructiveHint"]])
+        json!([
+            tool["name"],
+            arguments,
+            schema["required"],
+            hints["readOnlyHint"],
+            hints["destructiveHint"]
+        ])
     };
     assert_eq!(
         Value::from_iter(tools.iter().map(summary)),
@@ -129,7 +170,11 @@ fn the_tools_have_closed_schemas_and_hints() {
             ["worlds", [], [], true, false],
         ])
     );
-    for arguments in [json!({}), json!({ "code": 1 }), json!({ "code": "1", "wrold": "a" })] {
+    for arguments in [
+        json!({}),
+        json!({ "code": 1 }),
+        json!({ "code": "1", "wrold": "a" }),
+    ] {
         assert_eq!(client.code("eval", arguments), "bad_argument");
     }
     let id = client.send("nope", json!({}));
@@ -141,14 +186,34 @@ fn the_tools_have_closed_schemas_and_hints() {
 fn eval_gives_output_values_warnings_and_hints() {
     let scratch = Scratch::new();
     scratch.write("rows.json", "[1, 2]");
-    let mut client =
-        Client::start(&scratch, &["--seed", "5", "--data", "rows=rows.json", "--tool", "ask=cat"]);
-    let (text, object) =
-        client.call("eval", json!({ "code": "let n = rows.len(); print(\"hi\"); tool::ask(n)" }));
-    assert_eq!((text.as_str(), object), ("hi\n[2]", json!({ "value": [2], "output": "hi\n", "seed": 5 })));
+    let mut client = Client::start(
+        &scratch,
+        &[
+            "--seed",
+            "5",
+            "--data",
+            "rows=rows.json",
+            "--tool",
+            "ask=cat",
+        ],
+    );
+    let (text, object) = client.call(
+        "eval",
+        json!({ "code": "let n = rows.len(); print(\"hi\"); tool::ask(n)" }),
+    );
+    assert_eq!(
+        (text.as_str(), object),
+        (
+            "hi\n[2]",
+            json!({ "value": [2], "output": "hi\n", "seed": 5 })
+        )
+    );
 
     let (text, object) = client.call("eval", json!({ "code": "n + 1 / 2" }));
-    assert!(text.starts_with("2\nwarning: ") && object["warnings"].as_array().unwrap().len() == 1, "{text}");
+    assert!(
+        text.starts_with("2\nwarning: ") && object["warnings"].as_array().unwrap().len() == 1,
+        "{text}"
+    );
     for tool in ["eval", "check"] {
         let (text, object) = client.call(tool, json!({ "code": "n = rows[0];\nkb::delte(\"a\")" }));
         assert!(
@@ -156,11 +221,22 @@ fn eval_gives_output_values_warnings_and_hints() {
             "{text}"
         );
     }
-    assert_eq!(client.value("eval", json!({ "code": "n", "world": null })), 2);
+    assert_eq!(
+        client.value("eval", json!({ "code": "n", "world": null })),
+        2
+    );
 
     let (text, _) = client.call("describe", json!({}));
-    for part in ["global::", "kb::put(key, data)", "tool::ask(", "Variables: n, rows"] {
-        assert!(text.contains(part) && !text.contains("[truncated"), "{part}");
+    for part in [
+        "global::",
+        "kb::put(key, data)",
+        "tool::ask(",
+        "Variables: n, rows",
+    ] {
+        assert!(
+            text.contains(part) && !text.contains("[truncated"),
+            "{part}"
+        );
     }
     assert_eq!(
         client.value("describe", json!({ "name": "kb" })),
@@ -173,14 +249,20 @@ fn long_results_are_cut_and_say_so() {
     let scratch = Scratch::new();
     let mut client = Client::start(&scratch, &[]);
     client.value("fork", json!({ "name": "a" }));
-    let code = "let s = \"\"; s.pad(500000, \"é\"); print(s); print(\"end\"); kb::put(\"k\", s); [s]";
-    for (tool, arguments) in
-        [("eval", json!({ "code": code, "world": "a" })), ("diff", json!({ "world": "a" }))]
-    {
+    let code =
+        "let s = \"\"; s.pad(500000, \"é\"); print(s); print(\"end\"); kb::put(\"k\", s); [s]";
+    for (tool, arguments) in [
+        ("eval", json!({ "code": code, "world": "a" })),
+        ("diff", json!({ "world": "a" })),
+    ] {
         let (text, object) = client.call(tool, arguments);
         assert!(text.len() < 60_000 && object.to_string().len() < 60_000);
         assert!(text.contains("[truncated") && object["truncated"] == true);
-        assert!(text.contains(if tool == "eval" { "\nend\n" } else { "\nreview " }));
+        assert!(text.contains(if tool == "eval" {
+            "\nend\n"
+        } else {
+            "\nreview "
+        }));
     }
 }
 
@@ -191,16 +273,31 @@ fn a_fork_is_reviewed_and_merged() {
     client.value("fork", json!({ "name": "a" }));
     client.value("eval", json!({ "code": "kb::put(\"k\", 1)", "world": "a" }));
     let (_, first) = client.call("diff", json!({ "world": "a" }));
-    assert_eq!(first["value"], json!([{ "system": "kb", "key": "k", "before": null, "after": 1 }]));
+    assert_eq!(
+        first["value"],
+        json!([{ "system": "kb", "key": "k", "before": null, "after": 1 }])
+    );
     client.value("eval", json!({ "code": "kb::put(\"k\", 2)", "world": "a" }));
-    assert_eq!(client.code("merge", json!({ "world": "a", "reviewed": first["review"] })), "stale_review");
+    assert_eq!(
+        client.code(
+            "merge",
+            json!({ "world": "a", "reviewed": first["review"] })
+        ),
+        "stale_review"
+    );
     let (_, second) = client.call("diff", json!({ "world": "a" }));
     assert_eq!(
-        client.value("merge", json!({ "world": "a", "reviewed": second["review"] }))["status"],
+        client.value(
+            "merge",
+            json!({ "world": "a", "reviewed": second["review"] })
+        )["status"],
         "merged"
     );
     assert_eq!(client.value("eval", json!({ "code": "kb::get(\"k\")" })), 2);
-    assert_eq!(client.code("eval", json!({ "code": "1", "world": "a" })), "already_settled");
+    assert_eq!(
+        client.code("eval", json!({ "code": "1", "world": "a" })),
+        "already_settled"
+    );
 }
 
 #[test]
@@ -210,7 +307,10 @@ fn requests_that_are_sent_at_once_keep_their_order() {
     let mut reads = Vec::new();
     for _ in 0..30 {
         client.send("fork", json!({ "name": "a" }));
-        client.send("eval", json!({ "code": "for i in 0..5000 { } counter::add(\"n\", 1)", "world": "a" }));
+        client.send(
+            "eval",
+            json!({ "code": "for i in 0..5000 { } counter::add(\"n\", 1)", "world": "a" }),
+        );
         client.send("merge", json!({ "world": "a" }));
         reads.push(client.send("eval", json!({ "code": "counter::get(\"n\")" })));
     }
@@ -227,13 +327,25 @@ fn other_worlds_go_on_and_cancelling_stops_an_evaluation() {
     let endless = client.send("eval", json!({ "code": ENDLESS, "world": "busy" }));
     wait_until(|| scratch.path("started").exists());
     client.value("fork", json!({ "name": "other" }));
-    assert_eq!(client.value("eval", json!({ "code": "1 + 1", "world": "other" })), 2);
-    assert_eq!(client.value("worlds", json!({})).as_array().unwrap().len(), 3);
+    assert_eq!(
+        client.value("eval", json!({ "code": "1 + 1", "world": "other" })),
+        2
+    );
+    assert_eq!(
+        client.value("worlds", json!({})).as_array().unwrap().len(),
+        3
+    );
 
     client.write(
         &json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": endless } }),
     );
-    assert_eq!(client.value("eval", json!({ "code": "kb::has(\"lost\")", "world": "busy" })), false);
+    assert_eq!(
+        client.value(
+            "eval",
+            json!({ "code": "kb::has(\"lost\")", "world": "busy" })
+        ),
+        false
+    );
 }
 
 #[test]
@@ -243,7 +355,10 @@ fn discarding_or_hanging_up_stops_an_evaluation() {
     client.value("fork", json!({ "name": "busy" }));
     let endless = client.send("eval", json!({ "code": ENDLESS, "world": "busy" }));
     wait_until(|| scratch.path("started").exists());
-    assert_eq!(client.value("discard", json!({ "world": "busy" }))["status"], "discarded");
+    assert_eq!(
+        client.value("discard", json!({ "world": "busy" }))["status"],
+        "discarded"
+    );
     assert_eq!(client.result(endless).1["error"]["code"], "cancelled");
     client.send("eval", json!({ "code": ENDLESS }));
     client.close();
@@ -261,7 +376,10 @@ fn a_confined_client_reaches_only_its_world_and_the_descendants() {
 
     let mut client = Client::start(&scratch, &["--home", "h", "--world", "agent"]);
     assert_eq!(
-        client.value("eval", json!({ "code": "let k = kb::get(\"k\"); kb::put(\"k\", 1); k" })),
+        client.value(
+            "eval",
+            json!({ "code": "let k = kb::get(\"k\"); kb::put(\"k\", 1); k" })
+        ),
         Value::Null
     );
     let absent = client.call("diff", json!({ "world": "siblin" })).0;
@@ -274,18 +392,34 @@ fn a_confined_client_reaches_only_its_world_and_the_descendants() {
             ("merge", json!({ "world": name })),
             ("discard", json!({ "world": name })),
         ] {
-            assert_eq!(client.call(tool, arguments).0, absent.replace("siblin", name), "{tool}");
+            assert_eq!(
+                client.call(tool, arguments).0,
+                absent.replace("siblin", name),
+                "{tool}"
+            );
         }
     }
     for tool in ["merge", "discard"] {
-        assert_eq!(client.code(tool, json!({ "world": "agent" })), "not_granted");
-        assert_eq!(client.code("eval", json!({ "code": format!("world::current().{tool}()") })), "not_owner");
+        assert_eq!(
+            client.code(tool, json!({ "world": "agent" })),
+            "not_granted"
+        );
+        assert_eq!(
+            client.code(
+                "eval",
+                json!({ "code": format!("world::current().{tool}()") })
+            ),
+            "not_owner"
+        );
     }
     for name in ["sibling", "gone"] {
         assert_eq!(client.code("fork", json!({ "name": name })), "bad_argument");
     }
     let (text, object) = client.call("diff", json!({ "world": "agent" }));
-    assert!(object["value"][0]["after"] == 1 && !format!("{text}{object}").contains("secret"), "{text}");
+    assert!(
+        object["value"][0]["after"] == 1 && !format!("{text}{object}").contains("secret"),
+        "{text}"
+    );
 
     client.value("fork", json!({ "name": "child" }));
     client.value(
@@ -294,7 +428,13 @@ fn a_confined_client_reaches_only_its_world_and_the_descendants() {
     );
     let worlds = client.value("worlds", json!({}));
     assert_eq!(
-        Vec::from_iter(worlds.as_array().unwrap().iter().map(|world| &world["name"])),
+        Vec::from_iter(
+            worlds
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|world| &world["name"])
+        ),
         ["agent", "child", "handed"]
     );
     client.value("discard", json!({ "world": "handed" }));
@@ -322,11 +462,17 @@ fn a_fork_keeps_what_its_parent_made_of_the_data_and_a_deep_value_is_cut() {
     scratch.write("t.json", "[1, 2, 3]");
     let mut client = Client::start(&scratch, &["--data", "rows=t.json"]);
     client.value("fork", json!({"name": "early"}));
-    client.value("eval", json!({"code": "let rows = rows.filter(|n| n > 1);"}));
+    client.value(
+        "eval",
+        json!({"code": "let rows = rows.filter(|n| n > 1);"}),
+    );
     client.value("fork", json!({"name": "late"}));
-    let lengths =
-        ["early", "late"].map(|world| client.value("eval", json!({"code": "rows.len()", "world": world})));
+    let lengths = ["early", "late"]
+        .map(|world| client.value("eval", json!({"code": "rows.len()", "world": world})));
     assert_eq!(lengths, [3, 2]);
-    let (_, deep) = client.call("eval", json!({"code": "let a = []; for i in 0..220 { a = [a]; } a"}));
+    let (_, deep) = client.call(
+        "eval",
+        json!({"code": "let a = []; for i in 0..220 { a = [a]; } a"}),
+    );
     assert_eq!(deep["truncated"], true);
 }

@@ -22,10 +22,24 @@ fn heading(declaration: &Declaration) -> String {
     }
 }
 
-fn row(Declaration { signature, doc, effects, .. }: &Declaration) -> String {
-    let effects =
-        if effects.is_empty() { String::new() } else { format!(" Effects: {}.", effects.join(", ")) };
-    format!("| `{}` | {}{effects} |\n", signature.replace('|', "\\|"), doc.replace('|', "\\|"))
+fn row(
+    Declaration {
+        signature,
+        doc,
+        effects,
+        ..
+    }: &Declaration,
+) -> String {
+    let effects = if effects.is_empty() {
+        String::new()
+    } else {
+        format!(" Effects: {}.", effects.join(", "))
+    };
+    format!(
+        "| `{}` | {}{effects} |\n",
+        signature.replace('|', "\\|"),
+        doc.replace('|', "\\|")
+    )
 }
 
 #[test]
@@ -35,7 +49,12 @@ fn the_reference_is_current() {
     for title in declarations.iter().map(heading) {
         if !headings.contains(&title) {
             page += &format!("\n## {title}\n\n| Call | What it does |\n|---|---|\n");
-            page.extend(declarations.iter().filter(|declaration| heading(declaration) == title).map(row));
+            page.extend(
+                declarations
+                    .iter()
+                    .filter(|declaration| heading(declaration) == title)
+                    .map(row),
+            );
             headings.push(title);
         }
     }
@@ -43,5 +62,8 @@ fn the_reference_is_current() {
         std::fs::write(PAGE, &page).unwrap();
     }
     let is_current = std::fs::read_to_string(PAGE).unwrap().replace("\r\n", "\n") == page;
-    assert!(is_current, "{PAGE} is out of date: run MANYWORLDS_UPDATE=1 cargo test --test reference");
+    assert!(
+        is_current,
+        "{PAGE} is out of date: run MANYWORLDS_UPDATE=1 cargo test --test reference"
+    );
 }

@@ -34,16 +34,24 @@ fn entries_span_lines_and_their_work_lasts() {
 
 #[test]
 fn a_failed_entry_loses_nothing_else_and_fails_the_session() {
-    let input = "let n = 1\nn = 2; 1 / 0\nif true {\n let mut k = 1;\n n = 3;\n}\n:nope\n:fork\nn\n";
+    let input =
+        "let n = 1\nn = 2; 1 / 0\nif true {\n let mut k = 1;\n n = 3;\n}\n:nope\n:fork\nn\n";
     let (succeeded, stdout, stderr) = piped(&Scratch::new(), &["repl"], input);
-    assert_eq!((succeeded, stdout.as_str(), stderr.matches("error[").count()), (false, "1\n", 4), "{stderr}");
+    assert_eq!(
+        (succeeded, stdout.as_str(), stderr.matches("error[").count()),
+        (false, "1\n", 4),
+        "{stderr}"
+    );
 }
 
 #[test]
 fn unfinished_input_is_an_error() {
     for rest in ["fn f() {\n", "1 +", "`a\n", "/* a\n"] {
         let (succeeded, stdout, stderr) = piped(&Scratch::new(), &["repl"], &format!("1\n{rest}"));
-        assert!(!succeeded && stdout == "1\n" && stderr.starts_with("error[syntax]"), "{rest}: {stderr}");
+        assert!(
+            !succeeded && stdout == "1\n" && stderr.starts_with("error[syntax]"),
+            "{rest}: {stderr}"
+        );
     }
 }
 
@@ -68,7 +76,11 @@ fn worlds_are_forked_compared_and_settled() {
         "1",
     ];
     assert!(
-        lines.len() == starts.len() && lines.iter().zip(starts).all(|(line, start)| line.starts_with(start)),
+        lines.len() == starts.len()
+            && lines
+                .iter()
+                .zip(starts)
+                .all(|(line, start)| line.starts_with(start)),
         "{stdout}"
     );
 }
@@ -76,22 +88,39 @@ fn worlds_are_forked_compared_and_settled() {
 #[test]
 fn undo_takes_back_changes_and_skips_what_only_reads() {
     let input = "let xs = [1]; fn f() { 1 }\nfn f() { 2 }\nxs.push(2); kb::put(\"k\", 1)\nxs.len() + f()\nxs\n:undo\n[xs, kb::keys(), f()]\n:undo\nf()\n:vars\n";
-    assert_eq!(shown(input), "4\n[1, 2]\nundone\n[[1], [], 2]\nundone\n1\nxs = [1]\nfn f()\n");
+    assert_eq!(
+        shown(input),
+        "4\n[1, 2]\nundone\n[[1], [], 2]\nundone\n1\nxs = [1]\nfn f()\n"
+    );
 
     let input = "let n = 1\n:fork a\nkb::put(\"k\", 1)\n:merge\n:undo\nkb::get(\"k\")\n";
     let (_, stdout, stderr) = piped(&Scratch::new(), &[], input);
-    assert!(stdout.ends_with("\n1\n") && stderr.contains("nothing to undo"), "{stdout}{stderr}");
+    assert!(
+        stdout.ends_with("\n1\n") && stderr.contains("nothing to undo"),
+        "{stdout}{stderr}"
+    );
 }
 
 #[test]
 fn values_are_readable_and_cut() {
     assert!(shown("help(\"kb\")").starts_with("kb::put(key, data)\n    "));
-    assert!(shown("infer::enumerate(|| sample(bernoulli(0.5)))").lines().count() > 2);
+    assert!(
+        shown("infer::enumerate(|| sample(bernoulli(0.5)))")
+            .lines()
+            .count()
+            > 2
+    );
     assert_eq!(shown("\"a\"\n\"\\x1b[2J\\n\""), "\"a\"\n\\u{1b}[2J\n");
     for item in ["1234", "#{name: \"a\", tags: [1, 2]}"] {
         let stdout = shown(&format!("let xs = []; xs.pad(100000, {item}); #{{xs: xs}}"));
-        assert!(stdout.lines().count() < 50 && stdout.lines().all(|line| line.len() <= 100), "{stdout}");
-        assert!(stdout.contains(" more\n") && stdout.contains("cut short"), "{stdout}");
+        assert!(
+            stdout.lines().count() < 50 && stdout.lines().all(|line| line.len() <= 100),
+            "{stdout}"
+        );
+        assert!(
+            stdout.contains(" more\n") && stdout.contains("cut short"),
+            "{stdout}"
+        );
     }
 }
 
@@ -101,8 +130,14 @@ fn files_options_and_homes_work_as_elsewhere() {
     scratch.write("my lib.rhai", "fn total(xs) { xs.sum() }");
     scratch.write("rows.json", "[1, 2]");
     let options = ["--home", "h", "--data", "rows=rows.json"];
-    assert_eq!(scratch.value(&options, ":load my lib.rhai\nlet n = total(rows)\nn"), 3);
-    let reply = scratch.json(&["repl", "--home", "h", "--seed", "1"], "print(n)\nprint(4)\ntotal([n, 2])\n");
+    assert_eq!(
+        scratch.value(&options, ":load my lib.rhai\nlet n = total(rows)\nn"),
+        3
+    );
+    let reply = scratch.json(
+        &["repl", "--home", "h", "--seed", "1"],
+        "print(n)\nprint(4)\ntotal([n, 2])\n",
+    );
     assert_eq!(reply, json!({ "value": 5, "output": "3\n4\n", "seed": 1 }));
     assert_eq!(scratch.error(&["repl"], "1 / 0\n2\n")["code"], "runtime");
 }
@@ -133,17 +168,32 @@ mod terminal {
                 .current_dir(scratch.path(""));
             command.envs([("BINARY", BINARY), ("TERM", "xterm"), ("SHELL", "/bin/sh")]);
             command.env_remove("NO_COLOR").env_remove("MANYWORLDS_HOME");
-            let mut script = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-            let (screen, (sender, bytes)) =
-                (std::io::BufReader::new(script.stdout.take().unwrap()), channel());
-            std::thread::spawn(move || screen.bytes().try_for_each(|byte| sender.send(byte.unwrap())));
+            let mut script = command
+                .stdin(Stdio::piped())
+                .stdout(Stdio::piped())
+                .spawn()
+                .unwrap();
+            let (screen, (sender, bytes)) = (
+                std::io::BufReader::new(script.stdout.take().unwrap()),
+                channel(),
+            );
+            std::thread::spawn(move || {
+                screen
+                    .bytes()
+                    .try_for_each(|byte| sender.send(byte.unwrap()))
+            });
             Self { script, bytes }
         }
 
         /// Types `keys`, and gives what is shown up to `awaited`.
         #[track_caller]
         fn press(&mut self, keys: &str, awaited: &str) -> String {
-            self.script.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
+            self.script
+                .stdin
+                .as_mut()
+                .unwrap()
+                .write_all(keys.as_bytes())
+                .unwrap();
             let mut shown = Vec::new();
             while !shown.ends_with(awaited.as_bytes()) {
                 match self.bytes.recv_timeout(Duration::from_secs(60)) {

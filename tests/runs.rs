@@ -30,15 +30,24 @@ impl Home {
 
     #[track_caller]
     fn eval(&self, world: &str, script: &str) -> Value {
-        self.0.value(&["eval", script, "--world", world, "--home", "h"], "")
+        self.0
+            .value(&["eval", script, "--world", world, "--home", "h"], "")
     }
 
     fn column(&self, command: &str, field: &str) -> Value {
-        self.value(command, "").as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+        self.value(command, "")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|row| row[field].clone())
+            .collect()
     }
 
     fn token(&self, world: &str) -> String {
-        self.0.json(&["diff", world, "--home", "h"], "")["review"].as_str().unwrap().into()
+        self.0.json(&["diff", world, "--home", "h"], "")["review"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 
@@ -47,19 +56,43 @@ fn each_policy_settles_a_run_in_its_own_way() {
     let home = Home::new();
     for policy in ["automatic", "review", "discard", "deferred"] {
         let script = format!("let local = 1; world::fork(); kb::put({policy:?}, 1); 7");
-        assert_eq!(home.value(&format!("run - --settle {policy} --name {policy}"), &script), 7);
+        assert_eq!(
+            home.value(&format!("run - --settle {policy} --name {policy}"), &script),
+            7
+        );
     }
-    assert_eq!(home.code("run -", "kb::put(\"failed\", 1); throw 1"), "thrown");
-    assert_eq!(home.column("runs", "status"), json!(["merged", "review", "discarded", "deferred", "failed"]));
-    assert_eq!(home.column("worlds", "name"), json!(["main", "deferred", "review"]));
-    assert_eq!(home.eval("main", "[kb::keys(\"\"), is_def_var(\"local\")]"), json!([["automatic"], false]));
+    assert_eq!(
+        home.code("run -", "kb::put(\"failed\", 1); throw 1"),
+        "thrown"
+    );
+    assert_eq!(
+        home.column("runs", "status"),
+        json!(["merged", "review", "discarded", "deferred", "failed"])
+    );
+    assert_eq!(
+        home.column("worlds", "name"),
+        json!(["main", "deferred", "review"])
+    );
+    assert_eq!(
+        home.eval("main", "[kb::keys(\"\"), is_def_var(\"local\")]"),
+        json!([["automatic"], false])
+    );
 
     assert_eq!(home.code("merge deferred", ""), "not_granted");
     assert_eq!(home.code("release review", ""), "bad_argument");
-    assert_eq!(home.value("release deferred", ""), home.value("release deferred", ""));
-    assert_eq!(home.value("merge review", ""), home.value("merge review", ""));
+    assert_eq!(
+        home.value("release deferred", ""),
+        home.value("release deferred", "")
+    );
+    assert_eq!(
+        home.value("merge review", ""),
+        home.value("merge review", "")
+    );
     assert_eq!(home.code("discard review", ""), "already_settled");
-    assert_eq!(home.eval("main", "kb::keys(\"\")"), json!(["automatic", "deferred", "review"]));
+    assert_eq!(
+        home.eval("main", "kb::keys(\"\")"),
+        json!(["automatic", "deferred", "review"])
+    );
 }
 
 #[test]
@@ -69,11 +102,20 @@ fn a_name_is_not_taken_twice() {
     for line in ["fork draft", "fork main", "run - --name draft"] {
         assert_eq!(home.code(line, "1"), "bad_argument", "{line}");
     }
-    for line in ["diff absent", "merge absent", "resume absent", "resume draft", "fork a --from absent"] {
+    for line in [
+        "diff absent",
+        "merge absent",
+        "resume absent",
+        "resume draft",
+        "fork a --from absent",
+    ] {
         assert_eq!(home.code(line, ""), "not_found", "{line}");
     }
     (0..3).for_each(|_| drop(home.value("run -", "1")));
-    assert_eq!(home.column("runs", "name"), json!(["run-1", "run-2", "run-3"]));
+    assert_eq!(
+        home.column("runs", "name"),
+        json!(["run-1", "run-2", "run-3"])
+    );
     home.value("discard draft", "");
     home.value("fork draft", "");
 }
@@ -81,11 +123,20 @@ fn a_name_is_not_taken_twice() {
 #[test]
 fn a_fork_keeps_its_basis_while_its_parent_moves_on() {
     let home = Home::new();
-    home.eval("main", r#"let x = 1; kb::put("a", 1); kb::put("gone", 1); fs::write("f", "1\n2\n3\n4\n5\n")"#);
+    home.eval(
+        "main",
+        r#"let x = 1; kb::put("a", 1); kb::put("gone", 1); fs::write("f", "1\n2\n3\n4\n5\n")"#,
+    );
     home.value("fork outer", "");
     home.value("fork inner --from outer", "");
-    home.eval("main", r#"x = 2; kb::delete("gone"); fs::write("f", "one\n2\n3\n4\n5\n")"#);
-    home.eval("inner", r#"kb::put("a", x + 10); fs::write("f", "1\n2\n3\n4\nfive\n")"#);
+    home.eval(
+        "main",
+        r#"x = 2; kb::delete("gone"); fs::write("f", "one\n2\n3\n4\n5\n")"#,
+    );
+    home.eval(
+        "inner",
+        r#"kb::put("a", x + 10); fs::write("f", "1\n2\n3\n4\nfive\n")"#,
+    );
     assert_eq!(home.code("merge outer", ""), "open_children");
     home.value("merge inner", "");
     assert_eq!(
@@ -103,13 +154,19 @@ fn a_fork_keeps_its_basis_while_its_parent_moves_on() {
 fn a_conflict_changes_nothing_until_a_side_is_chosen() {
     for (side, expected) in [("parent", 2), ("child", 1)] {
         let home = Home::new();
-        home.value("run - --settle review --name draft", r#"kb::put("k", 1); counter::add("n", 1)"#);
+        home.value(
+            "run - --settle review --name draft",
+            r#"kb::put("k", 1); counter::add("n", 1)"#,
+        );
         home.eval("main", r#"kb::put("k", 2)"#);
         assert_eq!(home.code("merge draft", ""), "conflict");
         assert_eq!(home.eval("main", r#"counter::get("n")"#), 0);
         home.value("merge draft --only counter", "");
         home.value(&format!("merge draft --on-conflict {side}"), "");
-        assert_eq!(home.eval("main", r#"[kb::get("k"), counter::get("n")]"#), json!([expected, 1]));
+        assert_eq!(
+            home.eval("main", r#"[kb::get("k"), counter::get("n")]"#),
+            json!([expected, 1])
+        );
     }
 }
 
@@ -117,12 +174,21 @@ fn a_conflict_changes_nothing_until_a_side_is_chosen() {
 fn a_review_token_stands_for_one_worlds_changes() {
     let home = Home::new();
     for name in ["a", "b"] {
-        home.value(&format!("run - --settle review --name {name}"), r#"kb::put("k", 1)"#);
+        home.value(
+            &format!("run - --settle review --name {name}"),
+            r#"kb::put("k", 1)"#,
+        );
     }
     let token = home.token("a");
-    assert_eq!(home.code(&format!("merge b --reviewed {token}"), ""), "stale_review");
+    assert_eq!(
+        home.code(&format!("merge b --reviewed {token}"), ""),
+        "stale_review"
+    );
     home.eval("a", r#"kb::put("k", 1.0)"#);
-    assert_eq!(home.code(&format!("merge a --reviewed {token}"), ""), "stale_review");
+    assert_eq!(
+        home.code(&format!("merge a --reviewed {token}"), ""),
+        "stale_review"
+    );
     assert_eq!(home.eval("main", r#"kb::has("k")"#), false);
 
     let token = home.token("a");
@@ -135,23 +201,44 @@ fn a_review_token_stands_for_one_worlds_changes() {
 #[test]
 fn a_failed_run_resumes_inside_a_callback_with_the_money_that_is_left() {
     let home = Home::new();
-    home.0.write("ask.sh", "echo >> calls; test $(wc -l < calls) -ne 3 && cat");
+    home.0.write(
+        "ask.sh",
+        "echo >> calls; test $(wc -l < calls) -ne 3 && cat",
+    );
     let tool = "--tool ask=./ask.sh --tool-cost ask=tokens:10";
-    std::fs::set_permissions(home.0.path("ask.sh"), std::os::unix::fs::PermissionsExt::from_mode(0o755))
-        .unwrap();
+    std::fs::set_permissions(
+        home.0.path("ask.sh"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o755),
+    )
+    .unwrap();
     let script = r#"
         fn work(i) { let got = tool::ask(i)[0]; log::append(got); savepoint(`item ${i}`, got * 2) }
         [[1, 2, 3, 4].map(|i| work(i)), log::entries()]
     "#;
-    assert_eq!(home.code(&format!("run - --name job --budget tokens=100 {tool}"), script), "tool_failed");
+    assert_eq!(
+        home.code(
+            &format!("run - --name job --budget tokens=100 {tool}"),
+            script
+        ),
+        "tool_failed"
+    );
     assert_eq!(home.column("runs", "savepoint"), json!(["item 2"]));
     assert_eq!(home.code("merge job", ""), "already_settled");
-    let left = home.eval("main", "assert_eq(log::len(), 0); budget::balance().tokens").as_i64().unwrap();
+    let left = home
+        .eval("main", "assert_eq(log::len(), 0); budget::balance().tokens")
+        .as_i64()
+        .unwrap();
     // Resuming without the tool fails, and loses nothing.
     home.code("resume job", "");
-    assert_eq!(home.value(&format!("resume job {tool}"), ""), json!([[2, 4, 6, 8], [1, 2, 3, 4]]));
+    assert_eq!(
+        home.value(&format!("resume job {tool}"), ""),
+        json!([[2, 4, 6, 8], [1, 2, 3, 4]])
+    );
     assert_eq!(home.code("resume job", ""), "already_settled");
-    assert_eq!(home.eval("main", "[log::len(), budget::balance().tokens]"), json!([4, left - 20]));
+    assert_eq!(
+        home.eval("main", "[log::len(), budget::balance().tokens]"),
+        json!([4, left - 20])
+    );
     let id = home.column("runs", "id")[0].clone();
     assert_eq!(home.column("receipts", "within"), Value::from(vec![id; 5]));
 }
@@ -159,10 +246,16 @@ fn a_failed_run_resumes_inside_a_callback_with_the_money_that_is_left() {
 #[test]
 fn a_resumed_run_that_conflicts_is_kept_for_review() {
     let home = Home::new();
-    home.code("run - --name job --tool t=false", r#"kb::put("k", 1); savepoint("s", ()); tool::t()"#);
+    home.code(
+        "run - --name job --tool t=false",
+        r#"kb::put("k", 1); savepoint("s", ()); tool::t()"#,
+    );
     home.eval("main", r#"kb::put("k", 2)"#);
     let error = home.0.error(&Home::words("resume job --tool t=cat"), "");
-    assert!(error["code"] == "conflict" && error["message"].as_str().unwrap().contains("job"), "{error}");
+    assert!(
+        error["code"] == "conflict" && error["message"].as_str().unwrap().contains("job"),
+        "{error}"
+    );
     assert_eq!(home.column("runs", "status"), json!(["review"]));
     assert_eq!(home.code("resume job", ""), "already_settled");
     home.value("merge job --on-conflict child", "");
@@ -177,7 +270,10 @@ fn a_run_without_a_savepoint_or_a_discarded_one_cannot_be_resumed() {
     assert_eq!(home.code("run - --name dropped", "1"), "bad_argument");
     home.value("discard dropped", "");
     assert_eq!(
-        [home.code("resume bare", ""), home.code("resume dropped", "")],
+        [
+            home.code("resume bare", ""),
+            home.code("resume dropped", "")
+        ],
         ["not_found", "already_settled"]
     );
 }
@@ -192,7 +288,10 @@ fn a_run_in_a_named_world_settles_there() {
     );
     home.value("resume job --tool t=cat", "");
     assert_eq!(
-        [home.eval("draft", r#"kb::get("k")"#), home.eval("main", r#"kb::get("k")"#)],
+        [
+            home.eval("draft", r#"kb::get("k")"#),
+            home.eval("main", r#"kb::get("k")"#)
+        ],
         [json!([1]), json!(null)]
     );
 }
@@ -202,7 +301,10 @@ fn a_limit_keeps_the_savepoint_and_data_is_not_needed_again() {
     let home = Home::new();
     home.0.write("t.csv", "x\n1\n2\n");
     let script = r#"let sum = 0; savepoint("s", ()); for i in 0..100000 { sum += t[i % 2].x } sum"#;
-    assert_eq!(home.code("run - --name job --data t=t.csv --max-fuel 20000", script), "limit_fuel");
+    assert_eq!(
+        home.code("run - --name job --data t=t.csv --max-fuel 20000", script),
+        "limit_fuel"
+    );
     std::fs::remove_file(home.0.path("t.csv")).unwrap();
     assert_eq!(home.value("resume job", ""), 150_000);
 }
@@ -214,11 +316,17 @@ fn money_is_minted_only_for_a_command_that_is_accepted_and_reaches_its_run() {
     scratch.value(&paying(&["check", "-"]), "1");
     scratch.error(&paying(&["resume", "absent"]), "");
     scratch.error(&paying(&["run", "-", "--name", "no name"]), "1");
-    assert_eq!(scratch.value(&["eval", "budget::balance()", "--home", "h"], ""), json!({}));
+    assert_eq!(
+        scratch.value(&["eval", "budget::balance()", "--home", "h"], ""),
+        json!({})
+    );
 
     scratch.value(&["fork", "a", "--home", "h"], "");
     let script = r#"savepoint("s", ()); budget::spend(#{tokens: 5}); budget::balance().tokens"#;
-    let error = scratch.error(&paying(&["run", "-", "--world", "a", "--name", "job"]), script);
+    let error = scratch.error(
+        &paying(&["run", "-", "--world", "a", "--name", "job"]),
+        script,
+    );
     assert_eq!(error["code"], "budget_exceeded");
     assert_eq!(scratch.value(&paying(&["resume", "job"]), ""), 1);
 }
@@ -229,9 +337,15 @@ fn a_run_in_a_following_world_sees_its_counters_as_they_are_now() {
     let setup = r#"world::fork(#{mode: "following"}).transfer("f"); counter::add("c", 5)"#;
     scratch.value(&["eval", setup, "--home", "h"], "");
     let script = r#"counter::add("c", 1); counter::get("c")"#;
-    assert_eq!([0, 1].map(|_| scratch.value(&["run", "-", "--world", "f", "--home", "h"], script)), [6, 7]);
+    assert_eq!(
+        [0, 1].map(|_| scratch.value(&["run", "-", "--world", "f", "--home", "h"], script)),
+        [6, 7]
+    );
     scratch.value(&["merge", "f", "--home", "h"], "");
-    assert_eq!(scratch.value(&["eval", r#"counter::get("c")"#, "--home", "h"], ""), 7);
+    assert_eq!(
+        scratch.value(&["eval", r#"counter::get("c")"#, "--home", "h"], ""),
+        7
+    );
 }
 
 #[test]

@@ -11,7 +11,14 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 fn call(command: &str, script: &str, options: &[&str]) -> Value {
-    Scratch::new().json(&[&["eval", script, "--tool", &format!("t={command}")], options].concat(), "")
+    Scratch::new().json(
+        &[
+            &["eval", script, "--tool", &format!("t={command}")],
+            options,
+        ]
+        .concat(),
+        "",
+    )
 }
 
 #[track_caller]
@@ -26,10 +33,23 @@ fn fails(command: &str, options: &[&str], code: &str, mentions: &str) {
 
 #[test]
 fn arguments_are_json_on_stdin_and_never_shell_text() {
-    let reply = call("cat", r#"tool::t("$(exit 1) `x` \"é\"\n", #{a: [1, 2.5, ()]})"#, &[]);
-    assert_eq!(reply["value"], json!(["$(exit 1) `x` \"é\"\n", {"a": [1, 2.5, null]}]));
-    assert_eq!(call("cat", "tool::t(|| 1)", &[])["error"]["code"], "not_data");
-    assert_eq!(call(r"printf '\357\273\277 7\r\n'", "tool::t()", &[])["value"], 7);
+    let reply = call(
+        "cat",
+        r#"tool::t("$(exit 1) `x` \"é\"\n", #{a: [1, 2.5, ()]})"#,
+        &[],
+    );
+    assert_eq!(
+        reply["value"],
+        json!(["$(exit 1) `x` \"é\"\n", {"a": [1, 2.5, null]}])
+    );
+    assert_eq!(
+        call("cat", "tool::t(|| 1)", &[])["error"]["code"],
+        "not_data"
+    );
+    assert_eq!(
+        call(r"printf '\357\273\277 7\r\n'", "tool::t()", &[])["value"],
+        7
+    );
 }
 
 #[test]
@@ -48,14 +68,19 @@ fn failure_and_nonsense_give_tool_failed_with_the_stderr() {
         fails(command, &[], "tool_failed", mentions);
     }
     assert_eq!(
-        call("false", "let code; try { tool::t() } catch (e) { code = e.code } code", &[])["value"],
+        call(
+            "false",
+            "let code; try { tool::t() } catch (e) { code = e.code } code",
+            &[]
+        )["value"],
         "tool_failed"
     );
 }
 
 #[test]
 fn large_input_and_output_do_not_deadlock() {
-    let script = r#"let s = "x"; for i in 0..22 { s += s } let got = tool::t(s); got == [s] || got == 1"#;
+    let script =
+        r#"let s = "x"; for i in 0..22 { s += s } let got = tool::t(s); got == [s] || got == 1"#;
     for command in ["cat", "tee /dev/stderr", "echo 1", "exec <&-; echo 1"] {
         assert_eq!(call(command, script, &[])["value"], true, "{command}");
     }
@@ -63,7 +88,12 @@ fn large_input_and_output_do_not_deadlock() {
 
 #[test]
 fn limits_stop_a_tool() {
-    for command in ["sleep 100", "exec >&- 2>&-; sleep 100", "yes >&2", "trap '' TERM; echo 1; sleep 100"] {
+    for command in [
+        "sleep 100",
+        "exec >&- 2>&-; sleep 100",
+        "yes >&2",
+        "trap '' TERM; echo 1; sleep 100",
+    ] {
         fails(command, &["--timeout", "0.3"], "limit_time", "");
     }
     fails("yes", &["--max-memory", "8MiB"], "limit_memory", "");
@@ -72,11 +102,24 @@ fn limits_stop_a_tool() {
 
 /// Starts a tool whose background child holds a named pipe open, and returns once it does.
 /// The pipe ends when that child has died.
-fn with_background_child(scratch: &Scratch, rest: &str, options: &[&str]) -> (Child, std::fs::File) {
-    assert!(std::process::Command::new("mkfifo").arg(scratch.path("pipe")).status().unwrap().success());
+fn with_background_child(
+    scratch: &Scratch,
+    rest: &str,
+    options: &[&str],
+) -> (Child, std::fs::File) {
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(scratch.path("pipe"))
+            .status()
+            .unwrap()
+            .success()
+    );
     let tool = format!("t=exec 3> pipe; (sleep 100; echo alive >&3) & {rest}");
     let args = [&["eval", "tool::t()", "--json", "--tool", &tool], options].concat();
-    (scratch.command(&args).spawn().unwrap(), std::fs::File::open(scratch.path("pipe")).unwrap())
+    (
+        scratch.command(&args).spawn().unwrap(),
+        std::fs::File::open(scratch.path("pipe")).unwrap(),
+    )
 }
 
 #[test]
@@ -89,10 +132,15 @@ fn no_process_of_a_tool_outlives_the_call() {
     ] {
         let (scratch, mut heard) = (Scratch::new(), String::new());
         let (child, mut pipe) = with_background_child(&scratch, rest, options);
-        signal.into_iter().for_each(|signal| kill_process(Pid::from_child(&child), signal).unwrap());
+        signal
+            .into_iter()
+            .for_each(|signal| kill_process(Pid::from_child(&child), signal).unwrap());
         let stdout = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
         pipe.read_to_string(&mut heard).unwrap();
-        assert!(heard.is_empty() && stdout.contains(expected), "{rest} {signal:?}: {heard} {stdout}");
+        assert!(
+            heard.is_empty() && stdout.contains(expected),
+            "{rest} {signal:?}: {heard} {stdout}"
+        );
     }
 }
 
@@ -107,9 +155,20 @@ fn a_daemon_that_keeps_the_pipes_does_not_hold_up_the_result() {
 #[test]
 fn a_tool_runs_only_with_the_effect_and_the_money() {
     let scratch = Scratch::new();
-    let options = ["--tool", "t=echo >> calls; echo 1", "--tool-cost", "t=tokens:4", "--budget", "tokens=9"];
-    let error = |script| scratch.error(&[&["eval", script], &options[..]].concat(), "")["code"].clone();
-    assert_eq!(error("world::fork(#{effects: [], grant: #{tokens: 9}}).run(|| tool::t())"), "effect_denied");
+    let options = [
+        "--tool",
+        "t=echo >> calls; echo 1",
+        "--tool-cost",
+        "t=tokens:4",
+        "--budget",
+        "tokens=9",
+    ];
+    let error =
+        |script| scratch.error(&[&["eval", script], &options[..]].concat(), "")["code"].clone();
+    assert_eq!(
+        error("world::fork(#{effects: [], grant: #{tokens: 9}}).run(|| tool::t())"),
+        "effect_denied"
+    );
     assert_eq!(error("loop { tool::t() }"), "budget_exceeded");
     assert_eq!(std::fs::read(scratch.path("calls")).unwrap(), b"\n\n");
 }
@@ -119,5 +178,8 @@ fn the_calls_of_particles_overlap() {
     // Each call ends only once all four have begun.
     let command = "echo >> begun; until [ $(wc -l < begun) -ge 4 ]; do sleep 0.01; done; echo 1";
     let script = r#"infer::importance_sampling(|| tool::t(), 4, #{effects: ["tool"]}).values"#;
-    assert_eq!(call(command, script, &["--threads", "1"])["value"], json!([1, 1, 1, 1]));
+    assert_eq!(
+        call(command, script, &["--threads", "1"])["value"],
+        json!([1, 1, 1, 1])
+    );
 }

@@ -26,28 +26,46 @@ pub fn optional(args: &[Value], at: usize) -> &Value {
 
 /// The only argument as a prefix. Without one, everything matches.
 pub fn prefix(args: &[Value], meter: &mut Meter) -> Result<Text> {
-    let prefix = args.first().map_or(Ok(Text::default()), |given| text(given, "the prefix").cloned())?;
+    let prefix = args.first().map_or(Ok(Text::default()), |given| {
+        text(given, "the prefix").cloned()
+    })?;
     meter.burn_bytes(prefix.len()).map(|()| prefix)
 }
 
 pub fn count(given: &Value, what: &str, least: usize) -> Result<usize> {
-    let count = given.as_int().and_then(|count| usize::try_from(count).ok()).filter(|&count| count >= least);
+    let count = given
+        .as_int()
+        .and_then(|count| usize::try_from(count).ok())
+        .filter(|&count| count >= least);
     count.ok_or_else(|| must_be(what, &format!("a whole number from {least} up"), given))
 }
 
 pub fn function(given: &Value, what: &str) -> Result<Value> {
     match given {
         Value::Function(_) => Ok(given.clone()),
-        _ => Err(must_be(what, "a closure or a function pointer", given)
-            .with_hint("pass the function itself, as in `|| { .. }` or `Fn(\"name\")`, and not its result")),
+        _ => Err(
+            must_be(what, "a closure or a function pointer", given).with_hint(
+                "pass the function itself, as in `|| { .. }` or `Fn(\"name\")`, and not its result",
+            ),
+        ),
     }
 }
 
 /// A map such as `#{tokens: 5}`. The ledger checks that the amounts are positive.
 pub fn amounts(given: &Value, what: &str) -> Result<Amounts> {
-    let wrong = || must_be(what, "a map of positive integers, such as #{tokens: 5}", given);
-    let amount = |(resource, amount): (&Text, &Value)| Some((resource.to_string(), amount.as_int()?));
-    given.as_map().and_then(|map| map.iter().map(amount).collect()).ok_or_else(wrong)
+    let wrong = || {
+        must_be(
+            what,
+            "a map of positive integers, such as #{tokens: 5}",
+            given,
+        )
+    };
+    let amount =
+        |(resource, amount): (&Text, &Value)| Some((resource.to_string(), amount.as_int()?));
+    given
+        .as_map()
+        .and_then(|map| map.iter().map(amount).collect())
+        .ok_or_else(wrong)
 }
 
 /// A map of options whose names have been checked. An option that is `()` counts as left out.
@@ -69,19 +87,29 @@ impl<'a> Options<'a> {
                 ));
             }
         };
-        match map.keys().find(|name| !known().any(|known| known == name.as_str())) {
+        match map
+            .keys()
+            .find(|name| !known().any(|known| known == name.as_str()))
+        {
             None => Ok(Self(Some(map))),
-            Some(name) => Err(Error::bad_argument(format!("`{owner}` has no option {name:?}")).with_hint(
-                did_you_mean(name, known())
-                    .or_else(|| {
-                        let shares_word = |known: &&str| {
-                            name.split('_')
-                                .any(|word| word.len() > 3 && known.split('_').any(|own| own == word))
-                        };
-                        known().find(shares_word).map(|meant| format!("did you mean `{meant}`?"))
-                    })
-                    .unwrap_or_else(|| format!("it takes {}", Vec::from_iter(known()).join(", "))),
-            )),
+            Some(name) => Err(
+                Error::bad_argument(format!("`{owner}` has no option {name:?}")).with_hint(
+                    did_you_mean(name, known())
+                        .or_else(|| {
+                            let shares_word = |known: &&str| {
+                                name.split('_').any(|word| {
+                                    word.len() > 3 && known.split('_').any(|own| own == word)
+                                })
+                            };
+                            known()
+                                .find(shares_word)
+                                .map(|meant| format!("did you mean `{meant}`?"))
+                        })
+                        .unwrap_or_else(|| {
+                            format!("it takes {}", Vec::from_iter(known()).join(", "))
+                        }),
+                ),
+            ),
         }
     }
 
@@ -94,17 +122,31 @@ impl<'a> Options<'a> {
     }
 
     /// Reads an option with one of this module's checks.
-    pub fn read<T>(self, name: &str, check: impl FnOnce(&'a Value, &str) -> Result<T>) -> Result<Option<T>> {
-        self.get(name).map(|given| check(given, &format!("`{name}`"))).transpose()
+    pub fn read<T>(
+        self,
+        name: &str,
+        check: impl FnOnce(&'a Value, &str) -> Result<T>,
+    ) -> Result<Option<T>> {
+        self.get(name)
+            .map(|given| check(given, &format!("`{name}`")))
+            .transpose()
     }
 
     pub fn count(self, name: &str, least: usize) -> Result<Option<usize>> {
         self.read(name, |given, what| count(given, what, least))
     }
 
-    pub fn number(self, name: &str, range: RangeInclusive<f64>, wanted: &str) -> Result<Option<f64>> {
+    pub fn number(
+        self,
+        name: &str,
+        range: RangeInclusive<f64>,
+        wanted: &str,
+    ) -> Result<Option<f64>> {
         self.read(name, |given, what| {
-            given.as_number().filter(|x| range.contains(x)).ok_or_else(|| must_be(what, wanted, given))
+            given
+                .as_number()
+                .filter(|x| range.contains(x))
+                .ok_or_else(|| must_be(what, wanted, given))
         })
     }
 
@@ -114,16 +156,21 @@ impl<'a> Options<'a> {
 
     pub fn names<C: FromIterator<Text>>(self, name: &str) -> Result<Option<C>> {
         self.read(name, |given, what| {
-            let names =
-                given.as_array().and_then(|items| items.iter().map(|item| item.as_text().cloned()).collect());
+            let names = given
+                .as_array()
+                .and_then(|items| items.iter().map(|item| item.as_text().cloned()).collect());
             names.ok_or_else(|| must_be(what, "an array of strings", given))
         })
     }
 
     /// The entries of an option that is a map.
-    pub fn entries(self, name: &str) -> Result<impl Iterator<Item = (&'a Text, &'a Value)> + use<'a>> {
-        let map =
-            self.read(name, |given, what| given.as_map().ok_or_else(|| must_be(what, "a map", given)))?;
+    pub fn entries(
+        self,
+        name: &str,
+    ) -> Result<impl Iterator<Item = (&'a Text, &'a Value)> + use<'a>> {
+        let map = self.read(name, |given, what| {
+            given.as_map().ok_or_else(|| must_be(what, "a map", given))
+        })?;
         Ok(map.into_iter().flat_map(Map::iter))
     }
 
@@ -137,10 +184,15 @@ impl<'a> Options<'a> {
 }
 
 pub fn choice<T: Copy>(given: &Value, what: &str, choices: &[(&str, T)]) -> Result<T> {
-    let (given_name, names) =
-        (given.as_text().map_or("", Text::as_str), || choices.iter().map(|(name, _)| *name));
-    choices.iter().find(|(name, _)| *name == given_name).map(|(_, chosen)| *chosen).ok_or_else(|| {
-        let wanted = Vec::from_iter(names().map(|name| format!("{name:?}"))).join(" or ");
-        must_be(what, &wanted, given).maybe_hint(did_you_mean(given_name, names()))
-    })
+    let (given_name, names) = (given.as_text().map_or("", Text::as_str), || {
+        choices.iter().map(|(name, _)| *name)
+    });
+    choices
+        .iter()
+        .find(|(name, _)| *name == given_name)
+        .map(|(_, chosen)| *chosen)
+        .ok_or_else(|| {
+            let wanted = Vec::from_iter(names().map(|name| format!("{name:?}"))).join(" or ");
+            must_be(what, &wanted, given).maybe_hint(did_you_mean(given_name, names()))
+        })
 }

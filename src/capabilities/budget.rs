@@ -14,7 +14,9 @@ pub fn functions() -> Vec<Function> {
                 let balance = cx.world.root.ledger.balance(cx.world.wallet);
                 meter.burn(8 * (1 + balance.len()))?;
                 reply(Map::from_iter(
-                    balance.into_iter().map(|(resource, amount)| (resource.into(), amount.into())),
+                    balance
+                        .into_iter()
+                        .map(|(resource, amount)| (resource.into(), amount.into())),
                 ))
             },
         ),
@@ -24,7 +26,12 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 let bytes = meter.admit(&args[0])?.bytes();
                 meter.reserve(4 * bytes)?;
-                reply(cx.world.root.ledger.spend(cx.world.wallet, &amounts(&args[0], "what is spent")?)?)
+                reply(
+                    cx.world
+                        .root
+                        .ledger
+                        .spend(cx.world.wallet, &amounts(&args[0], "what is spent")?)?,
+                )
             },
         ),
     ]

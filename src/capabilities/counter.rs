@@ -13,12 +13,20 @@ pub fn functions() -> Vec<Function> {
             "Adds to a counter. Counters never conflict.",
             |cx, args, meter| {
                 let name = key(&args[0], meter)?;
-                let change = args[1].as_int().ok_or_else(|| must_be("the amount", "an integer", &args[1]))?;
-                reply(add_to_count(cx.world.table_mut(COUNTER)?, name, change.into())?)
+                let change = args[1]
+                    .as_int()
+                    .ok_or_else(|| must_be("the amount", "an integer", &args[1]))?;
+                reply(add_to_count(
+                    cx.world.table_mut(COUNTER)?,
+                    name,
+                    change.into(),
+                )?)
             },
         ),
-        quick("counter::get(name)", "A counter's value, which starts at 0.", |cx, args, meter| {
-            reply(count(cx.world.table(COUNTER)?, key(&args[0], meter)?))
-        }),
+        quick(
+            "counter::get(name)",
+            "A counter's value, which starts at 0.",
+            |cx, args, meter| reply(count(cx.world.table(COUNTER)?, key(&args[0], meter)?)),
+        ),
     ]
 }

@@ -10,7 +10,15 @@ use crate::worlds::{Access, ForkOptions, Narrowing, Snapshot, Stub};
 /// The options about a world's systems.
 pub const SYSTEMS: &[&str] = &["systems", "rights", "mode", "snapshots"];
 /// The rest.
-pub const AUTHORITY: &[&str] = &["purpose", "capabilities", "effects", "stubs", "grant", "limits", "seed"];
+pub const AUTHORITY: &[&str] = &[
+    "purpose",
+    "capabilities",
+    "effects",
+    "stubs",
+    "grant",
+    "limits",
+    "seed",
+];
 
 /// The longest `purpose`, which every descriptor repeats.
 const MAX_PURPOSE: usize = 1024;
@@ -24,42 +32,69 @@ pub fn read(options: Options, mut fork: ForkOptions, request: &Request) -> Resul
         Some(_) => {
             let chosen = options.choice("systems", &[("all", None), ("none", Some(()))]);
             let hint = r#"write "all", "none", or a list such as `["kb"]`"#;
-            chosen.map_err(|error| error.with_hint(hint))?.flatten().map(|()| Vec::new())
+            chosen
+                .map_err(|error| error.with_hint(hint))?
+                .flatten()
+                .map(|()| Vec::new())
         }
         None => options.names("systems")?.or(fork.systems),
     };
     for (system, right) in options.entries("rights")? {
         let rights = [("read", Access::Read), ("write", Access::Write)];
-        fork.rights.push((system.clone(), arguments::choice(right, "a right", &rights)?));
+        fork.rights.push((
+            system.clone(),
+            arguments::choice(right, "a right", &rights)?,
+        ));
     }
-    fork.following = options.choice("mode", &[("frozen", false), ("following", true)])?.unwrap_or(false);
+    fork.following = options
+        .choice("mode", &[("frozen", false), ("following", true)])?
+        .unwrap_or(false);
     for (system, given) in options.entries("snapshots")? {
         fork.snapshots.push((system.clone(), snapshot(given)?));
     }
     fork.purpose = options.read("purpose", purpose)?.or(fork.purpose);
     fork.narrowing = Narrowing {
-        capabilities: options.names("capabilities")?.or(fork.narrowing.capabilities),
+        capabilities: options
+            .names("capabilities")?
+            .or(fork.narrowing.capabilities),
         effects: options.names("effects")?.or(fork.narrowing.effects),
         ..limits(options.get("limits").unwrap_or(&Value::Unit))?
     };
     for (name, function) in options.entries("stubs")? {
-        fork.stubs.insert(name.clone(), stub(name, function, request)?);
+        fork.stubs
+            .insert(name.clone(), stub(name, function, request)?);
     }
-    fork.grant = options.read("grant", arguments::amounts)?.unwrap_or_default();
+    fork.grant = options
+        .read("grant", arguments::amounts)?
+        .unwrap_or_default();
     fork.seed = options.seed()?.or(fork.seed);
     Ok(fork)
 }
 
 fn purpose(given: &Value, what: &str) -> Result<Text> {
-    let short = given.as_text().filter(|text| text.len() <= MAX_PURPOSE).cloned();
-    short.ok_or_else(|| must_be(what, &format!("a string of up to {MAX_PURPOSE} bytes"), given))
+    let short = given
+        .as_text()
+        .filter(|text| text.len() <= MAX_PURPOSE)
+        .cloned();
+    short.ok_or_else(|| {
+        must_be(
+            what,
+            &format!("a string of up to {MAX_PURPOSE} bytes"),
+            given,
+        )
+    })
 }
 
 fn snapshot(given: &Value) -> Result<Snapshot> {
-    let found = if let Value::Handle(handle) = given { handle.object().cloned() } else { None };
+    let found = if let Value::Handle(handle) = given {
+        handle.object().cloned()
+    } else {
+        None
+    };
     found.ok_or_else(|| {
-        must_be("each of `snapshots`", "a snapshot", given)
-            .with_hint("take one with `let then = world::snapshot();`, and pass `snapshots: #{kb: then.kb}`")
+        must_be("each of `snapshots`", "a snapshot", given).with_hint(
+            "take one with `let then = world::snapshot();`, and pass `snapshots: #{kb: then.kb}`",
+        )
     })
 }
 
@@ -79,11 +114,18 @@ fn limits(given: &Value) -> Result<Narrowing> {
 fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
     // A name that nothing declares is allowed, so that a script can be tried without its tools.
     let declared = request.cx.runtime.function(name);
-    if !declared.map_or(name.contains("::"), |function| function.declaration.is_live()) {
+    if !declared.map_or(name.contains("::"), |function| {
+        function.declaration.is_live()
+    }) {
         return Err(Error::bad_argument(format!(
             "{name:?} is not a live capability, so it cannot have a stub"
         ))
-        .with_hint("name one with its namespace, as in `stubs: #{\"tool::ask\": |question| \"yes\"}`"));
+        .with_hint(
+            "name one with its namespace, as in `stubs: #{\"tool::ask\": |question| \"yes\"}`",
+        ));
     }
-    Ok(Stub { function: arguments::function(function, "a stub")?, closures: request.closures() })
+    Ok(Stub {
+        function: arguments::function(function, "a stub")?,
+        closures: request.closures(),
+    })
 }

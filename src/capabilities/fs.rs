@@ -12,24 +12,34 @@ const SUGGESTED_AMONG: usize = 1000;
 
 pub fn functions() -> Vec<Function> {
     vec![
-        quick("fs::write(path, contents)", "Writes a string or a blob to a file of the world's own.", write),
+        quick(
+            "fs::write(path, contents)",
+            "Writes a string or a blob to a file of the world's own.",
+            write,
+        ),
         quick("fs::read(path)", "A file's text.", |cx, args, meter| {
             let (fs, path) = (cx.world.table(FS)?, path(&args[0], meter)?);
             reply(builtin::file_text(&path, contents(fs, &path, meter)?)?)
         }),
-        quick("fs::read_blob(path)", "A file's bytes.", |cx, args, meter| {
-            match contents(cx.world.table(FS)?, &path(&args[0], meter)?, meter)? {
+        quick(
+            "fs::read_blob(path)",
+            "A file's bytes.",
+            |cx, args, meter| match contents(cx.world.table(FS)?, &path(&args[0], meter)?, meter)? {
                 Value::Text(text) => meter
                     .reserve(text.len())
                     .and_then(|()| reply(Value::Blob(text.as_bytes().to_vec().into()))),
                 blob => reply(blob.clone()),
-            }
-        }),
-        quick("fs::exists(path)", "Whether there is a file at the path.", |cx, args, meter| {
-            let (fs, path) = (cx.world.table(FS)?, text(&args[0], "the path")?);
-            meter.burn(path.len())?;
-            reply(fs.get(&builtin::plain_path(path)?).is_some())
-        }),
+            },
+        ),
+        quick(
+            "fs::exists(path)",
+            "Whether there is a file at the path.",
+            |cx, args, meter| {
+                let (fs, path) = (cx.world.table(FS)?, text(&args[0], "the path")?);
+                meter.burn(path.len())?;
+                reply(fs.get(&builtin::plain_path(path)?).is_some())
+            },
+        ),
         quick("fs::remove(path)", "Deletes a file.", |cx, args, meter| {
             let path = path(&args[0], meter)?;
             let fs = cx.world.table_mut(FS)?;
@@ -37,7 +47,11 @@ pub fn functions() -> Vec<Function> {
             fs.remove(&path);
             reply(())
         }),
-        quick("fs::list(prefix?)", "The paths that start with `prefix`, sorted.", list),
+        quick(
+            "fs::list(prefix?)",
+            "The paths that start with `prefix`, sorted.",
+            list,
+        ),
     ]
 }
 
@@ -51,10 +65,19 @@ fn contents<'a>(fs: &'a Table, path: &Text, meter: &mut Meter) -> Result<&'a Val
         return Ok(contents);
     }
     meter.burn(fs.len().min(SUGGESTED_AMONG) * 8)?;
-    let hint = did_you_mean(path, builtin::files(fs).take(SUGGESTED_AMONG).map(|(path, _)| path.as_str()));
-    Err(Error::new(Code::NotFound, format!("there is no file {path:?}")).with_hint(
-        hint.unwrap_or_else(|| "a world has only its own files, which `fs::list(\"\")` lists".into()),
-    ))
+    let hint = did_you_mean(
+        path,
+        builtin::files(fs)
+            .take(SUGGESTED_AMONG)
+            .map(|(path, _)| path.as_str()),
+    );
+    Err(
+        Error::new(Code::NotFound, format!("there is no file {path:?}")).with_hint(
+            hint.unwrap_or_else(|| {
+                "a world has only its own files, which `fs::list(\"\")` lists".into()
+            }),
+        ),
+    )
 }
 
 fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
@@ -88,6 +111,12 @@ fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");
     }
-    let paths = fs.with_prefix(&prefix).map(|(path, _)| path).filter(|path| !builtin::is_note(path));
-    reply(gather::<_, Array>(paths.map(|path| Value::from(path.clone())), meter)?)
+    let paths = fs
+        .with_prefix(&prefix)
+        .map(|(path, _)| path)
+        .filter(|path| !builtin::is_note(path));
+    reply(gather::<_, Array>(
+        paths.map(|path| Value::from(path.clone())),
+        meter,
+    )?)
 }

@@ -22,7 +22,11 @@ pub fn functions() -> Vec<Function> {
 fn create(mut request: Request) -> Result<Value> {
     pay_for_fork(&mut request, 0)?;
     let options = Options::new("interp::create", request.arg(0), &[SYSTEMS, AUTHORITY])?;
-    let bare = ForkOptions::new().purpose("interpreter").systems(&[]).capabilities(&[]).effects(&[]);
+    let bare = ForkOptions::new()
+        .purpose("interpreter")
+        .systems(&[])
+        .capabilities(&[])
+        .effects(&[]);
     let options = fork_options::read(options, bare, &request)?;
     Ok(request.cx.world.fork(&options, Arc::default())?.handle())
 }

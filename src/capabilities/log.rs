@@ -17,9 +17,18 @@ pub fn functions() -> Vec<Function> {
                 reply(())
             },
         ),
-        quick("log::entries()", "All the entries, oldest first.", |cx, _, meter| {
-            reply(gather::<_, Array>(cx.world.table(LOG)?.iter().map(|(_, entry)| entry.clone()), meter)?)
+        quick(
+            "log::entries()",
+            "All the entries, oldest first.",
+            |cx, _, meter| {
+                reply(gather::<_, Array>(
+                    cx.world.table(LOG)?.iter().map(|(_, entry)| entry.clone()),
+                    meter,
+                )?)
+            },
+        ),
+        quick("log::len()", "How many entries there are.", |cx, _, _| {
+            reply(cx.world.table(LOG)?.len())
         }),
-        quick("log::len()", "How many entries there are.", |cx, _, _| reply(cx.world.table(LOG)?.len())),
     ]
 }

@@ -10,8 +10,14 @@ use crate::value::{Error, Result, Value};
 use crate::worlds::ForkOptions;
 
 const CALLBACKS: &[&str] = &["actions", "transition", "terminal", "reward", "player"];
-const BOUNDS: &[&str] =
-    &["max_simulations", "max_depth", "max_nodes", "exploration", "rollout_action", "proceed"];
+const BOUNDS: &[&str] = &[
+    "max_simulations",
+    "max_depth",
+    "max_nodes",
+    "exploration",
+    "rollout_action",
+    "proceed",
+];
 const WORLDS: &[&str] = &["seed", "systems", "effects", "stubs", "grant"];
 
 pub fn functions() -> Vec<Function> {
@@ -29,7 +35,11 @@ pub fn functions() -> Vec<Function> {
 fn environment(request: &Request, options: Options) -> Result<Environment> {
     let given = request.arg(0);
     if given.as_map().is_none() {
-        return Err(must_be("`env`", "a map of closures: #{actions, transition, terminal, reward}", given));
+        return Err(must_be(
+            "`env`",
+            "a map of closures: #{actions, transition, terminal, reward}",
+            given,
+        ));
     }
     let callbacks = Options::new("env", given, &[CALLBACKS])?;
     let required = |name: &str| {
@@ -54,16 +64,22 @@ async fn search(mut request: Request<'_, '_>) -> Result<Value> {
     pay_for_fork(&mut request, 2)?;
     let options = Options::new("mcts::search", request.arg(2), &[BOUNDS, WORLDS])?;
     let (environment, state) = (environment(&request, options)?, request.arg(1).clone());
-    let exploration =
-        options.number("exploration", 0.0..=f64::MAX, "a finite number that is not negative")?;
+    let exploration = options.number(
+        "exploration",
+        0.0..=f64::MAX,
+        "a finite number that is not negative",
+    )?;
     let search = Search {
         max_simulations: options.count("max_simulations", 1)?.unwrap_or(100),
         max_depth: options.count("max_depth", 0)?.unwrap_or(32),
         max_nodes: options.count("max_nodes", 1)?.unwrap_or(1000),
         exploration: exploration.unwrap_or(std::f64::consts::SQRT_2),
     };
-    let fork =
-        fork_options::read(options, ForkOptions::new().purpose("search").effects(&[]).seed(0), &request)?;
+    let fork = fork_options::read(
+        options,
+        ForkOptions::new().purpose("search").effects(&[]).seed(0),
+        &request,
+    )?;
     let mut job = begin(&mut request, &fork)?;
     let found = search.run(&mut job, &environment, state).await;
     job.end(found)

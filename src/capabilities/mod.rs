@@ -46,7 +46,10 @@ pub fn all() -> Vec<Function> {
         tables::functions,
         help::functions,
     ];
-    namespaces.into_iter().flat_map(|functions| functions()).collect()
+    namespaces
+        .into_iter()
+        .flat_map(|functions| functions())
+        .collect()
 }
 
 /// A function that is served without leaving the machine's loop.
@@ -74,5 +77,7 @@ fn reply(value: impl Into<Value>) -> Result<Reply> {
 
 /// Builds an array or a map of what a system holds, paying for each item.
 fn gather<T, C: FromIterator<T>>(items: impl Iterator<Item = T>, meter: &mut Meter) -> Result<C> {
-    items.map(|item| meter.grow(size_of::<T>()).map(|()| item)).collect()
+    items
+        .map(|item| meter.grow(size_of::<T>()).map(|()| item))
+        .collect()
 }

@@ -16,7 +16,11 @@ macro_rules! distributions {
 
 pub fn functions() -> Vec<Function> {
     let verbs = [
-        quick("sample(dist)", "Draws from a distribution or a posterior.", sample),
+        quick(
+            "sample(dist)",
+            "Draws from a distribution or a posterior.",
+            sample,
+        ),
         quick(
             "observe(dist, value)",
             "In a model: weighs this path by how likely `value` is.",
@@ -26,13 +30,19 @@ pub fn functions() -> Vec<Function> {
                 weigh("observe", cx, log_weight)
             },
         ),
-        quick("factor(log_weight)", "In a model: adds to this path's log weight.", |cx, args, _| {
-            weigh(
-                "factor",
-                cx,
-                args[0].as_number().ok_or_else(|| must_be("a log weight", "a number", &args[0]))?,
-            )
-        }),
+        quick(
+            "factor(log_weight)",
+            "In a model: adds to this path's log weight.",
+            |cx, args, _| {
+                weigh(
+                    "factor",
+                    cx,
+                    args[0]
+                        .as_number()
+                        .ok_or_else(|| must_be("a log weight", "a number", &args[0]))?,
+                )
+            },
+        ),
         quick(
             "condition(holds)",
             "In a model: gives this path weight zero unless `holds`.",
@@ -43,9 +53,11 @@ pub fn functions() -> Vec<Function> {
                 weigh("condition", cx, if holds { 0.0 } else { f64::NEG_INFINITY })
             },
         ),
-        quick("log_prob(dist, value)", "The log density or log probability of `value`.", |_, args, meter| {
-            reply(Distribution::of(&args[0])?.score(&args[1], meter)?)
-        }),
+        quick(
+            "log_prob(dist, value)",
+            "The log density or log probability of `value`.",
+            |_, args, meter| reply(Distribution::of(&args[0])?.score(&args[1], meter)?),
+        ),
         quick(
             "savepoint(site, payload?)",
             "Pauses a world that was `start`ed, or stores a Run so that it can be resumed. Otherwise it only gives `payload`.",
@@ -89,8 +101,10 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
     if let (Mode::Tracing, Value::Record(record)) = (cx.mode, &args[0]) {
         return Ok(cx.raise(Event::Sample(record.clone())));
     } else if cx.world.enumerated {
-        return Err(Error::bad_argument("`enumerate` cannot branch at a `sample` inside a child's `run`")
-            .with_hint("draw in the model itself, before the fork, and hand the value to the child"));
+        return Err(Error::bad_argument(
+            "`enumerate` cannot branch at a `sample` inside a child's `run`",
+        )
+        .with_hint("draw in the model itself, before the fork, and hand the value to the child"));
     }
     let rng = &mut cx.world.stream.rng;
     // A float that is built last need not be moved through memory.

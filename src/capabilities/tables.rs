@@ -24,18 +24,26 @@ pub fn functions() -> Vec<Function> {
 fn parse_csv(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
     let mut warnings = Vec::new();
     let table = files::parse_table(text(&args[0], "the table")?, None, &mut warnings, meter)?;
-    warnings.into_iter().for_each(|warning| cx.output.warn(format!("`parse_csv`: {warning}")));
+    warnings
+        .into_iter()
+        .for_each(|warning| cx.output.warn(format!("`parse_csv`: {warning}")));
     reply(table)
 }
 
 fn to_csv(_: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-    let rows =
-        args[0].as_array().ok_or_else(|| must_be("the rows", "an array of maps or of arrays", &args[0]))?;
+    let rows = args[0]
+        .as_array()
+        .ok_or_else(|| must_be("the rows", "an array of maps or of arrays", &args[0]))?;
     let names = |given: &Value| {
-        let names =
-            given.as_array().and_then(|names| names.iter().map(|name| name.as_text().cloned()).collect());
+        let names = given
+            .as_array()
+            .and_then(|names| names.iter().map(|name| name.as_text().cloned()).collect());
         names.ok_or_else(|| must_be("the columns", "an array of strings", given))
     };
     args.iter().try_for_each(|arg| meter.admit(arg).map(drop))?;
-    reply(files::to_csv(rows, args.get(1).map(names).transpose()?, meter)?)
+    reply(files::to_csv(
+        rows,
+        args.get(1).map(names).transpose()?,
+        meter,
+    )?)
 }

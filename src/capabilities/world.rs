@@ -22,10 +22,19 @@ pub fn functions() -> Vec<Function> {
              `capabilities`, `effects`, `stubs`, `grant`, `limits` (`#{fuel, memory, seconds}`) and `seed`.",
             |request| Box::pin(async { fork(request) }),
         ),
-        quick("world::current()", "The id of this world.", |cx, _, _| reply(cx.world.node().handle())),
-        quick("world::children()", "The ids of the open children that this world owns.", |cx, _, meter| {
-            reply(gather::<_, Array>(cx.world.node().children(false).iter().map(Node::handle), meter)?)
+        quick("world::current()", "The id of this world.", |cx, _, _| {
+            reply(cx.world.node().handle())
         }),
+        quick(
+            "world::children()",
+            "The ids of the open children that this world owns.",
+            |cx, _, meter| {
+                reply(gather::<_, Array>(
+                    cx.world.node().children(false).iter().map(Node::handle),
+                    meter,
+                )?)
+            },
+        ),
         quick(
             "world::snapshot()",
             "Each system as it is now, for a later fork's `snapshots`.",
@@ -44,7 +53,9 @@ pub fn functions() -> Vec<Function> {
             "World.diff()",
             "The child's changes, as `[#{system, key, before, after}]`.",
             |cx, args, meter| {
-                let changes = node(&args[0])?.committed(cx.world.actor())?.diff(None, &meter.watch())?;
+                let changes = node(&args[0])?
+                    .committed(cx.world.actor())?
+                    .diff(None, &meter.watch())?;
                 listed(changes, meter)
             },
         ),
@@ -53,7 +64,13 @@ pub fn functions() -> Vec<Function> {
             "What both sides changed, as `[#{system, key, field, base, parent, child}]`.",
             |cx, args, meter| {
                 let child = node(&args[0])?.committed(cx.world.actor())?;
-                listed(child.conflicts(&cx.world.slots, None, &meter.watch())?.into_iter().collect(), meter)
+                listed(
+                    child
+                        .conflicts(&cx.world.slots, None, &meter.watch())?
+                        .into_iter()
+                        .collect(),
+                    meter,
+                )
             },
         ),
         quick(
@@ -67,19 +84,27 @@ pub fn functions() -> Vec<Function> {
             "Brings this world's changes into the child. It takes `on_conflict`.",
             |cx, args, meter| settle("refresh", cx, args, meter, World::refresh),
         ),
-        quick("World.discard()", "Drops the child and its descendants.", |cx, args, meter| {
-            settle("discard", cx, args, meter, |world, child, how| {
-                let wallet = world.wallet;
-                world.node().discard(child, wallet, how)
-            })
-        }),
+        quick(
+            "World.discard()",
+            "Drops the child and its descendants.",
+            |cx, args, meter| {
+                settle("discard", cx, args, meter, |world, child, how| {
+                    let wallet = world.wallet;
+                    world.node().discard(child, wallet, how)
+                })
+            },
+        ),
         quick(
             "World.transfer(name)",
             "Hands the child to the host, as a durable world with this name.",
             |cx, args, meter| {
                 meter.burn(WORLD_STEPS)?;
                 meter.check_clock()?;
-                reply(cx.world.transfer(node(&args[0])?, text(&args[1], "the name")?, &meter.watch())?)
+                reply(cx.world.transfer(
+                    node(&args[0])?,
+                    text(&args[1], "the name")?,
+                    &meter.watch(),
+                )?)
             },
         ),
         quick(
@@ -96,9 +121,11 @@ pub fn functions() -> Vec<Function> {
              `#{status: \"done\", value}`.",
             |request| Box::pin(run(request, Mode::Pausing)),
         ),
-        nested("World.resume(value?)", "Goes on from a `savepoint`, which gives `value`.", |request| {
-            Box::pin(resume(request))
-        }),
+        nested(
+            "World.resume(value?)",
+            "Goes on from a `savepoint`, which gives `value`.",
+            |request| Box::pin(resume(request)),
+        ),
         nested(
             "World.copy(options?)",
             "A sibling with the same changes and paused computation. Merging one copy discards the others.",
@@ -118,14 +145,21 @@ fn listed(items: Value, meter: &mut Meter) -> Result<Reply> {
 
 /// Pays for a new world, and for reading the argument `options`.
 pub fn pay_for_fork(request: &mut Request, options: usize) -> Result<()> {
-    let parts = request.args.get(options).and_then(Value::as_map).into_iter().flat_map(|map| map.values());
+    let parts = request
+        .args
+        .get(options)
+        .and_then(Value::as_map)
+        .into_iter()
+        .flat_map(|map| map.values());
     let len = |part: &Value| match part {
         Value::Array(items) => items.len(),
         Value::Map(entries) => entries.len(),
         Value::Text(text) => text.len(),
         _ => 0,
     };
-    request.meter.burn(WORLD_STEPS + 8 * parts.map(len).sum::<usize>())
+    request
+        .meter
+        .burn(WORLD_STEPS + 8 * parts.map(len).sum::<usize>())
 }
 
 fn fork(mut request: Request) -> Result<Value> {
@@ -154,8 +188,16 @@ fn settle(
 ) -> Result<Reply> {
     meter.burn(WORLD_STEPS)?;
     let options = Options::new(name, optional(args, 1), &[&["on_conflict"]])?;
-    let winner = options.choice("on_conflict", &[("parent", Side::Parent), ("child", Side::Child)])?;
-    let how = Settling { actor: cx.world.actor(), winner, only: None, watch: &meter.watch() };
+    let winner = options.choice(
+        "on_conflict",
+        &[("parent", Side::Parent), ("child", Side::Child)],
+    )?;
+    let how = Settling {
+        actor: cx.world.actor(),
+        winner,
+        only: None,
+        watch: &meter.watch(),
+    };
     reply(settlement(cx.world, node(&args[0])?, how)?)
 }
 
@@ -163,15 +205,23 @@ fn task(request: &mut Request) -> Result<Task> {
     match (request.arg(1).clone(), request.arg(2).clone()) {
         (Value::Text(source), Value::Unit) => Ok(Task::Source(source, Vec::new())),
         (Value::Text(source), inputs) => {
-            request.meter.admit_data(&inputs, "only data can be an input")?;
-            let inputs =
-                inputs.as_map().ok_or_else(|| must_be("the inputs", "a map, such as #{n: 3}", &inputs))?;
+            request
+                .meter
+                .admit_data(&inputs, "only data can be an input")?;
+            let inputs = inputs
+                .as_map()
+                .ok_or_else(|| must_be("the inputs", "a map, such as #{n: 3}", &inputs))?;
             Ok(Task::Source(
                 source,
-                inputs.iter().map(|(name, value)| (name.clone(), value.clone(), false)).collect(),
+                inputs
+                    .iter()
+                    .map(|(name, value)| (name.clone(), value.clone(), false))
+                    .collect(),
             ))
         }
-        (function @ Value::Function(_), Value::Unit) => Ok(Task::Closure(function, request.closures())),
+        (function @ Value::Function(_), Value::Unit) => {
+            Ok(Task::Closure(function, request.closures()))
+        }
         (Value::Function(_), _) => Err(Error::bad_argument("only source text takes inputs")
             .with_hint("a closure sees the caller's variables: use those")),
         (other, _) => Err(must_be("the code", "source text or a closure", &other)
@@ -181,12 +231,20 @@ fn task(request: &mut Request) -> Result<Task> {
 
 async fn run(mut request: Request<'_, '_>, mode: Mode) -> Result<Value> {
     let task = task(&mut request);
-    let unless_paused = |paused: Option<Box<Paused>>| match paused {
-        Some(_) => Err(Error::bad_argument("the world is paused").with_hint("`resume` it to its end first")),
-        None => task,
-    };
-    let ending =
-        evaluate_child(request.cx, node(&request.args[0])?, unless_paused, mode, request.meter).await?;
+    let unless_paused =
+        |paused: Option<Box<Paused>>| match paused {
+            Some(_) => Err(Error::bad_argument("the world is paused")
+                .with_hint("`resume` it to its end first")),
+            None => task,
+        };
+    let ending = evaluate_child(
+        request.cx,
+        node(&request.args[0])?,
+        unless_paused,
+        mode,
+        request.meter,
+    )
+    .await?;
     Ok(match ending {
         Ending::Done(value) if mode == Mode::Plain => value,
         ending => status(ending),
@@ -196,13 +254,23 @@ async fn run(mut request: Request<'_, '_>, mode: Mode) -> Result<Value> {
 async fn resume(request: Request<'_, '_>) -> Result<Value> {
     let value = request.arg(1).clone();
     let admitted = request.meter.admit_result(&value);
-    let task = |paused: Option<Box<Paused>>| match paused {
+    let task = |paused: Option<Box<Paused>>| {
+        match paused {
         Some(paused) => admitted.map(|()| Task::Resume(paused, Ok(value))),
         None => Err(Error::bad_argument("the world is not paused").with_hint(
             "`start` runs code up to a `savepoint`; `resume` goes on while the status is \"paused\"",
         )),
+    }
     };
-    evaluate_child(request.cx, node(&request.args[0])?, task, Mode::Pausing, request.meter).await.map(status)
+    evaluate_child(
+        request.cx,
+        node(&request.args[0])?,
+        task,
+        Mode::Pausing,
+        request.meter,
+    )
+    .await
+    .map(status)
 }
 
 fn status(ending: Ending) -> Value {

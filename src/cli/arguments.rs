@@ -197,11 +197,15 @@ pub struct Common {
 
 /// Splits `NAME=REST`, where a script must be able to write the name.
 fn named(text: &str) -> Result<(String, String), String> {
-    let (name, rest) = text.split_once('=').ok_or("it needs a name, then `=`, then the value")?;
+    let (name, rest) = text
+        .split_once('=')
+        .ok_or("it needs a name, then `=`, then the value")?;
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     match (is_word, rest.is_empty()) {
-        (false, _) => Err(format!("{name:?} cannot be a name: use a letter, then letters, digits and `_`")),
+        (false, _) => Err(format!(
+            "{name:?} cannot be a name: use a letter, then letters, digits and `_`"
+        )),
         (true, true) => Err("nothing follows the `=`".into()),
         (true, false) => Ok((name.into(), rest.into())),
     }
@@ -221,17 +225,27 @@ fn budget(text: &str) -> Result<(String, i64), String> {
 
 fn tool_cost(text: &str) -> Result<(String, String, i64), String> {
     let (name, rest) = named(text)?;
-    let (resource, cost) = rest.split_once(':').ok_or("write the cost as in `ask=tokens:10`")?;
+    let (resource, cost) = rest
+        .split_once(':')
+        .ok_or("write the cost as in `ask=tokens:10`")?;
     let (resource, cost) = budget(&format!("{resource}={cost}"))?;
     Ok((name, resource, cost))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {
-    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero()).ok_or_else(|| "it must be a number of seconds above 0".into())
+    let time = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero())
+        .ok_or_else(|| "it must be a number of seconds above 0".into())
 }
 
 fn size(text: &str) -> Result<usize, String> {
-    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
-    bytes.filter(|&bytes| bytes > 0).ok_or_else(|| "write a size such as 64MiB or 2GiB".into())
+    let bytes = parse_size::parse_size(text)
+        .ok()
+        .and_then(|bytes| usize::try_from(bytes).ok());
+    bytes
+        .filter(|&bytes| bytes > 0)
+        .ok_or_else(|| "write a size such as 64MiB or 2GiB".into())
 }

@@ -17,14 +17,18 @@ pub fn check(world: &World, script: &Script) -> Report {
     let check = world.check(script);
     let warnings = check.warnings.iter().map(|warning| warning.render(true));
     let report = match check.errors.split_first() {
-        None if check.warnings.is_empty() => {
-            Report { text: Some("no mistakes found".into()), ..Ok(Data::UNIT).into() }
-        }
+        None if check.warnings.is_empty() => Report {
+            text: Some("no mistakes found".into()),
+            ..Ok(Data::UNIT).into()
+        },
         None => Ok(Data::UNIT).into(),
         Some((first, _)) => Err(first.clone()).into(),
     };
     let later_errors = check.errors.iter().skip(1).map(|error| error.render(true));
-    let errors = check.errors.iter().map(|error| Data::from_serde(error_json(error)).unwrap_or_default());
+    let errors = check
+        .errors
+        .iter()
+        .map(|error| Data::from_serde(error_json(error)).unwrap_or_default());
     Report {
         warnings: check.warnings.iter().map(Warning::to_string).collect(),
         diagnostics: later_errors.chain(warnings).collect(),
@@ -33,10 +37,16 @@ pub fn check(world: &World, script: &Script) -> Report {
 }
 
 /// Evaluates `script` by way of `evaluate`, and adds the warnings that `check` has for it in `world`.
-pub fn with_warnings(world: &World, script: Script, evaluate: impl FnOnce(Script) -> Outcome) -> Report {
+pub fn with_warnings(
+    world: &World,
+    script: Script,
+    evaluate: impl FnOnce(Script) -> Outcome,
+) -> Report {
     let warnings = quick_warnings(world, &script);
     let mut report = Report::from(evaluate(script));
-    report.warnings.splice(..0, warnings.iter().map(Warning::to_string));
+    report
+        .warnings
+        .splice(..0, warnings.iter().map(Warning::to_string));
     report
 }
 

@@ -11,7 +11,10 @@ use crate::views;
 const NAMED: usize = 5;
 
 pub fn report(changes: &[FileChange], is_dry_run: bool) -> Result<Report> {
-    Ok(Report::new(Data::from_serde(changes)?, views::file_changes(changes, is_dry_run)))
+    Ok(Report::new(
+        Data::from_serde(changes)?,
+        views::file_changes(changes, is_dry_run),
+    ))
 }
 
 /// Says which files `option` did not copy.
@@ -23,16 +26,27 @@ pub fn warnings(option: &str, changes: &[FileChange]) -> Vec<String> {
         ),
         (
             FileAction::Keep,
-            if option == "--in" { "kept the world's edit of" } else { "kept the folder's edit of" },
+            if option == "--in" {
+                "kept the world's edit of"
+            } else {
+                "kept the folder's edit of"
+            },
         ),
     ];
     let warning = |(action, cause)| {
         let paths = Vec::from_iter(
-            changes.iter().filter(|change| change.action == action).map(|change| &change.path),
+            changes
+                .iter()
+                .filter(|change| change.action == action)
+                .map(|change| &change.path),
         );
-        let named = Vec::from_iter(paths.iter().take(NAMED).map(|path| format!("{path:?}"))).join(", ");
-        let more =
-            if paths.len() > NAMED { format!(" and {} more", paths.len() - NAMED) } else { String::new() };
+        let named =
+            Vec::from_iter(paths.iter().take(NAMED).map(|path| format!("{path:?}"))).join(", ");
+        let more = if paths.len() > NAMED {
+            format!(" and {} more", paths.len() - NAMED)
+        } else {
+            String::new()
+        };
         (!paths.is_empty()).then(|| format!("{option} {cause}: {named}{more}"))
     };
     causes.into_iter().filter_map(warning).collect()
@@ -42,8 +56,13 @@ pub fn warnings(option: &str, changes: &[FileChange]) -> Vec<String> {
 pub fn keep(run: Run, refusal: &Error) -> Error {
     let name = run.world().name().unwrap_or_default();
     run.settle_as(Settle::Review).err().unwrap_or_else(|| {
-        let message = format!("{}; the Run is kept as the world {name:?}", refusal.message());
-        let hint = format!("`export DIR --world {name}` writes its files, and `merge {name}` takes its work");
+        let message = format!(
+            "{}; the Run is kept as the world {name:?}",
+            refusal.message()
+        );
+        let hint = format!(
+            "`export DIR --world {name}` writes its files, and `merge {name}` takes its work"
+        );
         Error::new(refusal.code(), message).with_hint(hint)
     })
 }
@@ -51,11 +70,17 @@ pub fn keep(run: Run, refusal: &Error) -> Error {
 /// Refuses to resume a Run that awaits a decision into a folder with files, which may be its input.
 pub fn require_no_review(world: &World, name: &str, folder: &Path) -> Result<()> {
     let is = |run: &Data, field: &str, text: &str| {
-        run.get(field).is_some_and(|value| value.as_str() == Some(text))
+        run.get(field)
+            .is_some_and(|value| value.as_str() == Some(text))
     };
-    let is_held =
-        |run: &Data| is(run, "name", name) && (is(run, "settle", "review") || is(run, "settle", "deferred"));
-    if world.runs().iter().any(is_held) && folder.read_dir().is_ok_and(|mut files| files.next().is_some()) {
+    let is_held = |run: &Data| {
+        is(run, "name", name) && (is(run, "settle", "review") || is(run, "settle", "deferred"))
+    };
+    if world.runs().iter().any(is_held)
+        && folder
+            .read_dir()
+            .is_ok_and(|mut files| files.next().is_some())
+    {
         return Err(Error::new(
             Code::BadArgument,
             "--out would overwrite the folder before the Run is reviewed",
@@ -68,9 +93,8 @@ pub fn require_no_review(world: &World, name: &str, folder: &Path) -> Result<()>
 /// The library's remedy for a conflict is an import, which needs a home.
 pub fn without_home(refusal: Error) -> Error {
     match refusal.code() {
-        Code::Conflict => {
-            refusal.with_hint("give --out a new folder, or the one that --in reads, and run it again")
-        }
+        Code::Conflict => refusal
+            .with_hint("give --out a new folder, or the one that --in reads, and run it again"),
         _ => refusal,
     }
 }

@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use manyworlds::{CancelToken, Code, Error, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -34,7 +34,9 @@ struct Server {
 
 /// Serves until the client closes stdin. Stdout is the protocol's alone, so a failure goes to stderr.
 pub fn serve(common: &Common, seed: u64) -> ExitCode {
-    let Err(error) = try_serve(common, seed) else { return ExitCode::SUCCESS };
+    let Err(error) = try_serve(common, seed) else {
+        return ExitCode::SUCCESS;
+    };
     let _ = writeln!(anstream::stderr(), "{}", error.render(true));
     ExitCode::FAILURE
 }
@@ -42,16 +44,26 @@ pub fn serve(common: &Common, seed: u64) -> ExitCode {
 fn try_serve(common: &Common, seed: u64) -> Result<()> {
     let reach = Reach::new(common.open(common.builder(seed))?);
     common.fund(reach.top())?;
-    let server = Server { tools: Arc::new(Tools::new(reach, common.clone())), queue: Queue::default(), seed };
+    let server = Server {
+        tools: Arc::new(Tools::new(reach, common.clone())),
+        queue: Queue::default(),
+        seed,
+    };
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")
     };
     // One thread starts the requests in the order of their arrival. Their work runs on others.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     runtime.block_on(async {
         match server.serve(rmcp::transport::stdio()).await {
-            Ok(session) => session.waiting().await.map(drop).map_err(|error| failed(&error)),
+            Ok(session) => session
+                .waiting()
+                .await
+                .map(drop)
+                .map_err(|error| failed(&error)),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(failed(&error)),
         }
@@ -88,29 +100,41 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let request = match Request::read(&call.name, call.arguments.unwrap_or_default()) {
-            None => return Err(ErrorData::invalid_params(format!("there is no tool {:?}", call.name), None)),
+            None => {
+                return Err(ErrorData::invalid_params(
+                    format!("there is no tool {:?}", call.name),
+                    None,
+                ));
+            }
             Some(Err(error)) => return Ok(reply::of(Err(error).into(), self.seed).into()),
             Some(Ok(request)) => request,
         };
-        let (tools, seed, stop) = (self.tools.clone(), self.seed, StopOnDrop(CancelToken::new()));
+        let (tools, seed, stop) = (
+            self.tools.clone(),
+            self.seed,
+            StopOnDrop(CancelToken::new()),
+        );
         let (mut ticket, token) = (self.queue.join(&request, &tools.reach), stop.0.clone());
         let work = async {
             ticket.wait().await;
             let perform = move || {
-                let report = tools.perform(&request, &token).unwrap_or_else(|error| Err(error).into());
+                let report = tools
+                    .perform(&request, &token)
+                    .unwrap_or_else(|error| Err(error).into());
                 drop(ticket);
                 reply::of(report, seed)
             };
             tokio::task::spawn_blocking(perform).await
         };
         match context.ct.run_until_cancelled(work).await {
-            Some(reply) => {
-                reply.map(Into::into).map_err(|error| ErrorData::internal_error(error.to_string(), None))
-            }
-            None => {
-                Ok(reply::of(Err(Error::new(Code::Cancelled, "the request was cancelled")).into(), seed)
-                    .into())
-            }
+            Some(reply) => reply
+                .map(Into::into)
+                .map_err(|error| ErrorData::internal_error(error.to_string(), None)),
+            None => Ok(reply::of(
+                Err(Error::new(Code::Cancelled, "the request was cancelled")).into(),
+                seed,
+            )
+            .into()),
         }
     }
 }

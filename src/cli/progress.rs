@@ -24,9 +24,11 @@ impl Bar {
             } else {
                 "{spinner} {pos} {msg}, {elapsed}"
             };
-            let style =
-                ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-            ProgressBar::new(report.total.unwrap_or(0) as u64).with_style(style).with_message(report.unit)
+            let style = ProgressStyle::with_template(template)
+                .unwrap_or_else(|_| ProgressStyle::default_bar());
+            ProgressBar::new(report.total.unwrap_or(0) as u64)
+                .with_style(style)
+                .with_message(report.unit)
         });
         bar.set_position(report.done as u64);
     }

@@ -49,19 +49,24 @@ impl Interrupt {
 }
 
 pub fn run(common: &Common, seed: u64) -> ExitCode {
-    let ended = common.open(common.builder_for_terminal(seed)).and_then(|world| {
-        common.fund(&world)?;
-        let shell = Shell::new(common, world)?;
-        match std::io::stdin().is_terminal() && !common.json {
-            true => at_terminal(shell, common, seed),
-            false => from_pipe(shell, common, seed),
-        }
-    });
+    let ended = common
+        .open(common.builder_for_terminal(seed))
+        .and_then(|world| {
+            common.fund(&world)?;
+            let shell = Shell::new(common, world)?;
+            match std::io::stdin().is_terminal() && !common.json {
+                true => at_terminal(shell, common, seed),
+                false => from_pipe(shell, common, seed),
+            }
+        });
     ended.unwrap_or_else(|error| Report::from(Err(error)).deliver(common.json, seed))
 }
 
 fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
-    let mut editor = Editor::new(shell.world(), common.home.as_ref().map(|home| home.join("history")))?;
+    let mut editor = Editor::new(
+        shell.world(),
+        common.home.as_ref().map(|home| home.join("history")),
+    )?;
     let interrupt = Interrupt::listen(false);
     let saving = match &common.home {
         Some(home) => format!("Worlds are saved in {}.", home.display()),
@@ -70,8 +75,13 @@ fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode>
     let version = env!("CARGO_PKG_VERSION");
     let banner = format!("manyworlds {version}, seed {seed}. {saving} :help lists the commands.");
     writeln!(anstream::stdout(), "{}", views::dim(&banner))?;
-    while let Some(entry) = editor.read(shell.world())?.filter(|entry| !shell::is_quit(entry)) {
-        interrupt.during(|stop| shell.perform(&entry, stop)).write_for_person()?;
+    while let Some(entry) = editor
+        .read(shell.world())?
+        .filter(|entry| !shell::is_quit(entry))
+    {
+        interrupt
+            .during(|stop| shell.perform(&entry, stop))
+            .write_for_person()?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -80,7 +90,10 @@ fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode>
 fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
     let (mut input, interrupt) = (Piped::new(std::io::stdin().lock()), Interrupt::listen(true));
     let (mut whole, mut has_failed) = (Report::from(Ok(Data::UNIT)), false);
-    while let Some(entry) = input.read(shell.world().host())?.filter(|entry| !shell::is_quit(entry)) {
+    while let Some(entry) = input
+        .read(shell.world().host())?
+        .filter(|entry| !shell::is_quit(entry))
+    {
         let report = interrupt.during(|stop| shell.perform(&entry, stop));
         let failure = report.result.as_ref().err().map(Error::code);
         has_failed |= failure.is_some();
@@ -96,7 +109,11 @@ fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
         }
     }
     let status = whole.deliver(common.json, seed);
-    Ok(if has_failed { ExitCode::FAILURE } else { status })
+    Ok(if has_failed {
+        ExitCode::FAILURE
+    } else {
+        status
+    })
 }
 
 /// Makes one report of a session: all that was printed, and the first error or else the last value.
@@ -105,8 +122,10 @@ fn absorb(whole: &mut Report, entry: Report) {
     whole.warnings.extend(entry.warnings);
     match (&whole.result, entry.result) {
         (Ok(_), result) => whole.result = result,
-        (Err(_), result) => {
-            whole.warnings.extend(result.err().map(|error| format!("a later entry failed too: {error}")))
-        }
+        (Err(_), result) => whole.warnings.extend(
+            result
+                .err()
+                .map(|error| format!("a later entry failed too: {error}")),
+        ),
     }
 }

@@ -49,14 +49,21 @@ impl From<Result<Data>> for Report {
 
 impl From<Outcome> for Report {
     fn from(outcome: Outcome) -> Self {
-        Self { output: outcome.output, warnings: outcome.warnings, ..outcome.result.into() }
+        Self {
+            output: outcome.output,
+            warnings: outcome.warnings,
+            ..outcome.result.into()
+        }
     }
 }
 
 impl Report {
     /// A value, with the text that a person sees instead.
     pub fn new(value: Data, text: String) -> Self {
-        Self { text: Some(text), ..Ok(value).into() }
+        Self {
+            text: Some(text),
+            ..Ok(value).into()
+        }
     }
 
     #[must_use]
@@ -72,10 +79,22 @@ impl Report {
 
     /// Writes the report. A closed pipe is no failure.
     pub fn deliver(&self, as_json: bool, seed: u64) -> ExitCode {
-        let written = if as_json { self.write_json(seed) } else { self.write_for_person() };
-        match LOST_OUTPUT.lock().ok().and_then(|mut lost| lost.take()).map_or(written, Err) {
+        let written = if as_json {
+            self.write_json(seed)
+        } else {
+            self.write_for_person()
+        };
+        match LOST_OUTPUT
+            .lock()
+            .ok()
+            .and_then(|mut lost| lost.take())
+            .map_or(written, Err)
+        {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                let error = Error::new(Code::Io, format!("the output could not be written: {error}"));
+                let error = Error::new(
+                    Code::Io,
+                    format!("the output could not be written: {error}"),
+                );
                 let _ = writeln!(anstream::stderr(), "{}", error.render(true));
                 ExitCode::FAILURE
             }
@@ -96,9 +115,16 @@ impl Report {
         for warning in self.warnings.iter().filter(|_| self.diagnostics.is_empty()) {
             writeln!(stderr, "{}", views::warning(warning))?;
         }
-        self.result.as_ref().err().map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))?;
-        self.diagnostics.iter().try_for_each(|diagnostic| writeln!(stderr, "{diagnostic}"))?;
-        self.note.iter().try_for_each(|note| writeln!(stderr, "{}", views::dim(note)))?;
+        self.result
+            .as_ref()
+            .err()
+            .map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))?;
+        self.diagnostics
+            .iter()
+            .try_for_each(|diagnostic| writeln!(stderr, "{diagnostic}"))?;
+        self.note
+            .iter()
+            .try_for_each(|note| writeln!(stderr, "{}", views::dim(note)))?;
         written
     }
 
@@ -106,8 +132,12 @@ impl Report {
         let mut stdout = BufWriter::new(std::io::stdout().lock());
         write!(stdout, "{}", views::for_stdout(&self.output))?;
         match (&self.text, &self.result) {
-            (Some(text), _) => stdout.flush().and_then(|()| writeln!(anstream::stdout(), "{text}"))?,
-            (None, Ok(value)) if !value.is_unit() => writeln!(stdout, "{}", views::for_stdout(value))?,
+            (Some(text), _) => stdout
+                .flush()
+                .and_then(|()| writeln!(anstream::stdout(), "{text}"))?,
+            (None, Ok(value)) if !value.is_unit() => {
+                writeln!(stdout, "{}", views::for_stdout(value))?
+            }
             (None, _) => {}
         }
         stdout.flush()
@@ -128,7 +158,10 @@ impl Serialize for Json<'_> {
         if !report.warnings.is_empty() {
             object.serialize_entry("warnings", &report.warnings)?;
         }
-        report.fields.iter().try_for_each(|(field, value)| object.serialize_entry(field, value))?;
+        report
+            .fields
+            .iter()
+            .try_for_each(|(field, value)| object.serialize_entry(field, value))?;
         object.end()
     }
 }

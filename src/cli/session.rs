@@ -20,7 +20,13 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     pub fn new(common: &'a Common, seed: u64) -> Self {
-        Self { common, seed, world: None, stop: CancelToken::new(), interrupted: CancelToken::new() }
+        Self {
+            common,
+            seed,
+            world: None,
+            stop: CancelToken::new(),
+            interrupted: CancelToken::new(),
+        }
     }
 
     pub fn open(&mut self) -> Result<World> {
@@ -32,7 +38,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn named(&mut self, name: &str) -> Result<World> {
-        self.open()?.named(name).map_err(|error| self.common.explain_absence(error))
+        self.open()?
+            .named(name)
+            .map_err(|error| self.common.explain_absence(error))
     }
 
     /// The world, and the token that stops its script. Ctrl-C cancels that, so that tools are killed
@@ -47,9 +55,17 @@ impl<'a> Session<'a> {
             interrupted.cancel();
             stop.cancel();
         });
-        let only_prints = !writes_files && self.common.home.is_none() && self.common.tool.is_empty();
-        let unread = if only_prints { self.stop.clone() } else { CancelToken::new() };
-        Ok((self.open_with(self.common.builder_for_pipe(self.seed, unread))?, self.stop.clone()))
+        let only_prints =
+            !writes_files && self.common.home.is_none() && self.common.tool.is_empty();
+        let unread = if only_prints {
+            self.stop.clone()
+        } else {
+            CancelToken::new()
+        };
+        Ok((
+            self.open_with(self.common.builder_for_pipe(self.seed, unread))?,
+            self.stop.clone(),
+        ))
     }
 
     /// Whether the script was stopped because nobody reads its output.
@@ -70,7 +86,11 @@ impl Common {
 
     /// A builder for these options. What scripts print stays in each outcome.
     pub fn builder(&self, seed: u64) -> Builder {
-        let limits = Limits { time: Some(self.timeout), fuel: self.max_fuel, memory: self.max_memory };
+        let limits = Limits {
+            time: Some(self.timeout),
+            fuel: self.max_fuel,
+            memory: self.max_memory,
+        };
         let mut builder = Host::builder().interp().clock().limits(limits).seed(seed);
         if let Some(home) = &self.home {
             builder = builder.home(home);
@@ -78,15 +98,20 @@ impl Common {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.into());
         }
-        if let Some((name, ..)) =
-            self.tool_cost.iter().find(|(name, ..)| self.tool.iter().all(|tool| tool.0 != *name))
+        if let Some((name, ..)) = self
+            .tool_cost
+            .iter()
+            .find(|(name, ..)| self.tool.iter().all(|tool| tool.0 != *name))
         {
             wrong_usage(&format!("--tool-cost names `{name}`, and no --tool does"));
         }
         for (name, command) in &self.tool {
             let costs = self.tool_cost.iter().filter(|cost| cost.0 == *name);
-            builder =
-                builder.capability(tools::shell(name, command, costs.map(|cost| (cost.1.as_str(), cost.2))));
+            builder = builder.capability(tools::shell(
+                name,
+                command,
+                costs.map(|cost| (cost.1.as_str(), cost.2)),
+            ));
         }
         builder
     }
@@ -105,37 +130,48 @@ impl Common {
         }
         let bar = progress::Bar::default();
         let shown = bar.clone();
-        builder.on_progress(move |report| shown.show(report)).on_print(move |line| {
-            bar.beneath(|| match writeln!(std::io::stdout(), "{}", views::for_stdout(line)) {
-                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => unread.cancel(),
-                Err(error) => report::note_lost_output(error),
-                Ok(()) => {}
-            });
-        })
+        builder
+            .on_progress(move |report| shown.show(report))
+            .on_print(move |line| {
+                bar.beneath(
+                    || match writeln!(std::io::stdout(), "{}", views::for_stdout(line)) {
+                        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
+                            unread.cancel()
+                        }
+                        Err(error) => report::note_lost_output(error),
+                        Ok(()) => {}
+                    },
+                );
+            })
     }
 
     /// Builds the host, and gives the world of `--world`.
     pub fn open(&self, builder: Builder) -> Result<World> {
         let main = builder.build()?.main()?;
-        main.named(self.world.as_deref().unwrap_or("main")).map_err(|error| self.explain_absence(error))
+        main.named(self.world.as_deref().unwrap_or("main"))
+            .map_err(|error| self.explain_absence(error))
     }
 
     /// Mints the money of `--budget`. Nothing takes that back, so it waits until a command is accepted.
     pub fn fund(&self, world: &World) -> Result<()> {
-        self.budget.iter().try_for_each(|(resource, amount)| world.mint(resource, *amount))
+        self.budget
+            .iter()
+            .try_for_each(|(resource, amount)| world.mint(resource, *amount))
     }
 
     fn explain_absence(&self, error: Error) -> Error {
         match error.code() == Code::NotFound && self.home.is_none() {
-            true => {
-                error.with_hint("named worlds are kept in a home: add --home DIR, or set MANYWORLDS_HOME")
-            }
+            true => error.with_hint(
+                "named worlds are kept in a home: add --home DIR, or set MANYWORLDS_HOME",
+            ),
             false => error,
         }
     }
 
     /// `script` with the constants of `--data`.
     pub fn with_data(&self, script: Script) -> Script {
-        self.data.iter().fold(script, |script, (name, path)| script.data_file(name, path))
+        self.data
+            .iter()
+            .fold(script, |script, (name, path)| script.data_file(name, path))
     }
 }

@@ -13,12 +13,16 @@ use serde::de::IgnoredAny;
 /// How much of the end of a tool's stderr an error quotes.
 const STDERR_TAIL: usize = 2000;
 
-pub fn shell<'a>(name: &str, command: &str, costs: impl Iterator<Item = (&'a str, i64)>) -> Capability {
-    let doc =
-        "A command of the host's. It gets the arguments as a JSON array, and its JSON output is the result.";
+pub fn shell<'a>(
+    name: &str,
+    command: &str,
+    costs: impl Iterator<Item = (&'a str, i64)>,
+) -> Capability {
+    let doc = "A command of the host's. It gets the arguments as a JSON array, and its JSON output is the result.";
     let declaration = Declaration::new(&format!("tool::{name}(args...)"), doc).effect("tool");
-    let declaration =
-        costs.fold(declaration, |declaration, (resource, amount)| declaration.cost(resource, amount));
+    let declaration = costs.fold(declaration, |declaration, (resource, amount)| {
+        declaration.cost(resource, amount)
+    });
     let (name, command) = (format!("`tool::{name}`"), command.to_owned());
     Capability::asynchronous(declaration, move |call, _: IgnoredAny| {
         perform(name.clone(), command.clone(), call)
@@ -27,8 +31,9 @@ pub fn shell<'a>(name: &str, command: &str, costs: impl Iterator<Item = (&'a str
 
 async fn perform(name: String, command: String, call: Call) -> Result<Data> {
     let started = Group::new().and_then(|group| Ok((Tool::start(&command, &group, call)?, group)));
-    let (tool, _group) =
-        started.map_err(|error| Error::new(Code::ToolFailed, format!("{name} could not start: {error}")))?;
+    let (tool, _group) = started.map_err(|error| {
+        Error::new(Code::ToolFailed, format!("{name} could not start: {error}"))
+    })?;
     blocking::unblock(move || tool.result(&name)).await
 }
 
@@ -40,8 +45,15 @@ struct Group(Child);
 impl Group {
     fn new() -> io::Result<Self> {
         let mut leader = Command::new("sh");
-        leader.args(["-c", "read line; kill -s KILL -- -$$"]).process_group(0);
-        leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(Self)
+        leader
+            .args(["-c", "read line; kill -s KILL -- -$$"])
+            .process_group(0);
+        leader
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .map(Self)
     }
 
     fn id(&self) -> Pid {
@@ -68,9 +80,19 @@ struct Tool {
 impl Tool {
     fn start(command: &str, group: &Group, call: Call) -> io::Result<Self> {
         let mut shell = Command::new("sh");
-        shell.args(["-c", command]).process_group(group.id().as_raw_pid());
-        let shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let mut tool = Self { shell, call: call.clone(), stderr: Vec::new() };
+        shell
+            .args(["-c", command])
+            .process_group(group.id().as_raw_pid());
+        let shell = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let mut tool = Self {
+            shell,
+            call: call.clone(),
+            stderr: Vec::new(),
+        };
         let stdin = tool.shell.stdin.take();
         // A tool need not read its arguments.
         std::thread::Builder::new().spawn(move || drop(stdin.map(|stdin| feed(stdin, &call))))?;
@@ -85,23 +107,41 @@ impl Tool {
         let said = Some(complaint.trim())
             .filter(|said| !said.is_empty())
             .map(|said| format!("; its stderr: {said}"));
-        let failed =
-            |why: String| Error::new(Code::ToolFailed, format!("{name} {why}{}", said.unwrap_or_default()));
+        let failed = |why: String| {
+            Error::new(
+                Code::ToolFailed,
+                format!("{name} {why}{}", said.unwrap_or_default()),
+            )
+        };
         match (result, self.shell.try_wait()?) {
             (Err(limit), _) if limit.code() != Code::ToolFailed => Err(limit),
             (_, Some(status)) if !status.success() => Err(failed(format!("failed ({status})"))),
-            (Err(error), _) => Err(failed(format!("wrote {}", error.message()))
-                .with_hint("a tool must write one JSON value to stdout, such as `null` or a quoted string")),
+            (Err(error), _) => Err(failed(format!("wrote {}", error.message())).with_hint(
+                "a tool must write one JSON value to stdout, such as `null` or a quoted string",
+            )),
             (Ok(value), _) => Ok(value),
         }
     }
 
     /// Waits until stdout or stderr can be read, and says which.
     fn ready(&self, milliseconds: i64) -> io::Result<[bool; 2]> {
-        let pipes =
-            [self.shell.stdout.as_ref().map(AsFd::as_fd), self.shell.stderr.as_ref().map(AsFd::as_fd)];
-        let mut open = Vec::from_iter(pipes.iter().flatten().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-        poll(&mut open, Some(&Timespec { tv_sec: 0, tv_nsec: milliseconds * 1_000_000 }))?;
+        let pipes = [
+            self.shell.stdout.as_ref().map(AsFd::as_fd),
+            self.shell.stderr.as_ref().map(AsFd::as_fd),
+        ];
+        let mut open = Vec::from_iter(
+            pipes
+                .iter()
+                .flatten()
+                .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
+        );
+        poll(
+            &mut open,
+            Some(&Timespec {
+                tv_sec: 0,
+                tv_nsec: milliseconds * 1_000_000,
+            }),
+        )?;
         let mut ready = open.iter().map(|pipe| !pipe.revents().is_empty());
         Ok(pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true)))
     }
@@ -119,9 +159,14 @@ impl Read for Tool {
                 let mut chunk = [0; 1 << 16];
                 let count = read_or_close(&mut self.shell.stderr, &mut chunk)?;
                 self.stderr.extend(&chunk[..count]);
-                self.stderr.drain(..self.stderr.len().saturating_sub(STDERR_TAIL));
+                self.stderr
+                    .drain(..self.stderr.len().saturating_sub(STDERR_TAIL));
             }
-            let count = if has_output { read_or_close(&mut self.shell.stdout, buffer)? } else { 0 };
+            let count = if has_output {
+                read_or_close(&mut self.shell.stdout, buffer)?
+            } else {
+                0
+            };
             if count > 0 || has_ended {
                 return Ok(count);
             }

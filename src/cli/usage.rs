@@ -26,11 +26,20 @@ const EXAMPLES: &[(&str, &str)] = &[
          run agent.rhai --tool ask=./ask.sh --tool-cost ask=tokens:10 --budget tokens=500\n\
          run edit.rhai --home h --settle review --name draft",
     ),
-    ("eval", "eval 'sample(normal(0, 1))' --seed 7\neval 'kb::put(\"price\", 4)' --home h --world draft"),
+    (
+        "eval",
+        "eval 'sample(normal(0, 1))' --seed 7\neval 'kb::put(\"price\", 4)' --home h --world draft",
+    ),
     ("check", "check model.rhai"),
-    ("fork", "fork draft --home h\nfork variant --from draft --home h"),
+    (
+        "fork",
+        "fork draft --home h\nfork variant --from draft --home h",
+    ),
     ("diff", "diff draft --home h"),
-    ("merge", "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child"),
+    (
+        "merge",
+        "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child",
+    ),
     ("discard", "discard draft --home h"),
     ("worlds", "worlds --home h"),
     ("runs", "runs --home h"),
@@ -41,7 +50,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("export", "export notes --home h --dry-run"),
     ("repl", "repl --home h --data rows=sales.csv"),
     ("mcp", "mcp --home h --world draft"),
-    ("completions", "completions bash > ~/.local/share/bash-completion/completions/manyworlds"),
+    (
+        "completions",
+        "completions bash > ~/.local/share/bash-completion/completions/manyworlds",
+    ),
 ];
 
 /// The common options that would have no effect on a command.
@@ -55,7 +67,15 @@ fn idle_options(command: &str) -> Vec<&'static str> {
         }
         "resume" => vec!["world"],
         "completions" => {
-            let others = ["home", "world", "seed", "budget", "json", "timeout", "max_memory"];
+            let others = [
+                "home",
+                "world",
+                "seed",
+                "budget",
+                "json",
+                "timeout",
+                "max_memory",
+            ];
             [&for_scripts[..], &others].concat()
         }
         _ => Vec::new(),
@@ -64,7 +84,10 @@ fn idle_options(command: &str) -> Vec<&'static str> {
 
 fn examples(lines: impl Iterator<Item = String>) -> String {
     let heading = anstyle::Style::new().bold().underline();
-    format!("{heading}Examples:{heading:#}{}", String::from_iter(lines.map(|line| format!("\n  {line}"))))
+    format!(
+        "{heading}Examples:{heading:#}{}",
+        String::from_iter(lines.map(|line| format!("\n  {line}")))
+    )
 }
 
 /// The grammar, in which each command has its examples and shows only the options that it uses.
@@ -75,20 +98,29 @@ fn grammar() -> clap::Command {
     }
     let common = Vec::from_iter(top.get_arguments().cloned());
     let first = examples(FIRST_EXAMPLES.lines().map(String::from));
-    top.after_help(format!("{first}\n\n{STATUSES}")).mut_subcommands(|command| {
-        let idle = idle_options(command.get_name());
-        let hidden = common.iter().filter(|option| idle.contains(&option.get_id().as_str()));
-        let own = EXAMPLES.iter().find(|(name, _)| *name == command.get_name());
-        let command = command.args(hidden.map(|option| option.clone().hide(true)));
-        own.iter().fold(command, |command, (_, lines)| {
-            command.after_help(examples(lines.lines().map(|line| format!("manyworlds {line}"))))
+    top.after_help(format!("{first}\n\n{STATUSES}"))
+        .mut_subcommands(|command| {
+            let idle = idle_options(command.get_name());
+            let hidden = common
+                .iter()
+                .filter(|option| idle.contains(&option.get_id().as_str()));
+            let own = EXAMPLES
+                .iter()
+                .find(|(name, _)| *name == command.get_name());
+            let command = command.args(hidden.map(|option| option.clone().hide(true)));
+            own.iter().fold(command, |command, (_, lines)| {
+                command.after_help(examples(
+                    lines.lines().map(|line| format!("manyworlds {line}")),
+                ))
+            })
         })
-    })
 }
 
 /// The arguments of this process. Help and wrong usage end it.
 pub fn parse() -> Arguments {
-    let matches = grammar().try_get_matches().unwrap_or_else(|error| exit(&error));
+    let matches = grammar()
+        .try_get_matches()
+        .unwrap_or_else(|error| exit(&error));
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit(&error));
     refuse_idle_options(&matches);
     arguments.common.refuse_repeats();
@@ -96,22 +128,40 @@ pub fn parse() -> Arguments {
 }
 
 fn refuse_idle_options(matches: &ArgMatches) {
-    let Some((command, matches)) = matches.subcommand() else { return };
+    let Some((command, matches)) = matches.subcommand() else {
+        return;
+    };
     let is_given = |option: &&str| matches.value_source(option) == Some(ValueSource::CommandLine);
     if let Some(option) = idle_options(command).into_iter().find(is_given) {
-        wrong_usage(&format!("--{} has no effect on `{command}`: leave it out", option.replace('_', "-")));
+        wrong_usage(&format!(
+            "--{} has no effect on `{command}`: leave it out",
+            option.replace('_', "-")
+        ));
     }
 }
 
 impl Common {
     fn refuse_repeats(&self) {
-        let names = |pairs: &[(String, String)]| Vec::from_iter(pairs.iter().map(|(name, _)| name.clone()));
-        let costs = self.tool_cost.iter().map(|(name, resource, _)| format!("{name}={resource}")).collect();
-        for (option, names) in
-            [("data", names(&self.data)), ("tool", names(&self.tool)), ("tool-cost", costs)]
-        {
-            if let Some((_, name)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
-                wrong_usage(&format!("--{option} names `{name}` twice: keep one, or rename the other"));
+        let names =
+            |pairs: &[(String, String)]| Vec::from_iter(pairs.iter().map(|(name, _)| name.clone()));
+        let costs = self
+            .tool_cost
+            .iter()
+            .map(|(name, resource, _)| format!("{name}={resource}"))
+            .collect();
+        for (option, names) in [
+            ("data", names(&self.data)),
+            ("tool", names(&self.tool)),
+            ("tool-cost", costs),
+        ] {
+            if let Some((_, name)) = names
+                .iter()
+                .enumerate()
+                .find(|(at, name)| names[..*at].contains(name))
+            {
+                wrong_usage(&format!(
+                    "--{option} names `{name}` twice: keep one, or rename the other"
+                ));
             }
         }
     }
@@ -126,7 +176,9 @@ pub fn wrong_usage(message: &str) -> ! {
         .try_get_matches()
         .ok()
         .and_then(|matches| matches.subcommand_name().map(String::from));
-    let mut command = name.and_then(|name| grammar.find_subcommand(name).cloned()).unwrap_or(grammar);
+    let mut command = name
+        .and_then(|name| grammar.find_subcommand(name).cloned())
+        .unwrap_or(grammar);
     exit(&command.error(ErrorKind::ArgumentConflict, message))
 }
 

@@ -32,11 +32,13 @@ impl<T: Display> Display for Escaped<T> {
         struct Filter<'a, 'f>(&'a mut fmt::Formatter<'f>, fn(char) -> bool);
         impl Write for Filter<'_, '_> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
-                text.split_inclusive(self.1).try_for_each(|piece| match piece.char_indices().next_back() {
-                    Some((at, last)) if self.1(last) => {
-                        write!(self.0, "{}{}", &piece[..at], last.escape_default())
+                text.split_inclusive(self.1).try_for_each(|piece| {
+                    match piece.char_indices().next_back() {
+                        Some((at, last)) if self.1(last) => {
+                            write!(self.0, "{}{}", &piece[..at], last.escape_default())
+                        }
+                        _ => self.0.write_str(piece),
                     }
-                    _ => self.0.write_str(piece),
                 })
             }
         }
@@ -47,7 +49,14 @@ impl<T: Display> Display for Escaped<T> {
 /// A script's text for stdout: exact in a file or a pipe, and harmless on a terminal.
 pub fn for_stdout(text: impl Display) -> impl Display {
     static IS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::io::stdout().is_terminal());
-    Escaped(text, if *IS_TERMINAL { |c| c != '\n' && is_hidden(c) } else { |_| false })
+    Escaped(
+        text,
+        if *IS_TERMINAL {
+            |c| c != '\n' && is_hidden(c)
+        } else {
+            |_| false
+        },
+    )
 }
 
 /// One line in a style.
@@ -56,7 +65,11 @@ fn styled(style: Style, text: &str) -> String {
 }
 
 pub fn warning(text: &str) -> String {
-    format!("{}: {}", styled(WARNING, "warning"), Escaped(text, |c| c != '\n' && is_hidden(c)))
+    format!(
+        "{}: {}",
+        styled(WARNING, "warning"),
+        Escaped(text, |c| c != '\n' && is_hidden(c))
+    )
 }
 
 pub fn plain(text: &str) -> String {
@@ -75,7 +88,10 @@ pub fn review(review: &Review) -> String {
     let mut lines = Vec::new();
     for change in review.changes.items() {
         if lines.len() > MAX_LINES {
-            lines.push(styled(WARNING, "the other changes are not shown: `diff --json` has them all"));
+            lines.push(styled(
+                WARNING,
+                "the other changes are not shown: `diff --json` has them all",
+            ));
             break;
         }
         let [system, key, before, after] =
@@ -87,17 +103,33 @@ pub fn review(review: &Review) -> String {
         }
         for (style, sign, value) in [(REMOVED, '-', before), (ADDED, '+', after)] {
             let shown = (!value.is_unit()).then(|| value.preview(MAX_VALUE));
-            lines.extend(shown.iter().map(|shown| styled(style, &format!("{sign} {shown}"))));
-            lines.extend(shown.filter(|shown| shown.len() > MAX_VALUE).map(|_| too_long()));
+            lines.extend(
+                shown
+                    .iter()
+                    .map(|shown| styled(style, &format!("{sign} {shown}"))),
+            );
+            lines.extend(
+                shown
+                    .filter(|shown| shown.len() > MAX_VALUE)
+                    .map(|_| too_long()),
+            );
         }
     }
     if lines.is_empty() {
         lines.push("no changes".into());
     }
     for conflict in review.conflicts.items() {
-        let path = String::from_iter(field(&conflict, "field").items().map(|name| format!("[{name:?}]")));
+        let path = String::from_iter(
+            field(&conflict, "field")
+                .items()
+                .map(|name| format!("[{name:?}]")),
+        );
         let [parent, child] = ["parent", "child"].map(|side| field(&conflict, side).preview(200));
-        let place = format!("{} {:?}{path}", field(&conflict, "system"), field(&conflict, "key"));
+        let place = format!(
+            "{} {:?}{path}",
+            field(&conflict, "system"),
+            field(&conflict, "key")
+        );
         lines.push(styled(
             REMOVED.bold(),
             &format!("conflict in {place}: the parent has {parent}, and the fork {child}"),
@@ -108,20 +140,37 @@ pub fn review(review: &Review) -> String {
 }
 
 fn too_long() -> String {
-    styled(WARNING, "this is too long to show in full: `diff --json` has all of it")
+    styled(
+        WARNING,
+        "this is too long to show in full: `diff --json` has all of it",
+    )
 }
 
 fn file_change(before: &Data, after: &Data) -> Vec<String> {
-    let text = |side: &Data| side.as_str().or(side.is_unit().then_some("")).map(String::from);
-    let size =
-        |side: &Data| side.as_bytes().map_or("no file".into(), |bytes| format!("{} bytes", bytes.len()));
+    let text = |side: &Data| {
+        side.as_str()
+            .or(side.is_unit().then_some(""))
+            .map(String::from)
+    };
+    let size = |side: &Data| {
+        side.as_bytes()
+            .map_or("no file".into(), |bytes| format!("{} bytes", bytes.len()))
+    };
     let summary = dim(&format!("{} -> {}", size(before), size(after)));
-    let (Some(old), Some(new)) = (text(before), text(after)) else { return vec![summary] };
-    if [&old, &new].iter().any(|text| text.matches(['\n', '\r']).count() > 2 * MAX_LINES) {
+    let (Some(old), Some(new)) = (text(before), text(after)) else {
+        return vec![summary];
+    };
+    if [&old, &new]
+        .iter()
+        .any(|text| text.matches(['\n', '\r']).count() > 2 * MAX_LINES)
+    {
         return vec![summary, too_long()];
     }
-    let diff =
-        similar::TextDiff::configure().timeout(PATIENCE).diff_lines(&old, &new).unified_diff().to_string();
+    let diff = similar::TextDiff::configure()
+        .timeout(PATIENCE)
+        .diff_lines(&old, &new)
+        .unified_diff()
+        .to_string();
     let line = |line: &str| match line.chars().next() {
         Some('+') => styled(ADDED, line),
         Some('-') => styled(REMOVED, line),
@@ -142,7 +191,11 @@ pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
             FileAction::Add => (ADDED, "add", ""),
             FileAction::Change => (Style::new(), "change", ""),
             FileAction::Remove => (REMOVED, "remove", ""),
-            FileAction::Keep => (Style::new().dimmed(), "keep", "  (edited at the destination)"),
+            FileAction::Keep => (
+                Style::new().dimmed(),
+                "keep",
+                "  (edited at the destination)",
+            ),
             _ => (
                 Style::new().dimmed(),
                 "skip",
@@ -151,21 +204,33 @@ pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
         };
         styled(style, &format!("{verb:6} {}{why}", change.path))
     };
-    let is_copied = |change: &&FileChange| !matches!(change.action, FileAction::Keep | FileAction::Skip);
-    let summary =
-        match (changes.iter().filter(is_copied).count(), if is_dry_run { "would change" } else { "changed" })
-        {
-            (0, _) => "no changes".into(),
-            (1, verb) => format!("1 file {verb}"),
-            (count, verb) => format!("{count} files {verb}"),
-        };
+    let is_copied =
+        |change: &&FileChange| !matches!(change.action, FileAction::Keep | FileAction::Skip);
+    let summary = match (
+        changes.iter().filter(is_copied).count(),
+        if is_dry_run {
+            "would change"
+        } else {
+            "changed"
+        },
+    ) {
+        (0, _) => "no changes".into(),
+        (1, verb) => format!("1 file {verb}"),
+        (count, verb) => format!("{count} files {verb}"),
+    };
     Vec::from_iter(changes.iter().map(line).chain([summary])).join("\n")
 }
 
 /// The systems of a descriptor that `keep` chooses.
 fn systems(descriptor: &Data, keep: impl Fn(&Data) -> bool) -> String {
     let systems = field(descriptor, "systems");
-    Vec::from_iter(systems.entries().filter(|(_, about)| keep(about)).map(|(name, _)| name)).join(", ")
+    Vec::from_iter(
+        systems
+            .entries()
+            .filter(|(_, about)| keep(about))
+            .map(|(name, _)| name),
+    )
+    .join(", ")
 }
 
 pub fn settlement(descriptor: &Data) -> String {
@@ -184,17 +249,30 @@ pub fn tree(descriptors: &[Data]) -> String {
     let (mut lines, mut ancestors) = (Vec::new(), Vec::<(Data, String)>::new());
     for (at, world) in descriptors.iter().enumerate() {
         let parent = field(world, "parent");
-        ancestors.truncate(ancestors.iter().rposition(|(id, _)| *id == parent).map_or(0, |found| found + 1));
-        let is_last = descriptors[at + 1..].iter().all(|later| field(later, "parent") != parent);
+        ancestors.truncate(
+            ancestors
+                .iter()
+                .rposition(|(id, _)| *id == parent)
+                .map_or(0, |found| found + 1),
+        );
+        let is_last = descriptors[at + 1..]
+            .iter()
+            .all(|later| field(later, "parent") != parent);
         let (branch, indent) = match ancestors.last() {
             Some((_, indent)) if is_last => (format!("{indent}└─ "), format!("{indent}   ")),
             Some((_, indent)) => (format!("{indent}├─ "), format!("{indent}│  ")),
             None => Default::default(),
         };
         let changed = systems(world, |about| {
-            !parent.is_unit() && about.get("status").is_none() && about.get("head") != about.get("base")
+            !parent.is_unit()
+                && about.get("status").is_none()
+                && about.get("head") != about.get("base")
         });
-        let changed = if changed.is_empty() { changed } else { format!("  changed {changed}") };
+        let changed = if changed.is_empty() {
+            changed
+        } else {
+            format!("  changed {changed}")
+        };
         lines.push(format!(
             "{branch}{}  {}{changed}",
             field(world, "name"),
@@ -210,11 +288,22 @@ fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>)
         return format!("no {what}");
     }
     let rows = Vec::from_iter([heading.map(String::from)].into_iter().chain(rows));
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
     let line = |(at, row): (usize, &[String; N])| {
-        let cells = String::from_iter(row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")));
-        styled(if at == 0 { HEADING } else { Style::new() }, cells.trim_end())
+        let cells = String::from_iter(
+            row.iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell:width$}  ")),
+        );
+        styled(
+            if at == 0 { HEADING } else { Style::new() },
+            cells.trim_end(),
+        )
     };
     Vec::from_iter(rows.iter().enumerate().map(line)).join("\n")
 }
@@ -222,9 +311,21 @@ fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>)
 pub fn runs(runs: &[Data]) -> String {
     let row = |run: &Data| {
         let [name, id, status, script, site, error] =
-            ["name", "id", "status", "script", "savepoint", "error"].map(|key| field(run, key).to_string());
-        let site = if field(run, "resumable") == true.into() { site } else { String::new() };
-        [name, id, status, script, site, error.chars().take(80).collect()]
+            ["name", "id", "status", "script", "savepoint", "error"]
+                .map(|key| field(run, key).to_string());
+        let site = if field(run, "resumable") == true.into() {
+            site
+        } else {
+            String::new()
+        };
+        [
+            name,
+            id,
+            status,
+            script,
+            site,
+            error.chars().take(80).collect(),
+        ]
     };
     table(
         "Runs",
@@ -234,10 +335,17 @@ pub fn runs(runs: &[Data]) -> String {
 }
 
 pub fn receipts(receipts: &[Receipt]) -> String {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let now = SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64();
     let row = |receipt: &Receipt| {
-        let cost =
-            Vec::from_iter(receipt.cost.iter().map(|(resource, amount)| format!("{amount} {resource}")));
+        let cost = Vec::from_iter(
+            receipt
+                .cost
+                .iter()
+                .map(|(resource, amount)| format!("{amount} {resource}")),
+        );
         let outcome = match &receipt.outcome {
             ReceiptOutcome::Done => "done".into(),
             ReceiptOutcome::Unfinished => "unfinished".into(),
@@ -255,5 +363,9 @@ pub fn receipts(receipts: &[Receipt]) -> String {
             outcome,
         ]
     };
-    table("receipts", ["time", "world", "capability", "cost", "outcome"], receipts.iter().map(row).collect())
+    table(
+        "receipts",
+        ["time", "world", "capability", "cost", "outcome"],
+        receipts.iter().map(row).collect(),
+    )
 }

@@ -28,13 +28,22 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { time: Some(Duration::from_secs(60)), fuel: None, memory: 1 << 30 }
+        Self {
+            time: Some(Duration::from_secs(60)),
+            fuel: None,
+            memory: 1 << 30,
+        }
     }
 }
 
 impl Limits {
     pub(super) fn bounds(self, account: &Account, cancel: Vec<CancelToken>) -> Bounds {
-        Bounds { fuel: self.fuel, time: self.time, memory: Some((account.clone(), self.memory)), cancel }
+        Bounds {
+            fuel: self.fuel,
+            time: self.time,
+            memory: Some((account.clone(), self.memory)),
+            cancel,
+        }
     }
 }
 
@@ -100,17 +109,26 @@ impl Builder {
 
     /// Offers `interp::create`.
     pub fn interp(self) -> Self {
-        Self { has_interp: true, ..self }
+        Self {
+            has_interp: true,
+            ..self
+        }
     }
 
     /// Gives root worlds the effect class `"clock"`, so that `clock::now` works.
     pub fn clock(self) -> Self {
-        Self { has_clock: true, ..self }
+        Self {
+            has_clock: true,
+            ..self
+        }
     }
 
     /// Leaves out every namespace of capabilities but these.
     pub fn namespaces(self, names: &[&str]) -> Self {
-        Self { namespaces: Some(names.iter().copied().map(Text::from).collect()), ..self }
+        Self {
+            namespaces: Some(names.iter().copied().map(Text::from).collect()),
+            ..self
+        }
     }
 
     /// Sets the limits of every root world that has none of its own.
@@ -120,28 +138,43 @@ impl Builder {
 
     /// Takes each line as a script prints it. Without this, the lines are in the [`Outcome`](super::Outcome).
     pub fn on_print(self, print: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { printer: Some(Arc::new(print)), ..self }
+        Self {
+            printer: Some(Arc::new(print)),
+            ..self
+        }
     }
 
     /// Hears of long inferences and searches, some ten times a second.
     pub fn on_progress(self, hear: impl Fn(Report) + Send + Sync + 'static) -> Self {
-        Self { reporter: Some(Arc::new(hear)), ..self }
+        Self {
+            reporter: Some(Arc::new(hear)),
+            ..self
+        }
     }
 
     /// Makes every draw repeatable. Without this, the seed is random.
     pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
+        Self {
+            seed: Some(seed),
+            ..self
+        }
     }
 
     /// How many threads particles run on. The default is one for each core; no result depends on it.
     pub fn threads(self, count: usize) -> Self {
-        Self { threads: Some(count), ..self }
+        Self {
+            threads: Some(count),
+            ..self
+        }
     }
 
     /// Keeps the root worlds, the named worlds, the money and the Runs in a folder, which is made
     /// if it is absent. Without this, all is in memory.
     pub fn home(self, folder: impl Into<PathBuf>) -> Self {
-        Self { home: Some(folder.into()), ..self }
+        Self {
+            home: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Lets a home keep variables of the type `T`, through serde, under a `name` that must never change.
@@ -156,17 +189,26 @@ impl Builder {
     /// Makes the host. It fails if a name is wrong or is given twice, or if the home cannot be opened.
     pub fn build(mut self) -> Result<Host> {
         self.check_names()?;
-        let home = self.home.take().map(|folder| Home::open(&folder, std::mem::take(&mut self.codecs)));
+        let home = self
+            .home
+            .take()
+            .map(|folder| Home::open(&folder, std::mem::take(&mut self.codecs)));
         Ok(self.assemble(home.transpose()?))
     }
 
     fn check_names(&self) -> Result<()> {
         let twice = |what: &str, name: &str| {
-            Err(Error::bad_argument(format!("there are two {what} named `{name}`")).with_hint("rename one"))
+            Err(
+                Error::bad_argument(format!("there are two {what} named `{name}`"))
+                    .with_hint("rename one"),
+            )
         };
         for (at, function) in self.functions.iter().enumerate() {
             let (declaration, name) = (&function.declaration, function.declaration.name());
-            if self.functions[..at].iter().any(|other| other.declaration.name() == name) {
+            if self.functions[..at]
+                .iter()
+                .any(|other| other.declaration.name() == name)
+            {
                 return twice("capabilities", name);
             }
             if let crate::runtime::Body::Outside(_) = function.body {
@@ -174,7 +216,10 @@ impl Builder {
             }
         }
         let mut systems = Granted::from_iter(builtin::all().into_iter().map(|(name, _)| name));
-        let repeated = self.systems.iter().find(|(name, _)| !systems.insert(name.clone()));
+        let repeated = self
+            .systems
+            .iter()
+            .find(|(name, _)| !systems.insert(name.clone()));
         repeated.map_or(Ok(()), |(name, _)| twice("systems", name))
     }
 
@@ -190,14 +235,21 @@ impl Builder {
             .filter_map(|function| function.namespace.clone())
             .filter(is_offered)
             .collect();
-        let live =
-            self.functions.iter().filter(|function| self.has_clock || function.name.as_str() != "clock::now");
+        let live = self
+            .functions
+            .iter()
+            .filter(|function| self.has_clock || function.name.as_str() != "clock::now");
         let effects = live
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())
             .collect();
         Host(Arc::new(Shared {
-            runtime: Runtime::new(self.engine, self.functions, Threads::new(self.threads), self.reporter),
+            runtime: Runtime::new(
+                self.engine,
+                self.functions,
+                Threads::new(self.threads),
+                self.reporter,
+            ),
             catalog: Arc::new(Catalog::new(self.systems)),
             limits: self.limits,
             printer: self.printer,

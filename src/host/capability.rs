@@ -77,7 +77,9 @@ impl Capability {
         A: DeserializeOwned,
         T: Serialize + Send + 'static,
     {
-        Self::asynchronous(declaration, move |call, arguments| std::future::ready(serve(call, arguments)))
+        Self::asynchronous(declaration, move |call, arguments| {
+            std::future::ready(serve(call, arguments))
+        })
     }
 
     pub(super) fn check(declaration: &Declaration) -> Result<()> {
@@ -93,11 +95,15 @@ impl Capability {
                 "{:?} cannot be a capability's signature",
                 declaration.signature
             ))
-            .with_hint("write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names"));
+            .with_hint(
+                "write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names",
+            ));
         }
         match declaration.cost.values().all(|&amount| amount > 0) {
             true => Ok(()),
-            false => Err(Error::bad_argument(format!("the cost of `{name}` must be positive"))),
+            false => Err(Error::bad_argument(format!(
+                "the cost of `{name}` must be positive"
+            ))),
         }
     }
 }
@@ -107,11 +113,17 @@ fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Res
     let arguments = match *declaration.arity().end() {
         0 => Data::UNIT,
         usize::MAX => given.collect(),
-        most => given.chain(std::iter::repeat(Data::UNIT)).take(most).collect(),
+        most => given
+            .chain(std::iter::repeat(Data::UNIT))
+            .take(most)
+            .collect(),
     };
     arguments.to().map_err(|error| {
         // Nothing ran, so nothing is owed.
-        declaration.cost.keys().for_each(|resource| call.report_cost(resource, 0));
+        declaration
+            .cost
+            .keys()
+            .for_each(|resource| call.report_cost(resource, 0));
         error
             .about(format!("in `{}`", declaration.name()))
             .with_hint(format!("it is called as `{}`", declaration.signature))

@@ -20,19 +20,37 @@ impl World {
         let script = script.into();
         let world = match self.committed() {
             Ok(world) => world,
-            Err(error) => return Check { errors: vec![error], warnings: Vec::new() },
+            Err(error) => {
+                return Check {
+                    errors: vec![error],
+                    warnings: Vec::new(),
+                };
+            }
         };
         let setting = Setting {
             language: &self.host().0.runtime.language,
             interpreter: &world.interpreter,
             inputs: script.input_names().collect(),
-            stubs: world.policy.stubs.keys().map(|name| name.as_str()).collect(),
+            stubs: world
+                .policy
+                .stubs
+                .keys()
+                .map(|name| name.as_str())
+                .collect(),
             require_capability: &|namespace| world.policy.require_capability(namespace),
         };
         // An account of its own, so that checking takes no memory from a running evaluation.
         let account = Account::open(None);
         let _entered = account.enter();
-        let bounds = self.tree().limits.bounds(&account, self.cancel_tokens(script.cancel.as_ref()));
-        interp::check(&setting, script.name(), script.text(), &mut Meter::new(bounds))
+        let bounds = self
+            .tree()
+            .limits
+            .bounds(&account, self.cancel_tokens(script.cancel.as_ref()));
+        interp::check(
+            &setting,
+            script.name(),
+            script.text(),
+            &mut Meter::new(bounds),
+        )
     }
 }

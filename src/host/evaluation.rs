@@ -27,7 +27,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub(super) fn new(result: Result<Value>, output: Output) -> Self {
-        Self { result: result.map(Data), output: output.text.to_string(), warnings: output.warnings }
+        Self {
+            result: result.map(Data),
+            output: output.text.to_string(),
+            warnings: output.warnings,
+        }
     }
 }
 
@@ -48,7 +52,10 @@ pub(super) async fn evaluate_to_end(
     output: &mut Output,
     meter: &mut Meter,
 ) -> Result<Value> {
-    match runtime::evaluate(&host.0.runtime, world, task, Mode::Plain, output, meter).await?.0 {
+    match runtime::evaluate(&host.0.runtime, world, task, Mode::Plain, output, meter)
+        .await?
+        .0
+    {
         Ending::Done(value) | Ending::Paused { payload: value, .. } => admit_result(value, meter),
     }
 }
@@ -66,8 +73,14 @@ pub(super) fn call_task(
     args: impl IntoIterator<Item = Data>,
     meter: &Meter,
 ) -> Result<Task> {
-    let args = args.into_iter().map(|arg| admit_input(&arg, meter)).collect::<Result<_>>()?;
-    Ok(Task::Call(world.interpreter.function_named(&name.into()), args))
+    let args = args
+        .into_iter()
+        .map(|arg| admit_input(&arg, meter))
+        .collect::<Result<_>>()?;
+    Ok(Task::Call(
+        world.interpreter.function_named(&name.into()),
+        args,
+    ))
 }
 
 impl Sitting<'_> {
@@ -82,10 +95,18 @@ impl Sitting<'_> {
 
     /// Ends the work. What a failure leaves standing, its spending and its merges, is stored too.
     fn end<T>(self, result: Result<T>) -> Result<T> {
-        let Self { owner, world, _turn, .. } = self;
+        let Self {
+            owner,
+            world,
+            _turn,
+            ..
+        } = self;
         drop(world);
         if result.is_err() {
-            let _ = owner.tree().root.commit(|| [owner.node().entry().filter(|_| owner.is_durable())]);
+            let _ = owner
+                .tree()
+                .root
+                .commit(|| [owner.node().entry().filter(|_| owner.is_durable())]);
         }
         result
     }
@@ -115,9 +136,11 @@ impl World {
     pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
         let span = tracing::info_span!("eval", root = self.tree().root.name.as_str(), world = %self.node().id, script = script.name());
-        self.perform(script.cancel.as_ref(), |_, output, meter| script.task(self.host(), output, meter))
-            .instrument(span)
-            .await
+        self.perform(script.cancel.as_ref(), |_, output, meter| {
+            script.task(self.host(), output, meter)
+        })
+        .instrument(span)
+        .await
     }
 
     /// Calls a function that a script has defined here, or a variable that holds a closure.
@@ -126,10 +149,13 @@ impl World {
     }
 
     /// Like [`Self::call`], in the manner of [`Self::eval_async`].
-    pub async fn call_async(&self, name: &str, args: impl IntoIterator<Item = Data>) -> Result<Data> {
+    pub async fn call_async(
+        &self,
+        name: &str,
+        args: impl IntoIterator<Item = Data>,
+    ) -> Result<Data> {
         let args = Vec::from_iter(args);
-        let span =
-            tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
+        let span = tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
         self.perform(None, |world, _, meter| call_task(world, name, args, meter))
             .instrument(span)
             .await
@@ -148,9 +174,14 @@ impl World {
             let account = sitting.world.policy.account.clone();
             let evaluation = async {
                 let task = task(&sitting.world, &mut output, &mut sitting.meter)?;
-                let value =
-                    evaluate_to_end(self.host(), &mut sitting.world, task, &mut output, &mut sitting.meter)
-                        .await?;
+                let value = evaluate_to_end(
+                    self.host(),
+                    &mut sitting.world,
+                    task,
+                    &mut output,
+                    &mut sitting.meter,
+                )
+                .await?;
                 sitting.commit().map(|()| value)
             };
             let result = account.scope(evaluation).await;
@@ -161,7 +192,10 @@ impl World {
     }
 
     pub(super) fn output(&self) -> Output {
-        Output { printer: self.host().0.printer.clone(), ..Output::default() }
+        Output {
+            printer: self.host().0.printer.clone(),
+            ..Output::default()
+        }
     }
 
     /// Takes this world's turn and checks it out. Its time starts now.
@@ -172,7 +206,12 @@ impl World {
         let meter = self.meter(&world, cancel)?;
         meter.check_clock()?;
         self.catch_up(&mut world, || meter.watch())?;
-        Ok(Sitting { owner: self, world, meter, _turn })
+        Ok(Sitting {
+            owner: self,
+            world,
+            meter,
+            _turn,
+        })
     }
 
     /// Brings the parent's changes into the systems of `own` that follow it.
@@ -185,7 +224,10 @@ impl World {
     }
 
     /// Changes this world from Rust, under its limits, all at once or not at all.
-    pub(super) fn edit<T>(&self, change: impl FnOnce(&mut Checkout, &mut Meter) -> Result<T>) -> Result<T> {
+    pub(super) fn edit<T>(
+        &self,
+        change: impl FnOnce(&mut Checkout, &mut Meter) -> Result<T>,
+    ) -> Result<T> {
         self.require_no_stopped_run()?;
         let mut sitting = block_on(self.sit(None))?;
         let _entered = sitting.world.policy.account.enter();

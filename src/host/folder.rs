@@ -53,12 +53,18 @@ impl FolderOptions {
     /// a later import replaces them. So the job can be run again on the same input. What a fork has
     /// written goes to this folder even if another was read under that path.
     pub fn hand_over(self) -> Self {
-        Self { hands_over: true, ..self }
+        Self {
+            hands_over: true,
+            ..self
+        }
     }
 
     /// Settles an import's conflicts. An export has no such choice: it never replaces what it has not read.
     pub fn on_conflict(self, prefer: Prefer) -> Self {
-        Self { prefer: Some(prefer), ..self }
+        Self {
+            prefer: Some(prefer),
+            ..self
+        }
     }
 }
 
@@ -92,7 +98,10 @@ pub enum FileAction {
 
 impl FileChange {
     fn new(path: &str, action: FileAction) -> Self {
-        Self { path: path.into(), action }
+        Self {
+            path: path.into(),
+            action,
+        }
     }
 }
 
@@ -116,7 +125,11 @@ impl World {
     }
 
     /// Like [`Self::import`], with options.
-    pub fn import_with(&self, folder: impl AsRef<Path>, options: &FolderOptions) -> Result<Vec<FileChange>> {
+    pub fn import_with(
+        &self,
+        folder: impl AsRef<Path>,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
         let folder = self.folder(folder.as_ref())?;
         self.edit(|world, meter| {
             let (fs, changes) = import::read(&folder, world.table(FS)?, options.prefer, meter)?;
@@ -136,7 +149,11 @@ impl World {
     }
 
     /// Like [`Self::export`], with options.
-    pub fn export_with(&self, folder: impl AsRef<Path>, options: &FolderOptions) -> Result<Vec<FileChange>> {
+    pub fn export_with(
+        &self,
+        folder: impl AsRef<Path>,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
         if options.prefer.is_some() {
             return Err(Error::bad_argument("an export cannot settle conflicts")
                 .with_hint("import the folder with that choice first"));
@@ -162,13 +179,22 @@ impl World {
     }
 
     fn folder(&self, path: &Path) -> Result<Folder> {
-        Folder::new(path, self.host().0.home.as_ref().map(|home| home.path.clone()))
+        Folder::new(
+            path,
+            self.host().0.home.as_ref().map(|home| home.path.clone()),
+        )
     }
 }
 
 /// The error for files that `outcome` stopped at. Each entry is a path with its cause.
 fn conflict(outcome: &str, files: &[String]) -> Error {
     let named = files[..files.len().min(NAMED_CONFLICTS)].join("; ");
-    let more = files.len().checked_sub(NAMED_CONFLICTS + 1).map(|more| format!("; and {} more", more + 1));
-    Error::new(Code::Conflict, format!("{outcome}: {named}{}", more.unwrap_or_default()))
+    let more = files
+        .len()
+        .checked_sub(NAMED_CONFLICTS + 1)
+        .map(|more| format!("; and {} more", more + 1));
+    Error::new(
+        Code::Conflict,
+        format!("{outcome}: {named}{}", more.unwrap_or_default()),
+    )
 }

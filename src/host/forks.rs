@@ -25,7 +25,10 @@ impl MergeOptions {
 
     /// Gives every conflict to this side.
     pub fn on_conflict(self, winner: Side) -> Self {
-        Self { winner: Some(winner), ..self }
+        Self {
+            winner: Some(winner),
+            ..self
+        }
     }
 
     /// Takes this system, and any others named so, and leaves the rest of the fork open.
@@ -36,7 +39,10 @@ impl MergeOptions {
 
     /// Refuses with `stale_review` unless the fork's changes are those of this [`Review`](super::Review) token.
     pub fn reviewed(self, token: &str) -> Self {
-        Self { reviewed: Some(token.into()), ..self }
+        Self {
+            reviewed: Some(token.into()),
+            ..self
+        }
     }
 }
 
@@ -61,7 +67,8 @@ impl World {
     /// Like [`Self::fork_with`], but holds no thread while it waits for this world's turn.
     pub async fn fork_async(&self, name: Option<&str>, options: &ForkOptions) -> Result<Self> {
         self.require_no_run()?;
-        self.fork_noted(name.map(Text::from), Value::Unit, |_| options.clone()).await
+        self.fork_noted(name.map(Text::from), Value::Unit, |_| options.clone())
+            .await
     }
 
     pub(super) async fn fork_noted(
@@ -76,7 +83,12 @@ impl World {
         self.catch_up(&mut world, || self.root_meter(Vec::new()).watch())?;
         let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
         let node = world.fork_for_host(&options, name, note)?;
-        Ok(Self::new(self.host().clone(), self.tree().clone(), node, parent))
+        Ok(Self::new(
+            self.host().clone(),
+            self.tree().clone(),
+            node,
+            parent,
+        ))
     }
 
     /// Merges this fork's systems, never its variables, into its parent, and gives its descriptor.
@@ -103,7 +115,11 @@ impl World {
         block_on(self.settle_with(options, worlds::World::refresh))
     }
 
-    pub(super) async fn settle_with(&self, options: &MergeOptions, settlement: Settlement) -> Result<Data> {
+    pub(super) async fn settle_with(
+        &self,
+        options: &MergeOptions,
+        settlement: Settlement,
+    ) -> Result<Data> {
         let parent = self.parent_to_settle_with();
         let _turns = match &parent {
             Ok(parent) => Some((parent.turn(&[]).await?, self.turn(&[]).await?)),
@@ -140,22 +156,33 @@ impl World {
 
     pub(super) async fn discard_systems(&self, only: Option<&[String]>) -> Result<Data> {
         let (node, parent) = (self.node(), self.parent_to_settle_with());
-        let stops_work = only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
+        let stops_work =
+            only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
         let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
         let _turn = self.turn(&[]).await?;
         let watch = &self.root_meter(Vec::new()).watch();
-        let how = Settling { actor: Owner::Host, winner: None, only, watch };
+        let how = Settling {
+            actor: Owner::Host,
+            winner: None,
+            only,
+            watch,
+        };
         if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
             return Ok(Data(descriptor));
         }
         let parent = parent?;
-        parent.node().discard(node, parent.committed()?.wallet, how).map(Data)
+        parent
+            .node()
+            .discard(node, parent.committed()?.wallet, how)
+            .map(Data)
     }
 
     pub(super) fn parent_to_settle_with(&self) -> Result<Self> {
         self.parent().ok_or_else(|| {
-            Error::bad_argument("`main` is not a fork, so it has no parent to compare or settle with")
-                .with_hint("name a fork: `worlds` lists them")
+            Error::bad_argument(
+                "`main` is not a fork, so it has no parent to compare or settle with",
+            )
+            .with_hint("name a fork: `worlds` lists them")
         })
     }
 
@@ -163,14 +190,22 @@ impl World {
     pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
         let world = self.committed()?;
         self.parent_to_settle_with()?;
-        let mut open =
-            Vec::from_iter(world.slots.open().map(|(system, _)| world.root.catalog.name(system).as_str()));
+        let mut open = Vec::from_iter(
+            world
+                .slots
+                .open()
+                .map(|(system, _)| world.root.catalog.name(system).as_str()),
+        );
         let mut named = parts.concat();
         open.sort_unstable();
         named.sort_unstable();
         if named != open || parts.iter().any(|part| part.is_empty()) {
-            return Err(Error::bad_argument(format!("the parts {parts:?} do not cover each system once"))
-                .with_hint(format!("put each of {open:?} in exactly one part, and leave no part empty")));
+            return Err(Error::bad_argument(format!(
+                "the parts {parts:?} do not cover each system once"
+            ))
+            .with_hint(format!(
+                "put each of {open:?} in exactly one part, and leave no part empty"
+            )));
         }
         let part = |systems: &&[&str]| Part {
             world: self.clone(),
@@ -216,7 +251,10 @@ impl Part {
 
     /// Merges them, and gives the fork's descriptor.
     pub fn merge(&self, options: &MergeOptions) -> Result<Data> {
-        self.world.merge_with(&MergeOptions { only: Some(self.systems.clone()), ..options.clone() })
+        self.world.merge_with(&MergeOptions {
+            only: Some(self.systems.clone()),
+            ..options.clone()
+        })
     }
 
     /// Drops them, and gives the fork's descriptor.

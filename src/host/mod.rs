@@ -91,7 +91,8 @@ impl Host {
     /// only when this call is the one that opens it.
     pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
         let mut trees = self.0.trees.lock();
-        let first = |tree: &Arc<Tree>| World::new(self.clone(), tree.clone(), tree.node.clone(), None);
+        let first =
+            |tree: &Arc<Tree>| World::new(self.clone(), tree.clone(), tree.node.clone(), None);
         if let Some(tree) = trees.get(name) {
             return Ok(first(tree));
         }
@@ -103,7 +104,12 @@ impl Host {
     /// The names of the root worlds, sorted, with those in the home that are not open yet.
     pub fn roots(&self) -> Vec<String> {
         let trees = self.0.trees.lock();
-        let mut names = self.0.home.as_deref().map(Home::unopened_roots).unwrap_or_default();
+        let mut names = self
+            .0
+            .home
+            .as_deref()
+            .map(Home::unopened_roots)
+            .unwrap_or_default();
         names.extend(trees.keys().cloned());
         names.sort();
         names
@@ -112,8 +118,11 @@ impl Host {
     /// Cancels a root's evaluations, and frees it and all of its forks, in the home too.
     pub fn remove_root(&self, name: &str) -> Result<()> {
         if !self.roots().iter().any(|known| known == name) {
-            return Err(Error::new(crate::Code::NotFound, format!("there is no root world named {name:?}"))
-                .with_hint("`Host::roots` lists them"));
+            return Err(Error::new(
+                crate::Code::NotFound,
+                format!("there is no root world named {name:?}"),
+            )
+            .with_hint("`Host::roots` lists them"));
         }
         let tree = self.root(name, RootOptions::new())?.tree().clone();
         let removed = futures_lite::future::block_on(tree.remove());

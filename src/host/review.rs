@@ -36,7 +36,11 @@ impl World {
         let conflicts = Value::from_iter(world.conflicts(&parent.slots, None, &meter.watch())?);
         meter.admit(&conflicts)?;
         let changes = changes(&world, None, meter)?;
-        Ok(Review { token: token(&world, &changes), changes: Data(changes), conflicts: Data(conflicts) })
+        Ok(Review {
+            token: token(&world, &changes),
+            changes: Data(changes),
+            conflicts: Data(conflicts),
+        })
     }
 
     pub(super) fn diff_of(&self, only: Option<&[String]>) -> Result<Data> {
@@ -52,12 +56,19 @@ fn changes(world: &worlds::World, only: Option<&[String]>, meter: &Meter) -> Res
     meter.admit(&changes).map(|_| changes)
 }
 
-pub(super) fn require_unchanged(world: &worlds::World, reviewed: &str, meter: &Meter) -> Result<()> {
+pub(super) fn require_unchanged(
+    world: &worlds::World,
+    reviewed: &str,
+    meter: &Meter,
+) -> Result<()> {
     if token(world, &changes(world, None, meter)?) == reviewed.trim() {
         return Ok(());
     }
-    Err(Error::new(Code::StaleReview, "the fork's changes are not the ones that this token was given for")
-        .with_hint("read its `diff` again, and pass the new token"))
+    Err(Error::new(
+        Code::StaleReview,
+        "the fork's changes are not the ones that this token was given for",
+    )
+    .with_hint("read its `diff` again, and pass the new token"))
 }
 
 fn token(world: &worlds::World, changes: &Value) -> String {
@@ -65,17 +76,26 @@ fn token(world: &worlds::World, changes: &Value) -> String {
     feed(&mut digest, changes);
     // A diff shows a deleted key as it shows one that holds `()`.
     for change in changes.as_array().into_iter().flat_map(Array::iter) {
-        let key = change.as_map().and_then(|change| change.field("key")?.as_text());
-        digest
-            .update([u8::from(key.zip(world.table(KB).ok()).is_some_and(|(key, kb)| kb.get(key).is_some()))]);
+        let key = change
+            .as_map()
+            .and_then(|change| change.field("key")?.as_text());
+        digest.update([u8::from(
+            key.zip(world.table(KB).ok())
+                .is_some_and(|(key, kb)| kb.get(key).is_some()),
+        )]);
     }
-    digest.finalize()[..TOKEN_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
+    digest.finalize()[..TOKEN_BYTES]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Feeds data to `digest` so that no two values give the same bytes.
 fn feed(digest: &mut Sha256, value: &Value) {
     let mut put = |tag: u8, number: u64, bytes: &[u8]| {
-        [&[tag][..], &number.to_le_bytes(), bytes].into_iter().for_each(|part| digest.update(part));
+        [&[tag][..], &number.to_le_bytes(), bytes]
+            .into_iter()
+            .for_each(|part| digest.update(part));
     };
     match value {
         Value::Bool(holds) => put(1, (*holds).into(), &[]),

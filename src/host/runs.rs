@@ -32,7 +32,10 @@ impl RunOptions {
 
     /// Names the Run and its world.
     pub fn name(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Sets what happens to its world once the script has succeeded.
@@ -59,7 +62,9 @@ impl World {
     /// Runs a script in a fork of this world, discards the children that it leaves open, and settles the fork.
     pub fn run(&self, script: impl Into<Script>, options: &RunOptions) -> Outcome {
         let script = script.into();
-        Run::complete(self.start_run(script.name(), options), |run| run.evaluate(script))
+        Run::complete(self.start_run(script.name(), options), |run| {
+            run.evaluate(script)
+        })
     }
 
     /// Continues a failed or killed Run from its last savepoint, and settles it.
@@ -79,18 +84,31 @@ impl World {
             .clone()
             .or_else(|| numbered.find(|name| !tree.root.has_name(name)))
             .unwrap_or_default();
-        if tree.root.named(&name).is_ok_and(|holder| holder.is_running()) {
-            return Err(Error::bad_argument(format!("the Run {name:?} has not ended")).with_hint(format!(
-                "`resume {name}` continues it, and `discard {name}` drops its savepoint"
-            )));
+        if tree
+            .root
+            .named(&name)
+            .is_ok_and(|holder| holder.is_running())
+        {
+            return Err(
+                Error::bad_argument(format!("the Run {name:?} has not ended")).with_hint(format!(
+                    "`resume {name}` continues it, and `discard {name}` drops its savepoint"
+                )),
+            );
         }
         let with_all_money = |parent: &worlds::World| ForkOptions {
             grant: tree.root.ledger.holdings(parent.wallet),
             ..ForkOptions::new().purpose("run")
         };
-        let world = block_on(self.fork_noted(Some(Text::from(name)), record.to_note(), with_all_money))?;
+        let world =
+            block_on(self.fork_noted(Some(Text::from(name)), record.to_note(), with_all_money))?;
         tree.live_runs.lock().insert(world.node().id);
-        Ok(Run { world, record, savepoint: None, has_succeeded: false, has_ended: false })
+        Ok(Run {
+            world,
+            record,
+            savepoint: None,
+            has_succeeded: false,
+            has_ended: false,
+        })
     }
 
     /// The first step of [`Self::resume`]. The Run gets all that its parent's wallet now holds.
@@ -98,11 +116,19 @@ impl World {
         let world = self.named(name)?;
         let (node, tree) = (world.node().clone(), self.tree());
         let mut record = world.run_record()?;
-        let savepoint =
-            node.paused().filter(|_| node.is_running()).ok_or_else(|| record.not_resumable(name))?;
-        let (state, parent) = (world.committed()?, world.parent_to_settle_with()?.committed()?);
+        let savepoint = node
+            .paused()
+            .filter(|_| node.is_running())
+            .ok_or_else(|| record.not_resumable(name))?;
+        let (state, parent) = (
+            world.committed()?,
+            world.parent_to_settle_with()?.committed()?,
+        );
         if !tree.live_runs.lock().insert(node.id) {
-            return Err(Error::new(Code::AlreadySettled, format!("the Run {name:?} is running")));
+            return Err(Error::new(
+                Code::AlreadySettled,
+                format!("the Run {name:?} is running"),
+            ));
         }
         tree.root.ledger.sweep(parent.wallet, state.wallet);
         (record.stage, record.error) = (Stage::Running, None);
@@ -121,8 +147,10 @@ impl World {
         let world = self.named(name)?;
         let record = world.run_record()?;
         if record.settle != Settle::Deferred {
-            return Err(Error::bad_argument(format!("the Run {name:?} was not deferred"))
-                .with_hint("`merge` and `discard` settle a world that is kept for review"));
+            return Err(
+                Error::bad_argument(format!("the Run {name:?} was not deferred"))
+                    .with_hint("`merge` and `discard` settle a world that is kept for review"),
+            );
         }
         world.require_no_run()?;
         world.merge_or_keep(record)
@@ -132,17 +160,36 @@ impl World {
     /// `#{name, id, script, settle, status, began, savepoint, resumable, error}`.
     pub fn runs(&self) -> Vec<Data> {
         let named = self.tree().root.all_named();
-        let mut runs = Vec::from_iter(named.iter().filter_map(|node| Some((Record::of(node)?, node))));
+        let mut runs = Vec::from_iter(
+            named
+                .iter()
+                .filter_map(|node| Some((Record::of(node)?, node))),
+        );
         runs.sort_by(|a, b| a.0.began.total_cmp(&b.0.began));
-        runs.into_iter().map(|(record, node)| Data(record.describe(node))).collect()
+        runs.into_iter()
+            .map(|(record, node)| Data(record.describe(node)))
+            .collect()
     }
 
     /// Notes the Runs that were under way when the home's last process died, and drops those that
     /// have no savepoint.
     pub(super) fn note_killed_runs(&self) -> Result<()> {
-        for node in self.tree().root.all_named().into_iter().filter(|node| node.is_running()) {
-            if let Some(record) = Record::of(&node).filter(|record| record.stage == Stage::Running) {
-                node.set_note(Record { stage: Stage::Killed, ..record }.to_note());
+        for node in self
+            .tree()
+            .root
+            .all_named()
+            .into_iter()
+            .filter(|node| node.is_running())
+        {
+            if let Some(record) = Record::of(&node).filter(|record| record.stage == Stage::Running)
+            {
+                node.set_note(
+                    Record {
+                        stage: Stage::Killed,
+                        ..record
+                    }
+                    .to_note(),
+                );
             }
             if !node.is_paused() {
                 self.relative(node).discard()?;
@@ -155,7 +202,10 @@ impl World {
         Record::of(self.node()).ok_or_else(|| {
             Error::new(
                 Code::NotFound,
-                format!("{:?} is a world, and not a Run", self.name().unwrap_or_default()),
+                format!(
+                    "{:?} is a world, and not a Run",
+                    self.name().unwrap_or_default()
+                ),
             )
             .with_hint("`runs` lists the Runs")
         })
@@ -163,7 +213,13 @@ impl World {
 
     fn merge_or_keep(&self, record: Record) -> Result<Data> {
         if self.is_open() {
-            self.node().set_note(Record { stage: Stage::Review, ..record }.to_note());
+            self.node().set_note(
+                Record {
+                    stage: Stage::Review,
+                    ..record
+                }
+                .to_note(),
+            );
         }
         block_on(self.settle_with(&MergeOptions::new(), worlds::World::merge)).or_else(|error| {
             if !self.is_open() {
@@ -183,7 +239,10 @@ impl World {
     pub(super) fn require_no_run(&self) -> Result<()> {
         self.require_no_stopped_run()?;
         match self.node().is_running() {
-            true => Err(Error::new(Code::NotOwner, "the world belongs to a Run that is under way")),
+            true => Err(Error::new(
+                Code::NotOwner,
+                "the world belongs to a Run that is under way",
+            )),
             false => Ok(()),
         }
     }
@@ -202,12 +261,16 @@ impl World {
     }
 
     pub(super) fn require_released(&self) -> Result<()> {
-        if !self.is_open() || Record::of(self.node()).is_none_or(|record| record.stage != Stage::Deferred) {
+        if !self.is_open()
+            || Record::of(self.node()).is_none_or(|record| record.stage != Stage::Deferred)
+        {
             return Ok(());
         }
         let name = self.name().unwrap_or_default();
-        Err(Error::new(Code::NotGranted, format!("the Run {name:?} is deferred"))
-            .with_hint(format!("`release {name}` merges it")))
+        Err(
+            Error::new(Code::NotGranted, format!("the Run {name:?} is deferred"))
+                .with_hint(format!("`release {name}` merges it")),
+        )
     }
 }
 
@@ -218,7 +281,10 @@ impl Run {
             Err(error) => return Outcome::new(Err(error), Output::default()),
         };
         let outcome = evaluate(&mut run);
-        Outcome { result: outcome.result.and_then(|value| run.settle().map(|_| value)), ..outcome }
+        Outcome {
+            result: outcome.result.and_then(|value| run.settle().map(|_| value)),
+            ..outcome
+        }
     }
 
     /// The Run's own world.
@@ -234,13 +300,21 @@ impl Run {
     /// Like [`Self::evaluate`], in the manner of [`World::eval_async`].
     pub async fn evaluate_async(&mut self, script: impl Into<Script>) -> Outcome {
         let (script, host) = (script.into(), self.world.host().clone());
-        self.perform(script.cancel.as_ref(), |output, meter| script.task(&host, output, meter)).await
+        self.perform(script.cancel.as_ref(), |output, meter| {
+            script.task(&host, output, meter)
+        })
+        .await
     }
 
     /// Continues a Run from [`World::reopen_run`]. Live calls made after its savepoint are made again.
     pub fn resume(&mut self, cancel: Option<&CancelToken>) -> Outcome {
-        let paused = self.savepoint.as_ref().map(|(_, paused)| Box::new(paused.clone()));
-        let task = paused.map(Task::Continue).ok_or_else(|| Error::bad_argument("the Run has no savepoint"));
+        let paused = self
+            .savepoint
+            .as_ref()
+            .map(|(_, paused)| Box::new(paused.clone()));
+        let task = paused
+            .map(Task::Continue)
+            .ok_or_else(|| Error::bad_argument("the Run has no savepoint"));
         block_on(self.perform(cancel, |_, _| task))
     }
 
@@ -251,7 +325,10 @@ impl Run {
     ) -> Outcome {
         let (world, mut output) = (self.world.clone(), self.world.output());
         if self.has_succeeded || self.has_ended {
-            return Outcome::new(Err(Error::new(Code::AlreadySettled, "a Run is evaluated once")), output);
+            return Outcome::new(
+                Err(Error::new(Code::AlreadySettled, "a Run is evaluated once")),
+                output,
+            );
         }
         let work = async {
             let mut sitting = world.sit(cancel).await?;
@@ -262,7 +339,9 @@ impl Run {
             };
             account.scope(evaluation).await
         };
-        let result = work.instrument(tracing::info_span!("run", world = %world.node().id)).await;
+        let result = work
+            .instrument(tracing::info_span!("run", world = %world.node().id))
+            .await;
         match &result {
             Ok(_) => self.has_succeeded = true,
             Err(error) => self.fail(error),
@@ -279,7 +358,9 @@ impl Run {
         let host = self.world.host().clone();
         loop {
             let (world, meter) = (&mut sitting.world, &mut sitting.meter);
-            match runtime::evaluate(&host.0.runtime, world, task, Mode::Pausing, output, meter).await? {
+            match runtime::evaluate(&host.0.runtime, world, task, Mode::Pausing, output, meter)
+                .await?
+            {
                 (Ending::Paused { site, payload }, Some(paused)) => {
                     let stored = self.store_savepoint(sitting, paused.clone(), &site, &payload);
                     task = Task::Resume(Box::new(paused), stored.map(|()| payload));
@@ -303,8 +384,15 @@ impl Run {
         sitting.meter.check_clock()?;
         sitting.world.require_no_children("stored at a savepoint")?;
         paused.machine.answer(Ok(payload.clone()));
-        let (node, watch) =
-            (self.world.node(), sitting.world.root.journal.is_some().then(|| sitting.meter.watch()));
+        let (node, watch) = (
+            self.world.node(),
+            sitting
+                .world
+                .root
+                .journal
+                .is_some()
+                .then(|| sitting.meter.watch()),
+        );
         if let Some(watch) = &watch {
             paused.machine.tidy(watch)?;
         }
@@ -327,18 +415,29 @@ impl Run {
     /// Settles the Run by another policy than the one it began with.
     pub fn settle_as(mut self, policy: Settle) -> Result<Data> {
         if !self.has_succeeded {
-            return Err(Error::bad_argument("only a Run whose script has succeeded can be settled"));
+            return Err(Error::bad_argument(
+                "only a Run whose script has succeeded can be settled",
+            ));
         }
-        let stage = if policy == Settle::Deferred { Stage::Deferred } else { Stage::Review };
-        let record = Record { stage, settle: policy, ..self.record.clone() };
+        let stage = if policy == Settle::Deferred {
+            Stage::Deferred
+        } else {
+            Stage::Review
+        };
+        let record = Record {
+            stage,
+            settle: policy,
+            ..self.record.clone()
+        };
         self.return_money()?;
         self.world.node().set_note(record.to_note());
         let settled = match policy {
             Settle::Automatic => self.world.merge_or_keep(record),
             Settle::Discard => self.world.discard(),
-            Settle::Review | Settle::Deferred => {
-                self.world.edit(|_, _| Ok(())).map(|()| self.world.describe())
-            }
+            Settle::Review | Settle::Deferred => self
+                .world
+                .edit(|_, _| Ok(()))
+                .map(|()| self.world.describe()),
         };
         match &settled {
             // Its world could not be stored, so it cannot be kept.
@@ -350,19 +449,28 @@ impl Run {
 
     fn return_money(&self) -> Result<()> {
         let parent = self.world.parent_to_settle_with();
-        self.world.tree().root.ledger.sweep(self.world.committed()?.wallet, parent?.committed()?.wallet);
+        self.world
+            .tree()
+            .root
+            .ledger
+            .sweep(self.world.committed()?.wallet, parent?.committed()?.wallet);
         Ok(())
     }
 
     fn store_record(&self) -> Result<()> {
         self.world.node().set_note(self.record.to_note());
-        self.world.tree().root.commit(|| [self.world.node().entry()])
+        self.world
+            .tree()
+            .root
+            .commit(|| [self.world.node().entry()])
     }
 
     fn fail(&mut self, error: &Error) {
         self.has_ended = true;
-        (self.record.stage, self.record.error) =
-            (Stage::Failed, Some(format!("{}: {}", error.code(), error.message())));
+        (self.record.stage, self.record.error) = (
+            Stage::Failed,
+            Some(format!("{}: {}", error.code(), error.message())),
+        );
         // The caller has the first error. If the home fails too, it later shows the Run as killed.
         let _ = self.fall_back();
     }
@@ -373,7 +481,9 @@ impl Run {
         let cleaned = node.discard_children();
         self.return_money()?;
         node.set_note(self.record.to_note());
-        let Some((state, paused)) = self.savepoint.take() else { return self.world.discard().map(drop) };
+        let Some((state, paused)) = self.savepoint.take() else {
+            return self.world.discard().map(drop);
+        };
         let mut world = node.check_out(Owner::Host)?;
         *world = state;
         world.check_in(Some(paused), None)?;
@@ -384,8 +494,15 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         if !self.has_ended {
-            self.fail(&Error::new(Code::Cancelled, "the Run was dropped before it was settled"));
+            self.fail(&Error::new(
+                Code::Cancelled,
+                "the Run was dropped before it was settled",
+            ));
         }
-        self.world.tree().live_runs.lock().remove(&self.world.node().id);
+        self.world
+            .tree()
+            .live_runs
+            .lock()
+            .remove(&self.world.node().id);
     }
 }

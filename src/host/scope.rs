@@ -91,11 +91,18 @@ impl Shared {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or_else(ended)?;
         let _entered = open.scope.account().enter();
-        self.parent.root_meter(Vec::new()).overdrawn().map_or(Ok(()), Err)?;
+        self.parent
+            .root_meter(Vec::new())
+            .overdrawn()
+            .map_or(Ok(()), Err)?;
         let place = Arc::new(async_lock::Mutex::new(Some(open.scope.fork(from)?)));
         open.forks += 1;
         open.places.insert(open.forks, place.clone());
-        Ok(Lease { scope: self.clone(), number: open.forks, place })
+        Ok(Lease {
+            scope: self.clone(),
+            number: open.forks,
+            place,
+        })
     }
 }
 
@@ -107,7 +114,11 @@ impl WorldScope {
 
     /// How many of the scope's worlds exist.
     pub fn alive(&self) -> usize {
-        self.0.open.lock().as_ref().map_or(0, |open| open.scope.alive())
+        self.0
+            .open
+            .lock()
+            .as_ref()
+            .map_or(0, |open| open.scope.alive())
     }
 
     /// A token that stops every evaluation in the scope, now and from then on.
@@ -129,8 +140,10 @@ impl WorldScope {
         for place in places.values().rev() {
             quiet.push(place.lock_arc().await);
         }
-        let descriptors =
-            quiet.iter_mut().filter_map(|place| Some(Data(place.take()?.final_descriptor()))).collect();
+        let descriptors = quiet
+            .iter_mut()
+            .filter_map(|place| Some(Data(place.take()?.final_descriptor())))
+            .collect();
         scope.close().map(|()| descriptors)
     }
 }
@@ -149,7 +162,8 @@ impl Drop for WorldScope {
 impl Lease {
     /// A fork of this world as it is now, with a random stream of its own.
     pub fn fork(&self) -> Result<Self> {
-        self.scope.fork(Some(block_on(self.lock()).as_ref().ok_or_else(ended)?))
+        self.scope
+            .fork(Some(block_on(self.lock()).as_ref().ok_or_else(ended)?))
     }
 
     /// Discards this world and stands for a fork of `source` instead. If that fails, nothing changes.
@@ -159,7 +173,13 @@ impl Lease {
 
     /// The world's descriptor.
     pub fn describe(&self) -> Result<Data> {
-        Ok(Data(block_on(self.lock()).as_mut().ok_or_else(ended)?.node().describe()))
+        Ok(Data(
+            block_on(self.lock())
+                .as_mut()
+                .ok_or_else(ended)?
+                .node()
+                .describe(),
+        ))
     }
 
     /// Like [`World::eval`], under the limits of the scope's parent.
@@ -195,9 +215,15 @@ impl Lease {
         let work = async {
             let mut loan = place.as_mut().ok_or_else(ended)?.check_out()?;
             let world = loan.world()?;
-            let cancel =
-                parent.cancel_tokens(cancel).into_iter().chain([self.scope.cancel.clone()]).collect();
-            let (meter, account) = (&mut parent.meter(world, cancel)?, world.policy.account.clone());
+            let cancel = parent
+                .cancel_tokens(cancel)
+                .into_iter()
+                .chain([self.scope.cancel.clone()])
+                .collect();
+            let (meter, account) = (
+                &mut parent.meter(world, cancel)?,
+                world.policy.account.clone(),
+            );
             let evaluation = async {
                 meter.check_clock()?;
                 let task = task(world, &mut output, meter)?;
@@ -215,7 +241,12 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        let place = self.scope.open.lock().as_mut().map(|open| open.places.remove(&self.number));
+        let place = self
+            .scope
+            .open
+            .lock()
+            .as_mut()
+            .map(|open| open.places.remove(&self.number));
         drop(place);
     }
 }

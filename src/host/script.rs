@@ -31,12 +31,22 @@ enum Input {
 impl Script {
     /// A script that errors call `<eval>`.
     pub fn new(text: &str) -> Self {
-        Self { name: "<eval>".into(), text: text.into(), compiled: None, inputs: Vec::new(), cancel: None }
+        Self {
+            name: "<eval>".into(),
+            text: text.into(),
+            compiled: None,
+            inputs: Vec::new(),
+            cancel: None,
+        }
     }
 
     /// Sets what errors call the script, such as its file's name.
     pub fn named(self, name: &str) -> Self {
-        Self { name: name.into(), compiled: None, ..self }
+        Self {
+            name: name.into(),
+            compiled: None,
+            ..self
+        }
     }
 
     /// What errors call the script.
@@ -66,12 +76,17 @@ impl Script {
 
     /// Lets `token` stop the evaluation, also while it waits for its turn.
     pub fn cancelled_by(self, token: &CancelToken) -> Self {
-        Self { cancel: Some(token.clone()), ..self }
+        Self {
+            cancel: Some(token.clone()),
+            ..self
+        }
     }
 
     /// The name of each input, and whether it is a constant.
     pub(super) fn input_names(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.inputs.iter().map(|(name, input)| (name.as_str(), !matches!(input, Input::Variable(_))))
+        self.inputs
+            .iter()
+            .map(|(name, input)| (name.as_str(), !matches!(input, Input::Variable(_))))
     }
 
     fn with(mut self, name: &str, input: Input) -> Self {
@@ -80,13 +95,22 @@ impl Script {
     }
 
     pub(super) fn compiled(self, host: &Host, program: Arc<Program>) -> Self {
-        Self { compiled: Some((Arc::downgrade(&host.0), program)), ..self }
+        Self {
+            compiled: Some((Arc::downgrade(&host.0), program)),
+            ..self
+        }
     }
 
     pub(super) fn program(&self, host: &Host, meter: &mut Meter) -> Result<Arc<Program>> {
         match &self.compiled {
-            Some((compiler, program)) if compiler.as_ptr() == Arc::as_ptr(&host.0) => Ok(program.clone()),
-            _ => host.0.runtime.language.compile(&self.name, &self.text, meter),
+            Some((compiler, program)) if compiler.as_ptr() == Arc::as_ptr(&host.0) => {
+                Ok(program.clone())
+            }
+            _ => host
+                .0
+                .runtime
+                .language
+                .compile(&self.name, &self.text, meter),
         }
     }
 
@@ -99,7 +123,10 @@ impl Script {
             };
             Ok((name.clone(), value, !matches!(input, Input::Variable(_))))
         };
-        Ok(Task::Script(program, self.inputs.iter().map(bind).collect::<Result<_, Error>>()?))
+        Ok(Task::Script(
+            program,
+            self.inputs.iter().map(bind).collect::<Result<_, Error>>()?,
+        ))
     }
 }
 

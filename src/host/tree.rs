@@ -28,13 +28,19 @@ impl RootOptions {
 
     /// Gives the root limits of its own.
     pub fn limits(self, limits: Limits) -> Self {
-        Self { limits: Some(limits), ..self }
+        Self {
+            limits: Some(limits),
+            ..self
+        }
     }
 
     /// Gives the root a value, such as a tenant, that capabilities read with
     /// [`Call::context`](crate::Call::context). Forks inherit it, and scripts can neither see nor set it.
     pub fn context(self, context: impl Any + Send + Sync) -> Self {
-        Self { context: Some(Arc::new(context)), ..self }
+        Self {
+            context: Some(Arc::new(context)),
+            ..self
+        }
     }
 }
 
@@ -54,22 +60,46 @@ impl Tree {
     pub fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<Self>> {
         Root::check_name(name)?;
         let limits = options.limits.unwrap_or(host.limits);
-        let root =
-            Root::new(name, host.catalog.clone(), limits.memory, host.home.clone().map(|home| home as _));
+        let root = Root::new(
+            name,
+            host.catalog.clone(),
+            limits.memory,
+            host.home.clone().map(|home| home as _),
+        );
         let _entered = root.account.enter();
-        let policy =
-            Policy::new(host.namespaces.clone(), host.effects.clone(), root.account.clone(), options.context);
+        let policy = Policy::new(
+            host.namespaces.clone(),
+            host.effects.clone(),
+            root.account.clone(),
+            options.context,
+        );
         let (language, seed) = (&host.runtime.language, Stream::seed_of(host.seed, name));
-        let setting = Setting { root: &root, language, policy: &Arc::new(policy), seed };
-        let stored = host.home.as_ref().map_or(Ok(None), |home| home.load(&setting));
-        let node =
-            stored.and_then(|stored| stored.map_or_else(|| plant(&setting), Ok)).inspect_err(|_| {
+        let setting = Setting {
+            root: &root,
+            language,
+            policy: &Arc::new(policy),
+            seed,
+        };
+        let stored = host
+            .home
+            .as_ref()
+            .map_or(Ok(None), |home| home.load(&setting));
+        let node = stored
+            .and_then(|stored| stored.map_or_else(|| plant(&setting), Ok))
+            .inspect_err(|_| {
                 // Worlds and their root hold one another, and would keep the home locked.
                 let _ = root.named(Root::MAIN).map(|node| end(&root, &node, false));
                 root.forget_names();
             })?;
         let (removing, live_runs, run_number) = Default::default();
-        Ok(Arc::new(Self { root, node, limits, removing, live_runs, run_number }))
+        Ok(Arc::new(Self {
+            root,
+            node,
+            limits,
+            removing,
+            live_runs,
+            run_number,
+        }))
     }
 
     /// Frees the worlds, which refer to their root and to one another. Those in a home stay there.
@@ -88,12 +118,20 @@ impl Tree {
             }
             pending.extend(node.children(true));
         }
-        let removed = self.root.journal.as_ref().map_or(Ok(()), |journal| journal.remove(&self.root));
+        let removed = self
+            .root
+            .journal
+            .as_ref()
+            .map_or(Ok(()), |journal| journal.remove(&self.root));
         removed.and(end(&self.root, &self.node, true))
     }
 }
 
-fn plant(Setting { root, policy, seed, .. }: &Setting) -> Result<Arc<Node>> {
+fn plant(
+    Setting {
+        root, policy, seed, ..
+    }: &Setting,
+) -> Result<Arc<Node>> {
     let mut world = worlds::World::bare(
         Id::fresh(),
         Arc::clone(root),
@@ -108,7 +146,14 @@ fn plant(Setting { root, policy, seed, .. }: &Setting) -> Result<Arc<Node>> {
 
 fn end(root: &Root, first: &Node, for_good: bool) -> Result<()> {
     let _entered = root.account.enter();
-    let ended = first.end(Status::Discarded, Wallet { id: first.id, anchor: first.id }, for_good);
+    let ended = first.end(
+        Status::Discarded,
+        Wallet {
+            id: first.id,
+            anchor: first.id,
+        },
+        for_good,
+    );
     root.forget_names();
     ended.map(drop)
 }

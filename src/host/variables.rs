@@ -16,7 +16,11 @@ impl World {
     pub fn get(&self, name: &str) -> Result<Option<Data>> {
         let (world, meter) = (self.committed()?, self.root_meter(Vec::new()));
         let admitted = |value: &Value| meter.admit(value).map(|_| Data(value.clone()));
-        world.interpreter.variable(&name.into()).map(admitted).transpose()
+        world
+            .interpreter
+            .variable(&name.into())
+            .map(admitted)
+            .transpose()
     }
 
     /// Defines a top-level variable, as `let` would.
@@ -30,14 +34,22 @@ impl World {
 
     /// The names of the top-level variables, sorted.
     pub fn variables(&self) -> Result<Vec<String>> {
-        Ok(self.committed()?.interpreter.variables().map(|(name, ..)| name.to_string()).collect())
+        Ok(self
+            .committed()?
+            .interpreter
+            .variables()
+            .map(|(name, ..)| name.to_string())
+            .collect())
     }
 
     /// The functions that scripts have defined here, each as `name(a, b)`, sorted.
     pub fn functions(&self) -> Result<Vec<String>> {
         let world = self.committed()?;
         let signature = |(name, params): (_, &[crate::value::Text])| {
-            format!("{name}({})", Vec::from_iter(params.iter().map(|param| param.as_str())).join(", "))
+            format!(
+                "{name}({})",
+                Vec::from_iter(params.iter().map(|param| param.as_str())).join(", ")
+            )
         };
         let mut signatures: Vec<_> = world.interpreter.functions().map(signature).collect();
         signatures.sort();
@@ -47,7 +59,11 @@ impl World {
     /// A copy of the top-level variables for stock Rhai. It leaves out those that mean something
     /// only here: closures, ids, distributions and posteriors.
     pub fn to_scope(&self) -> Result<rhai::Scope<'static>> {
-        let (world, meter, mut scope) = (self.committed()?, self.root_meter(Vec::new()), rhai::Scope::new());
+        let (world, meter, mut scope) = (
+            self.committed()?,
+            self.root_meter(Vec::new()),
+            rhai::Scope::new(),
+        );
         let mut bytes = 0_usize;
         for (name, value, is_constant) in world.interpreter.variables() {
             // Rhai's values share nothing, so together they must fit the limit written out.
@@ -66,7 +82,8 @@ impl World {
     pub fn load_scope(&self, scope: &rhai::Scope) -> Result<()> {
         self.edit(|world, meter| {
             for (name, is_constant, dynamic) in scope.iter() {
-                let value = Value::from_dynamic(dynamic).map_err(|error| error.about(format!("`{name}`")))?;
+                let value = Value::from_dynamic(dynamic)
+                    .map_err(|error| error.about(format!("`{name}`")))?;
                 Arc::make_mut(&mut world.interpreter).define(name.into(), value, is_constant);
             }
             meter.require(0)
@@ -83,7 +100,8 @@ impl World {
         let world = self.committed()?;
         let (then, now) = (&earlier.interpreter, &world.interpreter);
         let mut systems = earlier.slots.open();
-        Ok(systems.any(|(system, then)| !world.slot(system).is_ok_and(|now| now.head.is(&then.head)))
+        Ok(systems
+            .any(|(system, then)| !world.slot(system).is_ok_and(|now| now.head.is(&then.head)))
             || !then.has_same_definitions(now)
             || then.changes(now).next().is_some())
     }
@@ -91,8 +109,11 @@ impl World {
     /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
     /// spent, and children stay as they are.
     pub fn restore(&self, Checkpoint(earlier): &Checkpoint) -> Result<()> {
-        let refuse =
-            |why: String| Err(Error::bad_argument(format!("the checkpoint cannot be restored: {why}")));
+        let refuse = |why: String| {
+            Err(Error::bad_argument(format!(
+                "the checkpoint cannot be restored: {why}"
+            )))
+        };
         self.edit(|world, _| {
             if earlier.id != world.id {
                 return refuse("it is another world's".into());
@@ -102,7 +123,9 @@ impl World {
                 if now.head.is(&then.head) || now.following {
                     continue;
                 } else if system >= builtin::COUNT || !now.base.is(&then.base) {
-                    return refuse(format!("`{name}` has changed in a way that cannot be undone"));
+                    return refuse(format!(
+                        "`{name}` has changed in a way that cannot be undone"
+                    ));
                 }
                 *world.state_mut(system)? = then.head.clone();
             }

@@ -57,7 +57,12 @@ pub(super) type Turn = Option<MutexGuardArc<()>>;
 
 impl World {
     pub(super) fn new(host: Host, tree: Arc<Tree>, node: Arc<Node>, parent: Option<Self>) -> Self {
-        Self(Arc::new(Held { host, tree, node, parent }))
+        Self(Arc::new(Held {
+            host,
+            tree,
+            node,
+            parent,
+        }))
     }
 
     /// Another world of the same tree, which has a name.
@@ -101,7 +106,12 @@ impl World {
     /// The world that it was forked from, while it is open.
     pub fn parent(&self) -> Option<Self> {
         let parent = self.node().hosted()?.parent.clone()?;
-        Some(self.0.parent.clone().unwrap_or_else(|| self.relative(parent)))
+        Some(
+            self.0
+                .parent
+                .clone()
+                .unwrap_or_else(|| self.relative(parent)),
+        )
     }
 
     /// The world of the same root that has this name. It may be settled.
@@ -124,7 +134,10 @@ impl World {
 
     /// What this world can call, beyond Rhai's own library.
     pub fn declarations(&self) -> Result<Vec<Declaration>> {
-        Ok(capabilities::declarations(&self.host().0.runtime, &self.committed()?.policy))
+        Ok(capabilities::declarations(
+            &self.host().0.runtime,
+            &self.committed()?.policy,
+        ))
     }
 
     /// What `help(topic)` gives in this world.
@@ -135,7 +148,10 @@ impl World {
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
         let root = &self.tree().root;
-        root.ledger.mint(self.committed()?.wallet, &Amounts::from([(resource.into(), amount)]))?;
+        root.ledger.mint(
+            self.committed()?.wallet,
+            &Amounts::from([(resource.into(), amount)]),
+        )?;
         root.sync()
     }
 
@@ -147,7 +163,11 @@ impl World {
     /// The money of this world's root, with all of its forks.
     pub fn totals(&self) -> Totals {
         let (accounts, held) = self.tree().root.ledger.totals();
-        Totals { minted: accounts.minted, spent: accounts.spent, held }
+        Totals {
+            minted: accounts.minted,
+            spent: accounts.spent,
+            held,
+        }
     }
 
     /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
@@ -178,31 +198,49 @@ impl World {
 
     /// Whether a commit of this world must reach the home. A Run has only its savepoints there.
     pub(super) fn is_durable(&self) -> bool {
-        self.tree().root.journal.is_some() && self.node().name().is_some() && !self.node().is_running()
+        self.tree().root.journal.is_some()
+            && self.node().name().is_some()
+            && !self.node().is_running()
     }
 
     /// All that may stop work in this world.
     pub(super) fn cancel_tokens(&self, own: Option<&CancelToken>) -> Vec<CancelToken> {
-        let discarding = self.node().hosted().map(|hosted| hosted.discarding.lock().clone());
-        own.cloned().into_iter().chain(discarding).chain([self.tree().removing.clone()]).collect()
+        let discarding = self
+            .node()
+            .hosted()
+            .map(|hosted| hosted.discarding.lock().clone());
+        own.cloned()
+            .into_iter()
+            .chain(discarding)
+            .chain([self.tree().removing.clone()])
+            .collect()
     }
 
     /// Waits until nothing else works on this world, or until one of `cancel` says to stop.
     pub(super) async fn turn(&self, cancel: &[CancelToken]) -> Result<Turn> {
-        let Some(hosted) = self.node().hosted() else { return Ok(None) };
+        let Some(hosted) = self.node().hosted() else {
+            return Ok(None);
+        };
         let cancelled = async {
             while !cancel.iter().any(CancelToken::is_cancelled) {
                 Delay::new(CANCEL_PERIOD).await;
             }
             Err(Error::new(Code::Cancelled, "the evaluation was cancelled"))
         };
-        async { Ok(Some(hosted.turn.lock_arc().await)) }.or(cancelled).await
+        async { Ok(Some(hosted.turn.lock_arc().await)) }
+            .or(cancelled)
+            .await
     }
 
     /// A meter for the root's limits, and within those for the narrower ones of `world`.
     pub(super) fn meter(&self, world: &worlds::World, cancel: Vec<CancelToken>) -> Result<Meter> {
         let meter = self.root_meter(cancel);
-        world.policy.bounds().map_or(Ok(meter.share()), |narrower: Bounds| meter.nested(Some(narrower)))
+        world
+            .policy
+            .bounds()
+            .map_or(Ok(meter.share()), |narrower: Bounds| {
+                meter.nested(Some(narrower))
+            })
     }
 
     pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {

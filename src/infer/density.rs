@@ -26,15 +26,25 @@ fn normal(x: f64, mean: f64, sd: f64) -> f64 {
 }
 
 fn student_t(z: f64, df: f64) -> f64 {
-    let (peak, ratio) = (StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0)), z * z / df);
+    let (peak, ratio) = (
+        StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0)),
+        z * z / df,
+    );
     // The tails are so heavy that draws reach where the square overflows.
-    let log_spread = if ratio.is_finite() { ratio.ln_1p() } else { 2.0 * z.abs().ln() - df.ln() };
+    let log_spread = if ratio.is_finite() {
+        ratio.ln_1p()
+    } else {
+        2.0 * z.abs().ln() - df.ln()
+    };
     peak - 0.5 * (df + 1.0) * log_spread
 }
 
 #[inline]
 fn number(value: &Value) -> Result<f64> {
-    value.as_number().filter(|x| !x.is_nan()).ok_or_else(|| wrong_type("a number", value))
+    value
+        .as_number()
+        .filter(|x| !x.is_nan())
+        .ok_or_else(|| wrong_type("a number", value))
 }
 
 #[cold]
@@ -45,8 +55,10 @@ fn wrong_type(wanted: &str, value: &Value) -> Error {
         Value::Text(_) => Some("turn text into a number with `parse_float`"),
         _ => None,
     };
-    Error::bad_argument(format!("this distribution scores {wanted}, and the value is {value:?}"))
-        .maybe_hint(hint.map(Into::into))
+    Error::bad_argument(format!(
+        "this distribution scores {wanted}, and the value is {value:?}"
+    ))
+    .maybe_hint(hint.map(Into::into))
 }
 
 impl Distribution<'_> {
@@ -71,10 +83,13 @@ impl Distribution<'_> {
         let at_zero = |x: f64, shape: f64| if x == ABOVE_ZERO { shape.ln() } else { 0.0 };
         let steepness = match (self, draw) {
             (Self::Beta { b, .. }, &Value::Float(x)) if x == BELOW_ONE => b.ln(),
-            (Self::Gamma { shape, .. } | Self::Beta { a: shape, .. }, &Value::Float(x)) => at_zero(x, shape),
-            (Self::Dirichlet(alphas), Value::Array(shares)) => {
-                numbers(shares).zip(numbers(alphas)).map(|(x, alpha)| at_zero(x, alpha)).sum()
+            (Self::Gamma { shape, .. } | Self::Beta { a: shape, .. }, &Value::Float(x)) => {
+                at_zero(x, shape)
             }
+            (Self::Dirichlet(alphas), Value::Array(shares)) => numbers(shares)
+                .zip(numbers(alphas))
+                .map(|(x, alpha)| at_zero(x, alpha))
+                .sum(),
             _ => 0.0,
         };
         Ok(self.score_draw(draw, meter)? - steepness)
@@ -86,7 +101,9 @@ impl Distribution<'_> {
         let x = match (self, draw) {
             (Self::Dirichlet(alphas), _) => return dirichlet(alphas, draw, meter),
             (Self::Bernoulli { .. }, Value::Bool(holds)) => f64::from(*holds),
-            (Self::Bernoulli { .. }, _) => number(draw).map_err(|_| wrong_type("true or false", draw))?,
+            (Self::Bernoulli { .. }, _) => {
+                number(draw).map_err(|_| wrong_type("true or false", draw))?
+            }
             _ => number(draw)?,
         };
         let is_count = x >= 0.0 && x.fract() == 0.0;
@@ -94,7 +111,11 @@ impl Distribution<'_> {
             _ if x.is_infinite() => IMPOSSIBLE,
             Self::Normal { mean, sd } => normal(x, mean, sd),
             Self::LogNormal { mu, sigma } if x > 0.0 => normal(x.ln(), mu, sigma) - x.ln(),
-            Self::StudentT { df, location, scale } => student_t((x - location) / scale, df) - scale.ln(),
+            Self::StudentT {
+                df,
+                location,
+                scale,
+            } => student_t((x - location) / scale, df) - scale.ln(),
             Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
             Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
                 let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
@@ -117,7 +138,10 @@ impl Distribution<'_> {
             }
             Self::Categorical(weights) if is_count => {
                 meter.burn(weights.len())?;
-                let weight = weights.get(x as usize).and_then(Value::as_number).unwrap_or(0.0);
+                let weight = weights
+                    .get(x as usize)
+                    .and_then(Value::as_number)
+                    .unwrap_or(0.0);
                 (weight / numbers(weights).sum::<f64>()).ln()
             }
             Self::Choice(items) if (x as usize) < items.len() => -(items.len() as f64).ln(),
@@ -137,11 +161,14 @@ fn dirichlet(alphas: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
         ))
     })?;
     let parts = parts.iter().map(number).collect::<Result<Vec<_>>>()?;
-    if parts.iter().any(|&part| part < 0.0) || (parts.iter().sum::<f64>() - 1.0).abs() > SIMPLEX_TOLERANCE {
+    if parts.iter().any(|&part| part < 0.0)
+        || (parts.iter().sum::<f64>() - 1.0).abs() > SIMPLEX_TOLERANCE
+    {
         return Ok(IMPOSSIBLE);
     }
-    let terms =
-        numbers(alphas).zip(parts).map(|(alpha, part)| scaled(alpha - 1.0, part.ln()) - ln_gamma(alpha));
+    let terms = numbers(alphas)
+        .zip(parts)
+        .map(|(alpha, part)| scaled(alpha - 1.0, part.ln()) - ln_gamma(alpha));
     Ok(ln_gamma(numbers(alphas).sum()) + terms.sum::<f64>())
 }
 

@@ -75,7 +75,11 @@ impl Family {
         match self {
             Self::Normal => &[("mean", Rule::Finite), ("sd", Rule::Positive)],
             Self::LogNormal => &[("mu", Rule::Finite), ("sigma", Rule::Positive)],
-            Self::StudentT => &[("df", Rule::Shape), ("location", Rule::Finite), ("scale", Rule::Positive)],
+            Self::StudentT => &[
+                ("df", Rule::Shape),
+                ("location", Rule::Finite),
+                ("scale", Rule::Positive),
+            ],
             Self::Uniform => &[("low", Rule::Finite), ("high", Rule::Finite)],
             Self::Beta => &[("a", Rule::Shape), ("b", Rule::Shape)],
             Self::Gamma => &[("shape", Rule::Shape), ("scale", Rule::Positive)],
@@ -89,12 +93,18 @@ impl Family {
 
     #[inline(always)]
     fn number(self, name: &str, rule: Rule, given: &Value) -> Result<f64> {
-        given.as_number().filter(|&x| rule.allows(x)).ok_or_else(|| self.refuse(name, rule.wording(), given))
+        given
+            .as_number()
+            .filter(|&x| rule.allows(x))
+            .ok_or_else(|| self.refuse(name, rule.wording(), given))
     }
 
     #[cold]
     fn refuse(self, name: &str, wanted: &str, given: &Value) -> Error {
-        Error::bad_argument(format!("in `{}`, {name} must be {wanted}, and is {given:?}", self.kind().name))
+        Error::bad_argument(format!(
+            "in `{}`, {name} must be {wanted}, and is {given:?}",
+            self.kind().name
+        ))
     }
 
     /// The distribution with these parameters, in the allocation of `spare` if that is free.
@@ -110,16 +120,28 @@ impl Family {
         if self == Self::Uniform && !Rule::Positive.allows(numbers[1] - numbers[0]) {
             return Err(self.refuse("high", &format!("above low ({})", numbers[0]), &args[1]));
         }
-        Ok(Record::of_floats(self.kind(), &numbers[..parameters.len()], spare))
+        Ok(Record::of_floats(
+            self.kind(),
+            &numbers[..parameters.len()],
+            spare,
+        ))
     }
 
     fn over(self, given: &Value, meter: &mut Meter) -> Result<Record> {
         let items = given.as_array().filter(|items| !items.is_empty());
-        let items = items.ok_or_else(|| self.refuse("the argument", "an array that is not empty", given))?;
+        let items = items
+            .ok_or_else(|| self.refuse("the argument", "an array that is not empty", given))?;
         if self != Self::Choice {
             meter.burn(items.len())?;
-            let rule = if self == Self::Dirichlet { Rule::Shape } else { Rule::Weight };
-            let total = items.iter().map(|item| self.number("each item", rule, item)).sum::<Result<f64>>()?;
+            let rule = if self == Self::Dirichlet {
+                Rule::Shape
+            } else {
+                Rule::Weight
+            };
+            let total = items
+                .iter()
+                .map(|item| self.number("each item", rule, item))
+                .sum::<Result<f64>>()?;
             self.number("the sum", Rule::Positive, &total.into())?;
         }
         Ok(Record::new(self.kind(), [given.clone()]))
@@ -148,23 +170,31 @@ pub enum Distribution<'a> {
 impl<'a> Distribution<'a> {
     #[inline(always)]
     pub fn of(value: &'a Value) -> Result<Self> {
-        let found = if let Value::Record(record) = value { Self::in_record(record) } else { None };
+        let found = if let Value::Record(record) = value {
+            Self::in_record(record)
+        } else {
+            None
+        };
         found.ok_or_else(|| no_distribution(value))
     }
 
     #[inline(always)]
     pub fn in_record(record: &'a Record) -> Option<Self> {
         use Value::{Array, Float};
-        let Some(family) = BY_TAG.get(usize::from(record.kind().tag)).filter(|it| record.is_a(it.kind()))
+        let Some(family) = BY_TAG
+            .get(usize::from(record.kind().tag))
+            .filter(|it| record.is_a(it.kind()))
         else {
             return Posterior::in_record(record).map(Self::Posterior);
         };
         Some(match (family, record.fields()) {
             (Family::Normal, &[Float(mean), Float(sd)]) => Self::Normal { mean, sd },
             (Family::LogNormal, &[Float(mu), Float(sigma)]) => Self::LogNormal { mu, sigma },
-            (Family::StudentT, &[Float(df), Float(location), Float(scale)]) => {
-                Self::StudentT { df, location, scale }
-            }
+            (Family::StudentT, &[Float(df), Float(location), Float(scale)]) => Self::StudentT {
+                df,
+                location,
+                scale,
+            },
             (Family::Uniform, &[Float(low), Float(high)]) => Self::Uniform { low, high },
             (Family::Beta, &[Float(a), Float(b)]) => Self::Beta { a, b },
             (Family::Gamma, &[Float(shape), Float(scale)]) => Self::Gamma { shape, scale },
@@ -197,16 +227,21 @@ impl<'a> Distribution<'a> {
 
     /// One of the [`Self::outcomes`].
     pub fn outcome(self, index: usize) -> Value {
-        if let Self::Bernoulli { .. } = self { (index == 1).into() } else { index.into() }
+        if let Self::Bernoulli { .. } = self {
+            (index == 1).into()
+        } else {
+            index.into()
+        }
     }
 
     /// The value that a draw stands for. A draw from a list of values is an index into it.
     #[inline(always)]
     pub fn value_of(self, draw: Value) -> Value {
         match (self, &draw) {
-            (Self::Choice(values) | Self::Posterior(Posterior { values, .. }), Value::Int(index)) => {
-                values.get(*index as usize).cloned().into()
-            }
+            (
+                Self::Choice(values) | Self::Posterior(Posterior { values, .. }),
+                Value::Int(index),
+            ) => values.get(*index as usize).cloned().into(),
             _ => draw,
         }
     }

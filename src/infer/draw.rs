@@ -36,7 +36,9 @@ impl Distribution<'_> {
         match self {
             _ if let Some(x) = self.draw_float(rng) => Ok(x.into()),
             Self::Bernoulli { p } => Ok((rng.random::<f64>() < p).into()),
-            Self::Choice(items) => Ok((rng.random_range(0..items.len().max(1) as u64) as i64).into()),
+            Self::Choice(items) => {
+                Ok((rng.random_range(0..items.len().max(1) as u64) as i64).into())
+            }
             _ => self.draw_slowly(rng, meter),
         }
     }
@@ -47,13 +49,17 @@ impl Distribution<'_> {
             Self::LogNormal { mu, sigma } => {
                 positive((mu + sigma * rng.sample::<f64, _>(StandardNormal)).exp()).into()
             }
-            Self::StudentT { df, location, scale } => {
+            Self::StudentT {
+                df,
+                location,
+                scale,
+            } => {
                 let t: f64 = rng.sample(StudentT::new(df).map_err(refused)?);
                 (location + scale * t).clamp(f64::MIN, f64::MAX).into()
             }
-            Self::Beta { a, b } => {
-                positive(rng.sample(Beta::new(a, b).map_err(refused)?)).min(BELOW_ONE).into()
-            }
+            Self::Beta { a, b } => positive(rng.sample(Beta::new(a, b).map_err(refused)?))
+                .min(BELOW_ONE)
+                .into(),
             Self::Gamma { shape, scale } => {
                 positive(rng.sample(Gamma::new(shape, scale).map_err(refused)?)).into()
             }
@@ -68,8 +74,12 @@ impl Distribution<'_> {
             }
             Self::Categorical(weights) => {
                 meter.burn(weights.len())?;
-                let (mut left, mut chosen) = (rng.random::<f64>() * numbers(weights).sum::<f64>(), 0);
-                for (index, weight) in numbers(weights).enumerate().filter(|(_, weight)| *weight > 0.0) {
+                let (mut left, mut chosen) =
+                    (rng.random::<f64>() * numbers(weights).sum::<f64>(), 0);
+                for (index, weight) in numbers(weights)
+                    .enumerate()
+                    .filter(|(_, weight)| *weight > 0.0)
+                {
                     (chosen, left) = (index, left - weight);
                     if left < 0.0 {
                         break;
@@ -78,9 +88,10 @@ impl Distribution<'_> {
                 chosen.into()
             }
             Self::Posterior(posterior) => posterior.index_at(rng.random()).into(),
-            Self::Normal { .. } | Self::Uniform { .. } | Self::Bernoulli { .. } | Self::Choice(_) => {
-                self.draw(rng, meter)?
-            }
+            Self::Normal { .. }
+            | Self::Uniform { .. }
+            | Self::Bernoulli { .. }
+            | Self::Choice(_) => self.draw(rng, meter)?,
         })
     }
 }
@@ -95,5 +106,8 @@ fn dirichlet(alphas: &Array, rng: &mut impl Rng, meter: &mut Meter) -> Result<Va
     let logs = numbers(alphas).map(log_gamma).collect::<Result<Vec<_>>>()?;
     let largest = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let total: f64 = logs.iter().map(|log| (log - largest).exp()).sum();
-    Ok(logs.iter().map(|log| positive((log - largest).exp() / total)).collect())
+    Ok(logs
+        .iter()
+        .map(|log| positive((log - largest).exp() / total))
+        .collect())
 }

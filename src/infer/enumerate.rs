@@ -22,21 +22,35 @@ pub async fn enumerate(job: &mut Job<'_>, model: &Model) -> Result<Value> {
 }
 
 async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -> Result<Value> {
-    let (mut samples, mut about, mut last_removal) = (Vec::new(), Diagnostics::default(), LastRemoval::NONE);
+    let (mut samples, mut about, mut last_removal) =
+        (Vec::new(), Diagnostics::default(), LastRemoval::NONE);
     let mut first = Path::begin(job, model)?;
     first.world.enumerated = true;
     let (mut next, mut _charge) = (Some((first, 0.0)), Charge::new(0));
     while let Some((mut path, mut log_weight)) = next {
         match path.step(job, model, &mut log_weight).await? {
             Step::Choice(distribution) => {
-                let outcomes = Distribution::in_record(&distribution).and_then(Distribution::outcomes);
-                let outcomes = 0..outcomes.ok_or_else(|| path.located(not_finite(&distribution)))?;
-                branches.push(Branch { path, distribution, outcomes, log_weight });
+                let outcomes =
+                    Distribution::in_record(&distribution).and_then(Distribution::outcomes);
+                let outcomes =
+                    0..outcomes.ok_or_else(|| path.located(not_finite(&distribution)))?;
+                branches.push(Branch {
+                    path,
+                    distribution,
+                    outcomes,
+                    log_weight,
+                });
             }
             Step::Done(value) => {
-                samples.push(Sample { value, log_weight, score: log_weight });
+                samples.push(Sample {
+                    value,
+                    log_weight,
+                    score: log_weight,
+                });
                 _charge = Charge::new(samples.capacity() * size_of::<Sample>());
-                about.worlds.extend(model.lists_worlds.then(|| path.world.final_descriptor()));
+                about
+                    .worlds
+                    .extend(model.lists_worlds.then(|| path.world.final_descriptor()));
                 job.report("paths", samples.len(), None);
             }
             Step::Removed(removal) => {
@@ -58,8 +72,10 @@ async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -
 async fn next_path(job: &mut Job<'_>, branches: &mut Vec<Branch>) -> Result<Option<(Path, f64)>> {
     while let Some(branch) = branches.last_mut() {
         job.pay(32 + branch.path.computation.bytes() / 32).await?;
-        let Some((index, distribution)) =
-            branch.outcomes.next().zip(Distribution::in_record(&branch.distribution))
+        let Some((index, distribution)) = branch
+            .outcomes
+            .next()
+            .zip(Distribution::in_record(&branch.distribution))
         else {
             branches.pop();
             continue;
@@ -77,6 +93,8 @@ async fn next_path(job: &mut Job<'_>, branches: &mut Vec<Branch>) -> Result<Opti
 
 fn not_finite(distribution: &Record) -> Error {
     let name = distribution.kind().name;
-    Error::bad_argument(format!("`enumerate` needs finitely many outcomes, and `{name}` has infinitely many"))
-        .with_hint("use `smc_infer` or `kernel_infer`, or put a grid in `choice([..])`")
+    Error::bad_argument(format!(
+        "`enumerate` needs finitely many outcomes, and `{name}` has infinitely many"
+    ))
+    .with_hint("use `smc_infer` or `kernel_infer`, or put a grid in `choice([..])`")
 }

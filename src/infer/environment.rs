@@ -36,7 +36,11 @@ pub(super) struct Position {
 impl Position {
     pub fn fork(&self, job: &mut Job) -> Result<Self> {
         let world = job.scope.fork(Some(&self.world))?;
-        Ok(Self { world, closures: self.closures.clone(), state: self.state.clone() })
+        Ok(Self {
+            world,
+            closures: self.closures.clone(),
+            state: self.state.clone(),
+        })
     }
 }
 
@@ -48,17 +52,37 @@ pub(super) struct Referee<'a, 'j> {
 }
 
 fn wrong(callback: &str, wanted: &str, given: &Value) -> Error {
-    Error::bad_argument(format!("`{callback}` must give {wanted}, and gave {given:?}"))
+    Error::bad_argument(format!(
+        "`{callback}` must give {wanted}, and gave {given:?}"
+    ))
 }
 
 impl<'a, 'j> Referee<'a, 'j> {
     pub fn new(job: &'a mut Job<'j>, environment: &'a Environment) -> Self {
-        let Environment { actions, transition, terminal, reward, player, rollout_action, proceed, closures } =
-            environment;
+        let Environment {
+            actions,
+            transition,
+            terminal,
+            reward,
+            player,
+            rollout_action,
+            proceed,
+            closures,
+        } = environment;
         let optional = [player, rollout_action, proceed].into_iter().flatten();
         let mut machine = Machine::within(closures);
-        machine.keep([actions, transition, terminal, reward].into_iter().chain(optional).cloned().collect());
-        Self { job, environment, computation: Computation::new(machine, false) }
+        machine.keep(
+            [actions, transition, terminal, reward]
+                .into_iter()
+                .chain(optional)
+                .cloned()
+                .collect(),
+        );
+        Self {
+            job,
+            environment,
+            computation: Computation::new(machine, false),
+        }
     }
 
     fn prepare(&mut self, at: &Position, callback: &Value, args: &[Value]) {
@@ -69,7 +93,12 @@ impl<'a, 'j> Referee<'a, 'j> {
     async fn run(&mut self, at: &mut Position, may_write: bool) -> Result<Value> {
         at.world.read_only = !may_write;
         self.job.meter.credit -= 8;
-        let cx = &mut Context::new(self.job.runtime, &mut at.world, self.job.output, Mode::Plain);
+        let cx = &mut Context::new(
+            self.job.runtime,
+            &mut at.world,
+            self.job.output,
+            Mode::Plain,
+        );
         match self.computation.drive(cx, &mut self.job.meter).await {
             Ok(Rest::Done(value)) => Ok(value),
             Ok(Rest::Event(_)) => Err(Error::runtime("a search cannot answer the call")),
@@ -101,27 +130,37 @@ impl<'a, 'j> Referee<'a, 'j> {
 
     pub async fn actions(&mut self, at: &mut Position) -> Result<Array> {
         let given = self.ask(at, &self.environment.actions).await?;
-        let actions = given.as_array().ok_or_else(|| wrong("actions", "an array", &given))?;
-        let bytes = self.job.meter.admit_data(&given, "actions must be data")?.bytes();
+        let actions = given
+            .as_array()
+            .ok_or_else(|| wrong("actions", "an array", &given))?;
+        let bytes = self
+            .job
+            .meter
+            .admit_data(&given, "actions must be data")?
+            .bytes();
         self.job.meter.reserve(bytes)?;
         let repeated = if actions.len() <= FEW_ACTIONS {
             let all = SmallVec::<[_; FEW_ACTIONS]>::from_iter(actions.iter());
-            (1..all.len()).find(|&at| all[..at].contains(&all[at])).map(|at| all[at])
+            (1..all.len())
+                .find(|&at| all[..at].contains(&all[at]))
+                .map(|at| all[at])
         } else {
             let mut seen = HashSet::default();
             actions.iter().find(|action| !seen.insert(*action))
         };
         match repeated {
-            Some(action) => {
-                Err(Error::bad_argument(format!("`actions` gave {action:?} twice for one state"))
-                    .with_hint("list each action once: `sort` and `dedup` remove repeats"))
-            }
+            Some(action) => Err(Error::bad_argument(format!(
+                "`actions` gave {action:?} twice for one state"
+            ))
+            .with_hint("list each action once: `sort` and `dedup` remove repeats")),
             None => Ok(actions.clone()),
         }
     }
 
     pub async fn player(&mut self, at: &mut Position) -> Result<usize> {
-        let Some(callback) = &self.environment.player else { return Ok(0) };
+        let Some(callback) = &self.environment.player else {
+            return Ok(0);
+        };
         let given = self.ask(at, callback).await?;
         given
             .as_int()
@@ -134,16 +173,26 @@ impl<'a, 'j> Referee<'a, 'j> {
         let given = self.ask(at, &self.environment.reward).await?;
         let finite = |value: &Value| value.as_number().filter(|x| x.is_finite());
         if self.environment.player.is_none() {
-            return finite(&given).map(|reward| Rewards::from_slice(&[reward])).ok_or_else(|| {
-                wrong("reward", "a finite number", &given).maybe_hint(
-                    given.as_array().map(|_| "for one reward per player, add `player: |state| ..`".into()),
-                )
-            });
+            return finite(&given)
+                .map(|reward| Rewards::from_slice(&[reward]))
+                .ok_or_else(|| {
+                    wrong("reward", "a finite number", &given).maybe_hint(
+                        given
+                            .as_array()
+                            .map(|_| "for one reward per player, add `player: |state| ..`".into()),
+                    )
+                });
         }
         let each = given.as_array().filter(|each| each.len() > last_player);
         self.job.meter.burn(each.map_or(0, Array::len))?;
         each.and_then(|each| each.iter().map(finite).collect())
-            .ok_or_else(|| wrong("reward", "an array with a finite number for each player", &given))
+            .ok_or_else(|| {
+                wrong(
+                    "reward",
+                    "an array with a finite number for each player",
+                    &given,
+                )
+            })
     }
 
     /// The script's choice among `actions` in a rollout, if it makes one.
@@ -154,20 +203,40 @@ impl<'a, 'j> Referee<'a, 'j> {
         simulation: usize,
         depth: usize,
     ) -> Result<Option<usize>> {
-        let Some(callback) = &self.environment.rollout_action else { return Ok(None) };
-        let place = fields! { "simulation" => simulation, "depth" => depth, "state" => at.state.clone() };
+        let Some(callback) = &self.environment.rollout_action else {
+            return Ok(None);
+        };
+        let place =
+            fields! { "simulation" => simulation, "depth" => depth, "state" => at.state.clone() };
         self.prepare(at, callback, &[actions.clone().into(), place]);
         let given = self.run(at, false).await?;
-        let index =
-            given.as_int().and_then(|index| index.try_into().ok()).filter(|&index| index < actions.len());
-        index
-            .map(Some)
-            .ok_or_else(|| wrong("rollout_action", &format!("an index below {}", actions.len()), &given))
+        let index = given
+            .as_int()
+            .and_then(|index| index.try_into().ok())
+            .filter(|&index| index < actions.len());
+        index.map(Some).ok_or_else(|| {
+            wrong(
+                "rollout_action",
+                &format!("an index below {}", actions.len()),
+                &given,
+            )
+        })
     }
 
-    pub async fn proceeds(&mut self, root: &mut Position, simulations: usize, nodes: usize) -> Result<bool> {
-        let Some(callback) = &self.environment.proceed else { return Ok(true) };
-        self.prepare(root, callback, &[fields! { "simulations" => simulations, "nodes" => nodes }]);
+    pub async fn proceeds(
+        &mut self,
+        root: &mut Position,
+        simulations: usize,
+        nodes: usize,
+    ) -> Result<bool> {
+        let Some(callback) = &self.environment.proceed else {
+            return Ok(true);
+        };
+        self.prepare(
+            root,
+            callback,
+            &[fields! { "simulations" => simulations, "nodes" => nodes }],
+        );
         match self.run(root, false).await? {
             Value::Bool(proceeds) => Ok(proceeds),
             other => Err(wrong("proceed", "true or false", &other)),

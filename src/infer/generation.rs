@@ -42,8 +42,11 @@ impl Shift<'_, '_> {
         let (mut slices, mut spare) = (slices, None);
         loop {
             let mut batches = self.batches.lock();
-            let Some((start, batch)) = (if from_front { batches.pop_front() } else { batches.pop_back() })
-            else {
+            let Some((start, batch)) = (if from_front {
+                batches.pop_front()
+            } else {
+                batches.pop_back()
+            }) else {
                 return;
             };
             drop(batches);
@@ -65,8 +68,13 @@ impl Shift<'_, '_> {
                     None => {}
                     Some(Progress::Slice) if slices > 1 => slices -= 1,
                     Some(Progress::Slice) => {
-                        let (mut batches, rest) = (self.batches.lock(), (start + at, &mut batch[at..]));
-                        return if from_front { batches.push_front(rest) } else { batches.push_back(rest) };
+                        let (mut batches, rest) =
+                            (self.batches.lock(), (start + at, &mut batch[at..]));
+                        return if from_front {
+                            batches.push_front(rest)
+                        } else {
+                            batches.push_back(rest)
+                        };
                     }
                     Some(_) => {
                         self.any_waiting.store(true, Relaxed);
@@ -90,10 +98,23 @@ pub(super) async fn advance(
     let (threads, account) = (&job.runtime.threads, job.scope.account());
     let count = particles.len();
     let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
-    let batches = Mutex::new((0..).step_by(size).zip(particles.chunks_mut(size)).collect());
-    let (first_failure, (any_waiting, any_printed)) = (AtomicUsize::new(usize::MAX), Default::default());
-    let shift =
-        Shift { runtime: job.runtime, model, observations, batches, first_failure, any_waiting, any_printed };
+    let batches = Mutex::new(
+        (0..)
+            .step_by(size)
+            .zip(particles.chunks_mut(size))
+            .collect(),
+    );
+    let (first_failure, (any_waiting, any_printed)) =
+        (AtomicUsize::new(usize::MAX), Default::default());
+    let shift = Shift {
+        runtime: job.runtime,
+        model,
+        observations,
+        batches,
+        first_failure,
+        any_waiting,
+        any_printed,
+    };
     // Other threads run on past a particle that fails, and what they spent would depend on their number.
     let may_share = threads.count() > 1 && !model.has_grant;
     for round in 0_usize.. {
@@ -110,25 +131,43 @@ pub(super) async fn advance(
             break;
         }
         if observations == usize::MAX {
-            let left: usize = shift.batches.lock().iter().map(|(_, batch)| batch.len()).sum();
+            let left: usize = shift
+                .batches
+                .lock()
+                .iter()
+                .map(|(_, batch)| batch.len())
+                .sum();
             job.report("particles", count - left, Some(count));
         }
         yield_now().await;
     }
 
-    let Shift { first_failure, any_waiting, any_printed, batches, .. } = shift;
+    let Shift {
+        first_failure,
+        any_waiting,
+        any_printed,
+        batches,
+        ..
+    } = shift;
     drop(batches);
     let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
     if failure.is_none() && any_waiting.load(Relaxed) {
         failure = wait_together(job, model, particles, observations).await?;
     }
     if any_printed.into_inner() || any_waiting.into_inner() {
-        for particle in particles.iter_mut().take(failure.map_or(usize::MAX, |index| index + 1)) {
-            job.output.take_from(&mut particle.printed, &mut job.meter)?;
+        for particle in particles
+            .iter_mut()
+            .take(failure.map_or(usize::MAX, |index| index + 1))
+        {
+            job.output
+                .take_from(&mut particle.printed, &mut job.meter)?;
         }
     }
-    let error = failure.and_then(|index| Some((index, particles[index].fatal_error(model)?.clone())));
-    error.map_or(Ok(()), |(index, error): (_, Error)| Err(error.leaving(|| format!("particle {index}"))))
+    let error =
+        failure.and_then(|index| Some((index, particles[index].fatal_error(model)?.clone())));
+    error.map_or(Ok(()), |(index, error): (_, Error)| {
+        Err(error.leaving(|| format!("particle {index}")))
+    })
 }
 
 /// Serves the particles that are waiting, several at a time. Gives the index of one that fails,
@@ -140,20 +179,31 @@ async fn wait_together(
     observations: usize,
 ) -> Result<Option<usize>> {
     let count = particles.len();
-    let mut done = particles.iter().filter(|particle| !particle.is_behind(observations)).count();
-    let (runtime, mut running, mut queue) =
-        (job.runtime, FuturesUnordered::new(), particles.iter_mut().enumerate());
+    let mut done = particles
+        .iter()
+        .filter(|particle| !particle.is_behind(observations))
+        .count();
+    let (runtime, mut running, mut queue) = (
+        job.runtime,
+        FuturesUnordered::new(),
+        particles.iter_mut().enumerate(),
+    );
     loop {
         while running.len() < model.concurrency
-            && let Some((index, particle)) = queue.find(|(_, particle)| particle.is_behind(observations))
+            && let Some((index, particle)) =
+                queue.find(|(_, particle)| particle.is_behind(observations))
         {
             let mut meter = job.meter.share();
             running.push(async move {
-                particle.catch_up(observations, runtime, model, &mut meter).await;
+                particle
+                    .catch_up(observations, runtime, model, &mut meter)
+                    .await;
                 (particle.fatal_error(model).map(|_| index), meter)
             });
         }
-        let Some((failure, meter)) = running.next().await else { return Ok(None) };
+        let Some((failure, meter)) = running.next().await else {
+            return Ok(None);
+        };
         job.meter.absorb(meter);
         if failure.is_some() {
             return Ok(failure);

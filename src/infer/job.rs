@@ -55,7 +55,15 @@ impl<'a> Job<'a> {
         is_nested: bool,
     ) -> Result<Self> {
         let next_report = (!is_nested).then(|| Instant::now() + REPORT_PERIOD);
-        Ok(Self { runtime, output, meter: caller.nested(None)?, scope, caller, next_report, reported: None })
+        Ok(Self {
+            runtime,
+            output,
+            meter: caller.nested(None)?,
+            scope,
+            caller,
+            next_report,
+            reported: None,
+        })
     }
 
     /// Pays for `steps` of the algorithm's own work. After a slice it checks the limits, and lets
@@ -71,21 +79,33 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn report(&mut self, unit: &'static str, done: usize, total: Option<usize>) {
-        if self.runtime.reporter.is_some() && self.next_report.is_some_and(|due| Instant::now() >= due) {
+        if self.runtime.reporter.is_some()
+            && self.next_report.is_some_and(|due| Instant::now() >= due)
+        {
             self.next_report = Some(Instant::now() + REPORT_PERIOD);
-            self.send(Report { unit, done, total, is_last: false });
+            self.send(Report {
+                unit,
+                done,
+                total,
+                is_last: false,
+            });
         }
     }
 
     fn send(&mut self, report: Report) {
         self.reported = Some(report);
-        let _ = Error::guard("the reporter", || Ok(self.runtime.reporter.as_ref().map(|hear| hear(report))));
+        let _ = Error::guard("the reporter", || {
+            Ok(self.runtime.reporter.as_ref().map(|hear| hear(report)))
+        });
     }
 
     /// Gives the algorithm's `result`, unless one of its worlds could not be cleaned up after.
     pub fn end(mut self, result: Result<Value>) -> Result<Value> {
         if let Some(last) = self.reported {
-            self.send(Report { is_last: true, ..last });
+            self.send(Report {
+                is_last: true,
+                ..last
+            });
         }
         self.caller.absorb(self.meter);
         let closed = self.scope.close();
@@ -133,7 +153,10 @@ impl Removal {
                 )
             }
         };
-        place.into_iter().fold(error, Error::at).leaving(|| "a particle".into())
+        place
+            .into_iter()
+            .fold(error, Error::at)
+            .leaving(|| "a particle".into())
     }
 }
 
@@ -144,12 +167,18 @@ pub(super) struct LastRemoval {
 }
 
 impl LastRemoval {
-    pub const NONE: Self = Self { removal: Removal::At(None), observations: 0 };
+    pub const NONE: Self = Self {
+        removal: Removal::At(None),
+        observations: 0,
+    };
 
     /// Takes note of a path that was removed after surviving this many `observations`.
     pub fn note(&mut self, removal: Removal, observations: usize) {
         if observations >= self.observations {
-            *self = Self { removal, observations };
+            *self = Self {
+                removal,
+                observations,
+            };
         }
     }
 }
@@ -158,5 +187,9 @@ impl LastRemoval {
 #[inline]
 pub(super) fn add_weight(total: f64, more: f64) -> Result<f64> {
     let sum = total + more;
-    if sum < f64::INFINITY { Ok(sum) } else { Err(Error::bad_argument("the log weights add up to infinity")) }
+    if sum < f64::INFINITY {
+        Ok(sum)
+    } else {
+        Err(Error::bad_argument("the log weights add up to infinity"))
+    }
 }

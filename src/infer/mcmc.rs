@@ -62,22 +62,33 @@ struct Reuse<'a> {
 
 impl<'a> Reuse<'a> {
     fn of(sites: &'a [Site]) -> Self {
-        Self { in_step: sites, by_address: HashMap::default() }
+        Self {
+            in_step: sites,
+            by_address: HashMap::default(),
+        }
     }
 
     fn take(&mut self, address: u64) -> Option<&'a Site> {
-        if self.in_step.first().is_some_and(|next| next.address == address) {
+        if self
+            .in_step
+            .first()
+            .is_some_and(|next| next.address == address)
+        {
             return self.in_step.split_off_first();
         }
         for site in std::mem::take(&mut self.in_step) {
-            self.by_address.entry(site.address).or_default().push_back(site);
+            self.by_address
+                .entry(site.address)
+                .or_default()
+                .push_back(site);
         }
         self.by_address.get_mut(&address)?.pop_front()
     }
 }
 
 fn view(distribution: &Record) -> Result<Distribution<'_>> {
-    Distribution::in_record(distribution).ok_or_else(|| Error::runtime("the choice has no distribution"))
+    Distribution::in_record(distribution)
+        .ok_or_else(|| Error::runtime("the choice has no distribution"))
 }
 
 struct Chain<'a, 'j> {
@@ -102,7 +113,15 @@ impl Chain<'_, '_> {
             let distribution = match path.step(self.job, self.model, &mut log_weight).await? {
                 Step::Choice(distribution) => distribution,
                 Step::Done(value) => {
-                    return Ok(Some((Trace { sites, log_weight, value, end: path }, log_gain)));
+                    return Ok(Some((
+                        Trace {
+                            sites,
+                            log_weight,
+                            value,
+                            end: path,
+                        },
+                        log_gain,
+                    )));
                 }
                 Step::Removed(removal) => {
                     self.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
@@ -110,11 +129,18 @@ impl Chain<'_, '_> {
                     return Ok(None);
                 }
             };
-            let (address, prior, meter) =
-                (path.computation.address(), view(&distribution)?, &mut self.job.meter);
-            let old = reuse.take(address).filter(|old| can_reuse(&old.distribution, &distribution));
-            let draw = old
-                .map_or_else(|| prior.draw(&mut path.world.stream.rng, meter), |old| Ok(old.draw.clone()))?;
+            let (address, prior, meter) = (
+                path.computation.address(),
+                view(&distribution)?,
+                &mut self.job.meter,
+            );
+            let old = reuse
+                .take(address)
+                .filter(|old| can_reuse(&old.distribution, &distribution));
+            let draw = old.map_or_else(
+                || prior.draw(&mut path.world.stream.rng, meter),
+                |old| Ok(old.draw.clone()),
+            )?;
             let log_prior = prior.score_kept_draw(&draw, meter)?;
             log_gain += old.map_or(0.0, |old| log_prior - old.log_prior);
             if log_gain == f64::NEG_INFINITY {
@@ -135,7 +161,10 @@ impl Chain<'_, '_> {
 
     async fn draw_from_prior(&mut self) -> Result<Option<Trace>> {
         let path = Path::begin(self.job, self.model)?;
-        Ok(self.finish(path, 0.0, Reuse::of(&[])).await?.map(|(trace, _)| trace))
+        Ok(self
+            .finish(path, 0.0, Reuse::of(&[]))
+            .await?
+            .map(|(trace, _)| trace))
     }
 
     async fn begin(&mut self, attempts: usize) -> Result<Trace> {
@@ -169,21 +198,37 @@ impl Chain<'_, '_> {
         };
         let prior = view(&site.distribution)?;
         let (draw, is_walk) = match (kernel, &site.draw) {
-            (Kernel::RandomWalk(step), Value::Float(x)) if prior.is_continuous() => {
-                ((x + step * rng.sample::<f64, _>(StandardNormal)).into(), true)
-            }
+            (Kernel::RandomWalk(step), Value::Float(x)) if prior.is_continuous() => (
+                (x + step * rng.sample::<f64, _>(StandardNormal)).into(),
+                true,
+            ),
             _ => (prior.draw(rng, meter)?, false),
         };
         let log_prior = prior.score_kept_draw(&draw, meter)?;
         if log_prior == f64::NEG_INFINITY {
             return Ok(());
         }
-        let own_gain = if is_walk { log_prior - site.log_prior } else { 0.0 };
-        let later = if rng.random_bool(REGENERATE) { &[] } else { &trace.sites[at + 1..] };
+        let own_gain = if is_walk {
+            log_prior - site.log_prior
+        } else {
+            0.0
+        };
+        let later = if rng.random_bool(REGENERATE) {
+            &[]
+        } else {
+            &trace.sites[at + 1..]
+        };
         let mut path = site.before.fork(self.job)?;
         path.computation.answer(Ok(prior.value_of(draw.clone())));
-        if let Some((new, gain)) = self.finish(path, site.log_weight_before, Reuse::of(later)).await?
-            && self.accepts(trace, new.log_weight, at + 1 + new.sites.len(), own_gain + gain)
+        if let Some((new, gain)) = self
+            .finish(path, site.log_weight_before, Reuse::of(later))
+            .await?
+            && self.accepts(
+                trace,
+                new.log_weight,
+                at + 1 + new.sites.len(),
+                own_gain + gain,
+            )
         {
             (trace.sites[at].draw, trace.sites[at].log_prior) = (draw, log_prior);
             trace.sites.splice(at + 1.., new.sites);
@@ -196,7 +241,9 @@ impl Chain<'_, '_> {
 /// Whether a draw from `old` can be scored by `new`. It must hold both ways, or a move could not be undone.
 fn can_reuse(old: &Record, new: &Record) -> bool {
     match (Distribution::in_record(old), Distribution::in_record(new)) {
-        (Some(Distribution::Dirichlet(old)), Some(Distribution::Dirichlet(new))) => old.len() == new.len(),
+        (Some(Distribution::Dirichlet(old)), Some(Distribution::Dirichlet(new))) => {
+            old.len() == new.len()
+        }
         (Some(Distribution::Posterior(_)), _) => old.is(new),
         _ => old.is_a(new.kind()),
     }
@@ -204,17 +251,33 @@ fn can_reuse(old: &Record, new: &Record) -> bool {
 
 impl Mcmc {
     pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
-        let (kept, steps) =
-            (self.samples.saturating_mul(self.chains), self.burn.saturating_add(self.samples));
+        let (kept, steps) = (
+            self.samples.saturating_mul(self.chains),
+            self.burn.saturating_add(self.samples),
+        );
         job.meter.reserve_each(kept, size_of::<Sample>())?;
-        let (mut samples, _charge) = (Vec::with_capacity(kept), Charge::new(kept * size_of::<Sample>()));
-        let mut about = Diagnostics { ancestors: self.chains, ..Diagnostics::default() };
-        let mut chain = Chain { job, model, dropped: 0, last_removal: LastRemoval::NONE };
+        let (mut samples, _charge) = (
+            Vec::with_capacity(kept),
+            Charge::new(kept * size_of::<Sample>()),
+        );
+        let mut about = Diagnostics {
+            ancestors: self.chains,
+            ..Diagnostics::default()
+        };
+        let mut chain = Chain {
+            job,
+            model,
+            dropped: 0,
+            last_removal: LastRemoval::NONE,
+        };
         for number in 0..self.chains {
             let mut trace = chain.begin(steps.max(MIN_ATTEMPTS)).await?;
             let mut moved = Ok(());
             for step in 0..steps {
-                moved = chain.step(&mut trace, self.kernel).await.and(chain.job.pay(16).await);
+                moved = chain
+                    .step(&mut trace, self.kernel)
+                    .await
+                    .and(chain.job.pay(16).await);
                 if moved.is_err() {
                     break;
                 }
@@ -225,10 +288,22 @@ impl Mcmc {
                         score: trace.log_weight,
                     });
                 }
-                chain.job.report("samples", number * steps + step, steps.checked_mul(self.chains));
+                chain.job.report(
+                    "samples",
+                    number * steps + step,
+                    steps.checked_mul(self.chains),
+                );
             }
-            about.worlds.extend(model.lists_worlds.then(|| trace.end.world.final_descriptor()));
-            let paths = trace.sites.into_iter().map(|site| site.before).chain([trace.end]);
+            about.worlds.extend(
+                model
+                    .lists_worlds
+                    .then(|| trace.end.world.final_descriptor()),
+            );
+            let paths = trace
+                .sites
+                .into_iter()
+                .map(|site| site.before)
+                .chain([trace.end]);
             chain.job.scope.discard(paths.collect(), |path| &path.world);
             moved?;
         }

@@ -50,11 +50,28 @@ struct Tree<'a> {
 }
 
 impl Search {
-    pub async fn run(&self, job: &mut Job<'_>, environment: &Environment, state: Value) -> Result<Value> {
+    pub async fn run(
+        &self,
+        job: &mut Job<'_>,
+        environment: &Environment,
+        state: Value,
+    ) -> Result<Value> {
         let (nodes, tallies, ranges, line) = Default::default();
-        let mut tree =
-            Tree { search: self, nodes, tallies, ranges, last_player: 0, simulations: 0, line, best: None };
-        let root = Position { world: job.scope.fork(None)?, closures: environment.closures.clone(), state };
+        let mut tree = Tree {
+            search: self,
+            nodes,
+            tallies,
+            ranges,
+            last_player: 0,
+            simulations: 0,
+            line,
+            best: None,
+        };
+        let root = Position {
+            world: job.scope.fork(None)?,
+            closures: environment.closures.clone(),
+            state,
+        };
         let found = tree.grow(&mut Referee::new(job, environment), root).await;
         job.scope.discard(tree.nodes, |node| &node.position.world);
         found
@@ -65,14 +82,24 @@ impl Tree<'_> {
     async fn grow(&mut self, referee: &mut Referee<'_, '_>, root: Position) -> Result<Value> {
         self.add(referee, root, None, Value::Unit).await?;
         while self.simulations < self.search.max_simulations
-            && referee.proceeds(&mut self.nodes[0].position, self.simulations, self.tallies.len()).await?
+            && referee
+                .proceeds(
+                    &mut self.nodes[0].position,
+                    self.simulations,
+                    self.tallies.len(),
+                )
+                .await?
         {
             self.line.clear();
             let leaf = self.descend(referee).await?;
             let rewards = self.roll_out(referee, leaf).await?;
             self.record(leaf, &rewards);
             referee.job.pay(32 + self.line.len()).await?;
-            referee.job.report("simulations", self.simulations, Some(self.search.max_simulations));
+            referee.job.report(
+                "simulations",
+                self.simulations,
+                Some(self.search.max_simulations),
+            );
         }
         self.result(referee.job)
     }
@@ -87,11 +114,20 @@ impl Tree<'_> {
         let depth = parent.map_or(0, |parent| self.nodes[parent].depth + 1);
         let is_terminal = referee.is_terminal(&mut position).await?;
         let goes_on = !is_terminal && depth < self.search.max_depth;
-        let actions = if goes_on { referee.actions(&mut position).await? } else { Array::new() };
+        let actions = if goes_on {
+            referee.actions(&mut position).await?
+        } else {
+            Array::new()
+        };
         let chooses = parent.is_none() || !actions.is_empty();
-        let player = if chooses { referee.player(&mut position).await? } else { 0 };
+        let player = if chooses {
+            referee.player(&mut position).await?
+        } else {
+            0
+        };
         self.last_player = self.last_player.max(player);
-        let (id, children, _charge) = (self.nodes.len(), Vec::new(), Charge::new(size_of::<Node>()));
+        let (id, children, _charge) =
+            (self.nodes.len(), Vec::new(), Charge::new(size_of::<Node>()));
         self.nodes.push(Node {
             position,
             parent,
@@ -104,7 +140,9 @@ impl Tree<'_> {
             _charge,
         });
         self.tallies.push(Tally::default());
-        parent.into_iter().for_each(|parent| self.nodes[parent].children.push(id));
+        parent
+            .into_iter()
+            .for_each(|parent| self.nodes[parent].children.push(id));
         Ok(id)
     }
 
@@ -114,7 +152,10 @@ impl Tree<'_> {
         loop {
             let node = &self.nodes[at];
             let untried = node.actions.get(node.children.len());
-            if let Some(action) = untried.filter(|_| self.nodes.len() < self.search.max_nodes).cloned() {
+            if let Some(action) = untried
+                .filter(|_| self.nodes.len() < self.search.max_nodes)
+                .cloned()
+            {
                 let mut position = node.position.fork(referee.job)?;
                 referee.play(&mut position, action.clone()).await?;
                 self.line.push(action.clone());
@@ -125,7 +166,9 @@ impl Tree<'_> {
                 return Ok(at);
             }
             referee.job.meter.burn(node.children.len())?;
-            let Some(child) = self.select(at) else { return Ok(at) };
+            let Some(child) = self.select(at) else {
+                return Ok(at);
+            };
             self.line.push(self.nodes[child].action.clone());
             at = child;
         }
@@ -133,16 +176,28 @@ impl Tree<'_> {
 
     /// The child with the highest upper confidence bound. The first wins a tie.
     fn select(&self, parent: usize) -> Option<usize> {
-        let (node, log_visits) = (&self.nodes[parent], (self.tallies[parent].visits as f64).ln());
+        let (node, log_visits) = (
+            &self.nodes[parent],
+            (self.tallies[parent].visits as f64).ln(),
+        );
         let (low, high) = *self.ranges.get(node.player)?;
         let bound = |child: usize| {
             let Tally { visits, mean } = self.tallies[child];
             // The halves keep a range as wide as the floats from overflowing.
-            let scaled = if high > low { (0.5 * mean - 0.5 * low) / (0.5 * high - 0.5 * low) } else { 0.5 };
-            (scaled + self.search.exploration * (log_visits / visits as f64).sqrt(), child)
+            let scaled = if high > low {
+                (0.5 * mean - 0.5 * low) / (0.5 * high - 0.5 * low)
+            } else {
+                0.5
+            };
+            (
+                scaled + self.search.exploration * (log_visits / visits as f64).sqrt(),
+                child,
+            )
         };
         let bounds = node.children.iter().copied().map(bound);
-        bounds.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, child)| child)
+        bounds
+            .reduce(|best, next| if next.0 > best.0 { next } else { best })
+            .map(|(_, child)| child)
     }
 
     async fn roll_out(&mut self, referee: &mut Referee<'_, '_>, leaf: usize) -> Result<Rewards> {
@@ -151,19 +206,28 @@ impl Tree<'_> {
             return referee.rewards(&mut leaf.position, self.last_player).await;
         }
         let (mut scratch, mut actions) = (leaf.position.fork(referee.job)?, leaf.actions.clone());
-        debug_assert!(referee.job.scope.alive() <= worlds, "a search keeps a world per node, and one more");
+        debug_assert!(
+            referee.job.scope.alive() <= worlds,
+            "a search keeps a world per node, and one more"
+        );
         while !actions.is_empty() {
-            let chosen =
-                referee.rollout_index(&mut scratch, &actions, self.simulations, self.line.len()).await?;
+            let chosen = referee
+                .rollout_index(&mut scratch, &actions, self.simulations, self.line.len())
+                .await?;
             let rng = &mut referee.job.scope.stream.rng;
-            let index = chosen.unwrap_or_else(|| rng.random_range(0..actions.len() as u64) as usize);
+            let index =
+                chosen.unwrap_or_else(|| rng.random_range(0..actions.len() as u64) as usize);
             let action = actions.get(index).cloned().unwrap_or_default();
             if self.line.len() == self.line.capacity() {
-                referee.job.meter.reserve_each(2 * self.line.len(), size_of::<Value>())?;
+                referee
+                    .job
+                    .meter
+                    .reserve_each(2 * self.line.len(), size_of::<Value>())?;
             }
             self.line.push(action.clone());
             referee.play(&mut scratch, action).await?;
-            if self.line.len() >= self.search.max_depth || referee.is_terminal(&mut scratch).await? {
+            if self.line.len() >= self.search.max_depth || referee.is_terminal(&mut scratch).await?
+            {
                 break;
             }
             actions = referee.actions(&mut scratch).await?;
@@ -173,13 +237,16 @@ impl Tree<'_> {
 
     fn record(&mut self, leaf: usize, rewards: &Rewards) {
         self.simulations += 1;
-        self.ranges.resize(self.last_player + 1, (f64::INFINITY, f64::NEG_INFINITY));
+        self.ranges
+            .resize(self.last_player + 1, (f64::INFINITY, f64::NEG_INFINITY));
         for ((low, high), &reward) in self.ranges.iter_mut().zip(rewards) {
             (*low, *high) = (low.min(reward), high.max(reward));
         }
         for at in std::iter::successors(Some(leaf), |&at| self.nodes[at].parent) {
-            let (chooser, tally) =
-                (self.nodes[self.nodes[at].parent.unwrap_or(0)].player, &mut self.tallies[at]);
+            let (chooser, tally) = (
+                self.nodes[self.nodes[at].parent.unwrap_or(0)].player,
+                &mut self.tallies[at],
+            );
             tally.visits += 1;
             tally.mean += rewards[chooser] / tally.visits as f64 - tally.mean / tally.visits as f64;
         }

@@ -25,26 +25,48 @@ pub(super) enum Step {
 impl Path {
     pub fn begin(job: &mut Job, model: &Model) -> Result<Self> {
         let computation = Computation::calling(&model.function, &model.closures);
-        Ok(Self { world: job.scope.fork(None)?, computation, observations: 0 })
+        Ok(Self {
+            world: job.scope.fork(None)?,
+            computation,
+            observations: 0,
+        })
     }
 
     pub fn fork(&self, job: &mut Job) -> Result<Self> {
-        let world = job.scope.fork(Some(&self.world)).map_err(|error| self.located(error))?;
-        Ok(Self { world, computation: self.computation.clone(), observations: self.observations })
+        let world = job
+            .scope
+            .fork(Some(&self.world))
+            .map_err(|error| self.located(error))?;
+        Ok(Self {
+            world,
+            computation: self.computation.clone(),
+            observations: self.observations,
+        })
     }
 
     /// An error about the call that the path rests at.
     pub fn located(&self, error: Error) -> Error {
-        self.computation.location().into_iter().fold(error, Error::at).leaving(|| "a particle".into())
+        self.computation
+            .location()
+            .into_iter()
+            .fold(error, Error::at)
+            .leaving(|| "a particle".into())
     }
 
     #[inline]
     fn require_no_children(&self) -> Result<()> {
-        self.world.require_no_children("forked by inference").map_err(|error| self.located(error))
+        self.world
+            .require_no_children("forked by inference")
+            .map_err(|error| self.located(error))
     }
 
     /// Runs to the next choice or to the end, and adds what it observes to `log_weight`.
-    pub async fn step(&mut self, job: &mut Job<'_>, model: &Model, log_weight: &mut f64) -> Result<Step> {
+    pub async fn step(
+        &mut self,
+        job: &mut Job<'_>,
+        model: &Model,
+        log_weight: &mut f64,
+    ) -> Result<Step> {
         match self.run_to_choice(job, log_weight).await {
             Err(error) if model.drops(&error) => Ok(Step::Removed(Removal::Dropped(error))),
             stepped => stepped.map_err(|error| error.leaving(|| "a particle".into())),
@@ -55,20 +77,27 @@ impl Path {
         loop {
             let cx = &mut Context::new(job.runtime, &mut self.world, job.output, Mode::Tracing);
             match self.computation.drive(cx, &mut job.meter).await? {
-                Rest::Done(value) => return job.meter.admit_result(&value).map(|()| Step::Done(value)),
+                Rest::Done(value) => {
+                    return job.meter.admit_result(&value).map(|()| Step::Done(value));
+                }
                 Rest::Event(Event::Sample(distribution)) => {
-                    return self.require_no_children().map(|()| Step::Choice(distribution));
+                    return self
+                        .require_no_children()
+                        .map(|()| Step::Choice(distribution));
                 }
                 Rest::Event(Event::Weight(more)) => {
                     self.require_no_children()?;
-                    *log_weight = add_weight(*log_weight, more).map_err(|error| self.located(error))?;
+                    *log_weight =
+                        add_weight(*log_weight, more).map_err(|error| self.located(error))?;
                     if *log_weight == f64::NEG_INFINITY {
                         return Ok(Step::Removed(Removal::At(self.computation.location())));
                     }
                     self.observations += 1;
                     self.computation.answer(Ok(Value::Unit));
                 }
-                Rest::Event(Event::Savepoint { payload, .. }) => self.computation.answer(Ok(payload)),
+                Rest::Event(Event::Savepoint { payload, .. }) => {
+                    self.computation.answer(Ok(payload))
+                }
             }
         }
     }
@@ -101,7 +130,15 @@ pub(super) struct Particle {
 impl Particle {
     pub fn new(ancestor: usize, path: Path) -> Self {
         let (state, printed) = (State::Running, Output::default());
-        Self { state, log_weight: 0.0, score: 0.0, ancestor, unforkable: None, printed, path }
+        Self {
+            state,
+            log_weight: 0.0,
+            score: 0.0,
+            ancestor,
+            unforkable: None,
+            printed,
+            path,
+        }
     }
 
     /// Whether it has yet to make this many observations.
@@ -119,7 +156,12 @@ impl Particle {
         spare: &mut Option<Record>,
         meter: &mut Meter,
     ) -> Option<Progress> {
-        let mut cx = Context::new(runtime, &mut self.path.world, &mut self.printed, Mode::Weighing);
+        let mut cx = Context::new(
+            runtime,
+            &mut self.path.world,
+            &mut self.printed,
+            Mode::Weighing,
+        );
         std::mem::swap(&mut cx.spare, spare);
         let progress = self.path.computation.advance(&mut cx, meter);
         *spare = cx.spare.take();
@@ -140,7 +182,12 @@ impl Particle {
         meter: &mut Meter,
     ) {
         while self.is_behind(observations) {
-            let cx = &mut Context::new(runtime, &mut self.path.world, &mut self.printed, Mode::Weighing);
+            let cx = &mut Context::new(
+                runtime,
+                &mut self.path.world,
+                &mut self.printed,
+                Mode::Weighing,
+            );
             let rest = self.path.computation.drive(cx, meter).await;
             self.settle(rest, model, meter);
         }
@@ -150,7 +197,9 @@ impl Particle {
     fn settle(&mut self, rest: Result<Rest>, model: &Model, meter: &Meter) {
         let settled = match rest {
             Ok(Rest::Event(Event::Weight(more))) => self.observe(more, model),
-            Ok(Rest::Done(value)) => meter.admit_result(&value).map(|()| self.state = State::Done(value)),
+            Ok(Rest::Done(value)) => meter
+                .admit_result(&value)
+                .map(|()| self.state = State::Done(value)),
             Ok(Rest::Event(_)) => Err(Error::runtime("a particle answers this call itself")),
             Err(error) => Err(error),
         };
@@ -166,7 +215,8 @@ impl Particle {
             Err(error) => drop(self.unforkable.get_or_insert(error)),
             Ok(()) => {}
         }
-        self.log_weight = add_weight(self.log_weight, more).map_err(|error| self.path.located(error))?;
+        self.log_weight =
+            add_weight(self.log_weight, more).map_err(|error| self.path.located(error))?;
         if self.log_weight == f64::NEG_INFINITY {
             self.state = State::Impossible;
         } else {

@@ -8,7 +8,11 @@ use crate::value::{Array, Error, Kind, Map, Meter, Record, Result, VALUE_BYTES, 
 /// A posterior's record holds its properties, the index of its best value, and its running total
 /// of weights.
 pub static POSTERIOR: Kind = Kind {
-    text: Some(|fields| Posterior::in_fields(fields).map(summary::text).unwrap_or_default()),
+    text: Some(|fields| {
+        Posterior::in_fields(fields)
+            .map(summary::text)
+            .unwrap_or_default()
+    }),
     data: Some(|fields| Posterior::in_fields(fields).map(summary::summary).into()),
     ..Kind::plain("Posterior", "posterior", 0)
 };
@@ -43,8 +47,13 @@ pub(super) struct Weights {
 impl Weights {
     pub fn from_logs(mut logs: Vec<f64>) -> Self {
         let log_scale = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        logs.iter_mut().for_each(|log| *log = (*log - log_scale).exp());
-        Self { total: logs.iter().sum(), scaled: logs, log_scale }
+        logs.iter_mut()
+            .for_each(|log| *log = (*log - log_scale).exp());
+        Self {
+            total: logs.iter().sum(),
+            scaled: logs,
+            log_scale,
+        }
     }
 
     pub fn are_all_zero(&self) -> bool {
@@ -61,7 +70,12 @@ impl Weights {
 
     /// Kish's effective sample size.
     pub fn ess(&self) -> f64 {
-        self.total * self.total / self.scaled.iter().map(|weight| weight * weight).sum::<f64>()
+        self.total * self.total
+            / self
+                .scaled
+                .iter()
+                .map(|weight| weight * weight)
+                .sum::<f64>()
     }
 }
 
@@ -69,7 +83,9 @@ impl Weights {
 pub(super) fn build(samples: Vec<Sample>, about: Diagnostics, meter: &mut Meter) -> Result<Value> {
     meter.reserve_each(samples.len(), 4 * VALUE_BYTES)?;
     let weights = Weights::from_logs(samples.iter().map(|sample| sample.log_weight).collect());
-    let best = (0..samples.len()).rev().max_by(|&a, &b| samples[a].score.total_cmp(&samples[b].score));
+    let best = (0..samples.len())
+        .rev()
+        .max_by(|&a, &b| samples[a].score.total_cmp(&samples[b].score));
     let shares = weights.scaled.iter().map(|weight| weight / weights.total);
     let running = shares.clone().scan(0.0, |total, share| {
         *total += share;
@@ -97,12 +113,20 @@ pub struct Posterior<'a> {
 
 /// A value as a number. Booleans count as 0 and 1.
 pub(super) fn numeric(value: &Value) -> Option<f64> {
-    if let Value::Bool(holds) = value { Some(f64::from(*holds)) } else { value.as_number() }
+    if let Value::Bool(holds) = value {
+        Some(f64::from(*holds))
+    } else {
+        value.as_number()
+    }
 }
 
 impl<'a> Posterior<'a> {
     pub fn of(value: &'a Value) -> Result<Self> {
-        let found = if let Value::Record(record) = value { Self::in_record(record) } else { None };
+        let found = if let Value::Record(record) = value {
+            Self::in_record(record)
+        } else {
+            None
+        };
         found.ok_or_else(|| Error::bad_argument(format!("{value:?} is not a posterior")))
     }
 
@@ -111,29 +135,48 @@ impl<'a> Posterior<'a> {
     }
 
     fn in_fields(fields: &'a [Value]) -> Option<Self> {
-        Some(Self { values: fields.first()?.as_map()?.field("values")?.as_array()?, fields })
+        Some(Self {
+            values: fields.first()?.as_map()?.field("values")?.as_array()?,
+            fields,
+        })
     }
 
     pub(super) fn property(self, name: &str) -> &'a Value {
-        let found = self.fields.first().and_then(Value::as_map).and_then(|map: &Map| map.field(name));
+        let found = self
+            .fields
+            .first()
+            .and_then(Value::as_map)
+            .and_then(|map: &Map| map.field(name));
         found.unwrap_or(const { &Value::Unit })
     }
 
     pub(super) fn weights(self) -> impl Iterator<Item = f64> + Clone {
-        self.property("weights").as_array().into_iter().flat_map(numbers)
+        self.property("weights")
+            .as_array()
+            .into_iter()
+            .flat_map(numbers)
     }
 
     pub(super) fn weight(self, index: usize) -> f64 {
-        self.property("weights").as_array().and_then(|weights| weights.get(index)?.as_number()).unwrap_or(0.0)
+        self.property("weights")
+            .as_array()
+            .and_then(|weights| weights.get(index)?.as_number())
+            .unwrap_or(0.0)
     }
 
     /// The index of the value at which the running total of the weights passes `share`.
     pub(super) fn index_at(self, share: f64) -> usize {
-        let Some(Value::Array(running)) = self.fields.get(2) else { return 0 };
+        let Some(Value::Array(running)) = self.fields.get(2) else {
+            return 0;
+        };
         let (mut low, mut high) = (0, running.len().saturating_sub(1));
         while low < high {
             let middle = low.midpoint(high);
-            match running.get(middle).and_then(Value::as_number).is_some_and(|total| total > share) {
+            match running
+                .get(middle)
+                .and_then(Value::as_number)
+                .is_some_and(|total| total > share)
+            {
                 true => high = middle,
                 false => low = middle + 1,
             }
@@ -142,12 +185,18 @@ impl<'a> Posterior<'a> {
     }
 
     pub fn best(self) -> Value {
-        self.fields.get(1).and_then(|index| self.values.get(index.as_int()? as usize)).cloned().into()
+        self.fields
+            .get(1)
+            .and_then(|index| self.values.get(index.as_int()? as usize))
+            .cloned()
+            .into()
     }
 
     pub fn probability(self, value: &Value, meter: &mut Meter) -> Result<f64> {
         let (weights, mut total) = (Vec::from_iter(self.weights()), 0.0);
-        each_equal(self.values, value, meter, |index| total += weights.get(index).unwrap_or(&0.0))?;
+        each_equal(self.values, value, meter, |index| {
+            total += weights.get(index).unwrap_or(&0.0)
+        })?;
         // Dividing by the same sum makes a certainty exactly 1.
         Ok(total / weights.iter().sum::<f64>())
     }
@@ -156,11 +205,18 @@ impl<'a> Posterior<'a> {
     pub fn numbers(self) -> Result<Numbers> {
         let pair = |(value, weight)| {
             numeric(value).map(|x| (x, weight)).ok_or_else(|| {
-                Error::bad_argument(format!("the posterior holds {value:?}, which is not a number"))
-                    .with_hint("pick a number out first, as in `post.map(|v| v.x).mean()`")
+                Error::bad_argument(format!(
+                    "the posterior holds {value:?}, which is not a number"
+                ))
+                .with_hint("pick a number out first, as in `post.map(|v| v.x).mean()`")
             })
         };
-        self.values.iter().zip(self.weights()).map(pair).collect::<Result<_>>().map(Numbers)
+        self.values
+            .iter()
+            .zip(self.weights())
+            .map(pair)
+            .collect::<Result<_>>()
+            .map(Numbers)
     }
 }
 
@@ -170,12 +226,17 @@ pub struct Numbers(pub(super) Vec<(f64, f64)>);
 impl Numbers {
     fn expectation(&self, of: impl Fn(f64) -> f64) -> f64 {
         let weighed = || self.0.iter().filter(|(_, weight)| *weight > 0.0);
-        weighed().map(|&(x, weight)| weight * of(x)).sum::<f64>() / weighed().map(|pair| pair.1).sum::<f64>()
+        weighed().map(|&(x, weight)| weight * of(x)).sum::<f64>()
+            / weighed().map(|pair| pair.1).sum::<f64>()
     }
 
     pub fn mean(&self) -> f64 {
         // Measured from one of the values, the mean of a constant is exact.
-        let origin = self.0.iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |pair| pair.0);
+        let origin = self
+            .0
+            .iter()
+            .max_by(|a, b| a.1.total_cmp(&b.1))
+            .map_or(0.0, |pair| pair.0);
         let origin = if origin.is_finite() { origin } else { 0.0 };
         origin + self.expectation(|x| x - origin)
     }
@@ -196,7 +257,11 @@ impl Numbers {
                 below += self.0[*index].1;
                 share < 1.0 && below >= share - 1e-12
             };
-            order.iter().find(reaches).or(order.last()).map_or(0, |(_, index)| *index)
+            order
+                .iter()
+                .find(reaches)
+                .or(order.last())
+                .map_or(0, |(_, index)| *index)
         })
     }
 }

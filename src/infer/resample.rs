@@ -27,11 +27,17 @@ impl Scheme {
         match self {
             Self::Systematic => {
                 let offset = rng.random();
-                tally(weights, (0..len).map(|index| stratum(index, offset)), &mut counts);
+                tally(
+                    weights,
+                    (0..len).map(|index| stratum(index, offset)),
+                    &mut counts,
+                );
             }
-            Self::Stratified => {
-                tally(weights, (0..len).map(|index| stratum(index, rng.random())), &mut counts)
-            }
+            Self::Stratified => tally(
+                weights,
+                (0..len).map(|index| stratum(index, rng.random())),
+                &mut counts,
+            ),
             Self::Multinomial => tally(weights, sorted_uniforms(len, rng), &mut counts),
             Self::Residual => {
                 let (scale, mut left) = (len as f64 / weights.iter().sum::<f64>(), len);
@@ -63,7 +69,10 @@ fn sorted_uniforms(count: usize, rng: &mut impl Rng) -> impl Iterator<Item = f64
 fn tally(weights: &[f64], points: impl Iterator<Item = f64>, counts: &mut [u32]) {
     let total: f64 = weights.iter().sum();
     // Rounding must not carry a point on to a particle of weight zero.
-    let last = weights.iter().rposition(|&weight| weight > 0.0).unwrap_or(0);
+    let last = weights
+        .iter()
+        .rposition(|&weight| weight > 0.0)
+        .unwrap_or(0);
     let (mut index, mut reached) = (0, weights[0]);
     for point in points {
         while index < last && reached <= point * total {

@@ -35,35 +35,57 @@ struct Population<'a> {
 
 impl Smc {
     pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
-        job.meter.reserve_each(self.particles, size_of::<Particle>())?;
+        job.meter
+            .reserve_each(self.particles, size_of::<Particle>())?;
         // A particle's world and machine count themselves.
         let _charge = Charge::new(self.particles * 128);
         let particles = Vec::with_capacity(self.particles);
-        let mut population =
-            Population { model, particles, log_evidence: 0.0, dropped: 0, in_parallel: false };
+        let mut population = Population {
+            model,
+            particles,
+            log_evidence: 0.0,
+            dropped: 0,
+            in_parallel: false,
+        };
         let posterior = self.filter(job, &mut population).await;
-        job.scope.discard(population.particles, |particle| &particle.path.world);
+        job.scope
+            .discard(population.particles, |particle| &particle.path.world);
         posterior
     }
 
     async fn filter(&self, job: &mut Job<'_>, population: &mut Population<'_>) -> Result<Value> {
         let model = population.model;
         for index in 0..self.particles {
-            population.particles.push(Particle::new(index, Path::begin(job, model)?));
+            population
+                .particles
+                .push(Particle::new(index, Path::begin(job, model)?));
             job.pay(32).await?;
         }
         population.share_grant(job);
-        let mut observations = if self.resampling.is_some() { 1 } else { usize::MAX };
+        let mut observations = if self.resampling.is_some() {
+            1
+        } else {
+            usize::MAX
+        };
         loop {
             let (began, particles) = (Instant::now(), &mut population.particles);
-            generation::advance(job, model, particles, observations, population.in_parallel).await?;
-            population.in_parallel = job.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
+            generation::advance(job, model, particles, observations, population.in_parallel)
+                .await?;
+            population.in_parallel =
+                job.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
             job.pay(self.particles).await?;
-            let weights = Weights::from_logs(particles.iter().map(|particle| particle.log_weight).collect());
+            let weights = Weights::from_logs(
+                particles
+                    .iter()
+                    .map(|particle| particle.log_weight)
+                    .collect(),
+            );
             if weights.are_all_zero() {
                 return Err(population.last_removal().degenerate());
             }
-            let is_running = particles.iter().any(|particle| matches!(particle.state, State::Running));
+            let is_running = particles
+                .iter()
+                .any(|particle| matches!(particle.state, State::Running));
             let Some((scheme, threshold)) = self.resampling.filter(|_| is_running) else {
                 return population.conclude(job, &weights);
             };
@@ -81,14 +103,23 @@ impl Population<'_> {
         if self.model.has_grant {
             let shares = |particle: &Particle| matches!(particle.state, State::Running);
             job.scope.divide(
-                self.particles.iter_mut().map(|particle| (shares(particle), &mut particle.path.world)),
+                self.particles
+                    .iter_mut()
+                    .map(|particle| (shares(particle), &mut particle.path.world)),
             );
         }
     }
 
     fn last_removal(&self) -> Removal {
-        match self.particles.iter().max_by_key(|particle| particle.path.observations) {
-            Some(Particle { state: State::Failed(error), .. }) => Removal::Dropped(error.clone()),
+        match self
+            .particles
+            .iter()
+            .max_by_key(|particle| particle.path.observations)
+        {
+            Some(Particle {
+                state: State::Failed(error),
+                ..
+            }) => Removal::Dropped(error.clone()),
             last => Removal::At(last.and_then(|particle| particle.path.computation.location())),
         }
     }
@@ -118,17 +149,33 @@ impl Population<'_> {
         }
         // A copy may need a far deeper stack of calls than the particle that it replaces.
         let bytes = |particle: &Particle| particle.path.computation.bytes();
-        let growth =
-            targets.iter().zip(&sources).map(|(old, new)| bytes(new).saturating_sub(bytes(old))).sum();
+        let growth = targets
+            .iter()
+            .zip(&sources)
+            .map(|(old, new)| bytes(new).saturating_sub(bytes(old)))
+            .sum();
         let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));
-        let batches = Mutex::new(targets.chunks_mut(COPY_BATCH).zip(sources.chunks(COPY_BATCH)).enumerate());
+        let batches = Mutex::new(
+            targets
+                .chunks_mut(COPY_BATCH)
+                .zip(sources.chunks(COPY_BATCH))
+                .enumerate(),
+        );
         let (failure, account) = (Mutex::new(None::<Error>), job.scope.account());
-        let next = |from_front| if from_front { batches.lock().next() } else { batches.lock().next_back() };
+        let next = |from_front| {
+            if from_front {
+                batches.lock().next()
+            } else {
+                batches.lock().next_back()
+            }
+        };
         let copy = |is_caller| {
             let _entered = account.enter();
             while let Some((batch, (targets, sources))) = next(is_caller) {
                 for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
-                    if let Err(error) = target.become_copy_of(source, tickets.get(batch * COPY_BATCH + at)) {
+                    if let Err(error) =
+                        target.become_copy_of(source, tickets.get(batch * COPY_BATCH + at))
+                    {
                         failure.lock().get_or_insert(error);
                     }
                 }
@@ -173,8 +220,13 @@ impl Population<'_> {
             ));
         }
         let log_evidence = Some(self.log_evidence + weights.log_mean());
-        let about =
-            Diagnostics { log_evidence, ancestors, dropped: self.dropped, worlds, ..Diagnostics::default() };
+        let about = Diagnostics {
+            log_evidence,
+            ancestors,
+            dropped: self.dropped,
+            worlds,
+            ..Diagnostics::default()
+        };
         posterior::build(samples, about, &mut job.meter)
     }
 }

@@ -8,8 +8,13 @@ use super::Posterior;
 use super::posterior::{Numbers, numeric};
 use crate::value::{Map, Shape, Value, fields};
 
-const QUANTILES: [(&str, f64); 5] =
-    [("q05", 0.05), ("q25", 0.25), ("median", 0.5), ("q75", 0.75), ("q95", 0.95)];
+const QUANTILES: [(&str, f64); 5] = [
+    ("q05", 0.05),
+    ("q25", 0.25),
+    ("median", 0.5),
+    ("q75", 0.75),
+    ("q95", 0.95),
+];
 const ROWS: usize = 10;
 const MAX_PARTS: usize = 20;
 const MAX_LABEL: usize = 48;
@@ -36,18 +41,26 @@ fn likeliest(posterior: Posterior<'_>) -> Option<Vec<(&Value, f64)>> {
 
 pub fn summary(posterior: Posterior) -> Value {
     let copied = ["ess", "r_hat", "ancestors", "dropped", "log_evidence"];
-    let mut about = Map::from_iter(copied.map(|name| (name.into(), posterior.property(name).clone())));
+    let mut about =
+        Map::from_iter(copied.map(|name| (name.into(), posterior.property(name).clone())));
     about.insert("count".into(), posterior.values.len().into());
     if let Ok(numbers) = posterior.numbers() {
         about.insert("mean".into(), numbers.mean().into());
         about.insert("sd".into(), numbers.sd().into());
-        for ((name, _), index) in QUANTILES.into_iter().zip(numbers.quantiles(QUANTILES.map(|pair| pair.1))) {
+        for ((name, _), index) in QUANTILES
+            .into_iter()
+            .zip(numbers.quantiles(QUANTILES.map(|pair| pair.1)))
+        {
             about.insert(name.into(), posterior.values.get(index).cloned().into());
         }
     }
     if let Some(groups) = likeliest(posterior) {
-        let row = |&(value, prob): &(&Value, f64)| fields! { "value" => value.clone(), "prob" => prob };
-        about.insert("likeliest".into(), groups.iter().take(ROWS).map(row).collect());
+        let row =
+            |&(value, prob): &(&Value, f64)| fields! { "value" => value.clone(), "prob" => prob };
+        about.insert(
+            "likeliest".into(),
+            groups.iter().take(ROWS).map(row).collect(),
+        );
     }
     about.into()
 }
@@ -62,28 +75,42 @@ fn rounded(x: f64, scale: f64) -> String {
 }
 
 fn histogram(numbers: &Numbers) -> Vec<(String, f64)> {
-    let [low, high] =
-        numbers.quantiles([0.005, 0.995]).map(|index| numbers.0.get(index).map_or(0.0, |it| it.0));
+    let [low, high] = numbers
+        .quantiles([0.005, 0.995])
+        .map(|index| numbers.0.get(index).map_or(0.0, |it| it.0));
     // Bins that hold different numbers of integers would show bumps that are not there.
-    let are_whole = numbers.0.iter().all(|(x, _)| x.fract() == 0.0 && x.abs() < 1e12);
-    let width =
-        if are_whole { ((high - low + 1.0) / ROWS as f64).ceil() } else { (high - low) / ROWS as f64 };
+    let are_whole = numbers
+        .0
+        .iter()
+        .all(|(x, _)| x.fract() == 0.0 && x.abs() < 1e12);
+    let width = if are_whole {
+        ((high - low + 1.0) / ROWS as f64).ceil()
+    } else {
+        (high - low) / ROWS as f64
+    };
     if !width.is_normal() {
         return Vec::new();
     }
     let last = (((high - low) / width) as usize).min(ROWS - 1);
     let mut bins = vec![0.0; last + 1];
-    numbers.0.iter().for_each(|(x, weight)| bins[(((x - low) / width) as usize).min(last)] += weight);
+    numbers
+        .0
+        .iter()
+        .for_each(|(x, weight)| bins[(((x - low) / width) as usize).min(last)] += weight);
     let label = |start: f64| match are_whole {
         true if width == 1.0 => start.to_string(),
         true => format!("{start} to {}", start + width - 1.0),
         false => rounded(start + 0.5 * width, 10.0 * width),
     };
-    (0..=last).map(|bin| (label(low + bin as f64 * width), bins[bin])).collect()
+    (0..=last)
+        .map(|bin| (label(low + bin as f64 * width), bins[bin]))
+        .collect()
 }
 
 fn figures(numbers: &Numbers) -> String {
-    let [low, median, high] = numbers.quantiles([0.05, 0.5, 0.95]).map(|index| numbers.0[index].0);
+    let [low, median, high] = numbers
+        .quantiles([0.05, 0.5, 0.95])
+        .map(|index| numbers.0[index].0);
     let spread = numbers.sd();
     let [mean, sd, low, median, high] =
         [numbers.mean(), spread, low, median, high].map(|x| rounded(x, spread));
@@ -94,12 +121,22 @@ fn figures(numbers: &Numbers) -> String {
 fn parts(posterior: Posterior) -> Vec<(String, String)> {
     let of = |part: &dyn Fn(&Value) -> Option<&Value>| {
         let pair = |(value, weight)| Some((numeric(part(value)?)?, weight));
-        let pairs = posterior.values.iter().zip(posterior.weights()).map(pair).collect::<Option<_>>();
+        let pairs = posterior
+            .values
+            .iter()
+            .zip(posterior.weights())
+            .map(pair)
+            .collect::<Option<_>>();
         pairs.map(|pairs| figures(&Numbers(pairs)))
     };
     match posterior.values.get(0) {
         Some(Value::Map(first)) => (first.keys().take(MAX_PARTS))
-            .filter_map(|key| Some((key.slice(0, MAX_LABEL).into(), of(&|value| value.as_map()?.get(key))?)))
+            .filter_map(|key| {
+                Some((
+                    key.slice(0, MAX_LABEL).into(),
+                    of(&|value| value.as_map()?.get(key))?,
+                ))
+            })
             .collect(),
         Some(Value::Array(first)) => (0..first.len().min(MAX_PARTS))
             .filter_map(|at| Some((format!("[{at}]"), of(&|value| value.as_array()?.get(at))?)))
@@ -109,7 +146,10 @@ fn parts(posterior: Posterior) -> Vec<(String, String)> {
 }
 
 fn widest<T>(rows: &[(String, T)]) -> usize {
-    rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0)
+    rows.iter()
+        .map(|(label, _)| label.chars().count())
+        .max()
+        .unwrap_or(0)
 }
 
 pub fn text(posterior: Posterior) -> String {
@@ -121,24 +161,48 @@ pub fn text(posterior: Posterior) -> String {
         ("dropped", "dropped", 0),
     ];
     for (name, label, decimals) in diagnostics {
-        if let Some(figure) = posterior.property(name).as_number().filter(|&figure| figure != 0.0) {
+        if let Some(figure) = posterior
+            .property(name)
+            .as_number()
+            .filter(|&figure| figure != 0.0)
+        {
             let _ = write!(text, ", {label} {figure:.decimals$}");
         }
     }
-    let numbers = posterior.numbers().ok().filter(|numbers| !numbers.0.is_empty());
-    if let Some(numbers) = numbers.as_ref().filter(|_| !matches!(posterior.best(), Value::Bool(_))) {
+    let numbers = posterior
+        .numbers()
+        .ok()
+        .filter(|numbers| !numbers.0.is_empty());
+    if let Some(numbers) = numbers
+        .as_ref()
+        .filter(|_| !matches!(posterior.best(), Value::Bool(_)))
+    {
         let _ = write!(text, "\n  {}", figures(numbers));
     }
     let parts = parts(posterior);
     for (label, figures) in &parts {
-        let _ = write!(text, "\n  {label:width$}  {figures}", width = widest(&parts));
+        let _ = write!(
+            text,
+            "\n  {label:width$}  {figures}",
+            width = widest(&parts)
+        );
     }
     let rows = match (likeliest(posterior), &numbers) {
-        (Some(mut groups), _) if groups.len() <= ROWS || (numbers.is_none() && parts.is_empty()) => {
+        (Some(mut groups), _)
+            if groups.len() <= ROWS || (numbers.is_none() && parts.is_empty()) =>
+        {
             if numbers.is_some() {
-                groups.sort_by(|a, b| numeric(a.0).unwrap_or(0.0).total_cmp(&numeric(b.0).unwrap_or(0.0)));
+                groups.sort_by(|a, b| {
+                    numeric(a.0)
+                        .unwrap_or(0.0)
+                        .total_cmp(&numeric(b.0).unwrap_or(0.0))
+                });
             }
-            groups.iter().take(ROWS).map(|(value, prob)| (value.preview(MAX_LABEL), *prob)).collect()
+            groups
+                .iter()
+                .take(ROWS)
+                .map(|(value, prob)| (value.preview(MAX_LABEL), *prob))
+                .collect()
         }
         (_, Some(numbers)) => histogram(numbers),
         _ => Vec::new(),
@@ -147,7 +211,11 @@ pub fn text(posterior: Posterior) -> String {
     let tallest = rows.iter().map(|row| row.1).fold(0.0, f64::max);
     for (label, share) in rows {
         let bar = "#".repeat((BAR * share / tallest).round() as usize);
-        let _ = write!(text, "\n{}", format!("  {label:>width$} {:5.1}% {bar}", 100.0 * share).trim_end());
+        let _ = write!(
+            text,
+            "\n{}",
+            format!("  {label:>width$} {:5.1}% {bar}", 100.0 * share).trim_end()
+        );
     }
     text
 }

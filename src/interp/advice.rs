@@ -34,13 +34,19 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
              gives nothing; count with `m[key] = (m[key] ?? 0) + 1`",
         ),
         (_, ["()", ..] | [_, "()"]) => Some(UNIT),
-        ("!", _) => Some("`!` takes a boolean: write the test out, as in `n == 0` or `xs.is_empty()`"),
+        ("!", _) => {
+            Some("`!` takes a boolean: write the test out, as in `n == 0` or `xs.is_empty()`")
+        }
         ("^", _) => Some("`^` is exclusive or; a power is `x ** 2`"),
         ("*", ["string", "i64"]) => Some(r#"to repeat text, pad it: `let s = ""; s.pad(3, "-");`"#),
-        ("*", ["array", "i64"]) => Some("to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`"),
+        ("*", ["array", "i64"]) => {
+            Some("to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`")
+        }
         ("%", ["string", _]) => Some(foreign::INTERPOLATE),
         ("+", ["array", _]) => Some("`+` joins two arrays; add one item with `xs.push(x)`"),
-        (_, ["Distribution", _] | [_, "Distribution"]) => Some("draw a value first: `sample(normal(0, 1))`"),
+        (_, ["Distribution", _] | [_, "Distribution"]) => {
+            Some("draw a value first: `sample(normal(0, 1))`")
+        }
         (_, ["bool", "i64" | "f64"] | ["i64" | "f64", "bool"]) => {
             Some("a boolean is not a number: write `if b { 1 } else { 0 }`")
         }
@@ -55,7 +61,10 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
 }
 
 pub fn no_overload(name: &str, types: &[String]) -> Error {
-    Error::runtime(format!("there is no function `{name}({})`", types.join(", ")))
+    Error::runtime(format!(
+        "there is no function `{name}({})`",
+        types.join(", ")
+    ))
 }
 
 pub fn no_condition(type_name: &str) -> Error {
@@ -73,11 +82,15 @@ pub fn no_index(type_name: &str, key_type: &str) -> Error {
         ("map", _) => Some("a map's keys are strings: `m[key.to_string()]`"),
         ("array", "range" | "range=") => Some("take a part of an array with `xs.extract(1..3)`"),
         ("array" | "string", "f64") => Some("an index is an integer: `xs[i.to_int()]`"),
-        ("array", "string") => Some("an array takes an integer; for string keys, start from the map `#{}`"),
+        ("array", "string") => {
+            Some("an array takes an integer; for string keys, start from the map `#{}`")
+        }
         _ => None,
     };
-    Error::runtime(format!("a value of type {type_name} cannot be indexed by one of type {key_type}"))
-        .maybe_hint(hint.map(Into::into))
+    Error::runtime(format!(
+        "a value of type {type_name} cannot be indexed by one of type {key_type}"
+    ))
+    .maybe_hint(hint.map(Into::into))
 }
 
 pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
@@ -91,7 +104,10 @@ pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
             "what is before the dot is `()`, as a missing key is, or `{{}}` written for `#{{}}`; `x?.{name}` gives `()` then"
         )),
         _ if type_name == Handle::WORLD
-            && matches!(name, "id" | "status" | "parent" | "purpose" | "owner" | "systems") =>
+            && matches!(
+                name,
+                "id" | "status" | "parent" | "purpose" | "owner" | "systems"
+            ) =>
         {
             Some(format!("write `w.describe().{name}`"))
         }
@@ -100,22 +116,37 @@ pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
         }
         "samples" | "particles" if fields.is_some() => Some("write `.values`".into()),
         "length" | "lenght" | "size" | "count" => Some("write `.len()`".into()),
-        "name" | "id" | "key" if value.as_array().is_some() => {
-            Some("an array has items, such as `xs[0]`; for named fields, start from the map `#{}`".into())
-        }
+        "name" | "id" | "key" if value.as_array().is_some() => Some(
+            "an array has items, such as `xs[0]`; for named fields, start from the map `#{}`"
+                .into(),
+        ),
         _ if takes(cx.language, name, 1) => Some(format!("it is a method: write `.{name}()`")),
         _ => {
-            let getters = cx.language.natives.arities().keys().filter_map(|name| name.strip_prefix("get$"));
-            let fields = fields.into_iter().flat_map(|fields| fields.iter()).map(|(key, _)| key.as_str());
+            let getters = cx
+                .language
+                .natives
+                .arities()
+                .keys()
+                .filter_map(|name| name.strip_prefix("get$"));
+            let fields = fields
+                .into_iter()
+                .flat_map(|fields| fields.iter())
+                .map(|(key, _)| key.as_str());
             did_you_mean(name, fields.take(MAX_CANDIDATES).chain(getters))
         }
     };
-    Error::runtime(format!("a value of type {type_name} has no property `{name}`")).maybe_hint(hint)
+    Error::runtime(format!(
+        "a value of type {type_name} has no property `{name}`"
+    ))
+    .maybe_hint(hint)
 }
 
 pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
     let captures = code.captures as usize;
-    let (params, given) = (code.params.get(captures..).unwrap_or_default(), given.saturating_sub(captures));
+    let (params, given) = (
+        code.params.get(captures..).unwrap_or_default(),
+        given.saturating_sub(captures),
+    );
     let message = format!(
         "the closure `|{}|` takes {}, and is given {given}",
         Vec::from_iter(params.iter().map(Text::as_str)).join(", "),
@@ -143,20 +174,27 @@ pub fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
 
 /// The error for syntax that the machine leaves out. `f!` stands for a call of `f` with `!`.
 pub fn unsupported(what: &str) -> Error {
-    what.strip_suffix('!')
-        .map_or_else(|| Error::new(value::Code::Unsupported, format!("{what} is not supported")), scope_call)
+    what.strip_suffix('!').map_or_else(
+        || Error::new(value::Code::Unsupported, format!("{what} is not supported")),
+        scope_call,
+    )
 }
 
 /// The error for a call such as `f!()`, which in Rhai runs `f` in its caller's scope.
 pub fn scope_call(name: &str) -> Error {
     let hint = match name {
-        "println" | "print" | "eprintln" | "dbg" => "there are no macros: write print(`x is ${x}`)".into(),
+        "println" | "print" | "eprintln" | "dbg" => {
+            "there are no macros: write print(`x is ${x}`)".into()
+        }
         "format" | "write" | "writeln" => foreign::INTERPOLATE.into(),
         "panic" | "unreachable" | "todo" => r#"there are no macros: write `throw "why"`"#.into(),
         _ => format!("drop the `!`, and pass what it needs as arguments: `{name}(...)`"),
     };
-    Error::new(value::Code::Unsupported, format!("a call with `!`, as in `{name}!()`, is not supported"))
-        .with_hint(hint)
+    Error::new(
+        value::Code::Unsupported,
+        format!("a call with `!`, as in `{name}!()`, is not supported"),
+    )
+    .with_hint(hint)
 }
 
 /// Where a machine is, and what it can see from there.
@@ -171,25 +209,50 @@ impl<'a> Site<'a> {
     pub fn no_function(&self, name: &Text, args: &[Value], method: bool) -> Error {
         let types = Vec::from_iter(args.iter().map(|arg| self.language.natives.type_name(arg)));
         let is_property = |value: &Value| match value {
-            Value::Record(record) => record.fields().first().and_then(Value::as_map)?.get(name).map(drop),
+            Value::Record(record) => record
+                .fields()
+                .first()
+                .and_then(Value::as_map)?
+                .get(name)
+                .map(drop),
             Value::Map(map) => map.get(name).map(drop),
             _ => None,
         };
         let hint = match args {
-            [receiver] if method && is_property(receiver).is_some() => {
-                Some(format!("it is a property: write `.{name}` without the parentheses"))
-            }
-            _ => self.names(name).for_call(Call { name, count: args.len(), method }, &types),
+            [receiver] if method && is_property(receiver).is_some() => Some(format!(
+                "it is a property: write `.{name}` without the parentheses"
+            )),
+            _ => self.names(name).for_call(
+                Call {
+                    name,
+                    count: args.len(),
+                    method,
+                },
+                &types,
+            ),
         };
-        Error::runtime(format!("there is no function `{name}({})`", types.join(", "))).maybe_hint(hint)
+        Error::runtime(format!(
+            "there is no function `{name}({})`",
+            types.join(", ")
+        ))
+        .maybe_hint(hint)
     }
 
     pub fn no_variable(&self, name: &Text) -> Error {
-        let declares =
-            |frame: &Frame| self.library.program(frame.function.unit).functions[0].globals.contains(name);
+        let declares = |frame: &Frame| {
+            self.library.program(frame.function.unit).functions[0]
+                .globals
+                .contains(name)
+        };
         let is_outer = self.scope.get(name).is_some()
-            || [self.frames.first(), self.frames.last()].into_iter().flatten().any(declares);
-        let is_in_function = self.frames.last().is_some_and(|frame| frame.function.ordinal > 0);
+            || [self.frames.first(), self.frames.last()]
+                .into_iter()
+                .flatten()
+                .any(declares);
+        let is_in_function = self
+            .frames
+            .last()
+            .is_some_and(|frame| frame.function.ordinal > 0);
         let constants = &self.library.namespace(self.unit()).constants;
         let outer = match constants.get(name) {
             Some(_) => Some(true),
@@ -208,17 +271,30 @@ impl<'a> Site<'a> {
     fn names(&self, wanted: &str) -> Names<'a> {
         let (library, unit) = (self.library, self.unit());
         let mut names = Names::of(self.language, library, unit, wanted);
-        names.variables.extend(self.scope.iter().map(|(name, _)| name.as_str()).take(MAX_CANDIDATES));
+        names.variables.extend(
+            self.scope
+                .iter()
+                .map(|(name, _)| name.as_str())
+                .take(MAX_CANDIDATES),
+        );
         if let Some(frame) = self.frames.last() {
-            names.variables.extend(library.code(frame.function).params.iter().map(Text::as_str));
+            names
+                .variables
+                .extend(library.code(frame.function).params.iter().map(Text::as_str));
         }
         // Code does not keep the names of its local variables, but its source does.
         let text = library.program(unit).source.text();
         let scanned = &text[..text.floor_char_boundary(MAX_SCANNED)];
-        let words = scanned.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty());
-        let declared =
-            words.clone().zip(words.skip(1)).filter(|(word, _)| matches!(*word, "let" | "const" | "for"));
-        names.variables.extend(declared.map(|(_, name)| name).take(MAX_CANDIDATES));
+        let words = scanned
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty());
+        let declared = words
+            .clone()
+            .zip(words.skip(1))
+            .filter(|(word, _)| matches!(*word, "let" | "const" | "for"));
+        names
+            .variables
+            .extend(declared.map(|(_, name)| name).take(MAX_CANDIDATES));
         names
     }
 }

@@ -31,7 +31,11 @@ impl Captures {
         use Token::*;
         let was_in_parameters = self.in_parameters;
         self.in_parameters &= matches!(token, Identifier(_) | Comma);
-        if let Some(name) = self.name.take().filter(|_| !matches!(token, Colon | LeftParen | Unit)) {
+        if let Some(name) = self
+            .name
+            .take()
+            .filter(|_| !matches!(token, Colon | LeftParen | Unit))
+        {
             self.names.insert(name);
         }
         match token {
@@ -65,11 +69,18 @@ impl Captures {
                 | RightParen
                 | RightBracket
         );
-        self.open.len().saturating_mul(self.names.len().saturating_pow(2)) <= MAX_WORK
+        self.open
+            .len()
+            .saturating_mul(self.names.len().saturating_pow(2))
+            <= MAX_WORK
     }
 
     fn end_closures(&mut self) {
-        while self.open.pop_if(|brackets| *brackets >= self.brackets).is_some() {}
+        while self
+            .open
+            .pop_if(|brackets| *brackets >= self.brackets)
+            .is_some()
+        {}
         if self.open.is_empty() && !self.names.is_empty() {
             self.names = HashSet::default();
         }

@@ -304,7 +304,13 @@ pub struct Site {
 
 impl Site {
     pub fn qualified_name(&self) -> Text {
-        (self.path.iter().map(|part| format!("{part}::")).collect::<String>() + self.name.as_str()).into()
+        (self
+            .path
+            .iter()
+            .map(|part| format!("{part}::"))
+            .collect::<String>()
+            + self.name.as_str())
+        .into()
     }
 }
 
@@ -372,16 +378,30 @@ pub struct Program {
 impl Program {
     /// A program of `functions` whose sites are linked.
     pub fn new(source: Arc<Source>, mut functions: Vec<Code>, is_prelude: bool) -> Self {
-        functions.iter_mut().for_each(|code| code.quick = quick::specialise(code));
+        functions
+            .iter_mut()
+            .for_each(|code| code.quick = quick::specialise(code));
         let _charge = Charge::new(functions.iter().map(Code::bytes).sum());
-        Self { source, functions, is_prelude, _charge }
+        Self {
+            source,
+            functions,
+            is_prelude,
+            _charge,
+        }
     }
 
     /// Where the instruction `pc` of a function came from.
     pub fn locate(&self, ordinal: u32, pc: usize) -> Option<Location> {
-        let code = self.functions.get(ordinal as usize).filter(|_| !self.is_prelude)?;
+        let code = self
+            .functions
+            .get(ordinal as usize)
+            .filter(|_| !self.is_prelude)?;
         let (line, column) = *code.positions.get(pc)?;
-        let function = if ordinal > 0 && code.name.is_empty() { "a closure" } else { &code.name };
+        let function = if ordinal > 0 && code.name.is_empty() {
+            "a closure"
+        } else {
+            &code.name
+        };
         Some(Location {
             source: self.source.clone(),
             line: usize::from(line.max(1)),

@@ -34,7 +34,11 @@ fn container(value: &Value) -> Option<usize> {
 }
 
 impl<'a> Marker<'a> {
-    fn add(&mut self, values: impl IntoIterator<Item = &'a Value>, is_too_deep: bool) -> Result<()> {
+    fn add(
+        &mut self,
+        values: impl IntoIterator<Item = &'a Value>,
+        is_too_deep: bool,
+    ) -> Result<()> {
         for value in values {
             self.work += 1;
             if value.is_scalar() {
@@ -44,7 +48,8 @@ impl<'a> Marker<'a> {
             self.work += value.as_map().map_or(0, |map| map.len() / 8);
             // Most data holds no function, and its cached shape says so at once. In a long chain
             // nothing is cached, and asking would be a long walk at every link.
-            let is_known = container(value).is_some_and(|address| self.containers.contains(&address));
+            let is_known =
+                container(value).is_some_and(|address| self.containers.contains(&address));
             let asks = !is_too_deep && !is_known;
             let shape = if asks { Shape::of(value) } else { None };
             let walked_in_vain = asks && shape.is_none();
@@ -56,7 +61,9 @@ impl<'a> Marker<'a> {
                 let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
                 self.pending_units.push(*unit);
             }
-            if !is_known && (matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions)) {
+            if !is_known
+                && (matches!(value, Value::Handle(_)) || shape.is_none_or(Shape::holds_functions))
+            {
                 self.containers.extend(container(value));
                 self.pending.push((value, shape.is_none()));
             }
@@ -65,10 +72,21 @@ impl<'a> Marker<'a> {
     }
 
     fn add_namespace(&mut self, namespace: &'a Namespace) -> Result<()> {
-        self.pending_units.extend(namespace.functions.values().map(|id| id.unit));
-        self.pending_units.extend(namespace.imports.iter().filter_map(|(alias, _)| namespace.import(alias)));
+        self.pending_units
+            .extend(namespace.functions.values().map(|id| id.unit));
+        self.pending_units.extend(
+            namespace
+                .imports
+                .iter()
+                .filter_map(|(alias, _)| namespace.import(alias)),
+        );
         let tables = namespace.exports.iter().chain([&namespace.constants]);
-        self.add(tables.flat_map(|table| table.iter()).map(|(_, value)| value), false)
+        self.add(
+            tables
+                .flat_map(|table| table.iter())
+                .map(|(_, value)| value),
+            false,
+        )
     }
 
     fn visit(&mut self, value: &'a Value, is_too_deep: bool) -> Result<()> {
@@ -79,10 +97,14 @@ impl<'a> Marker<'a> {
             Value::Array(array) => self.add(array.iter(), is_too_deep),
             Value::Map(map) => self.add(map.values(), is_too_deep),
             Value::Record(record) => self.add(record.fields(), is_too_deep),
-            Value::Handle(handle) => self.add(handle.object::<Error>().and_then(Error::thrown), is_too_deep),
-            Value::Function(function) => {
-                self.add(function.curry().into_iter().flat_map(Array::iter), is_too_deep)
-            }
+            Value::Handle(handle) => self.add(
+                handle.object::<Error>().and_then(Error::thrown),
+                is_too_deep,
+            ),
+            Value::Function(function) => self.add(
+                function.curry().into_iter().flat_map(Array::iter),
+                is_too_deep,
+            ),
             _ => Ok(()),
         }
     }
@@ -107,7 +129,9 @@ impl<'a> Marker<'a> {
 
 /// Sets a mark, and tells whether it is new.
 fn mark(marks: &mut [bool], index: u32) -> bool {
-    marks.get_mut(index as usize).is_some_and(|marked| !std::mem::replace(marked, true))
+    marks
+        .get_mut(index as usize)
+        .is_some_and(|marked| !std::mem::replace(marked, true))
 }
 
 impl Interpreter {
@@ -130,12 +154,16 @@ impl Interpreter {
             work: 0,
             next_check: WORK_PER_CHECK,
         };
-        let marked = values.try_for_each(|value| marker.add([value], false)).and_then(|()| marker.run());
+        let marked = values
+            .try_for_each(|value| marker.add([value], false))
+            .and_then(|()| marker.run());
         if marked.is_err() {
             return false;
         }
 
-        let Marker { cells, units, work, .. } = marker;
+        let Marker {
+            cells, units, work, ..
+        } = marker;
         let mut released = self.heap.sweep(&cells, work);
         for (unit, _) in units.iter().enumerate().filter(|(_, live)| !**live) {
             if self.library.units[unit].is_some() {

@@ -7,7 +7,10 @@ const MIN_PERIOD: u32 = 1024;
 const END: i64 = -1;
 
 /// Stands in the register of a variable that does not exist.
-pub const UNBOUND: Cell = Cell { index: u32::MAX, constant: true };
+pub const UNBOUND: Cell = Cell {
+    index: u32::MAX,
+    constant: true,
+};
 
 /// A persistent array of variables. A free slot holds the index of the next free one.
 #[derive(Clone)]
@@ -27,7 +30,12 @@ impl Default for Heap {
 
 impl Heap {
     pub(super) fn restored(slots: Array, first_free: i64) -> Self {
-        Self { slots, first_free, until_collection: MIN_PERIOD, room: usize::MAX }
+        Self {
+            slots,
+            first_free,
+            until_collection: MIN_PERIOD,
+            room: usize::MAX,
+        }
     }
 
     #[inline(always)]
@@ -40,13 +48,17 @@ impl Heap {
 
     #[cold]
     fn get_among_many(&self, cell: Cell) -> &Value {
-        self.slots.get(cell.index as usize).unwrap_or(const { &Value::Unit })
+        self.slots
+            .get(cell.index as usize)
+            .unwrap_or(const { &Value::Unit })
     }
 
     /// The value of a register, which may stand for a captured variable.
     #[inline(always)]
     pub fn resolve<'a>(&'a self, register: &'a Value) -> &'a Value {
-        let Value::Cell(cell) = register else { return register };
+        let Value::Cell(cell) = register else {
+            return register;
+        };
         std::hint::cold_path();
         self.get(*cell)
     }
@@ -63,7 +75,8 @@ impl Heap {
 
     #[inline]
     pub fn replace(&mut self, cell: Cell, value: Value) -> Value {
-        self.get_mut(cell).map_or(Value::Unit, |slot| std::mem::replace(slot, value))
+        self.get_mut(cell)
+            .map_or(Value::Unit, |slot| std::mem::replace(slot, value))
     }
 
     #[inline(never)]
@@ -73,7 +86,10 @@ impl Heap {
 
     /// A copy for a computation that may be started many times, and should not collect each time.
     pub fn rested(&self) -> Self {
-        Self { until_collection: self.until_collection.max(MIN_PERIOD), ..self.clone() }
+        Self {
+            until_collection: self.until_collection.max(MIN_PERIOD),
+            ..self.clone()
+        }
     }
 
     pub fn allocate(&mut self, value: Value, constant: bool) -> Cell {
@@ -86,7 +102,10 @@ impl Heap {
             }
             Err(_) => {
                 self.slots.push(value);
-                Cell { index: self.slots.len() as u32 - 1, constant }
+                Cell {
+                    index: self.slots.len() as u32 - 1,
+                    constant,
+                }
             }
         }
     }
@@ -114,21 +133,32 @@ impl Heap {
     /// Frees every slot that is not `live`, and tells whether that released any memory. Marking
     /// them took `work` steps, which the next period must pay for.
     pub fn sweep(&mut self, live: &[bool], work: usize) -> bool {
-        let len = live.iter().rposition(|&live| live).map_or(0, |last| last + 1);
+        let len = live
+            .iter()
+            .rposition(|&live| live)
+            .map_or(0, |last| last + 1);
         let mut released = len < self.slots.len();
         if released {
             self.slots.split_off(len);
         }
         self.first_free = END;
         for index in (0..len).rev().filter(|&index| !live[index]) {
-            let (cell, link) = (Cell { index: index as u32, constant: false }, Value::Int(self.first_free));
+            let (cell, link) = (
+                Cell {
+                    index: index as u32,
+                    constant: false,
+                },
+                Value::Int(self.first_free),
+            );
             // A slot that is already right stays shared with the forks.
             if !self.get(cell).is(&link) {
                 released |= !self.replace(cell, link).is_scalar();
             }
             self.first_free = index as i64;
         }
-        self.until_collection = u32::try_from(work.max(len / 2)).unwrap_or(u32::MAX).max(MIN_PERIOD);
+        self.until_collection = u32::try_from(work.max(len / 2))
+            .unwrap_or(u32::MAX)
+            .max(MIN_PERIOD);
         released
     }
 

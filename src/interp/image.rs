@@ -24,7 +24,10 @@ const ALIAS: char = '=';
 const MAIN: &str = "main";
 
 fn malformed() -> Error {
-    Error::new(value::Code::HomeCorrupt, "it is damaged: a stored interpreter is malformed")
+    Error::new(
+        value::Code::HomeCorrupt,
+        "it is damaged: a stored interpreter is malformed",
+    )
 }
 
 #[derive(Default)]
@@ -36,30 +39,48 @@ struct Writer {
 
 impl Writer {
     fn put(&mut self, key: String, value: &Value) {
-        let address = value.as_array().map(Array::address).or(value.as_map().map(value::Map::address));
-        match address.map(|address| self.keys.entry(address).or_insert_with(|| key.as_str().into())) {
-            Some(first) if first.as_str() != key => {
-                self.table.insert(format!("{ALIAS}{key}").into(), first.clone().into())
-            }
+        let address = value
+            .as_array()
+            .map(Array::address)
+            .or(value.as_map().map(value::Map::address));
+        match address.map(|address| {
+            self.keys
+                .entry(address)
+                .or_insert_with(|| key.as_str().into())
+        }) {
+            Some(first) if first.as_str() != key => self
+                .table
+                .insert(format!("{ALIAS}{key}").into(), first.clone().into()),
             _ => self.table.insert(key.into(), value.clone()),
         }
     }
 
     fn put_all<'a>(&mut self, list: &str, values: impl Iterator<Item = &'a Value>) {
-        let len = values.enumerate().map(|(at, value)| self.put(format!("{list}/{at}"), value)).count();
+        let len = values
+            .enumerate()
+            .map(|(at, value)| self.put(format!("{list}/{at}"), value))
+            .count();
         self.put(list.into(), &len.into());
     }
 
     fn put_namespace(&mut self, owner: &str, namespace: &Namespace) {
         let mut functions = Vec::from_iter(namespace.functions.values());
         functions.sort();
-        let functions = functions.into_iter().flat_map(|id| [id.unit, id.ordinal].map(i64::from));
+        let functions = functions
+            .into_iter()
+            .flat_map(|id| [id.unit, id.ordinal].map(i64::from));
         self.put(format!("functions/{owner}"), &functions.collect());
         let exports = namespace.exports.iter().map(|exports| ("export", exports));
-        for (part, table) in
-            [("constant", &namespace.constants), ("import", &namespace.imports)].into_iter().chain(exports)
+        for (part, table) in [
+            ("constant", &namespace.constants),
+            ("import", &namespace.imports),
+        ]
+        .into_iter()
+        .chain(exports)
         {
-            table.iter().for_each(|(name, value)| self.put(format!("{part}/{owner}/{name}"), value));
+            table
+                .iter()
+                .for_each(|(name, value)| self.put(format!("{part}/{owner}/{name}"), value));
         }
     }
 
@@ -68,8 +89,11 @@ impl Writer {
         self.put("first_free".into(), &heap.first_free.into());
         self.put_namespace(MAIN, &library.main);
         self.put("units".into(), &library.units.len().into());
-        for (at, Unit { program, module }) in
-            library.units.iter().enumerate().filter_map(|(at, unit)| Some((at, unit.as_ref()?)))
+        for (at, Unit { program, module }) in library
+            .units
+            .iter()
+            .enumerate()
+            .filter_map(|(at, unit)| Some((at, unit.as_ref()?)))
         {
             let about = fields! {
                 "name" => program.source.name(), "text" => program.source.text(),
@@ -77,7 +101,9 @@ impl Writer {
                 "has_run" => module.as_ref().is_some_and(|module| module.exports.is_some()),
             };
             self.put(format!("units/{at}"), &about);
-            module.iter().for_each(|module| self.put_namespace(&at.to_string(), module));
+            module
+                .iter()
+                .for_each(|module| self.put_namespace(&at.to_string(), module));
         }
     }
 }
@@ -90,16 +116,29 @@ pub struct Compiler<'a> {
 
 impl<'a> Compiler<'a> {
     pub fn new(language: &'a Language) -> Self {
-        Self { language, programs: RefCell::default() }
+        Self {
+            language,
+            programs: RefCell::default(),
+        }
     }
 
     fn compile(&self, name: &Text, source: &Text) -> Result<Arc<Program>> {
-        Ok(match self.programs.borrow_mut().entry((name.clone(), source.clone())) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => {
-                new.insert(self.language.compile(name, source, &mut Meter::new(Bounds::default()))?).clone()
-            }
-        })
+        Ok(
+            match self
+                .programs
+                .borrow_mut()
+                .entry((name.clone(), source.clone()))
+            {
+                Entry::Occupied(known) => known.get().clone(),
+                Entry::Vacant(new) => new
+                    .insert(self.language.compile(
+                        name,
+                        source,
+                        &mut Meter::new(Bounds::default()),
+                    )?)
+                    .clone(),
+            },
+        )
     }
 }
 
@@ -112,7 +151,10 @@ impl<'a> Reader<'a> {
     fn new(image: &Table, compiler: &'a Compiler<'a>) -> Self {
         let mut table = image.clone();
         for (alias, first) in image.with_prefix(&ALIAS.to_string().into()) {
-            table.set(&alias[1..].into(), first.as_text().and_then(|first| image.get(first)).cloned());
+            table.set(
+                &alias[1..].into(),
+                first.as_text().and_then(|first| image.get(first)).cloned(),
+            );
         }
         Self { table, compiler }
     }
@@ -122,7 +164,10 @@ impl<'a> Reader<'a> {
     }
 
     fn int<T: TryFrom<i64>>(value: &Value) -> Result<T> {
-        value.as_int().and_then(|n| n.try_into().ok()).ok_or_else(malformed)
+        value
+            .as_int()
+            .and_then(|n| n.try_into().ok())
+            .ok_or_else(malformed)
     }
 
     fn list<C: FromIterator<Value>>(&self, list: &str) -> Result<C> {
@@ -145,9 +190,20 @@ impl<'a> Reader<'a> {
             imports: self.part("import", owner),
             ..Namespace::default()
         };
-        let numbers = self.get(&format!("functions/{owner}"))?.as_array().ok_or_else(malformed)?;
-        for &[unit, ordinal] in numbers.iter().map(Self::int).collect::<Result<Vec<u32>>>()?.as_chunks().0 {
-            let code = library.unit(unit).and_then(|unit| unit.program.functions.get(ordinal as usize));
+        let numbers = self
+            .get(&format!("functions/{owner}"))?
+            .as_array()
+            .ok_or_else(malformed)?;
+        for &[unit, ordinal] in numbers
+            .iter()
+            .map(Self::int)
+            .collect::<Result<Vec<u32>>>()?
+            .as_chunks()
+            .0
+        {
+            let code = library
+                .unit(unit)
+                .and_then(|unit| unit.program.functions.get(ordinal as usize));
             namespace.define(code.ok_or_else(malformed)?, FunctionId { unit, ordinal });
         }
         Ok(namespace)
@@ -157,14 +213,26 @@ impl<'a> Reader<'a> {
         let (mut library, mut modules) = (Library::default(), Vec::new());
         for at in 0..Self::int::<usize>(self.get("units")?)? {
             library.units.push(None);
-            let Ok(Value::Map(about)) = self.get(&format!("units/{at}")) else { continue };
+            let Ok(Value::Map(about)) = self.get(&format!("units/{at}")) else {
+                continue;
+            };
             let text = |key| about.field(key).and_then(Value::as_text);
             let (name, source) = text("name").zip(text("text")).ok_or_else(malformed)?;
             let program = self.compiler.compile(name, source)?;
-            library.insert_at(at, Unit { program, module: None });
-            modules.extend(
-                text("module").map(|path| (at, path.clone(), about.field("has_run") == Some(&true.into()))),
+            library.insert_at(
+                at,
+                Unit {
+                    program,
+                    module: None,
+                },
             );
+            modules.extend(text("module").map(|path| {
+                (
+                    at,
+                    path.clone(),
+                    about.field("has_run") == Some(&true.into()),
+                )
+            }));
         }
         library.main = self.namespace(MAIN, &library)?;
         for (at, path, has_run) in modules {
@@ -174,14 +242,22 @@ impl<'a> Reader<'a> {
                 exports: has_run.then(|| self.part("export", &owner)),
                 ..self.namespace(&owner, &library)?
             };
-            library.units[at].iter_mut().for_each(|unit| unit.module = Some(Box::new(module.clone())));
+            library.units[at]
+                .iter_mut()
+                .for_each(|unit| unit.module = Some(Box::new(module.clone())));
         }
         let heap = Heap::restored(self.list("cells")?, Self::int(self.get("first_free")?)?);
-        Ok(Interpreter { scope: scope.clone(), heap, library: Arc::new(library) })
+        Ok(Interpreter {
+            scope: scope.clone(),
+            heap,
+            library: Arc::new(library),
+        })
     }
 
     fn packed<T: serde::de::DeserializeOwned>(&self, key: &str) -> Result<T> {
-        let Value::Blob(blob) = self.get(key)? else { return Err(malformed()) };
+        let Value::Blob(blob) = self.get(key)? else {
+            return Err(malformed());
+        };
         rmp_serde::from_slice(blob.bytes()).map_err(|_| malformed())
     }
 
@@ -195,7 +271,9 @@ impl<'a> Reader<'a> {
             let key = format!("code/{unit}/{ordinal}");
             let mut code: Code = self.packed(&key)?;
             code.constants = self.list(&format!("{key}/constants"))?;
-            let functions = units.entry(unit).or_insert_with(|| library.program(unit).functions.clone());
+            let functions = units
+                .entry(unit)
+                .or_insert_with(|| library.program(unit).functions.clone());
             if unit == PRELUDE_UNIT {
                 // The prelude's text is this release's, so its stored code goes after the rest.
                 super::language::link_in_prelude(&mut code);
@@ -210,14 +288,25 @@ impl<'a> Reader<'a> {
                     .ok_or_else(malformed)? = code;
             }
         }
-        frames.iter_mut().for_each(|frame| frame.function.ordinal = ordinals[&frame.function]);
+        frames
+            .iter_mut()
+            .for_each(|frame| frame.function.ordinal = ordinals[&frame.function]);
         for (unit, functions) in units {
-            match library.units.get_mut(unit as usize).and_then(Option::as_mut) {
+            match library
+                .units
+                .get_mut(unit as usize)
+                .and_then(Option::as_mut)
+            {
                 Some(unit) => {
-                    unit.program = Arc::new(Program::new(unit.program.source.clone(), functions, false))
+                    unit.program =
+                        Arc::new(Program::new(unit.program.source.clone(), functions, false))
                 }
                 None => {
-                    library.prelude = Some(Arc::new(Program::new(PRELUDE.source.clone(), functions, true)))
+                    library.prelude = Some(Arc::new(Program::new(
+                        PRELUDE.source.clone(),
+                        functions,
+                        true,
+                    )))
                 }
             }
         }
@@ -244,7 +333,9 @@ impl Interpreter {
 
     /// The top-level variable that holds this very value.
     pub fn variable_holding(&self, value: &Value) -> Option<&Text> {
-        self.variables().find(|(_, held, _)| held.is(value)).map(|(name, ..)| name)
+        self.variables()
+            .find(|(_, held, _)| held.is(value))
+            .map(|(name, ..)| name)
     }
 }
 
@@ -256,8 +347,13 @@ impl Machine {
         writer.put_all("stack", self.live_stack().iter());
         writer.put("imports_in_blocks".into(), &self.imports_in_blocks.into());
         writer.put("frames".into(), &packed(&self.frames)?);
-        for id in std::collections::BTreeSet::from_iter(self.frames.iter().map(|frame| frame.function)) {
-            let (key, code) = (format!("code/{}/{}", id.unit, id.ordinal), self.interpreter.library.code(id));
+        for id in
+            std::collections::BTreeSet::from_iter(self.frames.iter().map(|frame| frame.function))
+        {
+            let (key, code) = (
+                format!("code/{}/{}", id.unit, id.ordinal),
+                self.interpreter.library.code(id),
+            );
             writer.put_all(&format!("{key}/constants"), code.constants.iter());
             writer.put(key, &packed(code)?);
         }
@@ -270,7 +366,10 @@ impl Machine {
         (machine.published, machine.stack) = (reader.list("published")?, reader.list("stack")?);
         machine.imports_in_blocks = *reader.get("imports_in_blocks")? == true.into();
         machine.frames = reader.packed("frames")?;
-        reader.restore_code(&mut machine.frames, Arc::make_mut(&mut machine.interpreter.library))?;
+        reader.restore_code(
+            &mut machine.frames,
+            Arc::make_mut(&mut machine.interpreter.library),
+        )?;
         let fits = |frame: &Frame| {
             let code = machine.interpreter.library.code(frame.function);
             (frame.pc as usize) < code.ops.len()
@@ -286,9 +385,14 @@ impl Machine {
     /// The top-level variable that holds this very value.
     pub fn variable_holding(&self, value: &Value) -> Option<&Text> {
         let Interpreter { heap, library, .. } = &self.interpreter;
-        let mut variables =
-            library.code(self.frames.first()?.function).globals.iter().zip(&self.stack[THIS as usize + 1..]);
-        let found = variables.find(|(_, register)| heap.resolve(register).is(value)).map(|(name, _)| name);
+        let mut variables = library
+            .code(self.frames.first()?.function)
+            .globals
+            .iter()
+            .zip(&self.stack[THIS as usize + 1..]);
+        let found = variables
+            .find(|(_, register)| heap.resolve(register).is(value))
+            .map(|(name, _)| name);
         found.or_else(|| self.interpreter.variable_holding(value))
     }
 }

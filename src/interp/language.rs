@@ -61,7 +61,10 @@ impl Meanings {
 
     #[inline(always)]
     pub fn are_only_the_embedders(&self) -> bool {
-        self.special.is_none() && self.prelude.is_empty() && self.host.is_empty() && self.builtins.is_empty()
+        self.special.is_none()
+            && self.prelude.is_empty()
+            && self.host.is_empty()
+            && self.builtins.is_empty()
     }
 
     pub fn are_only_builtins(&self) -> bool {
@@ -71,7 +74,10 @@ impl Meanings {
     /// The builtin that takes `args`.
     #[inline(always)]
     pub fn builtin(&self, args: &[Value]) -> Option<&'static Builtin> {
-        self.builtins.iter().copied().find(|builtin| (builtin.accepts)(args))
+        self.builtins
+            .iter()
+            .copied()
+            .find(|builtin| (builtin.accepts)(args))
     }
 
     /// The id of the host function that takes `args`.
@@ -79,12 +85,15 @@ impl Meanings {
     pub fn host_function(&self, args: &[Value]) -> Option<u32> {
         let takes = |function: &HostFunction| {
             function.arity.contains(&args.len())
-                && function
-                    .receiver
-                    .as_deref()
-                    .is_none_or(|receiver| args.first().is_some_and(|first| first.type_name() == receiver))
+                && function.receiver.as_deref().is_none_or(|receiver| {
+                    args.first()
+                        .is_some_and(|first| first.type_name() == receiver)
+                })
         };
-        self.host.iter().find(|(_, function)| takes(function)).map(|(id, _)| *id)
+        self.host
+            .iter()
+            .find(|(_, function)| takes(function))
+            .map(|(id, _)| *id)
     }
 }
 
@@ -136,7 +145,10 @@ pub fn typed_key(key: u64, type_name: &str) -> u64 {
 pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
     let mut engine = Engine::new_raw();
     parse::configure(&mut engine);
-    let text = concat!(include_str!("prelude/callbacks.rhai"), include_str!("prelude/sorting.rhai"));
+    let text = concat!(
+        include_str!("prelude/callbacks.rhai"),
+        include_str!("prelude/sorting.rhai")
+    );
     let source = Source::new("<prelude>", text);
     let meter = &mut Meter::new(Bounds::default());
     let mut functions =
@@ -151,12 +163,18 @@ pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
 /// Links stored code of the prelude's, which sees nothing of the host's or the embedder's.
 pub fn link_in_prelude(code: &mut super::Code) {
     let names = names(&PRELUDE.functions, &[], Vec::new());
-    code.sites.iter_mut().for_each(|site| site.link = link(&names, &site.name));
+    code.sites
+        .iter_mut()
+        .for_each(|site| site.link = link(&names, &site.name));
 }
 
 type Names = HashMap<Text, Arc<Meanings>>;
 
-fn names(prelude: &[super::Code], host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> Names {
+fn names(
+    prelude: &[super::Code],
+    host: &[HostFunction],
+    embedder: Vec<(Text, Vec<TypeId>)>,
+) -> Names {
     let mut names = HashMap::<Text, Meanings>::default();
     for (name, special) in Special::ALL {
         names.entry((*name).into()).or_default().special = Some(*special);
@@ -164,12 +182,18 @@ fn names(prelude: &[super::Code], host: &[HostFunction], embedder: Vec<(Text, Ve
     for (builtin, name) in
         builtins::all().flat_map(|builtin| builtin.names.iter().map(move |name| (builtin, name)))
     {
-        names.entry((*name).into()).or_default().builtins.push(builtin);
+        names
+            .entry((*name).into())
+            .or_default()
+            .builtins
+            .push(builtin);
     }
     for (ordinal, code) in (0..).zip(prelude) {
-        let receiver =
-            ["array", "map", "Posterior"].into_iter().find(|&n| code.this_type.as_deref() == Some(n));
-        if let Some((receiver, callback)) = receiver.zip(code.params.iter().position(|param| &**param == "f"))
+        let receiver = ["array", "map", "Posterior"]
+            .into_iter()
+            .find(|&n| code.this_type.as_deref() == Some(n));
+        if let Some((receiver, callback)) =
+            receiver.zip(code.params.iter().position(|param| &**param == "f"))
         {
             let function = PreludeFunction {
                 ordinal,
@@ -178,20 +202,34 @@ fn names(prelude: &[super::Code], host: &[HostFunction], embedder: Vec<(Text, Ve
                 callback,
                 private: code.private,
             };
-            names.entry(code.name.clone()).or_default().prelude.push(function);
+            names
+                .entry(code.name.clone())
+                .or_default()
+                .prelude
+                .push(function);
         }
     }
     for (id, function) in (0..).zip(host) {
-        names.entry(function.name.as_str().into()).or_default().host.push((id, function.clone()));
+        names
+            .entry(function.name.as_str().into())
+            .or_default()
+            .host
+            .push((id, function.clone()));
     }
     for (name, params) in embedder {
         names.entry(name).or_default().embedder.push(params);
     }
-    names.into_iter().map(|(name, meanings)| (name, Arc::new(meanings))).collect()
+    names
+        .into_iter()
+        .map(|(name, meanings)| (name, Arc::new(meanings)))
+        .collect()
 }
 
 fn link(names: &Names, name: &Text) -> Link {
-    Link { hash: hash_name(name), meanings: names.get(name).cloned() }
+    Link {
+        hash: hash_name(name),
+        meanings: names.get(name).cloned(),
+    }
 }
 
 /// The engine and the table of names. It is immutable, so every world of a host shares it.
@@ -214,15 +252,31 @@ impl Language {
         parse::configure(&mut engine);
         let modules = RefCell::new(HashSet::default());
         let global = |function: rhai::FuncInfo| {
-            let module =
-                function.namespace.split("::").next().filter(|module| !module.is_empty()).map(Text::from);
-            let rhai::FuncMetadata { name, param_types, namespace, .. } = function.metadata;
+            let module = function
+                .namespace
+                .split("::")
+                .next()
+                .filter(|module| !module.is_empty())
+                .map(Text::from);
+            let rhai::FuncMetadata {
+                name,
+                param_types,
+                namespace,
+                ..
+            } = function.metadata;
             modules.borrow_mut().extend(module.clone());
             (module.is_none() || namespace.is_global_namespace())
                 .then(|| (name.as_str().into(), param_types.to_vec()))
         };
-        let (embedder, modules) = (engine.collect_fn_metadata(None, global, false), modules.into_inner());
-        Self { natives: Natives::new(engine), names: names(&PRELUDE.functions, host, embedder), modules }
+        let (embedder, modules) = (
+            engine.collect_fn_metadata(None, global, false),
+            modules.into_inner(),
+        );
+        Self {
+            natives: Natives::new(engine),
+            names: names(&PRELUDE.functions, host, embedder),
+            modules,
+        }
     }
 
     /// Parses and lowers a script. `name` is what errors call it.
@@ -255,12 +309,22 @@ impl Language {
     /// capability's has its namespace.
     pub fn function_names(&self) -> impl Iterator<Item = Text> {
         let visible = |meanings: &Meanings| {
-            meanings.special.is_some_and(|special| !special.is_private())
+            meanings
+                .special
+                .is_some_and(|special| !special.is_private())
                 || meanings.prelude.iter().any(|function| !function.private)
-                || !(meanings.builtins.is_empty() && meanings.host.is_empty() && meanings.embedder.is_empty())
+                || !(meanings.builtins.is_empty()
+                    && meanings.host.is_empty()
+                    && meanings.embedder.is_empty())
         };
-        let ours = self.names.iter().filter(move |(_, meanings)| visible(meanings)).map(|(name, _)| name);
+        let ours = self
+            .names
+            .iter()
+            .filter(move |(_, meanings)| visible(meanings))
+            .map(|(name, _)| name);
         let is_word = |name: &&Text| name.starts_with(char::is_alphabetic) && !name.contains('$');
-        ours.chain(self.natives.arities().keys()).filter(is_word).cloned()
+        ours.chain(self.natives.arities().keys())
+            .filter(is_word)
+            .cloned()
     }
 }

@@ -29,7 +29,11 @@ impl Interpreter {
     /// Each top-level variable with its value, and whether it is a constant, in order of name.
     pub fn variables(&self) -> impl Iterator<Item = (&Text, &Value, bool)> {
         self.scope.iter().map(|(name, value)| {
-            (name, self.heap.resolve(value), matches!(value, Value::Cell(cell) if cell.constant))
+            (
+                name,
+                self.heap.resolve(value),
+                matches!(value, Value::Cell(cell) if cell.constant),
+            )
         })
     }
 
@@ -39,16 +43,29 @@ impl Interpreter {
 
     /// The closure in the variable `name`, or else a pointer to whatever function has that name.
     pub fn function_named(&self, name: &Text) -> Value {
-        let held = self.variable(name).filter(|value| matches!(value, Value::Function(_))).cloned();
+        let held = self
+            .variable(name)
+            .filter(|value| matches!(value, Value::Function(_)))
+            .cloned();
         held.unwrap_or_else(|| {
-            Function::new(Target::Named { name: name.clone(), unit: MAIN_UNIT }, None).into()
+            Function::new(
+                Target::Named {
+                    name: name.clone(),
+                    unit: MAIN_UNIT,
+                },
+                None,
+            )
+            .into()
         })
     }
 
     /// Starts a new top-level variable, as `let` or `const` would.
     pub fn define(&mut self, name: Text, mut value: Value, constant: bool) {
         if constant {
-            Arc::make_mut(&mut self.library).main.constants.insert(name.clone(), value.clone());
+            Arc::make_mut(&mut self.library)
+                .main
+                .constants
+                .insert(name.clone(), value.clone());
             value = Value::Cell(self.heap.allocate(value, true));
         }
         self.scope.insert(name, value);
@@ -56,7 +73,9 @@ impl Interpreter {
 
     /// The name and the parameters of each function that was defined with `fn`, in no order.
     pub fn functions(&self) -> impl Iterator<Item = (&Text, &[Text])> {
-        self.library.functions(MAIN_UNIT).map(|code| (&code.name, code.params.as_slice()))
+        self.library
+            .functions(MAIN_UNIT)
+            .map(|code| (&code.name, code.params.as_slice()))
     }
 
     /// The values that differ in `newer`, each as it is here and as it is there.
@@ -65,8 +84,14 @@ impl Interpreter {
         newer: &'a Self,
     ) -> impl Iterator<Item = (Option<&'a Value>, Option<&'a Value>)> {
         let (old, new) = (&self.heap.slots, &newer.heap.slots);
-        let cells = old.changed_indices(new).into_iter().map(|at| (old.get(at), new.get(at)));
-        self.scope.changes(&newer.scope).map(|(_, old, new)| (old, new)).chain(cells)
+        let cells = old
+            .changed_indices(new)
+            .into_iter()
+            .map(|at| (old.get(at), new.get(at)));
+        self.scope
+            .changes(&newer.scope)
+            .map(|(_, old, new)| (old, new))
+            .chain(cells)
     }
 
     /// Whether neither has defined a function or an import since one was copied from the other.
@@ -78,26 +103,50 @@ impl Interpreter {
     /// Adds a script and defines its functions: in the main namespace, or in its own if it is the
     /// module at `path`.
     pub(super) fn add_unit(&mut self, program: Arc<Program>, path: Option<Text>) -> u32 {
-        self.heap.age(if program.functions.len() > 1 || path.is_some() { UNIT_WEIGHT } else { 0 });
+        self.heap
+            .age(if program.functions.len() > 1 || path.is_some() {
+                UNIT_WEIGHT
+            } else {
+                0
+            });
         let library = Arc::make_mut(&mut self.library);
-        let module = path.map(|path| Box::new(Namespace { path, ..Namespace::default() }));
-        let unit = library.insert(Unit { program: program.clone(), module });
-        for (ordinal, code) in (0..).zip(&program.functions).filter(|(_, code)| !code.name.is_empty()) {
-            library.namespace_mut(unit).define(code, FunctionId { unit, ordinal });
+        let module = path.map(|path| {
+            Box::new(Namespace {
+                path,
+                ..Namespace::default()
+            })
+        });
+        let unit = library.insert(Unit {
+            program: program.clone(),
+            module,
+        });
+        for (ordinal, code) in (0..)
+            .zip(&program.functions)
+            .filter(|(_, code)| !code.name.is_empty())
+        {
+            library
+                .namespace_mut(unit)
+                .define(code, FunctionId { unit, ordinal });
         }
         unit
     }
 
     /// Forgets a script that has ended, if it defined nothing.
     pub(super) fn remove_if_spent(&mut self, unit: u32) {
-        if self.library.unit(unit).is_some_and(|unit| unit.program.functions.len() == 1) {
+        if self
+            .library
+            .unit(unit)
+            .is_some_and(|unit| unit.program.functions.len() == 1)
+        {
             Arc::make_mut(&mut self.library).units[unit as usize] = None;
         }
     }
 }
 
 /// One function of one script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct FunctionId {
     pub unit: u32,
     pub ordinal: u32,
@@ -119,12 +168,18 @@ pub struct Namespace {
 impl Namespace {
     pub fn define(&mut self, code: &Code, id: FunctionId) {
         let key = function_key(hash_name(&code.name), code.params.len());
-        let key = code.this_type.as_ref().map_or(key, |this_type| typed_key(key, this_type));
+        let key = code
+            .this_type
+            .as_ref()
+            .map_or(key, |this_type| typed_key(key, this_type));
         Arc::make_mut(&mut self.functions).insert(key, id);
     }
 
     pub fn import(&self, alias: &Text) -> Option<u32> {
-        self.imports.get(alias)?.as_int().and_then(|unit| u32::try_from(unit).ok())
+        self.imports
+            .get(alias)?
+            .as_int()
+            .and_then(|unit| u32::try_from(unit).ok())
     }
 }
 
@@ -164,13 +219,22 @@ impl Default for Library {
 
 impl Library {
     pub fn insert(&mut self, unit: Unit) -> u32 {
-        let at = self.units.iter().position(Option::is_none).unwrap_or(self.units.len());
+        let at = self
+            .units
+            .iter()
+            .position(Option::is_none)
+            .unwrap_or(self.units.len());
         self.insert_at(at, unit);
         at as u32
     }
 
     pub fn insert_at(&mut self, at: usize, unit: Unit) {
-        for code in unit.program.functions.iter().filter(|code| !code.name.is_empty()) {
+        for code in unit
+            .program
+            .functions
+            .iter()
+            .filter(|code| !code.name.is_empty())
+        {
             let NameBit(bit) = NameBit::of(&code.name);
             self.names[usize::from(bit / 64)] |= 1 << (bit % 64);
             self.has_typed_methods |= code.this_type.is_some();
@@ -178,7 +242,8 @@ impl Library {
         self.units.resize(self.units.len().max(at + 1), None);
         self.units[at] = Some(unit);
         // A copy of the library soon copies the table of functions as well.
-        self.charge = Charge::new(size_of::<Self>() + (self.units.len() + self.main.functions.len()) * 32);
+        self.charge =
+            Charge::new(size_of::<Self>() + (self.units.len() + self.main.functions.len()) * 32);
     }
 
     /// Whether a script's function could have this name.
@@ -194,8 +259,10 @@ impl Library {
 
     #[inline(always)]
     pub fn program(&self, unit: u32) -> &Program {
-        self.unit(unit)
-            .map_or_else(|| self.prelude.as_deref().unwrap_or_else(|| &PRELUDE), |unit| &unit.program)
+        self.unit(unit).map_or_else(
+            || self.prelude.as_deref().unwrap_or_else(|| &PRELUDE),
+            |unit| &unit.program,
+        )
     }
 
     #[inline(always)]
@@ -214,13 +281,16 @@ impl Library {
 
     pub fn namespace_mut(&mut self, unit: u32) -> &mut Namespace {
         let unit = self.units.get_mut(unit as usize).and_then(Option::as_mut);
-        unit.and_then(|unit| unit.module.as_deref_mut()).unwrap_or(&mut self.main)
+        unit.and_then(|unit| unit.module.as_deref_mut())
+            .unwrap_or(&mut self.main)
     }
 
     /// The function with this key, as code in `unit` sees it: a module's own come first.
     #[inline]
     pub fn find(&self, unit: u32, key: u64) -> Option<FunctionId> {
-        let own = self.module(unit).and_then(|module| module.functions.get(&key));
+        let own = self
+            .module(unit)
+            .and_then(|module| module.functions.get(&key));
         own.or_else(|| self.main.functions.get(&key)).copied()
     }
 
@@ -233,6 +303,8 @@ impl Library {
     /// The named functions that code in `unit` sees.
     pub fn functions(&self, unit: u32) -> impl Iterator<Item = &Code> {
         let namespaces = self.module(unit).into_iter().chain([&self.main]);
-        namespaces.flat_map(|namespace| namespace.functions.values()).map(|id| self.code(*id))
+        namespaces
+            .flat_map(|namespace| namespace.functions.values())
+            .map(|id| self.code(*id))
     }
 }

@@ -126,17 +126,33 @@ struct Linter<'t> {
 /// Checks a script. A syntax error or a limit is the only error if there is one.
 pub fn check(setting: &Setting, name: &str, text: &str, meter: &mut Meter) -> Check {
     let checked = parse::source(name, text).and_then(|source| {
-        parse::with_tree(setting.language.natives.engine(), &source, meter, |tree, meter| {
-            Linter::new(setting, &source, tree, meter).check(tree)
-        })
+        parse::with_tree(
+            setting.language.natives.engine(),
+            &source,
+            meter,
+            |tree, meter| Linter::new(setting, &source, tree, meter).check(tree),
+        )
     });
-    checked.unwrap_or_else(|error| Check { errors: vec![error], warnings: Vec::new() })
+    checked.unwrap_or_else(|error| Check {
+        errors: vec![error],
+        warnings: Vec::new(),
+    })
 }
 
 impl<'t> Linter<'t> {
-    fn new(setting: &'t Setting<'t>, source: &'t Arc<Source>, tree: &'t AST, meter: &'t mut Meter) -> Self {
+    fn new(
+        setting: &'t Setting<'t>,
+        source: &'t Arc<Source>,
+        tree: &'t AST,
+        meter: &'t mut Meter,
+    ) -> Self {
         let mut definitions = HashMap::<&str, Vec<_>>::default();
-        tree.iter_fn_def().for_each(|def| definitions.entry(def.name.as_str()).or_default().push(&**def));
+        tree.iter_fn_def().for_each(|def| {
+            definitions
+                .entry(def.name.as_str())
+                .or_default()
+                .push(&**def)
+        });
         Self {
             setting,
             source,
@@ -171,17 +187,31 @@ impl<'t> Linter<'t> {
                     .as_deref()
                     .is_none_or(|name| self.declared.contains(name) || self.is_given(name))
         };
-        let mut warnings = Vec::from_iter(suspicions.filter(stands).map(|suspicion| suspicion.warning));
+        let mut warnings =
+            Vec::from_iter(suspicions.filter(stands).map(|suspicion| suspicion.warning));
         warnings.sort_by_key(|warning| (warning.location.line, warning.location.column));
         warnings.truncate(MAX_FINDINGS);
-        self.errors.sort_by_key(|error| error.location().map(|at| (at.line, at.column)));
+        self.errors
+            .sort_by_key(|error| error.location().map(|at| (at.line, at.column)));
         self.errors.truncate(MAX_FINDINGS);
-        Ok(Check { errors: self.errors, warnings })
+        Ok(Check {
+            errors: self.errors,
+            warnings,
+        })
     }
 
     fn locate(&self, position: Position) -> Location {
-        let (line, column) = (position.line().unwrap_or(1), position.position().unwrap_or(1));
-        Location { source: self.source.clone(), line, column, function: String::new(), within: None }
+        let (line, column) = (
+            position.line().unwrap_or(1),
+            position.position().unwrap_or(1),
+        );
+        Location {
+            source: self.source.clone(),
+            line,
+            column,
+            function: String::new(),
+            within: None,
+        }
     }
 
     /// Notes a warning, which the caller may then make conditional.
@@ -192,9 +222,19 @@ impl<'t> Linter<'t> {
         message: String,
         hint: String,
     ) -> &mut Suspicion<'t> {
-        let warning = Warning { kind, message, hint, location: self.locate(at) };
+        let warning = Warning {
+            kind,
+            message,
+            hint,
+            location: self.locate(at),
+        };
         self.suspicions.truncate(20 * MAX_FINDINGS);
-        self.suspicions.push_mut(Suspicion { warning, function: None, variable: None, key: None })
+        self.suspicions.push_mut(Suspicion {
+            warning,
+            function: None,
+            variable: None,
+            key: None,
+        })
     }
 
     fn note(&mut self, name: Name, at: Position) {

@@ -54,7 +54,12 @@ pub struct Natives {
 impl Natives {
     pub fn new(engine: Engine) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: NEXT.fetch_add(1, Relaxed), engine, snippets: RwLock::default(), arities: OnceLock::new() }
+        Self {
+            id: NEXT.fetch_add(1, Relaxed),
+            engine,
+            snippets: RwLock::default(),
+            arities: OnceLock::new(),
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -65,7 +70,8 @@ impl Natives {
     pub fn arities(&self) -> &HashMap<Text, u32> {
         self.arities.get_or_init(|| {
             let mut arities = HashMap::<Text, u32>::default();
-            let describe = |f: rhai::FuncInfo| Some((f.metadata.name.as_str().into(), f.metadata.num_params));
+            let describe =
+                |f: rhai::FuncInfo| Some((f.metadata.name.as_str().into(), f.metadata.num_params));
             for (name, count) in self.engine.collect_fn_metadata(None, describe, true) {
                 *arities.entry(name).or_default() |= 1 << count.min(31);
             }
@@ -91,10 +97,14 @@ impl Natives {
             Value::Text(_) => TypeId::of::<rhai::ImmutableString>(),
             Value::Function(_) => TypeId::of::<rhai::FnPtr>(),
             Value::Host(host) => host.dynamic().type_id(),
-            other => other.clone().into_dynamic().map_or(TypeId::of::<Value>(), |scalar| scalar.type_id()),
+            other => other
+                .clone()
+                .into_dynamic()
+                .map_or(TypeId::of::<Value>(), |scalar| scalar.type_id()),
         };
-        let fits =
-            |(param, arg): (&TypeId, &Value)| *param == TypeId::of::<Dynamic>() || *param == type_of(arg);
+        let fits = |(param, arg): (&TypeId, &Value)| {
+            *param == TypeId::of::<Dynamic>() || *param == type_of(arg)
+        };
         params.len() == args.len() && params.iter().zip(args).all(fits)
     }
 
@@ -107,11 +117,16 @@ impl Natives {
         access: Access,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
-        if access == Access::Write && args.len() <= FEW && args.iter().all(|arg| arg.as_number().is_some()) {
+        if access == Access::Write
+            && args.len() <= FEW
+            && args.iter().all(|arg| arg.as_number().is_some())
+        {
             pay_for_crossing(meter)?;
             return self.call_on_numbers(name, args);
         }
-        Self::cross(name, args, access, meter, |args, _| Error::guard(name, || Ok(self.call_raw(name, args))))
+        Self::cross(name, args, access, meter, |args, _| {
+            Error::guard(name, || Ok(self.call_raw(name, args)))
+        })
     }
 
     /// Like [`Self::call`], for a function of one of an embedder's static modules.
@@ -122,7 +137,9 @@ impl Natives {
         access: Access,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
-        Self::cross(name, args, access, meter, |args, meter| self.call_by_snippet(name, args, meter))
+        Self::cross(name, args, access, meter, |args, meter| {
+            self.call_by_snippet(name, args, meter)
+        })
     }
 
     /// Pays for `native`, and takes the arguments to it and the results back.
@@ -146,14 +163,24 @@ impl Natives {
         if let Some(first) = args.first_mut() {
             let moves = access == Access::Write && matches!(first, Value::Blob(_) | Value::Host(_));
             let dynamic = if moves { first.take() } else { first.clone() }.into_dynamic()?;
-            dynamics.insert(0, if access == Access::Refuse { dynamic.into_read_only() } else { dynamic });
+            dynamics.insert(
+                0,
+                if access == Access::Refuse {
+                    dynamic.into_read_only()
+                } else {
+                    dynamic
+                },
+            );
         }
         let result = native(&mut dynamics, meter);
         if let (Some(first), Some(after), Access::Write) =
             (args.first_mut(), dynamics.into_iter().next(), access)
         {
-            let unchanged =
-                |text: &Text| after.as_immutable_string_ref().is_ok_and(|after| text.is_rhai(&after));
+            let unchanged = |text: &Text| {
+                after
+                    .as_immutable_string_ref()
+                    .is_ok_and(|after| text.is_rhai(&after))
+            };
             if !first.as_text().is_some_and(unchanged) && !matches!(first, Value::Record(_)) {
                 *first = Value::from_dynamic(after)?;
             }
@@ -169,7 +196,10 @@ impl Natives {
             Some(&Value::Float(x)) => Dynamic::from_float(x),
             _ => Dynamic::UNIT,
         });
-        let result = Error::guard(name, || Ok(self.call_raw(name, &mut dynamics[..args.len()])));
+        let result = Error::guard(
+            name,
+            || Ok(self.call_raw(name, &mut dynamics[..args.len()])),
+        );
         match args.first_mut() {
             Some(Value::Int(n)) if dynamics[0].as_int() == Ok(*n) => {}
             Some(first) => *first = Value::from_dynamic(dynamics[0].take())?,
@@ -179,14 +209,29 @@ impl Natives {
     }
 
     fn call_raw(&self, name: &str, args: &mut [Dynamic]) -> Result<Dynamic, Box<EvalAltResult>> {
-        let mut session = SESSION.take().filter(|session| session.engine == self.id).unwrap_or_else(|| {
-            let global = self.engine.new_global_runtime_state();
-            Box::new(Session { engine: self.id, global, caches: Caches::new() })
-        });
-        let (mut scope, mut args) = (Scope::new(), args.iter_mut().collect::<SmallVec<[_; FEW]>>());
-        let result =
-            EvalContext::new(&self.engine, &mut session.global, &mut session.caches, &mut scope, None)
-                .call_native_fn_raw(name, true, &mut args);
+        let mut session = SESSION
+            .take()
+            .filter(|session| session.engine == self.id)
+            .unwrap_or_else(|| {
+                let global = self.engine.new_global_runtime_state();
+                Box::new(Session {
+                    engine: self.id,
+                    global,
+                    caches: Caches::new(),
+                })
+            });
+        let (mut scope, mut args) = (
+            Scope::new(),
+            args.iter_mut().collect::<SmallVec<[_; FEW]>>(),
+        );
+        let result = EvalContext::new(
+            &self.engine,
+            &mut session.global,
+            &mut session.caches,
+            &mut scope,
+            None,
+        )
+        .call_native_fn_raw(name, true, &mut args);
         // The cache also remembers misses, whose names a script chooses.
         if session.caches.fn_resolution_cache_mut().dict.len() < 4096 {
             SESSION.set(Some(session));
@@ -194,9 +239,18 @@ impl Natives {
         result
     }
 
-    fn call_by_snippet(&self, name: &str, args: &mut [Dynamic], meter: &Meter) -> Result<Evaluated> {
-        let (params, mut scope) =
-            ((0..args.len()).map(|at| format!("a{at}")).collect::<Vec<_>>(), Scope::new());
+    fn call_by_snippet(
+        &self,
+        name: &str,
+        args: &mut [Dynamic],
+        meter: &Meter,
+    ) -> Result<Evaluated> {
+        let (params, mut scope) = (
+            (0..args.len())
+                .map(|at| format!("a{at}"))
+                .collect::<Vec<_>>(),
+            Scope::new(),
+        );
         for (param, arg) in params.iter().zip(args.iter_mut()) {
             scope.push_dynamic(param.as_str(), arg.take());
         }
@@ -226,17 +280,25 @@ impl Natives {
     /// A constant of one of the embedder's packages or static modules.
     pub fn constant(&self, name: &str, meter: &mut Meter) -> Result<Option<Value>> {
         meter.burn(CALL_STEPS)?;
-        self.evaluate(name.into(), &mut Scope::new(), meter)?.ok().map(Value::from_dynamic).transpose()
+        self.evaluate(name.into(), &mut Scope::new(), meter)?
+            .ok()
+            .map(Value::from_dynamic)
+            .transpose()
     }
 
     /// The items of an embedder's iterable type, or `None` if the type is not one.
     pub fn drain(&self, iterable: &Value, meter: &mut Meter) -> Result<Option<Value>> {
-        const DRAIN: &str =
-            "let all = []; for item in items { if all.len() == most { throw; } all.push(item); } all";
+        const DRAIN: &str = "let all = []; for item in items { if all.len() == most { throw; } all.push(item); } all";
         let mut scope = Scope::new();
         scope.push_dynamic("items", iterable.clone().into_dynamic()?);
-        scope.push("most", i64::try_from(meter.full_room() / ITEM_BYTES).unwrap_or(i64::MAX));
-        match self.evaluate(DRAIN.into(), &mut scope, meter)?.map_err(|error| *error) {
+        scope.push(
+            "most",
+            i64::try_from(meter.full_room() / ITEM_BYTES).unwrap_or(i64::MAX),
+        );
+        match self
+            .evaluate(DRAIN.into(), &mut scope, meter)?
+            .map_err(|error| *error)
+        {
             Ok(items) => {
                 meter.burn(items.as_array_ref().map_or(0, |items| items.len()))?;
                 Value::from_dynamic(items).map(Some)
@@ -250,12 +312,21 @@ impl Natives {
     }
 
     /// Appends the text of `value` to `out`. If that fails, `out` may hold a part of it.
-    pub fn print(&self, out: &mut Text, value: &Value, style: Style, meter: &mut Meter) -> Result<()> {
+    pub fn print(
+        &self,
+        out: &mut Text,
+        value: &Value,
+        style: Style,
+        meter: &mut Meter,
+    ) -> Result<()> {
         struct Metered<'a>(&'a mut Text, &'a mut Meter, Result<()>);
         impl std::fmt::Write for Metered<'_> {
             fn write_str(&mut self, more: &str) -> std::fmt::Result {
                 self.2 = self.1.grow(more.len());
-                self.2.is_ok().then(|| self.0.push_str(more)).ok_or(std::fmt::Error)
+                self.2
+                    .is_ok()
+                    .then(|| self.0.push_str(more))
+                    .ok_or(std::fmt::Error)
             }
         }
         let mut append = |piece: &str| meter.grow(piece.len()).map(|()| out.push_str(piece));
@@ -267,7 +338,11 @@ impl Natives {
         let shape = meter.admit(value)?;
         meter.burn_bytes(shape.bytes())?;
         let host = |dynamic: &Dynamic, style| {
-            let name = if style == Style::Plain { "to_string" } else { "to_debug" };
+            let name = if style == Style::Plain {
+                "to_string"
+            } else {
+                "to_debug"
+            };
             let text = Error::guard(name, || Ok(self.call_raw(name, &mut [dynamic.clone()])));
             match text {
                 Ok(Ok(text)) => text.to_string(),
@@ -275,7 +350,11 @@ impl Natives {
             }
         };
         let mut out = Metered(out, meter, Ok(()));
-        let _ = Printer { host: &host, ..Printer::BARE }.write(&mut out, value, style);
+        let _ = Printer {
+            host: &host,
+            ..Printer::BARE
+        }
+        .write(&mut out, value, style);
         out.2
     }
 
@@ -305,7 +384,11 @@ fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()
             // A native may make a copy of a string that it is given.
             Value::Text(text) => text.len(),
             Value::Blob(blob) if at == 0 => {
-                meter.burn_bytes(if touches_little_of_a_blob(name) { 0 } else { blob.bytes().len() })?;
+                meter.burn_bytes(if touches_little_of_a_blob(name) {
+                    0
+                } else {
+                    blob.bytes().len()
+                })?;
                 blob.shared_len()
             }
             Value::Blob(_) | Value::Array(_) | Value::Map(_) => 2 * meter.admit(arg)?.bytes(),
@@ -317,8 +400,10 @@ fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()
 
 /// Whether the work of this standard function does not grow with the blob that it is called on.
 fn touches_little_of_a_blob(name: &str) -> bool {
-    matches!(name, "push" | "append" | "+=" | "pad" | "pop" | "set" | "truncate" | "clear")
-        || name.starts_with("parse_")
+    matches!(
+        name,
+        "push" | "append" | "+=" | "pad" | "pop" | "set" | "truncate" | "clear"
+    ) || name.starts_with("parse_")
         || name.starts_with("write_")
 }
 
@@ -337,8 +422,12 @@ fn returned(name: &str, result: Evaluated) -> Result<Option<Value>> {
 fn is_missing(error: &EvalAltResult, name: &str) -> bool {
     match error {
         EvalAltResult::ErrorFunctionNotFound(signature, _) => signature.starts_with(name),
-        EvalAltResult::ErrorModuleNotFound(..) | EvalAltResult::ErrorParsing(..) => name.contains("::"),
-        EvalAltResult::ErrorDotExpr(..) | EvalAltResult::ErrorIndexingType(..) => name.contains('$'),
+        EvalAltResult::ErrorModuleNotFound(..) | EvalAltResult::ErrorParsing(..) => {
+            name.contains("::")
+        }
+        EvalAltResult::ErrorDotExpr(..) | EvalAltResult::ErrorIndexingType(..) => {
+            name.contains('$')
+        }
         _ => false,
     }
 }

@@ -54,7 +54,12 @@ fn must_stop(bytes: usize) -> bool {
 
 /// Runs stock Rhai code, which gives up at the limits of `meter`.
 pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result<T> {
-    let outer = WATCHED.replace(Some(Watched { watch: meter.watch(), calls: 0, bytes: 0, passed: None }));
+    let outer = WATCHED.replace(Some(Watched {
+        watch: meter.watch(),
+        calls: 0,
+        bytes: 0,
+        passed: None,
+    }));
     let result = Error::guard(what, || Ok(work()));
     let passed = WATCHED.replace(outer).and_then(|watched| watched.passed);
     CAPTURES.take();
@@ -65,8 +70,14 @@ pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result
 pub fn configure(engine: &mut Engine) {
     engine.set_optimization_level(OptimizationLevel::None);
     engine.set_max_expr_depths(MAX_SYNTAX_DEPTH, MAX_SYNTAX_DEPTH);
-    engine.set_max_string_size(0).set_max_array_size(0).set_max_map_size(0).set_max_operations(0);
-    engine.set_strict_variables(false).set_max_strings_interned(0);
+    engine
+        .set_max_string_size(0)
+        .set_max_array_size(0)
+        .set_max_map_size(0)
+        .set_max_operations(0);
+    engine
+        .set_strict_variables(false)
+        .set_max_strings_interned(0);
     engine.on_progress(|_| must_stop(0).then(Default::default));
     #[expect(deprecated, reason = "Rhai marks its volatile API so")]
     engine.on_parse_token(|token, _, _| match must_stop(BYTES_PER_TOKEN) {
@@ -79,7 +90,10 @@ pub fn configure(engine: &mut Engine) {
 /// The script as it is parsed and shown: without a byte-order mark, and with a blank line for `#!`.
 pub fn source(name: &str, text: &str) -> Result<Arc<Source>> {
     if text.len() > MAX_SOURCE {
-        let message = format!("{name} has {} bytes, and a script may have {MAX_SOURCE}", text.len());
+        let message = format!(
+            "{name} has {} bytes, and a script may have {MAX_SOURCE}",
+            text.len()
+        );
         return Err(Error::new(Code::LimitSize, message)
             .with_hint("pass data as an input or a file instead of writing it into the script"));
     }
@@ -92,7 +106,11 @@ pub fn is_source_of(text: &str, source: &Source) -> bool {
 
 fn cleaned(text: &str) -> String {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let start = if text.starts_with("#!") { text.find('\n').unwrap_or(text.len()) } else { 0 };
+    let start = if text.starts_with("#!") {
+        text.find('\n').unwrap_or(text.len())
+    } else {
+        0
+    };
     // A line ending inside a multi-line string must not depend on the editor that saved it.
     text[start..].replace("\r\n", "\n")
 }
@@ -109,39 +127,61 @@ pub fn with_tree<T>(
     meter.burn(text.len())?;
     // Each level but the first few takes a token.
     let stack = (text.len() + 8).min(MAX_SYNTAX_DEPTH) * STACK_PER_LEVEL;
-    stacker::maybe_grow(stack, stack, || match watched(meter, "the parser", || engine.compile(text)) {
-        Ok(Ok(tree)) => read(&tree, meter),
-        Ok(Err(error)) => Err(syntax_error(&error, source)),
-        Err(error) if error.code() == Code::Runtime => Err(Error::new(Code::Syntax, error.message())),
-        Err(error) => Err(error),
+    stacker::maybe_grow(stack, stack, || {
+        match watched(meter, "the parser", || engine.compile(text)) {
+            Ok(Ok(tree)) => read(&tree, meter),
+            Ok(Err(error)) => Err(syntax_error(&error, source)),
+            Err(error) if error.code() == Code::Runtime => {
+                Err(Error::new(Code::Syntax, error.message()))
+            }
+            Err(error) => Err(error),
+        }
     })
 }
 
 /// The place in `source` that Rhai's `position` stands for. No position means the end.
 pub fn locate(source: &Arc<Source>, position: Position) -> Location {
     let last = source.text().lines().enumerate().last();
-    let (end_line, end_column) = last.map_or((1, 1), |(at, line)| (at + 1, line.chars().count() + 1));
+    let (end_line, end_column) =
+        last.map_or((1, 1), |(at, line)| (at + 1, line.chars().count() + 1));
     let (line, column) = match position.line() {
         Some(line) if line <= end_line => (line, position.position().unwrap_or(1)),
         _ => (end_line, end_column),
     };
-    Location { source: source.clone(), line, column, function: String::new(), within: None }
+    Location {
+        source: source.clone(),
+        line,
+        column,
+        function: String::new(),
+        within: None,
+    }
 }
 
 fn syntax_error(error: &ParseError, source: &Arc<Source>) -> Error {
     let mut location = locate(source, error.position());
     // Rhai often gives the end of the word before the mistake.
-    let line = source.text().lines().nth(location.line - 1).unwrap_or_default();
-    let word = line.chars().skip(location.column.saturating_sub(1)).position(|c| c != ' ' && c != '\t');
+    let line = source
+        .text()
+        .lines()
+        .nth(location.line - 1)
+        .unwrap_or_default();
+    let word = line
+        .chars()
+        .skip(location.column.saturating_sub(1))
+        .position(|c| c != ' ' && c != '\t');
     location.column += word.unwrap_or(0);
     match error.err_type() {
         cause if cause.to_string().contains(TOO_MANY_CAPTURES) => {
             Error::new(Code::LimitSize, TOO_MANY_CAPTURES)
                 .with_hint("keep the values in an array or a map, and capture that")
         }
-        ParseErrorType::ExprTooDeep => Error::new(Code::LimitDepth, "the script's text is nested too deeply")
-            .with_hint("name the inner parts with `let`, or use `switch` for a long chain of `else if`"),
-        cause => Error::new(Code::Syntax, cause.to_string()).maybe_hint(advice::for_syntax(cause, &location)),
+        ParseErrorType::ExprTooDeep => {
+            Error::new(Code::LimitDepth, "the script's text is nested too deeply").with_hint(
+                "name the inner parts with `let`, or use `switch` for a long chain of `else if`",
+            )
+        }
+        cause => Error::new(Code::Syntax, cause.to_string())
+            .maybe_hint(advice::for_syntax(cause, &location)),
     }
     .at(location)
 }

@@ -56,21 +56,29 @@ pub struct HostCall {
 
 impl HostCall {
     fn at(site: &Site, dst: Reg) -> Option<Self> {
-        let meanings = site.link.meanings.as_ref().filter(|meanings| meanings.are_ordinary())?;
-        let [(id, function)] = &meanings.host[..] else { return None };
+        let meanings = site
+            .link
+            .meanings
+            .as_ref()
+            .filter(|meanings| meanings.are_ordinary())?;
+        let [(id, function)] = &meanings.host[..] else {
+            return None;
+        };
         let variable = match &site.place {
             Some(place) => Some(NonZeroU16::new(place.root.try_into().ok()?)?),
             None => None,
         };
-        (function.receiver.is_none() && function.arity.contains(&(site.count as usize))).then_some(Self {
-            function: (*id).try_into().ok()?,
-            dst: dst.try_into().ok()?,
-            first: (site.window + 1).try_into().ok()?,
-            variable,
-            count: site.count.try_into().ok()?,
-            name: site.link.bit(),
-            is_qualified: !site.path.is_empty(),
-        })
+        (function.receiver.is_none() && function.arity.contains(&(site.count as usize))).then_some(
+            Self {
+                function: (*id).try_into().ok()?,
+                dst: dst.try_into().ok()?,
+                first: (site.window + 1).try_into().ok()?,
+                variable,
+                count: site.count.try_into().ok()?,
+                name: site.link.bit(),
+                is_qualified: !site.path.is_empty(),
+            },
+        )
     }
 }
 
@@ -192,50 +200,129 @@ pub enum Quick {
 /// The specialised form of `code`, whose sites are linked.
 pub fn specialise(code: &Code) -> Box<[Quick]> {
     let following = code.ops.iter().skip(1).map(Some).chain([None]);
-    code.ops.iter().zip(following).map(|(op, next)| quicken(code, *op, next)).collect()
+    code.ops
+        .iter()
+        .zip(following)
+        .map(|(op, next)| quicken(code, *op, next))
+        .collect()
 }
 
 fn quicken(code: &Code, op: Op, next: Option<&Op>) -> Quick {
     match op {
-        Op::Move { dst, src } if src.is_temporary() => Quick::Take { dst, src: src.index() as Reg },
+        Op::Move { dst, src } if src.is_temporary() => Quick::Take {
+            dst,
+            src: src.index() as Reg,
+        },
         Op::Move { dst, src } => Quick::Copy { dst, src },
         Op::Clear { from, count: 1 } => Quick::ClearOne { register: from },
         Op::Clear { from, count } => Quick::Clear { from, count },
         Op::Require { variable } => Quick::Require { variable },
         Op::Unary { operator, dst, src } => Quick::Unary { operator, dst, src },
-        Op::Binary { operator: operator @ (Operator::Range | Operator::RangeInclusive), dst, a, b } => {
-            match next {
-                Some(&Op::Iterate { state, src }) if src == Operand::temporary(dst) => {
-                    Quick::Count { inclusive: operator == Operator::RangeInclusive, state, from: a, to: b }
-                }
-                _ => Quick::Slow,
-            }
-        }
-        Op::Binary { operator, dst, a, b } => binary(operator, Terms { dst, a, b }),
-        Op::Update { operator, variable, src } => {
-            binary(operator, Terms { dst: variable, a: Operand::variable(variable), b: src })
-        }
+        Op::Binary {
+            operator: operator @ (Operator::Range | Operator::RangeInclusive),
+            dst,
+            a,
+            b,
+        } => match next {
+            Some(&Op::Iterate { state, src }) if src == Operand::temporary(dst) => Quick::Count {
+                inclusive: operator == Operator::RangeInclusive,
+                state,
+                from: a,
+                to: b,
+            },
+            _ => Quick::Slow,
+        },
+        Op::Binary {
+            operator,
+            dst,
+            a,
+            b,
+        } => binary(operator, Terms { dst, a, b }),
+        Op::Update {
+            operator,
+            variable,
+            src,
+        } => binary(
+            operator,
+            Terms {
+                dst: variable,
+                a: Operand::variable(variable),
+                b: src,
+            },
+        ),
         Op::Jump { to } => Quick::Jump { to },
-        Op::JumpIf { condition, when, to } => Quick::JumpIf { condition, when, to },
-        Op::JumpIfCompare { operator, a, b, when, to } => {
-            Quick::JumpIfCompare { operator, when, orders: Orders::giving(operator, when), a, b, to }
-        }
+        Op::JumpIf {
+            condition,
+            when,
+            to,
+        } => Quick::JumpIf {
+            condition,
+            when,
+            to,
+        },
+        Op::JumpIfCompare {
+            operator,
+            a,
+            b,
+            when,
+            to,
+        } => Quick::JumpIfCompare {
+            operator,
+            when,
+            orders: Orders::giving(operator, when),
+            a,
+            b,
+            to,
+        },
         Op::JumpIfUnit { src, when, to } => Quick::JumpIfUnit { src, when, to },
-        Op::JumpIfCase { src, case, range: false, to } => Quick::JumpIfCase { src, case, to },
-        Op::Next { state, variable, to } => Quick::Next { state, variable, to },
+        Op::JumpIfCase {
+            src,
+            case,
+            range: false,
+            to,
+        } => Quick::JumpIfCase { src, case, to },
+        Op::Next {
+            state,
+            variable,
+            to,
+        } => Quick::Next {
+            state,
+            variable,
+            to,
+        },
         Op::Get { dst, place } => match &code.places[place as usize] {
-            Place { kind: RootKind::Temporary, .. } => Quick::Slow,
-            Place { root, steps, .. } if let [step] = steps[..] => {
-                Quick::Part { dst, root: *root, key: step.key }
-            }
+            Place {
+                kind: RootKind::Temporary,
+                ..
+            } => Quick::Slow,
+            Place { root, steps, .. } if let [step] = steps[..] => Quick::Part {
+                dst,
+                root: *root,
+                key: step.key,
+            },
             _ => Quick::Get { dst, place },
         },
-        Op::Set { place, operator, src } => match &code.places[place as usize] {
-            Place { kind: RootKind::Constant | RootKind::Temporary, .. } => Quick::Slow,
+        Op::Set {
+            place,
+            operator,
+            src,
+        } => match &code.places[place as usize] {
+            Place {
+                kind: RootKind::Constant | RootKind::Temporary,
+                ..
+            } => Quick::Slow,
             Place { root, steps, .. } if let ([step], None) = (&steps[..], operator) => {
-                Quick::SetPart { root: *root, key: step.key, src }
+                Quick::SetPart {
+                    root: *root,
+                    key: step.key,
+                    src,
+                }
             }
-            _ => Quick::Set { operator, place, src },
+            _ => Quick::Set {
+                operator,
+                place,
+                src,
+            },
         },
         Op::Call { dst, site } => call(&code.sites[site as usize], dst, site),
         Op::Return { src } => Quick::Return { src },
@@ -256,9 +343,17 @@ fn binary(operator: Operator, terms: Terms) -> Quick {
 }
 
 fn call(about: &Site, dst: Reg, site: u32) -> Quick {
-    let is_on_variable = about.place.as_ref().is_some_and(|place| place.steps.is_empty());
-    let builtins = about.link.meanings.as_ref().filter(|meanings| meanings.are_only_builtins());
-    let may_write = builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
+    let is_on_variable = about
+        .place
+        .as_ref()
+        .is_some_and(|place| place.steps.is_empty());
+    let builtins = about
+        .link
+        .meanings
+        .as_ref()
+        .filter(|meanings| meanings.are_only_builtins());
+    let may_write =
+        builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
     match about.method {
         false if let Some(call) = HostCall::at(about, dst) => Quick::CallHost(call),
         _ if !about.path.is_empty() => Quick::Slow,

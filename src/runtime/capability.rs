@@ -29,7 +29,12 @@ pub struct Declaration {
 impl Declaration {
     /// A function with no effect and no cost.
     pub fn new(signature: &str, doc: &str) -> Self {
-        Self { signature: signature.into(), doc: doc.into(), effects: Vec::new(), cost: Amounts::new() }
+        Self {
+            signature: signature.into(),
+            doc: doc.into(),
+            effects: Vec::new(),
+            cost: Amounts::new(),
+        }
     }
 
     /// Adds an effect class, such as `"net"`. Anything that reaches outside the world needs one.
@@ -64,14 +69,25 @@ impl Declaration {
     /// The arguments, as the signature writes them.
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
         let list = self.signature.split(['(', ')']).nth(1).unwrap_or_default();
-        list.split(',').map(str::trim).filter(|parameter| !parameter.is_empty())
+        list.split(',')
+            .map(str::trim)
+            .filter(|parameter| !parameter.is_empty())
     }
 
     /// How many arguments it takes, a receiver aside.
     pub fn arity(&self) -> RangeInclusive<usize> {
-        let required = self.parameters().filter(|parameter| !parameter.ends_with(['?', '.'])).count();
-        let is_open = self.parameters().any(|parameter| parameter.ends_with("..."));
-        required..=if is_open { usize::MAX } else { self.parameters().count() }
+        let required = self
+            .parameters()
+            .filter(|parameter| !parameter.ends_with(['?', '.']))
+            .count();
+        let is_open = self
+            .parameters()
+            .any(|parameter| parameter.ends_with("..."));
+        required..=if is_open {
+            usize::MAX
+        } else {
+            self.parameters().count()
+        }
     }
 
     /// Whether it reaches outside the world, so that it leaves receipts and can be stubbed.
@@ -103,14 +119,26 @@ pub struct Function {
 
 impl Function {
     pub fn new(declaration: Declaration, body: Body) -> Self {
-        let name = declaration.name().rsplit('.').next().unwrap_or_default().into();
-        Self { name, namespace: declaration.namespace().map(Text::from), declaration, body }
+        let name = declaration
+            .name()
+            .rsplit('.')
+            .next()
+            .unwrap_or_default()
+            .into();
+        Self {
+            name,
+            namespace: declaration.namespace().map(Text::from),
+            declaration,
+            body,
+        }
     }
 
     /// Whether a world with this policy could call it.
     pub fn is_offered(&self, policy: &Policy) -> bool {
         let holds = |class: &String| policy.effects.contains(&Text::from(class.as_str()));
-        self.namespace.as_ref().is_none_or(|namespace| policy.capabilities.contains(namespace))
+        self.namespace
+            .as_ref()
+            .is_none_or(|namespace| policy.capabilities.contains(namespace))
             && (self.declaration.effects.iter().all(holds) || policy.stubs.contains_key(&self.name))
     }
 

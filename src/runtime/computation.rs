@@ -42,7 +42,12 @@ pub struct Computation {
 
 impl Computation {
     pub fn new(machine: Machine, is_own: bool) -> Self {
-        Self { machine, stubs: Vec::new(), is_own, request: None }
+        Self {
+            machine,
+            stubs: Vec::new(),
+            is_own,
+            request: None,
+        }
     }
 
     /// A call of a closure that was handed over from another world.
@@ -52,12 +57,27 @@ impl Computation {
         Self::new(machine, false)
     }
 
-    pub(super) fn resumed(Paused { machine, stubs, is_own }: Paused) -> Self {
-        Self { machine, stubs, is_own, request: None }
+    pub(super) fn resumed(
+        Paused {
+            machine,
+            stubs,
+            is_own,
+        }: Paused,
+    ) -> Self {
+        Self {
+            machine,
+            stubs,
+            is_own,
+            request: None,
+        }
     }
 
     pub(super) fn pause(self) -> Paused {
-        Paused { machine: self.machine, stubs: self.stubs, is_own: self.is_own }
+        Paused {
+            machine: self.machine,
+            stubs: self.stubs,
+            is_own: self.is_own,
+        }
     }
 
     /// The world's new interpreter, if the computation ran in it.
@@ -102,13 +122,19 @@ impl Computation {
 
     /// Identifies the call that is waiting by the calls that led to it.
     pub fn address(&self) -> u64 {
-        self.stubs.iter().fold(self.machine.address(), |outer, stub| outer.rotate_left(7) ^ stub.address())
+        self.stubs
+            .iter()
+            .fold(self.machine.address(), |outer, stub| {
+                outer.rotate_left(7) ^ stub.address()
+            })
     }
 
     /// What a copy takes.
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.stubs.iter().fold(self.machine.bytes(), |bytes, stub| bytes + stub.bytes())
+        self.stubs
+            .iter()
+            .fold(self.machine.bytes(), |bytes, stub| bytes + stub.bytes())
     }
 
     /// Runs for as long as that needs no waiting, and for no more than a slice.
@@ -118,8 +144,12 @@ impl Computation {
             match self.innermost_mut().run(&cx.runtime.language, cx, meter) {
                 Ok(Stop::Slice) => return Ok(Progress::Slice),
                 Ok(Stop::Request) => match cx.interruption.take() {
-                    Some(Interruption::Event(event)) => return Ok(Progress::Rest(Rest::Event(event))),
-                    Some(Interruption::Request(id, args)) => self.request = Some(Box::new((id, args))),
+                    Some(Interruption::Event(event)) => {
+                        return Ok(Progress::Rest(Rest::Event(event)));
+                    }
+                    Some(Interruption::Request(id, args)) => {
+                        self.request = Some(Box::new((id, args)))
+                    }
                     Some(Interruption::Stub(stub, args)) => self.enter_stub(&stub, &args, meter),
                     None => return Err(Error::runtime("a call was never answered")),
                 },
@@ -127,7 +157,9 @@ impl Computation {
                     return Ok(Progress::Rest(Rest::Done(value)));
                 }
                 Err(error) if self.stubs.is_empty() => return Err(error),
-                Ok(Stop::Done(value)) => self.leave_stub(meter.admit_result(&value).map(|()| value)),
+                Ok(Stop::Done(value)) => {
+                    self.leave_stub(meter.admit_result(&value).map(|()| value))
+                }
                 Err(error) => self.leave_stub(Err(error)),
             }
         }
@@ -135,7 +167,11 @@ impl Computation {
     }
 
     fn enter_stub(&mut self, stub: &Stub, args: &[Value], meter: &mut Meter) {
-        let admit = |arg| meter.admit_data(arg, "only data can be passed to a live capability").map(drop);
+        let admit = |arg| {
+            meter
+                .admit_data(arg, "only data can be passed to a live capability")
+                .map(drop)
+        };
         let admitted = match self.stubs.len() < MAX_NESTING as usize {
             true => args.iter().try_for_each(admit),
             false => Err(Error::nested_too_deep()),
@@ -167,18 +203,29 @@ impl Computation {
     }
 
     async fn serve(&mut self, cx: &mut Context<'_>, meter: &mut Meter) {
-        let Some((id, args)) = self.request.take().map(|request| *request) else { return };
+        let Some((id, args)) = self.request.take().map(|request| *request) else {
+            return;
+        };
         let function = &cx.runtime.functions[id as usize];
         let mut future = match &function.body {
             Body::Nested(serve) => {
                 self.innermost_mut().make_room(&args, meter);
-                serve(Request { cx, meter, args, caller: self })
+                serve(Request {
+                    cx,
+                    meter,
+                    args,
+                    caller: self,
+                })
             }
-            Body::Outside(serve) => Box::pin(outside::call(function, &**serve, args, cx.world, meter)),
+            Body::Outside(serve) => {
+                Box::pin(outside::call(function, &**serve, args, cx.world, meter))
+            }
             Body::Quick(_) => return,
         };
         let result = poll_fn(|task| {
-            stacker::maybe_grow(STACK_PER_EVALUATION, 8 * STACK_PER_EVALUATION, || future.as_mut().poll(task))
+            stacker::maybe_grow(STACK_PER_EVALUATION, 8 * STACK_PER_EVALUATION, || {
+                future.as_mut().poll(task)
+            })
         })
         .await;
         drop(future);

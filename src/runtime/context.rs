@@ -44,7 +44,9 @@ impl Output {
         if other.text.is_empty() {
             return Ok(());
         }
-        std::mem::take(&mut other.text).split_terminator('\n').try_for_each(|line| self.print(line, meter))
+        std::mem::take(&mut other.text)
+            .split_terminator('\n')
+            .try_for_each(|line| self.print(line, meter))
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -98,8 +100,20 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     #[inline]
-    pub fn new(runtime: &'a Runtime, world: &'a mut World, output: &'a mut Output, mode: Mode) -> Self {
-        Self { runtime, world, output, mode, spare: None, interruption: None }
+    pub fn new(
+        runtime: &'a Runtime,
+        world: &'a mut World,
+        output: &'a mut Output,
+        mode: Mode,
+    ) -> Self {
+        Self {
+            runtime,
+            world,
+            output,
+            mode,
+            spare: None,
+            interruption: None,
+        }
     }
 
     /// Stops the computation with `event`.
@@ -123,7 +137,10 @@ impl<'a> Context<'a> {
             Body::Nested(_) => granted?,
             // A refusal is left to the call itself, which writes the receipt.
             Body::Outside(_) => {
-                if let Some(reply) = granted.ok().and_then(|()| self.call_stub(&function.name, args)) {
+                if let Some(reply) = granted
+                    .ok()
+                    .and_then(|()| self.call_stub(&function.name, args))
+                {
                     return Ok(reply);
                 }
             }
@@ -138,7 +155,9 @@ impl<'a> Context<'a> {
 
     #[inline]
     fn require_namespace(&self, namespace: Option<&Text>) -> Result<()> {
-        namespace.map_or(Ok(()), |namespace| self.world.policy.require_capability(namespace))
+        namespace.map_or(Ok(()), |namespace| {
+            self.world.policy.require_capability(namespace)
+        })
     }
 }
 
@@ -150,7 +169,11 @@ impl Services for Context<'_> {
     #[inline]
     fn call(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
         match &self.runtime.functions[id as usize] {
-            Function { body: Body::Quick(serve), namespace: None, .. } => serve(self, args, meter),
+            Function {
+                body: Body::Quick(serve),
+                namespace: None,
+                ..
+            } => serve(self, args, meter),
             _ => self.call_if_granted(id, args, meter),
         }
     }
@@ -169,16 +192,26 @@ impl Services for Context<'_> {
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
         self.require_namespace(Some(&"fs".into()))?;
-        let file = builtin::file_path(&format!("{}.rhai", path.strip_suffix(".rhai").unwrap_or(path)))?;
+        let file = builtin::file_path(&format!(
+            "{}.rhai",
+            path.strip_suffix(".rhai").unwrap_or(path)
+        ))?;
         let files = self.world.table(builtin::FS)?;
         match files.get(&file) {
             Some(contents) => builtin::file_text(&file, contents).map(|text| (file, text)),
             None => {
-                let paths = builtin::files(files).take(1000).map(|(path, _)| path.as_str());
+                let paths = builtin::files(files)
+                    .take(1000)
+                    .map(|(path, _)| path.as_str());
                 let hint = did_you_mean(&file, paths).unwrap_or_else(|| {
-                    format!("modules come from the world's own files: `fs::write({file:?}, source)`")
+                    format!(
+                        "modules come from the world's own files: `fs::write({file:?}, source)`"
+                    )
                 });
-                Err(Error::new(Code::NotFound, format!("there is no module {path:?}")).with_hint(hint))
+                Err(
+                    Error::new(Code::NotFound, format!("there is no module {path:?}"))
+                        .with_hint(hint),
+                )
             }
         }
     }

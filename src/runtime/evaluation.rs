@@ -74,7 +74,10 @@ pub async fn evaluate(
 ) -> Result<(Ending, Option<Paused>)> {
     meter.burn(START_STEPS)?;
     let mut computation = task.begin(runtime, &world.interpreter, meter)?;
-    let rest = match computation.drive(&mut Context::new(runtime, world, output, mode), meter).await {
+    let rest = match computation
+        .drive(&mut Context::new(runtime, world, output, mode), meter)
+        .await
+    {
         // Whoever stopped it need not wait while all that it built is freed.
         Err(error) if matches!(error.code(), Code::Cancelled | Code::LimitTime) => {
             let systems = std::mem::take(&mut world.slots);
@@ -105,7 +108,10 @@ fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
         return Ok(());
     }
     Arc::make_mut(&mut world.interpreter).collect(&meter.watch())?;
-    meter.overdrawn().filter(|_| world.has_grown()).map_or(Ok(()), Err)
+    meter
+        .overdrawn()
+        .filter(|_| world.has_grown())
+        .map_or(Ok(()), Err)
 }
 
 /// Runs `task` in a `child` of the selected world, under the child's limits, and commits it.
@@ -127,10 +133,13 @@ pub async fn evaluate_child(
     let account = is_narrower.then(|| world.policy.account.clone());
     let work = async {
         world.follow(&cx.world.slots, || inner.watch())?;
-        let (ending, paused) = evaluate(cx.runtime, &mut world, task, mode, cx.output, &mut inner).await?;
+        let (ending, paused) =
+            evaluate(cx.runtime, &mut world, task, mode, cx.output, &mut inner).await?;
         match &ending {
             Ending::Done(value) => inner.admit_result(value)?,
-            Ending::Paused { site, payload } => inner.admit_result(site).and(inner.admit_result(payload))?,
+            Ending::Paused { site, payload } => {
+                inner.admit_result(site).and(inner.admit_result(payload))?
+            }
         }
         if is_narrower {
             inner.check()?;

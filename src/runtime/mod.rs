@@ -55,10 +55,17 @@ impl Runtime {
         reporter: Option<Reporter>,
     ) -> Self {
         let declared: Vec<_> = functions.iter().map(Function::for_language).collect();
-        Self { language: Language::new(engine, &declared), functions, threads, reporter }
+        Self {
+            language: Language::new(engine, &declared),
+            functions,
+            threads,
+            reporter,
+        }
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {
-        self.functions.iter().find(|function| *function.name == *name)
+        self.functions
+            .iter()
+            .find(|function| *function.name == *name)
     }
 }

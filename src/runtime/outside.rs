@@ -77,7 +77,10 @@ impl Call {
         }
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         match is_malformed {
-            true => Err(Error::new(Code::ToolFailed, "bad JSON: it is not UTF-8 text")),
+            true => Err(Error::new(
+                Code::ToolFailed,
+                "bad JSON: it is not UTF-8 text",
+            )),
             false => parse_json(&text, Code::ToolFailed, &mut meter).map(Data),
         }
     }
@@ -85,26 +88,45 @@ impl Call {
     /// Reports what the call really used of `resource`, in place of what was reserved. More than
     /// that is taken as far as the wallet reaches.
     pub fn report_cost(&self, resource: &str, amount: i64) {
-        self.0.used.lock().get_or_insert_default().insert(resource.into(), amount.max(0));
+        self.0
+            .used
+            .lock()
+            .get_or_insert_default()
+            .insert(resource.into(), amount.max(0));
     }
 
     /// A value of the selected world's `kb`.
     pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
-        Ok(self.0.world.lock().table(builtin::KB)?.get(&key.into()).cloned().map(Data))
+        Ok(self
+            .0
+            .world
+            .lock()
+            .table(builtin::KB)?
+            .get(&key.into())
+            .cloned()
+            .map(Data))
     }
 
     /// Writes to the selected world's `kb`.
     pub fn kb_put(&self, key: &str, value: impl serde::Serialize) -> Result<()> {
         let _entered = self.account().enter();
         let value = Data::from_serde(value)?.0;
-        self.0.world.lock().table_mut(builtin::KB)?.insert(key.into(), value);
+        self.0
+            .world
+            .lock()
+            .table_mut(builtin::KB)?
+            .insert(key.into(), value);
         Ok(())
     }
 
     /// The selected world's state of the embedder's `system`.
     pub fn state<S: Any + Clone>(&self, system: &str) -> Result<S> {
         let world = self.0.world.lock();
-        world.slot(world.root.catalog.require(system)?)?.head.get().cloned()
+        world
+            .slot(world.root.catalog.require(system)?)?
+            .head
+            .get()
+            .cloned()
     }
 
     /// Changes the selected world's state of the embedder's `system`, if it has the right to.
@@ -141,10 +163,21 @@ impl Record {
             effects: function.declaration.effects.clone(),
             cost: Amounts::new(),
             outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
-            time: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64(),
+            time: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_secs_f64(),
         };
-        let number = world.root.next_receipt.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        Self { root: world.root.clone(), wallet: world.wallet, number, receipt }
+        let number = world
+            .root
+            .next_receipt
+            .fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        Self {
+            root: world.root.clone(),
+            wallet: world.wallet,
+            number,
+            receipt,
+        }
     }
 
     /// Reserves the cost, and makes all spending durable together with the receipt for it.
@@ -152,10 +185,15 @@ impl Record {
         if !cost.is_empty() {
             self.root.ledger.spend(self.wallet, cost)?;
         }
-        let unfinished =
-            Receipt { cost: cost.clone(), outcome: ReceiptOutcome::Unfinished, ..self.receipt.clone() };
+        let unfinished = Receipt {
+            cost: cost.clone(),
+            outcome: ReceiptOutcome::Unfinished,
+            ..self.receipt.clone()
+        };
         self.root.set_receipt(self.number, unfinished);
-        let synced = self.root.sync_before_live_call(self.receipt.effects != ["clock"]);
+        let synced = self
+            .root
+            .sync_before_live_call(self.receipt.effects != ["clock"]);
         match synced {
             Ok(()) => self.receipt.cost = cost.clone(),
             Err(_) => drop(self.root.ledger.correct(self.wallet, cost, &Amounts::new())),
@@ -164,8 +202,17 @@ impl Record {
     }
 
     fn correct(&mut self, reported: Amounts) {
-        let used = self.receipt.cost.clone().into_iter().chain(reported).collect();
-        self.receipt.cost = self.root.ledger.correct(self.wallet, &self.receipt.cost, &used);
+        let used = self
+            .receipt
+            .cost
+            .clone()
+            .into_iter()
+            .chain(reported)
+            .collect();
+        self.receipt.cost = self
+            .root
+            .ledger
+            .correct(self.wallet, &self.receipt.cost, &used);
     }
 }
 
@@ -184,7 +231,10 @@ impl Drop for EndOnDrop {
 }
 
 fn permit(function: &Function, args: &[Value], world: &World, meter: &mut Meter) -> Result<()> {
-    function.namespace.iter().try_for_each(|namespace| world.policy.require_capability(namespace))?;
+    function
+        .namespace
+        .iter()
+        .try_for_each(|namespace| world.policy.require_capability(namespace))?;
     let lacks = |class: &&String| !world.policy.effects.contains(&Text::from(class.as_str()));
     if let Some(class) = function.declaration.effects.iter().find(lacks) {
         let name = &function.name;
@@ -208,9 +258,15 @@ pub(super) async fn call(
 ) -> Result<Value> {
     meter.burn(CALL_STEPS)?;
     meter.check_clock()?;
-    let mut record = function.declaration.is_live().then(|| Record::new(function, world));
-    let permitted = permit(function, &args, world, meter)
-        .and_then(|()| record.as_mut().map_or(Ok(()), |record| record.pay(&function.declaration.cost)));
+    let mut record = function
+        .declaration
+        .is_live()
+        .then(|| Record::new(function, world));
+    let permitted = permit(function, &args, world, meter).and_then(|()| {
+        record
+            .as_mut()
+            .map_or(Ok(()), |record| record.pay(&function.declaration.cost))
+    });
     if let Err(error) = permitted {
         if let Some(record) = &mut record {
             record.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
@@ -229,12 +285,20 @@ pub(super) async fn call(
     }));
     let _ends = EndOnDrop(call.0.ended.clone());
     let work = AssertUnwindSafe(async { serve(call.clone()).await }).catch_unwind();
-    let work = async { work.await.unwrap_or_else(|payload| Err(Error::panicked(&function.name, &*payload))) };
+    let work = async {
+        work.await
+            .unwrap_or_else(|payload| Err(Error::panicked(&function.name, &*payload)))
+    };
     let span = tracing::debug_span!("capability", name = function.name.as_str());
     let result = tracing::Instrument::instrument(work.or(limit_passed(&call.0.watch)), span).await;
 
     if let Some(record) = &mut record {
-        call.0.used.lock().take().into_iter().for_each(|reported| record.correct(reported));
+        call.0
+            .used
+            .lock()
+            .take()
+            .into_iter()
+            .for_each(|reported| record.correct(reported));
         record.receipt.outcome = match &result {
             Ok(_) => ReceiptOutcome::Done,
             Err(error) => ReceiptOutcome::Failed(error.code().to_string()),

@@ -54,7 +54,10 @@ impl Mirror {
         let capacity = root.memory.saturating_mul(WEIGHT_PER_MEMORY);
         let mut draft = Draft {
             root,
-            types: Types { catalog: &root.catalog, codecs },
+            types: Types {
+                catalog: &root.catalog,
+                codecs,
+            },
             batch: Batch::new(),
             room: capacity,
             watch,
@@ -63,25 +66,42 @@ impl Mirror {
         let mut changed = BTreeMap::new();
         for entry in entries {
             let stored = draft.stored(entry)?;
-            if self.worlds.get(&entry.id).is_none_or(|old| old.header != stored.header) {
-                draft.batch.insert(Key::header(&root.name, &entry.name), Some(stored.header.clone()));
+            if self
+                .worlds
+                .get(&entry.id)
+                .is_none_or(|old| old.header != stored.header)
+            {
+                draft.batch.insert(
+                    Key::header(&root.name, &entry.name),
+                    Some(stored.header.clone()),
+                );
             }
             changed.insert(entry.id, stored);
         }
         self.update_layers(&mut draft, &changed, entries)?;
         let accounts = root.ledger.accounts();
         if accounts != self.accounts {
-            draft.batch.insert(Key::ledger(&root.name), Some(encode(&accounts, 0)?));
+            draft
+                .batch
+                .insert(Key::ledger(&root.name), Some(encode(&accounts, 0)?));
         }
         for (&number, receipt) in receipts {
-            draft.batch.insert(Key::receipt(&root.name, number), Some(encode(receipt, 0)?));
+            draft
+                .batch
+                .insert(Key::receipt(&root.name, number), Some(encode(receipt, 0)?));
         }
 
         let fits = |growth| {
-            growth <= 0 || usize::try_from(self.weight + growth).is_ok_and(|weight| weight <= capacity)
+            growth <= 0
+                || usize::try_from(self.weight + growth).is_ok_and(|weight| weight <= capacity)
         };
-        self.weight +=
-            disk.write(draft.batch, |growth| if fits(growth) { Ok(()) } else { Err(too_heavy()) })?;
+        self.weight += disk.write(draft.batch, |growth| {
+            if fits(growth) {
+                Ok(())
+            } else {
+                Err(too_heavy())
+            }
+        })?;
         self.accounts = accounts;
         for (id, stored) in changed {
             if stored.layers.is_empty() {
@@ -100,27 +120,45 @@ impl Mirror {
         changed: &BTreeMap<Id, Stored>,
         entries: &[Entry],
     ) -> Result<()> {
-        let is_child =
-            |(_, stored): &(&Id, &Stored)| stored.parent.is_some_and(|parent| changed.contains_key(&parent));
+        let is_child = |(_, stored): &(&Id, &Stored)| {
+            stored
+                .parent
+                .is_some_and(|parent| changed.contains_key(&parent))
+        };
         let children = self.worlds.iter().filter(is_child).map(|(id, _)| id);
-        let (before, after) =
-            (|id: Id| self.worlds.get(&id), |id: Id| changed.get(&id).or(self.worlds.get(&id)));
+        let (before, after) = (
+            |id: Id| self.worlds.get(&id),
+            |id: Id| changed.get(&id).or(self.worlds.get(&id)),
+        );
         for &id in BTreeSet::from_iter(changed.keys().chain(children)) {
             let (old, new) = (before(id), after(id));
-            for name in BTreeSet::from_iter(old.into_iter().chain(new).flat_map(|world| world.layers.keys()))
-            {
+            for name in BTreeSet::from_iter(
+                old.into_iter()
+                    .chain(new)
+                    .flat_map(|world| world.layers.keys()),
+            ) {
                 let old = old.and_then(|old| {
-                    Stacked::new(name, &old.layers, old.parent.and_then(before).map(|it| &it.layers))
+                    Stacked::new(
+                        name,
+                        &old.layers,
+                        old.parent.and_then(before).map(|it| &it.layers),
+                    )
                 });
                 let new = new.and_then(|new| {
-                    Stacked::new(name, &new.layers, new.parent.and_then(after).map(|it| &it.layers))
+                    Stacked::new(
+                        name,
+                        &new.layers,
+                        new.parent.and_then(after).map(|it| &it.layers),
+                    )
                 });
                 let prefix = Key::layer(&draft.root.name, id, name);
                 for (key, update) in layers::updates(old.as_ref(), new.as_ref()) {
                     draft.watch.map_or(Ok(()), Watch::check)?;
                     let Some(difference) = update else { continue };
-                    let record =
-                        difference.map(|value| draft.entry(key, value)).transpose().map_err(|error| {
+                    let record = difference
+                        .map(|value| draft.entry(key, value))
+                        .transpose()
+                        .map_err(|error| {
                             error.about(format!(
                                 "{} cannot be stored",
                                 holder(entries, id, name, key, difference.flatten())
@@ -136,11 +174,14 @@ impl Mirror {
 
 /// What a script knows a layer's entry as.
 fn holder(entries: &[Entry], world: Id, layer: &str, key: &Text, value: Option<&Value>) -> String {
-    let variable = entries.iter().find(|entry| entry.id == world).and_then(|entry| match &entry.state {
-        EntryState::Open(_, Some(machine)) => machine.variable_holding(value?),
-        EntryState::Open(world, None) => world.interpreter.variable_holding(value?),
-        EntryState::Settled(..) => None,
-    });
+    let variable = entries
+        .iter()
+        .find(|entry| entry.id == world)
+        .and_then(|entry| match &entry.state {
+            EntryState::Open(_, Some(machine)) => machine.variable_holding(value?),
+            EntryState::Open(world, None) => world.interpreter.variable_holding(value?),
+            EntryState::Settled(..) => None,
+        });
     match (layer.split_once('/'), variable) {
         (Some(("base" | "head", system)), _) => format!("{key:?} in `{system}`"),
         (_, Some(name)) => format!("the variable `{name}`"),
@@ -154,15 +195,29 @@ impl Draft<'_> {
         let (value, weight) = value.map(write).transpose()?.unwrap_or_default();
         let weight = RECORD_BYTES + key.len() + weight;
         self.room = self.room.checked_sub(weight).ok_or_else(too_heavy)?;
-        encode(&records::Entry { key: (key.len() > MAX_PLAIN_KEY).then(|| key.clone()), value }, weight)
+        encode(
+            &records::Entry {
+                key: (key.len() > MAX_PLAIN_KEY).then(|| key.clone()),
+                value,
+            },
+            weight,
+        )
     }
 
     fn stored(&self, entry: &Entry) -> Result<Stored> {
-        let tokens = |value| self.types.write(value, usize::MAX, usize::MAX).map(|(tokens, _)| tokens);
+        let tokens = |value| {
+            self.types
+                .write(value, usize::MAX, usize::MAX)
+                .map(|(tokens, _)| tokens)
+        };
         let (life, layers) = match &entry.state {
-            EntryState::Settled(status, descriptor) => {
-                (Life::Settled { status: *status, descriptor: tokens(descriptor)? }, Layers::new())
-            }
+            EntryState::Settled(status, descriptor) => (
+                Life::Settled {
+                    status: *status,
+                    descriptor: tokens(descriptor)?,
+                },
+                Layers::new(),
+            ),
             EntryState::Open(world, savepoint) => self.open(world, savepoint.as_deref())?,
         };
         let header = Header {
@@ -172,7 +227,11 @@ impl Draft<'_> {
             note: tokens(&entry.note)?,
             life,
         };
-        Ok(Stored { parent: entry.parent, header: encode(&header, 0)?, layers })
+        Ok(Stored {
+            parent: entry.parent,
+            header: encode(&header, 0)?,
+            layers,
+        })
     }
 
     fn open(&self, world: &World, savepoint: Option<&Machine>) -> Result<(Life, Layers)> {
@@ -185,7 +244,15 @@ impl Draft<'_> {
             layers.insert(layers::head(name), self.types.table_of(system, &slot.head)?);
             let (versions, access, following, status) =
                 (slot.versions, slot.access, slot.following, slot.status);
-            systems.insert(name.clone(), records::System { versions, access, following, status });
+            systems.insert(
+                name.clone(),
+                records::System {
+                    versions,
+                    access,
+                    following,
+                    status,
+                },
+            );
         }
         layers.extend(
             [layers::VARIABLES, layers::INTERPRETER]

@@ -35,7 +35,9 @@ impl Database {
             .open()
             .map_err(failure)?;
         Ok(Self {
-            keyspace: database.keyspace(KEYSPACE, KeyspaceCreateOptions::default).map_err(failure)?,
+            keyspace: database
+                .keyspace(KEYSPACE, KeyspaceCreateOptions::default)
+                .map_err(failure)?,
             database,
         })
     }
@@ -46,10 +48,12 @@ impl Database {
         for keyspace in path.join("keyspaces").read_dir()? {
             let folder = keyspace?.path();
             let current = std::fs::read(folder.join("current"))?;
-            let parts =
-                current.split_first_chunk().and_then(|(version, rest)| Some((version, rest.first_chunk()?)));
+            let parts = current
+                .split_first_chunk()
+                .and_then(|(version, rest)| Some((version, rest.first_chunk()?)));
             let is_whole = parts.is_some_and(|(version, checksum)| {
-                let manifest = std::fs::read(folder.join(format!("v{}", u64::from_le_bytes(*version))));
+                let manifest =
+                    std::fs::read(folder.join(format!("v{}", u64::from_le_bytes(*version))));
                 manifest.is_ok_and(|bytes| xxh3_128(&bytes) == u128::from_le_bytes(*checksum))
             });
             if !is_whole {
@@ -60,7 +64,10 @@ impl Database {
     }
 
     /// Makes a store of `records`, which are in order of key, and closes it once it would survive a crash.
-    pub fn create(path: &Path, records: impl Iterator<Item = Result<(Slice, Slice)>>) -> Result<()> {
+    pub fn create(
+        path: &Path,
+        records: impl Iterator<Item = Result<(Slice, Slice)>>,
+    ) -> Result<()> {
         let store = Self::open(path)?;
         let mut ingestion = store.keyspace.start_ingestion().map_err(failure)?;
         for record in records {
@@ -68,7 +75,10 @@ impl Database {
             ingestion.write(key, value).map_err(failure)?;
         }
         ingestion.finish().map_err(failure)?;
-        store.database.persist(PersistMode::SyncAll).map_err(failure)?;
+        store
+            .database
+            .persist(PersistMode::SyncAll)
+            .map_err(failure)?;
         drop(store);
         // A new journal is 64 MiB of zeros until it is first recovered.
         Self::open(path).map(drop)
@@ -79,7 +89,9 @@ impl Database {
     }
 
     pub fn scan(&self, prefix: &[u8]) -> impl Iterator<Item = Result<(Slice, Slice)>> + use<> {
-        self.keyspace.prefix(prefix).map(|found| found.into_inner().map_err(failure))
+        self.keyspace
+            .prefix(prefix)
+            .map(|found| found.into_inner().map_err(failure))
     }
 
     /// Writes and deletes all at once, and returns when that would survive a crash.

@@ -53,13 +53,25 @@ impl Disk {
     /// Opens a home, and gives all of its records.
     pub fn open(path: &Path) -> Result<(Self, Records)> {
         let mut folder = Folder::open(path, |store, home| {
-            let tally = encode(&Tally { home, ..Tally::default() }, 0)?;
+            let tally = encode(
+                &Tally {
+                    home,
+                    ..Tally::default()
+                },
+                0,
+            )?;
             Database::create(store, std::iter::once(Ok((TALLY.into(), tally.into()))))
         })?;
         let mark = folder.mark()?;
         let mut records = read_copy(&folder.store(mark.generation), &folder.scratch())?;
-        let tally: Tally = decode(&records.remove(TALLY).ok_or_else(|| corrupt("its store is empty"))?)?;
-        let digest = records.iter().fold(0, |sum: u64, (key, record)| sum.wrapping_add(hash(key, record)));
+        let tally: Tally = decode(
+            &records
+                .remove(TALLY)
+                .ok_or_else(|| corrupt("its store is empty"))?,
+        )?;
+        let digest = records.iter().fold(0, |sum: u64, (key, record)| {
+            sum.wrapping_add(hash(key, record))
+        });
         if tally.home != folder.id() {
             return Err(corrupt("its store belongs to another home"));
         } else if tally.commit < mark.commit {
@@ -71,13 +83,24 @@ impl Disk {
             return Err(corrupt("records are missing or altered"));
         }
         folder.adopt(mark.generation)?;
-        Ok((Self { database: None, generation: mark.generation, tally, failure: None, folder }, records))
+        Ok((
+            Self {
+                database: None,
+                generation: mark.generation,
+                tally,
+                failure: None,
+                folder,
+            },
+            records,
+        ))
     }
 
     fn database(&mut self) -> Result<&Database> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let database =
-            self.database.take().map_or_else(|| Database::open(&self.folder.store(self.generation)), Ok)?;
+        let database = self
+            .database
+            .take()
+            .map_or_else(|| Database::open(&self.folder.store(self.generation)), Ok)?;
         Ok(self.database.insert(database))
     }
 
@@ -90,15 +113,22 @@ impl Disk {
         if batch.is_empty() {
             return self.failure.clone().map_or(Ok(0), Err);
         }
-        let (mut tally, mut growth) = (Tally { commit: self.tally.commit + 1, ..self.tally }, 0);
+        let (mut tally, mut growth) = (
+            Tally {
+                commit: self.tally.commit + 1,
+                ..self.tally
+            },
+            0,
+        );
         let database = self.database()?;
         for (key, new) in &batch {
             let old = database.get(key)?;
             for (record, sign) in [(old.as_deref(), -1_i64), (new.as_deref(), 1)] {
                 let Some(record) = record else { continue };
                 let bytes = (key.len() + record.len()) as u64;
-                tally.digest =
-                    tally.digest.wrapping_add(hash(key, record).wrapping_mul(sign.cast_unsigned()));
+                tally.digest = tally
+                    .digest
+                    .wrapping_add(hash(key, record).wrapping_mul(sign.cast_unsigned()));
                 tally.live = tally.live.saturating_add_signed(sign * bytes.cast_signed());
                 tally.churn += bytes;
                 growth += sign * weight(record);
@@ -106,8 +136,8 @@ impl Disk {
         }
         admit(growth)?;
         let own = encode(&tally, 0)?;
-        let written =
-            step().and_then(|()| database.write(batch.into_iter().chain([(TALLY.into(), Some(own))])));
+        let written = step()
+            .and_then(|()| database.write(batch.into_iter().chain([(TALLY.into(), Some(own))])));
         if let Err(error) = written.and_then(|()| step()) {
             return Err(self.give_up(error));
         }
@@ -121,7 +151,10 @@ impl Disk {
     }
 
     fn mark(&self) -> Mark {
-        Mark { generation: self.generation, commit: self.tally.commit }
+        Mark {
+            generation: self.generation,
+            commit: self.tally.commit,
+        }
     }
 
     fn give_up(&mut self, error: Error) -> Error {
@@ -134,8 +167,15 @@ impl Disk {
     /// Moves the live records to a new store. If that fails the old one serves on, and is tried
     /// again after as much churn.
     fn rewrite(&mut self) {
-        self.tally = Tally { at_first: self.tally.live, churn: 0, ..self.tally };
-        let (old, new) = (self.folder.store(self.generation), self.folder.store(self.generation + 1));
+        self.tally = Tally {
+            at_first: self.tally.live,
+            churn: 0,
+            ..self.tally
+        };
+        let (old, new) = (
+            self.folder.store(self.generation),
+            self.folder.store(self.generation + 1),
+        );
         if self.copy_to(&new).is_err() {
             return drop(remove_folder(&new));
         }
@@ -151,7 +191,10 @@ impl Disk {
         let tally = Ok((TALLY.into(), encode(&self.tally, 0)?.into()));
         step().and_then(|()| remove_folder(path))?;
         // The old tally is the first record.
-        Database::create(path, std::iter::once(tally).chain(self.database()?.scan(b"").skip(1)))
+        Database::create(
+            path,
+            std::iter::once(tally).chain(self.database()?.scan(b"").skip(1)),
+        )
     }
 }
 
@@ -170,10 +213,15 @@ fn read_copy(store: &Path, scratch: &Path) -> Result<Records> {
         return Err(corrupt("its store is missing"));
     }
     remove_folder(scratch)?;
-    let read =
-        || Database::verify_manifests(scratch).and_then(|()| Database::open(scratch))?.scan(b"").collect();
+    let read = || {
+        Database::verify_manifests(scratch)
+            .and_then(|()| Database::open(scratch))?
+            .scan(b"")
+            .collect()
+    };
     let copied = dircpy::copy_dir(store, scratch).map_err(Error::from);
-    let unreadable = |error: Error| corrupt(format!("its store cannot be read ({})", error.message()));
+    let unreadable =
+        |error: Error| corrupt(format!("its store cannot be read ({})", error.message()));
     let records = copied.and_then(|()| Error::guard("fjall", read).map_err(unreadable));
     remove_folder(scratch).and(records)
 }

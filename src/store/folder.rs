@@ -34,9 +34,13 @@ impl Identity {
         struct Versioned {
             format: u64,
         }
-        let (text, unreadable) =
-            (fs::read(folder.join(IDENTITY))?, |error| corrupt(format!("{IDENTITY}: {error}")));
-        match serde_json::from_slice::<Versioned>(&text).map_err(unreadable)?.format {
+        let (text, unreadable) = (fs::read(folder.join(IDENTITY))?, |error| {
+            corrupt(format!("{IDENTITY}: {error}"))
+        });
+        match serde_json::from_slice::<Versioned>(&text)
+            .map_err(unreadable)?
+            .format
+        {
             0 => Err(corrupt("there is no format 0")),
             FORMAT => serde_json::from_slice(&text).map_err(unreadable),
             newer => Err(Error::new(
@@ -48,7 +52,8 @@ impl Identity {
     }
 
     fn write(&self, file: &mut File) -> std::io::Result<()> {
-        file.write_all(&serde_json::to_vec_pretty(self)?).and_then(|()| file.sync_all())
+        file.write_all(&serde_json::to_vec_pretty(self)?)
+            .and_then(|()| file.sync_all())
     }
 }
 
@@ -67,8 +72,13 @@ impl Mark {
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let ([generation, commit, _], []) = bytes.as_chunks() else { return None };
-        let mark = Self { generation: u64::from_le_bytes(*generation), commit: u64::from_le_bytes(*commit) };
+        let ([generation, commit, _], []) = bytes.as_chunks() else {
+            return None;
+        };
+        let mark = Self {
+            generation: u64::from_le_bytes(*generation),
+            commit: u64::from_le_bytes(*commit),
+        };
         (mark.to_bytes() == bytes).then_some(mark)
     }
 }
@@ -84,17 +94,28 @@ pub struct Folder {
 impl Folder {
     /// Locks a home. If there is none yet, `create` makes its first store at the path that it is given.
     pub fn open(path: &Path, create: impl FnOnce(&Path, Uuid) -> Result<()>) -> Result<Self> {
-        fs::create_dir_all(path)
-            .map_err(|error| Error::from(error).with_hint("a home is a folder that you may write to"))?;
+        fs::create_dir_all(path).map_err(|error| {
+            Error::from(error).with_hint("a home is a folder that you may write to")
+        })?;
         let path = path.canonicalize()?;
         let handle = File::open(&path)?;
         handle.try_lock().map_err(|error| match error {
             TryLockError::Error(error) => error.into(),
-            TryLockError::WouldBlock => Error::new(Code::HomeLocked, "it is open in another process or host")
-                .with_hint("wait for that to end, or stop it; a home serves one at a time"),
+            TryLockError::WouldBlock => {
+                Error::new(Code::HomeLocked, "it is open in another process or host")
+                    .with_hint("wait for that to end, or stop it; a home serves one at a time")
+            }
         })?;
-        let identity = Identity { format: FORMAT, id: Uuid::new_v4(), path: path.to_string_lossy().into() };
-        let mut folder = Self { path, handle, identity };
+        let identity = Identity {
+            format: FORMAT,
+            id: Uuid::new_v4(),
+            path: path.to_string_lossy().into(),
+        };
+        let mut folder = Self {
+            path,
+            handle,
+            identity,
+        };
         match folder.path.join(IDENTITY).try_exists()? {
             true => folder.identity = Identity::read(&folder.path)?,
             false => folder.create(create)?,
@@ -103,13 +124,16 @@ impl Folder {
     }
 
     fn names(&self) -> Result<Vec<String>> {
-        fs::read_dir(&self.path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into())).collect()
+        fs::read_dir(&self.path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into()))
+            .collect()
     }
 
     fn create(&self, create: impl FnOnce(&Path, Uuid) -> Result<()>) -> Result<()> {
         let (names, store) = (self.names()?, self.store(0));
-        let is_ours =
-            |name: &String| [UNFINISHED, MARK].contains(&name.as_str()) || self.path.join(name) == store;
+        let is_ours = |name: &String| {
+            [UNFINISHED, MARK].contains(&name.as_str()) || self.path.join(name) == store
+        };
         let is_unfinished = names.iter().any(|name| name == UNFINISHED);
         if let Some(other) = names.iter().find(|name| !(is_unfinished && is_ours(name))) {
             return Err(Error::new(
@@ -120,7 +144,8 @@ impl Folder {
                 "give a folder that is empty or does not exist yet; nothing in this one was changed",
             ));
         }
-        self.identity.write(&mut File::create(self.path.join(UNFINISHED))?)?;
+        self.identity
+            .write(&mut File::create(self.path.join(UNFINISHED))?)?;
         self.handle.sync_all()?;
         remove_folder(&store)?;
         create(&store, self.identity.id)?;
@@ -128,7 +153,10 @@ impl Folder {
         fs::rename(self.path.join(UNFINISHED), self.path.join(IDENTITY))?;
         self.handle.sync_all()?;
         // The folder's own name must last too, where its parent lets us see to that.
-        let _ = self.path.parent().map(|parent| File::open(parent)?.sync_all());
+        let _ = self
+            .path
+            .parent()
+            .map(|parent| File::open(parent)?.sync_all());
         Ok(())
     }
 
@@ -139,7 +167,10 @@ impl Folder {
     /// Two copies of one home would each spend the same money.
     fn require_original(&self) -> Result<()> {
         let former = Path::new(&self.identity.path);
-        let is_elsewhere = self.has_moved() && former.canonicalize().is_ok_and(|former| former != self.path);
+        let is_elsewhere = self.has_moved()
+            && former
+                .canonicalize()
+                .is_ok_and(|former| former != self.path);
         if is_elsewhere && Identity::read(former).is_ok_and(|other| other.id == self.identity.id) {
             return Err(Error::new(
                 Code::HomeCopied,
@@ -160,7 +191,10 @@ impl Folder {
             self.handle.sync_all()?;
         }
         let neighbours = [generation.checked_sub(1), generation.checked_add(1)];
-        neighbours.into_iter().flatten().try_for_each(|stale| remove_folder(&self.store(stale)))
+        neighbours
+            .into_iter()
+            .flatten()
+            .try_for_each(|stale| remove_folder(&self.store(stale)))
     }
 
     pub fn id(&self) -> Uuid {
@@ -181,12 +215,17 @@ impl Folder {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read?,
         };
-        Mark::from_bytes(&bytes).ok_or_else(|| corrupt(format!("its file `{MARK}` is missing or altered")))
+        Mark::from_bytes(&bytes)
+            .ok_or_else(|| corrupt(format!("its file `{MARK}` is missing or altered")))
     }
 
     /// Overwrites the mark in one write, which lies within one sector.
     pub fn set_mark(&self, mark: Mark, syncs: bool) -> std::io::Result<()> {
-        let file = File::options().write(true).create(true).truncate(false).open(self.path.join(MARK))?;
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.path.join(MARK))?;
         if syncs {
             // The store that the mark names must be there first.
             self.handle.sync_all()?;

@@ -39,7 +39,9 @@ pub fn beneath(name: &str, own: &Layers, parent: Option<&Layers>) -> Table {
 /// Whether one record can stand for both. Neither has been admitted yet, so only small ones are walked.
 fn are_alike(a: Option<&Value>, b: Option<&Value>) -> bool {
     let is_small = |value| Shape::of(value).is_some_and(|shape| shape.bytes() <= MAX_COMPARED);
-    a.zip(b).map_or(a.is_none() && b.is_none(), |(a, b)| a.is(b) || (is_small(a) && a == b))
+    a.zip(b).map_or(a.is_none() && b.is_none(), |(a, b)| {
+        a.is(b) || (is_small(a) && a == b)
+    })
 }
 
 /// A layer with what lies beneath it.
@@ -54,7 +56,10 @@ pub type Difference<'a> = Option<Option<&'a Value>>;
 impl Stacked {
     /// A layer that does not exist has no records.
     pub fn new(name: &str, own: &Layers, parent: Option<&Layers>) -> Option<Self> {
-        Some(Self { top: own.get(name)?.clone(), below: beneath(name, own, parent) })
+        Some(Self {
+            top: own.get(name)?.clone(),
+            below: beneath(name, own, parent),
+        })
     }
 
     fn difference(&self, key: &Text) -> Difference<'_> {
@@ -73,9 +78,16 @@ pub fn updates<'a>(
         (Some(old), Some(new)) => vec![(&old.below, &new.below), (&old.top, &new.top)],
         _ => Vec::from_iter(old.or(new).map(|only| (&only.below, &only.top))),
     };
-    compared.into_iter().flat_map(|(one, other)| one.changes(other)).map(move |(key, ..)| {
-        let [old, new] = [old, new].map(|layer| layer.and_then(|layer| layer.difference(key)));
-        let is_kept = old.zip(new).map_or(old.is_none() && new.is_none(), |(old, new)| are_alike(old, new));
-        (key, (!is_kept).then_some(new))
-    })
+    compared
+        .into_iter()
+        .flat_map(|(one, other)| one.changes(other))
+        .map(move |(key, ..)| {
+            let [old, new] = [old, new].map(|layer| layer.and_then(|layer| layer.difference(key)));
+            let is_kept = old
+                .zip(new)
+                .map_or(old.is_none() && new.is_none(), |(old, new)| {
+                    are_alike(old, new)
+                });
+            (key, (!is_kept).then_some(new))
+        })
 }

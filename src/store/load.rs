@@ -34,7 +34,10 @@ impl Home {
         let (mut state, name) = (self.state.lock(), setting.root.name.as_str());
         let mut mirror = Mirror::default();
         let node = state.unread.get(name).map(|records| {
-            let types = Types { catalog: &setting.root.catalog, codecs: &self.codecs };
+            let types = Types {
+                catalog: &setting.root.catalog,
+                codecs: &self.codecs,
+            };
             Loader {
                 setting,
                 types,
@@ -75,26 +78,44 @@ impl<'a> Loader<'a> {
             let parent = node.parent.and_then(|parent| mirror.worlds.get(&parent));
             let layers = self.layers(&node, &open, parent.map(|parent| &parent.layers))?;
             self.fill(&node, *open, &layers)?;
-            mirror.worlds.insert(node.id, Stored { parent: node.parent, header: header.to_vec(), layers });
+            mirror.worlds.insert(
+                node.id,
+                Stored {
+                    parent: node.parent,
+                    header: header.to_vec(),
+                    layers,
+                },
+            );
         }
-        let main = root.named(Root::MAIN).map_err(|_| corrupt("a root has no first world"))?;
+        let main = root
+            .named(Root::MAIN)
+            .map_err(|_| corrupt("a root has no first world"))?;
         if let Some(accounts) = self.records.get(&Key::ledger(&root.name)[..]) {
             mirror.accounts = decode(accounts)?;
         }
         // What a settled world or a stopped Run held goes to the nearest world that can use it.
         let heir = |id| {
-            let line = std::iter::successors(self.nodes.get(&id), |node| self.nodes.get(&node.parent?));
+            let line =
+                std::iter::successors(self.nodes.get(&id), |node| self.nodes.get(&node.parent?));
             line.take(self.nodes.len())
                 .find(|node| node.status() == Status::Open && !node.is_running())
                 .unwrap_or(&main)
                 .id
         };
         root.ledger.restore(mirror.accounts.clone(), heir);
-        let last_receipt =
-            self.under(Key::receipts(&root.name)).last().map(|(key, _)| Key::receipt_number(key));
-        root.next_receipt
-            .store(last_receipt.map_or(0, |last| last + 1), std::sync::atomic::Ordering::Relaxed);
-        mirror.weight = self.records.values().map(|record| records::weight(record)).sum();
+        let last_receipt = self
+            .under(Key::receipts(&root.name))
+            .last()
+            .map(|(key, _)| Key::receipt_number(key));
+        root.next_receipt.store(
+            last_receipt.map_or(0, |last| last + 1),
+            std::sync::atomic::Ordering::Relaxed,
+        );
+        mirror.weight = self
+            .records
+            .values()
+            .map(|record| records::weight(record))
+            .sum();
         Ok(main)
     }
 
@@ -102,13 +123,26 @@ impl<'a> Loader<'a> {
     fn plant_all(&mut self) -> Result<Vec<Planted<'a>>> {
         let (root, mut children) = (self.setting.root, BTreeMap::<_, Vec<_>>::new());
         for (_, record) in self.under(Key::header(&root.name, "")) {
-            let Header { name, id, parent, note, life } = decode(record)?;
+            let Header {
+                name,
+                id,
+                parent,
+                note,
+                life,
+            } = decode(record)?;
             let note = self.types.read(note, &self.nodes)?.unwrap_or_default();
             match life {
-                Life::Open(open) => children.entry(parent).or_default().push((name, id, note, open, record)),
+                Life::Open(open) => children
+                    .entry(parent)
+                    .or_default()
+                    .push((name, id, note, open, record)),
                 Life::Settled { status, descriptor } => {
-                    let descriptor = self.types.read(descriptor, &self.nodes)?.unwrap_or_default();
-                    let node = Node::ended(id, parent, Some(name.clone()), Some((status, descriptor)));
+                    let descriptor = self
+                        .types
+                        .read(descriptor, &self.nodes)?
+                        .unwrap_or_default();
+                    let node =
+                        Node::ended(id, parent, Some(name.clone()), Some((status, descriptor)));
                     node.set_note(note);
                     root.set_name(&name, Some(node.clone()));
                     self.nodes.insert(id, node);
@@ -117,8 +151,9 @@ impl<'a> Loader<'a> {
         }
         let (mut planted, mut parents) = (Vec::new(), vec![None::<Arc<Node>>]);
         while let Some(parent) = parents.pop() {
-            for (name, id, note, open, record) in
-                children.remove(&parent.as_ref().map(|node| node.id)).unwrap_or_default()
+            for (name, id, note, open, record) in children
+                .remove(&parent.as_ref().map(|node| node.id))
+                .unwrap_or_default()
             {
                 let node = self.plant(&name, id, &open, parent.as_ref())?;
                 node.set_note(note);
@@ -127,33 +162,69 @@ impl<'a> Loader<'a> {
                 planted.push((node, open, record));
             }
         }
-        if children.is_empty() { Ok(planted) } else { Err(corrupt("a world has no parent")) }
+        if children.is_empty() {
+            Ok(planted)
+        } else {
+            Err(corrupt("a world has no parent"))
+        }
     }
 
-    fn plant(&self, name: &Text, id: Id, open: &Open, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
-        let Setting { root, policy, seed, .. } = *self.setting;
-        let mut policy =
-            parent.map_or(Ok(policy.clone()), |parent| parent.committed(Owner::Host).map(|it| it.policy))?;
+    fn plant(
+        &self,
+        name: &Text,
+        id: Id,
+        open: &Open,
+        parent: Option<&Arc<Node>>,
+    ) -> Result<Arc<Node>> {
+        let Setting {
+            root, policy, seed, ..
+        } = *self.setting;
+        let mut policy = parent.map_or(Ok(policy.clone()), |parent| {
+            parent.committed(Owner::Host).map(|it| it.policy)
+        })?;
         if policy.narrowing != open.narrowing {
             policy = Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new(), &policy.account));
         }
-        let stream = Stream::seeded(if parent.is_some() { Stream::seed_of(seed, name) } else { seed });
+        let stream = Stream::seeded(if parent.is_some() {
+            Stream::seed_of(seed, name)
+        } else {
+            seed
+        });
         let mut world = World::bare(id, root.clone(), policy, stream, Arc::default());
-        (world.parent, world.lineage, world.purpose) =
-            (parent.map(|node| node.id), open.lineage, open.purpose.clone());
+        (world.parent, world.lineage, world.purpose) = (
+            parent.map(|node| node.id),
+            open.lineage,
+            open.purpose.clone(),
+        );
         world.plant(name, parent)
     }
 
     fn layers(&self, node: &Node, open: &Open, parent: Option<&Layers>) -> Result<Layers> {
-        let bases = open.systems.keys().filter(|_| parent.is_some()).map(|system| layers::base(system));
+        let bases = open
+            .systems
+            .keys()
+            .filter(|_| parent.is_some())
+            .map(|system| layers::base(system));
         let heads = open.systems.keys().map(|system| layers::head(system));
-        let saved = open.stream.iter().flat_map(|_| [layers::SAVED_VARIABLES, layers::SAVED_MACHINE]);
-        let interpreter = [layers::VARIABLES, layers::INTERPRETER].into_iter().chain(saved).map(String::from);
-        let (account, mut own) = (node.committed(Owner::Host)?.policy.account.clone(), Layers::new());
+        let saved = open
+            .stream
+            .iter()
+            .flat_map(|_| [layers::SAVED_VARIABLES, layers::SAVED_MACHINE]);
+        let interpreter = [layers::VARIABLES, layers::INTERPRETER]
+            .into_iter()
+            .chain(saved)
+            .map(String::from);
+        let (account, mut own) = (
+            node.committed(Owner::Host)?.policy.account.clone(),
+            Layers::new(),
+        );
         let _entered = account.enter();
         for name in bases.chain(heads).chain(interpreter) {
             let mut table = layers::beneath(&name, &own, parent);
-            self.apply(Key::layer(&self.setting.root.name, node.id, &name), &mut table)?;
+            self.apply(
+                Key::layer(&self.setting.root.name, node.id, &name),
+                &mut table,
+            )?;
             own.insert(name, table);
         }
         Ok(own)
@@ -164,7 +235,11 @@ impl<'a> Loader<'a> {
     fn apply(&self, layer: Vec<u8>, table: &mut Table) -> Result<()> {
         let mut large = HashMap::<&[u8], Option<Value>>::default();
         for (plain_key, record) in self.under(layer) {
-            let plain_key = || std::str::from_utf8(plain_key).map(Text::from).map_err(corrupt);
+            let plain_key = || {
+                std::str::from_utf8(plain_key)
+                    .map(Text::from)
+                    .map_err(corrupt)
+            };
             if let Some(value) = large.get(records::body(record)) {
                 table.set(&plain_key()?, value.clone());
                 continue;
@@ -184,12 +259,30 @@ impl<'a> Loader<'a> {
         let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
         let state = |system, table: &Table| self.types.state_of(system, table);
         world.slots.0.resize(self.types.catalog.len(), None);
-        for (name, records::System { versions, access, following, status }) in open.systems {
+        for (
+            name,
+            records::System {
+                versions,
+                access,
+                following,
+                status,
+            },
+        ) in open.systems
+        {
             let (system, top) = (self.types.system(&name)?, layer(&layers::head(&name)));
             let head = state(system, &top)?;
-            let base = layers.get(&layers::base(&name)).filter(|base| !base.is(&top));
+            let base = layers
+                .get(&layers::base(&name))
+                .filter(|base| !base.is(&top));
             let base = base.map_or(Ok(head.clone()), |base| state(system, base))?;
-            world.slots.0[system] = Some(Slot { head, base, versions, access, following, status });
+            world.slots.0[system] = Some(Slot {
+                head,
+                base,
+                versions,
+                access,
+                following,
+                status,
+            });
         }
         if node.parent.is_none() {
             world.open_systems()?;
@@ -198,9 +291,18 @@ impl<'a> Loader<'a> {
         world.interpreter = Arc::new(Interpreter::from_image(&image, compiler)?);
         let mut paused = None;
         if let Some(stream) = open.stream {
-            let machine =
-                Machine::from_image(&[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer), compiler)?;
-            (world.stream, paused) = (stream, Some(Paused { machine, stubs: Vec::new(), is_own: true }));
+            let machine = Machine::from_image(
+                &[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer),
+                compiler,
+            )?;
+            (world.stream, paused) = (
+                stream,
+                Some(Paused {
+                    machine,
+                    stubs: Vec::new(),
+                    is_own: true,
+                }),
+            );
         }
         world.check_in(paused, None)
     }

@@ -45,14 +45,25 @@ struct State {
 impl Home {
     /// Opens the home in a folder, or makes one there if the folder is empty or absent.
     pub fn open(path: &Path, codecs: Vec<Codec>) -> Result<Self> {
-        let (disk, records) =
-            Disk::open(path).map_err(|error| error.about(format!("the home {}", path.display())))?;
+        let (disk, records) = Disk::open(path)
+            .map_err(|error| error.about(format!("the home {}", path.display())))?;
         let mut unread = BTreeMap::<_, Records>::new();
         for (key, record) in records {
-            unread.entry(Key::root_of(&key).into()).or_default().insert(key, record);
+            unread
+                .entry(Key::root_of(&key).into())
+                .or_default()
+                .insert(key, record);
         }
-        let state = Mutex::new(State { disk, unread, mirrors: BTreeMap::new() });
-        Ok(Self { path: path.canonicalize()?, codecs, state })
+        let state = Mutex::new(State {
+            disk,
+            unread,
+            mirrors: BTreeMap::new(),
+        });
+        Ok(Self {
+            path: path.canonicalize()?,
+            codecs,
+            state,
+        })
     }
 
     /// The roots that are stored and not yet open.
@@ -71,25 +82,34 @@ impl Journal for Home {
     ) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         // A root that was removed has nothing more to store.
-        let Some(mirror) = mirrors.get_mut(root.name.as_str()) else { return Ok(()) };
+        let Some(mirror) = mirrors.get_mut(root.name.as_str()) else {
+            return Ok(());
+        };
         mirror.commit(disk, root, &self.codecs, entries, receipts, watch)
     }
 
     fn receipts(&self, root: &Root) -> Result<Receipts> {
         let stored = self.state.lock().disk.scan(&Key::receipts(&root.name))?;
-        stored.iter().map(|(key, record)| Ok((Key::receipt_number(key), records::decode(record)?))).collect()
+        stored
+            .iter()
+            .map(|(key, record)| Ok((Key::receipt_number(key), records::decode(record)?)))
+            .collect()
     }
 
     fn remove(&self, root: &Root) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         let all = disk.scan(&Key::root(&root.name))?;
-        disk.write(Batch::from_iter(all.into_keys().map(|key| (key.to_vec(), None))), |_| Ok(()))?;
+        disk.write(
+            Batch::from_iter(all.into_keys().map(|key| (key.to_vec(), None))),
+            |_| Ok(()),
+        )?;
         mirrors.remove(root.name.as_str());
         Ok(())
     }
 }
 
 fn corrupt(what: impl std::fmt::Display) -> Error {
-    Error::new(Code::HomeCorrupt, format!("it is damaged: {what}"))
-        .with_hint("nothing in it was changed; restore it from a backup, or move it away to start a new one")
+    Error::new(Code::HomeCorrupt, format!("it is damaged: {what}")).with_hint(
+        "nothing in it was changed; restore it from a backup, or move it away to start a new one",
+    )
 }

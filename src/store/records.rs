@@ -25,7 +25,8 @@ impl Key {
     }
 
     pub fn root_of(key: &[u8]) -> &str {
-        std::str::from_utf8(key.split(|&byte| byte == 0).next().unwrap_or_default()).unwrap_or_default()
+        std::str::from_utf8(key.split(|&byte| byte == 0).next().unwrap_or_default())
+            .unwrap_or_default()
     }
 
     pub fn ledger(root: &str) -> Vec<u8> {
@@ -37,7 +38,8 @@ impl Key {
     }
 
     pub fn receipt_number(key: &[u8]) -> u64 {
-        key.last_chunk().map_or(0, |number| u64::from_be_bytes(*number))
+        key.last_chunk()
+            .map_or(0, |number| u64::from_be_bytes(*number))
     }
 
     pub fn receipt(root: &str, number: u64) -> Vec<u8> {
@@ -50,7 +52,14 @@ impl Key {
     }
 
     pub fn layer(root: &str, world: Id, layer: &str) -> Vec<u8> {
-        [root.as_bytes(), b"\0t", &world.0.to_be_bytes(), layer.as_bytes(), b"\0"].concat()
+        [
+            root.as_bytes(),
+            b"\0t",
+            &world.0.to_be_bytes(),
+            layer.as_bytes(),
+            b"\0",
+        ]
+        .concat()
     }
 
     pub fn entry(layer: &[u8], key: &Text) -> Vec<u8> {
@@ -76,7 +85,10 @@ pub struct Header {
 #[serde(rename_all = "snake_case")]
 pub enum Life {
     Open(Box<Open>),
-    Settled { status: Status, descriptor: Vec<Token> },
+    Settled {
+        status: Status,
+        descriptor: Vec<Token>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -110,18 +122,26 @@ pub struct Entry {
 
 /// A record starts with its weight: about the memory that it takes once it is read, in units of 16 bytes.
 pub fn encode(record: &impl Serialize, weight: usize) -> Result<Vec<u8>> {
-    let mut bytes = u32::try_from(weight / 16).unwrap_or(u32::MAX).to_le_bytes().to_vec();
+    let mut bytes = u32::try_from(weight / 16)
+        .unwrap_or(u32::MAX)
+        .to_le_bytes()
+        .to_vec();
     rmp_serde::encode::write_named(&mut bytes, record)
         .map_err(|error| Error::new(Code::Io, error.to_string()))?;
     if bytes.len() > MAX_RECORD {
-        return Err(Error::new(Code::LimitMemory, "a home holds no single value of more than 2 GiB")
-            .with_hint("spread it over several keys or variables"));
+        return Err(Error::new(
+            Code::LimitMemory,
+            "a home holds no single value of more than 2 GiB",
+        )
+        .with_hint("spread it over several keys or variables"));
     }
     Ok(bytes)
 }
 
 pub fn weight(record: &[u8]) -> i64 {
-    record.first_chunk().map_or(0, |units| 16 * i64::from(u32::from_le_bytes(*units)))
+    record
+        .first_chunk()
+        .map_or(0, |units| 16 * i64::from(u32::from_le_bytes(*units)))
 }
 
 /// A record without its weight.
@@ -131,5 +151,6 @@ pub fn body(record: &[u8]) -> &[u8] {
 
 /// No record's type is recursive, so no bytes can make this go deep.
 pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(body(record)).map_err(|error| corrupt(format!("a record cannot be read ({error})")))
+    rmp_serde::from_slice(body(record))
+        .map_err(|error| corrupt(format!("a record cannot be read ({error})")))
 }

@@ -54,7 +54,12 @@ fn open(home: &Path) -> Result<World> {
         Declaration::new("sum::add(n)", "Adds, and gives the sum."),
         |call, (n,): (i64,)| call.change_state("sum", |sum: &mut i64| Ok((*sum += n, *sum).1)),
     );
-    Host::builder().system("sum", Sum).capability(add).home(home).build()?.main()
+    Host::builder()
+        .system("sum", Sum)
+        .capability(add)
+        .home(home)
+        .build()?
+        .main()
 }
 
 /// The first world of this name, or a new fork.
@@ -66,8 +71,17 @@ const JOB: &str = r#"for i in 0..3 { log::append(i); savepoint("turn", i); }"#;
 
 /// Each can be tried again after a failure, and then has its effect once.
 const SCENARIO: &[fn(&World) -> Result<()>] = &[
-    |main| if main.totals().minted.is_empty() { main.mint("tokens", 10) } else { Ok(()) },
-    |main| main.eval(r#"kb::put("base", 1); let kept = [1, 2];"#).map(drop),
+    |main| {
+        if main.totals().minted.is_empty() {
+            main.mint("tokens", 10)
+        } else {
+            Ok(())
+        }
+    },
+    |main| {
+        main.eval(r#"kb::put("base", 1); let kept = [1, 2];"#)
+            .map(drop)
+    },
     |main| fork_once(main, "draft").map(drop),
     |main| {
         main.named("draft")?
@@ -75,11 +89,16 @@ const SCENARIO: &[fn(&World) -> Result<()>] = &[
             .map(drop)
     },
     // This is large enough to have the store rewritten.
-    |main| main.eval(r#"kb::put("base", 2); fs::write("large", blob(600000, 255));"#).map(drop),
+    |main| {
+        main.eval(r#"kb::put("base", 2); fs::write("large", blob(600000, 255));"#)
+            .map(drop)
+    },
     |main| main.named("draft")?.merge().map(drop),
     |main| match main.named("proposal") {
         Ok(_) => Ok(()),
-        Err(_) => main.eval(r#"world::fork(#{grant: #{tokens: 4}}).transfer("proposal")"#).map(drop),
+        Err(_) => main
+            .eval(r#"world::fork(#{grant: #{tokens: 4}}).transfer("proposal")"#)
+            .map(drop),
     },
     |main| match main
         .runs()
@@ -91,14 +110,18 @@ const SCENARIO: &[fn(&World) -> Result<()>] = &[
         Some("merged") => Ok(()),
         Some("review") => main.named("job")?.merge().map(drop),
         Some(_) if main.named("job")?.is_open() => main.resume("job").result.map(drop),
-        _ => main.run(JOB, &RunOptions::new().name("job")).result.map(drop),
+        _ => main
+            .run(JOB, &RunOptions::new().name("job"))
+            .result
+            .map(drop),
     },
     |main| main.named("proposal")?.discard().map(drop),
 ];
 
 /// All of the scenario's state that is in built-in systems, which change all at once or not at all.
 fn built_in(main: &World) -> String {
-    let script = r#"[kb::scan(""), counter::get("n"), fs::list(""), log::entries(), is_def_var("kept")]"#;
+    let script =
+        r#"[kb::scan(""), counter::get("n"), fs::list(""), log::entries(), is_def_var("kept")]"#;
     main.eval(script).unwrap().to_string()
 }
 
@@ -107,27 +130,46 @@ fn a_failure_at_any_write_loses_nothing_and_can_be_resumed() {
     let whole = tempfile::tempdir().unwrap();
     let main = open(whole.path()).unwrap();
     let mut states = vec![built_in(&main)];
-    states.extend(SCENARIO.iter().map(|act| act(&main).map(|()| built_in(&main)).unwrap()));
-    assert_eq!(states.last().unwrap(), r#"[#{"base": 2, "draft": 1}, 1, ["large"], [0, 1, 2], true]"#);
+    states.extend(
+        SCENARIO
+            .iter()
+            .map(|act| act(&main).map(|()| built_in(&main)).unwrap()),
+    );
+    assert_eq!(
+        states.last().unwrap(),
+        r#"[#{"base": 2, "draft": 1}, 1, ["large"], [0, 1, 2], true]"#
+    );
 
     for steps in 0.. {
         let home = tempfile::tempdir().unwrap();
         STEPS_LEFT.set(Some(steps));
-        let acknowledged =
-            open(home.path()).map_or(0, |main| SCENARIO.iter().take_while(|act| act(&main).is_ok()).count());
+        let acknowledged = open(home.path()).map_or(0, |main| {
+            SCENARIO.iter().take_while(|act| act(&main).is_ok()).count()
+        });
         if STEPS_LEFT.take().is_some() {
             return assert!(steps > 2 * SCENARIO.len(), "only {steps} steps could fail");
         }
         let main = open(home.path()).unwrap();
         let found = built_in(&main);
         assert!(
-            states[acknowledged..].iter().take(2).any(|state| *state == found),
+            states[acknowledged..]
+                .iter()
+                .take(2)
+                .any(|state| *state == found),
             "step {steps} left {found}"
         );
-        SCENARIO[acknowledged..].iter().for_each(|act| act(&main).unwrap());
-        assert_eq!(built_in(&main), *states.last().unwrap(), "after step {steps}");
+        SCENARIO[acknowledged..]
+            .iter()
+            .for_each(|act| act(&main).unwrap());
         assert_eq!(
-            main.eval("[sum::add(0), budget::balance().tokens]").unwrap().to_string(),
+            built_in(&main),
+            *states.last().unwrap(),
+            "after step {steps}"
+        );
+        assert_eq!(
+            main.eval("[sum::add(0), budget::balance().tokens]")
+                .unwrap()
+                .to_string(),
             "[5, 10]",
             "after step {steps}"
         );

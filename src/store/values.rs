@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::corrupt;
 use crate::infer::{FAMILIES, POSTERIOR};
 use crate::interp::KINDS;
-use crate::value::{Array, Cell, Code, Data, Error, Function, Handle, HostValue, Map, Record, Result, Shape};
+use crate::value::{
+    Array, Cell, Code, Data, Error, Function, Handle, HostValue, Map, Record, Result, Shape,
+};
 use crate::value::{Table, Target, Text, VALUE_BYTES, Value, with_stack};
 use crate::worlds::{Catalog, Id, Node, Snapshot, State};
 
@@ -71,7 +73,9 @@ pub struct Codec {
 }
 
 impl Codec {
-    pub fn new<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(name: &str) -> Self {
+    pub fn new<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
+        name: &str,
+    ) -> Self {
         Self {
             name: name.into(),
             of_type: TypeId::of::<T>(),
@@ -113,8 +117,11 @@ impl Types<'_> {
 
     pub fn system(self, name: &str) -> Result<usize> {
         self.catalog.find(name).ok_or_else(|| {
-            Error::new(Code::NoSystem, format!("it holds the system {name:?}, which this host lacks"))
-                .with_hint("open it with the program that made it; nothing in it was changed")
+            Error::new(
+                Code::NoSystem,
+                format!("it holds the system {name:?}, which this host lacks"),
+            )
+            .with_hint("open it with the program that made it; nothing in it was changed")
         })
     }
 
@@ -135,23 +142,43 @@ impl Types<'_> {
     }
 
     /// The value of some tokens, if there are any. `worlds` are those that the home has.
-    pub fn read(self, tokens: Vec<Token>, worlds: &HashMap<Id, Arc<Node>>) -> Result<Option<Value>> {
-        let again = tokens
-            .iter()
-            .filter_map(|token| if let Token::Again(at) = token { Some((*at, None)) } else { None });
+    pub fn read(
+        self,
+        tokens: Vec<Token>,
+        worlds: &HashMap<Id, Arc<Node>>,
+    ) -> Result<Option<Value>> {
+        let again = tokens.iter().filter_map(|token| {
+            if let Token::Again(at) = token {
+                Some((*at, None))
+            } else {
+                None
+            }
+        });
         let (mut shared, mut stack) = (HashMap::<_, Option<Value>>::from_iter(again), Vec::new());
         for (at, token) in tokens.into_iter().enumerate() {
             let value = match token {
-                Token::Again(earlier) => shared.get(&earlier).cloned().flatten().ok_or_else(malformed)?,
-                Token::World(id, parent) => {
-                    worlds.get(&id).cloned().unwrap_or_else(|| Node::ended(id, parent, None, None)).handle()
-                }
+                Token::Again(earlier) => shared
+                    .get(&earlier)
+                    .cloned()
+                    .flatten()
+                    .ok_or_else(malformed)?,
+                Token::World(id, parent) => worlds
+                    .get(&id)
+                    .cloned()
+                    .unwrap_or_else(|| Node::ended(id, parent, None, None))
+                    .handle(),
                 token => self.build(token, &mut stack)?,
             };
-            shared.entry(at).and_modify(|kept| *kept = Some(value.clone()));
+            shared
+                .entry(at)
+                .and_modify(|kept| *kept = Some(value.clone()));
             stack.push(value);
         }
-        if stack.len() > 1 { Err(malformed()) } else { Ok(stack.pop()) }
+        if stack.len() > 1 {
+            Err(malformed())
+        } else {
+            Ok(stack.pop())
+        }
     }
 
     fn build(self, token: Token, stack: &mut Vec<Value>) -> Result<Value> {
@@ -173,29 +200,50 @@ impl Types<'_> {
             Token::Array(_) => parts.collect(),
             Token::Map(keys) => Map::from_iter(keys.into_iter().zip(parts)).into(),
             Token::Cell(index, constant) => Value::Cell(Cell { index, constant }),
-            Token::Function(target) => {
-                Function::new(target, parts.next().and_then(|curry| curry.as_array().cloned())).into()
-            }
+            Token::Function(target) => Function::new(
+                target,
+                parts.next().and_then(|curry| curry.as_array().cloned()),
+            )
+            .into(),
             Token::Record(name, _) => {
                 let mut kinds = KINDS.iter().copied().chain(&FAMILIES).chain([&POSTERIOR]);
-                Record::new(kinds.find(|kind| kind.name == name.as_str()).ok_or_else(malformed)?, parts)
-                    .into()
+                Record::new(
+                    kinds
+                        .find(|kind| kind.name == name.as_str())
+                        .ok_or_else(malformed)?,
+                    parts,
+                )
+                .into()
             }
-            Token::Snapshot { lineage, system, version } => {
+            Token::Snapshot {
+                lineage,
+                system,
+                version,
+            } => {
                 let (system, entries) = (self.system(&system)?, parts.next().unwrap_or_default());
                 let entries = entries
                     .as_map()
                     .ok_or_else(malformed)?
                     .iter()
                     .map(|(key, value)| (key.clone(), value.clone()));
-                Snapshot::new(lineage, system, self.state_of(system, &entries.collect())?, version).into()
+                Snapshot::new(
+                    lineage,
+                    system,
+                    self.state_of(system, &entries.collect())?,
+                    version,
+                )
+                .into()
             }
             Token::Error { is_thrown } => {
                 let caught = parts.next().unwrap_or_default();
                 Handle::new(
                     Handle::ERROR,
                     0,
-                    if is_thrown { Error::throw(caught) } else { Error::from_caught(&caught) },
+                    if is_thrown {
+                        Error::throw(caught)
+                    } else {
+                        Error::from_caught(&caught)
+                    },
                 )
                 .into()
             }
@@ -259,9 +307,10 @@ impl Writer<'_> {
         };
         let token = match address.and_then(|address| self.seen.get(&address)) {
             Some(&at) => Token::Again(at),
-            None => self
-                .token(value)
-                .inspect(|_| self.seen.extend(address.map(|address| (address, self.tokens.len()))))?,
+            None => self.token(value).inspect(|_| {
+                self.seen
+                    .extend(address.map(|address| (address, self.tokens.len())))
+            })?,
         };
         self.push(token)
     }
@@ -275,7 +324,11 @@ impl Writer<'_> {
                 _ => 0,
             };
         self.tokens.push(token);
-        if self.weight > self.room { Err(too_heavy()) } else { Ok(()) }
+        if self.weight > self.room {
+            Err(too_heavy())
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes what `value` holds, and gives the token that follows it.
@@ -289,12 +342,19 @@ impl Writer<'_> {
             Value::Cell(cell) => Token::Cell(cell.index, cell.constant),
             Value::Text(text) => Token::Text(text.clone()),
             Value::Blob(blob) => Token::Blob(blob.bytes().to_vec().into()),
-            Value::Array(array) => self.write_all(array.iter()).map(|()| Token::Array(array.len()))?,
-            Value::Map(map) => {
-                self.write_all(map.values()).map(|()| Token::Map(map.keys().cloned().collect()))?
-            }
+            Value::Array(array) => self
+                .write_all(array.iter())
+                .map(|()| Token::Array(array.len()))?,
+            Value::Map(map) => self
+                .write_all(map.values())
+                .map(|()| Token::Map(map.keys().cloned().collect()))?,
             Value::Function(function) => {
-                self.write(&function.curry().cloned().map_or(Value::Unit, |curry: Array| curry.into()))?;
+                self.write(
+                    &function
+                        .curry()
+                        .cloned()
+                        .map_or(Value::Unit, |curry: Array| curry.into()),
+                )?;
                 Token::Function(function.target().clone())
             }
             Value::Record(record) => {
@@ -305,12 +365,21 @@ impl Writer<'_> {
                 Token::World(node.id, node.parent)
             }
             Value::Handle(handle)
-                if let Some(Snapshot { lineage, system, state, version, .. }) = handle.object() =>
+                if let Some(Snapshot {
+                    lineage,
+                    system,
+                    state,
+                    version,
+                    ..
+                }) = handle.object() =>
             {
                 let table = self.types.table_of(*system, state)?;
                 self.write_all(table.iter().map(|(_, value)| value))?;
-                self.push(Token::Map(table.iter().map(|(key, _)| key.clone()).collect()))?;
-                self.held.extend(table.iter().map(|(_, value)| value.clone()));
+                self.push(Token::Map(
+                    table.iter().map(|(key, _)| key.clone()).collect(),
+                ))?;
+                self.held
+                    .extend(table.iter().map(|(_, value)| value.clone()));
                 Token::Snapshot {
                     lineage: *lineage,
                     system: self.types.catalog.name(*system).clone(),
@@ -319,11 +388,16 @@ impl Writer<'_> {
             }
             Value::Handle(handle) if let Some(error) = handle.object::<Error>() => {
                 self.admit(error.to_caught())?;
-                Token::Error { is_thrown: error.thrown().is_some() }
+                Token::Error {
+                    is_thrown: error.thrown().is_some(),
+                }
             }
             Value::Host(host)
-                if let Some(codec) =
-                    self.types.codecs.iter().find(|codec| codec.of_type == host.dynamic().type_id()) =>
+                if let Some(codec) = self
+                    .types
+                    .codecs
+                    .iter()
+                    .find(|codec| codec.of_type == host.dynamic().type_id()) =>
             {
                 self.admit(Error::guard("a codec", || (codec.save)(host.dynamic()))?.0)?;
                 Token::Host(codec.name.clone())

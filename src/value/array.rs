@@ -73,7 +73,11 @@ impl Chunk<Value> {
         let mut slots = [const { Value::Unit }; WIDTH];
         slots.swap_with_slice(full);
         full.drain(..).for_each(std::mem::forget);
-        Arc::new(Self { slots, shape: ShapeCache::default(), _charge: Charge::new(size_of::<Self>()) })
+        Arc::new(Self {
+            slots,
+            shape: ShapeCache::default(),
+            _charge: Charge::new(size_of::<Self>()),
+        })
     }
 }
 
@@ -121,7 +125,8 @@ impl Node {
             Self::Empty => Some(Shape::EMPTY),
             Self::Leaf(leaf) => leaf.shape.get_or(|| Shape::of_all(&leaf.slots, depth)),
             Self::Branch(branch) => branch.shape.get_or(|| {
-                (branch.slots.iter()).try_fold(Shape::EMPTY, |all, n| Some(all.and(n.shape(depth)?)))
+                (branch.slots.iter())
+                    .try_fold(Shape::EMPTY, |all, n| Some(all.and(n.shape(depth)?)))
             }),
         }
     }
@@ -180,14 +185,23 @@ impl Clone for Items {
         let mut tail = Vec::with_capacity((self.tail.len() + 1).min(WIDTH));
         tail.extend_from_slice(&self.tail);
         let charge = Self::charge_for(tail.capacity());
-        Self { tail, root: self.root.clone(), shape: ShapeCache::default(), charge, ..*self }
+        Self {
+            tail,
+            root: self.root.clone(),
+            shape: ShapeCache::default(),
+            charge,
+            ..*self
+        }
     }
 }
 
 impl Drop for Items {
     #[inline]
     fn drop(&mut self) {
-        drop_nested((std::mem::take(&mut self.tail), std::mem::take(&mut self.root)));
+        drop_nested((
+            std::mem::take(&mut self.tail),
+            std::mem::take(&mut self.root),
+        ));
     }
 }
 
@@ -198,7 +212,15 @@ impl Array {
 
     fn flat(tail: Vec<Value>) -> Self {
         let (charge, shape) = (Items::charge_for(tail.capacity()), ShapeCache::default());
-        Self(Arc::new(Items { tail, root: Node::Empty, rooted: 0, start: 0, shift: 0, shape, charge }))
+        Self(Arc::new(Items {
+            tail,
+            root: Node::Empty,
+            rooted: 0,
+            start: 0,
+            shift: 0,
+            shape,
+            charge,
+        }))
     }
 
     #[inline(always)]
@@ -296,7 +318,11 @@ impl Array {
     /// The items in `range`, as far as there are any.
     pub fn range(&self, range: Range<usize>) -> impl Iterator<Item = &Value> + Clone {
         let end = range.end.min(self.len()) + self.0.start;
-        Iter { items: &self.0, run: [].iter(), slots: range.start.saturating_add(self.0.start)..end }
+        Iter {
+            items: &self.0,
+            run: [].iter(),
+            slots: range.start.saturating_add(self.0.start)..end,
+        }
     }
 
     /// The indices at which the two arrays do not hold the very same value. Shared chunks are
@@ -309,11 +335,17 @@ impl Array {
         if rooted > 0 {
             a.root.differing(&b.root, a.shift, 0, &mut spans);
         }
-        let same = |at| self.get(at).zip(other.get(at)).is_some_and(|(a, b)| a.is(b));
-        (spans.into_iter().flat_map(|span| span.start..span.end.min(rooted)))
-            .chain(rooted..self.len().max(other.len()))
-            .filter(|&at| !same(at))
-            .collect()
+        let same = |at| {
+            self.get(at)
+                .zip(other.get(at))
+                .is_some_and(|(a, b)| a.is(b))
+        };
+        (spans
+            .into_iter()
+            .flat_map(|span| span.start..span.end.min(rooted)))
+        .chain(rooted..self.len().max(other.len()))
+        .filter(|&at| !same(at))
+        .collect()
     }
 
     /// Identifies the allocation, which copies share until one is changed.
@@ -324,7 +356,9 @@ impl Array {
 
     pub(super) fn shape_of_items(&self, depth: u32) -> Option<Shape> {
         let items = &*self.0;
-        items.shape.get_or(|| Some(Shape::of_all(&items.tail, depth)?.and(items.root.shape(depth)?)))
+        items
+            .shape
+            .get_or(|| Some(Shape::of_all(&items.tail, depth)?.and(items.root.shape(depth)?)))
     }
 }
 

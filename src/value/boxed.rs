@@ -27,7 +27,11 @@ impl Blob {
 
     /// The bytes that a change would have to copy: none if nothing else shares them.
     pub fn shared_len(&self) -> usize {
-        if self.0.is_unique() { 0 } else { self.bytes().len() }
+        if self.0.is_unique() {
+            0
+        } else {
+            self.bytes().len()
+        }
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
@@ -70,7 +74,11 @@ pub enum Target {
 impl Function {
     /// A pointer with its first arguments given. A closure's are the variables that it captured.
     pub fn new(target: Target, curry: Option<Array>) -> Self {
-        Self(Arc::new(Pointer { target, curry, _charge: Charge::new(size_of::<Pointer>()) }))
+        Self(Arc::new(Pointer {
+            target,
+            curry,
+            _charge: Charge::new(size_of::<Pointer>()),
+        }))
     }
 
     pub fn target(&self) -> &Target {
@@ -117,16 +125,26 @@ pub struct Kind {
 impl Kind {
     /// A kind that is shown as `name(fields)`.
     pub const fn plain(type_name: &'static str, name: &'static str, tag: u8) -> Self {
-        Self { type_name, name, tag, text: None, data: None }
+        Self {
+            type_name,
+            name,
+            tag,
+            text: None,
+            data: None,
+        }
     }
 }
 
 /// `a..b`
-pub static RANGE: Kind =
-    Kind { text: Some(|ends| range_text(ends, "..")), ..Kind::plain("range", "range", 0) };
+pub static RANGE: Kind = Kind {
+    text: Some(|ends| range_text(ends, "..")),
+    ..Kind::plain("range", "range", 0)
+};
 /// `a..=b`
-pub static RANGE_INCLUSIVE: Kind =
-    Kind { text: Some(|ends| range_text(ends, "..=")), ..Kind::plain("range=", "range=", 0) };
+pub static RANGE_INCLUSIVE: Kind = Kind {
+    text: Some(|ends| range_text(ends, "..=")),
+    ..Kind::plain("range=", "range=", 0)
+};
 
 fn range_text(ends: &[Value], dots: &str) -> String {
     match ends {
@@ -159,7 +177,12 @@ impl Record {
             field.overwrite(value);
             len += 1;
         }
-        Self(Arc::new(Labelled { kind, len, fields, _charge: Charge::new(size_of::<Labelled>()) }))
+        Self(Arc::new(Labelled {
+            kind,
+            len,
+            fields,
+            _charge: Charge::new(size_of::<Labelled>()),
+        }))
     }
 
     /// Makes a record of floats, in the allocation of `spare` if nothing else holds that.
@@ -179,7 +202,10 @@ impl Record {
     }
 
     pub fn range(start: i64, end: i64, inclusive: bool) -> Self {
-        Self::new(if inclusive { &RANGE_INCLUSIVE } else { &RANGE }, [start.into(), end.into()])
+        Self::new(
+            if inclusive { &RANGE_INCLUSIVE } else { &RANGE },
+            [start.into(), end.into()],
+        )
     }
 
     /// The start and the end of a plain range, and whether the end is included.
@@ -232,7 +258,12 @@ impl Handle {
 
     pub fn new(type_name: &'static str, id: u64, object: impl Any + Send + Sync) -> Self {
         let _charge = Charge::new(size_of::<Held>() + size_of_val(&object) + 24);
-        Self(Arc::new(Held { type_name, id, object: Box::new(object), _charge }))
+        Self(Arc::new(Held {
+            type_name,
+            id,
+            object: Box::new(object),
+            _charge,
+        }))
     }
 
     pub fn type_name(&self) -> &'static str {

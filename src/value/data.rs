@@ -35,7 +35,8 @@ impl Data {
     /// Converts any Rust value through serde.
     pub fn from_serde(value: impl Serialize) -> Result<Self> {
         Self::from_dynamic(
-            rhai::serde::to_dynamic(value).map_err(|error| Error::bad_argument(error.to_string()))?,
+            rhai::serde::to_dynamic(value)
+                .map_err(|error| Error::bad_argument(error.to_string()))?,
         )
     }
 
@@ -58,7 +59,9 @@ impl Data {
 
     /// A map of these entries.
     pub fn map<K: AsRef<str>, V: Into<Self>>(entries: impl IntoIterator<Item = (K, V)>) -> Self {
-        let entries = entries.into_iter().map(|(key, value)| (key.as_ref().into(), value.into().0));
+        let entries = entries
+            .into_iter()
+            .map(|(key, value)| (key.as_ref().into(), value.into().0));
         Self(entries.collect::<Map>().into())
     }
 
@@ -79,7 +82,11 @@ impl Data {
 
     /// The boolean, if this is one.
     pub fn as_bool(&self) -> Option<bool> {
-        if let Value::Bool(b) = self.0 { Some(b) } else { None }
+        if let Value::Bool(b) = self.0 {
+            Some(b)
+        } else {
+            None
+        }
     }
 
     /// The integer, if this is one.
@@ -112,7 +119,10 @@ impl Data {
 
     /// The items of an array. Any other value has none.
     pub fn items(&self) -> impl Iterator<Item = Self> {
-        self.0.as_array().into_iter().flat_map(|array| array.iter().cloned().map(Self))
+        self.0
+            .as_array()
+            .into_iter()
+            .flat_map(|array| array.iter().cloned().map(Self))
     }
 
     /// The entries of a map, in key order. Any other value has none.
@@ -179,6 +189,11 @@ impl Serialize for Data {
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Reader { depth: 0, limits: None }.deserialize(deserializer).map(Self)
+        Reader {
+            depth: 0,
+            limits: None,
+        }
+        .deserialize(deserializer)
+        .map(Self)
     }
 }

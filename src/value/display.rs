@@ -27,8 +27,10 @@ pub struct Printer<'a> {
 
 impl Printer<'_> {
     /// A printer that has no engine to ask about an embedder's types.
-    pub const BARE: Printer<'static> =
-        Printer { host: &|dynamic, _| dynamic.to_string(), max_string: usize::MAX };
+    pub const BARE: Printer<'static> = Printer {
+        host: &|dynamic, _| dynamic.to_string(),
+        max_string: usize::MAX,
+    };
 
     pub fn write(self, out: &mut dyn Write, value: &Value, style: Style) -> fmt::Result {
         self.write_at(out, value, style, 0)
@@ -47,14 +49,26 @@ impl Printer<'_> {
             Value::Cell(_) => out.write_str("<variable>"),
             Value::Text(text) if plain => out.write_str(text),
             Value::Text(text) => write!(out, "{:?}", self.clip(text)),
-            Value::Array(array) => self.list(out, ["[", "]"], array.iter().map(|item| (None, item)), depth),
-            Value::Map(map) => {
-                self.list(out, ["#{", "}"], map.iter().map(|(key, item)| (Some(key.as_str()), item)), depth)
-            }
+            Value::Array(array) => self.list(
+                out,
+                ["[", "]"],
+                array.iter().map(|item| (None, item)),
+                depth,
+            ),
+            Value::Map(map) => self.list(
+                out,
+                ["#{", "}"],
+                map.iter().map(|(key, item)| (Some(key.as_str()), item)),
+                depth,
+            ),
             Value::Blob(blob) => {
                 out.write_char('[')?;
                 for (at, byte) in blob.bytes().iter().enumerate() {
-                    write!(out, "{}{byte:02x}", if at > 0 && at % 8 == 0 { " " } else { "" })?;
+                    write!(
+                        out,
+                        "{}{byte:02x}",
+                        if at > 0 && at % 8 == 0 { " " } else { "" }
+                    )?;
                 }
                 out.write_char(']')
             }
@@ -63,7 +77,12 @@ impl Printer<'_> {
                 Some(text) => out.write_str(&text(record.fields())),
                 None => {
                     out.write_str(record.kind().name)?;
-                    self.list(out, ["(", ")"], record.fields().iter().map(|item| (None, item)), depth)
+                    self.list(
+                        out,
+                        ["(", ")"],
+                        record.fields().iter().map(|item| (None, item)),
+                        depth,
+                    )
                 }
             },
             Value::Handle(handle) => write!(out, "{}({:014x})", handle.type_name(), handle.id()),
@@ -102,11 +121,18 @@ impl Value {
             fn write_str(&mut self, more: &str) -> fmt::Result {
                 let fits = more.floor_char_boundary(self.1 - self.0.len());
                 self.0.push_str(&more[..fits]);
-                if fits == more.len() { Ok(()) } else { Err(fmt::Error) }
+                if fits == more.len() {
+                    Ok(())
+                } else {
+                    Err(fmt::Error)
+                }
             }
         }
         let mut out = Clipped(String::new(), max_bytes);
-        let printer = Printer { max_string: max_bytes.saturating_add(4), ..Printer::BARE };
+        let printer = Printer {
+            max_string: max_bytes.saturating_add(4),
+            ..Printer::BARE
+        };
         if printer.write(&mut out, self, Style::Debug).is_err() {
             out.0.push_str("...");
         }

@@ -28,12 +28,22 @@ impl Value {
     fn composite_into_dynamic(&self) -> Result<Dynamic> {
         let convert = |item: &Self| item.clone().into_dynamic();
         match self {
-            Self::Array(array) => array.iter().map(convert).collect::<Result<_>>().map(Dynamic::from_array),
-            Self::Map(map) => (map.iter().map(|(key, item)| Ok((key.as_str().into(), convert(item)?))))
+            Self::Array(array) => array
+                .iter()
+                .map(convert)
                 .collect::<Result<_>>()
-                .map(Dynamic::from_map),
+                .map(Dynamic::from_array),
+            Self::Map(map) => (map
+                .iter()
+                .map(|(key, item)| Ok((key.as_str().into(), convert(item)?))))
+            .collect::<Result<_>>()
+            .map(Dynamic::from_map),
             Self::Record(record) if let Some((start, end, inclusive)) = record.as_range() => {
-                Ok(if inclusive { (start..=end).into() } else { (start..end).into() })
+                Ok(if inclusive {
+                    (start..=end).into()
+                } else {
+                    (start..end).into()
+                })
             }
             other => Err(Error::new(
                 Code::Unsupported,
@@ -77,7 +87,10 @@ impl Value {
                 .collect::<Result<Array>>()?
                 .into()
         } else if dynamic.is_map() {
-            let entries = dynamic.try_cast::<rhai::Map>().unwrap_or_default().into_iter();
+            let entries = dynamic
+                .try_cast::<rhai::Map>()
+                .unwrap_or_default()
+                .into_iter();
             let entries = entries.map(|(key, item)| Ok((key.as_str().into(), deeper(item)?)));
             Map::from_sorted(entries.collect::<Result<_>>()?).into()
         } else if dynamic.is_fnptr() {
@@ -88,7 +101,10 @@ impl Value {
             .with_hint("return the function's name, and make the pointer with `Fn(name)`"));
         } else if let Some(range) = dynamic.read_lock::<Range<i64>>().map(|range| range.clone()) {
             Record::range(range.start, range.end, false).into()
-        } else if let Some(range) = dynamic.read_lock::<RangeInclusive<i64>>().map(|range| range.clone()) {
+        } else if let Some(range) = dynamic
+            .read_lock::<RangeInclusive<i64>>()
+            .map(|range| range.clone())
+        {
             Record::range(*range.start(), *range.end(), true).into()
         } else {
             Self::Host(HostValue::new(dynamic))

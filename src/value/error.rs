@@ -110,7 +110,11 @@ pub struct Source {
 impl Source {
     pub(crate) fn new(name: &str, text: &str) -> Arc<Self> {
         let _charge = Charge::new(96 + name.len() + text.len());
-        Arc::new(Self { name: name.into(), text: text.into(), _charge })
+        Arc::new(Self {
+            name: name.into(),
+            text: text.into(),
+            _charge,
+        })
     }
 
     /// The file's name, or a label such as `<eval>`.
@@ -243,29 +247,40 @@ impl Error {
 
     #[cold]
     pub(crate) fn too_deep() -> Self {
-        Self::new(Code::LimitDepth, format!("a value is nested more than {MAX_VALUE_DEPTH} levels deep"))
-            .with_hint("keep the parts in a flat array and refer to them by index")
-            .beyond_level(0)
+        Self::new(
+            Code::LimitDepth,
+            format!("a value is nested more than {MAX_VALUE_DEPTH} levels deep"),
+        )
+        .with_hint("keep the parts in a flat array and refer to them by index")
+        .beyond_level(0)
     }
 
     #[cold]
     pub(crate) fn calls_too_deep() -> Self {
-        Self::new(Code::LimitDepth, format!("more than {MAX_CALL_DEPTH} calls are in progress"))
-            .with_hint("give the recursion a base case, or write it as a loop")
-            .beyond_level(0)
+        Self::new(
+            Code::LimitDepth,
+            format!("more than {MAX_CALL_DEPTH} calls are in progress"),
+        )
+        .with_hint("give the recursion a base case, or write it as a loop")
+        .beyond_level(0)
     }
 
     #[cold]
     pub(crate) fn nested_too_deep() -> Self {
-        Self::new(Code::LimitDepth, format!("more than {MAX_NESTING} evaluations are nested in one another"))
-            .with_hint("give the recursion a base case, or run the worlds one after another")
-            .beyond_level(0)
+        Self::new(
+            Code::LimitDepth,
+            format!("more than {MAX_NESTING} evaluations are nested in one another"),
+        )
+        .with_hint("give the recursion a base case, or run the worlds one after another")
+        .beyond_level(0)
     }
 
     /// The error for a panic in an embedder's code.
     pub(crate) fn panicked(what: &str, payload: &(dyn std::any::Any + Send)) -> Self {
         let text = payload.downcast_ref::<String>().map(String::as_str);
-        let cause = text.or_else(|| payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        let cause = text
+            .or_else(|| payload.downcast_ref::<&str>().copied())
+            .unwrap_or("no message");
         Self::runtime(format!("{what} panicked: {cause}"))
     }
 
@@ -279,7 +294,9 @@ impl Error {
     pub(crate) fn throw(value: Value) -> Self {
         let text = match (&value, value.as_map().and_then(|map| map.field("message"))) {
             (Value::Unit, _) => "the script threw ()".into(),
-            (Value::Text(text), _) | (_, Some(Value::Text(text))) => text.slice(0, MAX_MESSAGE + 1).into(),
+            (Value::Text(text), _) | (_, Some(Value::Text(text))) => {
+                text.slice(0, MAX_MESSAGE + 1).into()
+            }
             _ => value.preview(400),
         };
         let mut error = Self::new(Code::Thrown, text);
@@ -302,7 +319,8 @@ impl Error {
         if self.0.trace.len() == MAX_TRACE {
             self.0.trace.remove(MAX_TRACE / 2);
         } else {
-            self.0.charge_more(size_of::<Location>() + location.function.len());
+            self.0
+                .charge_more(size_of::<Location>() + location.function.len());
         }
         self.0.trace.push(location);
         self
@@ -325,7 +343,9 @@ impl Error {
     /// The error as it comes out of the world that `label` names, holding nothing but data.
     pub(crate) fn leaving(mut self, label: impl FnOnce() -> String) -> Self {
         self.0.crossed = true;
-        self.0.thrown.take_if(|value| !Shape::of(value).is_some_and(Shape::is_data));
+        self.0
+            .thrown
+            .take_if(|value| !Shape::of(value).is_some_and(Shape::is_data));
         if let Some(outermost) = self.0.trace.last_mut() {
             outermost.within.get_or_insert_with(label);
         }
@@ -349,9 +369,14 @@ impl Error {
             "position" => self.location().map(|at| at.column),
         };
         if let Value::Map(fields) = &mut caught {
-            let extras = [("hint", self.hint().map(Value::from)), ("value", self.0.thrown.clone())];
+            let extras = [
+                ("hint", self.hint().map(Value::from)),
+                ("value", self.0.thrown.clone()),
+            ];
             for (key, value) in extras {
-                value.into_iter().for_each(|value| fields.insert(key.into(), value));
+                value
+                    .into_iter()
+                    .for_each(|value| fields.insert(key.into(), value));
             }
         }
         caught
@@ -361,8 +386,11 @@ impl Error {
     pub(crate) fn from_caught(caught: &Value) -> Self {
         let field = |key| caught.as_map().and_then(|map| map.field(key));
         let text = |key| field(key).and_then(Value::as_text).map(ToString::to_string);
-        let code = text("code").and_then(|name| Code::named(&name)).unwrap_or(Code::Runtime);
-        let mut error = Self::new(code, text("message").unwrap_or_default()).maybe_hint(text("hint"));
+        let code = text("code")
+            .and_then(|name| Code::named(&name))
+            .unwrap_or(Code::Runtime);
+        let mut error =
+            Self::new(code, text("message").unwrap_or_default()).maybe_hint(text("hint"));
         (error.0.thrown, error.0.crossed) = (field("value").cloned(), true);
         error
     }
@@ -371,14 +399,16 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.code(), self.message())?;
-        self.location().map_or(Ok(()), |at| write!(f, " (at {at:?})"))
+        self.location()
+            .map_or(Ok(()), |at| write!(f, " (at {at:?})"))
     }
 }
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{self}")?;
-        self.hint().map_or(Ok(()), |hint| write!(f, "; hint: {hint}"))
+        self.hint()
+            .map_or(Ok(()), |hint| write!(f, "; hint: {hint}"))
     }
 }
 

@@ -35,7 +35,11 @@ impl Serialize for Value {
 struct RhaiFloats;
 
 impl serde_json::ser::Formatter for RhaiFloats {
-    fn write_f64<W: ?Sized + std::io::Write>(&mut self, out: &mut W, x: f64) -> std::io::Result<()> {
+    fn write_f64<W: ?Sized + std::io::Write>(
+        &mut self,
+        out: &mut W,
+        x: f64,
+    ) -> std::io::Result<()> {
         write!(out, "{x:?}")
     }
 }
@@ -61,7 +65,9 @@ pub fn to_json(value: &Value, meter: &mut Meter) -> Result<String> {
     let shape = meter.admit(value)?;
     meter.burn_bytes(shape.bytes())?;
     let mut out = Metered(Vec::new(), meter, None);
-    match value.serialize(&mut serde_json::Serializer::with_formatter(&mut out, RhaiFloats)) {
+    match value.serialize(&mut serde_json::Serializer::with_formatter(
+        &mut out, RhaiFloats,
+    )) {
         Ok(()) => Ok(String::from_utf8(out.0).unwrap_or_default()),
         Err(error) => Err(out.2.unwrap_or_else(|| Error::runtime(error.to_string()))),
     }
@@ -84,21 +90,37 @@ pub(super) fn parse_json_from_line(
     let limits = RefCell::new((meter, None));
     let mut json = serde_json::Deserializer::from_str(text);
     json.disable_recursion_limit();
-    let parsed = Reader { depth: 0, limits: Some(&limits) }.deserialize(&mut json);
-    let value = parsed.and_then(|value| json.end().map(|()| value)).map_err(|error| {
-        let (message, line, column) = (error.to_string(), error.line().max(1), error.column());
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        let message = format!("bad JSON: {cause} at line {} column {column}", first_line + line - 1);
-        limits
-            .into_inner()
-            .1
-            .unwrap_or_else(|| Error::new(code, message).maybe_hint(remedy(cause, text, line)))
-    })?;
-    let Some(at) = oversized_integer(text) else { return Ok(value) };
+    let parsed = Reader {
+        depth: 0,
+        limits: Some(&limits),
+    }
+    .deserialize(&mut json);
+    let value = parsed
+        .and_then(|value| json.end().map(|()| value))
+        .map_err(|error| {
+            let (message, line, column) = (error.to_string(), error.line().max(1), error.column());
+            let cause = message
+                .rsplit_once(" at line ")
+                .map_or(&*message, |(cause, _)| cause);
+            let message = format!(
+                "bad JSON: {cause} at line {} column {column}",
+                first_line + line - 1
+            );
+            limits
+                .into_inner()
+                .1
+                .unwrap_or_else(|| Error::new(code, message).maybe_hint(remedy(cause, text, line)))
+        })?;
+    let Some(at) = oversized_integer(text) else {
+        return Ok(value);
+    };
     let line = first_line + text[..at.start].matches('\n').count();
     let digits = &text[at.start..at.end.min(at.start + 60)];
-    Err(Error::new(code, format!("bad JSON: the integer {digits} is too large to hold at line {line}"))
-        .with_hint("put it in quotes"))
+    Err(Error::new(
+        code,
+        format!("bad JSON: the integer {digits} is too large to hold at line {line}"),
+    )
+    .with_hint("put it in quotes"))
 }
 
 fn remedy(cause: &str, text: &str, line: usize) -> Option<String> {
@@ -106,11 +128,15 @@ fn remedy(cause: &str, text: &str, line: usize) -> Option<String> {
     let remedy = match cause {
         _ if start.starts_with("```") => "delete the lines of the Markdown code fence",
         _ if start.starts_with(['/', '#']) => "delete the comment, since JSON has none",
-        "expected value" | "invalid number" if start.contains("NaN") || start.contains("Infinity") => {
+        "expected value" | "invalid number"
+            if start.contains("NaN") || start.contains("Infinity") =>
+        {
             "write `null` for NaN and Infinity, which JSON lacks"
         }
         "trailing comma" => "delete the comma after the last item",
-        "trailing characters" if line > 1 => "keep one value; a file with one a line is named .jsonl",
+        "trailing characters" if line > 1 => {
+            "keep one value; a file with one a line is named .jsonl"
+        }
         _ if cause.starts_with("duplicate") => "keep one of the two",
         _ if cause.starts_with("the integer") => "put it in quotes",
         _ => return None,
@@ -129,7 +155,10 @@ fn oversized_integer(json: &str) -> Option<Range<usize>> {
                 let is_in_number = |byte: &&u8| byte.is_ascii_digit() || b"+-.eE".contains(byte);
                 let end = at + bytes[at..].iter().take_while(is_in_number).count();
                 let number = &json[at..end];
-                if number.len() > 18 && !number.contains(['.', 'e', 'E']) && number.parse::<i64>().is_err() {
+                if number.len() > 18
+                    && !number.contains(['.', 'e', 'E'])
+                    && number.parse::<i64>().is_err()
+                {
                     return Some(at..end);
                 }
                 at = end - 1;
@@ -152,19 +181,25 @@ pub(super) struct Reader<'a, 'm> {
 impl Reader<'_, '_> {
     fn stop<E: de::Error>(self, error: Error) -> E {
         let stopped = E::custom(error.message());
-        self.limits.inspect(|limits| limits.borrow_mut().1 = Some(error));
+        self.limits
+            .inspect(|limits| limits.borrow_mut().1 = Some(error));
         stopped
     }
 
     fn pay<E: de::Error>(self) -> Result<(), E> {
-        let Some(limits) = self.limits else { return Ok(()) };
+        let Some(limits) = self.limits else {
+            return Ok(());
+        };
         let paid = limits.borrow_mut().0.grow(4 * VALUE_BYTES);
         paid.map_err(|error| self.stop(error))
     }
 
     fn inside<E: de::Error>(self) -> Result<Self, E> {
         match self.depth < MAX_VALUE_DEPTH {
-            true => Ok(Self { depth: self.depth + 1, ..self }),
+            true => Ok(Self {
+                depth: self.depth + 1,
+                ..self
+            }),
             false => Err(self.stop(Error::too_deep())),
         }
     }
@@ -239,7 +274,10 @@ impl<'de> Visitor<'de> for Reader<'_, '_> {
         let (inside, mut map) = (self.inside()?, Map::new());
         while let Some(key) = entries.next_key::<Text>()? {
             if map.get(&key).is_some() {
-                return Err(de::Error::custom(format!("duplicate key {}", Value::from(key).preview(100))));
+                return Err(de::Error::custom(format!(
+                    "duplicate key {}",
+                    Value::from(key).preview(100)
+                )));
             }
             map.insert(key, entries.next_value_seed(inside)?);
         }

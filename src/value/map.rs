@@ -43,7 +43,9 @@ impl Edits {
     #[cold]
     fn noting(mut self: Box<Self>, table: &Table, key: &Text) -> Option<Box<Self>> {
         if !self.keys.contains(key) {
-            self.old = self.old.and(shape_of(table.get(key).map(|value| (key, value)), 1)?);
+            self.old = self
+                .old
+                .and(shape_of(table.get(key).map(|value| (key, value)), 1)?);
             self.keys.push(key.clone());
         }
         (self.keys.len() <= MAX_EDITS).then_some(self)
@@ -51,20 +53,39 @@ impl Edits {
 
     /// The map's shape, unless it is too deep.
     fn shape_now(&self, table: &Table, depth: u32) -> Option<Shape> {
-        let new = shape_of(self.keys.iter().filter_map(|key| Some((key, table.get(key)?))), depth)?;
-        self.before.replacing(self.old, new).or_else(|| shape_of(table.iter(), depth))
+        let new = shape_of(
+            self.keys
+                .iter()
+                .filter_map(|key| Some((key, table.get(key)?))),
+            depth,
+        )?;
+        self.before
+            .replacing(self.old, new)
+            .or_else(|| shape_of(table.iter(), depth))
     }
 }
 
-fn shape_of<'a>(entries: impl IntoIterator<Item = (&'a Text, &'a Value)>, depth: u32) -> Option<Shape> {
-    entries.into_iter().try_fold(Shape::EMPTY, |all, (key, value)| {
-        Some(all.and(Shape::of_bytes(key.len())).and(Shape::at(value, depth)?))
-    })
+fn shape_of<'a>(
+    entries: impl IntoIterator<Item = (&'a Text, &'a Value)>,
+    depth: u32,
+) -> Option<Shape> {
+    entries
+        .into_iter()
+        .try_fold(Shape::EMPTY, |all, (key, value)| {
+            Some(
+                all.and(Shape::of_bytes(key.len()))
+                    .and(Shape::at(value, depth)?),
+            )
+        })
 }
 
 impl Entries {
     fn charge(&self) -> Charge {
-        let flat = if let Self::Flat(entries) = self { entries.capacity() } else { 0 };
+        let flat = if let Self::Flat(entries) = self {
+            entries.capacity()
+        } else {
+            0
+        };
         Charge::new(size_of::<Fields>() + 24 + flat * size_of::<(Text, Value)>())
     }
 }
@@ -72,7 +93,10 @@ impl Entries {
 impl Drop for Fields {
     #[inline]
     fn drop(&mut self) {
-        drop_nested(std::mem::replace(&mut self.entries, Entries::Flat(Vec::new())));
+        drop_nested(std::mem::replace(
+            &mut self.entries,
+            Entries::Flat(Vec::new()),
+        ));
     }
 }
 
@@ -87,7 +111,11 @@ impl Map {
             ..=MAX_FLAT => Entries::Flat(entries),
             _ => Entries::Tree(entries.into_iter().collect(), None),
         };
-        Self(Arc::new(Fields { charge: entries.charge(), entries, shape: ShapeCache::default() }))
+        Self(Arc::new(Fields {
+            charge: entries.charge(),
+            entries,
+            shape: ShapeCache::default(),
+        }))
     }
 
     #[inline]
@@ -96,8 +124,16 @@ impl Map {
         let fields = unshare(&mut self.0);
         fields.shape.reset();
         if let Entries::Tree(table, edits) = &mut fields.entries {
-            let fresh = known.map(|before| Box::new(Edits { before, keys: Vec::new(), old: Shape::EMPTY }));
-            *edits = fresh.or(edits.take()).and_then(|edits| edits.noting(table, key));
+            let fresh = known.map(|before| {
+                Box::new(Edits {
+                    before,
+                    keys: Vec::new(),
+                    old: Shape::EMPTY,
+                })
+            });
+            *edits = fresh
+                .or(edits.take())
+                .and_then(|edits| edits.noting(table, key));
         }
         fields
     }
@@ -163,7 +199,10 @@ impl Map {
                 // A tree's root takes the same room however little it holds.
                 if table.len() <= MAX_FLAT / 2 {
                     fields.entries = Entries::Flat(
-                        table.iter().map(|(key, value)| (key.clone(), value.clone())).collect(),
+                        table
+                            .iter()
+                            .map(|(key, value)| (key.clone(), value.clone()))
+                            .collect(),
                     );
                     fields.charge = fields.entries.charge();
                 }
@@ -192,7 +231,9 @@ impl Map {
     /// The keys whose values may differ in `newer`, in order. Large copies of one map skip what they share.
     pub fn changed_keys<'a>(&'a self, newer: &'a Self) -> BTreeSet<&'a Text> {
         match (&self.0.entries, &newer.0.entries) {
-            (Entries::Tree(old, _), Entries::Tree(new, _)) => old.changes(new).map(|(key, ..)| key).collect(),
+            (Entries::Tree(old, _), Entries::Tree(new, _)) => {
+                old.changes(new).map(|(key, ..)| key).collect()
+            }
             _ => self.keys().chain(newer.keys()).collect(),
         }
     }

@@ -129,8 +129,13 @@ impl Account {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let id = NEXT.fetch_add(1, Relaxed).max(1);
         let (units, closed) = (AtomicI64::new(0), AtomicBool::new(false));
-        let balance =
-            Arc::new(Balance { id, units, closed, parent: parent.cloned(), freeing: Mutex::default() });
+        let balance = Arc::new(Balance {
+            id,
+            units,
+            closed,
+            parent: parent.cloned(),
+            freeing: Mutex::default(),
+        });
         let replaced = BALANCES.write().insert(id, balance.clone());
         drop(replaced);
         Self(Arc::new(Opened(balance)))
@@ -172,7 +177,11 @@ impl Account {
 
     /// Waits until nothing that was given to [`Self::free`] counts any more.
     pub fn finish_freeing(&self) {
-        self.root().freeing.lock().drain(..).for_each(|thread| drop(thread.join()));
+        self.root()
+            .freeing
+            .lock()
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 
     /// Charges what this thread allocates to this account until the guard is dropped. The guard
@@ -224,7 +233,10 @@ impl Charge {
     fn of_units(units: u32) -> Self {
         PENDING.with(|pending| {
             pending.units.set(pending.units.get() + i64::from(units));
-            Self { account: pending.account.get(), units }
+            Self {
+                account: pending.account.get(),
+                units,
+            }
         })
     }
 

@@ -70,14 +70,22 @@ struct Level {
 
 impl Level {
     fn new(bounds: Bounds, outer: Option<Arc<Self>>) -> Arc<Self> {
-        let (used, limit) =
-            bounds.memory.as_ref().map_or((0, usize::MAX), |(account, limit)| (account.used(), *limit));
+        let (used, limit) = bounds
+            .memory
+            .as_ref()
+            .map_or((0, usize::MAX), |(account, limit)| (account.used(), *limit));
         Arc::new(Self {
             number: outer.as_ref().map_or(0, |outer| outer.number + 1),
-            deadline: bounds.time.and_then(|time| Instant::now().checked_add(time)),
+            deadline: bounds
+                .time
+                .and_then(|time| Instant::now().checked_add(time)),
             fuel_used: AtomicU64::new(0),
             memory_ceiling: limit.max(used + WORKING_ROOM),
-            memory_limit: limit.min(outer.as_ref().map_or(usize::MAX, |outer| outer.memory_limit)),
+            memory_limit: limit.min(
+                outer
+                    .as_ref()
+                    .map_or(usize::MAX, |outer| outer.memory_limit),
+            ),
             bounds,
             outer,
         })
@@ -90,21 +98,41 @@ impl Level {
     /// Adds `steps` to every level, and fails with the outermost limit that is passed.
     fn charge(&self, steps: u64) -> Result<()> {
         let now = Instant::now();
-        self.chain().filter_map(|level| level.passed(steps, now)).last().map_or(Ok(()), Err)
+        self.chain()
+            .filter_map(|level| level.passed(steps, now))
+            .last()
+            .map_or(Ok(()), Err)
     }
 
     fn passed(&self, steps: u64, now: Instant) -> Option<Error> {
-        let Bounds { fuel, time, cancel, .. } = &self.bounds;
-        let out_of_fuel = fuel.filter(|&fuel| self.fuel_used.fetch_add(steps, Relaxed) + steps > fuel);
+        let Bounds {
+            fuel, time, cancel, ..
+        } = &self.bounds;
+        let out_of_fuel =
+            fuel.filter(|&fuel| self.fuel_used.fetch_add(steps, Relaxed) + steps > fuel);
         let error = if cancel.iter().any(CancelToken::is_cancelled) {
             Error::new(Code::Cancelled, "the evaluation was cancelled")
         } else if let Some(fuel) = out_of_fuel {
-            Error::new(Code::LimitFuel, format!("the evaluation used more than its {fuel} steps of fuel"))
-                .with_hint(self.remedy("look for a loop that never ends", "--max-fuel", "fuel"))
+            Error::new(
+                Code::LimitFuel,
+                format!("the evaluation used more than its {fuel} steps of fuel"),
+            )
+            .with_hint(self.remedy(
+                "look for a loop that never ends",
+                "--max-fuel",
+                "fuel",
+            ))
         } else if self.deadline.is_some_and(|deadline| now >= deadline) {
             let seconds = time.unwrap_or_default().as_secs_f64();
-            Error::new(Code::LimitTime, format!("the evaluation took longer than its {seconds} s"))
-                .with_hint(self.remedy("look for a loop that never ends", "--timeout", "seconds"))
+            Error::new(
+                Code::LimitTime,
+                format!("the evaluation took longer than its {seconds} s"),
+            )
+            .with_hint(self.remedy(
+                "look for a loop that never ends",
+                "--timeout",
+                "seconds",
+            ))
         } else {
             return None;
         };
@@ -119,18 +147,29 @@ impl Level {
     }
 
     fn room(&self) -> usize {
-        let used = self.bounds.memory.as_ref().map_or(0, |(account, _)| account.used());
+        let used = self
+            .bounds
+            .memory
+            .as_ref()
+            .map_or(0, |(account, _)| account.used());
         self.memory_ceiling.saturating_sub(used)
     }
 
     fn require(&self, bytes: usize) -> Result<()> {
         let full = || self.chain().filter(|level| level.room() <= bytes).last();
-        let full = full().inspect(|level| level.finish_freeing()).and_then(|_| full());
-        full.map_or(Ok(()), |level| Err(level.out_of_memory("the evaluation needs")))
+        let full = full()
+            .inspect(|level| level.finish_freeing())
+            .and_then(|_| full());
+        full.map_or(Ok(()), |level| {
+            Err(level.out_of_memory("the evaluation needs"))
+        })
     }
 
     fn finish_freeing(&self) {
-        self.bounds.memory.iter().for_each(|(account, _)| account.finish_freeing());
+        self.bounds
+            .memory
+            .iter()
+            .for_each(|(account, _)| account.finish_freeing());
     }
 
     fn out_of_memory(&self, what: &str) -> Error {
@@ -138,9 +177,16 @@ impl Level {
             bytes if bytes >= 1 << 20 => format!("{} MiB", bytes >> 20),
             bytes => format!("{bytes} bytes"),
         };
-        Error::new(Code::LimitMemory, format!("{what} more than the memory limit of {limit}"))
-            .with_hint(self.remedy("keep less, and settle the forks that are done", "--max-memory", "memory"))
-            .beyond_level(self.number)
+        Error::new(
+            Code::LimitMemory,
+            format!("{what} more than the memory limit of {limit}"),
+        )
+        .with_hint(self.remedy(
+            "keep less, and settle the forks that are done",
+            "--max-memory",
+            "memory",
+        ))
+        .beyond_level(self.number)
     }
 }
 
@@ -181,7 +227,15 @@ impl Meter {
     }
 
     fn at(level: Arc<Level>, nesting: u32) -> Self {
-        Self { credit: SLICE, floor: 0, counted: SLICE, unreported: 0, asked: 0, nesting, level }
+        Self {
+            credit: SLICE,
+            floor: 0,
+            counted: SLICE,
+            unreported: 0,
+            asked: 0,
+            nesting,
+            level,
+        }
     }
 
     /// A meter for the same limits, for use on another thread.
@@ -222,7 +276,11 @@ impl Meter {
     #[inline]
     pub fn burn(&mut self, steps: usize) -> Result<()> {
         self.credit -= steps.min(1 << 40) as i64;
-        if self.credit < self.floor { self.check() } else { Ok(()) }
+        if self.credit < self.floor {
+            self.check()
+        } else {
+            Ok(())
+        }
     }
 
     /// Uses up the fuel for copying or scanning `bytes`.
@@ -300,7 +358,11 @@ impl Meter {
 
     /// The bytes that may still be allocated.
     pub fn room(&self) -> usize {
-        self.level.chain().map(Level::room).min().unwrap_or(usize::MAX)
+        self.level
+            .chain()
+            .map(Level::room)
+            .min()
+            .unwrap_or(usize::MAX)
     }
 
     /// Like [`Self::room`], once all that stopped evaluations had built is freed.
@@ -337,7 +399,12 @@ impl Meter {
             return Ok(());
         }
         let limit_of = |level: &&Level| level.memory_limit < bytes;
-        let level = self.level.chain().filter(limit_of).last().unwrap_or(&self.level);
+        let level = self
+            .level
+            .chain()
+            .filter(limit_of)
+            .last()
+            .unwrap_or(&self.level);
         Err(level.out_of_memory("written out in full, this value would take"))
     }
 
@@ -345,7 +412,11 @@ impl Meter {
     #[inline]
     pub fn admit_data(&self, value: &Value, rule: &str) -> Result<Shape> {
         let shape = self.admit(value)?;
-        if shape.is_data() { Ok(shape) } else { Err(value.not_data(rule)) }
+        if shape.is_data() {
+            Ok(shape)
+        } else {
+            Err(value.not_data(rule))
+        }
     }
 
     /// Admits a value that comes out of another world.
@@ -362,7 +433,11 @@ impl Drop for Meter {
     /// Work is paid for even when it ends in an error.
     fn drop(&mut self) {
         self.count();
-        for level in self.level.chain().filter(|level| level.bounds.fuel.is_some()) {
+        for level in self
+            .level
+            .chain()
+            .filter(|level| level.bounds.fuel.is_some())
+        {
             level.fuel_used.fetch_add(self.unreported, Relaxed);
         }
     }

@@ -96,7 +96,10 @@ impl Value {
     /// Whether the value owns nothing, so that it can be overwritten without being dropped.
     #[inline(always)]
     pub fn is_scalar(&self) -> bool {
-        matches!(self, Self::Unit | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Char(_))
+        matches!(
+            self,
+            Self::Unit | Self::Bool(_) | Self::Int(_) | Self::Float(_) | Self::Char(_)
+        )
     }
 
     /// Drops what the value owns or stands for. A scalar stays as it is.
@@ -160,7 +163,11 @@ impl Value {
     }
 
     pub fn as_int(&self) -> Option<i64> {
-        if let Self::Int(n) = self { Some(*n) } else { None }
+        if let Self::Int(n) = self {
+            Some(*n)
+        } else {
+            None
+        }
     }
 
     /// A float, or an integer as one.
@@ -174,20 +181,36 @@ impl Value {
     }
 
     pub fn as_text(&self) -> Option<&Text> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     pub fn as_array(&self) -> Option<&Array> {
-        if let Self::Array(array) = self { Some(array) } else { None }
+        if let Self::Array(array) = self {
+            Some(array)
+        } else {
+            None
+        }
     }
 
     #[inline(always)]
     pub fn as_array_mut(&mut self) -> Option<&mut Array> {
-        if let Self::Array(array) = self { Some(array) } else { None }
+        if let Self::Array(array) = self {
+            Some(array)
+        } else {
+            None
+        }
     }
 
     pub fn as_map(&self) -> Option<&Map> {
-        if let Self::Map(map) = self { Some(map) } else { None }
+        if let Self::Map(map) = self {
+            Some(map)
+        } else {
+            None
+        }
     }
 
     /// Whether two values are one and the same, in constant time: equal scalars, or one

@@ -24,7 +24,11 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub(super) const EMPTY: Self = Self { bytes: 0, levels: 0, holds: 0 };
+    pub(super) const EMPTY: Self = Self {
+        bytes: 0,
+        levels: 0,
+        holds: 0,
+    };
 
     /// The shape of `value`, unless it is deeper than [`MAX_VALUE_DEPTH`].
     #[inline]
@@ -57,24 +61,45 @@ impl Shape {
     }
 
     pub(super) fn of_bytes(len: usize) -> Self {
-        Self { bytes: (VALUE_BYTES + len) as u64, ..Self::EMPTY }
+        Self {
+            bytes: (VALUE_BYTES + len) as u64,
+            ..Self::EMPTY
+        }
     }
 
     #[inline]
     pub(super) fn at(value: &Value, depth: u32) -> Option<Self> {
-        let holding = |holds| Self { holds, ..Self::of_bytes(0) };
-        let around = |inner: Self| Self { levels: inner.levels + 1, ..inner }.and(holding(0));
+        let holding = |holds| Self {
+            holds,
+            ..Self::of_bytes(0)
+        };
+        let around = |inner: Self| {
+            Self {
+                levels: inner.levels + 1,
+                ..inner
+            }
+            .and(holding(0))
+        };
         let deeper = || (depth < MAX_VALUE_DEPTH).then_some(depth + 1);
         Some(match value {
-            Value::Unit | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Char(_) => holding(0),
+            Value::Unit | Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Char(_) => {
+                holding(0)
+            }
             Value::Text(text) => Self::of_bytes(text.len()),
             Value::Blob(blob) => Self::of_bytes(blob.bytes().len()),
             Value::Array(array) => around(array.shape_of_items(deeper()?)?),
             Value::Map(map) => around(map.shape_of_entries(deeper()?)?),
             Value::Cell(_) => holding(FUNCTION),
             Value::Function(function) => {
-                let name = if let Target::Named { name, .. } = function.target() { name.len() } else { 0 };
-                let own = Self { holds: FUNCTION, ..Self::of_bytes(name) };
+                let name = if let Target::Named { name, .. } = function.target() {
+                    name.len()
+                } else {
+                    0
+                };
+                let own = Self {
+                    holds: FUNCTION,
+                    ..Self::of_bytes(name)
+                };
                 match function.curry() {
                     Some(curry) => around(curry.shape_of_items(deeper()?)?).and(own),
                     None => own,
@@ -108,7 +133,13 @@ impl Shape {
     pub(super) fn replacing(self, old: Self, new: Self) -> Option<Self> {
         let keeps_levels = old.levels < self.levels || old.levels <= new.levels;
         let is_exact = self.bytes < MAX_BYTES && keeps_levels && old.holds & !new.holds == 0;
-        is_exact.then(|| Self { bytes: self.bytes - old.bytes, ..self }.and(new))
+        is_exact.then(|| {
+            Self {
+                bytes: self.bytes - old.bytes,
+                ..self
+            }
+            .and(new)
+        })
     }
 }
 
@@ -123,7 +154,11 @@ impl ShapeCache {
     pub fn get(&self) -> Option<Shape> {
         let bits = self.0.load(Relaxed);
         let (levels, holds) = ((bits >> 48) as u32 & 0x3ff, (bits >> 58) as u8 & 7);
-        (bits != 0).then_some(Shape { bytes: bits & MAX_BYTES, levels, holds })
+        (bits != 0).then_some(Shape {
+            bytes: bits & MAX_BYTES,
+            levels,
+            holds,
+        })
     }
 
     #[inline]
@@ -132,8 +167,15 @@ impl ShapeCache {
             return Some(known);
         }
         let shape = super::meter::with_stack(compute)?;
-        let Shape { bytes, levels, holds } = shape;
-        self.0.store(Self::KNOWN | u64::from(holds) << 58 | u64::from(levels) << 48 | bytes, Relaxed);
+        let Shape {
+            bytes,
+            levels,
+            holds,
+        } = shape;
+        self.0.store(
+            Self::KNOWN | u64::from(holds) << 58 | u64::from(levels) << 48 | bytes,
+            Relaxed,
+        );
         Some(shape)
     }
 
@@ -171,11 +213,18 @@ impl Value {
             Self::Function(_) => {
                 "a closure belongs to its world: pass its source text, or call it and pass the result"
             }
-            Self::Handle(_) => "an id cannot be kept as data: `describe()` gives data about a world",
+            Self::Handle(_) => {
+                "an id cannot be kept as data: `describe()` gives data about a world"
+            }
             Self::Record(record) if record.kind().data.is_some() => "`summary()` gives it as data",
-            _ => "data is (), booleans, numbers, characters, strings, blobs, and arrays and maps of those",
+            _ => {
+                "data is (), booleans, numbers, characters, strings, blobs, and arrays and maps of those"
+            }
         };
-        Error::new(Code::NotData, format!("{rule}, and a {} is not data", culprit.type_name()))
-            .with_hint(hint)
+        Error::new(
+            Code::NotData,
+            format!("{rule}, and a {} is not data", culprit.type_name()),
+        )
+        .with_hint(hint)
     }
 }

@@ -21,6 +21,9 @@ pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S
 }
 
 /// A hint that names the [`nearest`] candidate.
-pub fn did_you_mean<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S>) -> Option<String> {
+pub fn did_you_mean<S: AsRef<str>>(
+    name: &str,
+    candidates: impl IntoIterator<Item = S>,
+) -> Option<String> {
     nearest(name, candidates).map(|meant| format!("did you mean `{}`?", meant.as_ref()))
 }

@@ -51,7 +51,13 @@ impl Table {
     }
 
     pub fn insert(&mut self, key: Text, value: Value) {
-        self.0.insert(Key { text: key, _charge: Charge::new(ENTRY_BYTES) }, Entry(value));
+        self.0.insert(
+            Key {
+                text: key,
+                _charge: Charge::new(ENTRY_BYTES),
+            },
+            Entry(value),
+        );
     }
 
     pub fn remove(&mut self, key: &Text) -> Option<Value> {
@@ -71,7 +77,10 @@ impl Table {
     }
 
     /// The entries whose keys start with `prefix`, in order.
-    pub fn with_prefix<'a>(&'a self, prefix: &'a Text) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+    pub fn with_prefix<'a>(
+        &'a self,
+        prefix: &'a Text,
+    ) -> impl Iterator<Item = (&'a Text, &'a Value)> {
         (self.0.range::<_, Text>(prefix..))
             .map(|(key, entry)| (&key.text, &entry.0))
             .take_while(|(key, _)| key.as_bytes().starts_with(prefix.as_bytes()))
@@ -99,7 +108,9 @@ impl Table {
 impl FromIterator<(Text, Value)> for Table {
     fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
         let mut table = Self::default();
-        entries.into_iter().for_each(|(key, value)| table.insert(key, value));
+        entries
+            .into_iter()
+            .for_each(|(key, value)| table.insert(key, value));
         table
     }
 }

@@ -40,7 +40,10 @@ impl Long {
 
 /// A string that was cut short keeps its allocation, which its charge would not cover.
 fn release_spare(text: &mut ImmutableString) {
-    if let Some(text) = text.get_mut().filter(|text| text.capacity() / 2 > text.len() + 32) {
+    if let Some(text) = text
+        .get_mut()
+        .filter(|text| text.capacity() / 2 > text.len() + 32)
+    {
         text.shrink_to_fit();
     }
 }
@@ -80,7 +83,9 @@ impl Text {
 
     /// The length in characters, which a long string counts only once.
     pub fn char_count(&self) -> usize {
-        let Repr::Long(long) = &self.0 else { return self.as_str().chars().count() };
+        let Repr::Long(long) = &self.0 else {
+            return self.as_str().chars().count();
+        };
         if long.chars.load(Relaxed) == UNCOUNTED {
             long.chars.store(long.text.chars().count(), Relaxed);
         }
@@ -97,7 +102,10 @@ impl Text {
         let text = self.as_str();
         let skip = |text: &str, count: usize| match self.is_ascii() {
             true => count.min(text.len()),
-            false => text.char_indices().nth(count).map_or(text.len(), |(at, _)| at),
+            false => text
+                .char_indices()
+                .nth(count)
+                .map_or(text.len(), |(at, _)| at),
         };
         let rest = &text[skip(text, start)..];
         &rest[..skip(rest, end.saturating_sub(start))]
@@ -182,22 +190,31 @@ impl Text {
     /// The lowest 56 bits of `number` in hexadecimal, which just fit inline.
     #[inline]
     pub fn hexadecimal(number: u64) -> Self {
-        let digit = |at: usize| b"0123456789abcdef"[(number >> (4 * (INLINE - 1 - at))) as usize & 15];
-        Self(Repr::Short(std::array::from_fn(|at| if at < INLINE { digit(at) } else { INLINE as u8 })))
+        let digit =
+            |at: usize| b"0123456789abcdef"[(number >> (4 * (INLINE - 1 - at))) as usize & 15];
+        Self(Repr::Short(std::array::from_fn(|at| {
+            if at < INLINE { digit(at) } else { INLINE as u8 }
+        })))
     }
 
     /// Inlined, so that a literal becomes a constant.
     #[inline(always)]
     fn short(text: &str) -> Option<Self> {
         let mut bytes = [0; INLINE + 1];
-        bytes[..INLINE].get_mut(..text.len())?.copy_from_slice(text.as_bytes());
+        bytes[..INLINE]
+            .get_mut(..text.len())?
+            .copy_from_slice(text.as_bytes());
         bytes[INLINE] = text.len() as u8;
         Some(Self(Repr::Short(bytes)))
     }
 
     fn long(text: ImmutableString) -> Self {
         let charge = Long::charge_for(text.len());
-        Self(Repr::Long(Arc::new(Long { text, chars: AtomicUsize::new(UNCOUNTED), charge })))
+        Self(Repr::Long(Arc::new(Long {
+            text,
+            chars: AtomicUsize::new(UNCOUNTED),
+            charge,
+        })))
     }
 }
 
@@ -253,7 +270,8 @@ impl Ord for Text {
     fn cmp(&self, other: &Self) -> Ordering {
         let number = |bytes: &[u8; INLINE + 1]| {
             // The two words overlap by a byte, which changes no order.
-            let word = |eight: Option<&[u8; 8]>| eight.map_or(0, |eight| u64::from_be_bytes(*eight));
+            let word =
+                |eight: Option<&[u8; 8]>| eight.map_or(0, |eight| u64::from_be_bytes(*eight));
             (word(bytes.first_chunk()), word(bytes.last_chunk()))
         };
         match (&self.0, &other.0) {
@@ -292,7 +310,11 @@ impl fmt::Display for Text {
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start = &self[..self.floor_char_boundary(1000)];
-        write!(f, "{start:?}{}", if start.len() < self.len() { "..." } else { "" })
+        write!(
+            f,
+            "{start:?}{}",
+            if start.len() < self.len() { "..." } else { "" }
+        )
     }
 }
 

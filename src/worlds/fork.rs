@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Access, Amounts, Hosted, Id, Narrowing, Node, Owner, Policy, Slot, Slots, Snapshot, Status};
+use super::{
+    Access, Amounts, Hosted, Id, Narrowing, Node, Owner, Policy, Slot, Slots, Snapshot, Status,
+};
 use super::{Stream, Stub, Wallet, World, builtin};
 use crate::interp::Interpreter;
 use crate::value::{Code, Error, Result, Text, Value};
@@ -36,13 +38,19 @@ impl ForkOptions {
     /// Sets the tag in the fork's descriptor.
     #[must_use]
     pub fn purpose(self, purpose: &str) -> Self {
-        Self { purpose: Some(purpose.into()), ..self }
+        Self {
+            purpose: Some(purpose.into()),
+            ..self
+        }
     }
 
     /// Leaves out every system but these.
     #[must_use]
     pub fn systems(self, names: &[&str]) -> Self {
-        Self { systems: texts(names), ..self }
+        Self {
+            systems: texts(names),
+            ..self
+        }
     }
 
     /// Refuses writes to this system.
@@ -55,7 +63,10 @@ impl ForkOptions {
     /// Lets convergent systems show the parent's later changes.
     #[must_use]
     pub fn following(self) -> Self {
-        Self { following: true, ..self }
+        Self {
+            following: true,
+            ..self
+        }
     }
 
     /// Leaves out every namespace of capabilities but these.
@@ -103,15 +114,25 @@ impl ForkOptions {
     /// Sets the fork's random stream, which is otherwise derived from its parent's.
     #[must_use]
     pub fn seed(self, seed: u64) -> Self {
-        Self { seed: Some(seed), ..self }
+        Self {
+            seed: Some(seed),
+            ..self
+        }
     }
 }
 
 impl World {
     fn system_to_pass_on(&self, name: &str) -> Result<usize> {
         let catalog = &self.root.catalog;
-        let lacks = || Error::new(Code::NotGranted, format!("this world has no system {name:?} to pass on"));
-        let system = catalog.find(name).ok_or_else(|| lacks().with_hint(catalog.suggest(name)))?;
+        let lacks = || {
+            Error::new(
+                Code::NotGranted,
+                format!("this world has no system {name:?} to pass on"),
+            )
+        };
+        let system = catalog
+            .find(name)
+            .ok_or_else(|| lacks().with_hint(catalog.suggest(name)))?;
         self.slot(system)
             .map(|_| system)
             .map_err(|_| lacks().with_hint("a fork can have only what its parent has"))
@@ -121,7 +142,10 @@ impl World {
     fn slots_for(&self, options: &ForkOptions) -> Result<Slots> {
         let (catalog, mut slots) = (&self.root.catalog, Slots::default());
         let named = |names: &Vec<Text>| {
-            names.iter().map(|name| self.system_to_pass_on(name)).collect::<Result<Vec<_>>>()
+            names
+                .iter()
+                .map(|name| self.system_to_pass_on(name))
+                .collect::<Result<Vec<_>>>()
         };
         let chosen = options.systems.as_ref().map(named).transpose()?;
         for (system, own) in self
@@ -129,7 +153,11 @@ impl World {
             .open()
             .filter(|(system, _)| chosen.as_ref().is_none_or(|chosen| chosen.contains(system)))
         {
-            let access = if self.read_only { Access::Read } else { own.access };
+            let access = if self.read_only {
+                Access::Read
+            } else {
+                own.access
+            };
             let following = options.following && catalog.driver(system).is_convergent();
             slots.0.resize(self.slots.0.len(), None);
             slots.0[system] = Some(Slot {
@@ -142,7 +170,10 @@ impl World {
             if *access == Access::Write {
                 self.require_writable(system)?;
             }
-            slots.get_mut(system).into_iter().for_each(|slot| slot.access = *access);
+            slots
+                .get_mut(system)
+                .into_iter()
+                .for_each(|slot| slot.access = *access);
         }
         for (name, snapshot) in &options.snapshots {
             let system = self.system_to_pass_on(name)?;
@@ -167,18 +198,38 @@ impl World {
             return Ok(self.policy.clone());
         }
         self.policy.allows(&options.narrowing)?;
-        Ok(Arc::new(self.policy.narrowed(&options.narrowing, &options.stubs, &parent.policy.account)))
+        Ok(Arc::new(self.policy.narrowed(
+            &options.narrowing,
+            &options.stubs,
+            &parent.policy.account,
+        )))
     }
 
     /// What a fork will be, with no money yet and no outside system forked.
-    pub(super) fn draft(&mut self, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Self> {
-        let (id, slots, policy) = (Id::fresh(), self.slots_for(options)?, self.policy_for(options, self)?);
-        let stream = options.seed.map_or_else(|| self.stream.derive(), Stream::seeded);
+    pub(super) fn draft(
+        &mut self,
+        options: &ForkOptions,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Self> {
+        let (id, slots, policy) = (
+            Id::fresh(),
+            self.slots_for(options)?,
+            self.policy_for(options, self)?,
+        );
+        let stream = options
+            .seed
+            .map_or_else(|| self.stream.derive(), Stream::seeded);
         let mut child = Self::bare(id, self.root.clone(), policy, stream, interpreter);
         (child.parent, child.slots, child.simulated) = (Some(self.id), slots, self.simulated);
         child.enumerated = self.enumerated;
-        child.purpose = options.purpose.clone().unwrap_or_else(|| "experiment".into());
-        child.wallet = Wallet { id, anchor: self.wallet.anchor };
+        child.purpose = options
+            .purpose
+            .clone()
+            .unwrap_or_else(|| "experiment".into());
+        child.wallet = Wallet {
+            id,
+            anchor: self.wallet.anchor,
+        };
         Ok(child)
     }
 
@@ -186,11 +237,20 @@ impl World {
     #[inline]
     pub(super) fn fork_outside_systems(&mut self) -> Result<()> {
         let root = (self.slots.0.len() > builtin::COUNT).then(|| self.root.clone());
-        let Some(catalog) = root.as_ref().map(|root| &root.catalog) else { return Ok(()) };
-        for system in (builtin::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system)) {
-            let Some(slot) = self.slots.get_mut(system) else { continue };
+        let Some(catalog) = root.as_ref().map(|root| &root.catalog) else {
+            return Ok(());
+        };
+        for system in
+            (builtin::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system))
+        {
+            let Some(slot) = self.slots.get_mut(system) else {
+                continue;
+            };
             let driver = catalog.driver(system);
-            match driver.snapshot(&slot.base).and_then(|base| Ok((base, driver.fork(&slot.head)?))) {
+            match driver
+                .snapshot(&slot.base)
+                .and_then(|base| Ok((base, driver.fork(&slot.head)?)))
+            {
                 Ok(states) => (slot.base, slot.head) = states,
                 Err(error) => {
                     self.slots.0.truncate(system);
@@ -213,12 +273,18 @@ impl World {
     ) -> Result<Arc<Node>> {
         let wallet = child.wallet;
         self.root.ledger.grant(self.wallet, wallet, grant)?;
-        let node = child.fork_outside_systems().and_then(|()| child.adopted_by(self.node(), owner, hosted));
+        let node = child
+            .fork_outside_systems()
+            .and_then(|()| child.adopted_by(self.node(), owner, hosted));
         node.inspect_err(|_| self.root.ledger.sweep(wallet, self.wallet))
     }
 
     /// A child that this world owns, whose own interpreter starts as `interpreter`.
-    pub fn fork(&mut self, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Arc<Node>> {
+    pub fn fork(
+        &mut self,
+        options: &ForkOptions,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Arc<Node>> {
         let child = self.draft(options, interpreter)?;
         self.adopt(child, &options.grant, self.actor(), None)
     }
@@ -240,7 +306,9 @@ impl World {
         node.set_note(note);
         let Some(name) = name else { return Ok(node) };
         let recorded = self.root.claim_name(&name, &node).and_then(|former| {
-            self.root.commit(|| [node.entry()]).inspect_err(|_| self.root.set_name(&name, former))
+            self.root
+                .commit(|| [node.entry()])
+                .inspect_err(|_| self.root.set_name(&name, former))
         });
         if let Err(error) = recorded {
             let wallet = self.wallet;
@@ -252,23 +320,41 @@ impl World {
 
     /// Fails unless this is `main` or a named world.
     pub(super) fn require_durable(&self) -> Result<()> {
-        if self.node.as_ref().is_some_and(|node| node.name().is_some() && !node.is_running()) {
+        if self
+            .node
+            .as_ref()
+            .is_some_and(|node| node.name().is_some() && !node.is_running())
+        {
             return Ok(());
         }
-        Err(Error::new(Code::NotGranted, "only `main` and named worlds can have durable children")
-            .with_hint("a Run proposes its changes with `--settle review`; `eval` runs in `main` itself"))
+        Err(Error::new(
+            Code::NotGranted,
+            "only `main` and named worlds can have durable children",
+        )
+        .with_hint(
+            "a Run proposes its changes with `--settle review`; `eval` runs in `main` itself",
+        ))
     }
 
     /// A sibling of `original`, with its basis, its changes and its paused computation.
     pub fn copy(&mut self, original: &Arc<Node>, options: &ForkOptions) -> Result<Arc<Node>> {
-        let (source, paused) =
-            original.as_owner(self.actor(), |open| Ok((open.world.clone(), open.paused.clone())))?;
+        let (source, paused) = original.as_owner(self.actor(), |open| {
+            Ok((open.world.clone(), open.paused.clone()))
+        })?;
         original.require_no_children("copied")?;
         let (id, policy) = (Id::fresh(), source.policy_for(options, self)?);
-        let stream = options.seed.map_or_else(|| self.stream.derive(), Stream::seeded);
+        let stream = options
+            .seed
+            .map_or_else(|| self.stream.derive(), Stream::seeded);
         let mut copy = Self::bare(id, self.root.clone(), policy, stream, source.interpreter);
         (copy.parent, copy.slots, copy.simulated) = (source.parent, source.slots, source.simulated);
-        (copy.lineage, copy.wallet) = (source.lineage, Wallet { id, anchor: self.wallet.anchor });
+        (copy.lineage, copy.wallet) = (
+            source.lineage,
+            Wallet {
+                id,
+                anchor: self.wallet.anchor,
+            },
+        );
         copy.enumerated = source.enumerated;
         copy.purpose = options.purpose.clone().unwrap_or(source.purpose);
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;

@@ -56,8 +56,8 @@ impl From<Id> for Value {
 
 /// SplitMix64's finaliser, over two words.
 pub fn mix(a: u64, b: u64) -> u64 {
-    let mut x =
-        a.rotate_left(23).wrapping_mul(0xd6e8_feb8_6659_fd93) ^ b.wrapping_add(1).wrapping_mul(GOLDEN);
+    let mut x = a.rotate_left(23).wrapping_mul(0xd6e8_feb8_6659_fd93)
+        ^ b.wrapping_add(1).wrapping_mul(GOLDEN);
     x = (x ^ x >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     x = (x ^ x >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     x ^ x >> 31
@@ -74,12 +74,19 @@ pub struct Stream {
 
 impl Stream {
     pub fn seeded(key: u64) -> Self {
-        Self { rng: Xoshiro256PlusPlus::seed_from_u64(key), key, forks: 0 }
+        Self {
+            rng: Xoshiro256PlusPlus::seed_from_u64(key),
+            key,
+            forks: 0,
+        }
     }
 
     /// The seed that a text stands for, the same on every platform.
     pub fn seed_of(start: u64, text: &str) -> u64 {
-        text.bytes().fold(mix(start, text.len() as u64), |seed, byte| mix(seed, byte.into()))
+        text.bytes()
+            .fold(mix(start, text.len() as u64), |seed, byte| {
+                mix(seed, byte.into())
+            })
     }
 
     /// The seed of the next fork.

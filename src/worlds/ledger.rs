@@ -71,15 +71,23 @@ impl Books {
     fn withdraw(&mut self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
         require_positive(amounts)?;
         for (resource, &needed) in amounts {
-            let held = self.wallets.get(&wallet.id).and_then(|own| own.get(resource)).copied().unwrap_or(0);
+            let held = self
+                .wallets
+                .get(&wallet.id)
+                .and_then(|own| own.get(resource))
+                .copied()
+                .unwrap_or(0);
             if held < needed {
                 let hint = match wallet.id == wallet.anchor {
                     true => format!("only the host can add more (--budget {resource}=N)"),
                     false => {
-                        format!("a fork has only what it is granted: `grant: #{{{resource}: {needed}}}`")
+                        format!(
+                            "a fork has only what it is granted: `grant: #{{{resource}: {needed}}}`"
+                        )
                     }
                 };
-                let message = format!("this needs {needed} {resource}, and the wallet holds {held}");
+                let message =
+                    format!("this needs {needed} {resource}, and the wallet holds {held}");
                 return Err(Error::new(Code::BudgetExceeded, message).with_hint(hint));
             }
         }
@@ -90,9 +98,9 @@ impl Books {
 
 fn require_positive(amounts: &Amounts) -> Result<()> {
     match amounts.iter().find(|(_, amount)| **amount <= 0) {
-        Some((resource, amount)) => {
-            Err(Error::bad_argument(format!("an amount must be positive, and {resource} is {amount}")))
-        }
+        Some((resource, amount)) => Err(Error::bad_argument(format!(
+            "an amount must be positive, and {resource} is {amount}"
+        ))),
         None => Ok(()),
     }
 }
@@ -103,7 +111,14 @@ impl Ledger {
         let mut books = self.books.lock();
         self.in_use.store(!stored.minted.is_empty(), Relaxed);
         for (&anchor, amounts) in &stored.anchored {
-            books.post(Wallet { id: heir(anchor), anchor: heir(anchor) }, amounts, 1);
+            books.post(
+                Wallet {
+                    id: heir(anchor),
+                    anchor: heir(anchor),
+                },
+                amounts,
+                1,
+            );
         }
         (books.accounts.minted, books.accounts.spent) = (stored.minted, stored.spent);
     }
@@ -120,21 +135,30 @@ impl Ledger {
     /// The accounts, and what all wallets hold together at the same moment.
     pub fn totals(&self) -> (Accounts, Amounts) {
         let (books, mut held) = (self.books.lock(), Amounts::new());
-        books.wallets.values().for_each(|own| add(&mut held, own, 1));
+        books
+            .wallets
+            .values()
+            .for_each(|own| add(&mut held, own, 1));
         (books.accounts.clone(), held)
     }
 
     /// What a wallet holds, without the resources that it has none of.
     pub fn holdings(&self, wallet: Wallet) -> Amounts {
-        self.books.lock().wallets.get(&wallet.id).cloned().unwrap_or_default()
+        self.books
+            .lock()
+            .wallets
+            .get(&wallet.id)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn mint(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
         require_positive(amounts)?;
         let mut books = self.books.lock();
         let minted = |resource| books.accounts.minted.get(resource).copied().unwrap_or(0);
-        if let Some((resource, _)) =
-            amounts.iter().find(|(resource, more)| minted(*resource).checked_add(**more).is_none())
+        if let Some((resource, _)) = amounts
+            .iter()
+            .find(|(resource, more)| minted(*resource).checked_add(**more).is_none())
         {
             return Err(Error::bad_argument(format!(
                 "no more than {} {resource} can ever be minted",
@@ -150,9 +174,20 @@ impl Ledger {
     /// What a wallet holds of every resource that was ever minted.
     pub fn balance(&self, wallet: Wallet) -> Amounts {
         let books = self.books.lock();
-        let held =
-            |resource| books.wallets.get(&wallet.id).and_then(|own| own.get(resource)).copied().unwrap_or(0);
-        books.accounts.minted.keys().map(|resource| (resource.clone(), held(resource))).collect()
+        let held = |resource| {
+            books
+                .wallets
+                .get(&wallet.id)
+                .and_then(|own| own.get(resource))
+                .copied()
+                .unwrap_or(0)
+        };
+        books
+            .accounts
+            .minted
+            .keys()
+            .map(|resource| (resource.clone(), held(resource)))
+            .collect()
     }
 
     /// Takes all of `amounts`, or nothing.
@@ -171,9 +206,14 @@ impl Ledger {
         books.post(wallet, reserved, 1);
         add(&mut books.accounts.spent, reserved, -1);
         let held = books.wallets.get(&wallet.id);
-        let payable =
-            |(resource, used): (&String, &i64)| Some((resource.clone(), *held?.get(resource)?.min(used)));
-        let paid: Amounts = used.iter().filter_map(payable).filter(|(_, paid)| *paid > 0).collect();
+        let payable = |(resource, used): (&String, &i64)| {
+            Some((resource.clone(), *held?.get(resource)?.min(used)))
+        };
+        let paid: Amounts = used
+            .iter()
+            .filter_map(payable)
+            .filter(|(_, paid)| *paid > 0)
+            .collect();
         books.post(wallet, &paid, -1);
         add(&mut books.accounts.spent, &paid, 1);
         books.spendings += 1;
@@ -204,13 +244,24 @@ impl Ledger {
     /// Divides all that `from` holds as evenly as whole numbers allow.
     pub fn split(&self, from: Wallet, among: &[Wallet]) {
         let mut books = self.books.lock();
-        let Some(all) = books.wallets.get(&from.id).filter(|_| !among.is_empty()).cloned() else { return };
+        let Some(all) = books
+            .wallets
+            .get(&from.id)
+            .filter(|_| !among.is_empty())
+            .cloned()
+        else {
+            return;
+        };
         books.post(from, &all, -1);
         for (at, wallet) in (0..).zip(among) {
-            let share = |total: i64| total / among.len() as i64 + i64::from(at < total % among.len() as i64);
+            let share = |total: i64| {
+                total / among.len() as i64 + i64::from(at < total % among.len() as i64)
+            };
             books.post(
                 *wallet,
-                &all.iter().map(|(resource, total)| (resource.clone(), share(*total))).collect(),
+                &all.iter()
+                    .map(|(resource, total)| (resource.clone(), share(*total)))
+                    .collect(),
                 1,
             );
         }

@@ -55,7 +55,11 @@ pub struct Paused {
 impl Paused {
     /// What a copy takes.
     pub fn bytes(&self) -> usize {
-        self.stubs.iter().chain([&self.machine]).map(Machine::bytes).sum()
+        self.stubs
+            .iter()
+            .chain([&self.machine])
+            .map(Machine::bytes)
+            .sum()
     }
 }
 
@@ -71,7 +75,12 @@ pub struct Hosted {
 
 impl Hosted {
     pub fn new(name: Option<Text>, parent: Option<Arc<Node>>) -> Arc<Self> {
-        Arc::new(Self { name, parent, turn: Arc::default(), discarding: Mutex::default() })
+        Arc::new(Self {
+            name,
+            parent,
+            turn: Arc::default(),
+            discarding: Mutex::default(),
+        })
     }
 }
 
@@ -111,10 +120,11 @@ impl Inner {
     pub fn open(&mut self) -> Result<&mut Open> {
         match &mut self.life {
             Life::Open(open) => Ok(open),
-            Life::Settled(status, _) => {
-                Err(Error::new(Code::AlreadySettled, format!("the world is already {}", status.name()))
-                    .with_hint("a settled world only describes itself: fork a new one"))
-            }
+            Life::Settled(status, _) => Err(Error::new(
+                Code::AlreadySettled,
+                format!("the world is already {}", status.name()),
+            )
+            .with_hint("a settled world only describes itself: fork a new one")),
         }
     }
 
@@ -122,11 +132,17 @@ impl Inner {
         if self.owner == actor {
             return Ok(());
         }
-        Err(Error::new(Code::NotOwner, "this world does not own that one").with_hint(match self.owner {
-            Owner::World(_) => "only the world that forked it may use it: make the call there",
-            Owner::Host => "the host owns it, and only the host can settle it",
-            Owner::Scope => "inference and search settle their own worlds",
-        }))
+        Err(
+            Error::new(Code::NotOwner, "this world does not own that one").with_hint(
+                match self.owner {
+                    Owner::World(_) => {
+                        "only the world that forked it may use it: make the call there"
+                    }
+                    Owner::Host => "the host owns it, and only the host can settle it",
+                    Owner::Scope => "inference and search settle their own worlds",
+                },
+            ),
+        )
     }
 
     pub fn describe(&self, world: &World, status: Status) -> Value {
@@ -143,14 +159,30 @@ impl Inner {
 }
 
 impl Node {
-    pub(super) fn new(world: World, number: u64, owner: Owner, hosted: Option<Arc<Hosted>>) -> Arc<Self> {
+    pub(super) fn new(
+        world: World,
+        number: u64,
+        owner: Owner,
+        hosted: Option<Arc<Hosted>>,
+    ) -> Arc<Self> {
         let (id, parent) = (world.id, world.parent);
-        let open = Open { world, children: BTreeMap::new(), forks: 0, paused: None, family: None };
+        let open = Open {
+            world,
+            children: BTreeMap::new(),
+            forks: 0,
+            paused: None,
+            family: None,
+        };
         Self::with_life(
             id,
             parent,
             number,
-            Inner { owner, hosted, life: Life::Open(Box::new(open)), note: Value::Unit },
+            Inner {
+                owner,
+                hosted,
+                life: Life::Open(Box::new(open)),
+                note: Value::Unit,
+            },
         )
     }
 
@@ -171,7 +203,9 @@ impl Node {
         name: Option<Text>,
         settled: Option<(Status, Value)>,
     ) -> Arc<Self> {
-        let owner = parent.filter(|_| name.is_none()).map_or(Owner::Host, Owner::World);
+        let owner = parent
+            .filter(|_| name.is_none())
+            .map_or(Owner::Host, Owner::World);
         let (status, descriptor) = settled.unwrap_or_else(|| {
             let descriptor = fields! {
                 "id" => id, "parent" => parent, "purpose" => "experiment", "owner" => parent,
@@ -184,7 +218,12 @@ impl Node {
             id,
             parent,
             0,
-            Inner { owner, hosted, life: Life::Settled(status, descriptor), note: Value::Unit },
+            Inner {
+                owner,
+                hosted,
+                life: Life::Settled(status, descriptor),
+                note: Value::Unit,
+            },
         )
     }
 
@@ -193,7 +232,11 @@ impl Node {
     }
 
     /// Works on the open world, for its owner.
-    pub(super) fn as_owner<T>(&self, actor: Owner, work: impl FnOnce(&mut Open) -> Result<T>) -> Result<T> {
+    pub(super) fn as_owner<T>(
+        &self,
+        actor: Owner,
+        work: impl FnOnce(&mut Open) -> Result<T>,
+    ) -> Result<T> {
         let mut inner = self.lock();
         inner.require_owner(actor)?;
         work(inner.open()?)
@@ -205,7 +248,11 @@ impl Node {
     }
 
     pub fn of(value: &Value) -> Option<&Arc<Self>> {
-        if let Value::Handle(handle) = value { handle.object() } else { None }
+        if let Value::Handle(handle) = value {
+            handle.object()
+        } else {
+            None
+        }
     }
 
     pub fn hosted(&self) -> Option<Arc<Hosted>> {
@@ -217,7 +264,11 @@ impl Node {
     }
 
     pub fn status(&self) -> Status {
-        if let Life::Settled(status, _) = self.lock().life { status } else { Status::Open }
+        if let Life::Settled(status, _) = self.lock().life {
+            status
+        } else {
+            Status::Open
+        }
     }
 
     pub fn note(&self) -> Value {
@@ -248,7 +299,9 @@ impl Node {
 
     /// What a copy of the paused computation takes.
     pub fn paused_bytes(&self) -> usize {
-        self.lock().open().map_or(0, |open| open.paused.as_deref().map_or(0, Paused::bytes))
+        self.lock()
+            .open()
+            .map_or(0, |open| open.paused.as_deref().map_or(0, Paused::bytes))
     }
 
     /// A copy of the paused computation.
@@ -257,34 +310,56 @@ impl Node {
     }
 
     pub fn forget_paused(&self) {
-        self.lock().open().into_iter().for_each(|open| open.paused = None);
+        self.lock()
+            .open()
+            .into_iter()
+            .for_each(|open| open.paused = None);
     }
 
     /// Whether this is the world of a Run that has not ended.
     pub fn is_running(&self) -> bool {
         let inner = self.lock();
         matches!(inner.life, Life::Open(_))
-            && inner.note.as_map().is_some_and(|note| note.field("running").is_some())
+            && inner
+                .note
+                .as_map()
+                .is_some_and(|note| note.field("running").is_some())
     }
 
     /// The open children that the host owns, or those that scripts do, oldest first.
     pub fn children(&self, hosted: bool) -> Vec<Arc<Self>> {
         let mut inner = self.lock();
-        let claims = inner.open().into_iter().flat_map(|open| open.children.values());
-        claims.filter(|claim| claim.is_hosted == hosted).map(|claim| claim.node.clone()).collect()
+        let claims = inner
+            .open()
+            .into_iter()
+            .flat_map(|open| open.children.values());
+        claims
+            .filter(|claim| claim.is_hosted == hosted)
+            .map(|claim| claim.node.clone())
+            .collect()
     }
 
     /// Fails if the world has children that are not settled. `action` is what they prevent.
     pub fn require_no_children(&self, action: &str) -> Result<()> {
-        let first = self.lock().open()?.children.values().next().map(|claim| claim.node.clone());
+        let first = self
+            .lock()
+            .open()?
+            .children
+            .values()
+            .next()
+            .map(|claim| claim.node.clone());
         let Some(first) = first else { return Ok(()) };
-        let child = first.name().map_or_else(|| first.id.to_string(), |name| format!("{name:?}"));
+        let child = first
+            .name()
+            .map_or_else(|| first.id.to_string(), |name| format!("{name:?}"));
         Err(Error::new(
             Code::OpenChildren,
             format!("a world cannot be {action} while its child {child} is open"),
         )
         .with_hint(match first.name() {
-            Some(_) => format!("merge, resume or discard {child} first; `worlds` and `runs` list the others"),
+            Some(_) => format!(
+                "merge, resume or discard {child} first; `worlds` and `runs` list the others"
+            ),
             None => "merge or discard its children first; `world::children()` lists them".into(),
         }))
     }
@@ -300,6 +375,12 @@ impl Node {
                 EntryState::Open(Box::new(open.world.clone()), savepoint.map(Box::new))
             }
         };
-        Some(Entry { id: self.id, parent: self.parent, name, note: inner.note.clone(), state })
+        Some(Entry {
+            id: self.id,
+            parent: self.parent,
+            name,
+            note: inner.note.clone(),
+            state,
+        })
     }
 }

@@ -60,7 +60,15 @@ impl Policy {
         context: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Self {
         let (narrowing, stubs) = Default::default();
-        Self { capabilities, effects, narrowing, stubs, account, context, charge: Charge::new(POLICY_BYTES) }
+        Self {
+            capabilities,
+            effects,
+            narrowing,
+            stubs,
+            account,
+            context,
+            charge: Charge::new(POLICY_BYTES),
+        }
     }
 
     /// Fails if `asked` names what this policy lacks.
@@ -71,9 +79,13 @@ impl Policy {
         ];
         for (what, asked, held) in lists {
             if let Some(lacking) = asked.iter().flatten().find(|name| !held.contains(name)) {
-                let hint = did_you_mean(lacking, held.iter().map(Text::as_str)).unwrap_or_else(|| {
-                    format!("a fork can have only what its parent has: {:?}", Vec::from_iter(held))
-                });
+                let hint =
+                    did_you_mean(lacking, held.iter().map(Text::as_str)).unwrap_or_else(|| {
+                        format!(
+                            "a fork can have only what its parent has: {:?}",
+                            Vec::from_iter(held)
+                        )
+                    });
                 let message = format!("this world has no {what} {lacking:?} to pass on");
                 return Err(Error::new(Code::NotGranted, message).with_hint(hint));
             }
@@ -83,16 +95,33 @@ impl Policy {
 
     /// This policy, less what `asked` leaves out, and with more stubs. Its memory counts as the `parent`'s.
     #[must_use]
-    pub fn narrowed(&self, asked: &Narrowing, stubs: &BTreeMap<Text, Stub>, parent: &Account) -> Self {
+    pub fn narrowed(
+        &self,
+        asked: &Narrowing,
+        stubs: &BTreeMap<Text, Stub>,
+        parent: &Account,
+    ) -> Self {
         let (mut policy, own) = (self.clone(), &self.narrowing);
-        policy
-            .capabilities
-            .retain(|name| asked.capabilities.as_ref().is_none_or(|asked| asked.contains(name)));
-        policy.effects.retain(|name| asked.effects.as_ref().is_none_or(|asked| asked.contains(name)));
+        policy.capabilities.retain(|name| {
+            asked
+                .capabilities
+                .as_ref()
+                .is_none_or(|asked| asked.contains(name))
+        });
+        policy.effects.retain(|name| {
+            asked
+                .effects
+                .as_ref()
+                .is_none_or(|asked| asked.contains(name))
+        });
         policy.stubs.extend(stubs.clone());
         policy.charge = Charge::new(POLICY_BYTES + STUB_BYTES * stubs.len());
         policy.narrowing = Narrowing {
-            capabilities: asked.capabilities.as_ref().or(own.capabilities.as_ref()).cloned(),
+            capabilities: asked
+                .capabilities
+                .as_ref()
+                .or(own.capabilities.as_ref())
+                .cloned(),
             effects: asked.effects.as_ref().or(own.effects.as_ref()).cloned(),
             fuel: least(asked.fuel, own.fuel),
             memory: least(asked.memory, own.memory),
@@ -106,7 +135,9 @@ impl Policy {
 
     /// The limits of each evaluation, if they are narrower than the root's.
     pub fn bounds(&self) -> Option<Bounds> {
-        let Narrowing { fuel, memory, time, .. } = self.narrowing;
+        let Narrowing {
+            fuel, memory, time, ..
+        } = self.narrowing;
         let memory = memory.map(|limit| (self.account.clone(), limit));
         (fuel.is_some() || memory.is_some() || time.is_some()).then(|| Bounds {
             fuel,
@@ -121,7 +152,12 @@ impl Policy {
         if self.capabilities.contains(namespace) {
             return Ok(());
         }
-        Err(Error::new(Code::NotGranted, format!("this world may not use `{namespace}::`"))
-            .with_hint(format!("list {namespace:?} in `capabilities` where the world is made")))
+        Err(Error::new(
+            Code::NotGranted,
+            format!("this world may not use `{namespace}::`"),
+        )
+        .with_hint(format!(
+            "list {namespace:?} in `capabilities` where the world is made"
+        )))
     }
 }

@@ -19,7 +19,10 @@ pub struct Catalog(Vec<(Text, Arc<dyn Driver>, bool)>);
 impl Catalog {
     pub fn new(others: Vec<(Text, Arc<dyn Driver>)>) -> Self {
         let all = builtin::all().into_iter().chain(others);
-        Self(all.map(|(name, driver)| (name, driver.clone(), driver.is_shared())).collect())
+        Self(
+            all.map(|(name, driver)| (name, driver.clone(), driver.is_shared()))
+                .collect(),
+        )
     }
 
     pub fn len(&self) -> usize {
@@ -44,7 +47,8 @@ impl Catalog {
 
     pub fn require(&self, name: &str) -> Result<usize> {
         self.find(name).ok_or_else(|| {
-            Error::new(Code::NoSystem, format!("there is no system {name:?}")).with_hint(self.suggest(name))
+            Error::new(Code::NoSystem, format!("there is no system {name:?}"))
+                .with_hint(self.suggest(name))
         })
     }
 
@@ -89,7 +93,8 @@ impl Root {
         memory: usize,
         journal: Option<Arc<dyn Journal>>,
     ) -> Arc<Self> {
-        let (ledger, names, receipts, next_receipt, saved_spendings, leftovers) = Default::default();
+        let (ledger, names, receipts, next_receipt, saved_spendings, leftovers) =
+            Default::default();
         Arc::new(Self {
             name: name.into(),
             catalog,
@@ -110,8 +115,11 @@ impl Root {
         let names = self.names.lock();
         names.get(&Text::from(name)).cloned().ok_or_else(|| {
             let hint = did_you_mean(name, names.keys().map(Text::as_str));
-            Error::new(Code::NotFound, format!("there is no world or Run named {name:?}"))
-                .with_hint(hint.unwrap_or_else(|| "`worlds` and `runs` list them".into()))
+            Error::new(
+                Code::NotFound,
+                format!("there is no world or Run named {name:?}"),
+            )
+            .with_hint(hint.unwrap_or_else(|| "`worlds` and `runs` list them".into()))
         })
     }
 
@@ -131,7 +139,10 @@ impl Root {
 
     pub fn check_name(name: &str) -> Result<()> {
         let is_plain = |c: char| c.is_alphanumeric() || "-_./".contains(c);
-        if name.len() <= MAX_NAME && name.starts_with(char::is_alphanumeric) && name.chars().all(is_plain) {
+        if name.len() <= MAX_NAME
+            && name.starts_with(char::is_alphanumeric)
+            && name.chars().all(is_plain)
+        {
             return Ok(());
         }
         Err(Error::bad_argument(format!("{} cannot be a name", Value::from(name).preview(MAX_NAME))).with_hint(format!(
@@ -143,7 +154,10 @@ impl Root {
     pub(super) fn claim_name(&self, name: &Text, node: &Arc<Node>) -> Result<Option<Arc<Node>>> {
         Self::check_name(name)?;
         let mut names = self.names.lock();
-        if names.get(name).is_some_and(|holder| holder.status() == Status::Open) {
+        if names
+            .get(name)
+            .is_some_and(|holder| holder.status() == Status::Open)
+        {
             return Err(Error::bad_argument(format!("the name {name:?} is in use"))
                 .with_hint("choose another, or merge or discard the world that has it"));
         }
@@ -162,7 +176,10 @@ impl Root {
     }
 
     /// Makes `entries`, the ledger and the receipts durable. Without a journal they are not even built.
-    pub fn commit<I: IntoIterator<Item = Option<Entry>>>(&self, entries: impl FnOnce() -> I) -> Result<()> {
+    pub fn commit<I: IntoIterator<Item = Option<Entry>>>(
+        &self,
+        entries: impl FnOnce() -> I,
+    ) -> Result<()> {
         self.commit_within(None, entries)
     }
 
@@ -172,7 +189,9 @@ impl Root {
         watch: Option<&Watch>,
         entries: impl FnOnce() -> I,
     ) -> Result<()> {
-        let Some(journal) = &self.journal else { return Ok(()) };
+        let Some(journal) = &self.journal else {
+            return Ok(());
+        };
         let entries: Vec<_> = entries().into_iter().flatten().collect();
         let mut receipts = self.receipts.lock();
         let spendings = self.ledger.spendings();
@@ -210,15 +229,22 @@ impl Root {
 
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
         let waiting = self.receipts.lock();
-        let mut all = self.journal.as_ref().map_or(Ok(Receipts::new()), |journal| journal.receipts(self))?;
+        let mut all = self
+            .journal
+            .as_ref()
+            .map_or(Ok(Receipts::new()), |journal| journal.receipts(self))?;
         all.extend(waiting.clone());
         Ok(all.into_values().collect())
     }
 
     /// The descriptors of the settled worlds that a system failed to clean up after.
     pub fn leftovers(&self) -> Vec<Value> {
-        let mut descriptors: Vec<_> =
-            self.leftovers.lock().iter().map(|left| left.descriptor.clone()).collect();
+        let mut descriptors: Vec<_> = self
+            .leftovers
+            .lock()
+            .iter()
+            .map(|left| left.descriptor.clone())
+            .collect();
         descriptors.dedup();
         descriptors
     }
@@ -226,14 +252,22 @@ impl Root {
     /// Asks the systems again to free what they failed to.
     pub fn retry_cleanup(&self) -> Result<()> {
         let leftovers = std::mem::take(&mut *self.leftovers.lock());
-        leftovers.into_iter().map(|left| self.clean_up(left)).fold(Ok(()), Result::and)
+        leftovers
+            .into_iter()
+            .map(|left| self.clean_up(left))
+            .fold(Ok(()), Result::and)
     }
 
     pub(super) fn clean_up(&self, left: Leftover) -> Result<()> {
-        self.catalog.driver(left.system).discard(&left.state).map_err(|error| {
-            let system = self.catalog.name(left.system);
-            self.leftovers.lock().push(left);
-            error.about(format!("the world is settled, but `{system}` failed to clean up after it"))
-        })
+        self.catalog
+            .driver(left.system)
+            .discard(&left.state)
+            .map_err(|error| {
+                let system = self.catalog.name(left.system);
+                self.leftovers.lock().push(left);
+                error.about(format!(
+                    "the world is settled, but `{system}` failed to clean up after it"
+                ))
+            })
     }
 }

@@ -24,7 +24,10 @@ struct Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.template.root.ledger.sweep(self.template.wallet, self.source);
+        self.template
+            .root
+            .ledger
+            .sweep(self.template.wallet, self.source);
     }
 }
 
@@ -38,21 +41,40 @@ pub struct Scope {
 
 impl Scope {
     /// Opens a scope whose worlds are frozen forks of `parent`, and moves the grant into it.
-    pub fn open(parent: &mut World, options: &ForkOptions, interpreter: Arc<Interpreter>) -> Result<Self> {
+    pub fn open(
+        parent: &mut World,
+        options: &ForkOptions,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Self> {
         let mut template = parent.draft(options, interpreter)?;
         (template.simulated, template.enumerated) = (true, false);
         let catalog = &parent.root.catalog;
-        if let Some((system, _)) = template.slots.iter().find(|(system, _)| catalog.is_shared(*system)) {
+        if let Some((system, _)) = template
+            .slots
+            .iter()
+            .find(|(system, _)| catalog.is_shared(*system))
+        {
             return Err(Error::new(
                 Code::SharedSystem,
-                format!("`{}` cannot be forked, so a simulation would change it", catalog.name(system)),
+                format!(
+                    "`{}` cannot be forked, so a simulation would change it",
+                    catalog.name(system)
+                ),
             )
             .with_hint("leave it out with `systems`"));
         }
-        parent.root.ledger.grant(parent.wallet, template.wallet, &options.grant)?;
+        parent
+            .root
+            .ledger
+            .grant(parent.wallet, template.wallet, &options.grant)?;
         let (stream, (alive, cleanup_failure)) = (template.stream.clone(), Default::default());
         Ok(Self {
-            pool: Arc::new(Pool { template, source: parent.wallet, alive, cleanup_failure }),
+            pool: Arc::new(Pool {
+                template,
+                source: parent.wallet,
+                alive,
+                cleanup_failure,
+            }),
             stream,
             issued: 0,
         })
@@ -67,7 +89,11 @@ impl Scope {
         let ticket = self.tickets(1).get(0);
         world.begin_again(ticket)?;
         self.pool.alive.fetch_add(1, Relaxed);
-        Ok(Lease { world, pool: self.pool.clone(), number: ticket.number })
+        Ok(Lease {
+            world,
+            pool: self.pool.clone(),
+            number: ticket.number,
+        })
     }
 
     /// The identities of `count` new worlds, which can then be used in any order and on any thread.
@@ -86,7 +112,11 @@ impl Scope {
     }
 
     pub fn has_only_built_in_systems(&self) -> bool {
-        self.pool.template.slots.iter().all(|(system, _)| system < builtin::COUNT)
+        self.pool
+            .template
+            .slots
+            .iter()
+            .all(|(system, _)| system < builtin::COUNT)
     }
 
     /// Pools the money of `leases`, and divides it evenly among those that are marked.
@@ -130,7 +160,11 @@ impl Tickets {
     #[inline]
     pub fn get(&self, index: usize) -> Ticket {
         let index = index as u64;
-        Ticket { number: self.first_number + index, id: self.ids.get(index), seed: mix(self.seed, index) }
+        Ticket {
+            number: self.first_number + index,
+            id: self.ids.get(index),
+            seed: mix(self.seed, index),
+        }
     }
 }
 
@@ -144,7 +178,8 @@ pub struct Ticket {
 
 impl World {
     fn begin_again(&mut self, Ticket { id, seed, .. }: Ticket) -> Result<()> {
-        (self.id, self.stream, self.next_version) = (id, Stream::seeded(seed), id.0.rotate_left(32));
+        (self.id, self.stream, self.next_version) =
+            (id, Stream::seeded(seed), id.0.rotate_left(32));
         self.fork_outside_systems()
     }
 }
@@ -173,7 +208,10 @@ impl Lease {
 
     /// A copy for one evaluation, which commits and rolls back as in any other world.
     pub fn check_out(&mut self) -> Result<Loan<'_>> {
-        Ok(Loan { checkout: Some(self.world.node().check_out(Owner::Scope)?), lease: self })
+        Ok(Loan {
+            checkout: Some(self.world.node().check_out(Owner::Scope)?),
+            lease: self,
+        })
     }
 
     /// The descriptor that the world has once it is discarded.
@@ -184,10 +222,14 @@ impl Lease {
     #[inline]
     fn end(&mut self) {
         let (world, pool) = (&mut self.world, &*self.pool);
-        let node = world.node.take().map(|node| node.end(Status::Discarded, pool.template.wallet, true));
+        let node = world
+            .node
+            .take()
+            .map(|node| node.end(Status::Discarded, pool.template.wallet, true));
         world.root.ledger.sweep(world.wallet, pool.template.wallet);
         if node.is_some() || world.slots.0.len() > builtin::COUNT {
-            let released = world.release_systems(|| world.describe(Owner::Scope, Status::Discarded));
+            let released =
+                world.release_systems(|| world.describe(Owner::Scope, Status::Discarded));
             if let Err(error) = node.transpose().and(released) {
                 pool.cleanup_failure.lock().get_or_insert(error);
             }
@@ -203,7 +245,9 @@ pub struct Loan<'a> {
 
 impl Loan<'_> {
     pub fn world(&mut self) -> Result<&mut Checkout> {
-        self.checkout.as_mut().ok_or_else(|| Error::runtime("the loan has ended"))
+        self.checkout
+            .as_mut()
+            .ok_or_else(|| Error::runtime("the loan has ended"))
     }
 }
 

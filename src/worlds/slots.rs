@@ -26,17 +26,39 @@ pub struct Slot {
 
 impl Slot {
     pub fn new(head: State, base: State, version: u64, access: Access) -> Self {
-        Self { head, base, versions: (version, version), access, following: false, status: Status::Open }
+        Self {
+            head,
+            base,
+            versions: (version, version),
+            access,
+            following: false,
+            status: Status::Open,
+        }
     }
 
     fn describe(&self, is_shared: bool) -> Value {
         let label = |version| Id(mix(version, 0)).into();
-        let mode = if self.following { "following" } else { "frozen" };
+        let mode = if self.following {
+            "following"
+        } else {
+            "frozen"
+        };
         let mut about = vec![
             ("base".into(), label(self.versions.1)),
             ("head".into(), label(self.versions.0)),
-            ("mode".into(), if is_shared { "shared" } else { mode }.into()),
-            ("rights".into(), if self.access == Access::Write { "write" } else { "read" }.into()),
+            (
+                "mode".into(),
+                if is_shared { "shared" } else { mode }.into(),
+            ),
+            (
+                "rights".into(),
+                if self.access == Access::Write {
+                    "write"
+                } else {
+                    "read"
+                }
+                .into(),
+            ),
         ];
         if self.status != Status::Open {
             about.push(("status".into(), self.status.name().into()));
@@ -66,7 +88,13 @@ impl Snapshot {
     const ROOT_BYTES: usize = 512;
 
     pub fn new(lineage: Id, system: usize, state: State, version: u64) -> Self {
-        Self { lineage, system, state, version, _charge: Charge::new(Self::ROOT_BYTES) }
+        Self {
+            lineage,
+            system,
+            state,
+            version,
+            _charge: Charge::new(Self::ROOT_BYTES),
+        }
     }
 }
 
@@ -93,7 +121,10 @@ impl Slots {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Slot)> {
-        self.0.iter().enumerate().filter_map(|(system, slot)| Some((system, slot.as_ref()?)))
+        self.0
+            .iter()
+            .enumerate()
+            .filter_map(|(system, slot)| Some((system, slot.as_ref()?)))
     }
 
     /// The systems that are not yet settled.
@@ -108,7 +139,8 @@ impl Slots {
         for (own, other) in self.0.iter_mut().zip(&source.0) {
             match (own, other) {
                 (Some(own), Some(other)) => {
-                    for (own, other) in [(&mut own.head, &other.head), (&mut own.base, &other.base)] {
+                    for (own, other) in [(&mut own.head, &other.head), (&mut own.base, &other.base)]
+                    {
                         if !own.is(other) {
                             *own = other.clone();
                         }
@@ -125,7 +157,13 @@ impl Slots {
         let mut described = Vec::<(Text, Value)>::with_capacity(self.0.len());
         let mut previous = None;
         for (system, slot) in self.iter() {
-            let traits = (slot.versions, slot.access, slot.following, slot.status, catalog.is_shared(system));
+            let traits = (
+                slot.versions,
+                slot.access,
+                slot.following,
+                slot.status,
+                catalog.is_shared(system),
+            );
             // Systems that were never written look alike, and can share one map.
             let about = match described.last().filter(|_| previous == Some(traits)) {
                 Some((_, alike)) => alike.clone(),

@@ -158,7 +158,10 @@ impl State {
             Self::Other(other) => &**other,
         };
         state.downcast_ref().ok_or_else(|| {
-            Error::bad_argument(format!("the system's state is not a {}", std::any::type_name::<S>()))
+            Error::bad_argument(format!(
+                "the system's state is not a {}",
+                std::any::type_name::<S>()
+            ))
         })
     }
 
@@ -190,8 +193,20 @@ pub trait Driver: Send + Sync {
 }
 
 fn typed<'a, S: Any>(sides: &Sides<'a, State>) -> Result<Sides<'a, S>> {
-    let Sides { base, parent, child, world, watch } = *sides;
-    Ok(Sides { base: base.get()?, parent: parent.get()?, child: child.get()?, world, watch })
+    let Sides {
+        base,
+        parent,
+        child,
+        world,
+        watch,
+    } = *sides;
+    Ok(Sides {
+        base: base.get()?,
+        parent: parent.get()?,
+        child: child.get()?,
+        world,
+        watch,
+    })
 }
 
 fn guard<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {

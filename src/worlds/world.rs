@@ -5,7 +5,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::node::Claim;
-use super::{Access, Entry, EntryState, Hosted, Id, Node, Owner, Paused, Policy, Root, Slot, Slots};
+use super::{
+    Access, Entry, EntryState, Hosted, Id, Node, Owner, Paused, Policy, Root, Slot, Slots,
+};
 use super::{Snapshot, State, Status, Stream, Wallet};
 use crate::interp::Interpreter;
 use crate::value::{Charge, Code, Error, Map, Result, Shape, Table, Text, Value, Watch};
@@ -64,14 +66,22 @@ impl World {
             next_version: Id::fresh().0 << 8,
             node: None,
             committed_forks: 0,
-            _charge: Charge::new(size_of::<Self>() + 96 + super::builtin::COUNT * size_of::<Slot>()),
+            _charge: Charge::new(
+                size_of::<Self>() + 96 + super::builtin::COUNT * size_of::<Slot>(),
+            ),
         }
     }
 
     /// Gives a root world a new state of each system that it lacks.
     pub fn open_systems(&mut self) -> Result<()> {
         self.slots.0.resize(self.root.catalog.len(), None);
-        for (system, slot) in self.slots.0.iter_mut().enumerate().filter(|(_, slot)| slot.is_none()) {
+        for (system, slot) in self
+            .slots
+            .0
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, slot)| slot.is_none())
+        {
             let state = self.root.catalog.driver(system).open()?;
             *slot = Some(Slot::new(state.clone(), state, self.id.0, Access::Write));
         }
@@ -80,7 +90,10 @@ impl World {
 
     /// Puts a new root, or a durable world that was stored, into the tree.
     pub fn plant(self, name: &Text, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
-        let (root, hosted) = (self.root.clone(), Some(Hosted::new(Some(name.clone()), parent.cloned())));
+        let (root, hosted) = (
+            self.root.clone(),
+            Some(Hosted::new(Some(name.clone()), parent.cloned())),
+        );
         let node = match parent {
             Some(parent) => self.adopted_by(parent, Owner::Host, hosted)?,
             None => Node::new(self, 0, Owner::Host, hosted),
@@ -98,14 +111,23 @@ impl World {
         let mut inner = parent.lock();
         let open = inner.open()?;
         let node = Node::new(self, open.forks, owner, hosted);
-        open.children.insert(open.forks, Claim { node: node.clone(), is_hosted: owner == Owner::Host });
+        open.children.insert(
+            open.forks,
+            Claim {
+                node: node.clone(),
+                is_hosted: owner == Owner::Host,
+            },
+        );
         open.forks += 1;
         Ok(node)
     }
 
     /// This world's place in the tree. Most particles never need one.
     pub fn node(&mut self) -> &Arc<Node> {
-        let node = self.node.take().unwrap_or_else(|| Node::new(self.clone(), 0, Owner::Scope, None));
+        let node = self
+            .node
+            .take()
+            .unwrap_or_else(|| Node::new(self.clone(), 0, Owner::Scope, None));
         self.node.insert(node)
     }
 
@@ -115,7 +137,9 @@ impl World {
     }
 
     pub fn require_no_children(&self, action: &str) -> Result<()> {
-        self.node.as_ref().map_or(Ok(()), |node| node.require_no_children(action))
+        self.node
+            .as_ref()
+            .map_or(Ok(()), |node| node.require_no_children(action))
     }
 
     pub(super) fn describe(&self, owner: Owner, status: Status) -> Value {
@@ -137,7 +161,11 @@ impl World {
 
     /// The descriptor of any world, which for this one shows the writes that are not yet committed.
     pub fn describe_other(&self, node: &Node) -> Value {
-        if node.id == self.id { node.lock().describe(self, Status::Open) } else { node.describe() }
+        if node.id == self.id {
+            node.lock().describe(self, Status::Open)
+        } else {
+            node.describe()
+        }
     }
 
     #[inline]
@@ -167,18 +195,24 @@ impl World {
     #[inline(always)]
     pub(super) fn require_writable(&self, system: usize) -> Result<()> {
         let is_writable = self.slot(system)?.access == Access::Write && !self.read_only;
-        if is_writable { Ok(()) } else { Err(self.not_writable(system)) }
+        if is_writable {
+            Ok(())
+        } else {
+            Err(self.not_writable(system))
+        }
     }
 
     #[cold]
     fn not_writable(&self, system: usize) -> Error {
         let name = self.root.catalog.name(system);
-        Error::new(Code::NotGranted, format!("this world may only read `{name}`")).with_hint(
-            match self.read_only {
-                true => "in a search, only `transition` may write",
-                false => "change `rights` where the world is made, or write in its parent",
-            },
+        Error::new(
+            Code::NotGranted,
+            format!("this world may only read `{name}`"),
         )
+        .with_hint(match self.read_only {
+            true => "in a search, only `transition` may write",
+            false => "change `rights` where the world is made, or write in its parent",
+        })
     }
 
     /// The state of a system, in order to change it.
@@ -186,7 +220,10 @@ impl World {
     pub fn state_mut(&mut self, system: usize) -> Result<&mut State> {
         self.require_writable(system)?;
         self.next_version = self.next_version.wrapping_add(1);
-        let slot = self.slots.get_mut(system).ok_or_else(|| Error::runtime("the system is gone"))?;
+        let slot = self
+            .slots
+            .get_mut(system)
+            .ok_or_else(|| Error::runtime("the system is gone"))?;
         slot.versions.0 = self.next_version;
         Ok(&mut slot.head)
     }
@@ -234,8 +271,14 @@ impl World {
                 Snapshot::new(self.lineage, system, state, slot.versions.0).into(),
             ))
         };
-        let forkable = self.slots.open().filter(|(system, _)| !catalog.is_shared(*system));
-        forkable.map(snapshot).collect::<Result<Map>>().map(Value::Map)
+        let forkable = self
+            .slots
+            .open()
+            .filter(|(system, _)| !catalog.is_shared(*system));
+        forkable
+            .map(snapshot)
+            .collect::<Result<Map>>()
+            .map(Value::Map)
     }
 
     /// Keeps the systems and the children as they are now, even if the evaluation fails later.
@@ -249,8 +292,14 @@ impl World {
 
     /// What the journal must hold of this world at a commit point. A Run has only its savepoints.
     pub(super) fn entry_at_commit_point(&self, slots: &Slots) -> Option<Entry> {
-        let mut entry = self.node.as_ref().filter(|node| !node.is_running())?.entry()?;
-        let EntryState::Open(world, _) = &mut entry.state else { return None };
+        let mut entry = self
+            .node
+            .as_ref()
+            .filter(|node| !node.is_running())?
+            .entry()?;
+        let EntryState::Open(world, _) = &mut entry.state else {
+            return None;
+        };
         world.slots = slots.clone();
         Some(entry)
     }
@@ -258,15 +307,24 @@ impl World {
     /// Whether this world would take more room than `before`, written out.
     fn has_grown_from(&self, before: &Self) -> bool {
         let size = |value: Option<&Value>| {
-            value.map_or(0, |value| Shape::of(value).map_or(i64::MAX as usize, Shape::bytes) as i128)
+            value.map_or(0, |value| {
+                Shape::of(value).map_or(i64::MAX as usize, Shape::bytes) as i128
+            })
         };
-        let tables = self
-            .slots
-            .iter()
-            .filter_map(|(system, now)| Some((before.table(system).ok()?, now.head.get::<Table>().ok()?)));
-        let in_systems = tables.flat_map(|(old, new)| old.changes(new)).map(|(_, old, new)| (old, new));
-        let changes = before.interpreter.changes(&self.interpreter).chain(in_systems);
-        changes.map(|(old, new)| size(new) - size(old)).sum::<i128>() > 0
+        let tables = self.slots.iter().filter_map(|(system, now)| {
+            Some((before.table(system).ok()?, now.head.get::<Table>().ok()?))
+        });
+        let in_systems = tables
+            .flat_map(|(old, new)| old.changes(new))
+            .map(|(_, old, new)| (old, new));
+        let changes = before
+            .interpreter
+            .changes(&self.interpreter)
+            .chain(in_systems);
+        changes
+            .map(|(old, new)| size(new) - size(old))
+            .sum::<i128>()
+            > 0
     }
 }
 
@@ -280,9 +338,14 @@ pub struct Checkout {
 impl Node {
     /// For a world that the host owns, the caller must hold its turn.
     pub fn check_out(self: &Arc<Self>, actor: Owner) -> Result<Checkout> {
-        let (world, committed_forks) = self.as_owner(actor, |open| Ok((open.world.clone(), open.forks)))?;
+        let (world, committed_forks) =
+            self.as_owner(actor, |open| Ok((open.world.clone(), open.forks)))?;
         Ok(Checkout {
-            world: World { node: Some(self.clone()), committed_forks, ..world },
+            world: World {
+                node: Some(self.clone()),
+                committed_forks,
+                ..world
+            },
             node: self.clone(),
         })
     }
@@ -291,12 +354,22 @@ impl Node {
 impl Checkout {
     /// Commits the whole state and the paused computation, first to the journal if that is given a `watch`.
     pub fn check_in(&mut self, paused: Option<Paused>, watch: Option<&Watch>) -> Result<()> {
-        let world = World { node: None, ..self.world.clone() };
+        let world = World {
+            node: None,
+            ..self.world.clone()
+        };
         if watch.is_some() {
-            let savepoint = || paused.as_ref().map(|paused| Box::new(paused.machine.clone()));
+            let savepoint = || {
+                paused
+                    .as_ref()
+                    .map(|paused| Box::new(paused.machine.clone()))
+            };
             let state = || EntryState::Open(Box::new(world.clone()), savepoint());
             self.root.commit_within(watch, || {
-                [self.node.entry().map(|entry| Entry { state: state(), ..entry })]
+                [self.node.entry().map(|entry| Entry {
+                    state: state(),
+                    ..entry
+                })]
             })?;
         }
         let mut inner = self.node.lock();
@@ -309,7 +382,8 @@ impl Checkout {
     /// Whether checking in would keep more than the last commit did, in data or in children.
     pub fn has_grown(&self) -> bool {
         self.node.lock().open().is_ok_and(|open| {
-            open.children.range(self.committed_forks..).next().is_some() || self.has_grown_from(&open.world)
+            open.children.range(self.committed_forks..).next().is_some()
+                || self.has_grown_from(&open.world)
         })
     }
 }
@@ -319,13 +393,19 @@ impl Drop for Checkout {
         let mut inner = self.node.lock();
         let Ok(open) = inner.open() else { return };
         // A retry must not see the same draws, and a label must not be given twice.
-        (open.world.stream, open.world.next_version) = (self.world.stream.clone(), self.world.next_version);
-        let new = open.children.range(self.world.committed_forks..).filter(|(_, claim)| !claim.is_hosted);
+        (open.world.stream, open.world.next_version) =
+            (self.world.stream.clone(), self.world.next_version);
+        let new = open
+            .children
+            .range(self.world.committed_forks..)
+            .filter(|(_, claim)| !claim.is_hosted);
         let abandoned: Vec<_> = new.map(|(_, claim)| claim.node.clone()).collect();
         drop(inner);
         for child in abandoned.iter().rev() {
             // A failure to clean up is kept by the root, for the host to retry.
-            let _ = self.node.end_child(child, Status::Discarded, self.world.wallet);
+            let _ = self
+                .node
+                .end_child(child, Status::Discarded, self.world.wallet);
         }
     }
 }

@@ -42,8 +42,14 @@ impl Scratch {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
-        command.args(args).current_dir(&self.0).env_remove("MANYWORLDS_HOME");
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(args)
+            .current_dir(&self.0)
+            .env_remove("MANYWORLDS_HOME");
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -58,9 +64,13 @@ impl Scratch {
     #[track_caller]
     pub fn json(&self, args: &[&str], stdin: &str) -> Value {
         let output = self.run(&[args, &["--json"]].concat(), stdin);
-        let reply: Value =
-            serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("no JSON in {output:?}"));
-        assert_eq!(output.status.code(), Some(i32::from(reply.get("error").is_some())), "{reply}");
+        let reply: Value = serde_json::from_slice(&output.stdout)
+            .unwrap_or_else(|_| panic!("no JSON in {output:?}"));
+        assert_eq!(
+            output.status.code(),
+            Some(i32::from(reply.get("error").is_some())),
+            "{reply}"
+        );
         reply
     }
 
@@ -68,13 +78,19 @@ impl Scratch {
     #[track_caller]
     pub fn value(&self, args: &[&str], stdin: &str) -> Value {
         let reply = self.json(args, stdin);
-        reply.get("value").unwrap_or_else(|| panic!("{reply}")).clone()
+        reply
+            .get("value")
+            .unwrap_or_else(|| panic!("{reply}"))
+            .clone()
     }
 
     /// The error of a command that must fail.
     #[track_caller]
     pub fn error(&self, args: &[&str], stdin: &str) -> Value {
         let reply = self.json(args, stdin);
-        reply.get("error").unwrap_or_else(|| panic!("{reply}")).clone()
+        reply
+            .get("error")
+            .unwrap_or_else(|| panic!("{reply}"))
+            .clone()
     }
 }

@@ -22,7 +22,11 @@ pub fn failure(world: &World, script: &str) -> Error {
 
 #[track_caller]
 pub fn gives_in(world: &World, script: &str, json: &str) {
-    assert_eq!(value(world, script), serde_json::from_str::<Value>(json).unwrap(), "from {script}");
+    assert_eq!(
+        value(world, script),
+        serde_json::from_str::<Value>(json).unwrap(),
+        "from {script}"
+    );
 }
 
 /// Like [`gives_in`], in a new world that holds 100 tokens.

@@ -48,11 +48,14 @@ impl Notes {
                 })
             },
         );
-        let all =
-            Capability::inline(Declaration::new(&format!("{name}::all()"), "The lines."), move |call, ()| {
-                Ok(call.state::<Branch>(name)?.lines)
-            });
-        builder.system(name, self.clone()).capability(add).capability(all)
+        let all = Capability::inline(
+            Declaration::new(&format!("{name}::all()"), "The lines."),
+            move |call, ()| Ok(call.state::<Branch>(name)?.lines),
+        );
+        builder
+            .system(name, self.clone())
+            .capability(add)
+            .capability(all)
     }
 
     fn attempt(&self, method: &str) -> Result<()> {
@@ -71,7 +74,10 @@ impl System for Notes {
     type State = Branch;
 
     fn open(&self) -> Result<Branch> {
-        Ok(Branch { number: 0, lines: Vec::new() })
+        Ok(Branch {
+            number: 0,
+            lines: Vec::new(),
+        })
     }
 
     fn is_shared(&self) -> bool {
@@ -86,31 +92,50 @@ impl System for Notes {
         books.forks += 1;
         books.alive.insert(books.forks);
         books.most_alive = books.most_alive.max(books.alive.len());
-        Ok(Branch { number: books.forks, ..state.clone() })
+        Ok(Branch {
+            number: books.forks,
+            ..state.clone()
+        })
     }
 
     fn diff(&self, sides: &Sides<Branch>) -> Result<Vec<Change>> {
-        let added =
-            |line: &String| Change { key: line.as_str().into(), before: None, after: Some(true.into()) };
+        let added = |line: &String| Change {
+            key: line.as_str().into(),
+            before: None,
+            after: Some(true.into()),
+        };
         Ok(new_lines(sides).iter().map(added).collect())
     }
 
     fn precheck(&self, _: &Sides<Branch>) -> Result<Vec<Conflict>> {
         self.attempt("precheck")?;
-        let conflict =
-            Conflict { key: "all".into(), field: Vec::new(), base: None, parent: None, child: None };
-        Ok(Vec::from_iter(self.books().has_conflict.then_some(conflict)))
+        let conflict = Conflict {
+            key: "all".into(),
+            field: Vec::new(),
+            base: None,
+            parent: None,
+            child: None,
+        };
+        Ok(Vec::from_iter(
+            self.books().has_conflict.then_some(conflict),
+        ))
     }
 
     fn merge(&self, sides: &Sides<Branch>, _: Side) -> Result<Branch> {
         self.books().merges.push(sides.world.into());
         self.attempt("merge")?;
-        Ok(Branch { number: sides.parent.number, lines: [&sides.parent.lines, new_lines(sides)].concat() })
+        Ok(Branch {
+            number: sides.parent.number,
+            lines: [&sides.parent.lines, new_lines(sides)].concat(),
+        })
     }
 
     fn refresh(&self, sides: &Sides<Branch>, _: Side) -> Result<Branch> {
         self.attempt("refresh")?;
-        Ok(Branch { number: sides.child.number, lines: [&sides.parent.lines, new_lines(sides)].concat() })
+        Ok(Branch {
+            number: sides.child.number,
+            lines: [&sides.parent.lines, new_lines(sides)].concat(),
+        })
     }
 
     fn discard(&self, state: &Branch) -> Result<()> {

@@ -90,7 +90,10 @@ fn tracking(ys: &[f64]) -> String {
 fn a_filter_under_every_scheme_and_threshold() {
     let ys = Vec::from_iter((0..20).map(|t| 2.0 * (f64::from(t) / 3.0).sin()));
     let [mean, sd, evidence] = kalman(&ys);
-    for (scheme, threshold) in SCHEMES.into_iter().flat_map(|scheme| [(scheme, 0.5), (scheme, 1.0)]) {
+    for (scheme, threshold) in SCHEMES
+        .into_iter()
+        .flat_map(|scheme| [(scheme, 0.5), (scheme, 1.0)])
+    {
         let body = format!(
             "let p = infer::smc_infer(|| {{ {} }}, 600, #{{resampling: {scheme:?}, resample_threshold: {threshold}}});
              [p.mean(), p.sd(), exp(p.log_evidence - ({:?}))]",
@@ -110,23 +113,40 @@ fn samples_and_observations_interleaved() {
 #[test]
 fn the_evidence_is_unbiased_even_with_three_particles() {
     let ys = [1.0, -0.5, 1.5, 0.3];
-    let smc = SCHEMES
-        .map(|scheme| format!("smc_infer(model, 3, #{{resampling: {scheme:?}, resample_threshold: 0.8}})"));
-    for method in smc.into_iter().chain(["importance_sampling(model, 3)".into()]) {
-        let body = format!("let model = || {{ {} }}; [exp(infer::{method}.log_evidence)]", tracking(&ys));
+    let smc = SCHEMES.map(|scheme| {
+        format!("smc_infer(model, 3, #{{resampling: {scheme:?}, resample_threshold: 0.8}})")
+    });
+    for method in smc
+        .into_iter()
+        .chain(["importance_sampling(model, 3)".into()])
+    {
+        let body = format!(
+            "let model = || {{ {} }}; [exp(infer::{method}.log_evidence)]",
+            tracking(&ys)
+        );
         assert_agrees(&body, 8000, &kalman(&ys)[2..]);
     }
 }
 
 #[test]
 fn a_hidden_markov_model() {
-    let (moves, emits, ys) = ([[0.7, 0.3], [0.2, 0.8]], [[0.8, 0.2], [0.3, 0.7]], [0, 1, 1, 0, 1]);
+    let (moves, emits, ys) = (
+        [[0.7, 0.3], [0.2, 0.8]],
+        [[0.8, 0.2], [0.3, 0.7]],
+        [0, 1, 1, 0, 1],
+    );
     let (mut forward, mut backward) = (vec![[1.0, 0.0]], vec![[1.0, 1.0]]);
     for (&y, &late) in ys.iter().zip(ys.iter().rev()) {
         let (a, b) = (*forward.last().unwrap(), backward[0]);
         forward.push([0, 1].map(|to| (a[0] * moves[0][to] + a[1] * moves[1][to]) * emits[to][y]));
-        backward
-            .insert(0, [0, 1].map(|from| (0..2).map(|to| moves[from][to] * emits[to][late] * b[to]).sum()));
+        backward.insert(
+            0,
+            [0, 1].map(|from| {
+                (0..2)
+                    .map(|to| moves[from][to] * emits[to][late] * b[to])
+                    .sum()
+            }),
+        );
     }
     let evidence: f64 = forward[5].iter().sum();
     let smoothed = Vec::from_iter((1..=5).map(|t| forward[t][1] * backward[t][1] / evidence));
@@ -138,7 +158,9 @@ fn a_hidden_markov_model() {
          }}
          assert_eq(log::len(), 5); log::entries()"
     );
-    let figures = [0, 1, 2, 3, 4].map(|t| format!("p.map(|path| path[{t}]).mean()")).join(", ");
+    let figures = [0, 1, 2, 3, 4]
+        .map(|t| format!("p.map(|path| path[{t}]).mean()"))
+        .join(", ");
     assert_all_agree(&model, "world_policy: \"fork\"", &figures, &smoothed);
     let exact = format!(
         "let p = infer::enumerate(|| {{ {model} }}, #{{world_policy: \"fork\"}}); [{figures}, exp(p.log_evidence)]"
@@ -167,7 +189,11 @@ fn a_varying_number_of_choices_and_observations() {
                  observe(normal(heads, 1), 1.6); factor(fault * n); [n, heads]";
     let figures = "p.map(|v| v[0]).prob(0), p.map(|v| v[0]).prob(3), p.map(|v| v[1]).mean()";
     assert_all_agree(model, "", figures, &exact);
-    assert_agrees(&format!("let p = infer::enumerate(|| {{ {model} }}); [{figures}]"), 2, &exact);
+    assert_agrees(
+        &format!("let p = infer::enumerate(|| {{ {model} }}); [{figures}]"),
+        2,
+        &exact,
+    );
 }
 
 #[test]
@@ -198,7 +224,8 @@ fn every_method_nests_in_every_other() {
     // The inner posterior has 1 with probability 3/4, or 1/2 if `a` is false.
     let inner = "|| { let b = sample(choice([0, 1])); if a { observe(bernoulli(if b == 1 { 0.9 } else { 0.3 }), true); } b }";
     let sized = |size: usize| {
-        ["smc_infer", "importance_sampling", "kernel_infer"].map(|name| format!("{name}(@, {size})"))
+        ["smc_infer", "importance_sampling", "kernel_infer"]
+            .map(|name| format!("{name}(@, {size})"))
     };
     for outer in sized(60).iter().chain(&["enumerate(@)".into()]) {
         for method in sized(40).iter().chain(&["enumerate(@)".into()]) {
@@ -206,7 +233,11 @@ fn every_method_nests_in_every_other() {
                 "|| {{ let a = sample(bernoulli(0.5)); let b = sample(infer::{}); factor(4 * fault * b); b }}",
                 method.replace('@', inner)
             );
-            assert_agrees(&format!("[infer::{}.mean()]", outer.replace('@', &model)), REPLICAS, &[0.625]);
+            assert_agrees(
+                &format!("[infer::{}.mean()]", outer.replace('@', &model)),
+                REPLICAS,
+                &[0.625],
+            );
         }
     }
 }
@@ -224,7 +255,12 @@ fn a_chains_ess_predicts_its_error() {
 
 #[test]
 fn a_chain_is_not_misled_by_draws_that_round_to_the_edge() {
-    for distribution in ["gamma(shape, 1)", "beta(shape, 1)", "beta(1, shape)", "dirichlet([1, shape])"] {
+    for distribution in [
+        "gamma(shape, 1)",
+        "beta(shape, 1)",
+        "beta(1, shape)",
+        "dirichlet([1, shape])",
+    ] {
         let script = format!(
             "infer::kernel_infer(|| {{
                 let is_low = sample(bernoulli(0.5));

@@ -6,13 +6,20 @@ use crate::common::world;
 const DRAWS: usize = 20_000;
 
 fn floats(script: &str) -> Vec<f64> {
-    world().eval(script).unwrap().items().map(|item| item.as_float().unwrap()).collect()
+    world()
+        .eval(script)
+        .unwrap()
+        .items()
+        .map(|item| item.as_float().unwrap())
+        .collect()
 }
 
 /// Kolmogorov's statistic of the values of `drawn`, against the density of `scored` summed over a
 /// grid. A right sampler is above 2.2 about once in 8,000 tries.
 fn distance(drawn: &str, scored: &str, (low, width, cells): (f64, f64, usize)) -> f64 {
-    let mut draws = floats(&format!("let xs = []; for i in 0..{DRAWS} {{ xs.push({drawn}); }} xs"));
+    let mut draws = floats(&format!(
+        "let xs = []; for i in 0..{DRAWS} {{ xs.push({drawn}); }} xs"
+    ));
     let densities = floats(&format!(
         "let ps = []; for i in 0..{cells} {{ ps.push(exp(log_prob({scored}, {low:?} + (i + 0.5) * {width:?}))); }} ps"
     ));
@@ -29,7 +36,11 @@ fn distance(drawn: &str, scored: &str, (low, width, cells): (f64, f64, usize)) -
 
 #[test]
 fn each_sampler_follows_its_density_and_not_a_near_one() {
-    let (line, unit, counts) = ((-50.0, 0.005, 20_000), (0.0, 0.0005, 2000), (-0.5, 1.0, 1500));
+    let (line, unit, counts) = (
+        (-50.0, 0.005, 20_000),
+        (0.0, 0.0005, 2000),
+        (-0.5, 1.0, 1500),
+    );
     let families = [
         ("normal(1, 2)", "normal(1, 2.3)", line),
         ("log_normal(0.3, 0.6)", "log_normal(0.3, 0.7)", line),
@@ -44,14 +55,30 @@ fn each_sampler_follows_its_density_and_not_a_near_one() {
         ("binomial(1000, 0.9)", "binomial(1000, 0.902)", counts),
         ("poisson(2.5)", "poisson(2.7)", counts),
         ("poisson(900)", "poisson(904)", counts),
-        ("categorical([1, 0, 3, 0.5])", "categorical([1, 0, 3, 0.8])", counts),
+        (
+            "categorical([1, 0, 3, 0.5])",
+            "categorical([1, 0, 3, 0.8])",
+            counts,
+        ),
         ("choice([4, 2, 4])", "choice([4, 2, 4, 4])", counts),
     ];
     for (right, near, grid) in families {
-        assert!(distance(&format!("sample({right})"), right, grid) < 2.2, "{right}");
-        assert!(distance(&format!("sample({near})"), right, grid) > 2.2, "{near}");
+        assert!(
+            distance(&format!("sample({right})"), right, grid) < 2.2,
+            "{right}"
+        );
+        assert!(
+            distance(&format!("sample({near})"), right, grid) > 2.2,
+            "{near}"
+        );
     }
-    assert!(distance("if sample(bernoulli(0.3)) { 1 } else { 0 }", "bernoulli(0.3)", counts) < 2.2);
+    assert!(
+        distance(
+            "if sample(bernoulli(0.3)) { 1 } else { 0 }",
+            "bernoulli(0.3)",
+            counts
+        ) < 2.2
+    );
     // One share of a Dirichlet draw follows a beta distribution.
     assert!(distance("sample(dirichlet([0.5, 2, 3]))[1]", "beta(2, 3.5)", unit) < 2.2);
 }
@@ -67,14 +94,19 @@ fn log_densities_match_their_formulas() {
         ("beta(1, 2), 0", 2.0),
         ("gamma(0.5, 2), 1", (-0.5_f64).exp() / (2.0 * pi).sqrt()),
         ("exponential(3), 0", 3.0),
-        ("dirichlet([2, 1, 3]), [0.5, 0.25, 0.25]", 60.0 * 0.5 * 0.0625),
+        (
+            "dirichlet([2, 1, 3]), [0.5, 0.25, 0.25]",
+            60.0 * 0.5 * 0.0625,
+        ),
         ("bernoulli(0.3), false", 0.7),
         ("binomial(4, 1), 4", 1.0),
         ("poisson(0), 0", 1.0),
         ("choice([[1], [2], [1]]), [1]", 2.0 / 3.0),
     ];
     for (args, density) in densities {
-        let got = value(&world(), &format!("log_prob({args})")).as_f64().unwrap();
+        let got = value(&world(), &format!("log_prob({args})"))
+            .as_f64()
+            .unwrap();
         assert!((got - density.ln()).abs() < 1e-9, "{args} scores {got}");
     }
 }
@@ -85,7 +117,11 @@ fn what_is_outside_the_support_is_impossible() {
         dirichlet([1, 1]), [0.5, 0.6]; binomial(3, 0.5), 4; binomial(3, 0), 1; poisson(1), -1; poisson(1), 0.5; poisson(0), 1;
         categorical([1, 0]), 1; categorical([1]), 1; categorical([1]), -1; choice([1]), \"1\"; normal(0, 1), -ln(0.0)";
     for args in outside.split(';') {
-        assert_eq!(floats(&format!("[log_prob({args})]")), [f64::NEG_INFINITY], "{args}");
+        assert_eq!(
+            floats(&format!("[log_prob({args})]")),
+            [f64::NEG_INFINITY],
+            "{args}"
+        );
     }
 }
 
@@ -109,10 +145,15 @@ fn a_bad_parameter_or_weight_is_an_error_at_its_line() {
         observe(normal(0, 1), nan); observe(normal(0, 1), ())";
     for call in bad.split(';') {
         for method in crate::replicas::methods("") {
-            let error =
-                failure(&world(), &format!("let nan = ln(-1.0); let model = || {{\n{call};\n}};\n{method}"));
+            let error = failure(
+                &world(),
+                &format!("let nan = ln(-1.0); let model = || {{\n{call};\n}};\n{method}"),
+            );
             assert_eq!(
-                (error.code().to_string().as_str(), error.location().unwrap().line),
+                (
+                    error.code().to_string().as_str(),
+                    error.location().unwrap().line
+                ),
                 ("bad_argument", 2),
                 "{call}"
             );
@@ -126,5 +167,9 @@ fn outside_inference_only_sample_works() {
         "[sample(bernoulli(1)), sample(choice([\"a\"])), type_of(sample(poisson(1)))]",
         r#"[true, "a", "i64"]"#,
     );
-    all_fail(&world(), "bad_argument", &["observe(normal(0, 1), 0)", "factor(0)", "condition(true)"]);
+    all_fail(
+        &world(),
+        "bad_argument",
+        &["observe(normal(0, 1), 0)", "factor(0)", "condition(true)"],
+    );
 }

@@ -12,16 +12,26 @@ fn it_follows_every_possible_outcome_once() {
          [p.values, p.weights.map(|w| round(7 * w, 9)), round(exp(p.log_evidence), 9)]",
         "[[2, 1, 3, 2, 4], [1.0, 2.0, 2.0, 1.0, 1.0], 0.875]",
     );
-    gives("let p = infer::enumerate(|| 5); [p.values, p.weights, p.log_evidence]", "[[5], [1.0], 0.0]");
+    gives(
+        "let p = infer::enumerate(|| 5); [p.values, p.weights, p.log_evidence]",
+        "[[5], [1.0], 0.0]",
+    );
 }
 
 #[test]
 fn it_refuses_infinitely_many_outcomes() {
-    for dist in ["normal(0, 1)", "poisson(1)", "dirichlet([1, 1])", "uniform(0, 1)"] {
+    for dist in [
+        "normal(0, 1)",
+        "poisson(1)",
+        "dirichlet([1, 1])",
+        "uniform(0, 1)",
+    ] {
         all_fail(
             &world(),
             "bad_argument",
-            &[&format!("infer::enumerate(|| sample({dist}), #{{on_error: \"drop\"}})")],
+            &[&format!(
+                "infer::enumerate(|| sample({dist}), #{{on_error: \"drop\"}})"
+            )],
         );
     }
 }

@@ -12,7 +12,9 @@ const FORK: &str = "world_policy: \"fork\"";
 /// `script` gives `json` whichever method stands for `INFER`.
 #[track_caller]
 fn all_give(options: &str, script: &str, json: &str) {
-    methods(options).iter().for_each(|method| gives(&script.replace("INFER", method), json));
+    methods(options)
+        .iter()
+        .for_each(|method| gives(&script.replace("INFER", method), json));
 }
 
 #[test]
@@ -29,7 +31,11 @@ fn nothing_reaches_the_caller() {
 #[test]
 fn systems_and_effects_must_be_asked_for() {
     let script = r#"let model = || [|| kb::get("k"), || log::len(), || clock::now(), || budget::spend(#{tokens: 1})].map(|f| code_of(f)); INFER.best()"#;
-    all_give("", script, r#"["no_system", "no_system", "effect_denied", "budget_exceeded"]"#);
+    all_give(
+        "",
+        script,
+        r#"["no_system", "no_system", "effect_denied", "budget_exceeded"]"#,
+    );
     all_give(
         &format!("{FORK}, systems: [\"kb\"], effects: [\"clock\"], grant: #{{tokens: 100}}"),
         script,
@@ -56,10 +62,19 @@ fn a_model_may_be_a_function_pointer_and_use_savepoints_and_forks() {
 fn wrong_options_are_refused() {
     let main = world();
     main.eval("let model = || 1;").unwrap();
-    for options in
-        ["x: 1", "on_error: 1", "world_policy: \"x\"", "concurrency: 0", "systems: [\"kb\"]", "seed: 0.5"]
-    {
-        all_fail(&main, "bad_argument", &methods(options).each_ref().map(String::as_str));
+    for options in [
+        "x: 1",
+        "on_error: 1",
+        "world_policy: \"x\"",
+        "concurrency: 0",
+        "systems: [\"kb\"]",
+        "seed: 0.5",
+    ] {
+        all_fail(
+            &main,
+            "bad_argument",
+            &methods(options).each_ref().map(String::as_str),
+        );
     }
     all_fail(
         &main,
@@ -78,9 +93,19 @@ fn wrong_options_are_refused() {
     all_fail(
         &main,
         "limit_memory",
-        &["infer::smc_infer(model, 1 << 50)", "infer::kernel_infer(model, 1 << 50, #{chains: 1 << 50})"],
+        &[
+            "infer::smc_infer(model, 1 << 50)",
+            "infer::kernel_infer(model, 1 << 50, #{chains: 1 << 50})",
+        ],
     );
-    all_fail(&main, "not_data", &["infer::smc_infer(|| model, 1)", "infer::enumerate(|| model)"]);
+    all_fail(
+        &main,
+        "not_data",
+        &[
+            "infer::smc_infer(|| model, 1)",
+            "infer::enumerate(|| model)",
+        ],
+    );
 }
 
 #[test]
@@ -91,7 +116,11 @@ fn degeneracy_names_the_line_that_removed_the_last_particle() {
                 "let model = || {{ let x = sample(bernoulli(0.5));\ncondition({first});\nobserve(uniform(0, 1), 2);\nthrow 0; }}; {method}"
             );
             let error = failure(&world(), &script);
-            assert_eq!((error.code(), error.location().unwrap().line), (Code::Degenerate, 3), "{script}");
+            assert_eq!(
+                (error.code(), error.location().unwrap().line),
+                (Code::Degenerate, 3),
+                "{script}"
+            );
         }
     }
 }
@@ -105,7 +134,11 @@ fn an_error_fails_all_unless_it_is_dropped() {
         &format!("{model} let p = INFER; [p.prob(2), p.dropped > 0]"),
         "[1.0, true]",
     );
-    all_give("on_error: \"drop\"", "let model = || 1 / 0; code_of(|| INFER)", r#""degenerate""#);
+    all_give(
+        "on_error: \"drop\"",
+        "let model = || 1 / 0; code_of(|| INFER)",
+        r#""degenerate""#,
+    );
     gives(
         &format!(
             "{model} let p = infer::smc_infer(model, 1000, #{{on_error: \"drop\", resample_threshold: 1}});
@@ -181,7 +214,12 @@ fn every_world_is_discarded_however_it_ends() {
         ] {
             let notes = Notes::default();
             notes.books().max_forks = max_forks;
-            let main = notes.install(builder(), "notes").build().unwrap().main().unwrap();
+            let main = notes
+                .install(builder(), "notes")
+                .build()
+                .unwrap()
+                .main()
+                .unwrap();
             let model = NOTING.replace("END", end);
             let script = format!(
                 "{model} let w = world::fork(#{{limits: #{{fuel: 2000000}}}}); let code = code_of(|| w.run(|| {method}.ess)); w.discard(); code"
@@ -197,8 +235,17 @@ fn a_failure_to_clean_up_reaches_the_host() {
     for method in methods(FORK) {
         let notes = Notes::default();
         notes.books().failing = "discard";
-        let main = notes.install(builder(), "notes").build().unwrap().main().unwrap();
-        all_fail(&main, "io", &[&format!("{} {method}", NOTING.replace("END", "1"))]);
+        let main = notes
+            .install(builder(), "notes")
+            .build()
+            .unwrap()
+            .main()
+            .unwrap();
+        all_fail(
+            &main,
+            "io",
+            &[&format!("{} {method}", NOTING.replace("END", "1"))],
+        );
         assert_eq!(main.leftovers().len(), notes.books().alive.len());
         notes.books().failing = "";
         main.retry_cleanup().and(main.retry_cleanup()).unwrap();
@@ -208,17 +255,25 @@ fn a_failure_to_clean_up_reaches_the_host() {
 
 #[test]
 fn enumeration_refuses_a_draw_that_it_cannot_branch_at() {
-    let model =
-        "let model = || { let w = world::fork(); let x = w.run(|| sample(bernoulli(0.5))); w.discard(); x };";
-    gives(&format!("{model} code_of(|| infer::enumerate(model))"), r#""bad_argument""#);
+    let model = "let model = || { let w = world::fork(); let x = w.run(|| sample(bernoulli(0.5))); w.discard(); x };";
     gives(
-        &format!("{model} infer::enumerate(|| infer::importance_sampling(model, 3).values.len()).best()"),
+        &format!("{model} code_of(|| infer::enumerate(model))"),
+        r#""bad_argument""#,
+    );
+    gives(
+        &format!(
+            "{model} infer::enumerate(|| infer::importance_sampling(model, 3).values.len()).best()"
+        ),
         "3",
     );
 }
 
 #[test]
 fn a_quantile_is_never_a_value_without_weight() {
-    let model = "|| { let x = sample(choice([1, 2, 3])); factor(if x == 2 { 0 } else { -1e5 }); x }";
-    gives(&format!("let p = infer::enumerate({model}); [p.quantile(0), p.quantile(1)]"), "[2, 2]");
+    let model =
+        "|| { let x = sample(choice([1, 2, 3])); factor(if x == 2 { 0 } else { -1e5 }); x }";
+    gives(
+        &format!("let p = infer::enumerate({model}); [p.quantile(0), p.quantile(1)]"),
+        "[2, 2]",
+    );
 }

@@ -4,7 +4,8 @@ use crate::common::expect::{all_fail, gives, value};
 use crate::common::world;
 use crate::replicas::methods;
 
-const DIE: &str = "let p = infer::enumerate(|| [10, 20, 30, 40][sample(categorical([1, 2, 4, 1]))]);";
+const DIE: &str =
+    "let p = infer::enumerate(|| [10, 20, 30, 40][sample(categorical([1, 2, 4, 1]))]);";
 
 #[test]
 fn its_figures_are_weighted() {
@@ -25,9 +26,17 @@ fn map_keeps_the_weights_and_booleans_count_as_numbers() {
         ),
         "[true, 0.625, 0.234375, true, [10, 20, 30, 40]]",
     );
-    let misuses =
-        ["p.quantile(2)", "p.map(|x| [x]).mean()", "p.prob(|x| x > 1)"].map(|call| format!("{DIE} {call}"));
-    all_fail(&world(), "bad_argument", &misuses.each_ref().map(String::as_str));
+    let misuses = [
+        "p.quantile(2)",
+        "p.map(|x| [x]).mean()",
+        "p.prob(|x| x > 1)",
+    ]
+    .map(|call| format!("{DIE} {call}"));
+    all_fail(
+        &world(),
+        "bad_argument",
+        &misuses.each_ref().map(String::as_str),
+    );
 }
 
 #[test]
@@ -38,7 +47,10 @@ fn the_summary_is_data_and_is_the_json_form() {
         ),
         "[true, 30]",
     );
-    assert_eq!(value(&world(), &format!("{DIE} p")), value(&world(), &format!("{DIE} p.summary()")));
+    assert_eq!(
+        value(&world(), &format!("{DIE} p")),
+        value(&world(), &format!("{DIE} p.summary()"))
+    );
 }
 
 #[test]
@@ -74,26 +86,54 @@ fn few_ancestors_earn_a_warning() {
     ));
     assert!(outcome.result.unwrap().as_int().unwrap() < 10);
     assert!(outcome.warnings[0].contains("ancestors"));
-    assert!(world().evaluate("infer::smc_infer(|| sample(normal(0, 1)), 100)").warnings.is_empty());
+    assert!(
+        world()
+            .evaluate("infer::smc_infer(|| sample(normal(0, 1)), 100)")
+            .warnings
+            .is_empty()
+    );
 }
 
 #[test]
 fn it_prints_as_a_short_table() {
-    let printed =
-        |model: &str| world().eval(format!("`${{infer::enumerate(|| {model})}}`")).unwrap().to_string();
-    let rows = |model| {
-        Vec::from_iter(printed(model).lines().skip(1).map(|line| line.trim_matches([' ', '#']).to_string()))
+    let printed = |model: &str| {
+        world()
+            .eval(format!("`${{infer::enumerate(|| {model})}}`"))
+            .unwrap()
+            .to_string()
     };
-    assert_eq!(rows("sample(choice([1.5, 0.5, 1.5, 1.5]))")[1..], ["0.5  25.0%", "1.5  75.0%"]);
-    assert_eq!(rows("sample(choice([\"a\", \"b\", \"b\", \"b\"]))"), ["\"b\"  75.0%", "\"a\"  25.0%"]);
+    let rows = |model| {
+        Vec::from_iter(
+            printed(model)
+                .lines()
+                .skip(1)
+                .map(|line| line.trim_matches([' ', '#']).to_string()),
+        )
+    };
+    assert_eq!(
+        rows("sample(choice([1.5, 0.5, 1.5, 1.5]))")[1..],
+        ["0.5  25.0%", "1.5  75.0%"]
+    );
+    assert_eq!(
+        rows("sample(choice([\"a\", \"b\", \"b\", \"b\"]))"),
+        ["\"b\"  75.0%", "\"a\"  25.0%"]
+    );
     let even = "sample(categorical([1, 1, 1])) * 4 + sample(choice([0, 1, 2, 3]))";
-    assert_eq!(rows(even)[1..], [0, 2, 4, 6, 8, 10].map(|low| format!("{low} to {}  16.7%", low + 1)));
+    assert_eq!(
+        rows(even)[1..],
+        [0, 2, 4, 6, 8, 10].map(|low| format!("{low} to {}  16.7%", low + 1))
+    );
     assert_eq!(
         rows("#{name: \"x\", n: sample(binomial(100, 0.5))}"),
         ["n  mean 50.00  sd 5.00  5% 42.00  median 50.00  95% 58.00"]
     );
-    for odd in ["()", "ln(-1.0)", "sample(binomial(20, 0.5)) * 1e307", "ln(sample(binomial(20, 0.1)))", "[]"]
-    {
+    for odd in [
+        "()",
+        "ln(-1.0)",
+        "sample(binomial(20, 0.5)) * 1e307",
+        "ln(sample(binomial(20, 0.1)))",
+        "[]",
+    ] {
         assert!(printed(odd).lines().count() <= 12, "{odd}");
     }
 }

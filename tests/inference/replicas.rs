@@ -11,7 +11,10 @@ pub const REPLICAS: usize = 16;
 /// The mean of `xs`, and its standard error.
 pub fn mean_and_error(xs: &[f64]) -> (f64, f64) {
     let (n, mean) = (xs.len() as f64, xs.iter().sum::<f64>() / xs.len() as f64);
-    (mean, (xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (n - 1.0) / n).sqrt())
+    (
+        mean,
+        (xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (n - 1.0) / n).sqrt(),
+    )
 }
 
 /// How many standard errors the worst of the numbers that `body` gives lies from its `exact` value.
@@ -22,7 +25,8 @@ fn worst_error(body: &str, fault: f64, replicas: usize, exact: &[f64]) -> f64 {
     let all: Vec<Vec<f64>> = serde_json::from_value(value(&world(), &script)).unwrap();
     assert_eq!(all[0].len(), exact.len());
     let error = |(at, exact): (usize, &f64)| {
-        let (mean, error) = mean_and_error(&Vec::from_iter(all.iter().map(|estimates| estimates[at])));
+        let (mean, error) =
+            mean_and_error(&Vec::from_iter(all.iter().map(|estimates| estimates[at])));
         (mean - exact).abs() / error.max(1e-12)
     };
     exact.iter().enumerate().map(error).fold(0.0, f64::max)
@@ -33,8 +37,14 @@ fn worst_error(body: &str, fault: f64, replicas: usize, exact: &[f64]) -> f64 {
 #[track_caller]
 pub fn assert_agrees(body: &str, replicas: usize, exact: &[f64]) {
     let [right, wrong] = [0.0, 0.3].map(|fault| worst_error(body, fault, replicas, exact));
-    assert!(right < TOLERANCE, "{body}\nis off by {right} standard errors");
-    assert!(wrong > TOLERANCE, "{body}\nwith a wrong weight is off by only {wrong} standard errors");
+    assert!(
+        right < TOLERANCE,
+        "{body}\nis off by {right} standard errors"
+    );
+    assert!(
+        wrong > TOLERANCE,
+        "{body}\nwith a wrong weight is off by only {wrong} standard errors"
+    );
 }
 
 /// Every method that samples, with `OPTIONS` standing for more options.

@@ -30,7 +30,10 @@ fn results_are_bit_identical_for_any_thread_count() {
         "infer::kernel_infer(model, 200, options + #{chains: 3}).values",
         "let got; try { infer::smc_infer(model, 6000, options + #{on_error: \"fail\"}); } catch (e) { got = e; } [got, budget::balance()]",
     ];
-    for (script, pays) in scripts.into_iter().flat_map(|script| [(script, false), (script, true)]) {
+    for (script, pays) in scripts
+        .into_iter()
+        .flat_map(|script| [(script, false), (script, true)])
+    {
         let run = |threads| {
             let main = builder().threads(threads).build().unwrap().main().unwrap();
             main.mint("tokens", 100_000).unwrap();
@@ -74,7 +77,10 @@ fn live_calls_overlap_up_to_the_concurrency() {
         );
         let main = builder().capability(wait).build().unwrap().main().unwrap();
         main.eval(format!("infer::smc_infer(|| {{ factor(slow::wait()); slow::wait() }}, 40, #{{effects: [\"net\"], {options}}})")).unwrap();
-        assert_eq!((counts[1].load(SeqCst), main.receipts().unwrap().len()), (expected, 80));
+        assert_eq!(
+            (counts[1].load(SeqCst), main.receipts().unwrap().len()),
+            (expected, 80)
+        );
     }
 }
 
@@ -96,7 +102,11 @@ fn one_particles_error_cancels_the_calls_of_the_rest() {
     );
     let main = builder().capability(ask).build().unwrap().main().unwrap();
     assert_eq!(
-        failure(&main, "infer::smc_infer(|| slow::ask(), 100, #{effects: [\"net\"]})").code(),
+        failure(
+            &main,
+            "infer::smc_infer(|| slow::ask(), 100, #{effects: [\"net\"]})"
+        )
+        .code(),
         Code::ToolFailed
     );
     assert!((6..=16).contains(&main.receipts().unwrap().len()));
@@ -106,12 +116,20 @@ fn one_particles_error_cancels_the_calls_of_the_rest() {
 fn memory_does_not_grow_with_the_observations() {
     let world = Arc::new(OnceLock::<World>::new());
     let seen = world.clone();
-    let probe = Capability::inline(Declaration::new("probe::bytes()", "The memory in use."), move |_, ()| {
-        Ok(seen.get().unwrap().memory_used())
-    });
+    let probe = Capability::inline(
+        Declaration::new("probe::bytes()", "The memory in use."),
+        move |_, ()| Ok(seen.get().unwrap().memory_used()),
+    );
     let notes = Notes::default();
     let main = world.get_or_init(|| {
-        notes.install(builder(), "notes").capability(probe).threads(1).build().unwrap().main().unwrap()
+        notes
+            .install(builder(), "notes")
+            .capability(probe)
+            .threads(1)
+            .build()
+            .unwrap()
+            .main()
+            .unwrap()
     });
     let before = main.memory_used();
     let bytes_after = |observations: usize| {
@@ -125,7 +143,10 @@ fn memory_does_not_grow_with_the_observations() {
         main.eval(script).unwrap().as_int().unwrap()
     };
     let (short, long) = (bytes_after(100), bytes_after(5000));
-    assert!(short > 50_000 && long < short * 3 / 2, "{short} bytes, and then {long}");
+    assert!(
+        short > 50_000 && long < short * 3 / 2,
+        "{short} bytes, and then {long}"
+    );
     assert!(main.memory_used() < before + 20_000);
     assert_eq!(notes.books().most_alive, 50);
 }
@@ -135,16 +156,28 @@ fn cancelling_returns_the_grant_and_discards_every_world() {
     for method in methods("world_policy: \"fork\", grant: #{tokens: 50}") {
         let (token, notes) = (CancelToken::new(), Notes::default());
         let cancel = token.clone();
-        let stop = Capability::inline(Declaration::new("host::cancel()", "Cancels."), move |_, ()| {
-            cancel.cancel();
-            Ok(())
-        });
-        let main = notes.install(builder(), "notes").capability(stop).build().unwrap().main().unwrap();
+        let stop = Capability::inline(
+            Declaration::new("host::cancel()", "Cancels."),
+            move |_, ()| {
+                cancel.cancel();
+                Ok(())
+            },
+        );
+        let main = notes
+            .install(builder(), "notes")
+            .capability(stop)
+            .build()
+            .unwrap()
+            .main()
+            .unwrap();
         main.mint("tokens", 50).unwrap();
         let script = Script::new(&format!(
             "let model = || {{ sample(bernoulli(0.5)); factor(0); host::cancel(); }}; {method}"
         ));
-        assert_eq!(main.eval(script.cancelled_by(&token)).unwrap_err().code(), Code::Cancelled);
+        assert_eq!(
+            main.eval(script.cancelled_by(&token)).unwrap_err().code(),
+            Code::Cancelled
+        );
         assert_eq!(main.balance().unwrap()["tokens"], 50);
         notes.books().assert_tidy();
     }
@@ -160,13 +193,21 @@ fn long_jobs_report_their_progress() {
             std::thread::sleep(Duration::from_millis(40));
             Ok(0)
         });
-        let host = builder().capability(nap).on_progress(move |report| heard.lock().unwrap().push(report));
-        let body = if method == search { "slow::nap()" } else { "slow::nap(); factor(0); 0" };
+        let host = builder()
+            .capability(nap)
+            .on_progress(move |report| heard.lock().unwrap().push(report));
+        let body = if method == search {
+            "slow::nap()"
+        } else {
+            "slow::nap(); factor(0); 0"
+        };
         host.build()
             .unwrap()
             .main()
             .unwrap()
-            .eval(format!("let model = || {{ sample(binomial(3, 0.5)); {body} }}; {method}"))
+            .eval(format!(
+                "let model = || {{ sample(binomial(3, 0.5)); {body} }}; {method}"
+            ))
             .unwrap();
         let reports = reports.lock().unwrap();
         assert_eq!(

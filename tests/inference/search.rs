@@ -21,8 +21,12 @@ fn best_play(leaves: &[Vec<i32>], turn: usize) -> &Vec<i32> {
     if let [leaf] = leaves {
         return leaf;
     }
-    let outcomes = leaves.chunks(leaves.len() / 3).map(|rest| best_play(rest, turn + 1));
-    outcomes.max_by_key(|rewards| rewards[turn % rewards.len()]).unwrap()
+    let outcomes = leaves
+        .chunks(leaves.len() / 3)
+        .map(|rest| best_play(rest, turn + 1));
+    outcomes
+        .max_by_key(|rewards| rewards[turn % rewards.len()])
+        .unwrap()
 }
 
 #[test]
@@ -41,7 +45,11 @@ fn it_finds_the_minimax_move_of_random_games() {
             2 => vec![first[at], -first[at]],
             _ => vec![first[at], second[at], third[at]],
         }));
-        let best = leaves.iter().position(|leaf| leaf == best_play(&leaves, 0)).unwrap() / 9;
+        let best = leaves
+            .iter()
+            .position(|leaf| leaf == best_play(&leaves, 0))
+            .unwrap()
+            / 9;
         let script = format!(
             "let leaves = {leaves:?};
              mcts::search(#{{
@@ -120,7 +128,10 @@ fn rollout_action_and_proceed_are_told_where_the_search_is() {
          }}).best.actions"
     ));
     assert_eq!(outcome.result.unwrap().to_string(), "[2, 3, 3]");
-    assert_eq!(outcome.output, "0 of 1\n0 1 [1]\n0 2 [1, 3]\n1 of 2\n1 1 [2]\n1 2 [2, 3]\n2 of 3\n");
+    assert_eq!(
+        outcome.output,
+        "0 of 1\n0 1 [1]\n0 2 [1, 3]\n1 of 2\n1 1 [2]\n1 2 [2, 3]\n2 of 3\n"
+    );
     sums_give(
         "let r = mcts::search(env, [], #{proceed: |at| false}); [r.simulations, r.selected_action]",
         "[0, null]",
@@ -141,14 +152,19 @@ fn each_line_has_its_own_world_and_variables() {
 #[test]
 fn only_transition_may_write() {
     let main = world();
-    main.eval(format!("{SUMS} fn write() {{ kb::put(\"k\", 1) }}")).unwrap();
+    main.eval(format!("{SUMS} fn write() {{ kb::put(\"k\", 1) }}"))
+        .unwrap();
     for write in [
         "write()",
         "world::fork().run(|| write())",
         "infer::enumerate(|| write(), #{world_policy: \"fork\"})",
     ] {
         for name in ["actions", "terminal", "reward", "player"] {
-            all_fail(&main, "not_granted", &[&format!("mcts::search(env + #{{{name}: |s| {write}}}, [])")]);
+            all_fail(
+                &main,
+                "not_granted",
+                &[&format!("mcts::search(env + #{{{name}: |s| {write}}}, [])")],
+            );
         }
         all_fail(
             &main,
@@ -179,7 +195,11 @@ fn a_broken_environment_is_refused() {
         "player: |s| 2, reward: |s| [1, 2]",
         "rewards: |s| 1",
     ] {
-        all_fail(&main, "bad_argument", &[&format!("mcts::search(env + #{{{change}}}, [])")]);
+        all_fail(
+            &main,
+            "bad_argument",
+            &[&format!("mcts::search(env + #{{{change}}}, [])")],
+        );
     }
     for option in [
         "x: 1",
@@ -189,9 +209,17 @@ fn a_broken_environment_is_refused() {
         "rollout_action: |actions, at| 3",
         "proceed: |at| 1",
     ] {
-        all_fail(&main, "bad_argument", &[&format!("mcts::search(env, [], #{{{option}}})")]);
+        all_fail(
+            &main,
+            "bad_argument",
+            &[&format!("mcts::search(env, [], #{{{option}}})")],
+        );
     }
-    all_fail(&main, "not_data", &["mcts::search(env + #{actions: |s| [world::current()]}, [])"]);
+    all_fail(
+        &main,
+        "not_data",
+        &["mcts::search(env + #{actions: |s| [world::current()]}, [])"],
+    );
 }
 
 #[test]
@@ -217,13 +245,25 @@ fn search_and_inference_nest_in_each_other() {
 
 #[test]
 fn one_world_is_alive_for_each_node_and_one_more() {
-    for (reward, code) in [("s.sum()", "none"), ("if s == [3, 3, 3] { throw 0; } else { 0 }", "thrown")] {
+    for (reward, code) in [
+        ("s.sum()", "none"),
+        ("if s == [3, 3, 3] { throw 0; } else { 0 }", "thrown"),
+    ] {
         let notes = Notes::default();
-        let main = notes.install(builder(), "notes").build().unwrap().main().unwrap();
+        let main = notes
+            .install(builder(), "notes")
+            .build()
+            .unwrap()
+            .main()
+            .unwrap();
         let search = format!(
             "mcts::search(env + #{{reward: |s| {reward}}}, [], #{{max_nodes: 6, max_simulations: 500}})"
         );
-        gives_in(&main, &format!("{SUMS} code_of(|| {search})"), &format!("{code:?}"));
+        gives_in(
+            &main,
+            &format!("{SUMS} code_of(|| {search})"),
+            &format!("{code:?}"),
+        );
         let books = notes.books();
         books.assert_tidy();
         assert!(

@@ -5,9 +5,15 @@ use crate::oracle::{End, Oracle, assert_none};
 /// Each script, and whether it is among those that do not parse.
 fn scripts() -> Vec<(String, bool)> {
     let mut scripts = Vec::new();
-    for file in std::fs::read_dir("tests/language/scripts").unwrap().map(Result::unwrap) {
+    for file in std::fs::read_dir("tests/language/scripts")
+        .unwrap()
+        .map(Result::unwrap)
+    {
         let text = std::fs::read_to_string(file.path()).unwrap();
-        scripts.extend(text.split("\n\n").map(|script| (script.into(), file.file_name() == "rejected.rhai")));
+        scripts.extend(
+            text.split("\n\n")
+                .map(|script| (script.into(), file.file_name() == "rejected.rhai")),
+        );
     }
     assert!(scripts.len() > 400);
     scripts
@@ -44,13 +50,18 @@ fn every_copy_of_a_script_that_is_forked_midway_ends_alike() {
     let (oracle, mut differences) = (Oracle::new(), Vec::new());
     for (script, _) in scripts().into_iter().filter(|(_, rejected)| !rejected) {
         let script = with_pauses(&oracle, &script);
-        let Some((expected, _)) = oracle.expected(&script) else { continue };
+        let Some((expected, _)) = oracle.expected(&script) else {
+            continue;
+        };
         let ends = oracle.forked(&script);
         // Only data comes out of a world.
         let is_not_data = |end: &End| matches!(end, End::Other(why) if why.starts_with("not_data"));
-        let agrees = |end| end == &expected || (is_not_data(end) && format!("{expected:?}").contains('<'));
+        let agrees =
+            |end| end == &expected || (is_not_data(end) && format!("{expected:?}").contains('<'));
         if ends.len() < 2 || !ends.iter().all(agrees) {
-            differences.push(format!("{script}\n  stock: {expected:?}\n  ours:  {ends:?}"));
+            differences.push(format!(
+                "{script}\n  stock: {expected:?}\n  ours:  {ends:?}"
+            ));
         }
     }
     assert_none(differences);

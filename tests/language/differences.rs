@@ -14,21 +14,42 @@ fn assert_gives(cases: &[(&str, &str)]) {
 #[test]
 fn definitions_last_from_one_evaluation_to_the_next() {
     let world = world();
-    show(&world, r#"fs::write("lib/geo.rhai", "export const SIDES = 4; fn area(a) { a * a }")"#);
-    show(&world, r#"import "lib/geo" as geo; const FEE = 3; let n = 0; let bump = || { n += 1; n };"#);
+    show(
+        &world,
+        r#"fs::write("lib/geo.rhai", "export const SIDES = 4; fn area(a) { a * a }")"#,
+    );
+    show(
+        &world,
+        r#"import "lib/geo" as geo; const FEE = 3; let n = 0; let bump = || { n += 1; n };"#,
+    );
     show(&world, "fn total(x) { geo::area(x) + global::FEE }");
-    assert_eq!(show(&world, "bump.call(); [total(2), geo::SIDES, bump.call(), n, FEE]"), "[7, 4, 2, 2, 3]");
+    assert_eq!(
+        show(
+            &world,
+            "bump.call(); [total(2), geo::SIDES, bump.call(), n, FEE]"
+        ),
+        "[7, 4, 2, 2, 3]"
+    );
     assert_eq!(code(&world, "FEE = 4"), Code::Runtime);
     assert_eq!(
-        show(&world, r#"fn total(x) { x } let n = 9; [total(2), bump.call(), n, is_def_var("FEE")]"#),
+        show(
+            &world,
+            r#"fn total(x) { x } let n = 9; [total(2), bump.call(), n, is_def_var("FEE")]"#
+        ),
         "[2, 3, 9, true]"
     );
     assert_eq!(
-        code(&world, "fn total(x) { 0 } fn other() {} let fresh = 1; bump.call(); throw 1"),
+        code(
+            &world,
+            "fn total(x) { 0 } fn other() {} let fresh = 1; bump.call(); throw 1"
+        ),
         Code::Thrown
     );
     assert_eq!(
-        show(&world, r#"[total(2), bump.call(), is_def_fn("other", 0), is_def_var("fresh")]"#),
+        show(
+            &world,
+            r#"[total(2), bump.call(), is_def_fn("other", 0), is_def_var("fresh")]"#
+        ),
         "[2, 4, false, false]"
     );
 }
@@ -36,8 +57,14 @@ fn definitions_last_from_one_evaluation_to_the_next() {
 #[test]
 fn modules_come_from_the_worlds_files_as_they_are_now() {
     let world = world();
-    assert_eq!(code(&world, r#"import "tests/language/modules/counter" as c;"#), Code::NotFound);
-    assert_eq!(code(&world, r#"import "../outside" as c;"#), Code::BadArgument);
+    assert_eq!(
+        code(&world, r#"import "tests/language/modules/counter" as c;"#),
+        Code::NotFound
+    );
+    assert_eq!(
+        code(&world, r#"import "../outside" as c;"#),
+        Code::BadArgument
+    );
     let versions = r#"let seen = []; for n in 1..=2 { fs::write("m.rhai", `fn f() { ${n} }`); import "m" as m; seen.push(m::f()); } seen"#;
     assert_eq!(show(&world, versions), "[1, 2]");
     assert_eq!(
@@ -77,9 +104,15 @@ fn what_stock_rhai_trips_over_works() {
     assert_gives(&[
         ("\u{feff}#!/usr/bin/env manyworlds\r\n`a\r\nb`", r#""a\nb""#),
         ("let xs = [2, 4]; xs.map(|x| x / xs.len())", "[1, 2]"),
-        ("let n = 1; let add = |by| this += n + by; n.call(add, 1); n", "3"),
+        (
+            "let n = 1; let add = |by| this += n + by; n.call(add, 1); n",
+            "3",
+        ),
         ("let m = #{n: 1}; m.get = || m.n + this.n; m.get()", "2"),
-        ("let xs = [0.2, 0.9, 0.4]; xs.sort(|a, b| b - a); xs", "[0.9, 0.4, 0.2]"),
+        (
+            "let xs = [0.2, 0.9, 0.4]; xs.sort(|a, b| b - a); xs",
+            "[0.9, 0.4, 0.2]",
+        ),
         ("const K = 2; global::K", "2"),
     ]);
 }
@@ -96,20 +129,44 @@ fn the_quirks_that_the_manual_lists_are_left_behind() {
             r#"fs::write("m.rhai", "fn f() { 1 } fn run(g) { g.call() }"); import "m" as m; fn f() { 2 } m::run(Fn("f"))"#,
             "2",
         ),
-        (r#"fs::write("m.rhai", "export let y = 1; let y = 7;"); import "m" as m; m::y"#, "7"),
+        (
+            r#"fs::write("m.rhai", "export let y = 1; let y = 7;"); import "m" as m; m::y"#,
+            "7",
+        ),
         (
             r#"let x = 1; let f = || { x += 1; false }; switch x { 1 if f.call() => 1, 2..5 => 2, _ => 3 }"#,
             "3",
         ),
-        (r#"try { parse_json(`{"a": 1,}`); } catch { return 2; }"#, "2"),
-        (r#"let f = || 1; [[Fn("x")].to_json(), get_fn_metadata_list().len()]"#, r#"["[\"Fn(x)\"]", 0]"#),
+        (
+            r#"try { parse_json(`{"a": 1,}`); } catch { return 2; }"#,
+            "2",
+        ),
+        (
+            r#"let f = || 1; [[Fn("x")].to_json(), get_fn_metadata_list().len()]"#,
+            r#"["[\"Fn(x)\"]", 0]"#,
+        ),
         (r#"let s = "ab"; s[0..1] = ['c']; s"#, r#""[c]b""#),
-        (r#"const S = "ab"; let a = []; a.push(S[0]); a[0] = 4; a"#, "[4]"),
+        (
+            r#"const S = "ab"; let a = []; a.push(S[0]); a[0] = 4; a"#,
+            "[4]",
+        ),
         (r#"let a = [1]; call(Fn("push"), a, 2); a"#, "[1]"),
-        ("let a = 1; let f = || a; fn g(x) { x += 1; } call(g, a); call(|x| x += 1, a ?? 0); a", "1"),
-        ("let all = []; for byte in blob(2, 7) { all.push(byte + 1); } all", "[8, 8]"),
-        (&format!(r#"{modules} import "a" as m; import "b" as m; m::n()"#), "2"),
-        (&format!(r#"{modules} fn f() {{ import "b" as m; m::n() }} f()"#), "2"),
+        (
+            "let a = 1; let f = || a; fn g(x) { x += 1; } call(g, a); call(|x| x += 1, a ?? 0); a",
+            "1",
+        ),
+        (
+            "let all = []; for byte in blob(2, 7) { all.push(byte + 1); } all",
+            "[8, 8]",
+        ),
+        (
+            &format!(r#"{modules} import "a" as m; import "b" as m; m::n()"#),
+            "2",
+        ),
+        (
+            &format!(r#"{modules} fn f() {{ import "b" as m; m::n() }} f()"#),
+            "2",
+        ),
     ]);
 }
 
@@ -122,8 +179,14 @@ fn a_caught_error_is_a_map_with_its_code_and_place() {
 #[test]
 fn additions_give_their_values() {
     assert_gives(&[
-        ("[[1, 2].sum(), [1, 2.5].sum(), [].sum(), [1, 2].mean()]", "[3, 3.5, 0, 1.5]"),
-        (r#"[[2, 1.5].min(), ["a", "b"].max(), [].max(), max([1, 3])]"#, r#"[1.5, "b", (), 3]"#),
+        (
+            "[[1, 2].sum(), [1, 2.5].sum(), [].sum(), [1, 2].mean()]",
+            "[3, 3.5, 0, 1.5]",
+        ),
+        (
+            r#"[[2, 1.5].min(), ["a", "b"].max(), [].max(), max([1, 3])]"#,
+            r#"[1.5, "b", (), 3]"#,
+        ),
         (
             r#"let xs = ["bb", "a", "cc"]; [xs.max_by(|s| s.len), xs.min_by(|s| s.len), [].max_by(|s| s)]"#,
             r#"["bb", "a", ()]"#,
@@ -136,14 +199,26 @@ fn additions_give_their_values() {
             "[round(1.256, 2), round(1250, -2), round(0.1, 400), sqrt(9), hypot(3, 4), floor(2)]",
             "[1.26, 1300.0, 0.1, 3.0, 5.0, 2.0]",
         ),
-        (r#"[1, (), "a\u200B\n", #{b: 1.0}].to_json()"#, r#""[1,null,\"a\u{200b}\\n\",{\"b\":1.0}]""#),
+        (
+            r#"[1, (), "a\u200B\n", #{b: 1.0}].to_json()"#,
+            r#""[1,null,\"a\u{200b}\\n\",{\"b\":1.0}]""#,
+        ),
         (
             r#"[parse_json("[1, null, 2.5]"), parse_json(`"a"`), parse_json(`{"a": {}}`)]"#,
             r#"[[1, (), 2.5], "a", #{"a": #{}}]"#,
         ),
-        ("assert(true); assert_eq([1], [1.0]); assert_near(1, 1.05, 0.1); type_of(help())", r#""string""#),
-        ("let xs = [0.7, 0.5, 0.9]; [xs.max_by(|a, b| a - b), xs.min_by(|a, b| a - b)]", "[0.9, 0.5]"),
-        ("fn sum() { 7 } fn assert(x) { x } [[1].sum(), assert(false)]", "[7, false]"),
+        (
+            "assert(true); assert_eq([1], [1.0]); assert_near(1, 1.05, 0.1); type_of(help())",
+            r#""string""#,
+        ),
+        (
+            "let xs = [0.7, 0.5, 0.9]; [xs.max_by(|a, b| a - b), xs.min_by(|a, b| a - b)]",
+            "[0.9, 0.5]",
+        ),
+        (
+            "fn sum() { 7 } fn assert(x) { x } [[1].sum(), assert(false)]",
+            "[7, false]",
+        ),
     ]);
 }
 
@@ -152,12 +227,29 @@ fn additions_refuse_what_they_cannot_take() {
     let refusals = [
         (
             Code::Assertion,
-            &["assert(false)", "assert_eq(1, 2)", "assert_near(1, 2, 0.5)", "assert_near(0.0 / 0.0, 1, 9)"][..],
+            &[
+                "assert(false)",
+                "assert_eq(1, 2)",
+                "assert_near(1, 2, 0.5)",
+                "assert_near(0.0 / 0.0, 1, 9)",
+            ][..],
         ),
-        (Code::BadArgument, &["[].mean()", r#"[1, "a"].sum()"#, r#"[1, "a"].max()"#]),
-        (Code::Runtime, &["assert(1)", r#"parse_json("{a")"#, "[9223372036854775807, 1].sum()"]),
+        (
+            Code::BadArgument,
+            &["[].mean()", r#"[1, "a"].sum()"#, r#"[1, "a"].max()"#],
+        ),
+        (
+            Code::Runtime,
+            &[
+                "assert(1)",
+                r#"parse_json("{a")"#,
+                "[9223372036854775807, 1].sum()",
+            ],
+        ),
     ];
     for (expected, scripts) in refusals {
-        scripts.iter().for_each(|script| assert_eq!(code(&world(), script), expected, "{script}"));
+        scripts
+            .iter()
+            .for_each(|script| assert_eq!(code(&world(), script), expected, "{script}"));
     }
 }

@@ -220,9 +220,20 @@ struct Generator {
 }
 
 pub fn program(seed: u64) -> String {
-    let (random, pending) = (Xoshiro256PlusPlus::seed_from_u64(seed), vec!["first", "bump", "grow", "touch"]);
-    let scope = Scope { in_function: true, ..Scope::default() };
-    let mut generator = Generator { random, scope, root: String::new(), pending };
+    let (random, pending) = (
+        Xoshiro256PlusPlus::seed_from_u64(seed),
+        vec!["first", "bump", "grow", "touch"],
+    );
+    let scope = Scope {
+        in_function: true,
+        ..Scope::default()
+    };
+    let mut generator = Generator {
+        random,
+        scope,
+        root: String::new(),
+        pending,
+    };
     let mut text = String::new();
     for (at, function) in FUNCTIONS.lines().enumerate() {
         text += &(generator.expand(function, 1) + "\n");
@@ -238,15 +249,22 @@ pub fn program(seed: u64) -> String {
         let (kind, depth) = (generator.pick(&TYPES), generator.pick(&[2, 3, 3, 4]));
         text += &match generator.pick(&[0, 1, 1, 1, 1, 1, 2]) {
             0 => generator.declaration(kind, 1),
-            1 => format!("\ntry {{ {} }} catch (e) {{ print(caught(e)); }}", generator.statement(depth)),
+            1 => format!(
+                "\ntry {{ {} }} catch (e) {{ print(caught(e)); }}",
+                generator.statement(depth)
+            ),
             _ => format!("\n{}", generator.statement(depth)),
         };
         text += " savepoint(0, ());";
     }
-    let shown = generator.scope.variables.iter().map(|variable| match variable.kind {
-        'f' => format!("type_of({})", variable.name),
-        _ => variable.name.clone(),
-    });
+    let shown = generator
+        .scope
+        .variables
+        .iter()
+        .map(|variable| match variable.kind {
+            'f' => format!("type_of({})", variable.name),
+            _ => variable.name.clone(),
+        });
     format!("{text}\n[{}]", shown.collect::<Vec<_>>().join(", "))
 }
 
@@ -260,25 +278,45 @@ impl Generator {
     }
 
     fn declare(&mut self, name: &str, kind: char, constant: bool) {
-        self.scope.variables.retain(|variable| variable.name != name);
-        self.scope.variables.push(Variable { name: name.into(), kind, constant });
+        self.scope
+            .variables
+            .retain(|variable| variable.name != name);
+        self.scope.variables.push(Variable {
+            name: name.into(),
+            kind,
+            constant,
+        });
     }
 
     /// A name always has one type, so a variable that is hidden and shown again keeps its own.
     fn declaration(&mut self, kind: char, depth: u32) -> String {
-        let (value, name) = (self.expression(kind, depth), format!("{kind}{}", self.pick(&[1, 2])));
+        let (value, name) = (
+            self.expression(kind, depth),
+            format!("{kind}{}", self.pick(&[1, 2])),
+        );
         let constant = self.one_in(10);
         self.declare(&name, kind, constant);
-        format!("{} {name} = {value}; ", if constant { "const" } else { "let" })
+        format!(
+            "{} {name} = {value}; ",
+            if constant { "const" } else { "let" }
+        )
     }
 
     fn place(&mut self, kind: char, depth: u32, no_constants: bool) -> Option<String> {
         let mut places = Vec::new();
-        for variable in self.scope.variables.iter().filter(|variable| !(no_constants && variable.constant)) {
+        for variable in self
+            .scope
+            .variables
+            .iter()
+            .filter(|variable| !(no_constants && variable.constant))
+        {
             let paths: &[&str] = match (variable.kind, kind) {
                 (own, _) if own == kind => &["", "", ""],
                 ('a', 'i') => &["[$k]"],
-                ('m', 'i') => &["%{.n/.inner.n/[\"n\"]/?.inner?.n}", "%{.xs[$k]/.rows[1][$k]}"],
+                ('m', 'i') => &[
+                    "%{.n/.inner.n/[\"n\"]/?.inner?.n}",
+                    "%{.xs[$k]/.rows[1][$k]}",
+                ],
                 ('m', 'a') => &["%{.xs/.rows[0]/.rows[-1]}"],
                 ('m', 's') => &[".s"],
                 _ => &[],
@@ -295,7 +333,11 @@ impl Generator {
     fn form(&mut self, kind: char) -> Option<&'static str> {
         let form = self.pick(forms(kind));
         let has = |kind: &str| {
-            let mut visible = self.scope.variables.iter().filter(|variable| !variable.constant);
+            let mut visible = self
+                .scope
+                .variables
+                .iter()
+                .filter(|variable| !variable.constant);
             visible.any(|variable| kind.starts_with(variable.kind))
         };
         let is_pending = self.pending.iter().any(|name| form.contains(name));
@@ -311,10 +353,19 @@ impl Generator {
             _ => kind,
         };
         if depth == 0 || self.one_in(5) {
-            let place = if self.one_in(3) { None } else { self.place(kind, depth.saturating_sub(1), false) };
+            let place = if self.one_in(3) {
+                None
+            } else {
+                self.place(kind, depth.saturating_sub(1), false)
+            };
             return place.unwrap_or_else(|| self.expand(literals(kind), 0));
         }
-        let wrappers = ["t($?)", "({ $B $? })", "(if $b { $? } else { $? })", "({ savepoint(0, ()); $? })"];
+        let wrappers = [
+            "t($?)",
+            "({ $B $? })",
+            "(if $b { $? } else { $? })",
+            "({ savepoint(0, ()); $? })",
+        ];
         match self.form(kind).filter(|_| kind == 'f' || !self.one_in(4)) {
             Some(form) => self.expand(form, depth - 1),
             None if kind == 'f' => self.expression(kind, 0),
@@ -330,7 +381,9 @@ impl Generator {
             match self.form(';') {
                 _ if self.scope.in_loop && self.one_in(6) => break "if $b { %{break/continue}; }",
                 _ if self.scope.in_function && self.one_in(16) => break "if $b { return $i; }",
-                Some(form) if depth > 0 || !(form.contains("$B") || form.contains("$L")) => break form,
+                Some(form) if depth > 0 || !(form.contains("$B") || form.contains("$L")) => {
+                    break form;
+                }
                 _ => {}
             }
         };
@@ -352,9 +405,12 @@ impl Generator {
         if declarations.starts_with('!') {
             (self.scope.in_loop, self.scope.in_function) = (false, true);
             let is_callback = declarations.starts_with("!!");
-            let is_locked =
-                |variable: &Variable| is_callback && (variable.name == root || variable.kind == 'f');
-            self.scope.variables.retain(|variable| variable.name != "this" && !is_locked(variable));
+            let is_locked = |variable: &Variable| {
+                is_callback && (variable.name == root || variable.kind == 'f')
+            };
+            self.scope
+                .variables
+                .retain(|variable| variable.name != "this" && !is_locked(variable));
         }
         for declaration in declarations.trim_start_matches('!').split(',') {
             let (name, kind) = declaration.split_once(':').unwrap();
@@ -364,7 +420,8 @@ impl Generator {
 
     fn expand(&mut self, form: &str, depth: u32) -> String {
         // What a form declares ends with it, or with the braces around it.
-        let (mut scopes, mut text, mut root) = (vec![self.scope.clone()], String::new(), String::new());
+        let (mut scopes, mut text, mut root) =
+            (vec![self.scope.clone()], String::new(), String::new());
         let mut rest = form;
         while let Some(c) = rest.chars().next() {
             rest = &rest[c.len_utf8()..];
@@ -372,8 +429,11 @@ impl Generator {
             match c {
                 '%' if next == '{' => {
                     let (choices, after) = rest[1..].split_once('}').unwrap();
-                    let choices: Vec<_> =
-                        if choices == "//%" { vec!["/", "%"] } else { choices.split('/').collect() };
+                    let choices: Vec<_> = if choices == "//%" {
+                        vec!["/", "%"]
+                    } else {
+                        choices.split('/').collect()
+                    };
                     let choice = self.pick(&choices);
                     text += &self.expand(choice, depth);
                     rest = after;
@@ -381,8 +441,11 @@ impl Generator {
                 '$' if next != '{' => {
                     let in_loop = self.scope.in_loop;
                     self.scope.in_loop |= next == 'L';
-                    text +=
-                        &if "BL".contains(next) { self.block(depth) } else { self.expression(next, depth) };
+                    text += &if "BL".contains(next) {
+                        self.block(depth)
+                    } else {
+                        self.expression(next, depth)
+                    };
                     self.scope.in_loop = in_loop;
                     rest = &rest[1..];
                 }

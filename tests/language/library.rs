@@ -27,17 +27,47 @@ const INTEGERS: &[&str] = &[
     "9223372036854775807",
     "(-9223372036854775807 - 1)",
 ];
-const FLOATS: &[&str] =
-    &["0.0", "-0.0", "1.0", "-2.5", "0.1", "3.0", "1e-20", "1e300", "(1.0 / 0.0)", "(0.0 / 0.0)"];
-const STRINGS: &[&str] =
-    &[r#""""#, r#""a""#, r#""12""#, r#"" é,ß b, ""#, r#""a banana, and another banana""#, r#""one""#];
+const FLOATS: &[&str] = &[
+    "0.0",
+    "-0.0",
+    "1.0",
+    "-2.5",
+    "0.1",
+    "3.0",
+    "1e-20",
+    "1e300",
+    "(1.0 / 0.0)",
+    "(0.0 / 0.0)",
+];
+const STRINGS: &[&str] = &[
+    r#""""#,
+    r#""a""#,
+    r#""12""#,
+    r#"" é,ß b, ""#,
+    r#""a banana, and another banana""#,
+    r#""one""#,
+];
 const CHARACTERS: &[&str] = &["'a'", "','", "'ß'", "'7'"];
-const ARRAYS: &[&str] =
-    &["[]", "[1]", "[3, 1, 2, 2, 0]", r#"["b", "a"]"#, "[1, 1.0, 'a', (), [2]]", "[2.5, -1.0]"];
+const ARRAYS: &[&str] = &[
+    "[]",
+    "[1]",
+    "[3, 1, 2, 2, 0]",
+    r#"["b", "a"]"#,
+    "[1, 1.0, 'a', (), [2]]",
+    "[2.5, -1.0]",
+];
 const MAPS: &[&str] = &["#{}", "#{a: 1}", r#"#{a: 2, b: [1], "é": "x"}"#];
 const BLOBS: &[&str] = &["blob()", "blob(3, 200)", r#""twelve bytes".to_blob()"#];
-const RANGES: &[&str] =
-    &["(0..0)", "(1..3)", "(3..1)", "(-2..2)", "(-3..-1)", "(2..64)", "(70..99)", "(1..9223372036854775807)"];
+const RANGES: &[&str] = &[
+    "(0..0)",
+    "(1..3)",
+    "(3..1)",
+    "(-2..2)",
+    "(-3..-1)",
+    "(2..64)",
+    "(70..99)",
+    "(1..9223372036854775807)",
+];
 const INCLUSIVE: &[&str] = &[
     "(0..=0)",
     "(1..=3)",
@@ -67,8 +97,19 @@ const FUNCTIONS: &[&str] = &[
     r#"Fn("max").curry(2)"#,
     r#"Fn("none")"#,
 ];
-const ANY: &[&str] =
-    &["()", "true", "1", "2", "1.0", "'a'", r#""a""#, "[2]", "#{a: 1}", "blob(1, 65)", "(1..3)"];
+const ANY: &[&str] = &[
+    "()",
+    "true",
+    "1",
+    "2",
+    "1.0",
+    "'a'",
+    r#""a""#,
+    "[2]",
+    "#{a: 1}",
+    "blob(1, 65)",
+    "(1..3)",
+];
 const DEFINITIONS: &str = "fn one(x) { x == 1 } fn two(x, y) { x < y } ";
 
 /// What the manual lists as left out. `differences.rs` tests these.
@@ -103,17 +144,25 @@ fn values_of(param: TypeId) -> Option<&'static [&'static str]> {
         (TypeId::of::<u128>(), &["as_u128(2)", "as_u128(9)"]),
         (TypeId::of::<f32>(), &["as_f32(2)", "as_f32(-9)"]),
     ];
-    types.into_iter().find(|(id, _)| *id == param).map(|(_, values)| values)
+    types
+        .into_iter()
+        .find(|(id, _)| *id == param)
+        .map(|(_, values)| values)
 }
 
 /// The ways to write a call of `name`, each of which gives its result and its first argument.
 fn calls(name: &str, args: &[&str]) -> Vec<String> {
-    let [first, rest @ ..] = args else { return vec![format!("{name}()")] };
+    let [first, rest @ ..] = args else {
+        return vec![format!("{name}()")];
+    };
     let rest_text = rest.join(", ");
     let forms = match (name.strip_prefix("get$"), rest) {
         (Some(property), _) => vec![format!("a.{property}")],
         _ if name.starts_with(char::is_alphabetic) && !["print", "debug"].contains(&name) => {
-            vec![format!("a.{name}({rest_text})"), format!("{name}(a, {rest_text})")]
+            vec![
+                format!("a.{name}({rest_text})"),
+                format!("{name}(a, {rest_text})"),
+            ]
         }
         (_, []) => vec![format!("{name}(a)")],
         _ if name.ends_with('=') && !["==", "!=", "<=", ">="].contains(&name) => {
@@ -123,9 +172,16 @@ fn calls(name: &str, args: &[&str]) -> Vec<String> {
     };
     // A range is shown by its first items.
     let shown = r#"if type_of(r).contains("ange") { let items = []; for item in r { items.push(item); if items.len() > 70 { break; } } r = items; }"#;
-    let shown = if ["range", "chars", "get$chars", "bits", "get$bits"].contains(&name) { shown } else { "" };
+    let shown = if ["range", "chars", "get$chars", "bits", "get$bits"].contains(&name) {
+        shown
+    } else {
+        ""
+    };
     let script = |keyword, form| format!("{keyword} a = {first}; let r = {form}; {shown} [r, a]");
-    forms.iter().flat_map(|form| [script("let", form), script("const", form)]).collect()
+    forms
+        .iter()
+        .flat_map(|form| [script("let", form), script("const", form)])
+        .collect()
 }
 
 /// Compares scripts, and keeps the first few differences of each group.
@@ -137,7 +193,11 @@ struct Grid {
 
 impl Grid {
     fn new() -> Self {
-        Self { oracle: Oracle::new(), differences: BTreeMap::new(), compared: 0 }
+        Self {
+            oracle: Oracle::new(),
+            differences: BTreeMap::new(),
+            compared: 0,
+        }
     }
 
     /// Tells whether the script gave a value.
@@ -155,20 +215,31 @@ impl Grid {
             return false;
         }
         self.compared += 1;
-        self.differences.entry(group.into()).or_default().extend(self.oracle.difference(script, &expected));
+        self.differences
+            .entry(group.into())
+            .or_default()
+            .extend(self.oracle.difference(script, &expected));
         matches!(expected.0, End::Value(_))
     }
 
     fn finish(self) {
         println!("{} scripts compared", self.compared);
-        assert_none(self.differences.into_values().flat_map(|group| group.into_iter().take(2)).collect());
+        assert_none(
+            self.differences
+                .into_values()
+                .flat_map(|group| group.into_iter().take(2))
+                .collect(),
+        );
     }
 }
 
 #[test]
 fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
     let describe = |function: rhai::FuncInfo| {
-        Some((function.metadata.name.to_string(), function.metadata.param_types.to_vec()))
+        Some((
+            function.metadata.name.to_string(),
+            function.metadata.param_types.to_vec(),
+        ))
     };
     let (mut grid, mut unreached, mut overloads) = (Grid::new(), BTreeSet::new(), 0);
     for (name, params) in Engine::new().collect_fn_metadata(None, describe, true) {
@@ -177,24 +248,39 @@ fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
             continue;
         }
         // An overload on a range of a narrower type of number needs a value that only Rust can make.
-        let Some(columns) = params.into_iter().map(values_of).collect::<Option<Vec<_>>>() else {
+        let Some(columns) = params
+            .into_iter()
+            .map(values_of)
+            .collect::<Option<Vec<_>>>()
+        else {
             unreached.extend((name != "range").then_some(name));
             continue;
         };
-        let (all, most) = (columns.iter().map(|values| values.len()).product::<usize>(), cases(100) as usize);
+        let (all, most) = (
+            columns.iter().map(|values| values.len()).product::<usize>(),
+            cases(100) as usize,
+        );
         let (mut random, mut reached) = (Xoshiro256PlusPlus::seed_from_u64(1), false);
         for case in 0..all.min(most) {
-            let mut code = if all <= most { case } else { random.random_range(0..all) };
+            let mut code = if all <= most {
+                case
+            } else {
+                random.random_range(0..all)
+            };
             let choose = |values: &&[&'static str]| {
                 let chosen = values[code % values.len()];
                 code /= values.len();
                 chosen
             };
             let args: Vec<_> = columns.iter().map(choose).collect();
-            let uses_functions = args.iter().any(|arg| arg.contains("one") || arg.contains("two"));
+            let uses_functions = args
+                .iter()
+                .any(|arg| arg.contains("one") || arg.contains("two"));
             for script in calls(&name, &args) {
-                reached |= grid
-                    .compare(&name, &format!("{}{script}", if uses_functions { DEFINITIONS } else { "" }));
+                reached |= grid.compare(
+                    &name,
+                    &format!("{}{script}", if uses_functions { DEFINITIONS } else { "" }),
+                );
             }
         }
         overloads += 1;
@@ -206,10 +292,29 @@ fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
 }
 
 fn operands() -> Vec<&'static str> {
-    let some =
-        [&STRINGS[..4], &CHARACTERS[..2], &ARRAYS[..3], &MAPS[..2], BLOBS, &RANGES[1..3], &INCLUSIVE[1..2]];
-    [INTEGERS, FLOATS, &some.concat(), &["()", "true", "false", r#"Fn("f")"#, "range(0, 4, 2)", "as_u8(1)"]]
-        .concat()
+    let some = [
+        &STRINGS[..4],
+        &CHARACTERS[..2],
+        &ARRAYS[..3],
+        &MAPS[..2],
+        BLOBS,
+        &RANGES[1..3],
+        &INCLUSIVE[1..2],
+    ];
+    [
+        INTEGERS,
+        FLOATS,
+        &some.concat(),
+        &[
+            "()",
+            "true",
+            "false",
+            r#"Fn("f")"#,
+            "range(0, 4, 2)",
+            "as_u8(1)",
+        ],
+    ]
+    .concat()
 }
 
 #[test]
@@ -221,7 +326,10 @@ fn every_operator_gives_what_stock_rhai_gives() {
         }
         for b in operands() {
             for operator in "+ - * / % ** & | ^ << >> == != < <= > >= .. ..= in && ??".split(' ') {
-                grid.compare(operator, &format!("let a = {a}; let b = {b}; a {operator} b"));
+                grid.compare(
+                    operator,
+                    &format!("let a = {a}; let b = {b}; a {operator} b"),
+                );
             }
             for operator in "+= -= *= /= %= **= &= |= ^= <<= >>=".split(' ') {
                 grid.compare(operator, &format!("let a = {a}; a {operator} {b}; a"));
@@ -234,8 +342,24 @@ fn every_operator_gives_what_stock_rhai_gives() {
 #[test]
 fn every_index_gives_what_stock_rhai_gives() {
     let mut grid = Grid::new();
-    for a in [&["0", "-1", "1234567", "()", "1.5", "(1..3)"], STRINGS, &ARRAYS[..3], MAPS, BLOBS].concat() {
-        for key in [INTEGERS, RANGES, INCLUSIVE, &STRINGS[..2], &["()", "1.0", "'a'"]].concat() {
+    for a in [
+        &["0", "-1", "1234567", "()", "1.5", "(1..3)"],
+        STRINGS,
+        &ARRAYS[..3],
+        MAPS,
+        BLOBS,
+    ]
+    .concat()
+    {
+        for key in [
+            INTEGERS,
+            RANGES,
+            INCLUSIVE,
+            &STRINGS[..2],
+            &["()", "1.0", "'a'"],
+        ]
+        .concat()
+        {
             let start = format!("let a = {a}; let k = {key};");
             let group = |form| format!("{form} {} {}", a.starts_with('"'), key.contains(".."));
             grid.compare(&group("read"), &format!("{start} [a[k], a?[k]]"));

@@ -56,11 +56,19 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new() -> Self {
-        let (printed, gave_up) = (Arc::<Mutex<String>>::default(), Arc::<AtomicBool>::default());
+        let (printed, gave_up) = (
+            Arc::<Mutex<String>>::default(),
+            Arc::<AtomicBool>::default(),
+        );
         let mut stock = Engine::new();
-        stock.set_optimization_level(OptimizationLevel::None).set_max_expr_depths(0, 0);
+        stock
+            .set_optimization_level(OptimizationLevel::None)
+            .set_max_expr_depths(0, 0);
         stock.set_max_call_levels(32).set_max_operations(200_000);
-        stock.set_max_string_size(20_000).set_max_array_size(20_000).set_max_map_size(20_000);
+        stock
+            .set_max_string_size(20_000)
+            .set_max_array_size(20_000)
+            .set_max_map_size(20_000);
         let mut modules = FileModuleResolver::new_with_path(MODULES);
         modules.enable_cache(false);
         stock.set_module_resolver(modules);
@@ -71,14 +79,26 @@ impl Oracle {
         embedding::register(&mut stock);
         register_caught(&mut stock, gave_up.clone());
 
-        let limits = Limits { memory: 32 << 20, ..Limits::default() };
+        let limits = Limits {
+            memory: 32 << 20,
+            ..Limits::default()
+        };
         let builder = common::builder().limits(limits).engine(embedding::register);
-        let host = builder.engine(|engine| register_caught(engine, Arc::default())).build().unwrap();
+        let host = builder
+            .engine(|engine| register_caught(engine, Arc::default()))
+            .build()
+            .unwrap();
         let world = host.main().unwrap();
         for folder in ["", "lib/"] {
-            for file in std::fs::read_dir(format!("{MODULES}/{folder}")).unwrap().map(Result::unwrap) {
+            for file in std::fs::read_dir(format!("{MODULES}/{folder}"))
+                .unwrap()
+                .map(Result::unwrap)
+            {
                 if file.path().is_file() {
-                    let (name, text) = (file.file_name(), std::fs::read_to_string(file.path()).unwrap());
+                    let (name, text) = (
+                        file.file_name(),
+                        std::fs::read_to_string(file.path()).unwrap(),
+                    );
                     let write = format!("fs::write(\"{folder}{}\", text)", name.display());
                     let fork = world.fork().unwrap();
                     fork.eval(Script::new(&write).input("text", text)).unwrap();
@@ -86,7 +106,12 @@ impl Oracle {
                 }
             }
         }
-        Self { stock, printed, gave_up, world }
+        Self {
+            stock,
+            printed,
+            gave_up,
+            world,
+        }
     }
 
     pub fn parses(&self, script: &str) -> bool {
@@ -100,13 +125,17 @@ impl Oracle {
             Ok(tree) => Some(self.stock.eval_ast::<Dynamic>(&tree)),
             Err(_) => None,
         }));
-        let (printed, gave_up) =
-            (std::mem::take(&mut *self.printed.lock().unwrap()), self.gave_up.swap(false, Relaxed));
+        let (printed, gave_up) = (
+            std::mem::take(&mut *self.printed.lock().unwrap()),
+            self.gave_up.swap(false, Relaxed),
+        );
         let end = match result.ok().filter(|_| !gave_up)? {
             None => End::Rejected,
             Some(Ok(value)) => End::Value(self.write_dynamic(value)),
             Some(Err(error)) => match error.unwrap_inner() {
-                EvalAltResult::ErrorRuntime(thrown, _) => End::Thrown(self.write_dynamic(thrown.clone())),
+                EvalAltResult::ErrorRuntime(thrown, _) => {
+                    End::Thrown(self.write_dynamic(thrown.clone()))
+                }
                 EvalAltResult::ErrorDataRace(..)
                 | EvalAltResult::ErrorDataTooLarge(..)
                 | EvalAltResult::ErrorTooManyOperations(..)
@@ -131,21 +160,28 @@ impl Oracle {
     /// How a world differs from what is `expected` of stock Rhai, if it does.
     pub fn difference(&self, script: &str, expected: &(End, String)) -> Option<String> {
         let actual = self.actual(script);
-        let same =
-            matches!((&actual.0, &expected.0), (End::Thrown(_), End::Thrown(_))) || actual.0 == expected.0;
+        let same = matches!((&actual.0, &expected.0), (End::Thrown(_), End::Thrown(_)))
+            || actual.0 == expected.0;
         (!same || actual.1 != expected.1)
             .then(|| format!("{script}\n  stock: {expected:?}\n  ours:  {actual:?}"))
     }
 
     /// How the script ends in a world, and in each copy that is made at its `savepoint` calls.
     pub fn forked(&self, script: &str) -> Vec<End> {
-        let ends = self.world.fork().unwrap().eval(Script::new(FORKING).input("source", script)).unwrap();
+        let ends = self
+            .world
+            .fork()
+            .unwrap()
+            .eval(Script::new(FORKING).input("source", script))
+            .unwrap();
         let end = |end: Data| match end.get("error") {
             None => End::Value(self.write_data(&end.get("value").unwrap())),
             Some(error) => match error.get("code").unwrap().as_str().unwrap() {
-                "thrown" => {
-                    End::Thrown(error.get("value").map_or("?".into(), |value| self.write_data(&value)))
-                }
+                "thrown" => End::Thrown(
+                    error
+                        .get("value")
+                        .map_or("?".into(), |value| self.write_data(&value)),
+                ),
                 code => failure(code, &error.to_string()),
             },
         };
@@ -155,15 +191,27 @@ impl Oracle {
     fn write_dynamic(&self, value: Dynamic) -> String {
         let value = value.flatten();
         if value.is_array() {
-            list(value.cast::<rhai::Array>().into_iter().map(|item| self.write_dynamic(item)))
+            list(
+                value
+                    .cast::<rhai::Array>()
+                    .into_iter()
+                    .map(|item| self.write_dynamic(item)),
+            )
         } else if value.is_map() {
             let entry = |(key, item)| format!("{key:?}: {}", self.write_dynamic(item));
-            format!("#{}", list(value.cast::<rhai::Map>().into_iter().map(entry)))
+            format!(
+                "#{}",
+                list(value.cast::<rhai::Map>().into_iter().map(entry))
+            )
         } else if value.is_fnptr() {
             "<Fn>".into()
         } else if value.is_variant() {
             let type_name = self.stock.map_type_name(value.type_name());
-            if type_name.starts_with("range") { "<range>".into() } else { format!("<{type_name}>") }
+            if type_name.starts_with("range") {
+                "<range>".into()
+            } else {
+                format!("<{type_name}>")
+            }
         } else {
             format!("{value:?}")
         }
@@ -175,12 +223,16 @@ impl Oracle {
             "map" => {
                 format!(
                     "#{}",
-                    list(value.entries().map(|(key, item)| format!("{key:?}: {}", self.write_data(&item))))
+                    list(
+                        value
+                            .entries()
+                            .map(|(key, item)| format!("{key:?}: {}", self.write_data(&item)))
+                    )
                 )
             }
-            other => {
-                value.to_dynamic().map_or_else(|_| format!("<{other}>"), |value| self.write_dynamic(value))
-            }
+            other => value
+                .to_dynamic()
+                .map_or_else(|_| format!("<{other}>"), |value| self.write_dynamic(value)),
         }
     }
 }
@@ -200,10 +252,15 @@ fn failure(code: &str, message: &str) -> End {
 /// `caught(e)` is a thrown value as it is, and `"error"` for any other error, whose words differ.
 fn register_caught(engine: &mut Engine, gave_up: Arc<AtomicBool>) {
     engine.register_fn("caught", move |error: Dynamic| {
-        let is_error = error.as_map_ref().is_ok_and(|map| map.contains_key("message"));
+        let is_error = error
+            .as_map_ref()
+            .is_ok_and(|map| map.contains_key("message"));
         let text = error.to_string();
         gave_up.fetch_or(
-            is_error && ["ata race", "too large", "Too many"].iter().any(|why| text.contains(why)),
+            is_error
+                && ["ata race", "too large", "Too many"]
+                    .iter()
+                    .any(|why| text.contains(why)),
             Relaxed,
         );
         if is_error { "error".into() } else { error }
@@ -216,5 +273,9 @@ pub fn assert_none(mut differences: Vec<String>) {
     let count = differences.len();
     differences.sort_by_key(String::len);
     differences.truncate(100);
-    assert!(count == 0, "{count} differences:\n\n{}", differences.join("\n\n"));
+    assert!(
+        count == 0,
+        "{count} differences:\n\n{}",
+        differences.join("\n\n")
+    );
 }

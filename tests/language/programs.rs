@@ -11,14 +11,19 @@ fn generated_programs_give_what_stock_rhai_gives() {
     let first = std::env::var("MANYWORLDS_FIRST").map_or(0, |first| first.parse().unwrap());
     for seed in first..first + count {
         let script = program(seed);
-        let Some(expected) = oracle.expected(&script) else { continue };
+        let Some(expected) = oracle.expected(&script) else {
+            continue;
+        };
         answered += 1;
         finished += u64::from(matches!(expected.0, End::Value(_)));
         let difference = oracle.difference(&script, &expected).or_else(|| {
             let ends = oracle.forked(&script);
             copies += ends.len() as u64 - 1;
             let odd = ends.into_iter().find(|end| *end != expected.0)?;
-            Some(format!("{script}\n  stock:  {:?}\n  forked: {odd:?}", expected.0))
+            Some(format!(
+                "{script}\n  stock:  {:?}\n  forked: {odd:?}",
+                expected.0
+            ))
         });
         differences.extend(difference.map(|difference| format!("seed {seed}: {difference}")));
     }

@@ -35,9 +35,16 @@ const DISGUISES: &[&str] = &[
 fn assert_uncatchable(world: &World, body: &str, expected: Code) {
     show(world, r#"let kept = [1]; kb::put("k", 1);"#);
     for disguise in DISGUISES {
-        let script = format!(r#"kept.push(2); kb::put("k", 2); {}"#, disguise.replace("BODY", body));
+        let script = format!(
+            r#"kept.push(2); kb::put("k", 2); {}"#,
+            disguise.replace("BODY", body)
+        );
         assert_eq!(code(world, &script), expected, "{script}");
-        assert_eq!(show(world, r#"[kept, kb::get("k"), world::children()]"#), "[[1], 1, []]", "{script}");
+        assert_eq!(
+            show(world, r#"[kept, kb::get("k"), world::children()]"#),
+            "[[1], 1, []]",
+            "{script}"
+        );
     }
 }
 
@@ -45,14 +52,21 @@ fn assert_uncatchable(world: &World, body: &str, expected: Code) {
 fn the_defaults_are_a_minute_and_a_gibibyte() {
     assert_eq!(
         Limits::default(),
-        Limits { time: Some(Duration::from_secs(60)), fuel: None, memory: 1 << 30 }
+        Limits {
+            time: Some(Duration::from_secs(60)),
+            fuel: None,
+            memory: 1 << 30
+        }
     );
     assert_eq!(code(&world(), "blob(1100000000)"), Code::LimitMemory);
 }
 
 #[test]
 fn time_cannot_be_caught() {
-    let world = limited(Limits { time: Some(Duration::from_millis(500)), ..Limits::default() });
+    let world = limited(Limits {
+        time: Some(Duration::from_millis(500)),
+        ..Limits::default()
+    });
     assert_uncatchable(&world, "loop {}", Code::LimitTime);
 }
 
@@ -72,8 +86,16 @@ fn memory_cannot_be_caught_and_comes_back() {
 #[test]
 fn depth_cannot_be_caught() {
     on_small_stack(|| {
-        assert_uncatchable(&world(), "let f; f = || 1 + call(f); call(f)", Code::LimitDepth);
-        assert_uncatchable(&world(), &format!("{DEEP} deep.to_string()"), Code::LimitDepth);
+        assert_uncatchable(
+            &world(),
+            "let f; f = || 1 + call(f); call(f)",
+            Code::LimitDepth,
+        );
+        assert_uncatchable(
+            &world(),
+            &format!("{DEEP} deep.to_string()"),
+            Code::LimitDepth,
+        );
     });
 }
 
@@ -84,7 +106,10 @@ fn a_script_may_have_a_mebibyte_of_text() {
     assert_eq!(code(&world, &format!("{longest} ")), Code::LimitSize);
     show(&world, r#"let text = "7"; text.pad(1048577, ' ');"#);
     assert_eq!(code(&world, "world::fork().run(text)"), Code::LimitSize);
-    assert_eq!(code(&world, r#"fs::write("m.rhai", text); import "m";"#), Code::LimitSize);
+    assert_eq!(
+        code(&world, r#"fs::write("m.rhai", text); import "m";"#),
+        Code::LimitSize
+    );
 }
 
 #[test]
@@ -103,7 +128,11 @@ fn a_parent_catches_a_childs_narrower_limit_and_the_child_does_not() {
                 "let n = 1; let w = world::fork(#{{limits: #{{{limit}}}}}); let seen;
                  try {{ w.run(`n = 2; {inner}`); }} catch (e) {{ seen = e.code; }} [seen, w.run(`n`)]"
             );
-            assert_eq!(show(&world(), &script), format!("[{expected:?}, 1]"), "{script}");
+            assert_eq!(
+                show(&world(), &script),
+                format!("[{expected:?}, 1]"),
+                "{script}"
+            );
         }
     }
 }
@@ -111,7 +140,8 @@ fn a_parent_catches_a_childs_narrower_limit_and_the_child_does_not() {
 #[test]
 fn fuel_runs_out_at_the_same_step_every_time() {
     let printed = || {
-        let outcome = with_fuel(200_000).evaluate("for i in 0..1000000 { print([i].map(|x| `${x}`)); }");
+        let outcome =
+            with_fuel(200_000).evaluate("for i in 0..1000000 { print([i].map(|x| `${x}`)); }");
         assert_eq!(outcome.result.unwrap_err().code(), Code::LimitFuel);
         outcome.output
     };
@@ -132,7 +162,10 @@ fn small_evaluations_add_up_and_a_full_world_can_still_shrink() {
 #[test]
 fn a_large_map_is_admitted_for_what_it_holds_after_each_edit() {
     let world = with_mebibytes(4);
-    show(&world, "let m = #{}; for i in 0..40 { m[`k${i}`] = i; } let big = blob(1500000); let deep = 0;");
+    show(
+        &world,
+        "let m = #{}; for i in 0..40 { m[`k${i}`] = i; } let big = blob(1500000); let deep = 0;",
+    );
     show(&world, "for i in 0..255 { deep = [deep]; }");
     for (edit, refusal) in [
         ("m.a = deep; m.b = big; m.c = big", None),
@@ -143,8 +176,14 @@ fn a_large_map_is_admitted_for_what_it_holds_after_each_edit() {
         ("m = [m]", Some(Code::LimitDepth)),
         ("m.a = 1; kb::put(`k`, [[m]])", None),
         ("m.f = Fn(`f`)", Some(Code::NotData)),
-        ("m.f = Fn(`f`); m.g = m.f; try { kb::put(`k`, m); } catch {} m.f = 1", Some(Code::NotData)),
-        ("m.f = Fn(`f`); try { kb::put(`k`, m); } catch {} m.f = 1", None),
+        (
+            "m.f = Fn(`f`); m.g = m.f; try { kb::put(`k`, m); } catch {} m.f = 1",
+            Some(Code::NotData),
+        ),
+        (
+            "m.f = Fn(`f`); try { kb::put(`k`, m); } catch {} m.f = 1",
+            None,
+        ),
     ] {
         let stored = world.eval(format!("kb::put(`k`, m); {edit}; kb::put(`k`, m)"));
         assert_eq!(stored.err().map(|error| error.code()), refusal, "{edit}");
@@ -153,8 +192,10 @@ fn a_large_map_is_admitted_for_what_it_holds_after_each_edit() {
 
 #[test]
 fn what_a_finished_closure_captured_leaves_room_for_a_child() {
-    for call in ["let w = world::fork(); w.run(model); w.discard();", "infer::importance_sampling(model, 2);"]
-    {
+    for call in [
+        "let w = world::fork(); w.run(model); w.discard();",
+        "infer::importance_sampling(model, 2);",
+    ] {
         let script = format!(
             "for i in 0..200 {{ let data = blob(200000, i); let model = || (data + data).len(); {call} }} 1"
         );
@@ -183,11 +224,20 @@ fn a_cancel_token_stops_whatever_is_running() {
     let (started, has_started) = mpsc::channel();
     // What a particle prints is held back, so `print` cannot be the signal.
     let signal = move || started.send(()).unwrap();
-    let world =
-        builder().engine(|engine| _ = engine.register_fn("signal", signal)).build().unwrap().main().unwrap();
-    show(&world, "let kept = 1; let wide = [1]; for i in 0..60 { wide = [wide, wide]; }");
-    let mut scripts: Vec<_> =
-        DISGUISES.iter().map(|script| script.replace("BODY", "signal(); loop {}")).collect();
+    let world = builder()
+        .engine(|engine| _ = engine.register_fn("signal", signal))
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
+    show(
+        &world,
+        "let kept = 1; let wide = [1]; for i in 0..60 { wide = [wide, wide]; }",
+    );
+    let mut scripts: Vec<_> = DISGUISES
+        .iter()
+        .map(|script| script.replace("BODY", "signal(); loop {}"))
+        .collect();
     scripts.push("signal(); wide == wide".into());
     scripts.push(format!(
         "signal(); world::fork().run(`let v = 0; {} loop {{}}`)",
@@ -195,12 +245,25 @@ fn a_cancel_token_stops_whatever_is_running() {
     ));
     for script in scripts {
         let (token, (ended, has_ended)) = (CancelToken::new(), mpsc::channel());
-        let (runner, task) =
-            (world.clone(), Script::new(&format!("kept = 2; {script}")).cancelled_by(&token));
+        let (runner, task) = (
+            world.clone(),
+            Script::new(&format!("kept = 2; {script}")).cancelled_by(&token),
+        );
         std::thread::spawn(move || ended.send(runner.eval(task)));
-        assert!(has_started.recv_timeout(DEADLINE).is_ok(), "{script:.200}: {:?}", has_ended.try_recv());
+        assert!(
+            has_started.recv_timeout(DEADLINE).is_ok(),
+            "{script:.200}: {:?}",
+            has_ended.try_recv()
+        );
         token.cancel();
-        assert_eq!(has_ended.recv_timeout(DEADLINE).unwrap().unwrap_err().code(), Code::Cancelled);
+        assert_eq!(
+            has_ended
+                .recv_timeout(DEADLINE)
+                .unwrap()
+                .unwrap_err()
+                .code(),
+            Code::Cancelled
+        );
         has_started.try_iter().for_each(drop);
         assert_eq!(show(&world, "kept"), "1");
     }
@@ -209,18 +272,40 @@ fn a_cancel_token_stops_whatever_is_running() {
 #[test]
 fn all_the_memory_is_there_again_at_once_after_a_cancellation() {
     let token = CancelToken::new();
-    let (cancel, limits) = (token.clone(), Limits { memory: 64 << 20, ..Limits::default() });
-    let host =
-        builder().limits(limits).engine(|engine| _ = engine.register_fn("halt", move || cancel.cancel()));
+    let (cancel, limits) = (
+        token.clone(),
+        Limits {
+            memory: 64 << 20,
+            ..Limits::default()
+        },
+    );
+    let host = builder()
+        .limits(limits)
+        .engine(|engine| _ = engine.register_fn("halt", move || cancel.cancel()));
     let world = host.build().unwrap().main().unwrap();
-    let hoard = "let all = []; for i in 0..150000 { all.push([i]); kb::put(`${i}`, [i]); } halt(); loop {}";
-    assert_eq!(world.eval(Script::new(hoard).cancelled_by(&token)).unwrap_err().code(), Code::Cancelled);
-    assert_eq!(show(&world, "blob(60000000).len() + kb::keys().len()"), "60000000");
+    let hoard =
+        "let all = []; for i in 0..150000 { all.push([i]); kb::put(`${i}`, [i]); } halt(); loop {}";
+    assert_eq!(
+        world
+            .eval(Script::new(hoard).cancelled_by(&token))
+            .unwrap_err()
+            .code(),
+        Code::Cancelled
+    );
+    assert_eq!(
+        show(&world, "blob(60000000).len() + kb::keys().len()"),
+        "60000000"
+    );
 }
 
 #[test]
 fn no_native_is_called_after_a_cancellation() {
-    for call in ["halt(1)", r#"halt("text")"#, "parts::halt(1)", "[1].map(halt)"] {
+    for call in [
+        "halt(1)",
+        r#"halt("text")"#,
+        "parts::halt(1)",
+        "[1].map(halt)",
+    ] {
         let (cancel, calls) = (CancelToken::new(), Arc::new(AtomicUsize::new(0)));
         let (token, counter) = (cancel.clone(), calls.clone());
         let halt = move |_: Dynamic| {
@@ -231,22 +316,44 @@ fn no_native_is_called_after_a_cancellation() {
         let host = builder().engine(move |engine| {
             let mut module = manyworlds::rhai::Module::new();
             module.set_native_fn("halt", halt.clone());
-            engine.register_fn("halt", halt).register_static_module("parts", module.into());
+            engine
+                .register_fn("halt", halt)
+                .register_static_module("parts", module.into());
         });
-        let script =
-            Script::new(&format!(r#"let halt = Fn("halt"); loop {{ {call}; }}"#)).cancelled_by(&cancel);
-        assert_eq!(host.build().unwrap().main().unwrap().eval(script).unwrap_err().code(), Code::Cancelled);
+        let script = Script::new(&format!(r#"let halt = Fn("halt"); loop {{ {call}; }}"#))
+            .cancelled_by(&cancel);
+        assert_eq!(
+            host.build()
+                .unwrap()
+                .main()
+                .unwrap()
+                .eval(script)
+                .unwrap_err()
+                .code(),
+            Code::Cancelled
+        );
         assert_eq!(calls.load(Relaxed), 1, "{call}");
     }
 }
 
 #[test]
 fn a_pass_over_a_blob_takes_fuel() {
-    let passes =
-        ["reverse()", "contains(2)", "as_string()", "insert(0, 1)", "shift()", "extract(1)", "drain(0, 1)"];
+    let passes = [
+        "reverse()",
+        "contains(2)",
+        "as_string()",
+        "insert(0, 1)",
+        "shift()",
+        "extract(1)",
+        "drain(0, 1)",
+    ];
     for pass in passes {
         let script = format!("let b = blob(1000000, 1); for i in 0..100 {{ b.{pass}; }}");
-        assert_eq!(code(&with_fuel(1_000_000), &script), Code::LimitFuel, "{pass}");
+        assert_eq!(
+            code(&with_fuel(1_000_000), &script),
+            Code::LimitFuel,
+            "{pass}"
+        );
     }
 }
 
@@ -254,8 +361,14 @@ fn a_pass_over_a_blob_takes_fuel() {
 fn depth_has_its_stated_bounds_on_a_small_stack() {
     on_small_stack(|| {
         let world = world();
-        show(&world, "fn down(n) { if n == 1 { 1 } else { 1 + down(n - 1) } }");
-        show(&world, "fn dive(n) { if n == 0 { 0 } else { 1 + world::fork().run(`dive(${n - 1})`) } }");
+        show(
+            &world,
+            "fn down(n) { if n == 1 { 1 } else { 1 + down(n - 1) } }",
+        );
+        show(
+            &world,
+            "fn dive(n) { if n == 0 { 0 } else { 1 + world::fork().run(`dive(${n - 1})`) } }",
+        );
         show(
             &world,
             "fn nest(n) { let a = 0; for i in 0..n { a = if i % 2 == 0 { [a] } else { #{a: a} }; } a }",
@@ -278,7 +391,9 @@ fn depth_has_its_stated_bounds_on_a_small_stack() {
             "[a].join()",
         ];
         for walk in walks {
-            world.eval(format!("let n = 256; let a = nest(n); {walk}")).unwrap();
+            world
+                .eval(format!("let n = 256; let a = nest(n); {walk}"))
+                .unwrap();
             assert_eq!(
                 code(&world, &format!("let n = 257; let a = nest(n); {walk}")),
                 Code::LimitDepth,
@@ -312,8 +427,9 @@ fn no_recursion_overflows_a_small_stack() {
             r#"Fn("f").curry(a)"#,
             "{ let b = [a]; b.pad(40, 0); b }",
         ] {
-            let script =
-                format!("let a; for i in 0..50000 {{ a = {link}; }} try {{ throw a; }} catch {{}} a = (); 1");
+            let script = format!(
+                "let a; for i in 0..50000 {{ a = {link}; }} try {{ throw a; }} catch {{}} a = (); 1"
+            );
             assert_eq!(show(&world(), &script), "1");
         }
     });
@@ -374,18 +490,34 @@ fn no_nesting_of_text_overflows_a_small_stack() {
                 }
             }
         }
-        assert_eq!(code(&world, &format!("{}1{}", "(".repeat(9999), ")".repeat(9999))), Code::LimitDepth);
-        assert_eq!(show(&world, &format!("{}1{}", "(".repeat(100), ")".repeat(100))), "1");
+        assert_eq!(
+            code(
+                &world,
+                &format!("{}1{}", "(".repeat(9999), ")".repeat(9999))
+            ),
+            Code::LimitDepth
+        );
+        assert_eq!(
+            show(&world, &format!("{}1{}", "(".repeat(100), ")".repeat(100))),
+            "1"
+        );
     });
 }
 
 #[test]
 fn an_error_beyond_the_positions_that_rhai_counts_is_still_shown() {
     for filler in ["\n", " ", "/*é*/"] {
-        for (end, expected) in [("1 / 0", Code::Runtime), ("let = ;", Code::Syntax), ("`${1", Code::Syntax)] {
+        for (end, expected) in [
+            ("1 / 0", Code::Runtime),
+            ("let = ;", Code::Syntax),
+            ("`${1", Code::Syntax),
+        ] {
             let error = world().eval(filler.repeat(70_000) + end).unwrap_err();
             assert_eq!(error.code(), expected);
-            assert!(error.render(false).contains(error.message()) && !error.message().contains("panicked"));
+            assert!(
+                error.render(false).contains(error.message())
+                    && !error.message().contains("panicked")
+            );
         }
     }
 }
@@ -406,8 +538,12 @@ fn a_panic_in_an_embedders_native_is_an_error() {
         panic!("it broke")
     }
     let host = builder().engine(|engine| {
-        engine.register_fn("fragile", || Fragile).register_iterator::<Fragile>();
-        engine.register_fn("crash", broken).register_fn("crash", |_: &mut Fragile| broken());
+        engine
+            .register_fn("fragile", || Fragile)
+            .register_iterator::<Fragile>();
+        engine
+            .register_fn("crash", broken)
+            .register_fn("crash", |_: &mut Fragile| broken());
         engine
             .register_fn("+", |_: Fragile, _: i64| broken())
             .register_get("size", |_: &mut Fragile| broken());
@@ -430,7 +566,16 @@ fn a_panic_in_an_embedders_native_is_an_error() {
         "infer::smc_infer(|| crash(), 50)",
     ] {
         let error = world.eval(format!("kept = 2; {call}")).unwrap_err();
-        assert!(error.code() == Code::Runtime && error.message().contains("it broke"), "{call}: {error}");
-        assert_eq!(show(&world, &format!("try {{ {call} }} catch {{}} [kept, f == ()]")), "[1, false]");
+        assert!(
+            error.code() == Code::Runtime && error.message().contains("it broke"),
+            "{call}: {error}"
+        );
+        assert_eq!(
+            show(
+                &world,
+                &format!("try {{ {call} }} catch {{}} [kept, f == ()]")
+            ),
+            "[1, false]"
+        );
     }
 }

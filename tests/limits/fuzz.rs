@@ -61,16 +61,26 @@ const PIECES: &[&str] = &[
 fn tokens(script: &str) -> Vec<String> {
     let characters: Vec<char> = script.chars().collect();
     let is_word = |c: &char| c.is_alphanumeric() || *c == '_';
-    characters.chunk_by(|a, b| is_word(a) && is_word(b)).map(String::from_iter).collect()
+    characters
+        .chunk_by(|a, b| is_word(a) && is_word(b))
+        .map(String::from_iter)
+        .collect()
 }
 
 fn corpus() -> Vec<Vec<String>> {
-    let mut files: Vec<_> =
-        std::fs::read_dir("tests/language/scripts").unwrap().map(|file| file.unwrap().path()).collect();
+    let mut files: Vec<_> = std::fs::read_dir("tests/language/scripts")
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     files.sort();
     let mut scripts: Vec<_> = WITH_WORLDS.repeat(10).into_iter().map(tokens).collect();
     for file in files {
-        scripts.extend(std::fs::read_to_string(file).unwrap().split("\n\n").map(tokens));
+        scripts.extend(
+            std::fs::read_to_string(file)
+                .unwrap()
+                .split("\n\n")
+                .map(tokens),
+        );
     }
     scripts
 }
@@ -84,33 +94,48 @@ fn mutant(corpus: &[Vec<String>], seed: u64) -> String {
         let (from, end) = (below(other.len()), (at + 1 + below(8)).min(script.len()));
         let first = |token: &String| token.chars().next().unwrap_or(' ');
         let class = |token: &String| {
-            (first(token).is_alphabetic(), first(token).is_numeric(), "+-*/%<>&".contains(first(token)))
+            (
+                first(token).is_alphabetic(),
+                first(token).is_numeric(),
+                "+-*/%<>&".contains(first(token)),
+            )
         };
         match below(10) {
             0 => script[at] = PIECES[below(PIECES.len())].into(),
             1 => script[at..end].fill(String::new()),
             2 => {
-                script[at] =
-                    script[at..end].concat().repeat([2, 3, 70, 600][below(4)]).chars().take(50_000).collect()
+                script[at] = script[at..end]
+                    .concat()
+                    .repeat([2, 3, 70, 600][below(4)])
+                    .chars()
+                    .take(50_000)
+                    .collect()
             }
             3 => script[at] = other[from..(from + 1 + below(12)).min(other.len())].concat(),
             4 => script = [&script[..], &[";".into()], other].concat(),
             5 => {
                 script = tokens(
-                    &["loop { try { @ } catch {} }", "world::fork().run(|| { @ })", "[1].map(|x| { @ })"]
-                        [below(3)]
+                    &[
+                        "loop { try { @ } catch {} }",
+                        "world::fork().run(|| { @ })",
+                        "[1].map(|x| { @ })",
+                    ][below(3)]
                     .replace('@', &script.concat()),
                 )
             }
             // The rest keep the syntax, so that most mutants run.
             kind => {
-                let Some(at) = (at..script.len()).find(|&at| class(&script[at]) != (false, false, false))
+                let Some(at) =
+                    (at..script.len()).find(|&at| class(&script[at]) != (false, false, false))
                 else {
                     continue;
                 };
                 let source = if kind == 6 { &script } else { other };
-                let alike: Vec<_> =
-                    source.iter().filter(|token| class(token) == class(&script[at])).cloned().collect();
+                let alike: Vec<_> = source
+                    .iter()
+                    .filter(|token| class(token) == class(&script[at]))
+                    .cloned()
+                    .collect();
                 if kind == 7 && first(&script[at]).is_numeric() {
                     script[at] = PIECES[below(6)].into();
                 } else if !alike.is_empty() {
@@ -125,14 +150,24 @@ fn mutant(corpus: &[Vec<String>], seed: u64) -> String {
 #[test]
 fn mutated_scripts_do_no_harm() {
     on_small_stack(|| {
-        let limits = Limits { time: Some(Duration::from_secs(1)), fuel: Some(200_000), memory: 16 << 20 };
+        let limits = Limits {
+            time: Some(Duration::from_secs(1)),
+            fuel: Some(200_000),
+            memory: 16 << 20,
+        };
         let (corpus, count, mut world, mut ran) = (corpus(), cases(10_000), limited(limits), 0);
         for seed in 0..count {
             // A few scripts share a world, and meet what the earlier ones have left.
             if seed % 16 == 15 {
-                assert!(world.eval("1 + 1").is_ok_and(|sum| sum == 2.into()), "after seed {seed}");
+                assert!(
+                    world.eval("1 + 1").is_ok_and(|sum| sum == 2.into()),
+                    "after seed {seed}"
+                );
                 world = limited(limits);
-                show(&world, "let a = [1, [2]]; let m = #{a: 1}; let s = `text`; let f = |x| a;");
+                show(
+                    &world,
+                    "let a = [1, [2]]; let m = #{a: 1}; let s = `text`; let f = |x| a;",
+                );
             }
             if seed % 100_000 == 0 {
                 println!("{seed} scripts, of which {ran} parsed");

@@ -14,15 +14,28 @@ const PREFIX: &str = r#"let all = []; let i = 0; let text = ""; text.pad(1000000
 fn run(script: &str) -> (String, u64) {
     let scratch = Scratch::new();
     scratch.write("hoard.rhai", format!("{PREFIX} {script}"));
-    let mut command =
-        scratch.command(&["run", "hoard.rhai", "--json", "--max-memory", &format!("{LIMIT_MIB}MiB")]);
+    let mut command = scratch.command(&[
+        "run",
+        "hoard.rhai",
+        "--json",
+        "--max-memory",
+        &format!("{LIMIT_MIB}MiB"),
+    ]);
     let reply = std::fs::File::create(scratch.path("reply")).unwrap();
-    let (mut child, mut peak) = (command.stdout(reply).stderr(Stdio::null()).spawn().unwrap(), 0);
+    let (mut child, mut peak) = (
+        command.stdout(reply).stderr(Stdio::null()).spawn().unwrap(),
+        0,
+    );
     while child.try_wait().unwrap().is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
+        let kibibytes = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .split_whitespace()
+                .next()?
+                .parse::<u64>()
+                .ok()
+        });
         peak = peak.max(kibibytes.unwrap_or(0) / 1024);
         if peak > ALLOWED_MIB {
             child.kill().unwrap();
@@ -31,7 +44,10 @@ fn run(script: &str) -> (String, u64) {
     }
     let reply: serde_json::Value =
         serde_json::from_slice(&std::fs::read(scratch.path("reply")).unwrap()).unwrap_or_default();
-    (reply["error"]["code"].as_str().unwrap_or("none").into(), peak)
+    (
+        reply["error"]["code"].as_str().unwrap_or("none").into(),
+        peak,
+    )
 }
 
 fn assert_refused(scripts: impl IntoIterator<Item = String>) {
@@ -113,10 +129,17 @@ fn systems_output_frames_and_code_are_counted() {
     ];
     let recursions = [
         "fn f(a) { a.push(1); f(a + a.extract(0, 999)) + 1 } f([1])".to_owned(),
-        "let m = #{}; m[text] = 1; fn f(m) { try { budget::spend(m) } catch { f(m) } } f(m)".to_owned(),
-        "let s = ``; s.pad(20000, `z,`); world::fork().run(`fn f(z) { [${s} f(z)] } f(0)`)".to_owned(),
+        "let m = #{}; m[text] = 1; fn f(m) { try { budget::spend(m) } catch { f(m) } } f(m)"
+            .to_owned(),
+        "let s = ``; s.pad(20000, `z,`); world::fork().run(`fn f(z) { [${s} f(z)] } f(0)`)"
+            .to_owned(),
     ];
-    assert_refused(steps.map(|step| format!("loop {{ i += 1; {step}; }}")).into_iter().chain(recursions));
+    assert_refused(
+        steps
+            .map(|step| format!("loop {{ i += 1; {step}; }}"))
+            .into_iter()
+            .chain(recursions),
+    );
 }
 
 #[test]

@@ -10,8 +10,7 @@ const FUEL_PER_ITEM: u64 = 400;
 
 #[test]
 fn honest_work_is_linear() {
-    let prefix =
-        r#"let a = []; a.pad(n, 1); let s = ""; s.pad(n, 'x'); let m = #{xs: [], s: ""}; let r = 0;"#;
+    let prefix = r#"let a = []; a.pad(n, 1); let s = ""; s.pad(n, 'x'); let m = #{xs: [], s: ""}; let r = 0;"#;
     let scripts = [
         "a = []; for i in 0..n { a.push(i); } a.len()",
         "a = []; for i in 0..n { a += i; } a.len()",

@@ -28,11 +28,16 @@ const LARGE: &str = r#"
 #[track_caller]
 fn assert_stops(world: &World, source: &str, codes: &[Code]) {
     let (start, name) = (Instant::now(), &source[..source.floor_char_boundary(70)]);
-    let script = Script::new("world::fork(#{limits: #{seconds: 0.05}}).run(source)").input("source", source);
+    let script =
+        Script::new("world::fork(#{limits: #{seconds: 0.05}}).run(source)").input("source", source);
     let error = world.eval(script).unwrap_err();
     println!("{:>6} ms  {name}", start.elapsed().as_millis());
     assert!(codes.contains(&error.code()), "{name}: {error}");
-    assert!(start.elapsed() < DEADLINE, "{name} took {:?}", start.elapsed());
+    assert!(
+        start.elapsed() < DEADLINE,
+        "{name} took {:?}",
+        start.elapsed()
+    );
 }
 
 #[test]
@@ -138,7 +143,10 @@ fn a_loop_of_long_steps_stops_in_time() {
 #[test]
 fn collecting_around_a_value_too_deep_to_measure_stops_in_time() {
     let world = world();
-    show(&world, "let m = #{}; for i in 0..100000 { m[`${i}`] = i; } for i in 0..300 { m.z = [m.z]; }");
+    show(
+        &world,
+        "let m = #{}; for i in 0..100000 { m[`${i}`] = i; } for i in 0..300 { m.z = [m.z]; }",
+    );
     for held in ["m", "[m]"] {
         let dive = format!(
             "fn f(m, n) {{ let held = {held}; if n > 0 {{ f(m, n - 1) + held.len() }} else {{ loop {{ let j; || j; }} }} }}"
@@ -151,7 +159,9 @@ fn collecting_around_a_value_too_deep_to_measure_stops_in_time() {
 fn a_long_chain_stops_in_time() {
     let (world, start) = (crate::with_mebibytes(64), Instant::now());
     for link in ["#{next: chain}", "[1, chain]", r#"Fn("f").curry(chain)"#] {
-        let error = world.eval(format!("let chain; loop {{ chain = {link}; }}")).unwrap_err();
+        let error = world
+            .eval(format!("let chain; loop {{ chain = {link}; }}"))
+            .unwrap_err();
         assert_eq!(error.code(), Code::LimitMemory);
     }
     assert!(start.elapsed() < DEADLINE);
@@ -163,10 +173,21 @@ fn a_long_text_stops_in_time() {
     let sources = [
         format!("let v = 0; {}", numbered("let v#=v;", 70_000)),
         numbered("fn f#(){}", 70_000),
-        format!("{} loop {{ try {{ missing; }} catch {{}} }}", numbered("fn f#(){}", 3000)),
-        format!("{}{}", numbered("let v#;", 3000), r#"is_def_var("v");"#.repeat(50_000)),
+        format!(
+            "{} loop {{ try {{ missing; }} catch {{}} }}",
+            numbered("fn f#(){}", 3000)
+        ),
+        format!(
+            "{}{}",
+            numbered("let v#;", 3000),
+            r#"is_def_var("v");"#.repeat(50_000)
+        ),
         format!("let x; {}{zeros} x{};", "[".repeat(150), "]".repeat(150)),
-        format!("let x; {}[{zeros} x]{};", "#{a:".repeat(100), "}".repeat(100)),
+        format!(
+            "let x; {}[{zeros} x]{};",
+            "#{a:".repeat(100),
+            "}".repeat(100)
+        ),
         format!("let a = [{zeros}]; loop {{ switch a {{ [{zeros}] => 1 }} }}"),
         format!("let m = #{{{}}};", numbered("k#:0,", 100_000)),
         format!("fn f({}) {{}}", numbered("p#,", 100_000)),
@@ -174,14 +195,23 @@ fn a_long_text_stops_in_time() {
         format!("{}[{}];", "|| ".repeat(100), numbered("v#,", 100_000)),
     ];
     for source in sources {
-        assert_stops(&world, &format!("{source} loop {{}}"), &[Code::LimitTime, Code::LimitSize]);
+        assert_stops(
+            &world,
+            &format!("{source} loop {{}}"),
+            &[Code::LimitTime, Code::LimitSize],
+        );
     }
 }
 
 #[test]
 fn closures_that_would_stall_the_parser_are_refused() {
     for (opening, closing) in [("|| ", ""), ("|a, b| ", ""), ("{ {} || ", "}")] {
-        let source = format!("{}[{}]{}", opening.repeat(60), numbered("v#,", 20_000), closing.repeat(60));
+        let source = format!(
+            "{}[{}]{}",
+            opening.repeat(60),
+            numbered("v#,", 20_000),
+            closing.repeat(60)
+        );
         assert_eq!(crate::common::code(&world(), &source), Code::LimitSize);
     }
     let honest = format!(
@@ -198,7 +228,13 @@ fn a_call_with_very_many_arguments_stops_in_time() {
     let (world, arguments) = (world(), "1,".repeat(100_000));
     for name in 0..16 {
         let start = Instant::now();
-        assert_eq!(world.eval(format!("f{name}({arguments})")).unwrap_err().code(), Code::Runtime);
+        assert_eq!(
+            world
+                .eval(format!("f{name}({arguments})"))
+                .unwrap_err()
+                .code(),
+            Code::Runtime
+        );
         assert!(start.elapsed() < DEADLINE);
     }
 }

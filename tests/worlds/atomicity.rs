@@ -7,7 +7,10 @@ use crate::common::{builder, world};
 
 #[test]
 fn a_thrown_value_is_caught_as_it_is_and_any_other_error_as_a_map() {
-    gives("let got; try { throw [1, 2]; } catch (e) { got = e; } got", "[1, 2]");
+    gives(
+        "let got; try { throw [1, 2]; } catch (e) { got = e; } got",
+        "[1, 2]",
+    );
     gives(
         "let got;\n  try { budget::spend(#{tokens: 101}); } catch (e) { got = e; }
          [got.code, type_of(got.message), got.line, type_of(got.position)]",
@@ -27,7 +30,12 @@ fn an_error_from_another_world_is_a_map_without_handles() {
         "mcts::search(#{actions: |s| [], transition: |s, a| s, terminal: |s| true, reward: |s| f.call()}, 0)",
     ];
     for way in ways {
-        for thrown in ["5", "world::current()", "[|| 1]", "#{w: world::fork(), s: world::snapshot()}"] {
+        for thrown in [
+            "5",
+            "world::current()",
+            "[|| 1]",
+            "#{w: world::fork(), s: world::snapshot()}",
+        ] {
             let script = format!(
                 "let f = || {{ throw {thrown}; }}; let got;
                  try {{ {way}; }} catch (e) {{ got = e; }}
@@ -60,7 +68,8 @@ fn an_unknown_option_is_refused() {
 #[test]
 fn a_failure_undoes_variables_functions_systems_and_forks() {
     let main = world();
-    main.eval(r#"let n = 1; let bump = || { n += 1 }; fn f() { 1 } kb::put("k", 1);"#).unwrap();
+    main.eval(r#"let n = 1; let bump = || { n += 1 }; fn f() { 1 } kb::put("k", 1);"#)
+        .unwrap();
     let script = r#"bump.call(); let late = 1; fn f() { 2 } kb::put("k", 2); fs::write("a", "");
                     log::append(1); counter::add("c", 1); world::fork().run(|| world::fork()); throw 0;"#;
     assert_eq!(failure(&main, script).code(), Code::Thrown);
@@ -86,23 +95,36 @@ fn merge_refresh_and_transfer_are_commit_points_and_discard_is_not() {
                kb::put("after", 1); let late = world::fork(); throw 0;"#
         );
         assert_eq!(failure(&main, &script).code(), Code::Thrown);
-        gives_in(&main, r#"[n, kb::keys(""), world::children().len()]"#, &format!("[1, {kept}, {children}]"));
+        gives_in(
+            &main,
+            r#"[n, kb::keys(""), world::children().len()]"#,
+            &format!("[1, {kept}, {children}]"),
+        );
     }
 }
 
 #[test]
 fn a_refused_merge_is_no_commit_point() {
     let main = world();
-    main.eval(r#"let w = world::fork(); w.run(|| kb::put("k", 1));"#).unwrap();
-    assert_eq!(failure(&main, r#"kb::put("k", 2); w.merge()"#).code(), Code::Conflict);
-    gives_in(&main, r#"[kb::has("k"), w.merge().status, kb::get("k")]"#, r#"[false, "merged", 1]"#);
+    main.eval(r#"let w = world::fork(); w.run(|| kb::put("k", 1));"#)
+        .unwrap();
+    assert_eq!(
+        failure(&main, r#"kb::put("k", 2); w.merge()"#).code(),
+        Code::Conflict
+    );
+    gives_in(
+        &main,
+        r#"[kb::has("k"), w.merge().status, kb::get("k")]"#,
+        r#"[false, "merged", 1]"#,
+    );
 }
 
 #[test]
 fn work_in_older_children_and_spending_stand() {
     let main = world();
     main.mint("tokens", 100).unwrap();
-    main.eval("let w = world::fork(); let gone = world::fork();").unwrap();
+    main.eval("let w = world::fork(); let gone = world::fork();")
+        .unwrap();
     failure(
         &main,
         r#"w.run(`let own = 7; kb::put("k", 1);`); gone.discard(); budget::spend(#{tokens: 5});
@@ -132,9 +154,19 @@ fn a_child_rolls_back_alone() {
 #[test]
 fn a_world_is_usable_after_a_limit_or_a_cancellation() {
     let token = CancelToken::new();
-    let limits = Limits { fuel: Some(2_000_000), memory: 8 << 20, ..Limits::default() };
+    let limits = Limits {
+        fuel: Some(2_000_000),
+        memory: 8 << 20,
+        ..Limits::default()
+    };
     let cancel = token.clone();
-    let main = builder().limits(limits).on_print(move |_| cancel.cancel()).build().unwrap().main().unwrap();
+    let main = builder()
+        .limits(limits)
+        .on_print(move |_| cancel.cancel())
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
     main.eval("let w = world::fork();").unwrap();
     let hostile = [
         ("loop {}", Code::LimitFuel),
@@ -142,9 +174,19 @@ fn a_world_is_usable_after_a_limit_or_a_cancellation() {
         ("print(0); loop {}", Code::Cancelled),
     ];
     for (body, code) in hostile {
-        let script =
-            format!(r#"kb::put("k", 1); try {{ w.run(|| {{ kb::put("k", 1); {body} }}); }} catch {{}}"#);
-        assert_eq!(main.eval(Script::new(&script).cancelled_by(&token)).unwrap_err().code(), code);
-        gives_in(&main, r#"[kb::has("k"), w.run(|| kb::has("k"))]"#, "[false, false]");
+        let script = format!(
+            r#"kb::put("k", 1); try {{ w.run(|| {{ kb::put("k", 1); {body} }}); }} catch {{}}"#
+        );
+        assert_eq!(
+            main.eval(Script::new(&script).cancelled_by(&token))
+                .unwrap_err()
+                .code(),
+            code
+        );
+        gives_in(
+            &main,
+            r#"[kb::has("k"), w.run(|| kb::has("k"))]"#,
+            "[false, false]",
+        );
     }
 }

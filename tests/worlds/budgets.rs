@@ -29,7 +29,11 @@ fn spending_takes_all_or_nothing() {
             ],
         );
     }
-    gives_in(&main, "budget::spend(#{tokens: 10}); budget::balance()", r#"{"calls": 1, "tokens": 0}"#);
+    gives_in(
+        &main,
+        "budget::spend(#{tokens: 10}); budget::balance()",
+        r#"{"calls": 1, "tokens": 0}"#,
+    );
     assert_eq!(main.totals().spent, Amounts::from([("tokens".into(), 10)]));
 }
 
@@ -38,7 +42,10 @@ fn minting_cannot_overflow_or_take() {
     let main = world();
     main.mint("tokens", i64::MAX).unwrap();
     for amount in [1, 0, -1] {
-        assert_eq!(main.mint("tokens", amount).unwrap_err().code(), Code::BadArgument);
+        assert_eq!(
+            main.mint("tokens", amount).unwrap_err().code(),
+            Code::BadArgument
+        );
     }
     assert_eq!(main.balance().unwrap()["tokens"], i64::MAX);
 }
@@ -72,9 +79,17 @@ fn a_refused_fork_costs_nothing() {
 fn a_transferred_world_keeps_its_money_until_it_is_settled() {
     let main = world();
     main.mint("tokens", 100).unwrap();
-    gives_in(&main, "world::fork(#{grant: #{tokens: 30}}).transfer(\"t\"); budget::balance().tokens", "70");
+    gives_in(
+        &main,
+        "world::fork(#{grant: #{tokens: 30}}).transfer(\"t\"); budget::balance().tokens",
+        "70",
+    );
     let kept = main.named("t").unwrap();
-    gives_in(&kept, "budget::spend(#{tokens: 1}); budget::balance().tokens", "29");
+    gives_in(
+        &kept,
+        "budget::spend(#{tokens: 1}); budget::balance().tokens",
+        "29",
+    );
     kept.merge().unwrap();
     gives_in(&main, "budget::balance().tokens", "99");
 }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, SystemTime};
 
-use manyworlds::{Capability, Code, Declaration, Error, Host, Limits, ReceiptOutcome, Result, World};
+use manyworlds::{
+    Capability, Code, Declaration, Error, Host, Limits, ReceiptOutcome, Result, World,
+};
 
 use crate::common::expect::{all_fail, failure, gives, gives_in};
 use crate::common::{builder, world};
@@ -13,8 +15,10 @@ use crate::common::{builder, world};
 fn with_llm() -> (World, Arc<AtomicUsize>) {
     let calls = Arc::new(AtomicUsize::new(0));
     let counted = calls.clone();
-    let declaration =
-        Declaration::new("llm::ask(used?)", "Asks.").effect("net").effect("llm").cost("tokens", 10);
+    let declaration = Declaration::new("llm::ask(used?)", "Asks.")
+        .effect("net")
+        .effect("llm")
+        .cost("tokens", 10);
     let ask = Capability::blocking(declaration, move |call, (used,): (Option<i64>,)| {
         counted.fetch_add(1, SeqCst);
         call.kb_put("asked", true)?;
@@ -33,7 +37,9 @@ fn with_llm() -> (World, Arc<AtomicUsize>) {
 
 fn receipts(world: &World) -> Vec<(ReceiptOutcome, i64)> {
     let receipts = world.receipts().unwrap().into_iter();
-    receipts.map(|receipt| (receipt.outcome, receipt.cost.values().sum())).collect()
+    receipts
+        .map(|receipt| (receipt.outcome, receipt.cost.values().sum()))
+        .collect()
 }
 
 #[test]
@@ -44,15 +50,25 @@ fn a_call_needs_every_class_and_the_money() {
         "effect_denied",
         &[r#"world::fork(#{effects: ["net"], grant: #{tokens: 10}}).run(|| llm::ask())"#],
     );
-    all_fail(&main, "budget_exceeded", &["world::fork(#{grant: #{tokens: 9}}).run(|| llm::ask())"]);
+    all_fail(
+        &main,
+        "budget_exceeded",
+        &["world::fork(#{grant: #{tokens: 9}}).run(|| llm::ask())"],
+    );
     all_fail(
         &main,
         "not_granted",
         &["world::fork(#{capabilities: [], grant: #{tokens: 10}}).run(|| llm::ask())"],
     );
-    assert_eq!((calls.load(SeqCst), main.balance().unwrap()["tokens"]), (0, 100));
+    assert_eq!(
+        (calls.load(SeqCst), main.balance().unwrap()["tokens"]),
+        (0, 100)
+    );
     let refusals = ["effect_denied", "budget_exceeded", "not_granted"];
-    assert_eq!(receipts(&main), refusals.map(|code| (ReceiptOutcome::Refused(code.into()), 0)));
+    assert_eq!(
+        receipts(&main),
+        refusals.map(|code| (ReceiptOutcome::Refused(code.into()), 0))
+    );
 }
 
 #[test]
@@ -63,7 +79,10 @@ fn a_reported_cost_replaces_the_reservation_as_far_as_the_wallet_reaches() {
         "[(), 3, 0, 25, 1000].map(|used| { llm::ask(used); budget::balance().tokens })",
         "[90, 87, 87, 62, 0]",
     );
-    assert_eq!(receipts(&main), [10, 3, 0, 25, 62].map(|paid| (ReceiptOutcome::Done, paid)));
+    assert_eq!(
+        receipts(&main),
+        [10, 3, 0, 25, 62].map(|paid| (ReceiptOutcome::Done, paid))
+    );
     assert_eq!(main.totals().spent, main.totals().minted);
 }
 
@@ -78,7 +97,11 @@ fn a_failed_call_is_paid_for_and_writes_nothing() {
     let failed = |code: &str, paid| (ReceiptOutcome::Failed(code.into()), paid);
     assert_eq!(
         receipts(&main),
-        [failed("tool_failed", 10), failed("runtime", 10), failed("bad_argument", 0)]
+        [
+            failed("tool_failed", 10),
+            failed("runtime", 10),
+            failed("bad_argument", 0)
+        ]
     );
     assert_eq!(calls.load(SeqCst), 2);
 }
@@ -86,12 +109,20 @@ fn a_failed_call_is_paid_for_and_writes_nothing() {
 #[test]
 fn a_call_is_served_in_the_selected_world_and_its_receipt_outlasts_it() {
     let (main, _) = with_llm();
-    let script =
-        "fn helper() { llm::ask() } let w = world::fork(#{grant: #{tokens: 10}}); w.run(|| helper());";
-    gives_in(&main, &format!(r#"{script} [kb::has("asked"), w.run(|| kb::has("asked"))]"#), "[false, true]");
+    let script = "fn helper() { llm::ask() } let w = world::fork(#{grant: #{tokens: 10}}); w.run(|| helper());";
+    gives_in(
+        &main,
+        &format!(r#"{script} [kb::has("asked"), w.run(|| kb::has("asked"))]"#),
+        "[false, true]",
+    );
     let id = main.eval("w.discard().id").unwrap().to_string();
-    let [receipt] = &main.receipts().unwrap()[..] else { panic!("one call leaves one receipt") };
-    assert_eq!((&receipt.world, &receipt.within, receipt.capability.as_str()), (&id, &main.id(), "llm::ask"));
+    let [receipt] = &main.receipts().unwrap()[..] else {
+        panic!("one call leaves one receipt")
+    };
+    assert_eq!(
+        (&receipt.world, &receipt.within, receipt.capability.as_str()),
+        (&id, &main.id(), "llm::ask")
+    );
     assert_eq!(receipt.effects, ["net", "llm"]);
     all_fail(
         &main,
@@ -104,11 +135,26 @@ fn a_call_is_served_in_the_selected_world_and_its_receipt_outlasts_it() {
 fn waiting_counts_as_time() {
     let declaration = Declaration::new("slow::wait()", "Never answers.").cost("calls", 1);
     let wait = Capability::asynchronous(declaration, |_, ()| std::future::pending::<Result<()>>());
-    let limits = Limits { time: Some(Duration::from_secs(1)), ..Limits::default() };
-    let main = builder().capability(wait).limits(limits).build().unwrap().main().unwrap();
+    let limits = Limits {
+        time: Some(Duration::from_secs(1)),
+        ..Limits::default()
+    };
+    let main = builder()
+        .capability(wait)
+        .limits(limits)
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
     main.mint("calls", 1).unwrap();
-    assert_eq!(failure(&main, "try { slow::wait(); } catch {}").code(), Code::LimitTime);
-    assert_eq!(receipts(&main), [(ReceiptOutcome::Failed("limit_time".into()), 1)]);
+    assert_eq!(
+        failure(&main, "try { slow::wait(); } catch {}").code(),
+        Code::LimitTime
+    );
+    assert_eq!(
+        receipts(&main),
+        [(ReceiptOutcome::Failed("limit_time".into()), 1)]
+    );
 }
 
 #[test]
@@ -135,7 +181,10 @@ fn a_stub_lends_its_caller_no_authority() {
     all_fail(
         &world(),
         "bad_argument",
-        &[r#"world::fork(#{stubs: #{"kb::get": |k| 1}})"#, r#"world::fork(#{stubs: #{"clock::now": 1}})"#],
+        &[
+            r#"world::fork(#{stubs: #{"kb::get": |k| 1}})"#,
+            r#"world::fork(#{stubs: #{"clock::now": 1}})"#,
+        ],
     );
     all_fail(
         &world(),
@@ -156,7 +205,15 @@ fn a_stub_may_stand_for_a_tool_that_is_absent_and_may_pause() {
 #[test]
 fn the_clock_is_an_effect() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-    let (before, told, after) = (now(), world().eval("clock::now()").unwrap().as_float().unwrap(), now());
+    let (before, told, after) = (
+        now(),
+        world().eval("clock::now()").unwrap().as_float().unwrap(),
+        now(),
+    );
     assert!((before..=after).contains(&told));
-    all_fail(&Host::new().main().unwrap(), "effect_denied", &["clock::now()"]);
+    all_fail(
+        &Host::new().main().unwrap(),
+        "effect_denied",
+        &["clock::now()"],
+    );
 }

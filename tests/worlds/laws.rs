@@ -57,30 +57,54 @@ fn transfer() {
         r#"let w = world::fork(); w.run(`let own = 5; kb::put("k", 1)`); w.transfer("t"); world::children()"#,
         "[]",
     );
-    all_fail(&main, "not_owner", &["w.merge()", "w.discard()", "w.transfer(\"u\")", "w.run(\"1\")"]);
+    all_fail(
+        &main,
+        "not_owner",
+        &[
+            "w.merge()",
+            "w.discard()",
+            "w.transfer(\"u\")",
+            "w.run(\"1\")",
+        ],
+    );
     let adopted = main.named("t").unwrap();
     gives_in(&adopted, "own", "5");
     adopted.merge().unwrap();
-    gives_in(&main, r#"[kb::get("k"), code_of(|| w.merge())]"#, r#"[1, "not_owner"]"#);
+    gives_in(
+        &main,
+        r#"[kb::get("k"), code_of(|| w.merge())]"#,
+        r#"[1, "not_owner"]"#,
+    );
 }
 
 #[test]
 fn quiescence() {
     let (began, has_begun) = channel();
-    let main = builder().on_print(move |_| began.send(()).unwrap()).build().unwrap().main().unwrap();
-    let during = |fork: &World, script: &str, settle: fn(&World) -> manyworlds::Result<manyworlds::Data>| {
-        scope(|threads| {
-            let running = threads.spawn(|| fork.eval(script));
-            has_begun.recv().unwrap();
-            settle(fork).unwrap();
-            assert_eq!(fork.eval("1").unwrap_err().code(), Code::AlreadySettled);
-            running.join().unwrap()
-        })
-    };
+    let main = builder()
+        .on_print(move |_| began.send(()).unwrap())
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
+    let during =
+        |fork: &World, script: &str, settle: fn(&World) -> manyworlds::Result<manyworlds::Data>| {
+            scope(|threads| {
+                let running = threads.spawn(|| fork.eval(script));
+                has_begun.recv().unwrap();
+                settle(fork).unwrap();
+                assert_eq!(fork.eval("1").unwrap_err().code(), Code::AlreadySettled);
+                running.join().unwrap()
+            })
+        };
     let counting = r#"print(0); for i in 0..200000 { counter::add("n", 1); }"#;
     during(&main.fork().unwrap(), counting, World::merge).unwrap();
     let endless = r#"print(0); world::fork().run(|| { loop { counter::add("n", 1); } })"#;
-    assert_eq!(during(&main.fork().unwrap(), endless, World::discard).unwrap_err().code(), Code::Cancelled);
+    assert_eq!(
+        during(&main.fork().unwrap(), endless, World::discard)
+            .unwrap_err()
+            .code(),
+        Code::Cancelled
+    );
     gives_in(&main, r#"counter::get("n")"#, "200000");
 }
 
@@ -97,7 +121,8 @@ fn explicit_runtime_reduction() {
 #[test]
 fn recoverability() {
     let (main, a, b) = with_two();
-    main.eval(format!("let w = world::fork(); w.run(|| {{ {WRITE} }});")).unwrap();
+    main.eval(format!("let w = world::fork(); w.run(|| {{ {WRITE} }});"))
+        .unwrap();
     b.books().failing = "merge";
     all_fail(&main, "io", &["w.merge()"]);
     gives_in(&main, READ, r#"[["x"], [], 0]"#);
@@ -107,7 +132,11 @@ fn recoverability() {
         r#"["open", "merged", null]"#,
     );
     b.books().failing = "";
-    gives_in(&main, &format!("[w.merge().status, {READ}]"), r#"["merged", [["x"], ["y"], 1]]"#);
+    gives_in(
+        &main,
+        &format!("[w.merge().status, {READ}]"),
+        r#"["merged", [["x"], ["y"], 1]]"#,
+    );
     let id = main.eval("d.id").unwrap().to_string();
     assert_eq!(a.books().merges, [id.as_str()]);
     assert_eq!(b.books().merges, [id.as_str(); 2]);
@@ -139,12 +168,23 @@ fn attenuation() {
            let env = #{actions: |s| [], transition: |s, a| s, terminal: |s| true, reward: |s| 0};"#,
     )
     .unwrap();
-    let forks = ["world::fork(#{@})", "interp::create(#{@})", "world::fork().run(|| world::fork(#{@}))"];
-    let simulations =
-        ["infer::smc_infer(|| 1, 1, #{world_policy: \"fork\", @})", "mcts::search(env, 0, #{@})"];
+    let forks = [
+        "world::fork(#{@})",
+        "interp::create(#{@})",
+        "world::fork().run(|| world::fork(#{@}))",
+    ];
+    let simulations = [
+        "infer::smc_infer(|| 1, 1, #{world_policy: \"fork\", @})",
+        "mcts::search(env, 0, #{@})",
+    ];
     let refuse = |ways: &[&str], option, code| {
-        ways.iter()
-            .for_each(|way| all_fail(&main, code, &[&format!("w.run(|| {})", way.replace('@', option))]));
+        ways.iter().for_each(|way| {
+            all_fail(
+                &main,
+                code,
+                &[&format!("w.run(|| {})", way.replace('@', option))],
+            )
+        });
     };
     for ways in [&forks[..], &simulations] {
         refuse(ways, "systems: [\"fs\"]", "not_granted");
@@ -153,22 +193,39 @@ fn attenuation() {
     }
     refuse(&forks, "rights: #{kb: \"write\"}", "not_granted");
     refuse(&forks, "capabilities: [\"fs\"]", "not_granted");
-    gives_in(&main, r#"w.run(|| world::fork(#{systems: "all"}).describe().systems.keys())"#, r#"["kb"]"#);
+    gives_in(
+        &main,
+        r#"w.run(|| world::fork(#{systems: "all"}).describe().systems.keys())"#,
+        r#"["kb"]"#,
+    );
 }
 
 #[test]
 fn projection_identity() {
     let main = world();
     let options = RunOptions::new().name("job").settle(Settle::Review);
-    let id = main.run("clock::now(); world::current().describe().id", &options).result.unwrap();
+    let id = main
+        .run("clock::now(); world::current().describe().id", &options)
+        .result
+        .unwrap();
     let kept = main.named("job").unwrap();
     assert_eq!(
-        [kept.id(), main.worlds()[1].id(), main.receipts().unwrap()[0].world.clone()],
+        [
+            kept.id(),
+            main.worlds()[1].id(),
+            main.receipts().unwrap()[0].world.clone()
+        ],
         [(); 3].map(|()| id.to_string())
     );
-    for projection in [kept.describe(), main.runs().remove(0), kept.merge().unwrap()] {
+    for projection in [
+        kept.describe(),
+        main.runs().remove(0),
+        kept.merge().unwrap(),
+    ] {
         assert_eq!(projection.get("id").unwrap(), id);
     }
-    let id = main.eval("let w = world::fork(); let id = w.describe().id; w.transfer(\"t\"); id").unwrap();
+    let id = main
+        .eval("let w = world::fork(); let id = w.describe().id; w.transfer(\"t\"); id")
+        .unwrap();
     assert_eq!(main.named("t").unwrap().id(), id.to_string());
 }

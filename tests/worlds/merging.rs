@@ -15,7 +15,13 @@ fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rn
     let mut edits = Vec::new();
     for _ in 0..runs {
         let (start, deletes) = (rng.random_range(0..keys), rng.random_bool(0.4));
-        for index in start..start + if rng.random_bool(0.8) { 1 } else { rng.random_range(1..keys.min(300)) }
+        for index in start
+            ..start
+                + if rng.random_bool(0.8) {
+                    1
+                } else {
+                    rng.random_range(1..keys.min(300))
+                }
         {
             let (key, value) = (format!("{index:06}"), (!deletes).then(|| any_value(rng, 2)));
             edits.push(json!([key, value]));
@@ -25,9 +31,12 @@ fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rn
             };
         }
     }
-    let apply =
-        Script::new("for e in edits { if e[1] == () { kb::delete(e[0]); } else { kb::put(e[0], e[1]); } }");
-    world.eval(apply.input("edits", Data::from_serde(edits).unwrap())).unwrap();
+    let apply = Script::new(
+        "for e in edits { if e[1] == () { kb::delete(e[0]); } else { kb::put(e[0], e[1]); } }",
+    );
+    world
+        .eval(apply.input("edits", Data::from_serde(edits).unwrap()))
+        .unwrap();
 }
 
 fn merge_random_tables(keys: usize, rounds: u64) {
@@ -40,11 +49,21 @@ fn merge_random_tables(keys: usize, rounds: u64) {
         let child_wins = rng.random();
         let (merged, conflicts) = model::three_way(&base, &table, &child, child_wins);
         let review = fork.review().unwrap();
-        assert_eq!(json!(review.changes), json!(model::diff("kb", &base, &child)), "round {round}");
-        let found =
-            review.conflicts.items().map(|conflict| json!([conflict.get("key"), conflict.get("field")]));
+        assert_eq!(
+            json!(review.changes),
+            json!(model::diff("kb", &base, &child)),
+            "round {round}"
+        );
+        let found = review
+            .conflicts
+            .items()
+            .map(|conflict| json!([conflict.get("key"), conflict.get("field")]));
         assert_eq!(Vec::from_iter(found), conflicts, "round {round}");
-        let options = MergeOptions::new().on_conflict(if child_wins { Side::Child } else { Side::Parent });
+        let options = MergeOptions::new().on_conflict(if child_wins {
+            Side::Child
+        } else {
+            Side::Parent
+        });
         if rng.random() {
             fork.refresh(&options).unwrap();
             assert_eq!(
@@ -54,7 +73,10 @@ fn merge_random_tables(keys: usize, rounds: u64) {
             );
         }
         fork.merge_with(&options).unwrap();
-        assert!(value(&main, "kb::scan(\"\")") == json!(merged), "round {round}");
+        assert!(
+            value(&main, "kb::scan(\"\")") == json!(merged),
+            "round {round}"
+        );
         table = merged;
     }
 }
@@ -73,13 +95,18 @@ fn large_tables_merge_as_plain_maps_do() {
 }
 
 fn merge_texts(main: &World, [base, parent, child]: [&str; 3]) -> Result<Value, Code> {
-    let write =
-        |world: &World, text| world.eval(Script::new("fs::write(\"f\", text)").input("text", text)).unwrap();
+    let write = |world: &World, text| {
+        world
+            .eval(Script::new("fs::write(\"f\", text)").input("text", text))
+            .unwrap()
+    };
     write(main, base);
     let fork = main.fork().unwrap();
     write(main, parent);
     write(&fork, child);
-    fork.merge().map(|_| value(main, "fs::read(\"f\")")).map_err(|error| error.code())
+    fork.merge()
+        .map(|_| value(main, "fs::read(\"f\")"))
+        .map_err(|error| error.code())
 }
 
 #[test]
@@ -96,8 +123,13 @@ fn edits_of_separate_lines_merge_with_their_endings() {
                 format!("é {block}{end}"),
                 format!("x {block}{end}y {block}{end}"),
             ];
-            let [parent, child] =
-                [(); 2].map(|()| if rng.random_bool(0.6) { 0 } else { rng.random_range(1..4) });
+            let [parent, child] = [(); 2].map(|()| {
+                if rng.random_bool(0.6) {
+                    0
+                } else {
+                    rng.random_range(1..4)
+                }
+            });
             conflicts |= parent != 0 && child != 0 && parent != child;
             for (text, version) in texts.iter_mut().zip([0, parent, child, parent.max(child)]) {
                 *text += &format!("{}kept {block}{end}", versions[version]);
@@ -105,8 +137,16 @@ fn edits_of_separate_lines_merge_with_their_endings() {
         }
         let unended = if rng.random() { "no newline" } else { "" };
         let [base, parent, child, merged] = texts.map(|text| text + unended);
-        let expected = if conflicts { Err(Code::Conflict) } else { Ok(json!(merged)) };
-        assert_eq!(merge_texts(&main, [&base, &parent, &child]), expected, "seed {seed}");
+        let expected = if conflicts {
+            Err(Code::Conflict)
+        } else {
+            Ok(json!(merged))
+        };
+        assert_eq!(
+            merge_texts(&main, [&base, &parent, &child]),
+            expected,
+            "seed {seed}"
+        );
     }
 }
 
@@ -126,9 +166,13 @@ fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
         }
         // Without a fence, the change may be adjacent to an edit that only one side makes.
         let fence = if rng.random() { "fence\n" } else { "" };
-        let [base, parent, child, merged] =
-            [("top", &old, "end"), ("TOP", &new, "end"), ("top", &new, "END"), ("TOP", &new, "END")]
-                .map(|(top, lines, end)| format!("{top}\n{fence}{}{fence}{end}\n", lines.concat()));
+        let [base, parent, child, merged] = [
+            ("top", &old, "end"),
+            ("TOP", &new, "end"),
+            ("top", &new, "END"),
+            ("TOP", &new, "END"),
+        ]
+        .map(|(top, lines, end)| format!("{top}\n{fence}{}{fence}{end}\n", lines.concat()));
         let result = merge_texts(&main, [&base, &parent, &child]);
         merged_cleanly += u64::from(result.is_ok());
         assert!(
@@ -141,22 +185,32 @@ fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
 
 #[test]
 fn a_line_that_both_sides_add_among_empty_lines_is_not_added_twice() {
-    let [base, parent, child] =
-        ["||a||||||a|", "|a|x|||same||y||a|", "||a|||same||||a|"].map(|text| text.replace('|', "\n"));
-    assert_eq!(merge_texts(&world(), [&base, &parent, &child]), Err(Code::Conflict));
+    let [base, parent, child] = ["||a||||||a|", "|a|x|||same||y||a|", "||a|||same||||a|"]
+        .map(|text| text.replace('|', "\n"));
+    assert_eq!(
+        merge_texts(&world(), [&base, &parent, &child]),
+        Err(Code::Conflict)
+    );
 }
 
 #[test]
 fn paragraphs_that_are_added_on_each_side_of_an_empty_line_merge() {
-    let texts = ["# T\n\nEnd\n", "# T\nIntro\n\n\nEnd\n", "# T\n\nMore\n\nEnd\n"];
-    assert_eq!(merge_texts(&world(), texts), Ok(json!("# T\nIntro\n\n\nMore\n\nEnd\n")));
+    let texts = [
+        "# T\n\nEnd\n",
+        "# T\nIntro\n\n\nEnd\n",
+        "# T\n\nMore\n\nEnd\n",
+    ];
+    assert_eq!(
+        merge_texts(&world(), texts),
+        Ok(json!("# T\nIntro\n\n\nMore\n\nEnd\n"))
+    );
 }
 
 #[test]
 fn a_long_file_merges_however_hard_it_is_to_align() {
     let rng = &mut Rng::seed_from_u64(0);
-    let [old, new] =
-        [(); 2].map(|()| String::from_iter((0..12_000).map(|_| format!("{}\n", rng.random_range(0..50)))));
+    let [old, new] = [(); 2]
+        .map(|()| String::from_iter((0..12_000).map(|_| format!("{}\n", rng.random_range(0..50)))));
     let [base, parent, child, merged] = [("a", &old), ("a", &new), ("b", &old), ("b", &new)]
         .map(|(title, body)| format!("{title}\n--\n{body}"));
     assert!(merge_texts(&world(), [&base, &parent, &child]) == Ok(json!(merged)));

@@ -7,13 +7,23 @@ use serde_json::{Value, json};
 pub type Table = BTreeMap<String, Value>;
 
 /// A merged table, and its conflicts as `[key, field]`.
-pub fn three_way(base: &Table, parent: &Table, child: &Table, child_wins: bool) -> (Table, Vec<Value>) {
+pub fn three_way(
+    base: &Table,
+    parent: &Table,
+    child: &Table,
+    child_wins: bool,
+) -> (Table, Vec<Value>) {
     let mut conflicts = Vec::new();
     let merged = merge_tables([base, parent, child], child_wins, &[], &mut conflicts);
     (merged, conflicts)
 }
 
-fn merge_tables(tables: [&Table; 3], child_wins: bool, path: &[&str], conflicts: &mut Vec<Value>) -> Table {
+fn merge_tables(
+    tables: [&Table; 3],
+    child_wins: bool,
+    path: &[&str],
+    conflicts: &mut Vec<Value>,
+) -> Table {
     let mut merged = Table::new();
     for key in BTreeSet::from_iter(tables.iter().flat_map(|table| table.keys())) {
         let sides @ [base, parent, child] = tables.map(|table| table.get(key));
@@ -25,7 +35,12 @@ fn merge_tables(tables: [&Table; 3], child_wins: bool, path: &[&str], conflicts:
         } else if let [Some(a), Some(b), Some(c)] =
             sides.map(|side| Some(Table::from_iter(side?.as_object()?.clone())))
         {
-            Some(json!(merge_tables([&a, &b, &c], child_wins, &path, conflicts)))
+            Some(json!(merge_tables(
+                [&a, &b, &c],
+                child_wins,
+                &path,
+                conflicts
+            )))
         } else {
             conflicts.push(json!([path[0], path[1..]]));
             if child_wins { child } else { parent }.cloned()
@@ -76,7 +91,14 @@ pub struct Model {
 
 impl Model {
     pub fn new(money: i64) -> Self {
-        Self { nodes: vec![Node { is_hosted: true, wallet: money, ..Node::default() }], spent: 0 }
+        Self {
+            nodes: vec![Node {
+                is_hosted: true,
+                wallet: money,
+                ..Node::default()
+            }],
+            spent: 0,
+        }
     }
 
     pub fn children(&self, of: usize) -> Vec<usize> {
@@ -87,16 +109,26 @@ impl Model {
 
     fn require_owner(&self, actor: Actor, at: usize) -> Outcome {
         let node = &self.nodes[at];
-        if actor == (!node.is_hosted).then_some(node.parent) { Ok(()) } else { Err("not_owner") }
+        if actor == (!node.is_hosted).then_some(node.parent) {
+            Ok(())
+        } else {
+            Err("not_owner")
+        }
     }
 
     pub fn require_usable(&self, actor: Actor, at: usize) -> Outcome {
         self.require_owner(actor, at)?;
-        self.nodes[at].ending.map_or(Ok(()), |_| Err("already_settled"))
+        self.nodes[at]
+            .ending
+            .map_or(Ok(()), |_| Err("already_settled"))
     }
 
     fn require_no_children(&self, at: usize) -> Outcome {
-        if self.children(at).is_empty() { Ok(()) } else { Err("open_children") }
+        if self.children(at).is_empty() {
+            Ok(())
+        } else {
+            Err("open_children")
+        }
     }
 
     fn withdraw(&mut self, at: usize, amount: i64) -> Outcome {
@@ -128,21 +160,33 @@ impl Model {
     }
 
     pub fn copy(&mut self, actor: usize, at: usize, wallet: i64) -> Outcome {
-        self.require_usable(Some(actor), at).and(self.require_no_children(at))?;
+        self.require_usable(Some(actor), at)
+            .and(self.require_no_children(at))?;
         self.withdraw(actor, wallet)?;
-        self.nodes.push(Node { wallet, ..self.nodes[at].clone() });
+        self.nodes.push(Node {
+            wallet,
+            ..self.nodes[at].clone()
+        });
         Ok(())
     }
 
     pub fn follow(&mut self, at: usize) {
         let theirs = self.nodes[self.nodes[at].parent].head.counter;
-        if let Node { follows: true, head, base, .. } = &mut self.nodes[at] {
+        if let Node {
+            follows: true,
+            head,
+            base,
+            ..
+        } = &mut self.nodes[at]
+        {
             (head.counter, base.counter) = (head.counter + theirs - base.counter, theirs);
         }
     }
 
     fn merged(&self, at: usize, child_wins: Option<bool>) -> Result<Systems, &'static str> {
-        let Node { head, base, parent, .. } = &self.nodes[at];
+        let Node {
+            head, base, parent, ..
+        } = &self.nodes[at];
         let parent = &self.nodes[*parent].head;
         let (kb, in_kb) = three_way(&base.kb, &parent.kb, &head.kb, child_wins == Some(true));
         let (fs, in_fs) = three_way(&base.fs, &parent.fs, &head.fs, child_wins == Some(true));
@@ -150,19 +194,26 @@ impl Model {
             return Err("conflict");
         }
         let log = [&parent.log, &head.log[base.log.len()..]].concat();
-        Ok(Systems { kb, fs, log, counter: parent.counter + head.counter - base.counter })
+        Ok(Systems {
+            kb,
+            fs,
+            log,
+            counter: parent.counter + head.counter - base.counter,
+        })
     }
 
     pub fn merge(&mut self, actor: Actor, at: usize, child_wins: Option<bool>) -> Outcome {
         if self.nodes[at].ending == Some("merged") {
             return self.require_owner(actor, at);
         }
-        self.require_usable(actor, at).and(self.require_no_children(at))?;
+        self.require_usable(actor, at)
+            .and(self.require_no_children(at))?;
         let Node { parent, family, .. } = self.nodes[at];
         self.nodes[parent].head = self.merged(at, child_wins)?;
         self.end(at, "merged");
         for other in self.children(parent) {
-            if self.nodes[other].family == family && !self.nodes[other].is_hosted && actor.is_some() {
+            if self.nodes[other].family == family && !self.nodes[other].is_hosted && actor.is_some()
+            {
                 self.end(other, "discarded");
             }
         }
@@ -181,7 +232,11 @@ impl Model {
             return self.require_owner(actor, at);
         }
         self.require_usable(actor, at)?;
-        if self.children(at).iter().any(|&child| self.nodes[child].is_hosted) {
+        if self
+            .children(at)
+            .iter()
+            .any(|&child| self.nodes[child].is_hosted)
+        {
             return Err("open_children");
         }
         self.end(at, "discarded");
@@ -193,12 +248,18 @@ impl Model {
         if !self.nodes[actor].is_hosted {
             return Err("not_granted");
         }
-        self.require_no_children(at).map(|()| self.nodes[at].is_hosted = true)
+        self.require_no_children(at)
+            .map(|()| self.nodes[at].is_hosted = true)
     }
 
     pub fn end(&mut self, at: usize, ending: &'static str) {
-        self.children(at).into_iter().for_each(|child| self.end(child, "discarded"));
-        let (parent, left) = (self.nodes[at].parent, std::mem::take(&mut self.nodes[at].wallet));
+        self.children(at)
+            .into_iter()
+            .for_each(|child| self.end(child, "discarded"));
+        let (parent, left) = (
+            self.nodes[at].parent,
+            std::mem::take(&mut self.nodes[at].wallet),
+        );
         self.nodes[parent].wallet += left;
         self.nodes[at].ending = Some(ending);
     }

@@ -63,7 +63,11 @@ fn systems_and_rights_cover_every_function() {
             let script = format!(
                 "[code_of(|| bare.run(|| {call})), code_of(|| reader.run(|| {call})), code_of(|| reader.run(|| world::fork().run(|| {call})))]"
             );
-            gives_in(&main, &script, &format!(r#"["no_system", "{code}", "{code}"]"#));
+            gives_in(
+                &main,
+                &script,
+                &format!(r#"["no_system", "{code}", "{code}"]"#),
+            );
         }
     }
 }
@@ -86,7 +90,9 @@ fn only_counters_follow() {
         "[[[11, null, 0], [0, null, 0], [11, null, 0]], 111]",
     );
     let main = world();
-    let fork = main.fork_with(None, &ForkOptions::new().following()).unwrap();
+    let fork = main
+        .fork_with(None, &ForkOptions::new().following())
+        .unwrap();
     main.eval(r#"counter::add("n", 3)"#).unwrap();
     gives_in(&fork, r#"counter::get("n")"#, "3");
 }
@@ -126,7 +132,11 @@ fn a_childs_limit_is_caught_by_its_parent_alone() {
     for (limit, body, code) in [
         ("fuel: 5000", "loop {}", "limit_fuel"),
         ("seconds: 0.05", "loop {}", "limit_time"),
-        ("memory: 1 << 20", "let s = \"x\"; loop { s += s; }", "limit_memory"),
+        (
+            "memory: 1 << 20",
+            "let s = \"x\"; loop { s += s; }",
+            "limit_memory",
+        ),
     ] {
         gives(
             &format!(
@@ -172,5 +182,9 @@ fn interpreters_nest_and_fork_when_they_are_let() {
            [interp::create(#{capabilities: ["interp"]}).run(nest, #{n: 10, nest: nest}), kb::get("k")]"#,
         "[10, 1]",
     );
-    all_fail(&Host::new().main().unwrap(), "not_granted", &["interp::create()"]);
+    all_fail(
+        &Host::new().main().unwrap(),
+        "not_granted",
+        &["interp::create()"],
+    );
 }

@@ -9,7 +9,15 @@ use crate::common::notes::Notes;
 /// A world with the systems `a` and `b`, which merge in that order.
 pub fn with_two() -> (World, Notes, Notes) {
     let (a, b) = (Notes::default(), Notes::default());
-    (b.install(a.install(builder(), "a"), "b").build().unwrap().main().unwrap(), a, b)
+    (
+        b.install(a.install(builder(), "a"), "b")
+            .build()
+            .unwrap()
+            .main()
+            .unwrap(),
+        a,
+        b,
+    )
 }
 
 pub const WRITE: &str = r#"a::add("x"); b::add("y"); counter::add("n", 1);"#;
@@ -46,9 +54,16 @@ fn a_reader_can_merge_its_children() {
 #[test]
 fn every_system_is_prechecked_before_any_is_merged() {
     let (main, a, b) = with_two();
-    main.eval(format!("let w = world::fork(); w.run(|| {{ {WRITE} kb::put(\"k\", 1); }});")).unwrap();
+    main.eval(format!(
+        "let w = world::fork(); w.run(|| {{ {WRITE} kb::put(\"k\", 1); }});"
+    ))
+    .unwrap();
     b.books().has_conflict = true;
-    gives_in(&main, "[code_of(|| w.merge()), w.conflicts().map(|c| c.system)]", r#"["conflict", ["b"]]"#);
+    gives_in(
+        &main,
+        "[code_of(|| w.merge()), w.conflicts().map(|c| c.system)]",
+        r#"["conflict", ["b"]]"#,
+    );
     b.books().has_conflict = false;
     b.books().failing = "precheck";
     all_fail(&main, "io", &["w.merge()"]);
@@ -62,7 +77,13 @@ fn every_system_is_prechecked_before_any_is_merged() {
 fn a_half_merged_fork_can_be_copied_or_discarded() {
     let (main, a, b) = with_two();
     b.books().failing = "merge";
-    all_fail(&main, "io", &[&format!("let w = world::fork(); w.run(|| {{ {WRITE} }}); w.merge()")]);
+    all_fail(
+        &main,
+        "io",
+        &[&format!(
+            "let w = world::fork(); w.run(|| {{ {WRITE} }}); w.merge()"
+        )],
+    );
     gives_in(
         &main,
         "let w = world::children()[0]; w.copy().discard(); [code_of(|| w.run(|| a::add(\"z\"))), w.discard().systems.a.status]",
@@ -76,9 +97,14 @@ fn a_half_merged_fork_can_be_copied_or_discarded() {
 #[test]
 fn a_failed_refresh_changes_nothing() {
     let (main, _, b) = with_two();
-    main.eval(format!("let w = world::fork(); {WRITE}")).unwrap();
+    main.eval(format!("let w = world::fork(); {WRITE}"))
+        .unwrap();
     b.books().failing = "refresh";
-    gives_in(&main, &format!("[code_of(|| w.refresh()), w.run(|| {READ})]"), r#"["io", [[], [], 0]]"#);
+    gives_in(
+        &main,
+        &format!("[code_of(|| w.refresh()), w.run(|| {READ})]"),
+        r#"["io", [[], [], 0]]"#,
+    );
 }
 
 #[test]
@@ -109,7 +135,8 @@ fn descendants_are_discarded_newest_first() {
 #[test]
 fn a_failure_to_clean_up_is_kept_for_a_retry() {
     let (main, a, b) = with_two();
-    main.eval(format!("let w = world::fork(); w.run(|| {{ {WRITE} }});")).unwrap();
+    main.eval(format!("let w = world::fork(); w.run(|| {{ {WRITE} }});"))
+        .unwrap();
     a.books().failing = "discard";
     all_fail(&main, "io", &["w.merge()"]);
     gives_in(&main, READ, r#"[["x"], ["y"], 1]"#);
@@ -126,7 +153,12 @@ fn a_failure_to_clean_up_is_kept_for_a_retry() {
 fn a_shared_system_is_never_forked_and_never_simulated() {
     let notes = Notes::default();
     notes.books().is_shared = true;
-    let main = notes.install(builder(), "a").build().unwrap().main().unwrap();
+    let main = notes
+        .install(builder(), "a")
+        .build()
+        .unwrap()
+        .main()
+        .unwrap();
     gives_in(
         &main,
         r#"let w = world::fork(); w.run(|| a::add("x")); [w.diff(), w.merge().systems.a.mode, "a" in world::snapshot()]"#,
@@ -146,8 +178,14 @@ fn a_shared_system_is_never_forked_and_never_simulated() {
     all_fail(
         &main,
         "thrown",
-        &["mcts::search(env, 0, #{systems: [\"kb\"]})", "infer::smc_infer(|| ran(0), 2)"],
+        &[
+            "mcts::search(env, 0, #{systems: [\"kb\"]})",
+            "infer::smc_infer(|| ran(0), 2)",
+        ],
     );
     let books = notes.books();
-    assert_eq!((books.forks, books.merges.len(), books.discarded.len()), (0, 0, 0));
+    assert_eq!(
+        (books.forks, books.merges.len(), books.discarded.len()),
+        (0, 0, 0)
+    );
 }

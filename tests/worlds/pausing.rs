@@ -16,9 +16,23 @@ fn text_pauses_anywhere_and_its_variables_last() {
 #[test]
 fn a_world_is_either_paused_or_not() {
     let main = world();
-    main.eval("let idle = world::fork(); let w = world::fork(); w.start(|| savepoint(1, 1));").unwrap();
-    all_fail(&main, "bad_argument", &["idle.resume(1)", "w.run(\"1\")", "w.run(|| 1)", "w.start(|| 1)"]);
-    gives_in(&main, "[w.resume(7).value, code_of(|| w.resume(8))]", r#"[7, "bad_argument"]"#);
+    main.eval("let idle = world::fork(); let w = world::fork(); w.start(|| savepoint(1, 1));")
+        .unwrap();
+    all_fail(
+        &main,
+        "bad_argument",
+        &[
+            "idle.resume(1)",
+            "w.run(\"1\")",
+            "w.run(|| 1)",
+            "w.start(|| 1)",
+        ],
+    );
+    gives_in(
+        &main,
+        "[w.resume(7).value, code_of(|| w.resume(8))]",
+        r#"[7, "bad_argument"]"#,
+    );
 }
 
 #[test]

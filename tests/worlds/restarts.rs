@@ -10,7 +10,12 @@ use crate::common::notes::Notes;
 use crate::outside_systems::{READ, WRITE};
 
 fn open(home: &Path, [a, b]: &[Notes; 2]) -> World {
-    b.install(a.install(builder(), "a"), "b").home(home).build().unwrap().main().unwrap()
+    b.install(a.install(builder(), "a"), "b")
+        .home(home)
+        .build()
+        .unwrap()
+        .main()
+        .unwrap()
 }
 
 #[test]
@@ -51,7 +56,11 @@ fn restart() {
         ))
         .unwrap();
     }
-    assert_eq!(systems[0].books().discarded, [2], "only the branch of `lost` is freed");
+    assert_eq!(
+        systems[0].books().discarded,
+        [2],
+        "only the branch of `lost` is freed"
+    );
     let main = open(home.path(), &systems);
     gives_in(
         &main,
@@ -97,14 +106,32 @@ fn spending_is_on_disk_before_a_live_call() {
     // The copy is what a crash during the call would leave.
     let declaration = Declaration::new("disk::copy()", "Copies the home.").cost("tokens", 3);
     let copy = Capability::blocking(declaration, move |_, ()| {
-        Ok(std::process::Command::new("cp").arg("-r").args(&paths).status()?.success())
+        Ok(std::process::Command::new("cp")
+            .arg("-r")
+            .args(&paths)
+            .status()?
+            .success())
     });
     {
-        let main = builder().capability(copy).home(&home).build().unwrap().main().unwrap();
+        let main = builder()
+            .capability(copy)
+            .home(&home)
+            .build()
+            .unwrap()
+            .main()
+            .unwrap();
         main.mint("tokens", 10).unwrap();
-        gives_in(&main, r#"kb::put("k", 1); budget::spend(#{tokens: 2}); disk::copy()"#, "true");
+        gives_in(
+            &main,
+            r#"kb::put("k", 1); budget::spend(#{tokens: 2}); disk::copy()"#,
+            "true",
+        );
     }
     std::fs::remove_dir_all(home).unwrap();
     let main = builder().home(image).build().unwrap().main().unwrap();
-    gives_in(&main, r#"[kb::has("k"), budget::balance().tokens]"#, "[false, 5]");
+    gives_in(
+        &main,
+        r#"[kb::has("k"), budget::balance().tokens]"#,
+        "[false, 5]",
+    );
 }

@@ -29,7 +29,10 @@ pub fn any_value(rng: &mut Rng, depth: usize) -> Value {
     if depth == 0 || rng.random_bool(0.3) {
         return json!(rng.random_range(0..3));
     }
-    let fields = ["a", "b"].map(|name| rng.random_bool(0.85).then(|| (name, any_value(rng, depth - 1))));
+    let fields = ["a", "b"].map(|name| {
+        rng.random_bool(0.85)
+            .then(|| (name, any_value(rng, depth - 1)))
+    });
     fields.into_iter().flatten().collect()
 }
 
@@ -49,12 +52,19 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn hosted(&self, at: usize) -> World {
-        if at == 0 { self.main.clone() } else { self.main.named(&format!("w{at}")).unwrap() }
+        if at == 0 {
+            self.main.clone()
+        } else {
+            self.main.named(&format!("w{at}")).unwrap()
+        }
     }
 
     fn open_hosted(&self) -> Vec<usize> {
         let nodes = self.model.nodes.iter().enumerate();
-        nodes.filter(|(_, node)| node.is_hosted && node.ending.is_none()).map(|(at, _)| at).collect()
+        nodes
+            .filter(|(_, node)| node.is_hosted && node.ending.is_none())
+            .map(|(at, _)| at)
+            .collect()
     }
 
     fn note(&mut self, operation: &str, outcome: Outcome) -> &'static str {
@@ -65,7 +75,10 @@ impl Trial<'_> {
 
     fn write(&mut self, at: usize) -> String {
         let (rng, head) = (&mut self.rng, &mut self.model.nodes[at].head);
-        let (key, n) = (format!("k{}", rng.random_range(0..2)), rng.random_range(-2..4));
+        let (key, n) = (
+            format!("k{}", rng.random_range(0..2)),
+            rng.random_range(-2..4),
+        );
         match rng.random_range(0..8) {
             0 => {
                 head.kb.remove(&key);
@@ -87,39 +100,70 @@ impl Trial<'_> {
             _ => {
                 let value = any_value(rng, 2);
                 head.kb.insert(key.clone(), value.clone());
-                format!("kb::put({key:?}, {});", value.to_string().replace('{', "#{"))
+                format!(
+                    "kb::put({key:?}, {});",
+                    value.to_string().replace('{', "#{")
+                )
             }
         }
     }
 
     /// Writes one evaluation in the world `at`, which may use the ids in `scope`, and applies it to the model.
     fn evaluation(&mut self, at: usize, mut scope: Vec<usize>, depth: usize) -> (String, Outcome) {
-        let now =
-            |model: &Model| (model.nodes[at].head.clone(), model.nodes[at].base.clone(), model.nodes.len());
+        let now = |model: &Model| {
+            (
+                model.nodes[at].head.clone(),
+                model.nodes[at].base.clone(),
+                model.nodes.len(),
+            )
+        };
         let (mut code, mut commit_point) = (String::new(), now(&self.model));
         self.model.follow(at);
         for _ in 0..self.rng.random_range(1..6) {
             let mut own = self.model.children(at);
             own.retain(|child| scope.contains(child) && !self.model.nodes[*child].is_hosted);
-            let among = if own.is_empty() || self.rng.random_bool(0.15) { &scope } else { &own };
-            let (w, new) = (*among.choose(&mut self.rng).unwrap(), self.model.nodes.len());
+            let among = if own.is_empty() || self.rng.random_bool(0.15) {
+                &scope
+            } else {
+                &own
+            };
+            let (w, new) = (
+                *among.choose(&mut self.rng).unwrap(),
+                self.model.nodes.len(),
+            );
             let (amount, follows) = (self.rng.random_range(0..8), self.rng.random_bool(0.25));
-            let grant = if amount > 0 && self.rng.random_bool(0.5) { amount } else { 0 };
+            let grant = if amount > 0 && self.rng.random_bool(0.5) {
+                amount
+            } else {
+                0
+            };
             let options = format!(
                 "purpose: \"{new}\", grant: #{{{}}}",
-                if grant > 0 { format!("tokens: {grant}") } else { String::new() }
+                if grant > 0 {
+                    format!("tokens: {grant}")
+                } else {
+                    String::new()
+                }
             );
-            let (wins, side) =
-                *[(None, "()"), (None, "()"), (Some(true), "\"child\""), (Some(false), "\"parent\"")]
-                    .choose(&mut self.rng)
-                    .unwrap();
+            let (wins, side) = *[
+                (None, "()"),
+                (None, "()"),
+                (Some(true), "\"child\""),
+                (Some(false), "\"parent\""),
+            ]
+            .choose(&mut self.rng)
+            .unwrap();
             let (operation, call, outcome) = match self.rng.random_range(0..20) {
                 0..=2 => {
                     let mode = if follows { "following" } else { "frozen" };
                     let call = format!("w{new} = world::fork(#{{{options}, mode: {mode:?}}})");
                     ("fork", call, self.model.fork(at, grant, false, follows))
                 }
-                3 => ("copy", format!("w{new} = w{w}.copy(#{{{options}}})"), self.model.copy(at, w, grant)),
+                3 => (
+                    "copy",
+                    format!("w{new} = w{w}.copy(#{{{options}}})"),
+                    self.model.copy(at, w, grant),
+                ),
                 4 | 5 => (
                     "merge",
                     format!("w{w}.merge(#{{on_conflict: {side}}})"),
@@ -130,8 +174,16 @@ impl Trial<'_> {
                     format!("w{w}.refresh(#{{on_conflict: {side}}})"),
                     self.model.refresh(Some(at), w, wins),
                 ),
-                7 if follows => ("transfer", format!("w{w}.transfer(\"w{w}\")"), self.model.transfer(at, w)),
-                7 => ("discard", format!("w{w}.discard()"), self.model.discard(Some(at), w)),
+                7 if follows => (
+                    "transfer",
+                    format!("w{w}.transfer(\"w{w}\")"),
+                    self.model.transfer(at, w),
+                ),
+                7 => (
+                    "discard",
+                    format!("w{w}.discard()"),
+                    self.model.discard(Some(at), w),
+                ),
                 8 => (
                     "spend",
                     format!("budget::spend(#{{tokens: {}}})", amount + 1),
@@ -157,7 +209,10 @@ impl Trial<'_> {
             }
             code += &format!("try {{ {call}; print(\"ok\"); }} catch (e) {{ print(e.code); }}\n");
             // A merge that is only repeated does nothing.
-            if matches!(operation, "merge" | "refresh" | "transfer") && outcome.is_ok() && own.contains(&w) {
+            if matches!(operation, "merge" | "refresh" | "transfer")
+                && outcome.is_ok()
+                && own.contains(&w)
+            {
                 commit_point = now(&self.model);
             }
         }
@@ -167,7 +222,12 @@ impl Trial<'_> {
         let first_new;
         let node = &mut self.model.nodes[at];
         (node.head, node.base, first_new) = commit_point;
-        for child in self.model.children(at).into_iter().filter(|&child| child >= first_new) {
+        for child in self
+            .model
+            .children(at)
+            .into_iter()
+            .filter(|&child| child >= first_new)
+        {
             self.model.end(child, "discarded");
         }
         (code + "throw 0;", Err("thrown"))
@@ -179,27 +239,58 @@ impl Trial<'_> {
         let script = self
             .ids
             .iter()
-            .fold(Script::new(&code), |script, (at, id)| script.input(&format!("w{at}"), id.clone()));
+            .fold(Script::new(&code), |script, (at, id)| {
+                script.input(&format!("w{at}"), id.clone())
+            });
         let got = self.hosted(at).evaluate(script);
-        assert_eq!(got.output, std::mem::take(&mut self.expected), "{:?}", got.result);
         assert_eq!(
-            got.result.map_or_else(|error| error.code().to_string(), |_| "ok".into()),
+            got.output,
+            std::mem::take(&mut self.expected),
+            "{:?}",
+            got.result
+        );
+        assert_eq!(
+            got.result
+                .map_or_else(|error| error.code().to_string(), |_| "ok".into()),
             self.note("eval", outcome)
         );
     }
 
     fn act_as_host(&mut self, at: usize) {
         let (world, new) = (self.hosted(at), self.model.nodes.len());
-        let wins = *[None, Some(true), Some(false)].choose(&mut self.rng).unwrap();
+        let wins = *[None, Some(true), Some(false)]
+            .choose(&mut self.rng)
+            .unwrap();
         let side = wins.map(|child| if child { Side::Child } else { Side::Parent });
-        let options = side.into_iter().fold(MergeOptions::new(), MergeOptions::on_conflict);
+        let options = side
+            .into_iter()
+            .fold(MergeOptions::new(), MergeOptions::on_conflict);
         let (operation, got, outcome) = match self.rng.random_range(0..5) {
-            0 | 1 if at > 0 => ("host merge", world.merge_with(&options), self.model.merge(None, at, wins)),
-            2 if at > 0 => ("host refresh", world.refresh(&options), self.model.refresh(None, at, wins)),
-            3 if at > 0 => ("host discard", world.discard(), self.model.discard(None, at)),
+            0 | 1 if at > 0 => (
+                "host merge",
+                world.merge_with(&options),
+                self.model.merge(None, at, wins),
+            ),
+            2 if at > 0 => (
+                "host refresh",
+                world.refresh(&options),
+                self.model.refresh(None, at, wins),
+            ),
+            3 if at > 0 => (
+                "host discard",
+                world.discard(),
+                self.model.discard(None, at),
+            ),
             _ => {
-                let fork = world.fork_with(Some(&format!("w{new}")), &ForkOptions::new().grant("tokens", 5));
-                ("host fork", fork.map(|_| Data::UNIT), self.model.fork(at, 5, true, false))
+                let fork = world.fork_with(
+                    Some(&format!("w{new}")),
+                    &ForkOptions::new().grant("tokens", 5),
+                );
+                (
+                    "host fork",
+                    fork.map(|_| Data::UNIT),
+                    self.model.fork(at, 5, true, false),
+                )
             }
         };
         self.history += &format!("// {operation} w{at} {side:?}\n");
@@ -212,12 +303,22 @@ impl Trial<'_> {
     fn compare(&mut self, at: usize, read: &Data, diff: Option<Data>) {
         self.model.follow(at);
         self.ids.insert(at, read.get("id").unwrap());
-        let model::Node { head, base, wallet, .. } = &self.model.nodes[at];
-        let state = json!([head.kb, Vec::from_iter(&head.fs), head.log, head.counter, wallet]);
+        let model::Node {
+            head, base, wallet, ..
+        } = &self.model.nodes[at];
+        let state = json!([
+            head.kb,
+            Vec::from_iter(&head.fs),
+            head.log,
+            head.counter,
+            wallet
+        ]);
         assert_eq!(json!(read.get("state")), state, "in w{at}");
         if let Some(diff) = diff {
-            let counters = |n: i64| model::Table::from_iter((n != 0).then(|| ("n".into(), json!(n))));
-            let appended = |at| json!({"system": "log", "key": at, "before": null, "after": head.log[at]});
+            let counters =
+                |n: i64| model::Table::from_iter((n != 0).then(|| ("n".into(), json!(n))));
+            let appended =
+                |at| json!({"system": "log", "key": at, "before": null, "after": head.log[at]});
             let expected = [
                 model::diff("counter", &counters(base.counter), &counters(head.counter)),
                 model::diff("fs", &base.fs, &head.fs),
@@ -230,7 +331,9 @@ impl Trial<'_> {
         owned.retain(|&child| !self.model.nodes[child].is_hosted);
         let children = Vec::from_iter(read.get("children").unwrap().items());
         assert_eq!(
-            json!(Vec::from_iter(children.iter().map(|child| child.get("index")))),
+            json!(Vec::from_iter(
+                children.iter().map(|child| child.get("index"))
+            )),
             json!(owned),
             "in w{at}"
         );
@@ -246,13 +349,23 @@ impl Trial<'_> {
             let read = world.eval(self.reader).unwrap();
             self.compare(at, &read, (at > 0).then(|| world.diff().unwrap()));
         }
-        let got = self.main.eval(statuses.clone().input("ids", Data::from_iter(self.ids.values().cloned())));
-        let expected = self.ids.keys().map(|&at| self.model.nodes[at].ending.unwrap_or("open"));
+        let got = self.main.eval(
+            statuses
+                .clone()
+                .input("ids", Data::from_iter(self.ids.values().cloned())),
+        );
+        let expected = self
+            .ids
+            .keys()
+            .map(|&at| self.model.nodes[at].ending.unwrap_or("open"));
         assert_eq!(got.unwrap(), Data::from_iter(expected));
         let totals = self.main.totals();
         let [minted, spent, held] =
             [totals.minted, totals.spent, totals.held].map(|of| of.values().sum::<i64>());
-        assert_eq!([minted, spent, held], [MONEY, self.model.spent, MONEY - self.model.spent]);
+        assert_eq!(
+            [minted, spent, held],
+            [MONEY, self.model.spent, MONEY - self.model.spent]
+        );
     }
 }
 
@@ -267,14 +380,28 @@ impl Drop for Trial<'_> {
 #[test]
 fn worlds_behave_as_deep_copies_do() {
     let (host, mut tally) = (builder().build().unwrap(), BTreeMap::new());
-    let (reader, statuses) =
-        (&host.compile(READER).unwrap(), host.compile("ids.map(|w| w.describe().status)").unwrap());
+    let (reader, statuses) = (
+        &host.compile(READER).unwrap(),
+        host.compile("ids.map(|w| w.describe().status)").unwrap(),
+    );
     for seed in 0..cases(500) {
-        let (rng, main) = (Rng::seed_from_u64(seed), host.root("trial", RootOptions::new()).unwrap());
+        let (rng, main) = (
+            Rng::seed_from_u64(seed),
+            host.root("trial", RootOptions::new()).unwrap(),
+        );
         main.mint("tokens", MONEY).unwrap();
-        let (ids, expected, history) = (BTreeMap::new(), String::new(), format!("// seed {seed}\n"));
-        let mut trial =
-            Trial { rng, model: Model::new(MONEY), main, reader, ids, expected, history, tally: &mut tally };
+        let (ids, expected, history) =
+            (BTreeMap::new(), String::new(), format!("// seed {seed}\n"));
+        let mut trial = Trial {
+            rng,
+            model: Model::new(MONEY),
+            main,
+            reader,
+            ids,
+            expected,
+            history,
+            tally: &mut tally,
+        };
         trial.compare_all(&statuses);
         for _ in 0..STEPS {
             let at = *trial.open_hosted().choose(&mut trial.rng).unwrap();

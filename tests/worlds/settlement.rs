@@ -5,8 +5,15 @@ use manyworlds::{Code, RunOptions};
 use crate::common::expect::{all_fail, gives, gives_in};
 use crate::common::world;
 
-const USES: [&str; 7] =
-    ["run(\"1\")", "start(\"1\")", "resume(1)", "diff()", "conflicts()", "refresh()", "copy()"];
+const USES: [&str; 7] = [
+    "run(\"1\")",
+    "start(\"1\")",
+    "resume(1)",
+    "diff()",
+    "conflicts()",
+    "refresh()",
+    "copy()",
+];
 const SETTLEMENTS: [&str; 3] = ["merge()", "discard()", "transfer(\"t\")"];
 
 #[test]
@@ -29,7 +36,10 @@ fn a_closure_carries_the_callers_variables_and_leaves_the_childs_alone() {
 
 #[test]
 fn only_data_and_ids_come_out() {
-    gives("world::fork().run(|| #{w: [world::fork()]}).w[0].describe().status", r#""open""#);
+    gives(
+        "world::fork().run(|| #{w: [world::fork()]}).w[0].describe().status",
+        r#""open""#,
+    );
     all_fail(
         &world(),
         "not_data",
@@ -81,7 +91,11 @@ fn only_the_owner_may_do_more_than_describe() {
                 &format!("infer::enumerate(|| w.{method})"),
             ],
         );
-        all_fail(&main.fork().unwrap(), "not_owner", &[&format!("sibling.{method}")]);
+        all_fail(
+            &main.fork().unwrap(),
+            "not_owner",
+            &[&format!("sibling.{method}")],
+        );
     }
     gives_in(
         &main,
@@ -94,8 +108,13 @@ fn only_the_owner_may_do_more_than_describe() {
 fn a_settled_world_only_describes_itself() {
     for (first, other) in [("merge()", "discard()"), ("discard()", "merge()")] {
         let main = world();
-        main.eval(format!("let w = world::fork(); let d = w.{first};")).unwrap();
-        gives_in(&main, &format!("[w.{first} == d, w.describe() == d]"), "[true, true]");
+        main.eval(format!("let w = world::fork(); let d = w.{first};"))
+            .unwrap();
+        gives_in(
+            &main,
+            &format!("[w.{first} == d, w.describe() == d]"),
+            "[true, true]",
+        );
         for method in USES.iter().chain(&[other, SETTLEMENTS[2]]) {
             all_fail(&main, "already_settled", &[&format!("w.{method}")]);
         }
@@ -109,8 +128,16 @@ fn open_children_stand_in_the_way() {
         "let w = world::fork(); let g = w.run(|| world::fork()); let gg = w.run(|| g.run(|| world::fork()));",
     )
     .unwrap();
-    all_fail(&main, "open_children", &["w.merge()", "w.transfer(\"t\")", "w.copy()"]);
-    gives_in(&main, "w.discard(); [g, gg].map(|x| x.describe().status)", r#"["discarded", "discarded"]"#);
+    all_fail(
+        &main,
+        "open_children",
+        &["w.merge()", "w.transfer(\"t\")", "w.copy()"],
+    );
+    gives_in(
+        &main,
+        "w.discard(); [g, gg].map(|x| x.describe().status)",
+        r#"["discarded", "discarded"]"#,
+    );
     let stored = main.run("world::fork(); savepoint(1, 1)", &RunOptions::new());
     assert_eq!(stored.result.unwrap_err().code(), Code::OpenChildren);
 
@@ -130,15 +157,30 @@ fn only_durable_worlds_transfer_and_only_to_unused_names() {
     all_fail(
         &main,
         "not_granted",
-        &[&format!("world::fork().run(|| {transfer})"), &format!("infer::enumerate(|| {transfer})")],
+        &[
+            &format!("world::fork().run(|| {transfer})"),
+            &format!("infer::enumerate(|| {transfer})"),
+        ],
     );
     all_fail(&main.fork().unwrap(), "not_granted", &[transfer]);
-    assert_eq!(main.run(transfer, &RunOptions::new()).result.unwrap_err().code(), Code::NotGranted);
-    main.eval(format!("{transfer}; let w = world::fork();")).unwrap();
+    assert_eq!(
+        main.run(transfer, &RunOptions::new())
+            .result
+            .unwrap_err()
+            .code(),
+        Code::NotGranted
+    );
+    main.eval(format!("{transfer}; let w = world::fork();"))
+        .unwrap();
     all_fail(
         &main,
         "bad_argument",
-        &["w.transfer(\"t\")", "w.transfer(\"main\")", "w.transfer(\"\")", "w.transfer(1)"],
+        &[
+            "w.transfer(\"t\")",
+            "w.transfer(\"main\")",
+            "w.transfer(\"\")",
+            "w.transfer(1)",
+        ],
     );
     gives_in(&main, "w.transfer(\"u\").owner", r#""host""#);
 }
@@ -147,9 +189,15 @@ fn only_durable_worlds_transfer_and_only_to_unused_names() {
 fn dropping_a_fork_discards_it() {
     let main = world();
     main.mint("tokens", 5).unwrap();
-    let fork = main.fork_with(None, &manyworlds::ForkOptions::new().grant("tokens", 5)).unwrap();
+    let fork = main
+        .fork_with(None, &manyworlds::ForkOptions::new().grant("tokens", 5))
+        .unwrap();
     let child = fork.eval("world::fork(#{grant: #{tokens: 2}})").unwrap();
     drop(fork);
     main.set("child", child).unwrap();
-    gives_in(&main, "[child.describe().status, budget::balance().tokens]", r#"["discarded", 5]"#);
+    gives_in(
+        &main,
+        "[child.describe().status, budget::balance().tokens]",
+        r#"["discarded", 5]"#,
+    );
 }

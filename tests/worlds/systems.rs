@@ -15,15 +15,33 @@ fn kb_stores_data_by_value() {
 
 #[test]
 fn only_data_is_stored() {
-    for value in ["|| 1", "world::current()", "[#{a: normal(0, 1)}]", "world::snapshot()", "1..3"] {
+    for value in [
+        "|| 1",
+        "world::current()",
+        "[#{a: normal(0, 1)}]",
+        "world::snapshot()",
+        "1..3",
+    ] {
         let scripts = [
             format!("kb::put(\"k\", {value})"),
             format!("log::append({value})"),
             format!("fs::write(\"f\", {value})"),
         ];
-        all_fail(&world(), "not_data", &scripts.each_ref().map(String::as_str));
+        all_fail(
+            &world(),
+            "not_data",
+            &scripts.each_ref().map(String::as_str),
+        );
     }
-    all_fail(&world(), "bad_argument", &["kb::put(1, 1)", "fs::write(\"f\", 1)", "counter::add(\"c\", 1.5)"]);
+    all_fail(
+        &world(),
+        "bad_argument",
+        &[
+            "kb::put(1, 1)",
+            "fs::write(\"f\", 1)",
+            "counter::add(\"c\", 1.5)",
+        ],
+    );
 }
 
 #[test]
@@ -39,9 +57,20 @@ fn fs_holds_text_and_bytes() {
 #[test]
 fn a_path_cannot_leave_the_root() {
     for path in ["../x", "a/../../x", "/x"] {
-        let calls = ["read(P)", "read_blob(P)", "exists(P)", "remove(P)", "list(P)", "write(P, \"\")"];
+        let calls = [
+            "read(P)",
+            "read_blob(P)",
+            "exists(P)",
+            "remove(P)",
+            "list(P)",
+            "write(P, \"\")",
+        ];
         let scripts = calls.map(|call| format!("fs::{}", call.replace('P', &format!("{path:?}"))));
-        all_fail(&world(), "bad_argument", &scripts.each_ref().map(String::as_str));
+        all_fail(
+            &world(),
+            "bad_argument",
+            &scripts.each_ref().map(String::as_str),
+        );
     }
 }
 

@@ -19,7 +19,10 @@ fn race(round: u64, rivals: &[&(dyn Fn() -> Result<Data> + Sync)]) -> Vec<Result
                 rival()
             })
         }));
-        running.into_iter().map(|thread| thread.join().unwrap()).collect()
+        running
+            .into_iter()
+            .map(|thread| thread.join().unwrap())
+            .collect()
     });
     results.rotate_right(shift);
     results
@@ -30,19 +33,40 @@ fn exactly_one_of_merge_discard_and_transfer_wins() {
     let (main, mut merges) = (world(), 0);
     main.mint("tokens", 10).unwrap();
     for round in 0..cases(300) {
-        main.eval(r#"let w = world::fork(#{grant: #{tokens: 10}}); w.run(|| counter::add("n", 1));"#)
-            .unwrap();
+        main.eval(
+            r#"let w = world::fork(#{grant: #{tokens: 10}}); w.run(|| counter::add("n", 1));"#,
+        )
+        .unwrap();
         let results = race(
             round,
-            &[&|| main.eval("w.merge()"), &|| main.eval("w.discard()"), &|| main.eval("w.transfer(\"t\")")],
+            &[
+                &|| main.eval("w.merge()"),
+                &|| main.eval("w.discard()"),
+                &|| main.eval("w.transfer(\"t\")"),
+            ],
         );
-        let losses = Vec::from_iter(results.iter().filter_map(|result| Some(result.as_ref().err()?.code())));
-        assert_eq!(losses, [if results[2].is_ok() { Code::NotOwner } else { Code::AlreadySettled }; 2]);
+        let losses = Vec::from_iter(
+            results
+                .iter()
+                .filter_map(|result| Some(result.as_ref().err()?.code())),
+        );
+        assert_eq!(
+            losses,
+            [if results[2].is_ok() {
+                Code::NotOwner
+            } else {
+                Code::AlreadySettled
+            }; 2]
+        );
         merges += i32::from(results[0].is_ok());
         if results[2].is_ok() {
             main.named("t").unwrap().discard().unwrap();
         }
-        gives_in(&main, r#"[counter::get("n"), budget::balance().tokens]"#, &format!("[{merges}, 10]"));
+        gives_in(
+            &main,
+            r#"[counter::get("n"), budget::balance().tokens]"#,
+            &format!("[{merges}, 10]"),
+        );
     }
 }
 
@@ -51,18 +75,34 @@ fn the_hosts_merges_and_discards_agree_on_one_ending() {
     let (main, mut merges) = (world(), 0);
     main.mint("tokens", 10).unwrap();
     for round in 0..cases(300) {
-        let fork = main.fork_with(Some("t"), &ForkOptions::new().grant("tokens", 10)).unwrap();
+        let fork = main
+            .fork_with(Some("t"), &ForkOptions::new().grant("tokens", 10))
+            .unwrap();
         fork.eval(r#"counter::add("n", 1)"#).unwrap();
-        let results =
-            race(round, &[&|| fork.merge(), &|| fork.discard(), &|| fork.merge(), &|| fork.discard()]);
+        let results = race(
+            round,
+            &[
+                &|| fork.merge(),
+                &|| fork.discard(),
+                &|| fork.merge(),
+                &|| fork.discard(),
+            ],
+        );
         let is_merged = results[0].is_ok();
         for (at, result) in results.into_iter().enumerate() {
-            let expected =
-                if (at % 2 == 0) == is_merged { Ok(fork.describe()) } else { Err(Code::AlreadySettled) };
+            let expected = if (at % 2 == 0) == is_merged {
+                Ok(fork.describe())
+            } else {
+                Err(Code::AlreadySettled)
+            };
             assert_eq!(result.map_err(|error| error.code()), expected);
         }
         merges += i32::from(is_merged);
-        gives_in(&main, r#"[counter::get("n"), budget::balance().tokens]"#, &format!("[{merges}, 10]"));
+        gives_in(
+            &main,
+            r#"[counter::get("n"), budget::balance().tokens]"#,
+            &format!("[{merges}, 10]"),
+        );
     }
 }
 
@@ -82,7 +122,11 @@ fn no_money_is_stranded_when_a_child_and_its_parent_end_together() {
                 other => return other,
             }
         };
-        assert!(race(round, &[&|| child.discard(), &once_it_can]).iter().all(Result::is_ok));
+        assert!(
+            race(round, &[&|| child.discard(), &once_it_can])
+                .iter()
+                .all(Result::is_ok)
+        );
         assert_eq!(main.balance().unwrap()["tokens"], 10);
     }
 }
@@ -100,6 +144,14 @@ fn merges_from_many_threads_lose_nothing() {
         }
         Ok(Data::UNIT)
     };
-    assert!(race(0, &[&work, &work, &work, &work]).iter().all(Result::is_ok));
-    gives_in(&main, r#"[counter::get("n"), log::len(), kb::keys("").len()]"#, "[400, 400, 400]");
+    assert!(
+        race(0, &[&work, &work, &work, &work])
+            .iter()
+            .all(Result::is_ok)
+    );
+    gives_in(
+        &main,
+        r#"[counter::get("n"), log::len(), kb::keys("").len()]"#,
+        "[400, 400, 400]",
+    );
 }

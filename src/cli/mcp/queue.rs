@@ -37,14 +37,21 @@ impl Queue {
     pub fn join(&self, request: &Request, reach: &Reach) -> Ticket {
         let mut queue = self.0.lock();
         queue.retain(|earlier| earlier.done.has_changed().is_ok());
-        let or_top = |name: &Option<String>| name.clone().or_else(|| reach.top().name()).unwrap_or_default();
+        let or_top = |name: &Option<String>| {
+            name.clone()
+                .or_else(|| reach.top().name())
+                .unwrap_or_default()
+        };
         let worlds = match request {
             Request::Eval { world, .. } => vec![or_top(world)],
             Request::Fork { name, from } => vec![name.clone(), or_top(from)],
             Request::Diff { world } | Request::Discard { world } => vec![world.clone()],
             Request::Merge { world, .. } => {
                 let is_its_fork = |earlier: &&Unanswered| matches!(&earlier.request, Request::Fork { name, .. } if name == world);
-                let parent = queue.iter().rfind(is_its_fork).and_then(|fork| fork.worlds.last().cloned());
+                let parent = queue
+                    .iter()
+                    .rfind(is_its_fork)
+                    .and_then(|fork| fork.worlds.last().cloned());
                 let parent = parent.or_else(|| reach.world(Some(world)).ok()?.parent()?.name());
                 [world.clone()].into_iter().chain(parent).collect()
             }
@@ -53,14 +60,23 @@ impl Queue {
         let goes_first = |earlier: &&Unanswered| match (&earlier.request, request) {
             // Discarding a world is a way to stop what runs in it.
             (Request::Eval { .. }, Request::Discard { .. }) => false,
-            (Request::Fork { .. } | Request::Merge { .. } | Request::Discard { .. }, Request::Worlds {}) => {
-                true
-            }
+            (
+                Request::Fork { .. } | Request::Merge { .. } | Request::Discard { .. },
+                Request::Worlds {},
+            ) => true,
             _ => earlier.worlds.iter().any(|world| worlds.contains(world)),
         };
-        let earlier = queue.iter().filter(goes_first).map(|earlier| earlier.done.clone()).collect();
+        let earlier = queue
+            .iter()
+            .filter(goes_first)
+            .map(|earlier| earlier.done.clone())
+            .collect();
         let (_done, done) = watch::channel(());
-        queue.push(Unanswered { request: request.clone(), worlds, done });
+        queue.push(Unanswered {
+            request: request.clone(),
+            worlds,
+            done,
+        });
         Ticket { earlier, _done }
     }
 }

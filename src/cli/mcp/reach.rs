@@ -14,7 +14,10 @@ pub struct Reach {
 
 impl Reach {
     pub fn new(top: World) -> Self {
-        Self { top, known: Mutex::default() }
+        Self {
+            top,
+            known: Mutex::default(),
+        }
     }
 
     pub fn top(&self) -> &World {
@@ -32,12 +35,23 @@ impl Reach {
 
     /// The world with this name. One that is out of reach gets the same error as one that is absent.
     pub fn world(&self, name: Option<&str>) -> Result<World> {
-        let Some(name) = name else { return Ok(self.top.clone()) };
-        self.top.named(name).ok().filter(|world| self.holds(world)).ok_or_else(|| {
-            let names = Vec::from_iter(self.top.worlds().iter().filter_map(World::name).take(20));
-            Error::new(Code::NotFound, format!("there is no world named {name:?}"))
-                .with_hint(format!("`fork` makes one; the open worlds include {}", names.join(", ")))
-        })
+        let Some(name) = name else {
+            return Ok(self.top.clone());
+        };
+        self.top
+            .named(name)
+            .ok()
+            .filter(|world| self.holds(world))
+            .ok_or_else(|| {
+                let names =
+                    Vec::from_iter(self.top.worlds().iter().filter_map(World::name).take(20));
+                Error::new(Code::NotFound, format!("there is no world named {name:?}")).with_hint(
+                    format!(
+                        "`fork` makes one; the open worlds include {}",
+                        names.join(", ")
+                    ),
+                )
+            })
     }
 
     /// The world with this name, if the client may merge or discard it.
@@ -58,10 +72,11 @@ impl Reach {
     /// Fails if a fork of this name would replace the record of a world that is out of reach.
     pub fn require_name(&self, name: &str) -> Result<()> {
         match self.top.named(name) {
-            Ok(holder) if !self.holds(&holder) => {
-                Err(Error::new(Code::BadArgument, format!("the name {name:?} is in use"))
-                    .with_hint("choose another"))
-            }
+            Ok(holder) if !self.holds(&holder) => Err(Error::new(
+                Code::BadArgument,
+                format!("the name {name:?} is in use"),
+            )
+            .with_hint("choose another")),
             _ => Ok(()),
         }
     }
@@ -70,8 +85,8 @@ impl Reach {
         if !self.is_confined() || self.known.lock().contains(&world.id()) {
             return true;
         }
-        let is_within =
-            std::iter::successors(Some(world.clone()), World::parent).any(|at| at.id() == self.top.id());
+        let is_within = std::iter::successors(Some(world.clone()), World::parent)
+            .any(|at| at.id() == self.top.id());
         self.known.lock().extend(is_within.then(|| world.id()));
         is_within
     }

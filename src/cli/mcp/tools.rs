@@ -17,13 +17,30 @@ const PRIMER: &str = include_str!("../../../docs/primer.md");
 #[derive(Clone, serde::Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Request {
-    Eval { code: String, world: Option<String> },
-    Check { code: String },
-    Describe { name: Option<String> },
-    Fork { name: String, from: Option<String> },
-    Diff { world: String },
-    Merge { world: String, reviewed: Option<String> },
-    Discard { world: String },
+    Eval {
+        code: String,
+        world: Option<String>,
+    },
+    Check {
+        code: String,
+    },
+    Describe {
+        name: Option<String>,
+    },
+    Fork {
+        name: String,
+        from: Option<String>,
+    },
+    Diff {
+        world: String,
+    },
+    Merge {
+        world: String,
+        reviewed: Option<String>,
+    },
+    Discard {
+        world: String,
+    },
     Worlds {},
 }
 
@@ -65,7 +82,10 @@ const DECLARATIONS: &[Declaration] = &[
         effect: Effect::Reads,
         description: "Give a one-page Rhai primer, the signatures that scripts may call here, and the top \
                       world's variables. With a name, give only the help on that.",
-        arguments: &[("name?", "A namespace or a function, such as `kb` or `infer::smc_infer`")],
+        arguments: &[(
+            "name?",
+            "A namespace or a function, such as `kb` or `infer::smc_infer`",
+        )],
     },
     Declaration {
         name: "fork",
@@ -87,7 +107,13 @@ const DECLARATIONS: &[Declaration] = &[
         effect: Effect::Destroys,
         description: "Merge a fork's kb, fs, log and counter, but not its variables, into its parent, and end \
                       the fork. A conflict changes nothing.",
-        arguments: &[FORK, ("reviewed?", "The token from `diff`: refuse if the fork has changed since")],
+        arguments: &[
+            FORK,
+            (
+                "reviewed?",
+                "The token from `diff`: refuse if the fork has changed since",
+            ),
+        ],
     },
     Declaration {
         name: "discard",
@@ -106,12 +132,22 @@ const DECLARATIONS: &[Declaration] = &[
 impl Request {
     /// The request that a call stands for, or `None` if there is no such tool.
     pub fn read(tool: &str, arguments: JsonObject) -> Option<Result<Self>> {
-        let declaration = DECLARATIONS.iter().find(|declaration| declaration.name == tool)?;
-        Some(serde_json::from_value(json!({ tool: arguments })).map_err(|error| {
-            let names = Vec::from_iter(declaration.arguments.iter().map(|(name, _)| *name));
-            Error::new(Code::BadArgument, format!("the arguments of `{tool}` are wrong: {error}"))
-                .with_hint(format!("it takes {{{}}}, and each is a string", names.join(", ")))
-        }))
+        let declaration = DECLARATIONS
+            .iter()
+            .find(|declaration| declaration.name == tool)?;
+        Some(
+            serde_json::from_value(json!({ tool: arguments })).map_err(|error| {
+                let names = Vec::from_iter(declaration.arguments.iter().map(|(name, _)| *name));
+                Error::new(
+                    Code::BadArgument,
+                    format!("the arguments of `{tool}` are wrong: {error}"),
+                )
+                .with_hint(format!(
+                    "it takes {{{}}}, and each is a string",
+                    names.join(", ")
+                ))
+            }),
+        )
     }
 }
 
@@ -125,15 +161,30 @@ pub struct Tools {
 impl Tools {
     pub fn new(reach: Reach, common: Common) -> Self {
         let without_data = Mutex::new(reach.top().worlds().iter().map(World::id).collect());
-        Self { reach, common, without_data }
+        Self {
+            reach,
+            common,
+            without_data,
+        }
     }
 
     pub fn list(&self) -> Vec<Tool> {
-        let tool = |&Declaration { name, effect, description, arguments }: &Declaration| {
+        let tool = |&Declaration {
+                        name,
+                        effect,
+                        description,
+                        arguments,
+                    }: &Declaration| {
             let property = |(name, about): &(&str, &str)| {
-                (name.trim_end_matches('?').into(), json!({ "type": "string", "description": about }))
+                (
+                    name.trim_end_matches('?').into(),
+                    json!({ "type": "string", "description": about }),
+                )
             };
-            let required = arguments.iter().map(|(name, _)| *name).filter(|name| !name.ends_with('?'));
+            let required = arguments
+                .iter()
+                .map(|(name, _)| *name)
+                .filter(|name| !name.ends_with('?'));
             let schema = rmcp::model::object(json!({
                 "type": "object",
                 "properties": JsonObject::from_iter(arguments.iter().map(property)),
@@ -152,12 +203,14 @@ impl Tools {
     pub fn perform(&self, request: &Request, stop: &CancelToken) -> Result<Report> {
         let (reach, top) = (&self.reach, self.reach.top());
         Ok(match request {
-            Request::Eval { code, world } => {
-                self.eval(&reach.world(world.as_deref())?, Script::new(code).cancelled_by(stop))
-            }
-            Request::Check { code } => {
-                check::check(top, &self.common.with_data(Script::new(code)).cancelled_by(stop))
-            }
+            Request::Eval { code, world } => self.eval(
+                &reach.world(world.as_deref())?,
+                Script::new(code).cancelled_by(stop),
+            ),
+            Request::Check { code } => check::check(
+                top,
+                &self.common.with_data(Script::new(code)).cancelled_by(stop),
+            ),
             Request::Describe { name } => Ok(self.describe(name.as_deref())?.into()).into(),
             Request::Fork { name, from } => {
                 let parent = reach.world(from.as_deref())?;
@@ -178,9 +231,15 @@ impl Tools {
                 commands::review(review)
             }
             Request::Merge { world, reviewed } => {
-                let options =
-                    reviewed.iter().fold(MergeOptions::new(), |options, token| options.reviewed(token));
-                commands::settlement(reach.to_settle(world)?.merge_with(&options).map_err(explain_conflict)?)
+                let options = reviewed.iter().fold(MergeOptions::new(), |options, token| {
+                    options.reviewed(token)
+                });
+                commands::settlement(
+                    reach
+                        .to_settle(world)?
+                        .merge_with(&options)
+                        .map_err(explain_conflict)?,
+                )
             }
             Request::Discard { world } => commands::settlement(reach.to_settle(world)?.discard()?),
             Request::Worlds {} => commands::worlds(top),
@@ -189,7 +248,11 @@ impl Tools {
 
     fn eval(&self, world: &World, script: Script) -> Report {
         let has_data = !self.without_data.lock().contains(&world.id());
-        let script = if has_data { script } else { self.common.with_data(script) };
+        let script = if has_data {
+            script
+        } else {
+            self.common.with_data(script)
+        };
         let report = check::with_warnings(world, script, |script| world.evaluate(script));
         if report.result.is_ok() {
             self.without_data.lock().remove(&world.id());
@@ -204,18 +267,34 @@ impl Tools {
             Some("rhai" | "Rhai" | "primer") => return Ok(PRIMER.into()),
             topic => return top.help(topic),
         }
-        let wallet = top.balance()?.into_iter().map(|(resource, amount)| format!("{amount} {resource}"));
+        let wallet = top
+            .balance()?
+            .into_iter()
+            .map(|(resource, amount)| format!("{amount} {resource}"));
         let lists = [
-            ("Constants from files", self.common.data.iter().map(|(name, _)| name.clone()).collect()),
+            (
+                "Constants from files",
+                self.common
+                    .data
+                    .iter()
+                    .map(|(name, _)| name.clone())
+                    .collect(),
+            ),
             ("Variables", top.variables()?),
             ("Functions", top.functions()?),
             ("Budget", wallet.collect()),
         ];
-        let mut text = format!("{PRIMER}\n## What scripts may call here\n\n{}\n\n", top.help(None)?);
+        let mut text = format!(
+            "{PRIMER}\n## What scripts may call here\n\n{}\n\n",
+            top.help(None)?
+        );
         text += &format!("## The top world, {}\n", top.name().unwrap_or_default());
         for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
             let more = if names.len() > 100 { ", and more" } else { "" };
-            text += &format!("\n{heading}: {}{more}", names[..names.len().min(100)].join(", "));
+            text += &format!(
+                "\n{heading}: {}{more}",
+                names[..names.len().min(100)].join(", ")
+            );
         }
         Ok(text)
     }

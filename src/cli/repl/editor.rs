@@ -17,9 +17,9 @@ use super::lexer::{self, Kind};
 use super::shell::COMMANDS;
 
 const KEYWORDS: &[&str] = &[
-    "as", "break", "catch", "const", "continue", "do", "else", "export", "false", "fn", "for", "global",
-    "if", "import", "in", "let", "loop", "private", "return", "switch", "this", "throw", "true", "try",
-    "until", "while",
+    "as", "break", "catch", "const", "continue", "do", "else", "export", "false", "fn", "for",
+    "global", "if", "import", "in", "let", "loop", "private", "return", "switch", "this", "throw",
+    "true", "try", "until", "while",
 ];
 
 pub struct Editor {
@@ -33,10 +33,15 @@ fn failed(error: ReadlineError) -> Error {
 
 impl Editor {
     pub fn new(world: &World, history: Option<PathBuf>) -> Result<Self> {
-        let is_plain = anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never;
+        let is_plain =
+            anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never;
         let config = Config::builder()
             .completion_type(CompletionType::List)
-            .color_mode(if is_plain { ColorMode::Disabled } else { ColorMode::Enabled })
+            .color_mode(if is_plain {
+                ColorMode::Disabled
+            } else {
+                ColorMode::Enabled
+            })
             .max_history_size(1000)
             .map_err(failed)?;
         let mut lines = rustyline::Editor::with_config(config.build()).map_err(failed)?;
@@ -49,13 +54,22 @@ impl Editor {
     /// The next entry for `world`, or `None` after Ctrl-D. Ctrl-C drops what has been typed.
     pub fn read(&mut self, world: &World) -> Result<Option<String>> {
         self.lines.set_helper(Some(Helper(world.clone())));
-        let (prompt, style) = (format!("{}> ", world.name().unwrap_or_default()), Style::new().bold());
+        let (prompt, style) = (
+            format!("{}> ", world.name().unwrap_or_default()),
+            Style::new().bold(),
+        );
         loop {
-            match self.lines.readline(&(&prompt, format!("{style}{prompt}{style:#}"))) {
+            match self
+                .lines
+                .readline(&(&prompt, format!("{style}{prompt}{style:#}")))
+            {
                 Ok(entry) if entry.trim().is_empty() => {}
                 Ok(entry) => {
                     self.lines.add_history_entry(&entry).map_err(failed)?;
-                    let _ = self.history.as_ref().map(|file| self.lines.append_history(file));
+                    let _ = self
+                        .history
+                        .as_ref()
+                        .map(|file| self.lines.append_history(file));
                     return Ok(Some(entry));
                 }
                 Err(ReadlineError::Interrupted) => {}
@@ -74,29 +88,53 @@ impl Helper {
     fn candidates(&self, before: &str) -> Vec<String> {
         let (world, declarations) = (&self.0, self.0.declarations().unwrap_or_default());
         let functions = world.functions().unwrap_or_default();
-        let functions = functions.iter().filter_map(|signature| signature.split('(').next());
-        let (methods, plain): (Vec<_>, Vec<_>) =
-            declarations.iter().partition(|declared| declared.receiver().is_some());
+        let functions = functions
+            .iter()
+            .filter_map(|signature| signature.split('(').next());
+        let (methods, plain): (Vec<_>, Vec<_>) = declarations
+            .iter()
+            .partition(|declared| declared.receiver().is_some());
         match before.trim() {
-            ":switch" | ":diff" | ":merge" | ":discard" => {
-                world.named("main").iter().flat_map(World::worlds).filter_map(|world| world.name()).collect()
-            }
+            ":switch" | ":diff" | ":merge" | ":discard" => world
+                .named("main")
+                .iter()
+                .flat_map(World::worlds)
+                .filter_map(|world| world.name())
+                .collect(),
             _ if before.ends_with('.') => {
-                let fields = before.trim_end_matches('.').rsplit(|c| !lexer::is_in_word(c)).next();
-                let fields = fields.and_then(|variable| world.get(variable).ok()?).unwrap_or_default();
-                let methods = methods.iter().filter_map(|declared| declared.name().rsplit('.').next());
-                let fields =
-                    fields.entries().map(|(key, _)| key).filter(|key| key.chars().all(lexer::is_in_word));
-                fields.take(1000).chain(methods).chain(functions).map(String::from).collect()
+                let fields = before
+                    .trim_end_matches('.')
+                    .rsplit(|c| !lexer::is_in_word(c))
+                    .next();
+                let fields = fields
+                    .and_then(|variable| world.get(variable).ok()?)
+                    .unwrap_or_default();
+                let methods = methods
+                    .iter()
+                    .filter_map(|declared| declared.name().rsplit('.').next());
+                let fields = fields
+                    .entries()
+                    .map(|(key, _)| key)
+                    .filter(|key| key.chars().all(lexer::is_in_word));
+                fields
+                    .take(1000)
+                    .chain(methods)
+                    .chain(functions)
+                    .map(String::from)
+                    .collect()
             }
             _ => {
-                let commands = COMMANDS.iter().filter_map(|(usage, _)| usage.split(' ').next());
+                let commands = COMMANDS
+                    .iter()
+                    .filter_map(|(usage, _)| usage.split(' ').next());
                 let names = plain
                     .iter()
                     .map(|declared| declared.name())
                     .chain(functions)
                     .chain(KEYWORDS.iter().copied());
-                let names = names.chain(commands.filter(|_| before.trim().is_empty())).map(String::from);
+                let names = names
+                    .chain(commands.filter(|_| before.trim().is_empty()))
+                    .map(String::from);
                 names.chain(world.variables().unwrap_or_default()).collect()
             }
         }
@@ -114,11 +152,15 @@ impl Completer for Helper {
     ) -> rustyline::Result<(usize, Vec<String>)> {
         if line.starts_with(":load ") {
             let (start, files) = FilenameCompleter::new().complete_path(line, at)?;
-            return Ok((start, files.into_iter().map(|file| file.replacement).collect()));
+            return Ok((
+                start,
+                files.into_iter().map(|file| file.replacement).collect(),
+            ));
         }
         let is_command = line.starts_with(':');
-        let before = line[..at]
-            .trim_end_matches(|c: char| lexer::is_in_word(c) || c == ':' || (is_command && c != ' '));
+        let before = line[..at].trim_end_matches(|c: char| {
+            lexer::is_in_word(c) || c == ':' || (is_command && c != ' ')
+        });
         let mut candidates = self.candidates(before);
         candidates.retain(|candidate| candidate.starts_with(&line[before.len()..at]));
         candidates.sort();
@@ -154,7 +196,11 @@ impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let is_unfinished =
             Progress::default().is_unfinished(&format!("{}\n", context.input()), self.0.host());
-        Ok(if is_unfinished { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
+        Ok(if is_unfinished {
+            ValidationResult::Incomplete
+        } else {
+            ValidationResult::Valid(None)
+        })
     }
 }
 

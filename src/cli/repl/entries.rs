@@ -32,7 +32,8 @@ impl Progress {
         }
         // A mistake inside a block waits for the block's end, or the rest would run as entries.
         self.open_brackets > 0
-            || (self.open_brackets == 0 && host.compile(entry).is_err_and(|error| is_at_end(&error)))
+            || (self.open_brackets == 0
+                && host.compile(entry).is_err_and(|error| is_at_end(&error)))
     }
 }
 
@@ -41,7 +42,9 @@ fn is_at_end(error: &Error) -> bool {
     error.location().is_some_and(|at| {
         let lines = at.source.text().lines().skip(at.line.saturating_sub(1));
         let rest = String::from_iter(
-            lines.flat_map(|line| line.chars().chain(['\n'])).skip(at.column.saturating_sub(1)),
+            lines
+                .flat_map(|line| line.chars().chain(['\n']))
+                .skip(at.column.saturating_sub(1)),
         );
         lexer::last_of_substance(&rest).is_none()
     })
@@ -54,7 +57,10 @@ pub struct Piped<R> {
 
 impl<R: BufRead> Piped<R> {
     pub fn new(input: R) -> Self {
-        Self { input, has_ended: false }
+        Self {
+            input,
+            has_ended: false,
+        }
     }
 
     /// The next entry. One that the input's end cuts short is given too, so that it gets its error.
@@ -62,14 +68,16 @@ impl<R: BufRead> Piped<R> {
         let (mut entry, mut progress) = (String::new(), Progress::default());
         while !self.has_ended {
             let mut bytes = Vec::new();
-            self.input.by_ref().take((MAX_READ - entry.len()) as u64).read_until(b'\n', &mut bytes)?;
+            self.input
+                .by_ref()
+                .take((MAX_READ - entry.len()) as u64)
+                .read_until(b'\n', &mut bytes)?;
             let (line, is_malformed) = encoding_rs::UTF_8.decode_with_bom_removal(&bytes);
             entry += &line.replace("\r\n", "\n");
             self.has_ended = !bytes.ends_with(b"\n") || entry.len() >= MAX_READ;
             if is_malformed && entry.len() < MAX_READ {
-                return Err(
-                    Error::new(Code::BadFile, "the input is not UTF-8 text").with_hint("save it as UTF-8")
-                );
+                return Err(Error::new(Code::BadFile, "the input is not UTF-8 text")
+                    .with_hint("save it as UTF-8"));
             } else if self.has_ended
                 && lexer::tokens(&entry).any(|token| token.is_open && token.kind == Kind::Comment)
             {

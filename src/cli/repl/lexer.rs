@@ -35,7 +35,10 @@ pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
             '`' => (Kind::Text, backticked(rest)),
             '#' if rest[hashes..].starts_with('"') => {
                 let end = format!("\"{}", &rest[..hashes]);
-                (Kind::Text, rest[hashes + 1..].find(&end).map(|at| at + 2 * end.len()))
+                (
+                    Kind::Text,
+                    rest[hashes + 1..].find(&end).map(|at| at + 2 * end.len()),
+                )
             }
             '#' => (Kind::Other, Some(hashes)),
             '(' | '[' | '{' => (Kind::Opening, Some(1)),
@@ -46,13 +49,18 @@ pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
         };
         let text;
         (text, rest) = rest.split_at(len.unwrap_or(rest.len()));
-        Some(Token { kind, text, is_open: len.is_none() })
+        Some(Token {
+            kind,
+            text,
+            is_open: len.is_none(),
+        })
     })
 }
 
 /// The last token that is neither a comment nor white space.
 pub fn last_of_substance(text: &str) -> Option<&str> {
-    let tokens = tokens(text).filter(|token| token.kind != Kind::Comment && !token.text.trim().is_empty());
+    let tokens =
+        tokens(text).filter(|token| token.kind != Kind::Comment && !token.text.trim().is_empty());
     tokens.last().map(|token| token.text)
 }
 
@@ -88,7 +96,9 @@ fn backticked(text: &str) -> Option<usize> {
             _ if at < quoted_until => {}
             '"' | '\'' if braces > 0 => quoted_until = at + quoted(&text[at..], c)?,
             '`' if braces == 0 => return Some(at + 1),
-            '{' if braces > 0 || (text[..at].ends_with('$') && !text[..at].ends_with("\\$")) => braces += 1,
+            '{' if braces > 0 || (text[..at].ends_with('$') && !text[..at].ends_with("\\$")) => {
+                braces += 1
+            }
             '}' => braces = braces.saturating_sub(1),
             _ => {}
         }

@@ -3,7 +3,9 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
-use manyworlds::{CancelToken, Checkpoint, Code, Data, Error, MergeOptions, Result, Script, Side, World};
+use manyworlds::{
+    CancelToken, Checkpoint, Code, Data, Error, MergeOptions, Result, Script, Side, World,
+};
 
 use super::{lexer, values};
 use crate::arguments::Common;
@@ -16,15 +18,30 @@ const MAX_UNDO: usize = 32;
 /// How each command is written, and what it does.
 pub const COMMANDS: &[(&str, &str)] = &[
     (":fork NAME", "Fork the selected world, and select the fork"),
-    (":switch [NAME]", "Select a world, or the one that the session began in"),
-    (":diff [NAME]", "Show what a fork, or the selected one, has changed"),
-    (":merge [NAME] [--on-conflict SIDE]", "Merge a fork into its parent; SIDE is parent or child"),
+    (
+        ":switch [NAME]",
+        "Select a world, or the one that the session began in",
+    ),
+    (
+        ":diff [NAME]",
+        "Show what a fork, or the selected one, has changed",
+    ),
+    (
+        ":merge [NAME] [--on-conflict SIDE]",
+        "Merge a fork into its parent; SIDE is parent or child",
+    ),
     (":discard [NAME]", "Drop a fork"),
     (":worlds", "Show the named worlds as a tree"),
     (":vars", "Show the selected world's variables and functions"),
-    (":undo", "Take back the last entry that changed the selected world"),
+    (
+        ":undo",
+        "Take back the last entry that changed the selected world",
+    ),
     (":load FILE", "Evaluate a script's file"),
-    (":help [NAME]", "Show this list, or the help on a capability"),
+    (
+        ":help [NAME]",
+        "Show this list, or the help on a capability",
+    ),
     (":quit", "End the session, as Ctrl-D does"),
 ];
 
@@ -46,8 +63,14 @@ pub struct Shell<'a> {
 impl<'a> Shell<'a> {
     pub fn new(common: &'a Common, world: World) -> Result<Self> {
         let (history, with_data) = Default::default();
-        let mut shell =
-            Self { common, first: world.clone(), selected: world.clone(), history, with_data, entries: 0 };
+        let mut shell = Self {
+            common,
+            first: world.clone(),
+            selected: world.clone(),
+            history,
+            with_data,
+            entries: 0,
+        };
         shell.select(world).map(|()| shell)
     }
 
@@ -60,8 +83,10 @@ impl<'a> Shell<'a> {
             Some(command) => self.command(command, stop),
             None => {
                 self.entries += 1;
-                let report =
-                    self.evaluate(Script::new(entry).named(&format!("<entry {}>", self.entries)), stop);
+                let report = self.evaluate(
+                    Script::new(entry).named(&format!("<entry {}>", self.entries)),
+                    stop,
+                );
                 // Rhai gives the last statement's value even so, but people end with `;` to hide it.
                 match lexer::last_of_substance(entry) == Some(";") && !self.common.json {
                     true => report.map(|report| Report {
@@ -78,10 +103,13 @@ impl<'a> Shell<'a> {
 
     fn evaluate(&mut self, script: Script, stop: &CancelToken) -> Result<Report> {
         let (world, before) = (&self.selected, self.selected.checkpoint()?);
-        let mut report =
-            check::with_warnings(world, script.cancelled_by(stop), |script| world.evaluate(script));
+        let mut report = check::with_warnings(world, script.cancelled_by(stop), |script| {
+            world.evaluate(script)
+        });
         match &report.result {
-            Ok(value) => report.text = (!value.is_unit() && !self.common.json).then(|| values::show(value)),
+            Ok(value) => {
+                report.text = (!value.is_unit() && !self.common.json).then(|| values::show(value))
+            }
             // Old states count against the limit, and nothing else could free them.
             Err(error) if error.code() == Code::LimitMemory && !self.history.is_empty() => {
                 self.history.clear();
@@ -93,7 +121,8 @@ impl<'a> Shell<'a> {
         }
         if world.has_changed_since(&before)? {
             self.history.push_back((world.id(), before));
-            self.history.drain(..self.history.len().saturating_sub(MAX_UNDO));
+            self.history
+                .drain(..self.history.len().saturating_sub(MAX_UNDO));
         }
         Ok(report)
     }
@@ -108,27 +137,38 @@ impl<'a> Shell<'a> {
                 self.select(fork).map(|()| report)
             }
             ["switch", name @ ..] if name.len() < 2 => {
-                self.select(name.first().map_or(Ok(self.first.clone()), |name| self.first.named(name))?)?;
+                self.select(
+                    name.first()
+                        .map_or(Ok(self.first.clone()), |name| self.first.named(name))?,
+                )?;
                 Ok(Ok(Data::UNIT).into())
             }
             ["diff", name @ ..] if name.len() < 2 => commands::diff(&self.named(name)?),
-            ["merge", name @ .., "--on-conflict", side @ ("parent" | "child")] if name.len() < 2 => self
-                .merge(
-                    name,
-                    &MergeOptions::new().on_conflict(if *side == "parent" {
-                        Side::Parent
-                    } else {
-                        Side::Child
-                    }),
-                ),
+            [
+                "merge",
+                name @ ..,
+                "--on-conflict",
+                side @ ("parent" | "child"),
+            ] if name.len() < 2 => self.merge(
+                name,
+                &MergeOptions::new().on_conflict(if *side == "parent" {
+                    Side::Parent
+                } else {
+                    Side::Child
+                }),
+            ),
             ["merge", name @ ..] if name.len() < 2 => self.merge(name, &MergeOptions::new()),
-            ["discard", name @ ..] if name.len() < 2 => self.settle(&self.named(name)?, World::discard),
+            ["discard", name @ ..] if name.len() < 2 => {
+                self.settle(&self.named(name)?, World::discard)
+            }
             ["worlds"] => Ok(commands::worlds(&self.first.named("main")?)),
             ["vars"] => self.variables(),
             ["undo"] => self.undo(),
             // On a pipe, `-` would be the session's own input.
             ["load", first, ..] if *first != "-" => {
-                let path = line.trim_start()["load".len()..].trim().trim_matches(['"', '\'']);
+                let path = line.trim_start()["load".len()..]
+                    .trim()
+                    .trim_matches(['"', '\'']);
                 self.evaluate(commands::read_script(Path::new(path))?, stop)
             }
             ["help"] => Ok(text(help())),
@@ -138,7 +178,8 @@ impl<'a> Shell<'a> {
     }
 
     fn named(&self, name: &[&str]) -> Result<World> {
-        name.first().map_or(Ok(self.selected.clone()), |name| self.selected.named(name))
+        name.first()
+            .map_or(Ok(self.selected.clone()), |name| self.selected.named(name))
     }
 
     fn select(&mut self, world: World) -> Result<()> {
@@ -161,7 +202,11 @@ impl<'a> Shell<'a> {
         Ok(report)
     }
 
-    fn settle(&mut self, world: &World, settle: impl FnOnce(&World) -> Result<Data>) -> Result<Report> {
+    fn settle(
+        &mut self,
+        world: &World,
+        settle: impl FnOnce(&World) -> Result<Data>,
+    ) -> Result<Report> {
         let (parent, descriptor) = (world.parent(), settle(world)?);
         self.history.retain(|(id, _)| *id != world.id());
         if let Some(parent) = parent {
@@ -176,11 +221,17 @@ impl<'a> Shell<'a> {
     }
 
     fn undo(&mut self) -> Result<Report> {
-        let last = self.history.iter().rposition(|(id, _)| *id == self.selected.id()).ok_or_else(|| {
-            Error::new(Code::NotFound, "there is nothing to undo in this world").with_hint(format!(
-                ":undo reaches the session's last {MAX_UNDO} changes, and stops at a :merge"
-            ))
-        })?;
+        let last = self
+            .history
+            .iter()
+            .rposition(|(id, _)| *id == self.selected.id())
+            .ok_or_else(|| {
+                Error::new(Code::NotFound, "there is nothing to undo in this world").with_hint(
+                    format!(
+                        ":undo reaches the session's last {MAX_UNDO} changes, and stops at a :merge"
+                    ),
+                )
+            })?;
         self.selected.restore(&self.history[last].1)?;
         self.history.remove(last);
         Ok(Report::new(Data::UNIT, views::dim("undone")))
@@ -189,14 +240,28 @@ impl<'a> Shell<'a> {
     fn variables(&self) -> Result<Report> {
         let mut lines = Vec::new();
         for name in self.selected.variables()? {
-            let value = self.selected.get(&name).map(|value| value.unwrap_or_default().preview(80));
+            let value = self
+                .selected
+                .get(&name)
+                .map(|value| value.unwrap_or_default().preview(80));
             lines.push(format!(
                 "{name} = {}",
-                value.unwrap_or_else(|_| "(too large to show)".into()).replace('\n', " ")
+                value
+                    .unwrap_or_else(|_| "(too large to show)".into())
+                    .replace('\n', " ")
             ));
         }
-        lines.extend(self.selected.functions()?.iter().map(|signature| format!("fn {signature}")));
-        Ok(text(if lines.is_empty() { "no variables or functions".into() } else { lines.join("\n") }))
+        lines.extend(
+            self.selected
+                .functions()?
+                .iter()
+                .map(|signature| format!("fn {signature}")),
+        );
+        Ok(text(if lines.is_empty() {
+            "no variables or functions".into()
+        } else {
+            lines.join("\n")
+        }))
     }
 }
 
@@ -206,16 +271,28 @@ fn text(text: String) -> Report {
 }
 
 fn help() -> String {
-    let width = COMMANDS.iter().map(|(usage, _)| usage.len()).max().unwrap_or(0);
-    let lines = COMMANDS.iter().map(|(usage, purpose)| format!("{usage:width$}  {purpose}\n"));
+    let width = COMMANDS
+        .iter()
+        .map(|(usage, _)| usage.len())
+        .max()
+        .unwrap_or(0);
+    let lines = COMMANDS
+        .iter()
+        .map(|(usage, purpose)| format!("{usage:width$}  {purpose}\n"));
     String::from_iter(lines)
         + "\nAnything else is Rhai. `help()` lists what it may call, Tab completes, and Ctrl-C stops it."
 }
 
 fn misuse(command: &str) -> Error {
-    match COMMANDS.iter().find(|(usage, _)| usage[1..].split(' ').next() == Some(command)) {
-        Some((usage, _)) => Error::new(Code::BadArgument, format!(":{command} has the wrong arguments"))
-            .with_hint(format!("write `{usage}`")),
+    match COMMANDS
+        .iter()
+        .find(|(usage, _)| usage[1..].split(' ').next() == Some(command))
+    {
+        Some((usage, _)) => Error::new(
+            Code::BadArgument,
+            format!(":{command} has the wrong arguments"),
+        )
+        .with_hint(format!("write `{usage}`")),
         None => Error::new(Code::NotFound, format!("there is no command :{command}"))
             .with_hint(":help lists them"),
     }

@@ -25,25 +25,37 @@ pub fn show(value: &Data) -> String {
         None => page.value("", "", value, ""),
     }
     let lines = page.lines.iter().map(|line| views::plain(line));
-    Vec::from_iter(lines.chain(page.is_cut.then(|| views::dim("cut short: `print` shows all of a value"))))
-        .join("\n")
+    Vec::from_iter(
+        lines.chain(
+            page.is_cut
+                .then(|| views::dim("cut short: `print` shows all of a value")),
+        ),
+    )
+    .join("\n")
 }
 
 impl Page {
     fn text(&mut self, text: &str) {
         self.is_cut = text.len() > MAX_TEXT;
-        self.lines.extend(text[..text.floor_char_boundary(MAX_TEXT)].lines().map(String::from));
+        self.lines.extend(
+            text[..text.floor_char_boundary(MAX_TEXT)]
+                .lines()
+                .map(String::from),
+        );
     }
 
     fn line(&mut self, start: &str, value: &Data, room: usize, end: &str) {
         let shown = value.preview(room);
         self.is_cut |= shown.len() > room;
-        self.lines.push(format!("{start}{}{end}", shown.replace('\n', " ")));
+        self.lines
+            .push(format!("{start}{}{end}", shown.replace('\n', " ")));
     }
 
     fn value(&mut self, indent: &str, label: &str, value: &Data, end: &str) {
-        let (start, room) =
-            (format!("{indent}{label}"), WIDTH.saturating_sub(indent.len() + label.len()).max(20));
+        let (start, room) = (
+            format!("{indent}{label}"),
+            WIDTH.saturating_sub(indent.len() + label.len()).max(20),
+        );
         let is_long = value.preview(room).len() > room && self.lines.len() < MAX_LINES;
         let inner = format!("{indent}  ");
         match value.type_name() {
@@ -55,7 +67,10 @@ impl Page {
             "map" if is_long => {
                 self.lines.push(format!("{start}#{{"));
                 let label = |key: &str| format!("{}: ", Data::from(key).preview(WIDTH / 2));
-                self.items(&inner, value.entries().map(|(key, item)| (label(key), item)));
+                self.items(
+                    &inner,
+                    value.entries().map(|(key, item)| (label(key), item)),
+                );
                 self.lines.push(format!("{indent}}}{end}"));
             }
             _ => self.line(&start, value, room, end),
@@ -69,10 +84,14 @@ impl Page {
             let text = format!(" {},", item.preview(WIDTH).replace('\n', " "));
             let is_full = self.lines.len() >= MAX_LINES;
             match self.lines.last_mut() {
-                Some(line) if is_small && shares_line && line.len() + text.len() <= WIDTH => *line += &text,
+                Some(line) if is_small && shares_line && line.len() + text.len() <= WIDTH => {
+                    *line += &text
+                }
                 _ if is_full => {
                     self.is_cut = true;
-                    return self.lines.push(format!("{indent}... {} more", 1 + items.count()));
+                    return self
+                        .lines
+                        .push(format!("{indent}... {} more", 1 + items.count()));
                 }
                 _ => self.value(indent, &label, &item, ","),
             }

@@ -53,7 +53,12 @@ impl Folder {
             return Err(refused("is inside the home").with_hint("name another folder"));
         }
         let id = notes::digest(root.as_os_str().as_encoded_bytes());
-        Ok(Self { name: name.into(), root, id, home })
+        Ok(Self {
+            name: name.into(),
+            root,
+            id,
+            home,
+        })
     }
 
     /// An operating system's error about `path`.
@@ -63,20 +68,36 @@ impl Folder {
 
     /// Whether a path is left alone in both directions. Git runs what `.git` tells it to.
     pub fn excludes(&self, path: &str) -> bool {
-        path.split(['/', '\\']).any(|part| part.eq_ignore_ascii_case(".git"))
-            || !Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
-            || self.home.as_ref().is_some_and(|home| self.root.join(path).starts_with(home))
+        path.split(['/', '\\'])
+            .any(|part| part.eq_ignore_ascii_case(".git"))
+            || !Path::new(path)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_)))
+            || self
+                .home
+                .as_ref()
+                .is_some_and(|home| self.root.join(path).starts_with(home))
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.root.read_dir().is_ok_and(|mut entries| entries.next().is_some())
+        !self
+            .root
+            .read_dir()
+            .is_ok_and(|mut entries| entries.next().is_some())
     }
 
     pub fn list(&self, meter: &Meter) -> Result<Listing> {
         let (mut listing, mut pending) = (Listing::default(), vec![String::new()]);
         while let Some(folder) = pending.pop() {
-            for entry in self.root.join(&folder).read_dir().map_err(self.failure(&folder))? {
-                meter.check_clock().and_then(|()| meter.require(64 * listing.files.len()))?;
+            for entry in self
+                .root
+                .join(&folder)
+                .read_dir()
+                .map_err(self.failure(&folder))?
+            {
+                meter
+                    .check_clock()
+                    .and_then(|()| meter.require(64 * listing.files.len()))?;
                 let entry = entry.map_err(self.failure(&folder))?;
                 let (name, slash) = (entry.file_name(), if folder.is_empty() { "" } else { "/" });
                 let path = format!("{folder}{slash}{}", name.display());
@@ -95,7 +116,11 @@ impl Folder {
 
     pub fn look(&self, path: &str, meter: &Meter) -> Result<Found> {
         meter.check_clock()?;
-        for end in path.match_indices('/').map(|(end, _)| end).chain([path.len()]) {
+        for end in path
+            .match_indices('/')
+            .map(|(end, _)| end)
+            .chain([path.len()])
+        {
             let (part, is_last) = (&path[..end], end == path.len());
             match self.root.join(part).symlink_metadata() {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
@@ -103,7 +128,10 @@ impl Folder {
                 Ok(found) if found.is_dir() => {}
                 Ok(found) if !found.is_file() => return Ok(Found::Link(part.into())),
                 Ok(found) if is_last => {
-                    return Ok(Found::File(Note { digest: self.digest(path, meter)?, mode: mode(&found) }));
+                    return Ok(Found::File(Note {
+                        digest: self.digest(path, meter)?,
+                        mode: mode(&found),
+                    }));
                 }
                 Ok(_) => return Ok(Found::Beneath(part.into())),
             }
@@ -114,7 +142,13 @@ impl Folder {
     fn digest(&self, path: &str, meter: &Meter) -> Result<Text> {
         let mut file = File::open(self.root.join(path)).map_err(self.failure(path))?;
         let (mut digest, mut chunk) = (Sha256::new(), Vec::new());
-        while file.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(self.failure(path))? > 0 {
+        while file
+            .by_ref()
+            .take(CHUNK)
+            .read_to_end(&mut chunk)
+            .map_err(self.failure(path))?
+            > 0
+        {
             digest.update(&chunk);
             chunk.clear();
             meter.check_clock()?;

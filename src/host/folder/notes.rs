@@ -25,17 +25,31 @@ pub struct Note {
 impl Note {
     fn from_value(value: &Value) -> Option<Self> {
         let fields = value.as_array()?;
-        let mode = fields.get(1)?.as_int().and_then(|mode| mode.try_into().ok());
-        Some(Self { digest: fields.get(0)?.as_text()?.clone(), mode })
+        let mode = fields
+            .get(1)?
+            .as_int()
+            .and_then(|mode| mode.try_into().ok());
+        Some(Self {
+            digest: fields.get(0)?.as_text()?.clone(),
+            mode,
+        })
     }
 
     fn to_value(&self) -> Value {
-        Value::from_iter([Value::from(self.digest.clone()), self.mode.map(i64::from).into()])
+        Value::from_iter([
+            Value::from(self.digest.clone()),
+            self.mode.map(i64::from).into(),
+        ])
     }
 }
 
 pub fn finish(digest: Sha256) -> Text {
-    String::from_iter(digest.finalize()[..20].iter().map(|byte| format!("{byte:02x}"))).into()
+    String::from_iter(
+        digest.finalize()[..20]
+            .iter()
+            .map(|byte| format!("{byte:02x}")),
+    )
+    .into()
 }
 
 pub fn digest(bytes: &[u8]) -> Text {
@@ -67,14 +81,21 @@ pub fn set(fs: &mut Table, path: &str, folder: &str, note: Option<&Note>) {
 
 /// The notes on a path from every folder.
 pub fn of_path(fs: &Table, path: &str) -> Vec<Note> {
-    fs.with_prefix(&key(path, "")).filter_map(|(_, note)| Note::from_value(note)).collect()
+    fs.with_prefix(&key(path, ""))
+        .filter_map(|(_, note)| Note::from_value(note))
+        .collect()
 }
 
 /// The paths that were read from a folder or written to it.
 pub fn paths(fs: &Table, folder: &str) -> Vec<Text> {
     let suffix = format!("//{folder}");
     fs.with_prefix(&"/".into())
-        .filter_map(|(key, _)| key[1..].strip_suffix(&suffix).filter(|path| !path.is_empty()).map(Text::from))
+        .filter_map(|(key, _)| {
+            key[1..]
+                .strip_suffix(&suffix)
+                .filter(|path| !path.is_empty())
+                .map(Text::from)
+        })
         .collect()
 }
 
@@ -93,7 +114,10 @@ fn owner(fs: &Table, path: &str) -> Option<(Text, Note)> {
     let prefix = key(path, "");
     fs.with_prefix(&prefix).find_map(|(key, note)| {
         let folder = &key[prefix.len()..];
-        Some((folder.into(), Note::from_value(note).filter(|_| is_source(fs, folder))?))
+        Some((
+            folder.into(),
+            Note::from_value(note).filter(|_| is_source(fs, folder))?,
+        ))
     })
 }
 
@@ -105,8 +129,12 @@ pub fn other_owner(fs: &Table, path: &str, folder: &str) -> Option<(Text, Note)>
 
 /// Takes the files that have changed since `basis` from the other projects, so that they go to `folder`.
 pub fn claim_changes(fs: &mut Table, basis: &Table, folder: &str) {
-    let changed =
-        Vec::from_iter(basis.changes(fs).map(|(path, ..)| path.clone()).filter(|path| !is_note(path)));
+    let changed = Vec::from_iter(
+        basis
+            .changes(fs)
+            .map(|(path, ..)| path.clone())
+            .filter(|path| !is_note(path)),
+    );
     for path in changed {
         if let Some((owner, _)) = other_owner(fs, &path, folder) {
             set(fs, &path, &owner, None);
@@ -117,8 +145,14 @@ pub fn claim_changes(fs: &mut Table, basis: &Table, folder: &str) {
 /// Notes that `folder`, which has just been written, holds the world's edits from now on.
 pub fn hand_over(fs: &mut Table, folder: &str) {
     let notes = Text::from("/");
-    let noted = fs.with_prefix(&notes).filter_map(|(key, _)| key[1..].split_once("//"));
-    let paths = BTreeSet::from_iter(noted.map(|(path, _)| Text::from(path)).filter(|path| !path.is_empty()));
+    let noted = fs
+        .with_prefix(&notes)
+        .filter_map(|(key, _)| key[1..].split_once("//"));
+    let paths = BTreeSet::from_iter(
+        noted
+            .map(|(path, _)| Text::from(path))
+            .filter(|path| !path.is_empty()),
+    );
     for path in paths {
         if other_owner(fs, &path, folder).is_none() {
             let written = get(fs, &path, folder).map(|note| note.digest);
@@ -130,10 +164,16 @@ pub fn hand_over(fs: &mut Table, folder: &str) {
 
 /// `digest` is empty for a deletion.
 pub fn set_handed_over(fs: &mut Table, path: &str, digest: Option<Text>) {
-    set(fs, path, HANDED_OVER, digest.map(|digest| Note { digest, mode: None }).as_ref());
+    set(
+        fs,
+        path,
+        HANDED_OVER,
+        digest.map(|digest| Note { digest, mode: None }).as_ref(),
+    );
 }
 
 /// Whether this version of a file, or its deletion, was handed over.
 pub fn is_handed_over(fs: &Table, path: &str, digest: Option<&Text>) -> bool {
-    get(fs, path, HANDED_OVER).is_some_and(|note| note.digest == digest.cloned().unwrap_or_default())
+    get(fs, path, HANDED_OVER)
+        .is_some_and(|note| note.digest == digest.cloned().unwrap_or_default())
 }

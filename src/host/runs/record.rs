@@ -50,8 +50,18 @@ pub struct Record {
 
 impl Record {
     pub fn new(script: &str, settle: Settle) -> Self {
-        let began = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
-        Self { script: script.into(), settle, stage: Stage::Running, began, savepoint: None, error: None }
+        let began = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs_f64();
+        Self {
+            script: script.into(),
+            settle,
+            stage: Stage::Running,
+            began,
+            savepoint: None,
+            error: None,
+        }
     }
 
     pub fn of(node: &Node) -> Option<Self> {
@@ -59,10 +69,14 @@ impl Record {
     }
 
     pub fn at_savepoint(&self, site: &Value) -> Self {
-        let site = site
-            .as_text()
-            .map_or_else(|| site.preview(MAX_SITE), |site| site[..site.floor_char_boundary(MAX_SITE)].into());
-        Self { savepoint: Some(site), ..self.clone() }
+        let site = site.as_text().map_or_else(
+            || site.preview(MAX_SITE),
+            |site| site[..site.floor_char_boundary(MAX_SITE)].into(),
+        );
+        Self {
+            savepoint: Some(site),
+            ..self.clone()
+        }
     }
 
     fn has_succeeded(&self) -> bool {
@@ -72,7 +86,8 @@ impl Record {
     fn with(&self, more: Value) -> Value {
         let mut all = Data::from_serde(self).unwrap_or_default().0;
         if let (Value::Map(all), Value::Map(more)) = (&mut all, more) {
-            more.iter().for_each(|(key, value)| all.insert(key.clone(), value.clone()));
+            more.iter()
+                .for_each(|(key, value)| all.insert(key.clone(), value.clone()));
         }
         all
     }
@@ -89,8 +104,10 @@ impl Record {
         let mut about = self.with(fields! {
             "name" => node.name(), "id" => node.id, "resumable" => node.is_running() && node.is_paused() && self.stage != Stage::Running,
         });
-        if let (Value::Map(about), true) = (&mut about, self.has_succeeded() && node.status() != Status::Open)
-        {
+        if let (Value::Map(about), true) = (
+            &mut about,
+            self.has_succeeded() && node.status() != Status::Open,
+        ) {
             about.insert("status".into(), node.status().name().into());
         }
         about
@@ -98,12 +115,19 @@ impl Record {
 
     pub fn not_resumable(&self, name: &str) -> Error {
         match (self.has_succeeded(), &self.savepoint) {
-            (true, _) => {
-                Error::new(Code::AlreadySettled, format!("the Run {name:?} has already run to its end"))
+            (true, _) => Error::new(
+                Code::AlreadySettled,
+                format!("the Run {name:?} has already run to its end"),
+            ),
+            (false, Some(_)) => Error::new(
+                Code::AlreadySettled,
+                format!("the Run {name:?} was discarded"),
+            ),
+            (false, None) => {
+                Error::new(Code::NotFound, format!("the Run {name:?} has no savepoint")).with_hint(
+                    "run it again; `savepoint(site, payload)` marks where it can be resumed",
+                )
             }
-            (false, Some(_)) => Error::new(Code::AlreadySettled, format!("the Run {name:?} was discarded")),
-            (false, None) => Error::new(Code::NotFound, format!("the Run {name:?} has no savepoint"))
-                .with_hint("run it again; `savepoint(site, payload)` marks where it can be resumed"),
         }
     }
 }

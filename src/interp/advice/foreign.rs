@@ -15,35 +15,69 @@ const VARIABLES: &[(&str, &str)] = &[
     ("self", "in a method, the receiver is `this`"),
     ("pass", "an empty block is `{}`"),
     ("console System fmt", "write `print(x)`"),
-    ("JSON json serde_json", "write `to_json(value)` and `parse_json(text)`"),
-    ("Math math np numpy f64", "maths functions need no prefix: `sqrt(x)`, `floor(x)`, `max(a, b)`, `PI()`"),
+    (
+        "JSON json serde_json",
+        "write `to_json(value)` and `parse_json(text)`",
+    ),
+    (
+        "Math math np numpy f64",
+        "maths functions need no prefix: `sqrt(x)`, `floor(x)`, `max(a, b)`, `PI()`",
+    ),
     ("PI pi", "write `PI()`"),
     ("Infinity INFINITY inf", "write `1.0 / 0.0`"),
     (
         "MAX MAX_SAFE_INTEGER maxsize",
         "the largest integer is `9223372036854775807`, and infinity is `1.0 / 0.0`",
     ),
-    ("MIN NEG_INFINITY", "the least integer is `-9223372036854775808`, and minus infinity is `-1.0 / 0.0`"),
+    (
+        "MIN NEG_INFINITY",
+        "the least integer is `-9223372036854775808`, and minus infinity is `-1.0 / 0.0`",
+    ),
     ("move", "drop `move`: a closure is written `|x| x + 1`"),
-    ("Object", "a map has the methods `m.keys()` and `m.values()`"),
+    (
+        "Object",
+        "a map has the methods `m.keys()` and `m.values()`",
+    ),
     ("Array Vec HashMap BTreeMap HashSet String", LITERALS),
     ("Number", "write `parse_int(text)` or `parse_float(text)`"),
     ("random rand rng", RANDOM),
-    ("Date datetime time Instant", "`clock::now()` gives the time in seconds"),
-    ("os sys process std", "a script cannot reach the machine; `help()` lists what it can call"),
+    (
+        "Date datetime time Instant",
+        "`clock::now()` gives the time in seconds",
+    ),
+    (
+        "os sys process std",
+        "a script cannot reach the machine; `help()` lists what it can call",
+    ),
 ];
 
 /// The names, the types of the first argument (any, if there are none), and the fix.
 const FUNCTIONS: &[(&str, &str, &str)] = &[
-    ("count", "array", "write `xs.len()`, or count some with `xs.filter(|x| x == 1).len()`"),
+    (
+        "count",
+        "array",
+        "write `xs.len()`, or count some with `xs.filter(|x| x == 1).len()`",
+    ),
     ("count", "string", "write `text.split(part).len() - 1`"),
     ("length size count", "", "write `xs.len()`"),
     ("println puts printf echo", "", "write `print(x)`"),
-    ("print", "", "it takes one value; put several into text: print(`${a} ${b}`)"),
+    (
+        "print",
+        "",
+        "it takes one value; put several into text: print(`${a} ${b}`)",
+    ),
     ("format sprintf", "", INTERPOLATE),
     ("str String toString repr", "", "write `x.to_string()`"),
-    ("int parseInt Number parse", "", "`parse_int(text)` reads text, and `x.to_int()` cuts a float"),
-    ("float parseFloat", "", "`parse_float(text)` reads text, and `n.to_float()` converts an integer"),
+    (
+        "int parseInt Number parse",
+        "",
+        "`parse_int(text)` reads text, and `x.to_int()` cuts a float",
+    ),
+    (
+        "float parseFloat",
+        "",
+        "`parse_float(text)` reads text, and `n.to_float()` converts an integer",
+    ),
     ("to_int", "string", "write `parse_int(text)`"),
     ("to_float", "string", "write `parse_float(text)`"),
     (
@@ -57,7 +91,11 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("trunc", "", "write `x.to_int()`"),
     ("log10", "", "`log(x)` has base 10, and `ln(x)` base e"),
     ("log2", "", "write `log(x, 2)`"),
-    ("max min", "i64 f64", "it takes two numbers, or an array: `[a, b, c].max()`"),
+    (
+        "max min",
+        "i64 f64",
+        "it takes two numbers, or an array: `[a, b, c].max()`",
+    ),
     ("type typeof isinstance", "", "write `type_of(x)`"),
     ("random rand randint rand_int rand_float", "", RANDOM),
     ("now time", "", "`clock::now()` gives the time in seconds"),
@@ -73,37 +111,85 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "",
         "drop the call: values are copied, and used as they are",
     ),
-    ("Some Ok", "", "drop the wrapper: a value stands for itself, and nothing is `()`"),
-    ("Err Error Exception ValueError panic", "", "throw any value: `throw \"why\"`"),
+    (
+        "Some Ok",
+        "",
+        "drop the wrapper: a value stands for itself, and nothing is `()`",
+    ),
+    (
+        "Err Error Exception ValueError panic",
+        "",
+        "throw any value: `throw \"why\"`",
+    ),
     ("unwrap_or getOrDefault", "", "a default is `x ?? 0`"),
     ("is_none is_null", "", "compare with `()`: `x == ()`"),
     ("is_some", "", "compare with `()`: `x != ()`"),
-    ("get", "map", "a default is `m[key] ?? 0`, and a key is a string"),
+    (
+        "get",
+        "map",
+        "a default is `m[key] ?? 0`, and a key is a string",
+    ),
     ("insert put", "map", "write `m[key] = value`"),
-    ("has has_key hasOwnProperty contains_key", "", "write `key in m`"),
-    ("items entries", "", "go through the keys: `for key in m.keys() { let value = m[key]; }`"),
+    (
+        "has has_key hasOwnProperty contains_key",
+        "",
+        "write `key in m`",
+    ),
+    (
+        "items entries",
+        "",
+        "go through the keys: `for key in m.keys() { let value = m[key]; }`",
+    ),
     ("update assign", "", "write `m.mixin(other)`"),
     ("delete pop", "map", "write `m.remove(key)`"),
     ("includes", "", "write `xs.contains(x)`"),
-    ("index findIndex position", "", "write `xs.index_of(x)`, which also takes a closure"),
+    (
+        "index findIndex position",
+        "",
+        "write `xs.index_of(x)`, which also takes a closure",
+    ),
     ("find", "string", "write `text.index_of(part)`"),
     ("append add", "array", "add one item with `xs.push(x)`"),
     ("extend concat", "", "join two arrays with `xs + ys`"),
     ("unshift prepend", "", "write `xs.insert(0, x)`"),
     ("first", "", "write `xs[0]`"),
     ("last at", "", "write `xs[-1]`"),
-    ("slice substring substr", "string", "write `text.sub_string(start, count)`"),
+    (
+        "slice substring substr",
+        "string",
+        "write `text.sub_string(start, count)`",
+    ),
     ("slice take skip", "", "write `xs.extract(start, count)`"),
-    ("substring substr", "", "write `text.sub_string(start, count)`"),
+    (
+        "substring substr",
+        "",
+        "write `text.sub_string(start, count)`",
+    ),
     ("charAt", "", "write `text[i]`"),
     ("forEach each", "", "write `for x in xs { }`"),
-    ("enumerate", "array", "a loop can count: `for (x, i) in xs { }`"),
-    ("zip", "array", "it takes a closure: `xs.zip(ys, |x, y| [x, y])`"),
+    (
+        "enumerate",
+        "array",
+        "a loop can count: `for (x, i) in xs { }`",
+    ),
+    (
+        "zip",
+        "array",
+        "it takes a closure: `xs.zip(ys, |x, y| [x, y])`",
+    ),
     ("any", "", "write `xs.some(|x| x > 0)`"),
     ("every", "", "write `xs.all(|x| x > 0)`"),
     ("fold", "", "write `xs.reduce(|total, x| total + x, 0)`"),
-    ("flat flatten flatMap flat_map", "", "write `xs.reduce(|all, x| all + x, [])`"),
-    ("sorted toSorted sort_by_key", "", "sort in place: `xs.sort()`, or `xs.sort(|a, b| a.age - b.age)`"),
+    (
+        "flat flatten flatMap flat_map",
+        "",
+        "write `xs.reduce(|all, x| all + x, [])`",
+    ),
+    (
+        "sorted toSorted sort_by_key",
+        "",
+        "sort in place: `xs.sort()`, or `xs.sort(|a, b| a.age - b.age)`",
+    ),
     (
         "reversed reverse rev step_by",
         "range range=",
@@ -114,12 +200,24 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "",
         "a comparator may be a test: `xs.sort(|a, b| a < b)`",
     ),
-    ("max_by_key min_by_key", "", "`max_by` and `min_by` take a key: `xs.max_by(|x| x.age)`"),
-    ("pop", "array", "`xs.pop()` takes the last item, `xs.shift()` the first, and `xs.remove(i)` any"),
+    (
+        "max_by_key min_by_key",
+        "",
+        "`max_by` and `min_by` take a key: `xs.max_by(|x| x.age)`",
+    ),
+    (
+        "pop",
+        "array",
+        "`xs.pop()` takes the last item, `xs.shift()` the first, and `xs.remove(i)` any",
+    ),
     ("push push_str", "string", "write `text += more`"),
     ("clamp", "", "write `max(low, min(x, high))`"),
     ("median", "Posterior", "write `posterior.quantile(0.5)`"),
-    ("median", "", "take the middle of them in order: `xs.order()[xs.len() / 2]`"),
+    (
+        "median",
+        "",
+        "take the middle of them in order: `xs.order()[xs.len() / 2]`",
+    ),
     (
         "std stdev sd variance",
         "array",
@@ -127,22 +225,62 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ),
     ("commit apply", "World", "write `w.merge()`"),
     ("rollback abort close", "World", "write `w.discard()`"),
-    ("put get set write read exec execute", "World", "run code in it: `w.run(|| kb::put(key, value))`"),
+    (
+        "put get set write read exec execute",
+        "World",
+        "run code in it: `w.run(|| kb::put(key, value))`",
+    ),
     ("reversed rev", "", "reverse in place: `xs.reverse()`"),
-    ("reverse", "string", "reverse its characters: `let cs = text.to_chars(); cs.reverse(); cs.join(\"\")`"),
+    (
+        "reverse",
+        "string",
+        "reverse its characters: `let cs = text.to_chars(); cs.reverse(); cs.join(\"\")`",
+    ),
     ("avg average", "", "write `xs.mean()`"),
-    ("join", "string array", "the array comes first, then the separator: `xs.join(\", \")`"),
-    ("upper toUpperCase to_uppercase", "", "write `text.to_upper()`"),
-    ("lower toLowerCase to_lowercase", "", "write `text.to_lower()`"),
-    ("strip lstrip rstrip trim_start trim_end", "", "trim in place: `text.trim();`"),
-    ("replaceAll replace_all", "", "replace in place: `text.replace(old, with_this);`"),
+    (
+        "join",
+        "string array",
+        "the array comes first, then the separator: `xs.join(\", \")`",
+    ),
+    (
+        "upper toUpperCase to_uppercase",
+        "",
+        "write `text.to_upper()`",
+    ),
+    (
+        "lower toLowerCase to_lowercase",
+        "",
+        "write `text.to_lower()`",
+    ),
+    (
+        "strip lstrip rstrip trim_start trim_end",
+        "",
+        "trim in place: `text.trim();`",
+    ),
+    (
+        "replaceAll replace_all",
+        "",
+        "replace in place: `text.replace(old, with_this);`",
+    ),
     ("lines splitlines", "", "write `text.split(\"\\n\")`"),
     ("split_whitespace", "", "write `text.split()`"),
-    ("repeat padEnd ljust", "", "pad in place: `text.pad(3, \"-\");`"),
+    (
+        "repeat padEnd ljust",
+        "",
+        "pad in place: `text.pad(3, \"-\");`",
+    ),
     ("stringify dumps", "", "write `to_json(value)`"),
     ("loads from_json", "", "write `parse_json(text)`"),
-    ("open read_file readFile", "", "a world has its own files: `fs::read(path)`, `fs::write(path, text)`"),
-    ("require", "", "a module is one of the world's files: `import \"lib\" as lib;`"),
+    (
+        "open read_file readFile",
+        "",
+        "a world has its own files: `fs::read(path)`, `fs::write(path, text)`",
+    ),
+    (
+        "require",
+        "",
+        "a module is one of the world's files: `import \"lib\" as lib;`",
+    ),
 ];
 
 /// Words that stand for one another in a capability's functions.
@@ -163,7 +301,10 @@ fn has(words: &str, word: &str) -> bool {
 }
 
 pub fn variable(name: &str) -> Option<&'static str> {
-    VARIABLES.iter().find(|(names, _)| has(names, name)).map(|(_, fix)| *fix)
+    VARIABLES
+        .iter()
+        .find(|(names, _)| has(names, name))
+        .map(|(_, fix)| *fix)
 }
 
 /// The fix for a call whose first argument has the type `first`, if that is known.
@@ -172,7 +313,10 @@ pub fn function(call: Call, first: Option<&str>) -> Option<&'static str> {
         Some(first) => types.is_empty() || has(types, first),
         None => types.is_empty() || call.name == "range",
     };
-    FUNCTIONS.iter().find(|(names, types, _)| has(names, call.name) && fits(types)).map(|(.., fix)| *fix)
+    FUNCTIONS
+        .iter()
+        .find(|(names, types, _)| has(names, call.name) && fits(types))
+        .map(|(.., fix)| *fix)
 }
 
 /// The fix for a function that exists, but not for arguments of these types.
@@ -188,5 +332,8 @@ pub fn types(types: &[&str]) -> Option<&'static str> {
 }
 
 pub fn synonyms(word: &str) -> impl Iterator<Item = &'static str> {
-    SYNONYMS.iter().filter(move |words| has(words, word)).flat_map(|words| words.split(' '))
+    SYNONYMS
+        .iter()
+        .filter(move |words| has(words, word))
+        .flat_map(|words| words.split(' '))
 }

@@ -39,15 +39,33 @@ pub fn arguments(count: usize) -> String {
 pub fn takes(language: &Language, name: &str, count: usize) -> bool {
     let name = Text::from(name);
     let is_ours = language.link(&name).meanings.is_some_and(|meanings| {
-        meanings.special.is_some_and(|special| !special.is_private())
-            || meanings.host.iter().any(|(_, function)| function.arity.contains(&count))
-            || meanings.prelude.iter().any(|function| !function.private && function.count + 1 == count)
+        meanings
+            .special
+            .is_some_and(|special| !special.is_private())
+            || meanings
+                .host
+                .iter()
+                .any(|(_, function)| function.arity.contains(&count))
+            || meanings
+                .prelude
+                .iter()
+                .any(|function| !function.private && function.count + 1 == count)
             || meanings.embedder.iter().any(|params| params.len() == count)
             || (count <= MAX_PROBED
                 && !meanings.builtins.is_empty()
-                && probe(count, |args| meanings.builtins.iter().any(|builtin| (builtin.accepts)(args))))
+                && probe(count, |args| {
+                    meanings
+                        .builtins
+                        .iter()
+                        .any(|builtin| (builtin.accepts)(args))
+                }))
     });
-    is_ours || language.natives.arities().get(&name).is_some_and(|counts| counts >> count.min(31) & 1 == 1)
+    is_ours
+        || language
+            .natives
+            .arities()
+            .get(&name)
+            .is_some_and(|counts| counts >> count.min(31) & 1 == 1)
 }
 
 /// A builtin is declared by a pattern, so the way to learn what it takes is to offer it each type.
@@ -62,7 +80,14 @@ fn probe(count: usize, accepts: impl Fn(&[Value]) -> bool) -> bool {
         Data::map([("", ())]).0,
         Data::blob(Vec::new()).0,
         Record::range(0, 1, false).into(),
-        Function::new(Target::Named { name: Text::default(), unit: MAIN_UNIT }, None).into(),
+        Function::new(
+            Target::Named {
+                name: Text::default(),
+                unit: MAIN_UNIT,
+            },
+            None,
+        )
+        .into(),
     ];
     let mut args = vec![Value::Unit; count];
     (0..samples.len().pow(count as u32)).any(|mut digits| {
@@ -77,7 +102,10 @@ fn probe(count: usize, accepts: impl Fn(&[Value]) -> bool) -> bool {
 impl<'a> Names<'a> {
     /// What code in `unit` sees of `library`, with the contents of the module that `wanted` names.
     pub fn of(language: &'a Language, library: &'a Library, unit: u32, wanted: &str) -> Self {
-        let (namespace, alias) = (library.namespace(unit), wanted.split_once("::").map(|(alias, _)| alias));
+        let (namespace, alias) = (
+            library.namespace(unit),
+            wanted.split_once("::").map(|(alias, _)| alias),
+        );
         let module = alias.and_then(|alias| library.module(namespace.import(&alias.into())?));
         let prefix = alias.map(|alias| format!("{alias}::")).unwrap_or_default();
         let codes = match module {
@@ -89,31 +117,56 @@ impl<'a> Names<'a> {
                     .filter(|code| !code.private)
                     .take(MAX_CANDIDATES),
             ),
-            None => library.functions(unit).filter(|_| alias.is_none()).take(MAX_CANDIDATES).collect(),
+            None => library
+                .functions(unit)
+                .filter(|_| alias.is_none())
+                .take(MAX_CANDIDATES)
+                .collect(),
         };
         let constants = match alias {
             Some("global") => Some(&namespace.constants),
             _ => module.and_then(|module| module.exports.as_ref()),
         };
-        let constants = constants.into_iter().flat_map(|table| table.iter()).take(MAX_CANDIDATES);
+        let constants = constants
+            .into_iter()
+            .flat_map(|table| table.iter())
+            .take(MAX_CANDIDATES);
         Self {
             language,
             variables: Vec::new(),
             is_in_child: false,
             functions: (codes.into_iter())
                 .map(|code| {
-                    (format!("{prefix}{}", code.name), code.params.iter().map(Text::as_str).collect())
+                    (
+                        format!("{prefix}{}", code.name),
+                        code.params.iter().map(Text::as_str).collect(),
+                    )
                 })
                 .collect(),
-            constants: constants.map(|(name, _)| format!("{prefix}{name}")).collect(),
-            modules: namespace.imports.iter().map(|(alias, _)| alias.as_str()).take(MAX_CANDIDATES).collect(),
+            constants: constants
+                .map(|(name, _)| format!("{prefix}{name}"))
+                .collect(),
+            modules: namespace
+                .imports
+                .iter()
+                .map(|(alias, _)| alias.as_str())
+                .take(MAX_CANDIDATES)
+                .collect(),
         }
     }
 
     /// The fix for a call that no function takes. `types` is empty if they are not known.
     pub fn for_call(&self, call: Call, types: &[&str]) -> Option<String> {
-        let Call { name, count, method } = call;
-        let defined = self.functions.iter().filter(|(defined, _)| defined == name).map(|(_, params)| params);
+        let Call {
+            name,
+            count,
+            method,
+        } = call;
+        let defined = self
+            .functions
+            .iter()
+            .filter(|(defined, _)| defined == name)
+            .map(|(_, params)| params);
         if let Some(params) = defined.min_by_key(|params| (params.len().abs_diff(count), *params)) {
             let signature = format!("`{name}({})`", params.join(", "));
             return Some(match params.len() {
@@ -123,25 +176,31 @@ impl<'a> Names<'a> {
                 _ => format!("it is defined as {signature}"),
             });
         }
-        let declared = self.language.link(&name.into()).meanings.and_then(|meanings| {
-            let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
-            let mut host = meanings.host.iter().map(|(_, function)| function);
-            host.find(|function| function.receiver.as_deref().is_none_or(fits))
-                .map(|function| function.signature.clone())
-        });
+        let declared = self
+            .language
+            .link(&name.into())
+            .meanings
+            .and_then(|meanings| {
+                let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
+                let mut host = meanings.host.iter().map(|(_, function)| function);
+                host.find(|function| function.receiver.as_deref().is_none_or(fits))
+                    .map(|function| function.signature.clone())
+            });
         if let Some(signature) = declared {
             return Some(format!("it is called as `{signature}`"));
         }
         if let Some((namespace, last)) = name.rsplit_once("::") {
             return Some(self.for_qualified(name, namespace, last));
         }
-        let counts =
-            Vec::from_iter((usize::from(method)..=4).filter(|&count| takes(self.language, name, count)));
+        let counts = Vec::from_iter(
+            (usize::from(method)..=4).filter(|&count| takes(self.language, name, count)),
+        );
         let standard = || self.for_unqualified(call, types, &counts);
         if method || !self.variables.contains(&name) {
             return standard();
         }
-        let closure = format!("`{name}` is a variable, and a closure in one is called as `{name}.call(...)`");
+        let closure =
+            format!("`{name}` is a variable, and a closure in one is called as `{name}.call(...)`");
         Some(match (!counts.is_empty()).then(standard).flatten() {
             Some(fix) => format!("{closure}; if the standard function is meant, {fix}"),
             None => closure,
@@ -150,7 +209,11 @@ impl<'a> Names<'a> {
 
     /// `counts` are the numbers of arguments that the language's functions of this name take.
     fn for_unqualified(&self, call: Call, types: &[&str], counts: &[usize]) -> Option<String> {
-        let Call { name, count, method } = call;
+        let Call {
+            name,
+            count,
+            method,
+        } = call;
         if types.first() == Some(&"()") && method {
             return Some(UNIT.into());
         }
@@ -158,18 +221,24 @@ impl<'a> Names<'a> {
             return Some(fix.into());
         }
         match counts.iter().min_by_key(|takes| takes.abs_diff(count)) {
-            Some(&takes) if takes != count => {
-                Some(format!("it takes {}", arguments(takes - usize::from(method))))
-            }
+            Some(&takes) if takes != count => Some(format!(
+                "it takes {}",
+                arguments(takes - usize::from(method))
+            )),
             Some(_) => foreign::types(types).map(Into::into),
             None => {
                 let provided = Vec::from_iter(self.language.function_names());
-                let in_namespace = provided
-                    .iter()
-                    .filter(|known| known.rsplit_once("::").is_some_and(|(_, last)| last == name));
+                let in_namespace = provided.iter().filter(|known| {
+                    known
+                        .rsplit_once("::")
+                        .is_some_and(|(_, last)| last == name)
+                });
                 let defined = self.functions.iter().map(|(name, _)| name.as_str());
-                (in_namespace.min().filter(|_| !method).map(|known| format!("did you mean `{known}`?")))
-                    .or_else(|| did_you_mean(name, defined.chain(provided.iter().map(Text::as_str))))
+                (in_namespace
+                    .min()
+                    .filter(|_| !method)
+                    .map(|known| format!("did you mean `{known}`?")))
+                .or_else(|| did_you_mean(name, defined.chain(provided.iter().map(Text::as_str))))
             }
         }
     }
@@ -180,15 +249,26 @@ impl<'a> Names<'a> {
             .function_names()
             .filter(|known| known.contains("::"))
             .map(|known| known.to_string());
-        let mut known = Vec::from_iter(provided.chain(self.functions.iter().map(|(name, _)| name.clone())));
+        let mut known =
+            Vec::from_iter(provided.chain(self.functions.iter().map(|(name, _)| name.clone())));
         known.sort();
         known.dedup();
         let parts = || known.iter().filter_map(|known| known.rsplit_once("::"));
-        let siblings = Vec::from_iter(parts().filter(|(home, _)| *home == namespace).map(|(_, last)| last));
+        let siblings = Vec::from_iter(
+            parts()
+                .filter(|(home, _)| *home == namespace)
+                .map(|(_, last)| last),
+        );
         let synonym = foreign::synonyms(last).find(|synonym| siblings.contains(synonym));
-        let extended = || siblings.iter().copied().find(|sibling| sibling.starts_with(&format!("{last}_")));
-        if let Some(meant) =
-            synonym.or_else(|| crate::value::nearest(last, siblings.iter().copied())).or_else(extended)
+        let extended = || {
+            siblings
+                .iter()
+                .copied()
+                .find(|sibling| sibling.starts_with(&format!("{last}_")))
+        };
+        if let Some(meant) = synonym
+            .or_else(|| crate::value::nearest(last, siblings.iter().copied()))
+            .or_else(extended)
         {
             return format!("did you mean `{namespace}::{meant}`?");
         }
@@ -198,12 +278,18 @@ impl<'a> Names<'a> {
             );
         }
         if !siblings.is_empty() {
-            return format!("`{namespace}::` has `{}`", siblings[..siblings.len().min(30)].join("`, `"));
+            return format!(
+                "`{namespace}::` has `{}`",
+                siblings[..siblings.len().min(30)].join("`, `")
+            );
         }
         if let Some(fix) = foreign::variable(namespace.split("::").next().unwrap_or_default()) {
             return fix.into();
         }
-        let homes = parts().map(|(home, _)| home).chain(self.modules.iter().copied()).chain(["tool"]);
+        let homes = parts()
+            .map(|(home, _)| home)
+            .chain(self.modules.iter().copied())
+            .chain(["tool"]);
         match crate::value::nearest(namespace, homes) {
             Some(meant) => format!("did you mean `{meant}::{last}`?"),
             None if self.variables.contains(&namespace) => {
@@ -236,10 +322,14 @@ impl<'a> Names<'a> {
                 _ if is_function => format!("it is a function: call it, as in `{name}(...)`"),
                 Some(meant) => meant,
                 None if namespace == "global" => {
-                    format!("`global::` reaches only constants: write `const {last} = ...;` at the top level")
+                    format!(
+                        "`global::` reaches only constants: write `const {last} = ...;` at the top level"
+                    )
                 }
                 None => foreign::variable(last)
-                    .or(foreign::variable(namespace.split("::").next().unwrap_or_default()))
+                    .or(foreign::variable(
+                        namespace.split("::").next().unwrap_or_default(),
+                    ))
                     .map_or_else(
                         || format!("a module shares a value with `export const {last} = ...;`"),
                         Into::into,
@@ -247,8 +337,16 @@ impl<'a> Names<'a> {
             };
         }
         let prefix = format!("{name}::");
-        let in_namespace = self.language.function_names().filter(|known| known.starts_with(&prefix)).min();
-        if in_namespace.is_some() || name == "tool" || name == "global" || self.modules.contains(&name) {
+        let in_namespace = self
+            .language
+            .function_names()
+            .filter(|known| known.starts_with(&prefix))
+            .min();
+        if in_namespace.is_some()
+            || name == "tool"
+            || name == "global"
+            || self.modules.contains(&name)
+        {
             return format!("`{name}` is a namespace: write `{prefix}` in place of `{name}.`");
         }
         if self.variables.contains(&name) {

@@ -9,8 +9,8 @@ const CONTEXT: usize = 400;
 /// Stands for any string.
 pub const TEXT: &str = "\"";
 const SYMBOLS: &[&str] = &[
-    "===", "!==", "...", "==", "!=", "<=", ">=", "=>", "->", "++", "--", "::", ":=", "..", "#{", "&&", "||",
-    "??", "?.",
+    "===", "!==", "...", "==", "!=", "<=", ">=", "=>", "->", "++", "--", "::", ":=", "..", "#{",
+    "&&", "||", "??", "?.",
 ];
 
 pub fn is_word(token: &str) -> bool {
@@ -34,15 +34,19 @@ pub fn tokens(text: &str) -> Vec<&str> {
         while let Some(first) = rest.chars().next().filter(|_| !rest.starts_with("//")) {
             let len = match first {
                 '"' | '`' => rest[1..].find(first).map_or(rest.len(), |end| end + 2),
-                _ if is_word(rest) => {
-                    rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len())
-                }
+                _ if is_word(rest) => rest
+                    .find(|c: char| !c.is_alphanumeric() && c != '_')
+                    .unwrap_or(rest.len()),
                 _ => SYMBOLS
                     .iter()
                     .find(|symbol| rest.starts_with(**symbol))
                     .map_or(first.len_utf8(), |s| s.len()),
             };
-            tokens.push(if matches!(first, '"' | '`') { TEXT } else { &rest[..len] });
+            tokens.push(if matches!(first, '"' | '`') {
+                TEXT
+            } else {
+                &rest[..len]
+            });
             rest = rest[len..].trim_start();
         }
     }
@@ -65,12 +69,21 @@ pub struct Scene<'a> {
 impl<'a> Scene<'a> {
     pub fn new(at: &'a Location) -> Self {
         let text = at.source.text();
-        let start: usize = text.split_inclusive('\n').take(at.line.saturating_sub(1)).map(str::len).sum();
+        let start: usize = text
+            .split_inclusive('\n')
+            .take(at.line.saturating_sub(1))
+            .map(str::len)
+            .sum();
         let line = text[start..].lines().next().unwrap_or_default();
-        let column = line.char_indices().nth(at.column.saturating_sub(1)).map_or(line.len(), |(at, _)| at);
+        let column = line
+            .char_indices()
+            .nth(at.column.saturating_sub(1))
+            .map_or(line.len(), |(at, _)| at);
         let (before, after) = (&text[..start + column], &line[column..]);
         Self {
-            before: tokens(&before[before.floor_char_boundary(before.len().saturating_sub(CONTEXT))..]),
+            before: tokens(
+                &before[before.floor_char_boundary(before.len().saturating_sub(CONTEXT))..],
+            ),
             after: tokens(&after[..after.floor_char_boundary(CONTEXT)]),
             starts_line: line[..column].trim().is_empty(),
             ends_script: text[start + column..].trim().is_empty(),
@@ -82,14 +95,21 @@ impl<'a> Scene<'a> {
     pub fn token(&self, offset: isize) -> &'a str {
         let found = match usize::try_from(offset) {
             Ok(at) => self.after.get(at),
-            Err(_) => self.before.len().checked_add_signed(offset).and_then(|at| self.before.get(at)),
+            Err(_) => self
+                .before
+                .len()
+                .checked_add_signed(offset)
+                .and_then(|at| self.before.get(at)),
         };
         found.copied().unwrap_or_default()
     }
 
     /// The statement up to the error.
     pub fn statement(&self) -> &[&'a str] {
-        self.before.rsplit(|token| matches!(*token, ";" | "{" | "}")).next().unwrap_or_default()
+        self.before
+            .rsplit(|token| matches!(*token, ";" | "{" | "}"))
+            .next()
+            .unwrap_or_default()
     }
 
     /// The innermost bracket that is open at the error, and the token before it.
@@ -110,15 +130,23 @@ impl<'a> Scene<'a> {
 
     /// Whether the innermost open brace is that of a `switch`.
     pub fn is_in_switch(&self) -> bool {
-        let opened = self.before.iter().rposition(|token| *token == "switch").map(|at| &self.before[at..]);
+        let opened = self
+            .before
+            .iter()
+            .rposition(|token| *token == "switch")
+            .map(|at| &self.before[at..]);
         let depth = |tokens: &[&str]| tokens.iter().map(|token| brace(token)).sum::<i32>();
         opened.is_some_and(|since| {
-            depth(since) == 1 && (1..since.len()).all(|end| since[end - 1] != "}" || depth(&since[..end]) > 0)
+            depth(since) == 1
+                && (1..since.len()).all(|end| since[end - 1] != "}" || depth(&since[..end]) > 0)
         })
     }
 
     /// Whether the line ends as if `//` divided, as in `n // 2;`.
     pub fn divides_with_comment(&self) -> bool {
-        self.rest.trim().strip_prefix("//").is_some_and(|rest| rest.ends_with(';') && tokens(rest).len() == 2)
+        self.rest
+            .trim()
+            .strip_prefix("//")
+            .is_some_and(|rest| rest.ends_with(';') && tokens(rest).len() == 2)
     }
 }

@@ -13,10 +13,11 @@ const SWITCH: &str = "write `switch x { 1 => \"one\", _ => \"other\" }`";
 const CHOICE: &str = "`if` gives a value: `if c { a } else { b }`";
 const TYPES: &str = "drop the type: `let x = 1;`, `fn add(a, b) { a + b }`";
 const BRACES: &str = "a body goes between braces, also one of a single line: `if x > 0 { ... }`";
-const RECORDS: &str = "there are no classes: keep the fields in a map, `#{x: 1}`, and use `this` in a `fn`";
-const IMPORT: &str =
-    "capabilities need no import, and a module is one of the world's files: `import \"lib\" as lib;`";
-const EXPORT: &str = "a module's `fn` needs no `export`, and a value takes `export const NAME = 1;`";
+const RECORDS: &str =
+    "there are no classes: keep the fields in a map, `#{x: 1}`, and use `this` in a `fn`";
+const IMPORT: &str = "capabilities need no import, and a module is one of the world's files: `import \"lib\" as lib;`";
+const EXPORT: &str =
+    "a module's `fn` needs no `export`, and a value takes `export const NAME = 1;`";
 const TURBOFISH: &str = "drop the `::<...>`: nothing is told its type";
 const TRY: &str = "write `try { ... } catch (e) { ... }`, and what must always run after it";
 const EACH: &str = "write `for x in xs { }`, or count with `for i in 0..n { }`";
@@ -29,17 +30,26 @@ impl Scene<'_> {
         if is_word(word) && word.bytes().all(|byte| byte == b'_') && next != "=>" {
             return Some("a name needs a letter, also one that is not used: write `_i`".into());
         }
-        let is_refused = matches!(cause, Reserved(_) | VariableExpected | PropertyExpected | FnMissingName);
-        if !is_refused || !is_word(word) || is_number(word) || matches!(word, "await" | "null" | "nil") {
+        let is_refused = matches!(
+            cause,
+            Reserved(_) | VariableExpected | PropertyExpected | FnMissingName
+        );
+        if !is_refused
+            || !is_word(word)
+            || is_number(word)
+            || matches!(word, "await" | "null" | "nil")
+        {
             return None;
         }
         let is_parameter = matches!(previous, "(" | ",") && self.statement().first() == Some(&"fn");
         match (previous, next) {
             ("." | "?.", "(") => None,
-            ("." | "?.", _) => Some(format!("`{word}` is a reserved word: write `m[\"{word}\"]`")),
-            ("#{" | ",", ":") => {
-                Some(format!("`{word}` is a reserved word: quote the key, as in `#{{\"{word}\": 1}}`"))
-            }
+            ("." | "?.", _) => Some(format!(
+                "`{word}` is a reserved word: write `m[\"{word}\"]`"
+            )),
+            ("#{" | ",", ":") => Some(format!(
+                "`{word}` is a reserved word: quote the key, as in `#{{\"{word}\": 1}}`"
+            )),
             ("let" | "const" | "fn" | "for" | "|", _) | (_, "=" | "|") => Some(rename(word)),
             _ => is_parameter.then(|| rename(word)),
         }
@@ -82,8 +92,9 @@ impl Scene<'_> {
         };
         let is_name = |offset| matches!(self.token(offset), "let" | "const" | "fn" | "." | "|");
         let (previous, here) = (self.token(-1), self.token(0));
-        let before = of(previous)
-            .filter(|_| (previous == "mut" || !is_name(-2)) && !self.starts_line && previous != "as");
+        let before = of(previous).filter(|_| {
+            (previous == "mut" || !is_name(-2)) && !self.starts_line && previous != "as"
+        });
         before
             .or_else(|| of(here))
             .or_else(|| of(self.token(1)).filter(|_| self.token(1) == "mut" && here == "&"))
@@ -95,8 +106,8 @@ impl Scene<'_> {
         let first = statement.first().copied().unwrap_or_default();
         let is_declaration =
             matches!(self.token(-2), "let" | "const" | "|") || (first == "fn" && bracket == "(");
-        let is_header =
-            matches!(first, "if" | "else" | "while" | "for" | "fn" | "try") && matches!(bracket, "" | "{");
+        let is_header = matches!(first, "if" | "else" | "while" | "for" | "fn" | "try")
+            && matches!(bracket, "" | "{");
         let is_strict = |token: &&str| matches!(*token, "===" | "!==");
         let in_switch = bracket == "{" && self.is_in_switch();
         Some(match (previous, here) {
@@ -130,9 +141,13 @@ impl Scene<'_> {
             (_, ",") if bracket == "{" && opener == "=" && self.token(-2) == "{" => {
                 "a map is written `#{x: x, y: y}`"
             }
-            ("for", "[") => "a loop has one variable: `for key in m.keys() { let value = m[key]; }`",
+            ("for", "[") => {
+                "a loop has one variable: `for key in m.keys() { let value = m[key]; }`"
+            }
             ("in", _) if first == "for" && is_number(here) => EACH,
-            (_, "'") if bracket == "#{" => "a key is a name, or text in double quotes: `#{\"a b\": 1}`",
+            (_, "'") if bracket == "#{" => {
+                "a key is a name, or text in double quotes: `#{\"a b\": 1}`"
+            }
             _ if is_strict(&here) || (is_header && self.after.iter().any(is_strict)) => {
                 "compare with `==` and `!=`"
             }
@@ -166,20 +181,30 @@ impl Scene<'_> {
             }
             (_, "=>") => CLOSURE,
             (")", _) if next == "=>" => CLOSURE,
-            (_, ",") if bracket == "(" && self.after.windows(2).any(|pair| pair == [")", "=>"]) => CLOSURE,
+            (_, ",") if bracket == "(" && self.after.windows(2).any(|pair| pair == [")", "=>"]) => {
+                CLOSURE
+            }
             (_, "fn") if matches!(previous, "=" | "(" | "," | ":") => CLOSURE,
-            (_, "{") if self.after.len() > 1 && self.token(-1) == ")" && statement.contains(&"function") => {
+            (_, "{")
+                if self.after.len() > 1
+                    && self.token(-1) == ")"
+                    && statement.contains(&"function") =>
+            {
                 FUNCTION
             }
             (_, ":") if is_declaration => TYPES,
             (_, ":") if is_header => BRACES,
             (_, ":") if statement.contains(&"lambda") => CLOSURE,
-            (_, ":") if bracket == "[" => "take a part with `xs.extract(1..3)`, or of text with `text[1..3]`",
+            (_, ":") if bracket == "[" => {
+                "take a part with `xs.extract(1..3)`, or of text with `text[1..3]`"
+            }
             (_, ":") if bracket == "{" => MAP,
             (_, "=" | ":") if bracket == "(" && first == "fn" => {
                 "there are no default arguments: define `fn f(a)` beside `fn f(a, b)`"
             }
-            (_, "=" | ":") if bracket == "(" && is_word(opener) && !matches!(opener, "if" | "while") => {
+            (_, "=" | ":")
+                if bracket == "(" && is_word(opener) && !matches!(opener, "if" | "while") =>
+            {
                 "arguments have no names: pass them in order, and options as a map, `#{seed: 1}`"
             }
             (_, "=") if matches!(first, "if" | "while") => "compare with `==`",
@@ -192,8 +217,12 @@ impl Scene<'_> {
             ("#{" | ",", _) if bracket == "#{" && (here == "[" || is_number(here)) => {
                 "a key is a name or a string; set any other with `m[key.to_string()] = value`"
             }
-            (_, ",") if bracket == "(" || first == "return" => "there are no tuples: use an array, `[a, b]`",
-            (_, "for") if matches!(bracket, "[" | "(") => "write `xs.filter(|x| x > 0).map(|x| x * 2)`",
+            (_, ",") if bracket == "(" || first == "return" => {
+                "there are no tuples: use an array, `[a, b]`"
+            }
+            (_, "for") if matches!(bracket, "[" | "(") => {
+                "write `xs.filter(|x| x > 0).map(|x| x * 2)`"
+            }
             (_, "if") if !self.starts_line && self.after.contains(&"else") => CHOICE,
             ("f", TEXT) => INTERPOLATE,
             ("r", TEXT) => "a raw string is written `#\"a\\b\"#`",
@@ -240,7 +269,9 @@ pub fn for_syntax(cause: &ParseErrorType, at: &Location) -> Option<String> {
         Cause::BadInput(LexError::MalformedEscapeSequence(_)) => {
             Some("double the backslash, or write a raw string: `#\"a\\b\"#`")
         }
-        Cause::WrongFnDefinition if tokens(at.source.text()).into_iter().map(brace).sum::<i32>() > 0 => {
+        Cause::WrongFnDefinition
+            if tokens(at.source.text()).into_iter().map(brace).sum::<i32>() > 0 =>
+        {
             Some("a `}` is missing above: close each `{` of the function before this one")
         }
         Cause::MissingToken(..) if scene.divides_with_comment() => {
@@ -279,7 +310,9 @@ pub fn for_syntax(cause: &ParseErrorType, at: &Location) -> Option<String> {
             // In `for (var i = 0; ..` the loop is the mistake, whatever the word.
             let is_counted_loop = matches!(scene.statement(), ["for", "("]);
             let word = scene.foreign_word().filter(|_| !is_counted_loop);
-            word.or_else(|| scene.symbol()).or_else(by_cause).map(String::from)
+            word.or_else(|| scene.symbol())
+                .or_else(by_cause)
+                .map(String::from)
         })
         .or_else(|| match cause {
             Cause::Reserved(word) if is_word(word) => Some(rename(word)),

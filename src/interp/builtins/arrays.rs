@@ -108,7 +108,12 @@ fn remove(array: &mut Array, range: Range<usize>, meter: &mut Meter) -> Result<A
 }
 
 /// Puts `items` in the place of `range`, and gives what was there. What lies before is not touched.
-fn splice(array: &mut Array, range: Range<usize>, items: &Array, meter: &mut Meter) -> Result<Array> {
+fn splice(
+    array: &mut Array,
+    range: Range<usize>,
+    items: &Array,
+    meter: &mut Meter,
+) -> Result<Array> {
     meter.reserve_each(array.len() - range.start + items.len(), VALUE_BYTES)?;
     let mut tail = array.split_off(range.start).into_iter();
     let removed = tail.by_ref().take(range.len()).collect();
@@ -154,7 +159,9 @@ const LONGEST_RUN: usize = 256;
 fn sorted(array: &Array, descending: bool, meter: &mut Meter) -> Result<Array> {
     let order = |a: &Value, b: &Value| match (a, b) {
         (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
-        (Value::Float(a), Value::Float(b)) => Some(a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan()))),
+        (Value::Float(a), Value::Float(b)) => {
+            Some(a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan())))
+        }
         (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
         (Value::Char(a), Value::Char(b)) => Some(a.cmp(b)),
         (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
@@ -163,25 +170,32 @@ fn sorted(array: &Array, descending: bool, meter: &mut Meter) -> Result<Array> {
     };
     let mut items = to_vec(array, meter)?;
     if let [first, rest @ ..] = items.as_slice()
-        && let Some(odd) =
-            rest.iter().find(|item| std::mem::discriminant(*item) != std::mem::discriminant(first))
+        && let Some(odd) = rest
+            .iter()
+            .find(|item| std::mem::discriminant(*item) != std::mem::discriminant(first))
     {
         let (first, odd) = (first.type_name(), odd.type_name());
-        return Err(Error::runtime(format!("an array of {first} and {odd} has no order of its own"))
-            .with_hint("give a comparison, as in `xs.sort(|a, b| a - b)`"));
+        return Err(Error::runtime(format!(
+            "an array of {first} and {odd} has no order of its own"
+        ))
+        .with_hint("give a comparison, as in `xs.sort(|a, b| a - b)`"));
     }
     if let [a, b, ..] = items.as_slice()
         && order(a, b).is_none()
     {
-        return Err(Error::runtime(format!("values of type {} have no order of their own", a.type_name()))
-            .with_hint("give a comparison, as in `xs.sort(|a, b| a.score - b.score)`"));
+        return Err(Error::runtime(format!(
+            "values of type {} have no order of their own",
+            a.type_name()
+        ))
+        .with_hint("give a comparison, as in `xs.sort(|a, b| a.score - b.score)`"));
     }
     // The standard sort cannot be left early, so it gets runs that are merged under the meter.
-    let compare =
-        |a: &Value, b: &Value| if descending { order(b, a) } else { order(a, b) }.unwrap_or(Ordering::Equal);
+    let compare = |a: &Value, b: &Value| {
+        if descending { order(b, a) } else { order(a, b) }.unwrap_or(Ordering::Equal)
+    };
     let weight = |item: &Value| 1 + item.as_text().map_or(0, |text| text.len() / 256);
-    let mut width =
-        (LONGEST_RUN * LONGEST_RUN / items.iter().map(weight).max().unwrap_or(1)).clamp(1, LONGEST_RUN);
+    let mut width = (LONGEST_RUN * LONGEST_RUN / items.iter().map(weight).max().unwrap_or(1))
+        .clamp(1, LONGEST_RUN);
     for run in items.chunks_mut(width) {
         meter.burn(8 * run.iter().map(weight).sum::<usize>())?;
         run.sort_by(compare);

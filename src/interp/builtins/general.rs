@@ -35,15 +35,23 @@ builtins! { args, cx;
 }
 
 fn assert(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::new(Code::Assertion, message())) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Error::new(Code::Assertion, message()))
+    }
 }
 
 fn assert_near(args: [&Value; 3], cx: &Context) -> Result<()> {
     let [Some(a), Some(b), Some(tolerance)] = args.map(Value::as_number) else {
         let types = args.map(|arg| cx.type_name(arg)).join(", ");
-        return Err(Error::bad_argument(format!("`assert_near` takes three numbers, not {types}")));
+        return Err(Error::bad_argument(format!(
+            "`assert_near` takes three numbers, not {types}"
+        )));
     };
-    assert(a == b || (a - b).abs() <= tolerance, || format!("{a} is not within {tolerance} of {b}"))
+    assert(a == b || (a - b).abs() <= tolerance, || {
+        format!("{a} is not within {tolerance} of {b}")
+    })
 }
 
 fn left_out(what: &str, instead: &str) -> Result<()> {

@@ -48,7 +48,9 @@ pub fn stored_mut<'v>(value: &'v mut Value, key: &Value) -> Option<&'v mut Value
 
 fn within(what: &str, len: usize, index: i64) -> Result<usize> {
     position(len, index).ok_or_else(|| {
-        let error = Error::runtime(format!("index {index} is out of bounds: the {what} has length {len}"));
+        let error = Error::runtime(format!(
+            "index {index} is out of bounds: the {what} has length {len}"
+        ));
         error.with_hint(match len {
             0 => "test `is_empty()` first".into(),
             _ => format!(
@@ -61,22 +63,44 @@ fn within(what: &str, len: usize, index: i64) -> Result<usize> {
 
 /// The shift and the mask of the bits that `key` names.
 fn bit_field(key: &Value) -> Option<Result<(u32, i64)>> {
-    let Value::Record(record) = key else { return None };
+    let Value::Record(record) = key else {
+        return None;
+    };
     let (start, end, inclusive) = record.as_range()?;
-    let last = if end == i64::MAX { 63 } else { end.saturating_sub((!inclusive).into()) };
+    let last = if end == i64::MAX {
+        63
+    } else {
+        end.saturating_sub((!inclusive).into())
+    };
     Some(match (0..64).contains(&start) && end >= 0 && last < 64 {
-        false => Err(Error::runtime(format!("an integer has bits 0 to 63, not {}", key.preview(60)))),
+        false => Err(Error::runtime(format!(
+            "an integer has bits 0 to 63, not {}",
+            key.preview(60)
+        ))),
         true if last < start => Ok((0, 0)),
-        true => Ok((start as u32, (u64::MAX >> (63 - (last - start)) << start) as i64)),
+        true => Ok((
+            start as u32,
+            (u64::MAX >> (63 - (last - start)) << start) as i64,
+        )),
     })
 }
 
 /// The characters that the range `key` names. The end may lie before the start, or beyond the text.
 fn char_range(text: &Text, key: &Value) -> Option<Result<(usize, usize)>> {
-    let Value::Record(record) = key else { return None };
+    let Value::Record(record) = key else {
+        return None;
+    };
     let ((start, end, inclusive), len) = (record.as_range()?, text.char_count());
-    let start = if start < 0 && len > 0 { within("string", len, start) } else { Ok(start.max(0) as usize) };
-    let end = if end < 0 { position(len, end).unwrap_or(0) } else { end as usize };
+    let start = if start < 0 && len > 0 {
+        within("string", len, start)
+    } else {
+        Ok(start.max(0) as usize)
+    };
+    let end = if end < 0 {
+        position(len, end).unwrap_or(0)
+    } else {
+        end as usize
+    };
     Some(start.map(|start| (start, end + usize::from(inclusive))))
 }
 
@@ -88,9 +112,10 @@ pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
             map.get(name).cloned().into()
         }
         (_, Value::Text(name)) if key.field => return property(value, name, cx),
-        (Value::Array(array), Value::Int(index)) => {
-            array.get(within("array", array.len(), *index)?).cloned().into()
-        }
+        (Value::Array(array), Value::Int(index)) => array
+            .get(within("array", array.len(), *index)?)
+            .cloned()
+            .into(),
         (Value::Blob(blob), Value::Int(index)) => {
             i64::from(blob.bytes()[within("blob", blob.bytes().len(), *index)?]).into()
         }
@@ -102,12 +127,17 @@ pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
             let (start, end) = range?;
             text::slice(text, start..end, cx)?.into()
         }
-        (Value::Int(n), Value::Int(bit)) => (n >> within("integer, in bits,", 64, *bit)? & 1 == 1).into(),
+        (Value::Int(n), Value::Int(bit)) => {
+            (n >> within("integer, in bits,", 64, *bit)? & 1 == 1).into()
+        }
         (Value::Int(n), range) if let Some(field) = bit_field(range) => {
             let (shift, mask) = field?;
             (((n & mask) as u64 >> shift) as i64).into()
         }
-        _ => return by_indexer(value, &key.value, cx)?.ok_or_else(|| no_index(value, &key.value, cx)),
+        _ => {
+            return by_indexer(value, &key.value, cx)?
+                .ok_or_else(|| no_index(value, &key.value, cx));
+        }
     })
 }
 
@@ -116,7 +146,11 @@ fn no_index(value: &Value, key: &Value, cx: &Context) -> Error {
 }
 
 fn by_indexer(value: &Value, key: &Value, cx: &mut Context) -> Result<Option<Value>> {
-    cx.native("index$get$", &mut [value.clone(), key.clone()], Access::Write)
+    cx.native(
+        "index$get$",
+        &mut [value.clone(), key.clone()],
+        Access::Write,
+    )
 }
 
 fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
@@ -141,14 +175,19 @@ fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
     };
     match found {
         Some(found) => Ok(found),
-        None => {
-            by_indexer(value, &name.clone().into(), cx)?.ok_or_else(|| advice::no_property(value, name, cx))
-        }
+        None => by_indexer(value, &name.clone().into(), cx)?
+            .ok_or_else(|| advice::no_property(value, name, cx)),
     }
 }
 
 /// Applies `edit` with `new` to the part of `value` at the end of `path`.
-pub fn modify(mut value: &mut Value, path: &[Key], edit: Edit, new: &Value, cx: &mut Context) -> Result<()> {
+pub fn modify(
+    mut value: &mut Value,
+    path: &[Key],
+    edit: Edit,
+    new: &Value,
+    cx: &mut Context,
+) -> Result<()> {
     for (at, key) in path.iter().enumerate() {
         let rest = &path[at + 1..];
         if let (Value::Map(map), Value::Text(name)) = (&mut *value, &key.value) {
@@ -188,14 +227,25 @@ fn modify_computed(
 ) -> Result<()> {
     let is_host = matches!(value, Value::Host(_));
     let assigns = rest.is_empty() && !matches!(edit, Edit::Update(_));
-    let mut part = if assigns && is_host { Value::Unit } else { read(value, key, cx)? };
+    let mut part = if assigns && is_host {
+        Value::Unit
+    } else {
+        read(value, key, cx)?
+    };
     modify(&mut part, rest, edit, new, cx)?;
     let required = rest.is_empty() && !matches!(edit, Edit::WriteBack);
     if !key.field && !is_host {
-        return if rest.is_empty() { write_piece(value, &key.value, &part, cx) } else { Ok(()) };
+        return if rest.is_empty() {
+            write_piece(value, &key.value, &part, cx)
+        } else {
+            Ok(())
+        };
     }
     let mut call = |name: &str, more: &[&Value]| {
-        let mut args: Vec<_> = [value.take()].into_iter().chain(more.iter().copied().cloned()).collect();
+        let mut args: Vec<_> = [value.take()]
+            .into_iter()
+            .chain(more.iter().copied().cloned())
+            .collect();
         let result = cx.native(name, &mut args, Access::Write);
         *value = args.swap_remove(0);
         result.map(|found| found.is_some())
@@ -205,8 +255,14 @@ fn modify_computed(
     if by_setter || call("index$set$", &[&key.value, &part])? || !required {
         return Ok(());
     }
-    let (key, owner, given) = (key.value.preview(60), cx.type_name(value), cx.type_name(&part));
-    Err(Error::runtime(format!("{key} of a value of type {owner} cannot be set to a value of type {given}")))
+    let (key, owner, given) = (
+        key.value.preview(60),
+        cx.type_name(value),
+        cx.type_name(&part),
+    );
+    Err(Error::runtime(format!(
+        "{key} of a value of type {owner} cannot be set to a value of type {given}"
+    )))
 }
 
 /// Stores a byte, a character, a slice or some bits, which have been read before.
@@ -214,7 +270,9 @@ fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut Context) ->
     let mut splice = |text: &Text, (start, end), new: &Value| {
         let new = cx.language.natives.to_text(new, Style::Plain, cx.meter)?;
         cx.meter.reserve(2 * text.len() + new.len())?;
-        Ok::<_, Error>(Text::from([text.slice(0, start), &new, text.slice(end, usize::MAX)].concat()))
+        Ok::<_, Error>(Text::from(
+            [text.slice(0, start), &new, text.slice(end, usize::MAX)].concat(),
+        ))
     };
     match (&mut *value, key, new) {
         (Value::Blob(blob), Value::Int(index), Value::Int(byte)) => {

@@ -57,8 +57,15 @@ pub struct Builtin {
 }
 
 pub fn all() -> impl Iterator<Item = &'static Builtin> {
-    let tables =
-        [arrays::ALL, maps::ALL, text::ALL, numbers::ALL, sequences::ALL, statistics::ALL, general::ALL];
+    let tables = [
+        arrays::ALL,
+        maps::ALL,
+        text::ALL,
+        numbers::ALL,
+        sequences::ALL,
+        statistics::ALL,
+        general::ALL,
+    ];
     tables.into_iter().flatten()
 }
 
@@ -70,7 +77,12 @@ pub struct Context<'a> {
 
 impl Context<'_> {
     /// Calls one of the engine's functions, or gives `None` if none takes these arguments.
-    pub fn native(&mut self, name: &str, args: &mut [Value], access: Access) -> Result<Option<Value>> {
+    pub fn native(
+        &mut self,
+        name: &str,
+        args: &mut [Value],
+        access: Access,
+    ) -> Result<Option<Value>> {
         let is_ours = |arg: &Value| match arg {
             Value::Array(_) | Value::Map(_) | Value::Function(_) | Value::Handle(_) => true,
             Value::Record(record) => record.as_range().is_none(),
@@ -79,8 +91,13 @@ impl Context<'_> {
         // Every standard function on these is a builtin, so only an embedder's can want them.
         if args.iter().any(is_ours) {
             let meanings = self.language.link(&name.into()).meanings;
-            let overloads = meanings.as_ref().map_or(&[][..], |meanings| &meanings.embedder);
-            if !overloads.iter().any(|params| Natives::accepts(params, args)) {
+            let overloads = meanings
+                .as_ref()
+                .map_or(&[][..], |meanings| &meanings.embedder);
+            if !overloads
+                .iter()
+                .any(|params| Natives::accepts(params, args))
+            {
                 return Ok(None);
             }
         }
@@ -103,7 +120,11 @@ impl Context<'_> {
 /// The index that Rhai means by `index` among `len` items: a negative one counts from the end.
 #[inline(always)]
 pub fn position(len: usize, index: i64) -> Option<usize> {
-    let at = if index < 0 { index.wrapping_add(len as i64) } else { index };
+    let at = if index < 0 {
+        index.wrapping_add(len as i64)
+    } else {
+        index
+    };
     usize::try_from(at).ok().filter(|&at| at < len)
 }
 
@@ -123,7 +144,10 @@ fn extent(args: &[Value]) -> Option<(i64, i64)> {
         [Value::Int(start), Value::Int(count)] => Some((*start, *count)),
         [Value::Record(record)] => record.as_range().map(|(start, end, inclusive)| {
             let start = start.max(0);
-            (start, end.saturating_add(inclusive.into()).max(start) - start)
+            (
+                start,
+                end.saturating_add(inclusive.into()).max(start) - start,
+            )
         }),
         _ => None,
     }

@@ -116,8 +116,9 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Res
         }
         (Operator::Power, Value::Float(x), Value::Float(y)) => Ok(x.powf(*y).into()),
         (Operator::Power, Value::Int(n), Value::Int(exponent))
-            if let Some(power) =
-                u32::try_from(*exponent).ok().and_then(|exponent| n.checked_pow(exponent)) =>
+            if let Some(power) = u32::try_from(*exponent)
+                .ok()
+                .and_then(|exponent| n.checked_pow(exponent)) =>
         {
             Ok(power.into())
         }
@@ -137,12 +138,19 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Res
 }
 
 fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
-    match cx.native(operator.symbol(), &mut [a.clone(), b.clone()], Access::Write)? {
+    match cx.native(
+        operator.symbol(),
+        &mut [a.clone(), b.clone()],
+        Access::Write,
+    )? {
         Some(value) => Ok(value),
         None if operator.compares() && differ_in_type(a, b, cx) && !are_incomparable(a, b) => {
             Ok((operator == Operator::NotEqual).into())
         }
-        None => Err(advice::no_operator(operator.symbol(), &[cx.type_name(a), cx.type_name(b)])),
+        None => Err(advice::no_operator(
+            operator.symbol(),
+            &[cx.type_name(a), cx.type_name(b)],
+        )),
     }
 }
 
@@ -158,13 +166,21 @@ fn differ_in_type(a: &Value, b: &Value, cx: &Context) -> bool {
 
 /// Values of two types are just unequal, apart from these, which Rhai refuses to compare.
 fn are_incomparable(a: &Value, b: &Value) -> bool {
-    let is_number =
-        |name: &str| name.strip_prefix(['i', 'u', 'f']).is_some_and(|bits| bits.parse::<u8>().is_ok());
+    let is_number = |name: &str| {
+        name.strip_prefix(['i', 'u', 'f'])
+            .is_some_and(|bits| bits.parse::<u8>().is_ok())
+    };
     let (a, b) = (a.type_name(), b.type_name());
     (a, b) == ("blob", "char") || (a != b && is_number(a) && is_number(b))
 }
 
-fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result<Value> {
+fn comparison(
+    operator: Operator,
+    a: &Value,
+    b: &Value,
+    depth: u32,
+    cx: &mut Context,
+) -> Result<Value> {
     if let Some(holds) = compare(operator, a, b) {
         return Ok(holds.into());
     }
@@ -179,12 +195,17 @@ fn comparison(operator: Operator, a: &Value, b: &Value, depth: u32, cx: &mut Con
         }
         (Value::Map(a), Value::Map(b)) if equates => {
             if a.len() == b.len() {
-                cx.meter.burn(a.keys().map(|key| 1 + key.len() / 32).sum())?;
+                cx.meter
+                    .burn(a.keys().map(|key| 1 + key.len() / 32).sum())?;
             }
-            a.len() == b.len() && a.keys().eq(b.keys()) && all_equal(a.values().zip(b.values()), depth, cx)?
+            a.len() == b.len()
+                && a.keys().eq(b.keys())
+                && all_equal(a.values().zip(b.values()), depth, cx)?
         }
         (Value::Handle(a), Value::Handle(b)) if equates => a == b,
-        (Value::Record(a), Value::Record(b)) if equates && !a.kind().type_name.starts_with("range") => {
+        (Value::Record(a), Value::Record(b))
+            if equates && !a.kind().type_name.starts_with("range") =>
+        {
             a.is_a(b.kind()) && all_equal(a.fields().iter().zip(b.fields()), depth, cx)?
         }
         _ => return by_engine(operator, a, b, cx),
@@ -224,7 +245,12 @@ pub fn items_equal(a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result
 }
 
 /// `target += operand` and its kin. On failure the target is as it was.
-pub fn update(operator: Operator, target: &mut Value, operand: &Value, cx: &mut Context) -> Result<()> {
+pub fn update(
+    operator: Operator,
+    target: &mut Value,
+    operand: &Value,
+    cx: &mut Context,
+) -> Result<()> {
     if let Some(number) = arithmetic(operator, target, operand) {
         target.overwrite(number);
         return Ok(());
@@ -235,7 +261,9 @@ pub fn update(operator: Operator, target: &mut Value, operand: &Value, cx: &mut 
             return arrays::append(array, more, cx.meter);
         }
         (Operator::Add, Value::Array(array), _) => array.push(operand.clone()),
-        (Operator::Add, Value::Map(map), Value::Map(more)) => return maps::mix(map, more, true, cx.meter),
+        (Operator::Add, Value::Map(map), Value::Map(more)) => {
+            return maps::mix(map, more, true, cx.meter);
+        }
         _ => {
             let mut args = [target.take(), operand.clone()];
             let assigned = cx.native(operator.assignment(), &mut args, Access::Write);

@@ -7,11 +7,20 @@ use super::{Context, count_of, extent, position, span, text};
 use crate::value::{Error, Kind, Record, Result, Value};
 
 /// `range(from, to, step)`, of integers or of floats.
-pub static STEPS: Kind = Kind { text: Some(|_| "range".into()), ..Kind::plain("range", "steps", 0) };
+pub static STEPS: Kind = Kind {
+    text: Some(|_| "range".into()),
+    ..Kind::plain("range", "steps", 0)
+};
 /// The characters of a string.
-pub static CHARS: Kind = Kind { text: Some(|_| "range".into()), ..Kind::plain("range", "chars", 0) };
+pub static CHARS: Kind = Kind {
+    text: Some(|_| "range".into()),
+    ..Kind::plain("range", "chars", 0)
+};
 /// The lowest bits of an integer, and how many.
-pub static BITS: Kind = Kind { text: Some(|_| "range".into()), ..Kind::plain("range", "bits", 0) };
+pub static BITS: Kind = Kind {
+    text: Some(|_| "range".into()),
+    ..Kind::plain("range", "bits", 0)
+};
 
 builtins! { args, cx;
     reads ["range"] [Value::Int(from), Value::Int(to)] => Record::range(*from, *to, false);
@@ -42,9 +51,9 @@ fn part(args: &[Value]) -> Option<(i64, i64)> {
 fn steps(from: &Value, to: &Value, step: &Value) -> Result<Record> {
     match (from, step) {
         (_, Value::Int(0)) => Err(Error::runtime("the step of a range cannot be zero")),
-        (Value::Float(from), Value::Float(step)) if from + step == *from => {
-            Err(Error::runtime("the step of a range cannot be zero, or too small to add to its start"))
-        }
+        (Value::Float(from), Value::Float(step)) if from + step == *from => Err(Error::runtime(
+            "the step of a range cannot be zero, or too small to add to its start",
+        )),
         _ => Ok(Record::new(&STEPS, [from, to, step].map(Value::clone))),
     }
 }
@@ -59,7 +68,9 @@ pub fn start(value: Value, cx: &mut Context) -> Result<[Value; 2]> {
                 None => [from.into(), value],
             }
         }
-        Value::Record(record) if record.is_a(&STEPS) => [record.fields().first().cloned().into(), value],
+        Value::Record(record) if record.is_a(&STEPS) => {
+            [record.fields().first().cloned().into(), value]
+        }
         Value::Record(record) if record.is_a(&CHARS) => {
             [Value::Int(0), record.fields().first().cloned().into()]
         }
@@ -69,7 +80,9 @@ pub fn start(value: Value, cx: &mut Context) -> Result<[Value; 2]> {
         }
         _ => {
             let hint = match value {
-                Value::Map(_) => "go through its keys: `for key in map.keys() { let value = map[key]; }`",
+                Value::Map(_) => {
+                    "go through its keys: `for key in map.keys() { let value = map[key]; }`"
+                }
                 Value::Int(_) => "count with a range: `for i in 0..n`",
                 _ => "`for` takes an array, a range, a string or a blob",
             };
@@ -88,21 +101,27 @@ pub fn next(at: &mut Value, source: &Value) -> Option<Value> {
     let (item, after): (Value, Value) = match (&*at, source) {
         (Value::Int(n), Value::Int(end)) => (n < end).then(|| ((*n).into(), (n + 1).into()))?,
         (_, Value::Array(array)) => (array.get(index()?)?.clone(), (index()? + 1).into()),
-        (_, Value::Blob(blob)) => (i64::from(*blob.bytes().get(index()?)?).into(), (index()? + 1).into()),
+        (_, Value::Blob(blob)) => (
+            i64::from(*blob.bytes().get(index()?)?).into(),
+            (index()? + 1).into(),
+        ),
         (_, Value::Text(text)) => {
             let c = text.get(index()?..)?.chars().next()?;
             (c.into(), (index()? + c.len_utf8()).into())
         }
         (_, Value::Record(record)) => match (&*at, record.fields()) {
-            (Value::Int(bit), [Value::Int(bits), Value::Int(count)]) if record.is_a(&BITS) => (*bit < *count
-                && (0..64).contains(bit))
-            .then(|| ((bits >> bit & 1 == 1).into(), (bit + 1).into()))?,
+            (Value::Int(bit), [Value::Int(bits), Value::Int(count)]) if record.is_a(&BITS) => {
+                (*bit < *count && (0..64).contains(bit))
+                    .then(|| ((bits >> bit & 1 == 1).into(), (bit + 1).into()))?
+            }
             (Value::Int(n), [_, _]) => ((*n).into(), n.checked_add(1).into()),
             (Value::Int(n), [_, Value::Int(to), Value::Int(step)]) => {
                 (to.cmp(n) == step.cmp(&0)).then(|| ((*n).into(), n.checked_add(*step).into()))?
             }
             (Value::Float(x), [_, Value::Float(to), Value::Float(step)]) => {
-                let direction = step.partial_cmp(&0.0).filter(|direction| *direction != Ordering::Equal)?;
+                let direction = step
+                    .partial_cmp(&0.0)
+                    .filter(|direction| *direction != Ordering::Equal)?;
                 (to.partial_cmp(x) == Some(direction)).then(|| ((*x).into(), (x + step).into()))?
             }
             _ => return None,

@@ -28,33 +28,54 @@ builtins! { args, cx;
 fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {
     cx.meter.burn(1)?;
     item.as_number().ok_or_else(|| {
-        Error::bad_argument(format!("`{function}` takes numbers, and the array holds {}", item.preview(60)))
-            .with_hint("leave such items out with `filter`, or turn them into numbers with `map`")
+        Error::bad_argument(format!(
+            "`{function}` takes numbers, and the array holds {}",
+            item.preview(60)
+        ))
+        .with_hint("leave such items out with `filter`, or turn them into numbers with `map`")
     })
 }
 
 /// Where the first of the largest, or of the smallest, items is. A NaN is never passed over.
-pub fn position_of_extreme(array: &Array, largest: bool, cx: &mut Context) -> Result<Option<usize>> {
+pub fn position_of_extreme(
+    array: &Array,
+    largest: bool,
+    cx: &mut Context,
+) -> Result<Option<usize>> {
     let mut best: Option<(usize, &Value)> = None;
     for (at, item) in array.iter().enumerate() {
-        cx.meter.burn(1 + item.as_text().map_or(0, |text| text.len() / 32))?;
+        cx.meter
+            .burn(1 + item.as_text().map_or(0, |text| text.len() / 32))?;
         let other = best.map_or(item, |(_, best)| best);
         let order = match (item, other) {
             (Value::Int(a), Value::Int(b)) => a.cmp(b),
             (Value::Text(a), Value::Text(b)) => a.cmp(b),
             (Value::Char(a), Value::Char(b)) => a.cmp(b),
             (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
-            _ if let (Some(a), Some(b)) = (item.as_number(), other.as_number()) => match a.partial_cmp(&b) {
-                Some(order) => order,
-                None => return Ok(Some(at)),
-            },
+            _ if let (Some(a), Some(b)) = (item.as_number(), other.as_number()) => {
+                match a.partial_cmp(&b) {
+                    Some(order) => order,
+                    None => return Ok(Some(at)),
+                }
+            }
             _ => {
-                let message = format!("{} and {} cannot be compared", other.preview(60), item.preview(60));
-                return Err(Error::bad_argument(message)
-                    .with_hint("compare by a number or a string, as in `rows.max_by(|row| row.score)`"));
+                let message = format!(
+                    "{} and {} cannot be compared",
+                    other.preview(60),
+                    item.preview(60)
+                );
+                return Err(Error::bad_argument(message).with_hint(
+                    "compare by a number or a string, as in `rows.max_by(|row| row.score)`",
+                ));
             }
         };
-        if best.is_none() || if largest { order.is_gt() } else { order.is_lt() } {
+        if best.is_none()
+            || if largest {
+                order.is_gt()
+            } else {
+                order.is_lt()
+            }
+        {
             best = Some((at, item));
         }
     }
@@ -65,7 +86,9 @@ fn join(array: &Array, between: &Value, cx: &mut Context) -> Result<Text> {
     let (mut joined, between) = (Text::default(), text::addend(between, cx)?.into());
     for (at, item) in array.iter().enumerate() {
         for part in (at > 0).then_some(&between).into_iter().chain([item]) {
-            cx.language.natives.print(&mut joined, part, Style::Plain, cx.meter)?;
+            cx.language
+                .natives
+                .print(&mut joined, part, Style::Plain, cx.meter)?;
         }
     }
     Ok(joined)

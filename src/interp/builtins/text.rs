@@ -96,7 +96,11 @@ builtins! { args, cx;
 
 /// The characters in `range`. Finding them takes constant time only in ASCII.
 pub(super) fn slice(text: &Text, range: std::ops::Range<usize>, cx: &mut Context) -> Result<Text> {
-    cx.meter.burn(if text.is_ascii() { 0 } else { range.end.min(text.len()) / 4 })?;
+    cx.meter.burn(if text.is_ascii() {
+        0
+    } else {
+        range.end.min(text.len()) / 4
+    })?;
     let part = text.slice(range.start, range.end);
     cx.meter.reserve(part.len())?;
     Ok(part.into())
@@ -111,8 +115,13 @@ fn extract(blob: &Blob, start: i64, count: i64, cx: &mut Context) -> Result<Blob
 fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut Context) -> Result<()> {
     let (missing, period) = (len.saturating_sub(text.char_count()), padding.char_count());
     if let Some(times) = missing.checked_div(period).filter(|_| missing > 0) {
-        cx.meter
-            .reserve(padding.len().saturating_mul(times + 1).saturating_mul(2).saturating_add(text.len()))?;
+        cx.meter.reserve(
+            padding
+                .len()
+                .saturating_mul(times + 1)
+                .saturating_mul(2)
+                .saturating_add(text.len()),
+        )?;
         text.push_str(&(padding.repeat(times) + padding.slice(0, missing % period)));
     }
     Ok(())
@@ -134,8 +143,14 @@ pub(super) fn addend(value: &Value, cx: &mut Context) -> Result<Text> {
     match value {
         Value::Blob(blob) => {
             // A byte that is not UTF-8 becomes three, which are copied once more.
-            cx.meter
-                .reserve_each(blob.bytes().len(), if str::from_utf8(blob.bytes()).is_ok() { 1 } else { 6 })?;
+            cx.meter.reserve_each(
+                blob.bytes().len(),
+                if str::from_utf8(blob.bytes()).is_ok() {
+                    1
+                } else {
+                    6
+                },
+            )?;
             Ok(String::from_utf8_lossy(blob.bytes()).as_ref().into())
         }
         other => cx.language.natives.to_text(other, Style::Plain, cx.meter),

@@ -8,7 +8,9 @@ use super::walk::plain_name;
 /// Whether a variable is named as an index would be.
 pub fn is_index(name: &str) -> bool {
     matches!(name, "" | "i" | "j" | "k" | "at" | "pos")
-        || ["_", "ind", "idx"].iter().any(|start| name.starts_with(start))
+        || ["_", "ind", "idx"]
+            .iter()
+            .any(|start| name.starts_with(start))
 }
 
 fn is_ordering(call: &FnCallExpr) -> bool {
@@ -18,7 +20,12 @@ fn is_ordering(call: &FnCallExpr) -> bool {
 impl<'t> Linter<'t> {
     pub(super) fn empty_block(&mut self, at: Position) {
         let message = "`{}` is an empty block, which gives `()`";
-        self.warn("block_as_map", at, message.into(), "an empty map is `#{}`".into());
+        self.warn(
+            "block_as_map",
+            at,
+            message.into(),
+            "an empty map is `#{}`".into(),
+        );
     }
 
     /// Warns of `m.length` and its like, where `m` is a map that the script wrote out.
@@ -28,10 +35,14 @@ impl<'t> Linter<'t> {
             "keys" | "values" | "is_empty" => name,
             _ => return,
         };
-        if plain_name(root).and_then(|root| self.variables.get(root)).is_some_and(|root| root.is_literal_map)
+        if plain_name(root)
+            .and_then(|root| self.variables.get(root))
+            .is_some_and(|root| root.is_literal_map)
         {
-            let message = format!("`.{name}` reads a key of the map, and gives `()` if there is none");
-            self.warn("method_as_key", at, message, format!("write `.{method}()`")).key = Some(name);
+            let message =
+                format!("`.{name}` reads a key of the map, and gives `()` if there is none");
+            self.warn("method_as_key", at, message, format!("write `.{method}()`"))
+                .key = Some(name);
         }
     }
 
@@ -43,9 +54,16 @@ impl<'t> Linter<'t> {
                 || matches!(first, Expr::FloatConstant(x, _) if **x == 0.0))
             && matches!(call.name.as_str(), "+" | "-")
         {
-            let message =
-                format!("`{}` binds more tightly than `??`, so it is part of the default", call.name);
-            self.warn("default_precedence", *at, message, "write `(x ?? 0) + 1`".into());
+            let message = format!(
+                "`{}` binds more tightly than `??`, so it is part of the default",
+                call.name
+            );
+            self.warn(
+                "default_precedence",
+                *at,
+                message,
+                "write `(x ?? 0) + 1`".into(),
+            );
         }
     }
 
@@ -55,16 +73,30 @@ impl<'t> Linter<'t> {
             && matches!(call.args.first(), Some(Expr::FnCall(first, _)) if is_ordering(first))
         {
             let message = "comparisons do not chain: this one gets the other's `true` or `false`";
-            self.warn("chained_comparison", at, message.into(), "write `a < b && b < c`".into());
+            self.warn(
+                "chained_comparison",
+                at,
+                message.into(),
+                "write `a < b && b < c`".into(),
+            );
         }
     }
 
     /// Warns of `for (i, x) in xs`.
     pub(super) fn counted_loop(&mut self, item: &Ident, counter: &Ident) {
         let (first, second) = (item.as_str(), counter.as_str());
-        if matches!(first, "i" | "idx" | "index") && !is_index(second) && !matches!(second, "n" | "count") {
-            let message = format!("the item comes first, so `{first}` is the item and `{second}` the index");
-            self.warn("index_as_item", item.pos, message, format!("write `for ({second}, {first}) in`"));
+        if matches!(first, "i" | "idx" | "index")
+            && !is_index(second)
+            && !matches!(second, "n" | "count")
+        {
+            let message =
+                format!("the item comes first, so `{first}` is the item and `{second}` the index");
+            self.warn(
+                "index_as_item",
+                item.pos,
+                message,
+                format!("write `for ({second}, {first}) in`"),
+            );
         }
     }
 
@@ -80,9 +112,16 @@ impl<'t> Linter<'t> {
 
     /// Warns of a script that only defines `main`.
     pub(super) fn idle_main(&mut self) {
-        let main = self.definitions.get("main").and_then(|all| all.iter().find(|def| def.params.is_empty()));
-        let is_called = self.uses.keys().any(|(name, _)| name.word() == "main") || self.is_mentioned("main");
-        if let Some(at) = main.filter(|_| !is_called).map(|main| main.body.start_position()) {
+        let main = self
+            .definitions
+            .get("main")
+            .and_then(|all| all.iter().find(|def| def.params.is_empty()));
+        let is_called =
+            self.uses.keys().any(|(name, _)| name.word() == "main") || self.is_mentioned("main");
+        if let Some(at) = main
+            .filter(|_| !is_called)
+            .map(|main| main.body.start_position())
+        {
             let hint = "a script runs from its top: add the line `main();`";
             self.warn("idle_main", at, "nothing calls `main`".into(), hint.into());
         }

@@ -15,9 +15,9 @@ impl<'t> Linter<'t> {
     pub(super) fn resolve(&mut self) -> Result<()> {
         let mut uses = Vec::from_iter(std::mem::take(&mut self.uses));
         // The words of `is_def_var("x")` make a use of `x` safe.
-        let probes = uses
-            .iter()
-            .any(|((name, _), _)| matches!(name, Name::Call { name, .. } if name.starts_with("is_def_")));
+        let probes = uses.iter().any(
+            |((name, _), _)| matches!(name, Name::Call { name, .. } if name.starts_with("is_def_")),
+        );
         uses.sort_by_key(|(_, at)| (at.line(), at.position()));
         let mut found = 0;
         for ((name, surroundings), at) in uses {
@@ -27,10 +27,23 @@ impl<'t> Linter<'t> {
             }
             let error = match name {
                 Name::Variable(ref name) => self.variable(name, surroundings)?,
-                Name::Call { ref name, count, method } => self.function_call(Call { name, count, method }),
+                Name::Call {
+                    ref name,
+                    count,
+                    method,
+                } => self.function_call(Call {
+                    name,
+                    count,
+                    method,
+                }),
             };
             if let Some(error) = error {
-                self.report(error, at, surroundings, matches!(name, Name::Call { method: true, .. }));
+                self.report(
+                    error,
+                    at,
+                    surroundings,
+                    matches!(name, Name::Call { method: true, .. }),
+                );
                 found += 1;
             }
         }
@@ -62,9 +75,17 @@ impl<'t> Linter<'t> {
 
     /// The number of parameters of each `fn` of this name, in the script or the world.
     fn defined(&self, name: &str) -> impl Iterator<Item = usize> {
-        let own = self.definitions.get(name).into_iter().flatten().map(|def| def.params.len());
-        let earlier =
-            self.setting.interpreter.functions().filter(move |(defined, _)| defined.as_str() == name);
+        let own = self
+            .definitions
+            .get(name)
+            .into_iter()
+            .flatten()
+            .map(|def| def.params.len());
+        let earlier = self
+            .setting
+            .interpreter
+            .functions()
+            .filter(move |(defined, _)| defined.as_str() == name);
         own.chain(earlier.map(|(_, params)| params.len()))
     }
 
@@ -73,38 +94,74 @@ impl<'t> Linter<'t> {
         let meanings = self.setting.language.link(&name.into()).meanings;
         self.defined(name).next().is_none()
             && !self.is_mentioned(name)
-            && meanings.is_none_or(|meanings| meanings.embedder.is_empty() && meanings.host.is_empty())
+            && meanings
+                .is_none_or(|meanings| meanings.embedder.is_empty() && meanings.host.is_empty())
     }
 
     fn is_module(&self, alias: &str) -> bool {
         self.modules.contains(alias)
-            || self.setting.interpreter.library.main.import(&alias.into()).is_some()
+            || self
+                .setting
+                .interpreter
+                .library
+                .main
+                .import(&alias.into())
+                .is_some()
             || self.setting.language.has_module(&alias.into())
     }
 
     fn is_constant(&self, name: &str) -> bool {
         self.top_level.get(name) == Some(&true)
-            || self.setting.interpreter.library.main.constants.get(&name.into()).is_some()
+            || self
+                .setting
+                .interpreter
+                .library
+                .main
+                .constants
+                .get(&name.into())
+                .is_some()
     }
 
     fn variable(&mut self, name: &str, surroundings: Surroundings) -> Result<Option<Error>> {
         let exists = match name.split_once("::") {
             Some(("global", constant)) if self.is_constant(constant) => true,
             Some((alias, _)) => self.is_module(alias),
-            None => (!surroundings.in_fn && self.is_given(name)) || self.defined(name).next().is_some(),
+            None => {
+                (!surroundings.in_fn && self.is_given(name)) || self.defined(name).next().is_some()
+            }
         };
-        if exists || self.setting.language.natives.constant(name, self.meter)?.is_some() {
+        if exists
+            || self
+                .setting
+                .language
+                .natives
+                .constant(name, self.meter)?
+                .is_some()
+        {
             return Ok(None);
         }
-        let is_outer = surroundings.in_fn && (self.top_level.contains_key(name) || self.is_given(name));
-        Ok(Some(self.names(name).no_variable(name, is_outer.then(|| self.is_constant(name)))))
+        let is_outer =
+            surroundings.in_fn && (self.top_level.contains_key(name) || self.is_given(name));
+        Ok(Some(self.names(name).no_variable(
+            name,
+            is_outer.then(|| self.is_constant(name)),
+        )))
     }
 
     fn function_call(&mut self, call: Call) -> Option<Error> {
-        let (Call { name, count, method }, language) = (call, self.setting.language);
+        let (
+            Call {
+                name,
+                count,
+                method,
+            },
+            language,
+        ) = (call, self.setting.language);
         if let Some((alias, _)) = name.split_once("::") {
-            let is_declared =
-                language.link(&name.into()).meanings.is_some_and(|meanings| !meanings.host.is_empty());
+            let is_declared = language
+                .link(&name.into())
+                .meanings
+                .is_some_and(|meanings| !meanings.host.is_empty());
             let is_stubbed = self.setting.stubs.contains(&name)
                 || self.is_mentioned(name)
                 || self.is_mentioned(&format!("{alias}::"));
@@ -113,7 +170,9 @@ impl<'t> Linter<'t> {
             } else if advice::takes(language, name, count) {
                 return (self.setting.require_capability)(&alias.into()).err();
             }
-        } else if self.defined(name).any(|params| params + usize::from(method) == count)
+        } else if self
+            .defined(name)
+            .any(|params| params + usize::from(method) == count)
             || name == "is_def_var"
             || (method && self.may_be_in_a_map(name))
         {
@@ -143,26 +202,55 @@ impl<'t> Linter<'t> {
     fn left_out(&mut self, name: &str, count: usize) -> Option<Error> {
         let language = self.setting.language;
         let is_refused = matches!(name, "eval" | "sleep" | "timestamp") && self.is_standard(name);
-        let (meanings, mut args) =
-            (language.link(&name.into()).meanings.filter(|_| is_refused)?, vec![Value::Unit; count]);
-        let builtin = meanings.builtins.iter().find(|builtin| (builtin.accepts)(&args))?;
-        let error = (builtin.run)(&mut args, &mut Context { language, meter: self.meter }).err();
+        let (meanings, mut args) = (
+            language
+                .link(&name.into())
+                .meanings
+                .filter(|_| is_refused)?,
+            vec![Value::Unit; count],
+        );
+        let builtin = meanings
+            .builtins
+            .iter()
+            .find(|builtin| (builtin.accepts)(&args))?;
+        let error = (builtin.run)(
+            &mut args,
+            &mut Context {
+                language,
+                meter: self.meter,
+            },
+        )
+        .err();
         error.filter(|error| error.code() == Code::Unsupported)
     }
 
     fn names(&self, wanted: &str) -> Names<'t> {
         let (setting, interpreter) = (self.setting, self.setting.interpreter);
         let mut names = Names::of(setting.language, &interpreter.library, MAIN_UNIT, wanted);
-        names.variables.extend(interpreter.variables().map(|(name, ..)| name.as_str()).take(MAX_CANDIDATES));
-        names.variables.extend(self.declared.iter().chain(self.top_level.keys()));
-        names.modules.extend(&self.modules);
-        let constants = self.top_level.iter().filter(|(_, is_constant)| **is_constant);
-        names.constants.extend(constants.map(|(name, _)| format!("global::{name}")));
-        let definitions = self.definitions.values().flatten();
-        names.functions.extend(
-            definitions
-                .map(|def| (def.name.to_string(), def.params.iter().map(|param| param.as_str()).collect())),
+        names.variables.extend(
+            interpreter
+                .variables()
+                .map(|(name, ..)| name.as_str())
+                .take(MAX_CANDIDATES),
         );
+        names
+            .variables
+            .extend(self.declared.iter().chain(self.top_level.keys()));
+        names.modules.extend(&self.modules);
+        let constants = self
+            .top_level
+            .iter()
+            .filter(|(_, is_constant)| **is_constant);
+        names
+            .constants
+            .extend(constants.map(|(name, _)| format!("global::{name}")));
+        let definitions = self.definitions.values().flatten();
+        names.functions.extend(definitions.map(|def| {
+            (
+                def.name.to_string(),
+                def.params.iter().map(|param| param.as_str()).collect(),
+            )
+        }));
         names
     }
 }

@@ -12,7 +12,15 @@ use crate::value::Result;
 pub fn looks_pure(name: &str) -> bool {
     matches!(
         name,
-        "trim" | "replace" | "sort" | "sort_by" | "sort_desc" | "reverse" | "dedup" | "crop" | "pad"
+        "trim"
+            | "replace"
+            | "sort"
+            | "sort_by"
+            | "sort_desc"
+            | "reverse"
+            | "dedup"
+            | "crop"
+            | "pad"
     )
 }
 
@@ -38,7 +46,8 @@ pub fn changes_in_place(name: &str) -> bool {
 
 impl<'t> Linter<'t> {
     pub(super) fn result_used(&mut self, name: &'t str, at: Position) {
-        let message = format!("`{name}` changes its variable in place and gives `()`, which is used here");
+        let message =
+            format!("`{name}` changes its variable in place and gives `()`, which is used here");
         let hint = format!("call it as a statement, and then use the variable: `x.{name}(...); x`");
         self.warn("unit_result", at, message, hint).function = Some(name);
     }
@@ -48,7 +57,12 @@ impl<'t> Linter<'t> {
         match (call.name.as_str(), call.args.as_slice()) {
             ("/", [Int(a, _), Int(b, _)]) if a.checked_rem(*b).is_some_and(|rest| rest != 0) => {
                 let message = format!("`{a} / {b}` divides integers, and gives {}", a / b);
-                self.warn("integer_division", at, message, format!("write `{a}.0 / {b}.0` for the fraction"));
+                self.warn(
+                    "integer_division",
+                    at,
+                    message,
+                    format!("write `{a}.0 / {b}.0` for the fraction"),
+                );
             }
             (
                 "^",
@@ -68,7 +82,12 @@ impl<'t> Linter<'t> {
                 }
                 self.meter.burn(at.position().unwrap_or(0))?;
                 let hint = "a power is `x ** 2`; if bits are meant, write the number as `0x2`";
-                self.warn("xor_as_power", at, "`^` is exclusive or, not a power".into(), hint.into());
+                self.warn(
+                    "xor_as_power",
+                    at,
+                    "`^` is exclusive or, not a power".into(),
+                    hint.into(),
+                );
             }
             _ => self.comparison(call, at),
         }
@@ -77,18 +96,31 @@ impl<'t> Linter<'t> {
 
     pub(super) fn result_changed(&mut self, name: &'t str, at: Position) {
         let message = format!("`{name}` changes a copy that a call gave, so this change is lost");
-        let hint = format!("keep it in a variable, and store that back: `let x = ...; x.{name}(...);`");
+        let hint =
+            format!("keep it in a variable, and store that back: `let x = ...; x.{name}(...);`");
         self.warn("lost_change", at, message, hint).function = Some(name);
     }
 
     /// Warns of a closure's parameter that does not look like the index that it gets.
     pub(super) fn for_each(&mut self, at: Position) -> Result<()> {
         self.meter.burn(at.position().unwrap_or(0))?;
-        let params = self.text_at(at).strip_prefix("for_each(|").and_then(|rest| rest.split('|').next());
-        if let Some(name) = params.map(str::trim).filter(|name| !is_index(name) && name.len() < 64) {
-            let message = format!("`for_each` passes the index as `{name}`, and the item as `this`");
-            self.warn("index_as_item", at, message, "write `for x in xs { }`".into()).function =
-                Some("for_each");
+        let params = self
+            .text_at(at)
+            .strip_prefix("for_each(|")
+            .and_then(|rest| rest.split('|').next());
+        if let Some(name) = params
+            .map(str::trim)
+            .filter(|name| !is_index(name) && name.len() < 64)
+        {
+            let message =
+                format!("`for_each` passes the index as `{name}`, and the item as `this`");
+            self.warn(
+                "index_as_item",
+                at,
+                message,
+                "write `for x in xs { }`".into(),
+            )
+            .function = Some("for_each");
         }
         Ok(())
     }
@@ -96,7 +128,8 @@ impl<'t> Linter<'t> {
     /// Warns of a script that is still inside Markdown's fence, which makes it one string.
     pub(super) fn code_fence(&mut self) {
         if self.source.text().trim_start().starts_with("```") {
-            let message = "the script is inside a Markdown code fence, so it is only text and does not run";
+            let message =
+                "the script is inside a Markdown code fence, so it is only text and does not run";
             self.warn(
                 "code_fence",
                 Position::new(1, 1),
@@ -108,8 +141,14 @@ impl<'t> Linter<'t> {
 
     /// The source from `position` to the end of its line.
     fn text_at(&self, position: Position) -> &'t str {
-        let line = position.line().and_then(|line| self.lines.get(line - 1)).copied().unwrap_or_default();
-        let start = line.char_indices().nth(position.position().unwrap_or(1) - 1);
+        let line = position
+            .line()
+            .and_then(|line| self.lines.get(line - 1))
+            .copied()
+            .unwrap_or_default();
+        let start = line
+            .char_indices()
+            .nth(position.position().unwrap_or(1) - 1);
         start.map_or("", |(start, _)| &line[start..])
     }
 
@@ -127,26 +166,40 @@ impl<'t> Linter<'t> {
 
     /// Warns of `${x}` in text that is not interpolated. With a backtick, it is a child's source.
     pub(super) fn placeholder(&mut self, text: &str, at: Position) {
-        let inside =
-            text.split_once("${").and_then(|(_, rest)| rest.split_once('}')).map(|(inside, _)| inside.trim());
-        let Some(inside) = inside.filter(|_| !text.contains('`')) else { return };
-        let name = inside.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        let inside = text
+            .split_once("${")
+            .and_then(|(_, rest)| rest.split_once('}'))
+            .map(|(inside, _)| inside.trim());
+        let Some(inside) = inside.filter(|_| !text.contains('`')) else {
+            return;
+        };
+        let name = inside
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .next()
+            .unwrap_or_default();
         let rest = &inside[name.len()..];
         // `${HOME}` may be meant for a shell, so a bare name must be one of the script's own.
-        let is_code =
-            rest.starts_with('(') || rest.starts_with("::") || rest.starts_with(' ') || name == "this";
+        let is_code = rest.starts_with('(')
+            || rest.starts_with("::")
+            || rest.starts_with(' ')
+            || name == "this";
         let message = "`${...}` is plain text between double quotes";
         let hint = "put the text between backticks: `x is ${x}`";
-        self.warn("plain_interpolation", at, message.into(), hint.into()).variable =
-            (!is_code).then(|| name.into());
+        self.warn("plain_interpolation", at, message.into(), hint.into())
+            .variable = (!is_code).then(|| name.into());
     }
 
     /// Ends the variables after the first `len`, and warns of changes that end with them.
     pub(super) fn close(&mut self, len: usize) {
         for variable in self.variables.close(len) {
-            let (name, Some(at)) = (variable.name, variable.lost_change()) else { continue };
+            let (name, Some(at)) = (variable.name, variable.lost_change()) else {
+                continue;
+            };
             let (what, hint) = match variable.role {
-                Role::Parameter => ("the argument", format!("return `{name}`, or change `this` in a method")),
+                Role::Parameter => (
+                    "the argument",
+                    format!("return `{name}`, or change `this` in a method"),
+                ),
                 Role::Item => (
                     "the loop's item",
                     "change the array itself: `for i in 0..xs.len() { xs[i] = ...; }`".into(),
@@ -169,10 +222,14 @@ impl<'t> Linter<'t> {
             Expr::Array(items, _) => items.iter().find_map(|item| self.kept_item(item)),
             Expr::Map(map, _) => map.0.iter().find_map(|(_, value)| self.kept_item(value)),
             Expr::Stmt(block) => {
-                let [Stmt::Share(names), _] = block.statements() else { return None };
+                let [Stmt::Share(names), _] = block.statements() else {
+                    return None;
+                };
                 let mut names = names.iter().map(|(name, _)| (name.as_str(), name.pos));
                 names.find(|(name, _)| {
-                    self.variables.get(name).is_some_and(|variable| variable.role == Role::Item)
+                    self.variables
+                        .get(name)
+                        .is_some_and(|variable| variable.role == Role::Item)
                 })
             }
             _ => None,
@@ -181,10 +238,13 @@ impl<'t> Linter<'t> {
 
     /// Warns if `value`, which is being stored in `holder`, takes a loop variable beyond its turn.
     pub(super) fn closure_kept(&mut self, holder: &Expr, value: &'t Expr) {
-        let Some((item, at)) = self.kept_item(value) else { return };
+        let Some((item, at)) = self.kept_item(value) else {
+            return;
+        };
         if plain_name(holder).is_none_or(|holder| self.variables.outlasts(holder, item)) {
-            let message =
-                format!("every turn of the loop shares `{item}`, so this closure will see its last value");
+            let message = format!(
+                "every turn of the loop shares `{item}`, so this closure will see its last value"
+            );
             let hint = format!("give each turn its own: `let {item} = {item};` before the closure");
             self.warn("shared_loop_variable", at, message, hint);
         }

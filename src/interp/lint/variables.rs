@@ -31,7 +31,9 @@ pub struct Variable<'t> {
 impl Variable<'_> {
     /// The place of a change that nothing reads.
     pub fn lost_change(&self) -> Option<Position> {
-        self.written.filter(|(_, seen_from)| self.read < *seen_from && !self.is_shared).map(|(at, _)| at)
+        self.written
+            .filter(|(_, seen_from)| self.read < *seen_from && !self.is_shared)
+            .map(|(at, _)| at)
     }
 }
 
@@ -93,8 +95,14 @@ impl<'t> Variables<'t> {
     pub fn write(&mut self, name: &str, at: Position) -> Option<()> {
         let (now, declared) = (self.tick(), self.get(name)?.declared);
         // A read earlier in a loop sees the write on the next turn.
-        let seen_from = self.loops.iter().copied().find(|&began| began > declared).unwrap_or(now);
-        self.get(name).map(|variable| variable.written = Some((at, seen_from)))
+        let seen_from = self
+            .loops
+            .iter()
+            .copied()
+            .find(|&began| began > declared)
+            .unwrap_or(now);
+        self.get(name)
+            .map(|variable| variable.written = Some((at, seen_from)))
     }
 
     /// Whether `name` lasts beyond one turn of the loop that has the variable `item`.

@@ -1,7 +1,8 @@
 //! One pass over the tree, in the order of evaluation.
 
 use rhai::{
-    AST, ASTFlags, Dynamic, Expr, FlowControl, FnCallExpr, Position, ScriptFuncDef, ScriptFuncPayload, Stmt,
+    AST, ASTFlags, Dynamic, Expr, FlowControl, FnCallExpr, Position, ScriptFuncDef,
+    ScriptFuncPayload, Stmt,
 };
 
 use super::variables::Role;
@@ -34,21 +35,39 @@ impl<'t> Linter<'t> {
     pub(super) fn script(&mut self, tree: &'t AST) -> Result<()> {
         for statement in tree.statements() {
             if let Stmt::Var(parts, flags, _) = statement {
-                *self.top_level.entry(parts.0.as_str()).or_default() |= flags.contains(ASTFlags::CONSTANT);
+                *self.top_level.entry(parts.0.as_str()).or_default() |=
+                    flags.contains(ASTFlags::CONSTANT);
             }
         }
         self.block(tree.statements(), Fate::Returned)?;
         self.surroundings.in_fn = true;
-        let mut named = Vec::from_iter(tree.iter_fn_def().filter(|def| !def.name.starts_with("anon$")));
-        named.sort_by_key(|def| (def.body.start_position().line(), def.body.start_position().position()));
+        let mut named = Vec::from_iter(
+            tree.iter_fn_def()
+                .filter(|def| !def.name.starts_with("anon$")),
+        );
+        named.sort_by_key(|def| {
+            (
+                def.body.start_position().line(),
+                def.body.start_position().position(),
+            )
+        });
         named.into_iter().try_for_each(|def| self.function(def, 0))
     }
 
     fn function(&mut self, def: &'t ScriptFuncDef, captures: usize) -> Result<()> {
-        let ScriptFuncPayload::Statements(body) = &def.body else { return Ok(()) };
+        let ScriptFuncPayload::Statements(body) = &def.body else {
+            return Ok(());
+        };
         let outer = std::mem::take(&mut self.variables);
         for (at, param) in def.params.iter().enumerate() {
-            self.declare(param, if at < captures { Role::Captured } else { Role::Parameter });
+            self.declare(
+                param,
+                if at < captures {
+                    Role::Captured
+                } else {
+                    Role::Parameter
+                },
+            );
         }
         self.block(body.statements(), Fate::Returned)?;
         self.close(0);
@@ -58,9 +77,18 @@ impl<'t> Linter<'t> {
 
     fn closure(&mut self, name: &str, captures: usize) -> Result<()> {
         // Closures with the same text share a definition, which one visit is enough for.
-        let Some(def) = self.definitions.remove(name).and_then(|mut defs| defs.pop()) else { return Ok(()) };
+        let Some(def) = self
+            .definitions
+            .remove(name)
+            .and_then(|mut defs| defs.pop())
+        else {
+            return Ok(());
+        };
         let outer = self.surroundings;
-        self.surroundings = Surroundings { in_closure: true, ..outer };
+        self.surroundings = Surroundings {
+            in_closure: true,
+            ..outer
+        };
         self.function(def, captures)?;
         self.surroundings = outer;
         Ok(())
@@ -78,7 +106,14 @@ impl<'t> Linter<'t> {
         for (at, statement) in statements.iter().enumerate() {
             self.meter.burn(NODE_STEPS)?;
             with_stack(|| {
-                self.statement(statement, if at + 1 == statements.len() { fate } else { Fate::Dropped })
+                self.statement(
+                    statement,
+                    if at + 1 == statements.len() {
+                        fate
+                    } else {
+                        Fate::Dropped
+                    },
+                )
             })?;
         }
         self.close(len);
@@ -111,9 +146,14 @@ impl<'t> Linter<'t> {
             Stmt::For(parts, _) => {
                 let ((item, counter, flow), len) = (&**parts, self.variables.len());
                 self.expr(&flow.expr, Fate::Used)?;
-                counter.iter().for_each(|counter| self.counted_loop(item, counter));
+                counter
+                    .iter()
+                    .for_each(|counter| self.counted_loop(item, counter));
                 self.variables.enter_loop();
-                counter.iter().chain([item]).for_each(|name| self.declare(name.as_str(), Role::Item));
+                counter
+                    .iter()
+                    .chain([item])
+                    .for_each(|name| self.declare(name.as_str(), Role::Item));
                 self.block(flow.body.statements(), Fate::Dropped)?;
                 self.variables.leave_loop();
                 self.close(len);
@@ -127,7 +167,8 @@ impl<'t> Linter<'t> {
                 self.value(&parts.1)?;
                 self.declared.insert(name);
                 let variable = self.variables.declare(name, Role::Local);
-                (variable.keeps, variable.is_literal_map) = (keeps, matches!(parts.1, Expr::Map(..)));
+                (variable.keeps, variable.is_literal_map) =
+                    (keeps, matches!(parts.1, Expr::Map(..)));
             }
             Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs)?,
             Stmt::Import(parts, _) => {
@@ -151,9 +192,18 @@ impl<'t> Linter<'t> {
         let (outer, len) = (self.surroundings, self.variables.len());
         self.surroundings.in_try = true;
         // Its value is seldom wanted, even where the statement's is.
-        self.block(flow.body.statements(), if fate == Fate::Used { fate } else { Fate::Dropped })?;
+        self.block(
+            flow.body.statements(),
+            if fate == Fate::Used {
+                fate
+            } else {
+                Fate::Dropped
+            },
+        )?;
         self.surroundings = outer;
-        plain_name(&flow.expr).into_iter().for_each(|name| self.declare(name, Role::Local));
+        plain_name(&flow.expr)
+            .into_iter()
+            .for_each(|name| self.declare(name, Role::Local));
         self.block(flow.branch.statements(), Fate::Dropped)?;
         self.close(len);
         Ok(())
@@ -225,7 +275,10 @@ impl<'t> Linter<'t> {
                 Ok(())
             }
             Expr::Coalesce(items, _) => {
-                items.last().into_iter().for_each(|default| self.default_value(default));
+                items
+                    .last()
+                    .into_iter()
+                    .for_each(|default| self.default_value(default));
                 self.all(items)
             }
             Expr::Array(items, _) => self.all(items),
@@ -271,17 +324,31 @@ impl<'t> Linter<'t> {
         self.all(&call.args)?;
         if call.capture_parent_scope {
             if self.errors.len() < MAX_FINDINGS {
-                self.errors.push(advice::scope_call(name).at(self.locate(position)));
+                self.errors
+                    .push(advice::scope_call(name).at(self.locate(position)));
             }
         } else if let Some(module) = call.namespace.path.first() {
             self.note(
-                Name::Call { name: format!("{}::{name}", call.namespace), count, method: false },
+                Name::Call {
+                    name: format!("{}::{name}", call.namespace),
+                    count,
+                    method: false,
+                },
                 module.pos,
             );
-        } else if call.op_token.is_some() || !name.starts_with(|c: char| c.is_alphabetic() || c == '_') {
+        } else if call.op_token.is_some()
+            || !name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        {
             self.operator(call, position)?;
         } else {
-            self.note(Name::Call { name: name.into(), count, method: false }, position);
+            self.note(
+                Name::Call {
+                    name: name.into(),
+                    count,
+                    method: false,
+                },
+                position,
+            );
             if fate == Fate::Used && traps::changes_in_place(name) {
                 self.result_used(name, position);
             }
@@ -292,7 +359,8 @@ impl<'t> Linter<'t> {
     fn chain(&mut self, expr: &'t Expr, fate: Fate) -> Result<()> {
         let (root, parts) = unroll(expr)?;
         // Whether the chain still stands for a part of its root, and whether it only changes that.
-        let (mut is_place, mut only_changes) = (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
+        let (mut is_place, mut only_changes) =
+            (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
         for (at, part) in parts.iter().enumerate() {
             let call = match part.link {
                 Link::Field(name) if at == 0 => {
@@ -306,7 +374,14 @@ impl<'t> Linter<'t> {
                 }
                 Link::Method(call) => call,
             };
-            let (name, fate) = (call.name.as_str(), if at + 1 == parts.len() { fate } else { Fate::Used });
+            let (name, fate) = (
+                call.name.as_str(),
+                if at + 1 == parts.len() {
+                    fate
+                } else {
+                    Fate::Used
+                },
+            );
             match name {
                 // Their text is what is sought, so a `${` in it is meant.
                 "replace" | "contains" | "split" | "index_of"
@@ -317,7 +392,11 @@ impl<'t> Linter<'t> {
                 _ => self.all(&call.args)?,
             }
             self.note(
-                Name::Call { name: name.into(), count: call.args.len() + 1, method: true },
+                Name::Call {
+                    name: name.into(),
+                    count: call.args.len() + 1,
+                    method: true,
+                },
                 part.position,
             );
             self.computes_keys |= name == "set";
@@ -325,9 +404,13 @@ impl<'t> Linter<'t> {
                 self.for_each(part.position)?;
             }
             if traps::changes_in_place(name) {
-                call.args.iter().for_each(|arg| self.closure_kept(root, arg));
+                call.args
+                    .iter()
+                    .for_each(|arg| self.closure_kept(root, arg));
                 let is_wasted = !is_place || self.is_own_variable(root);
-                if fate == Fate::Used || (fate == Fate::Returned && is_wasted && traps::looks_pure(name)) {
+                if fate == Fate::Used
+                    || (fate == Fate::Returned && is_wasted && traps::looks_pure(name))
+                {
                     self.result_used(name, part.position);
                 } else if !is_place && fate == Fate::Dropped {
                     self.result_changed(name, part.position);
@@ -337,7 +420,11 @@ impl<'t> Linter<'t> {
             }
             is_place = false;
         }
-        if only_changes { self.write(root) } else { self.expr(root, Fate::Used) }
+        if only_changes {
+            self.write(root)
+        } else {
+            self.expr(root, Fate::Used)
+        }
     }
 
     /// Whether `root` is a variable that ends with the function that is being walked.

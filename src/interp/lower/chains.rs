@@ -33,7 +33,9 @@ impl Part<'_> {
 
 /// Unrolls Rhai's right-leaning tree into the start of the chain and what follows it.
 pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
-    let (Expr::Dot(first, ..) | Expr::Index(first, ..)) = node else { return Err(unknown_syntax()) };
+    let (Expr::Dot(first, ..) | Expr::Index(first, ..)) = node else {
+        return Err(unknown_syntax());
+    };
     let mut parts = Vec::new();
     while let Expr::Dot(pair, flags, _) | Expr::Index(pair, flags, _) = node {
         let (expr, goes_on) = match &pair.rhs {
@@ -77,7 +79,10 @@ impl Lowerer<'_, '_> {
     pub(super) fn chain(&mut self, expr: &Expr, dst: Reg) -> Result<()> {
         let (start, parts) = unroll(expr)?;
         let may_change = may_write(start) || parts.iter().any(Part::may_write);
-        let keys = parts.iter().map(|part| self.prepare(part, may_change)).collect::<Result<Vec<_>>>()?;
+        let keys = parts
+            .iter()
+            .map(|part| self.prepare(part, may_change))
+            .collect::<Result<Vec<_>>>()?;
         let prepared = self.next;
         let mut place = self.root(start)?;
         let mut skips = Vec::new();
@@ -85,7 +90,11 @@ impl Lowerer<'_, '_> {
             let (is_last, optional) = (at + 1 == parts.len(), part.optional);
             self.at(part.position);
             let Link::Method(call) = part.link else {
-                place.steps.push(Step { key, field: matches!(part.link, Link::Field(_)), optional });
+                place.steps.push(Step {
+                    key,
+                    field: matches!(part.link, Link::Field(_)),
+                    optional,
+                });
                 if is_last {
                     self.get(place, dst)?;
                     break;
@@ -109,7 +118,11 @@ impl Lowerer<'_, '_> {
             let result = if is_last { dst } else { window - 1 };
             let receiver = std::mem::replace(
                 &mut place,
-                Place { root: result, kind: RootKind::Temporary, steps: Vec::new() },
+                Place {
+                    root: result,
+                    kind: RootKind::Temporary,
+                    steps: Vec::new(),
+                },
             );
             if receiver.kind == RootKind::Temporary {
                 self.get(receiver, window)?;
@@ -124,35 +137,72 @@ impl Lowerer<'_, '_> {
 
     /// Ends the chain with `()` in `dst` if an optional step on the way to a method meets `()`.
     fn skip_if_unit(&mut self, place: &Place, optional: bool, dst: Reg) -> Result<Vec<usize>> {
-        let optional = place.steps.iter().map(|step| step.optional).chain([optional]);
+        let optional = place
+            .steps
+            .iter()
+            .map(|step| step.optional)
+            .chain([optional]);
         let mut skips = Vec::new();
         for (len, _) in optional.enumerate().filter(|(_, optional)| *optional) {
             // The call needs the keys again, so this look must not use them up.
             let kept = |step: &Step| match step.key.is_temporary() {
-                true => Step { key: Operand::variable(step.key.index() as Reg), ..*step },
+                true => Step {
+                    key: Operand::variable(step.key.index() as Reg),
+                    ..*step
+                },
                 false => *step,
             };
             let steps = place.steps[..len].iter().map(kept).collect();
-            self.get(Place { root: place.root, kind: RootKind::Variable, steps }, dst)?;
-            skips.push(self.emit(Op::JumpIfUnit { src: dst, when: true, to: 0 })?);
-            self.emit(Op::Clear { from: dst, count: 1 })?;
+            self.get(
+                Place {
+                    root: place.root,
+                    kind: RootKind::Variable,
+                    steps,
+                },
+                dst,
+            )?;
+            skips.push(self.emit(Op::JumpIfUnit {
+                src: dst,
+                when: true,
+                to: 0,
+            })?);
+            self.emit(Op::Clear {
+                from: dst,
+                count: 1,
+            })?;
         }
         Ok(skips)
     }
 
     fn get(&mut self, place: Place, dst: Reg) -> Result<()> {
         let op = if place.steps.is_empty() && place.kind == RootKind::Temporary {
-            Op::Move { dst, src: Operand::temporary(place.root) }
+            Op::Move {
+                dst,
+                src: Operand::temporary(place.root),
+            }
         } else {
             self.code.places.push(place);
-            Op::Get { dst, place: self.code.places.len() as u32 - 1 }
+            Op::Get {
+                dst,
+                place: self.code.places.len() as u32 - 1,
+            }
         };
         self.emit(op).map(drop)
     }
 
-    pub(super) fn set(&mut self, place: Place, operator: Option<Operator>, src: Operand) -> Result<()> {
+    pub(super) fn set(
+        &mut self,
+        place: Place,
+        operator: Option<Operator>,
+        src: Operand,
+    ) -> Result<()> {
         self.code.places.push(place);
-        self.emit(Op::Set { place: self.code.places.len() as u32 - 1, operator, src }).map(drop)
+        self.emit(Op::Set {
+            place: self.code.places.len() as u32 - 1,
+            operator,
+            src,
+        })
+        .map(drop)
     }
 
     pub(super) fn assign_through(
@@ -168,17 +218,27 @@ impl Lowerer<'_, '_> {
         let mut steps = Vec::new();
         for part in &parts {
             if let Link::Method(_) = part.link {
-                return self.at(part.position).unsupported("an assignment to the result of a method");
+                return self
+                    .at(part.position)
+                    .unsupported("an assignment to the result of a method");
             }
             let key = self.prepare(part, may_change)?;
-            steps.push(Step { key, field: matches!(part.link, Link::Field(_)), optional: part.optional });
+            steps.push(Step {
+                key,
+                field: matches!(part.link, Link::Field(_)),
+                optional: part.optional,
+            });
         }
         let place = self.root(start)?;
         // The root is moved out while it is changed, so a key must not be read from it.
-        for step in steps.iter_mut().filter(|step| step.key == Operand::variable(place.root)) {
+        for step in steps
+            .iter_mut()
+            .filter(|step| step.key == Operand::variable(place.root))
+        {
             let src = step.key;
             step.key = self.temporary(|this, dst| this.emit(Op::Move { dst, src }).map(drop))?;
         }
-        self.at(position).set(Place { steps, ..place }, operator, src)
+        self.at(position)
+            .set(Place { steps, ..place }, operator, src)
     }
 }

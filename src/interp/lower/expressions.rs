@@ -11,7 +11,9 @@ pub(super) fn may_write(expr: &Expr) -> bool {
     match expr {
         Expr::FnCall(call, _) => call.op_token.is_none() || call.args.iter().any(may_write),
         Expr::Dot(pair, ..) | Expr::Index(pair, ..) => may_write(&pair.lhs) || may_write(&pair.rhs),
-        Expr::And(items, _) | Expr::Or(items, _) | Expr::Coalesce(items, _) => items.iter().any(may_write),
+        Expr::And(items, _) | Expr::Or(items, _) | Expr::Coalesce(items, _) => {
+            items.iter().any(may_write)
+        }
         Expr::Array(items, _) | Expr::InterpolatedString(items, _) => items.iter().any(may_write),
         Expr::Map(map, _) => map.0.iter().any(|(_, value)| may_write(value)),
         Expr::Stmt(_) | Expr::MethodCall(..) | Expr::Custom(..) => true,
@@ -29,12 +31,19 @@ fn binary_operator(call: &FnCallExpr) -> Option<(Operator, &Expr, &Expr)> {
 /// Every field of a map literal, in key order. The parser has evaluated those that are constants,
 /// and left `()` for the rest.
 fn template(fields: &rhai::Map) -> Result<Vec<(Text, Value)>> {
-    fields.iter().map(|(key, value)| Ok((key.as_str().into(), Value::from_dynamic(value.clone())?))).collect()
+    fields
+        .iter()
+        .map(|(key, value)| Ok((key.as_str().into(), Value::from_dynamic(value.clone())?)))
+        .collect()
 }
 
 pub fn closure_name(expr: &Expr) -> Option<String> {
-    let Expr::DynamicConstant(constant, _) = expr else { return None };
-    constant.read_lock::<FnPtr>().map(|pointer| pointer.fn_name().into())
+    let Expr::DynamicConstant(constant, _) = expr else {
+        return None;
+    };
+    constant
+        .read_lock::<FnPtr>()
+        .map(|pointer| pointer.fn_name().into())
 }
 
 impl Lowerer<'_, '_> {
@@ -50,20 +59,32 @@ impl Lowerer<'_, '_> {
             Expr::CharConstant(c, _) => (*c).into(),
             Expr::StringConstant(text, _) => Value::Text(text.clone().into()),
             Expr::DynamicConstant(constant, _) => Value::from_dynamic((**constant).clone()).ok()?,
-            Expr::Array(items, _) => {
-                items.iter().map(|item| self.literal(item)).collect::<Option<Array>>()?.into()
-            }
+            Expr::Array(items, _) => items
+                .iter()
+                .map(|item| self.literal(item))
+                .collect::<Option<Array>>()?
+                .into(),
             Expr::Map(map, _) => {
-                let computed =
-                    map.0.iter().map(|(key, value)| Some((key.as_str().into(), self.literal(value)?)));
+                let computed = map
+                    .0
+                    .iter()
+                    .map(|(key, value)| Some((key.as_str().into(), self.literal(value)?)));
                 let computed = computed.collect::<Option<Vec<_>>>()?;
-                template(&map.1).ok()?.into_iter().chain(computed).collect::<Map>().into()
+                template(&map.1)
+                    .ok()?
+                    .into_iter()
+                    .chain(computed)
+                    .collect::<Map>()
+                    .into()
             }
             _ => return None,
         })
     }
 
-    pub(super) fn temporary(&mut self, lower: impl FnOnce(&mut Self, Reg) -> Result<()>) -> Result<Operand> {
+    pub(super) fn temporary(
+        &mut self,
+        lower: impl FnOnce(&mut Self, Reg) -> Result<()>,
+    ) -> Result<Operand> {
         let dst = self.allocate(1);
         lower(self, dst).map(|()| Operand::temporary(dst))
     }
@@ -76,7 +97,8 @@ impl Lowerer<'_, '_> {
         match expr {
             Expr::Variable(variable, ..)
                 if variable.2.is_empty()
-                    && let Some(literal) = self.declared(&variable.1).and_then(|known| known.literal) =>
+                    && let Some(literal) =
+                        self.declared(&variable.1).and_then(|known| known.literal) =>
             {
                 Ok(literal)
             }
@@ -114,7 +136,13 @@ impl Lowerer<'_, '_> {
 
     /// The start of a chain or the target of an assignment, as a place without steps.
     pub(super) fn root(&mut self, expr: &Expr) -> Result<Place> {
-        let place = |root, kind| Ok(Place { root, kind, steps: Vec::new() });
+        let place = |root, kind| {
+            Ok(Place {
+                root,
+                kind,
+                steps: Vec::new(),
+            })
+        };
         match expr {
             Expr::ThisPtr(position) => {
                 self.code.uses_this = true;
@@ -128,11 +156,18 @@ impl Lowerer<'_, '_> {
                 {
                     return place(
                         variable.register,
-                        if variable.constant { RootKind::Constant } else { RootKind::Variable },
+                        if variable.constant {
+                            RootKind::Constant
+                        } else {
+                            RootKind::Variable
+                        },
                     );
                 }
-                let name =
-                    self.constant(if path.is_empty() { name.to_string() } else { format!("{path}::{name}") });
+                let name = self.constant(if path.is_empty() {
+                    name.to_string()
+                } else {
+                    format!("{path}::{name}")
+                });
                 let dst = self.allocate(1);
                 self.at(*position).emit(Op::Lookup { dst, name })?;
                 place(dst, RootKind::Constant)
@@ -163,32 +198,62 @@ impl Lowerer<'_, '_> {
                 let mut found = Vec::new();
                 for item in items.iter() {
                     self.value(item, dst)?;
-                    found.push(self.emit(Op::JumpIfUnit { src: dst, when: false, to: 0 })?);
+                    found.push(self.emit(Op::JumpIfUnit {
+                        src: dst,
+                        when: false,
+                        to: 0,
+                    })?);
                 }
                 self.land(found);
                 return Ok(());
             }
-            Expr::Variable(..) | Expr::ThisPtr(_) => Op::Move { dst, src: self.operand(expr)? },
-            _ if let Some(value) = self.literal(expr) => Op::Move { dst, src: self.constant(value) },
-            _ if let Some(name) = closure_name(expr) => Op::Closure { dst, ordinal: self.closure(&name)? },
-            Expr::Array(items, _) => Op::Array { dst, first: self.values(items)?, count: items.len() as u32 },
-            Expr::InterpolatedString(parts, _) => {
-                Op::Concat { dst, first: self.values(parts)?, count: parts.len() as u32 }
-            }
+            Expr::Variable(..) | Expr::ThisPtr(_) => Op::Move {
+                dst,
+                src: self.operand(expr)?,
+            },
+            _ if let Some(value) = self.literal(expr) => Op::Move {
+                dst,
+                src: self.constant(value),
+            },
+            _ if let Some(name) = closure_name(expr) => Op::Closure {
+                dst,
+                ordinal: self.closure(&name)?,
+            },
+            Expr::Array(items, _) => Op::Array {
+                dst,
+                first: self.values(items)?,
+                count: items.len() as u32,
+            },
+            Expr::InterpolatedString(parts, _) => Op::Concat {
+                dst,
+                first: self.values(parts)?,
+                count: parts.len() as u32,
+            },
             Expr::Map(map, _) => {
-                let (keys, mut fixed): (Vec<_>, Vec<_>) =
-                    template(&map.1)?.into_iter().map(|(key, value)| (key, Some(value))).unzip();
+                let (keys, mut fixed): (Vec<_>, Vec<_>) = template(&map.1)?
+                    .into_iter()
+                    .map(|(key, value)| (key, Some(value)))
+                    .unzip();
                 let first = self.allocate(keys.len());
                 for (key, value) in &map.0 {
-                    let at = keys.binary_search(&key.as_str().into()).map_err(|_| unknown_syntax())?;
+                    let at = keys
+                        .binary_search(&key.as_str().into())
+                        .map_err(|_| unknown_syntax())?;
                     self.value(value, first + at as Reg)?;
                     fixed[at] = None;
                 }
-                for (dst, value) in (first..).zip(fixed).filter_map(|(dst, value)| Some((dst, value?))) {
+                for (dst, value) in (first..)
+                    .zip(fixed)
+                    .filter_map(|(dst, value)| Some((dst, value?)))
+                {
                     let src = self.constant(value);
                     self.emit(Op::Move { dst, src })?;
                 }
-                Op::Map { dst, first, keys: self.constant(Value::from_iter(keys)) }
+                Op::Map {
+                    dst,
+                    first,
+                    keys: self.constant(Value::from_iter(keys)),
+                }
             }
             _ => return Err(unknown_syntax()),
         };
@@ -219,7 +284,10 @@ impl Lowerer<'_, '_> {
     /// Emits jumps, yet to be aimed, that are taken if `condition` is `when`.
     pub(super) fn jump_if(&mut self, condition: &Expr, when: bool) -> Result<Vec<usize>> {
         self.scratch(|this| match condition {
-            Expr::BoolConstant(constant, _) => (*constant == when).then(|| this.jump()).into_iter().collect(),
+            Expr::BoolConstant(constant, _) => (*constant == when)
+                .then(|| this.jump())
+                .into_iter()
+                .collect(),
             Expr::And(items, _) | Expr::Or(items, _) => {
                 // The value of one item that decides the whole.
                 let decisive = matches!(condition, Expr::Or(..));
@@ -237,35 +305,70 @@ impl Lowerer<'_, '_> {
                 Ok(jumps)
             }
             Expr::FnCall(call, position)
-                if let Some((operator, a, b)) = binary_operator(call).filter(|(op, ..)| op.compares()) =>
+                if let Some((operator, a, b)) =
+                    binary_operator(call).filter(|(op, ..)| op.compares()) =>
             {
                 let (a, b) = (this.operand_now(a, may_write(b))?, this.operand(b)?);
-                Ok(vec![this.at(*position).emit(Op::JumpIfCompare { operator, a, b, when, to: 0 })?])
+                Ok(vec![this.at(*position).emit(Op::JumpIfCompare {
+                    operator,
+                    a,
+                    b,
+                    when,
+                    to: 0,
+                })?])
             }
             _ => {
                 let (position, condition) = (condition.position(), this.operand(condition)?);
-                Ok(vec![this.at(position).emit(Op::JumpIf { condition, when, to: 0 })?])
+                Ok(vec![this.at(position).emit(Op::JumpIf {
+                    condition,
+                    when,
+                    to: 0,
+                })?])
             }
         })
     }
 
     pub(super) fn call(&mut self, call: &FnCallExpr, position: Position, dst: Reg) -> Result<()> {
-        let prefix = [("-", Prefix::Minus), ("+", Prefix::Plus), ("!", Prefix::Not)];
+        let prefix = [
+            ("-", Prefix::Minus),
+            ("+", Prefix::Plus),
+            ("!", Prefix::Not),
+        ];
         let prefix = prefix.into_iter().find(|(symbol, _)| call.name == *symbol);
-        let name = if call.is_qualified() { "" } else { call.name.as_str() };
+        let name = if call.is_qualified() {
+            ""
+        } else {
+            call.name.as_str()
+        };
         let op = match (name, call.args.as_slice()) {
-            _ if call.capture_parent_scope => return self.at(position).unsupported(&format!("{name}!")),
-            _ if let Some((operator, a, b)) = binary_operator(call) => {
-                Op::Binary { operator, dst, a: self.operand_now(a, may_write(b))?, b: self.operand(b)? }
+            _ if call.capture_parent_scope => {
+                return self.at(position).unsupported(&format!("{name}!"));
             }
-            (_, [src]) if let Some((_, operator)) = prefix => {
-                Op::Unary { operator, dst, src: self.operand(src)? }
-            }
+            _ if let Some((operator, a, b)) = binary_operator(call) => Op::Binary {
+                operator,
+                dst,
+                a: self.operand_now(a, may_write(b))?,
+                b: self.operand(b)?,
+            },
+            (_, [src]) if let Some((_, operator)) = prefix => Op::Unary {
+                operator,
+                dst,
+                src: self.operand(src)?,
+            },
             ("is_def_var", [name]) => {
-                self.script.meter.reserve_each(self.variables.len(), size_of::<Value>())?;
-                let in_scope = self.variables.iter().filter(|(_, shadows)| !shadows.is_empty());
+                self.script
+                    .meter
+                    .reserve_each(self.variables.len(), size_of::<Value>())?;
+                let in_scope = self
+                    .variables
+                    .iter()
+                    .filter(|(_, shadows)| !shadows.is_empty());
                 let locals = Value::from_iter(in_scope.map(|(name, _)| name.clone()));
-                Op::IsDefined { dst, name: self.operand(name)?, locals: self.constant(locals) }
+                Op::IsDefined {
+                    dst,
+                    name: self.operand(name)?,
+                    locals: self.constant(locals),
+                }
             }
             _ => return self.function_call(call, position, dst),
         };
@@ -276,13 +379,21 @@ impl Lowerer<'_, '_> {
         let window = self.allocate(2) + 1;
         // These two pass a captured variable itself, which is how a closure gets its captures.
         let aliases = !call.is_qualified() && (call.name == "curry" || call.name == "call");
-        if let (true, Some(name)) = (call.name == "curry", call.args.first().and_then(closure_name)) {
-            self.script.captures.entry(name.into()).or_insert(call.args.len() as u32 - 1);
+        if let (true, Some(name)) = (
+            call.name == "curry",
+            call.args.first().and_then(closure_name),
+        ) {
+            self.script
+                .captures
+                .entry(name.into())
+                .or_insert(call.args.len() as u32 - 1);
         }
         // A variable in first place is read last, and a native may change it.
         // That is not so for an operator, which `!in` counts as, though `in` does not.
-        let by_reference =
-            call.args.first().filter(|first| !aliases && call.op_token.is_none() && self.is_variable(first));
+        let by_reference = call
+            .args
+            .first()
+            .filter(|first| !aliases && call.op_token.is_none() && self.is_variable(first));
         for (at, arg) in call.args.iter().enumerate() {
             let dst = self.allocate(1);
             match arg {
@@ -295,7 +406,11 @@ impl Lowerer<'_, '_> {
             }
         }
         let place = by_reference.map(|first| self.root(first)).transpose()?;
-        self.at(call.namespace.path.first().map_or(position, |module| module.pos));
+        self.at(call
+            .namespace
+            .path
+            .first()
+            .map_or(position, |module| module.pos));
         self.emit_call(call, false, window, place, dst)
     }
 
@@ -308,7 +423,12 @@ impl Lowerer<'_, '_> {
         dst: Reg,
     ) -> Result<()> {
         self.code.sites.push(Site {
-            path: call.namespace.path.iter().map(|module| module.as_str().into()).collect(),
+            path: call
+                .namespace
+                .path
+                .iter()
+                .map(|module| module.as_str().into())
+                .collect(),
             name: call.name.clone().into(),
             method,
             window,
@@ -316,6 +436,10 @@ impl Lowerer<'_, '_> {
             place,
             link: Default::default(),
         });
-        self.emit(Op::Call { dst, site: self.code.sites.len() as u32 - 1 }).map(drop)
+        self.emit(Op::Call {
+            dst,
+            site: self.code.sites.len() as u32 - 1,
+        })
+        .map(drop)
     }
 }

@@ -20,19 +20,38 @@ const OP_BYTES: usize = 48;
 
 /// Gives the top level, then the named functions in source order, then the closures as they are met.
 pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
-    let (closures, mut queue): (Vec<_>, Vec<_>) =
-        tree.iter_fn_def().map(|def| &**def).partition(|def| def.name.starts_with("anon$"));
+    let (closures, mut queue): (Vec<_>, Vec<_>) = tree
+        .iter_fn_def()
+        .map(|def| &**def)
+        .partition(|def| def.name.starts_with("anon$"));
     // Positions stop counting in a long script, and the order must still be the same in every process.
     queue.sort_by_key(|def| {
         let start = def.body.start_position();
-        (start.line(), start.position(), &def.name, def.params.len(), &def.this_type)
+        (
+            start.line(),
+            start.position(),
+            &def.name,
+            def.params.len(),
+            &def.this_type,
+        )
     });
-    let closures = closures.into_iter().map(|def| (def.name.clone(), (def, None))).collect();
-    let mut script = Script { meter, queue, closures, captures: HashMap::default() };
+    let closures = closures
+        .into_iter()
+        .map(|def| (def.name.clone(), (def, None)))
+        .collect();
+    let mut script = Script {
+        meter,
+        queue,
+        closures,
+        captures: HashMap::default(),
+    };
 
     // Top-level variables take the lowest registers, so a first pass finds out which there are.
-    let globals = Lowerer::new(&mut script, Some(Vec::new())).top_level(tree.statements())?.globals;
-    let mut functions = vec![Lowerer::new(&mut script, Some(globals)).top_level(tree.statements())?];
+    let globals = Lowerer::new(&mut script, Some(Vec::new()))
+        .top_level(tree.statements())?
+        .globals;
+    let mut functions =
+        vec![Lowerer::new(&mut script, Some(globals)).top_level(tree.statements())?];
     while let Some(&def) = script.queue.get(functions.len() - 1) {
         functions.push(Lowerer::new(&mut script, None).function(def)?);
     }
@@ -59,7 +78,11 @@ struct Variable {
 
 impl Variable {
     fn plain(register: Reg) -> Self {
-        Self { register, constant: false, literal: None }
+        Self {
+            register,
+            constant: false,
+            literal: None,
+        }
     }
 }
 
@@ -99,12 +122,18 @@ struct Lowerer<'s, 'a> {
 
 impl<'s, 'a> Lowerer<'s, 'a> {
     fn new(script: &'s mut Script<'a>, globals: Option<Vec<Text>>) -> Self {
-        let registers = globals.as_ref().map(|names| names.iter().cloned().zip(THIS + 1..).collect());
+        let registers = globals
+            .as_ref()
+            .map(|names| names.iter().cloned().zip(THIS + 1..).collect());
         let globals = globals.unwrap_or_default();
         let next = THIS + 1 + globals.len() as Reg;
         Self {
             script,
-            code: Code { globals, registers: next, ..Code::default() },
+            code: Code {
+                globals,
+                registers: next,
+                ..Code::default()
+            },
             variables: HashMap::default(),
             declared: Vec::new(),
             globals: registers,
@@ -143,7 +172,9 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
     /// The ordinal of the closure that Rhai calls `name`.
     fn closure(&mut self, name: &str) -> Result<u32> {
-        let Script { closures, queue, .. } = &mut *self.script;
+        let Script {
+            closures, queue, ..
+        } = &mut *self.script;
         let (def, ordinal) = closures.get_mut(name).ok_or_else(unknown_syntax)?;
         Ok(*ordinal.get_or_insert_with(|| {
             queue.push(def);
@@ -159,8 +190,11 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
     fn emit(&mut self, op: Op) -> Result<usize> {
         self.script.meter.grow(OP_BYTES)?;
-        let part = |part: Option<usize>| part.and_then(|part| u16::try_from(part).ok()).unwrap_or(1);
-        self.code.positions.push((part(self.position.line()), part(self.position.position())));
+        let part =
+            |part: Option<usize>| part.and_then(|part| u16::try_from(part).ok()).unwrap_or(1);
+        self.code
+            .positions
+            .push((part(self.position.line()), part(self.position.position())));
         self.code.ops.push(op);
         Ok(self.code.ops.len() - 1)
     }
@@ -217,7 +251,10 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
     fn open_block(&mut self) -> Mark {
         self.blocks += 1;
-        Mark { next: self.next, declared: self.declared.len() }
+        Mark {
+            next: self.next,
+            declared: self.declared.len(),
+        }
     }
 
     /// Forgets a block's variables without clearing their registers.
@@ -237,7 +274,10 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
     fn clear_from(&mut self, from: Reg) -> Result<()> {
         if self.next > from {
-            self.emit(Op::Clear { from, count: self.next - from })?;
+            self.emit(Op::Clear {
+                from,
+                count: self.next - from,
+            })?;
         }
         Ok(())
     }
@@ -247,7 +287,10 @@ impl<'s, 'a> Lowerer<'s, 'a> {
     }
 
     fn declare(&mut self, name: &str, variable: Variable) {
-        self.variables.entry(name.into()).or_default().push(variable);
+        self.variables
+            .entry(name.into())
+            .or_default()
+            .push(variable);
         self.declared.push(name.into());
     }
 
@@ -258,10 +301,16 @@ impl<'s, 'a> Lowerer<'s, 'a> {
     /// The register of a top-level variable, if this is the top level.
     fn global(&mut self, name: &str) -> Option<Reg> {
         let names = &mut self.code.globals;
-        Some(*self.globals.as_mut()?.entry(name.into()).or_insert_with(|| {
-            names.push(name.into());
-            names.len() as Reg
-        }))
+        Some(
+            *self
+                .globals
+                .as_mut()?
+                .entry(name.into())
+                .or_insert_with(|| {
+                    names.push(name.into());
+                    names.len() as Reg
+                }),
+        )
     }
 
     /// The variable `name`, with a check that it exists if an earlier evaluation must have made it.
@@ -269,7 +318,9 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         if let Some(variable) = self.declared(name) {
             return Ok(Some(variable));
         }
-        let Some(variable) = self.global(name) else { return Ok(None) };
+        let Some(variable) = self.global(name) else {
+            return Ok(None);
+        };
         self.at(position).emit(Op::Require { variable })?;
         Ok(Some(Variable::plain(variable)))
     }
@@ -281,5 +332,8 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 }
 
 fn unknown_syntax() -> Error {
-    Error::new(crate::value::Code::Unsupported, "this syntax is not supported")
+    Error::new(
+        crate::value::Code::Unsupported,
+        "this syntax is not supported",
+    )
 }

@@ -1,7 +1,8 @@
 //! Lowers statements. Each may give a value, which goes to `dst` if that is wanted.
 
 use rhai::{
-    ASTFlags, BinaryExpr, Expr, FlowControl, Ident, OpAssignment, RangeCase, Stmt, SwitchCasesCollection,
+    ASTFlags, BinaryExpr, Expr, FlowControl, Ident, OpAssignment, RangeCase, Stmt,
+    SwitchCasesCollection,
 };
 
 use super::{Loop, Lowerer, Variable, unknown_syntax};
@@ -15,7 +16,9 @@ impl Lowerer<'_, '_> {
             let src = self.constant(Value::Unit);
             return self.emit(Op::Return { src }).map(drop);
         };
-        before.iter().try_for_each(|statement| self.statement(statement, None))?;
+        before
+            .iter()
+            .try_for_each(|statement| self.statement(statement, None))?;
         let src = match last {
             Stmt::Expr(expr) => self.operand(expr)?,
             Stmt::Block(block) => return self.returning_block(block.statements()),
@@ -38,9 +41,13 @@ impl Lowerer<'_, '_> {
     }
 
     pub(super) fn block(&mut self, statements: &[Stmt], dst: Option<Reg>) -> Result<()> {
-        let Some((last, before)) = statements.split_last() else { return self.unit(dst) };
+        let Some((last, before)) = statements.split_last() else {
+            return self.unit(dst);
+        };
         let mark = self.open_block();
-        before.iter().try_for_each(|statement| self.statement(statement, None))?;
+        before
+            .iter()
+            .try_for_each(|statement| self.statement(statement, None))?;
         self.statement(last, dst)?;
         self.close_block(mark)
     }
@@ -60,39 +67,60 @@ impl Lowerer<'_, '_> {
             }
             Stmt::Block(block) => return self.block(block.statements(), dst),
             Stmt::If(flow, _) => return self.branch(flow, dst),
-            Stmt::Switch(switch, _) => return self.scratch(|this| this.switch(&switch.0, &switch.1, dst)),
+            Stmt::Switch(switch, _) => {
+                return self.scratch(|this| this.switch(&switch.0, &switch.1, dst));
+            }
             Stmt::While(flow, _) => return self.while_loop(flow, dst),
-            Stmt::Do(flow, flags, _) => return self.do_loop(flow, !flags.contains(ASTFlags::NEGATED), dst),
+            Stmt::Do(flow, flags, _) => {
+                return self.do_loop(flow, !flags.contains(ASTFlags::NEGATED), dst);
+            }
             Stmt::For(parts, _) => return self.for_loop(&parts.0, parts.1.as_ref(), &parts.2, dst),
             Stmt::TryCatch(flow, _) => return self.try_catch(flow, dst),
             Stmt::BreakLoop(value, flags, _) => return self.leave_loop(value.as_deref(), *flags),
             Stmt::Return(value, flags, position) => {
-                let src =
-                    self.scratch(|this| this.operand(value.as_deref().unwrap_or(&Expr::Unit(*position))))?;
+                let src = self.scratch(|this| {
+                    this.operand(value.as_deref().unwrap_or(&Expr::Unit(*position)))
+                })?;
                 let throws = flags.contains(ASTFlags::BREAK);
-                self.at(*position).emit(if throws { Op::Throw { src } } else { Op::Return { src } })?;
+                self.at(*position).emit(if throws {
+                    Op::Throw { src }
+                } else {
+                    Op::Return { src }
+                })?;
             }
             Stmt::Noop(_) => {}
             Stmt::Var(parts, flags, _) => self.declaration(&parts.0, &parts.1, *flags)?,
             Stmt::Assignment(parts) => self.scratch(|this| this.assignment(&parts.0, &parts.1))?,
             Stmt::Import(parts, position) => {
-                let slot = if self.is_top_level() { THIS } else { self.allocate(1) };
+                let slot = if self.is_top_level() {
+                    THIS
+                } else {
+                    self.allocate(1)
+                };
                 let path = self.scratch(|this| this.operand(&parts.0))?;
                 let alias = self.constant(parts.1.as_str());
                 self.at(*position).emit(Op::Import { path, alias, slot })?;
             }
             Stmt::Export(names, _) => {
                 let (name, alias) = &**names;
-                let variable = self.variable(name.as_str(), name.pos)?.ok_or_else(unknown_syntax)?;
+                let variable = self
+                    .variable(name.as_str(), name.pos)?
+                    .ok_or_else(unknown_syntax)?;
                 let alias = if alias.is_empty() { name } else { alias };
-                self.code.exports.push((alias.as_str().into(), variable.register));
+                self.code
+                    .exports
+                    .push((alias.as_str().into(), variable.register));
             }
             Stmt::Share(names) => {
                 for (name, _) in names.iter() {
-                    if let Some(Variable { register, constant, .. }) =
-                        self.variable(name.as_str(), name.pos)?
+                    if let Some(Variable {
+                        register, constant, ..
+                    }) = self.variable(name.as_str(), name.pos)?
                     {
-                        self.emit(Op::Share { variable: register, constant })?;
+                        self.emit(Op::Share {
+                            variable: register,
+                            constant,
+                        })?;
                     }
                 }
             }
@@ -126,7 +154,11 @@ impl Lowerer<'_, '_> {
 
     fn declaration(&mut self, name: &Ident, value: &Expr, flags: ASTFlags) -> Result<()> {
         let (name, constant) = (name.as_str(), flags.contains(ASTFlags::CONSTANT));
-        let literal = if constant { self.literal(value).map(|value| self.constant(value)) } else { None };
+        let literal = if constant {
+            self.literal(value).map(|value| self.constant(value))
+        } else {
+            None
+        };
         let register = match self.is_top_level().then(|| self.global(name)).flatten() {
             None => {
                 let register = self.allocate(1);
@@ -140,7 +172,10 @@ impl Lowerer<'_, '_> {
                     let (name, src) = (self.constant(name), Operand::variable(register));
                     self.emit(Op::Publish { name, src })?;
                     // The cell remembers that it is a constant after this evaluation has ended.
-                    self.emit(Op::Share { variable: register, constant })?;
+                    self.emit(Op::Share {
+                        variable: register,
+                        constant,
+                    })?;
                 }
                 register
             }
@@ -148,12 +183,25 @@ impl Lowerer<'_, '_> {
         if flags.contains(ASTFlags::EXPORTED) {
             self.code.exports.push((name.into(), register));
         }
-        self.declare(name, Variable { register, constant, literal });
+        self.declare(
+            name,
+            Variable {
+                register,
+                constant,
+                literal,
+            },
+        );
         Ok(())
     }
 
-    fn assignment(&mut self, how: &OpAssignment, BinaryExpr { lhs, rhs }: &BinaryExpr) -> Result<()> {
-        let operator = how.get_op_assignment_info().and_then(|(.., symbol)| Operator::named(symbol));
+    fn assignment(
+        &mut self,
+        how: &OpAssignment,
+        BinaryExpr { lhs, rhs }: &BinaryExpr,
+    ) -> Result<()> {
+        let operator = how
+            .get_op_assignment_info()
+            .and_then(|(.., symbol)| Operator::named(symbol));
         if matches!(lhs, Expr::Dot(..) | Expr::Index(..)) {
             return self.assign_through(lhs, operator, rhs, how.position());
         }
@@ -171,7 +219,13 @@ impl Lowerer<'_, '_> {
             && self.last_target < computed;
         match (operator, self.code.ops.last_mut()) {
             _ if !is_plain => self.set(place, operator, src),
-            (Some(operator), _) => self.emit(Op::Update { operator, variable, src }).map(drop),
+            (Some(operator), _) => self
+                .emit(Op::Update {
+                    operator,
+                    variable,
+                    src,
+                })
+                .map(drop),
             // These write their result last, so it can go straight to the variable.
             (None, Some(Op::Binary { dst, .. } | Op::Get { dst, .. } | Op::Call { dst, .. }))
                 if retargets && *dst as usize == src.index() =>
@@ -186,7 +240,9 @@ impl Lowerer<'_, '_> {
     fn branch(&mut self, flow: &FlowControl, dst: Option<Reg>) -> Result<()> {
         let otherwise = self.jump_if(&flow.expr, false)?;
         self.block(flow.body.statements(), dst)?;
-        let end = (dst.is_some() || !flow.branch.is_empty()).then(|| self.jump()).transpose()?;
+        let end = (dst.is_some() || !flow.branch.is_empty())
+            .then(|| self.jump())
+            .transpose()?;
         self.land(otherwise);
         self.block(flow.branch.statements(), dst)?;
         self.land(end);
@@ -194,29 +250,49 @@ impl Lowerer<'_, '_> {
     }
 
     /// Rhai tries the arms with an equal value, then those with a range, and then the default.
-    fn switch(&mut self, subject: &Expr, cases: &SwitchCasesCollection, dst: Option<Reg>) -> Result<()> {
+    fn switch(
+        &mut self,
+        subject: &Expr,
+        cases: &SwitchCasesCollection,
+        dst: Option<Reg>,
+    ) -> Result<()> {
         let src = self.allocate(1);
         self.value(subject, src)?;
         let mut tests = vec![Vec::new(); cases.expressions.len()];
         for case in cases.cases.values() {
             let value = Value::from_dynamic(case.value.clone()).unwrap_or(Value::Unit);
-            case.blocks.iter().for_each(|&arm| tests[arm].push(value.clone()));
+            case.blocks
+                .iter()
+                .for_each(|&arm| tests[arm].push(value.clone()));
         }
-        let exact = tests.into_iter().enumerate().map(|(arm, values)| (arm, values, false));
+        let exact = tests
+            .into_iter()
+            .enumerate()
+            .map(|(arm, values)| (arm, values, false));
         let ranges = cases.ranges.iter().map(|range| {
             let value = match range {
                 RangeCase::ExclusiveInt(range, _) => Record::range(range.start, range.end, false),
-                RangeCase::InclusiveInt(range, _) => Record::range(*range.start(), *range.end(), true),
+                RangeCase::InclusiveInt(range, _) => {
+                    Record::range(*range.start(), *range.end(), true)
+                }
             };
             (range.index(), vec![value.into()], true)
         });
 
         let mut entries = vec![Vec::new(); cases.expressions.len()];
-        for (arm, values, range) in exact.chain(ranges).filter(|(_, values, _)| !values.is_empty()) {
+        for (arm, values, range) in exact
+            .chain(ranges)
+            .filter(|(_, values, _)| !values.is_empty())
+        {
             let mut matches = Vec::new();
             for value in values {
                 let case = self.constant(value);
-                matches.push(self.emit(Op::JumpIfCase { src, case, range, to: 0 })?);
+                matches.push(self.emit(Op::JumpIfCase {
+                    src,
+                    case,
+                    range,
+                    to: 0,
+                })?);
             }
             match &cases.expressions[arm].lhs {
                 Expr::BoolConstant(true, _) => entries[arm].extend(matches),
@@ -244,7 +320,12 @@ impl Lowerer<'_, '_> {
 
     fn loop_body(&mut self, flow: &FlowControl, result: Option<Reg>) -> Result<(u32, Loop)> {
         let start = self.label();
-        self.loops.push(Loop { body: self.next, result, breaks: Vec::new(), continues: Vec::new() });
+        self.loops.push(Loop {
+            body: self.next,
+            result,
+            breaks: Vec::new(),
+            continues: Vec::new(),
+        });
         self.block(flow.body.statements(), None)?;
         Ok((start, self.loops.pop().ok_or_else(unknown_syntax)?))
     }
@@ -288,7 +369,8 @@ impl Lowerer<'_, '_> {
         let mark = self.open_block();
         let state = self.allocate(2);
         let src = self.scratch(|this| this.operand(&flow.expr))?;
-        self.at(flow.expr.start_position()).emit(Op::Iterate { state, src })?;
+        self.at(flow.expr.start_position())
+            .emit(Op::Iterate { state, src })?;
         let count = counter.map(|counter| (counter, self.allocate(2)));
         if let Some((counter, count)) = count {
             let src = self.constant(-1_i64);
@@ -302,12 +384,23 @@ impl Lowerer<'_, '_> {
         let (entry, to) = (self.jump()?, self.label());
         if let Some((_, count)) = count {
             let src = self.constant(1_i64);
-            self.emit(Op::Update { operator: Operator::Add, variable: count, src })?;
-            self.emit(Op::Move { dst: count + 1, src: Operand::variable(count) })?;
+            self.emit(Op::Update {
+                operator: Operator::Add,
+                variable: count,
+                src,
+            })?;
+            self.emit(Op::Move {
+                dst: count + 1,
+                src: Operand::variable(count),
+            })?;
         }
         let (_, exits) = self.loop_body(flow, dst)?;
         self.land(exits.continues.into_iter().chain([entry]));
-        self.at(flow.expr.start_position()).emit(Op::Next { state, variable, to })?;
+        self.at(flow.expr.start_position()).emit(Op::Next {
+            state,
+            variable,
+            to,
+        })?;
         self.end_loop(Vec::new(), to, exits.breaks, dst)?;
         self.close_block(mark)
     }
@@ -325,7 +418,12 @@ impl Lowerer<'_, '_> {
         self.clear_from(body)?;
         let jump = self.jump()?;
         if let Some(innermost) = self.loops.last_mut() {
-            if breaks { &mut innermost.breaks } else { &mut innermost.continues }.push(jump);
+            if breaks {
+                &mut innermost.breaks
+            } else {
+                &mut innermost.continues
+            }
+            .push(jump);
         }
         Ok(())
     }
@@ -334,7 +432,12 @@ impl Lowerer<'_, '_> {
         let (error, start) = (self.next, self.label());
         self.block(flow.body.statements(), dst)?;
         let (done, target) = (self.jump()?, self.label());
-        self.code.handlers.push(Handler { start, end: target, error, target: Some(target) });
+        self.code.handlers.push(Handler {
+            start,
+            end: target,
+            error,
+            target: Some(target),
+        });
 
         let mark = self.open_block();
         self.allocate(1);
@@ -345,7 +448,12 @@ impl Lowerer<'_, '_> {
         }
         self.block(flow.branch.statements(), None)?;
         let end = self.label();
-        self.code.handlers.push(Handler { start: target, end, error, target: None });
+        self.code.handlers.push(Handler {
+            start: target,
+            end,
+            error,
+            target: None,
+        });
         self.close_block(mark)?;
         self.unit(dst)?;
         self.land([done]);

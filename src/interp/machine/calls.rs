@@ -17,8 +17,18 @@ use crate::interp::natives::{Access, Natives};
 use crate::value::{Error, Function, Result, Target, Text, Value, with_stack};
 
 /// The functions that still take the name of their callback as a string.
-const TAKE_NAMES: &[&str] =
-    &["map", "filter", "some", "all", "dedup", "reduce", "reduce_rev", "sort", "drain", "retain"];
+const TAKE_NAMES: &[&str] = &[
+    "map",
+    "filter",
+    "some",
+    "all",
+    "dedup",
+    "reduce",
+    "reduce_rev",
+    "sort",
+    "drain",
+    "retain",
+];
 
 /// The functions with a callback that are there to change their receiver.
 const CHANGE_RECEIVER: &[&str] = &["for_each", "dedup", "sort", "sort_by", "drain", "retain"];
@@ -47,9 +57,20 @@ pub(super) type Outcome = Result<Option<Exit>>;
 
 impl<'a> Cpu<'a> {
     #[inline(never)]
-    pub(super) fn call(&mut self, site: &'a Site, dst: Reg, services: &mut dyn Services) -> Outcome {
+    pub(super) fn call(
+        &mut self,
+        site: &'a Site,
+        dst: Reg,
+        services: &mut dyn Services,
+    ) -> Outcome {
         let (window, count) = (self.slot(site.window), site.count as usize);
-        let call = Call { window, count, method: site.method, place: site.place.as_ref(), dst };
+        let call = Call {
+            window,
+            count,
+            method: site.method,
+            place: site.place.as_ref(),
+            dst,
+        };
         if let Some(place) = call.place {
             let first = self.load(place)?;
             self.stack[call.args().start].overwrite(first);
@@ -91,17 +112,30 @@ impl<'a> Cpu<'a> {
     #[inline(never)]
     fn find_typed_method(&mut self, unit: u32, key: u64, receiver: usize) -> Option<FunctionId> {
         let key = typed_key(key, self.language.natives.type_name(&self.stack[receiver]));
-        self.library.find(unit, key).or_else(|| self.imported_method(key))
+        self.library
+            .find(unit, key)
+            .or_else(|| self.imported_method(key))
     }
 
     #[inline(always)]
     pub(super) fn call_script(&mut self, function: FunctionId, call: Call) -> Outcome {
         let code = self.library.code(function);
-        self.enter(function, code, call.window, call.method.then_some(call.place)).map(|()| None)
+        self.enter(
+            function,
+            code,
+            call.window,
+            call.method.then_some(call.place),
+        )
+        .map(|()| None)
     }
 
     #[inline(always)]
-    pub(super) fn call_host(&mut self, function: u32, call: Call, services: &mut dyn Services) -> Outcome {
+    pub(super) fn call_host(
+        &mut self,
+        function: u32,
+        call: Call,
+        services: &mut dyn Services,
+    ) -> Outcome {
         self.committed = true;
         let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
         self.complete(call, reply)
@@ -115,7 +149,10 @@ impl<'a> Cpu<'a> {
         skip: usize,
         services: &mut dyn Services,
     ) -> Outcome {
-        let (first, curried) = (call.window + 1, function.curry().map_or(0, |curry| curry.len()));
+        let (first, curried) = (
+            call.window + 1,
+            function.curry().map_or(0, |curry| curry.len()),
+        );
         self.committed = true;
         self.meter.burn(curried)?;
         self.reach(first + call.count + curried)?;
@@ -125,8 +162,9 @@ impl<'a> Cpu<'a> {
         } else if curried > skip {
             self.stack[first..first + call.count + curried - skip].rotate_right(curried - skip);
         }
-        for (slot, value) in
-            self.stack[first..].iter_mut().zip(function.curry().into_iter().flat_map(|c| c.iter()))
+        for (slot, value) in self.stack[first..]
+            .iter_mut()
+            .zip(function.curry().into_iter().flat_map(|c| c.iter()))
         {
             slot.overwrite(value.clone());
         }
@@ -146,7 +184,11 @@ impl<'a> Cpu<'a> {
                 let link = self.language.link(name);
                 let function = self.find_function(&link, *unit, &call);
                 // Only a script's function takes captured variables themselves, and only curried ones.
-                let by_value = if function.is_some() { first + curried } else { call.args().start };
+                let by_value = if function.is_some() {
+                    first + curried
+                } else {
+                    call.args().start
+                };
                 for slot in &mut self.stack[by_value..call.args().end] {
                     if let Value::Cell(cell) = slot {
                         *slot = self.heap.get(*cell).clone();
@@ -165,7 +207,9 @@ impl<'a> Cpu<'a> {
     pub(super) fn complete(&mut self, call: Call, reply: Reply) -> Outcome {
         clear(&mut self.stack[call.window..call.args().end]);
         self.meter.credit -= 1;
-        let Reply::Value(value) = reply else { return Ok(Some(Exit::Stop(Stop::Request))) };
+        let Reply::Value(value) = reply else {
+            return Ok(Some(Exit::Stop(Stop::Request)));
+        };
         self.write(call.dst, value)?;
         self.go_to(self.frame().pc + 1);
         Ok(None)
@@ -182,14 +226,19 @@ impl<'a> Cpu<'a> {
         services: &mut dyn Services,
     ) -> Outcome {
         if let Some(meanings) = &link.meanings {
-            if let Some(special) =
-                meanings.special.filter(|special| !special.is_private() || unit == PRELUDE_UNIT)
+            if let Some(special) = meanings
+                .special
+                .filter(|special| !special.is_private() || unit == PRELUDE_UNIT)
                 && let Some(exit) = self.call_special(special, call, services)?
             {
                 return Ok(exit);
             }
             let args = &self.stack[call.args()];
-            if !meanings.embedder.iter().any(|params| Natives::accepts(params, args)) {
+            if !meanings
+                .embedder
+                .iter()
+                .any(|params| Natives::accepts(params, args))
+            {
                 if let Some(function) = meanings.host_function(args) {
                     return self.call_host(function, call, services);
                 }
@@ -208,7 +257,10 @@ impl<'a> Cpu<'a> {
                         true => self.with_receiver(call, true, run)?,
                         false => run(
                             &mut self.stack[call.args()],
-                            &mut Context { language: self.language, meter: self.meter },
+                            &mut Context {
+                                language: self.language,
+                                meter: self.meter,
+                            },
                             Access::Refuse,
                         )?,
                     };
@@ -227,7 +279,10 @@ impl<'a> Cpu<'a> {
         call: Call,
         native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<Option<Value>>,
     ) -> Result<Option<Value>> {
-        let moves = matches!(self.stack[call.args()].first(), Some(Value::Blob(_) | Value::Host(_)));
+        let moves = matches!(
+            self.stack[call.args()].first(),
+            Some(Value::Blob(_) | Value::Host(_))
+        );
         self.with_receiver(call, moves, native)
     }
 
@@ -244,8 +299,9 @@ impl<'a> Cpu<'a> {
 
     /// The place that a native may change: in function style, never a constant or captured one.
     fn writable_place<'p>(&self, call: &Call<'p>) -> Option<&'p Place> {
-        let by_value =
-            |place: &Place| place.root != THIS && (self.is_constant(place) || self.captured(place).is_some());
+        let by_value = |place: &Place| {
+            place.root != THIS && (self.is_constant(place) || self.captured(place).is_some())
+        };
         call.place.filter(|place| call.method || !by_value(place))
     }
 
@@ -258,12 +314,19 @@ impl<'a> Cpu<'a> {
         native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<T>,
     ) -> Result<T> {
         let (place, first) = (self.writable_place(&call), call.args().start);
-        let access =
-            if place.is_some_and(|place| self.is_constant(place)) { Access::Refuse } else { Access::Write };
+        let access = if place.is_some_and(|place| self.is_constant(place)) {
+            Access::Refuse
+        } else {
+            Access::Write
+        };
         let place = place.filter(|_| access == Access::Write);
-        let original =
-            place.filter(|place| !(moves && self.vacate(place))).map(|_| self.stack[first].clone());
-        let context = &mut Context { language: self.language, meter: self.meter };
+        let original = place
+            .filter(|place| !(moves && self.vacate(place)))
+            .map(|_| self.stack[first].clone());
+        let context = &mut Context {
+            language: self.language,
+            meter: self.meter,
+        };
         let result = native(&mut self.stack[call.args()], context, access);
         if let Some(place) = place
             && original.is_none_or(|original| !original.is(&self.stack[first]))
@@ -287,36 +350,54 @@ impl<'a> Cpu<'a> {
                 && function.receiver == self.stack[first].type_name()
                 && (!function.private || unit == PRELUDE_UNIT)
         };
-        let Some(function) = meanings.prelude.iter().find(fits) else { return Ok(None) };
+        let Some(function) = meanings.prelude.iter().find(fits) else {
+            return Ok(None);
+        };
         let slot = first + 1 + function.callback;
         if let Value::Text(callback) = &self.stack[slot] {
             self.meter.burn_bytes(callback.len())?;
-            let is_defined =
-                |count| self.library.find(unit, self.language.link(callback).key(count)).is_some();
-            let by_name =
-                TAKE_NAMES.contains(&name.as_str()) || (&**name == "index_of" && (0..=2).any(is_defined));
+            let is_defined = |count| {
+                self.library
+                    .find(unit, self.language.link(callback).key(count))
+                    .is_some()
+            };
+            let by_name = TAKE_NAMES.contains(&name.as_str())
+                || (&**name == "index_of" && (0..=2).any(is_defined));
             if by_name && function.receiver == "array" {
                 // Rhai has not marked these two forms as leaving their receiver alone.
-                let is_constant = call.method && call.place.is_some_and(|place| self.is_constant(place));
+                let is_constant =
+                    call.method && call.place.is_some_and(|place| self.is_constant(place));
                 if is_constant && matches!(name.as_str(), "map" | "filter") {
                     return Err(constant_changed());
                 }
                 self.stack[slot] = self.checked_pointer_to(callback.clone())?.into();
             }
         }
-        Ok(matches!(self.stack[slot], Value::Function(_))
-            .then_some(FunctionId { unit: PRELUDE_UNIT, ordinal: function.ordinal }))
+        Ok(
+            matches!(self.stack[slot], Value::Function(_)).then_some(FunctionId {
+                unit: PRELUDE_UNIT,
+                ordinal: function.ordinal,
+            }),
+        )
     }
 
     fn call_prelude(&mut self, name: &Text, function: FunctionId, call: Call) -> Outcome {
         let place = self.writable_place(&call);
-        if place.is_some_and(|place| self.is_constant(place)) && CHANGE_RECEIVER.contains(&name.as_str()) {
+        if place.is_some_and(|place| self.is_constant(place))
+            && CHANGE_RECEIVER.contains(&name.as_str())
+        {
             return Err(constant_changed());
         }
         if !call.method {
             self.committed = true;
             self.stack[call.window..call.args().end].rotate_left(1);
         }
-        self.enter(function, self.library.code(function), call.window, Some(place)).map(|()| None)
+        self.enter(
+            function,
+            self.library.code(function),
+            call.window,
+            Some(place),
+        )
+        .map(|()| None)
     }
 }

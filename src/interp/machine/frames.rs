@@ -32,7 +32,9 @@ pub enum Binding {
 
 impl Frame {
     pub(super) fn locate(&self, library: &Library) -> Option<Location> {
-        library.program(self.function.unit).locate(self.function.ordinal, self.pc as usize)
+        library
+            .program(self.function.unit)
+            .locate(self.function.ordinal, self.pc as usize)
     }
 }
 
@@ -64,7 +66,11 @@ impl<'a> Cpu<'a> {
     /// Makes the stack at least `len` long.
     #[inline(always)]
     pub(super) fn reach(&mut self, len: usize) -> Result<()> {
-        if len > self.stack.len() { self.grow(len) } else { Ok(()) }
+        if len > self.stack.len() {
+            self.grow(len)
+        } else {
+            Ok(())
+        }
     }
 
     #[cold]
@@ -107,7 +113,13 @@ impl<'a> Cpu<'a> {
             }
         };
         self.meter.credit -= code.ops.len() as i64;
-        self.frames.push(Frame { function, base: window as u32, reach: reach as u32, pc: 0, binding });
+        self.frames.push(Frame {
+            function,
+            base: window as u32,
+            reach: reach as u32,
+            pc: 0,
+            binding,
+        });
         Ok(())
     }
 
@@ -134,9 +146,15 @@ impl<'a> Cpu<'a> {
     /// Removes the last frame, and gives its `this` back to the caller.
     #[inline(always)]
     pub(super) fn pop_frame(&mut self, code: &Code) -> Result<()> {
-        let Some(frame) = self.frames.pop() else { return Ok(()) };
+        let Some(frame) = self.frames.pop() else {
+            return Ok(());
+        };
         let base = frame.base as usize;
-        let returned = if frame.binding == Binding::None { Ok(()) } else { self.give_back(frame) };
+        let returned = if frame.binding == Binding::None {
+            Ok(())
+        } else {
+            self.give_back(frame)
+        };
         clear(&mut self.stack[base..base + code.registers as usize]);
         returned
     }
@@ -152,7 +170,11 @@ impl<'a> Cpu<'a> {
                 let is_lost = callee.binding == Binding::Copied
                     && callee.function.unit != PRELUDE_UNIT
                     && !self.is_stored(place);
-                if is_lost { Ok(()) } else { self.write_back(place, this) }
+                if is_lost {
+                    Ok(())
+                } else {
+                    self.write_back(place, this)
+                }
             }
             _ => Ok(()),
         }
@@ -172,7 +194,11 @@ impl<'a> Cpu<'a> {
         self.pop_frame(code)?;
         let caller = self.frame();
         if let Op::Call { dst, .. } = self.code().ops[caller.pc as usize] {
-            places::assign(&mut self.stack[(caller.base + dst) as usize], self.heap, value)?;
+            places::assign(
+                &mut self.stack[(caller.base + dst) as usize],
+                self.heap,
+                value,
+            )?;
         }
         self.go_to(caller.pc + 1);
         Ok(None)

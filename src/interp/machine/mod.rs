@@ -18,7 +18,9 @@ use super::code::{Op, Program, THIS};
 use super::heap::{Heap, UNBOUND};
 use super::language::Language;
 use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
-use crate::value::{Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value, Watch};
+use crate::value::{
+    Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value, Watch,
+};
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;
@@ -106,7 +108,10 @@ enum Exit {
 
 impl Cpu<'_> {
     fn context(&mut self) -> Context<'_> {
-        Context { language: self.language, meter: self.meter }
+        Context {
+            language: self.language,
+            meter: self.meter,
+        }
     }
 }
 
@@ -114,15 +119,32 @@ impl Machine {
     pub(super) fn idle(interpreter: Interpreter) -> Self {
         let (stack, frames, published) = Default::default();
         let charge = Charge::new(size_of::<Self>());
-        Self { interpreter, stack, frames, published, imports_in_blocks: false, failure: None, charge }
+        Self {
+            interpreter,
+            stack,
+            frames,
+            published,
+            imports_in_blocks: false,
+            failure: None,
+            charge,
+        }
     }
 
     /// A machine that is about to run a script's top level.
     pub fn evaluating(mut interpreter: Interpreter, program: Arc<Program>) -> Self {
         let unit = interpreter.add_unit(program.clone(), None);
-        let variable = |name| interpreter.scope.get(name).cloned().unwrap_or(Value::Cell(UNBOUND));
+        let variable = |name| {
+            interpreter
+                .scope
+                .get(name)
+                .cloned()
+                .unwrap_or(Value::Cell(UNBOUND))
+        };
         let published: Vec<_> = program.functions[0].globals.iter().map(variable).collect();
-        let mut machine = Self { published: published.clone(), ..Self::idle(interpreter) };
+        let mut machine = Self {
+            published: published.clone(),
+            ..Self::idle(interpreter)
+        };
         machine.begin(FunctionId { unit, ordinal: 0 }, published);
         machine
     }
@@ -130,7 +152,11 @@ impl Machine {
     /// A machine that has nothing to do until it is given a [`Self::call`].
     pub fn within(closures: &Closures) -> Self {
         let Closures { heap, library } = closures.clone();
-        Self::idle(Interpreter { scope: Table::default(), heap, library })
+        Self::idle(Interpreter {
+            scope: Table::default(),
+            heap,
+            library,
+        })
     }
 
     /// Keeps what `functions` have captured from being collected, for later calls of them.
@@ -146,15 +172,19 @@ impl Machine {
     /// Drops what the machine was doing, and prepares to call `function`.
     pub fn call(&mut self, function: &Value, args: &[Value]) {
         // The prelude begins with `enter` for no, one and two arguments.
-        let enter = |count: usize| FunctionId { unit: PRELUDE_UNIT, ordinal: count as u32 + 1 };
+        let enter = |count: usize| FunctionId {
+            unit: PRELUDE_UNIT,
+            ordinal: count as u32 + 1,
+        };
         match function.clone() {
             Value::Function(mut curried) if args.len() > 2 => {
                 curried.add_curry(args.iter().cloned());
                 self.begin(enter(0), [curried.into()]);
             }
-            function => {
-                self.begin(enter(args.len().min(2)), std::iter::once(function).chain(args.iter().cloned()))
-            }
+            function => self.begin(
+                enter(args.len().min(2)),
+                std::iter::once(function).chain(args.iter().cloned()),
+            ),
         }
     }
 
@@ -165,7 +195,13 @@ impl Machine {
         self.stack.extend(registers);
         self.stack.resize_with(reach as usize, Value::default);
         self.frames.clear();
-        self.frames.push(Frame { function, base: 0, reach, pc: 0, binding: Binding::None });
+        self.frames.push(Frame {
+            function,
+            base: 0,
+            reach,
+            pc: 0,
+            binding: Binding::None,
+        });
         self.failure = None;
         self.recharge();
     }
@@ -196,7 +232,10 @@ impl Machine {
         }
         let (live, capacity) = (source.live_stack(), self.stack.capacity());
         self.stack.resize_with(live.len(), Value::default);
-        self.stack.iter_mut().zip(live).for_each(|(own, other)| own.clone_from(other));
+        self.stack
+            .iter_mut()
+            .zip(live)
+            .for_each(|(own, other)| own.clone_from(other));
         self.frames.clone_from(&source.frames);
         (self.imports_in_blocks, self.failure) = (source.imports_in_blocks, source.failure.clone());
         if self.stack.capacity() != capacity {
@@ -211,7 +250,17 @@ impl Machine {
     #[inline]
     fn cpu<'a>(&'a mut self, language: &'a Language, meter: &'a mut Meter) -> Cpu<'a> {
         let Self {
-            interpreter: Interpreter { scope, heap, library }, stack, frames, published, charge, ..
+            interpreter:
+                Interpreter {
+                    scope,
+                    heap,
+                    library,
+                },
+            stack,
+            frames,
+            published,
+            charge,
+            ..
         } = self;
         let imports_in_blocks = self.imports_in_blocks;
         Cpu {
@@ -261,8 +310,11 @@ impl Machine {
         loop {
             if let Some(error) = failure.take() {
                 // Making an error may take long, and a loop that catches it burns little fuel.
-                let passed =
-                    if error.is_catchable_at(meter.level()) { meter.check_clock().err() } else { None };
+                let passed = if error.is_catchable_at(meter.level()) {
+                    meter.check_clock().err()
+                } else {
+                    None
+                };
                 self.cpu(language, meter).raise(passed.unwrap_or(error))?;
             }
             let (exit, committed) = first.take().unwrap_or_else(|| {
@@ -280,7 +332,8 @@ impl Machine {
                 Ok(Exit::Stop(stop)) => return Ok(stop),
                 Ok(Exit::Quit(value)) => {
                     // While a module is being imported, it ends only that module.
-                    self.cpu(language, meter).unwind_until(|frame| frame.function.ordinal == 0);
+                    self.cpu(language, meter)
+                        .unwind_until(|frame| frame.function.ordinal == 0);
                     if self.frames.len() == 1 {
                         return Ok(Stop::Done(value));
                     }
@@ -288,7 +341,9 @@ impl Machine {
                 }
                 Ok(Exit::Define) => self.define(language, services, meter).err(),
                 Err(error)
-                    if error.code() == Code::LimitMemory && !committed && self.collect(&meter.watch()) =>
+                    if error.code() == Code::LimitMemory
+                        && !committed
+                        && self.collect(&meter.watch()) =>
                 {
                     None
                 }
@@ -326,16 +381,27 @@ impl Machine {
     }
 
     fn collect_keeping(&mut self, kept: &[Value], watch: &Watch) -> bool {
-        let units = self.frames.iter().map(|frame| frame.function.unit).collect();
-        self.interpreter.collect_with(self.stack.iter().chain(&self.published).chain(kept), units, watch)
+        let units = self
+            .frames
+            .iter()
+            .map(|frame| frame.function.unit)
+            .collect();
+        self.interpreter.collect_with(
+            self.stack.iter().chain(&self.published).chain(kept),
+            units,
+            watch,
+        )
     }
 
     /// Gives the result of the call that is waiting.
     #[inline(always)]
     pub fn answer(&mut self, result: Result<Value>) {
-        let Some(frame) = self.frames.last_mut() else { return };
+        let Some(frame) = self.frames.last_mut() else {
+            return;
+        };
         let Interpreter { heap, library, .. } = &mut self.interpreter;
-        let Some(&Op::Call { dst, .. }) = library.code(frame.function).ops.get(frame.pc as usize) else {
+        let Some(&Op::Call { dst, .. }) = library.code(frame.function).ops.get(frame.pc as usize)
+        else {
             return;
         };
         let register = &mut self.stack[(frame.base + dst) as usize];
@@ -347,22 +413,28 @@ impl Machine {
 
     /// Where the machine is, in the innermost function that is not the prelude's.
     pub fn location(&self) -> Option<Location> {
-        self.frames.iter().rev().find_map(|frame| frame.locate(&self.interpreter.library))
+        self.frames
+            .iter()
+            .rev()
+            .find_map(|frame| frame.locate(&self.interpreter.library))
     }
 
     /// Identifies the call that is waiting by the calls that led to it. It is the same in copies.
     pub fn address(&self) -> u64 {
         use std::hash::{BuildHasher, Hash, Hasher};
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        self.frames
-            .iter()
-            .for_each(|frame| (frame.function.unit, frame.function.ordinal, frame.pc).hash(&mut hasher));
+        self.frames.iter().for_each(|frame| {
+            (frame.function.unit, frame.function.ordinal, frame.pc).hash(&mut hasher)
+        });
         hasher.finish()
     }
 
     /// What a closure needs in order to run elsewhere.
     pub fn closures(&self) -> Closures {
-        Closures { heap: self.interpreter.heap.rested(), library: self.interpreter.library.clone() }
+        Closures {
+            heap: self.interpreter.heap.rested(),
+            library: self.interpreter.library.clone(),
+        }
     }
 
     /// Like [`Self::closures`], but leaves alone what `closures` already shares.
@@ -382,7 +454,11 @@ impl Machine {
 
     /// The top-level variables and functions as they are now.
     pub fn snapshot(&mut self, language: &Language, meter: &mut Meter) -> Interpreter {
-        if self.frames.get(1).is_some_and(|frame| frame.binding == Binding::Lent) {
+        if self
+            .frames
+            .get(1)
+            .is_some_and(|frame| frame.binding == Binding::Lent)
+        {
             // A variable is on loan to a method, so a copy of the machine gives it back.
             let mut copy = Self::idle(self.interpreter.clone());
             copy.copy_from(self);
@@ -394,11 +470,15 @@ impl Machine {
     }
 
     fn publish(&mut self) {
-        let Some(bottom) = self.frames.first() else { return };
+        let Some(bottom) = self.frames.first() else {
+            return;
+        };
         let Interpreter { scope, library, .. } = &mut self.interpreter;
         let names = &library.code(bottom.function).globals;
-        for ((name, published), now) in
-            names.iter().zip(&mut self.published).zip(&self.stack[THIS as usize + 1..])
+        for ((name, published), now) in names
+            .iter()
+            .zip(&mut self.published)
+            .zip(&self.stack[THIS as usize + 1..])
         {
             if !published.is(now) {
                 *published = now.clone();
@@ -410,8 +490,14 @@ impl Machine {
     /// The interpreter that a finished computation leaves.
     pub fn finish(mut self, meter: &Meter) -> Interpreter {
         self.publish();
-        let Self { mut interpreter, frames, .. } = self;
-        frames.first().inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
+        let Self {
+            mut interpreter,
+            frames,
+            ..
+        } = self;
+        frames
+            .first()
+            .inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
         if interpreter.heap.is_due() {
             // Garbage that stays does no harm here.
             let _ = interpreter.collect(&meter.watch());
@@ -422,6 +508,8 @@ impl Machine {
 
 fn charge_for(stack: &Vec<Value>, frames: &Vec<Frame>) -> Charge {
     Charge::new(
-        size_of::<Machine>() + stack.capacity() * VALUE_BYTES + frames.capacity() * size_of::<Frame>(),
+        size_of::<Machine>()
+            + stack.capacity() * VALUE_BYTES
+            + frames.capacity() * size_of::<Frame>(),
     )
 }

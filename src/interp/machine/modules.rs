@@ -30,9 +30,15 @@ impl Machine {
         let (frame, code) = (cpu.frame(), cpu.code());
         let module = match code.ops[frame.pc as usize] {
             Op::Publish { name, src } => {
-                let (name, value) = (cpu.take(name).as_text().cloned().unwrap_or_default(), cpu.take(src));
+                let (name, value) = (
+                    cpu.take(name).as_text().cloned().unwrap_or_default(),
+                    cpu.take(src),
+                );
                 cpu.go_to(frame.pc + 1);
-                self.library_mut().namespace_mut(frame.function.unit).constants.insert(name, value);
+                self.library_mut()
+                    .namespace_mut(frame.function.unit)
+                    .constants
+                    .insert(name, value);
                 return Ok(());
             }
             Op::Import { path, .. } => {
@@ -43,7 +49,14 @@ impl Machine {
                 let (file, text) = services.read_module(&path)?;
                 match cpu.loaded(&path, &text, services)? {
                     Some(module) => module,
-                    None => return self.load(path, language.compile(&file, &text, meter)?, language, meter),
+                    None => {
+                        return self.load(
+                            path,
+                            language.compile(&file, &text, meter)?,
+                            language,
+                            meter,
+                        );
+                    }
                 }
             }
             _ => return self.end_module(language, meter),
@@ -57,8 +70,11 @@ impl Machine {
         let mut cpu = self.cpu(language, meter);
         let (module, code) = (cpu.frame().function.unit, cpu.code());
         let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
-        let exports =
-            code.exports.iter().map(export).filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
+        let exports = code
+            .exports
+            .iter()
+            .map(export)
+            .filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
         let exports: Table = exports.map(|(name, value)| (name, value.clone())).collect();
         cpu.pop_frame(code)?;
         self.library_mut().namespace_mut(module).exports = Some(exports);
@@ -90,7 +106,9 @@ impl Machine {
     fn bind_import(&mut self, module: u32, language: &Language, meter: &mut Meter) {
         let mut cpu = self.cpu(language, meter);
         let frame = cpu.frame();
-        let Op::Import { alias, slot, .. } = cpu.code().ops[frame.pc as usize] else { return };
+        let Op::Import { alias, slot, .. } = cpu.code().ops[frame.pc as usize] else {
+            return;
+        };
         let alias = cpu.take(alias).as_text().cloned().unwrap_or_default();
         cpu.go_to(frame.pc + 1);
         if slot == THIS {
@@ -99,8 +117,15 @@ impl Machine {
                 .imports
                 .insert(alias, i64::from(module).into());
         } else {
-            let pointer = Function::new(Target::Named { name: alias, unit: module }, None);
-            self.stack[(frame.base + slot) as usize] = Record::new(&IMPORT, [pointer.into()]).into();
+            let pointer = Function::new(
+                Target::Named {
+                    name: alias,
+                    unit: module,
+                },
+                None,
+            );
+            self.stack[(frame.base + slot) as usize] =
+                Record::new(&IMPORT, [pointer.into()]).into();
             self.imports_in_blocks = true;
         }
     }
@@ -108,11 +133,25 @@ impl Machine {
 
 impl<'a> Cpu<'a> {
     /// The module that has already been made of this file, unless it or one that it imports has changed.
-    fn loaded(&mut self, path: &Text, text: &Text, services: &mut dyn Services) -> Result<Option<u32>> {
+    fn loaded(
+        &mut self,
+        path: &Text,
+        text: &Text,
+        services: &mut dyn Services,
+    ) -> Result<Option<u32>> {
         let library = self.library;
-        let is_at_path = |unit: &u32| library.module(*unit).is_some_and(|module| module.path == *path);
-        self.meter.burn(self.frames.len() + library.units.len() + text.len() / 32)?;
-        if self.frames.iter().any(|frame| frame.function.ordinal == 0 && is_at_path(&frame.function.unit)) {
+        let is_at_path = |unit: &u32| {
+            library
+                .module(*unit)
+                .is_some_and(|module| module.path == *path)
+        };
+        self.meter
+            .burn(self.frames.len() + library.units.len() + text.len() / 32)?;
+        if self
+            .frames
+            .iter()
+            .any(|frame| frame.function.ordinal == 0 && is_at_path(&frame.function.unit))
+        {
             return Err(Error::runtime(format!(
                 "the module {path:?} imports itself, directly or through others"
             ))
@@ -123,7 +162,10 @@ impl<'a> Cpu<'a> {
             let mut units = vec![*first];
             for at in 0.. {
                 let Some(&unit) = units.get(at) else { break };
-                let Some(module) = library.module(unit).filter(|module| module.exports.is_some()) else {
+                let Some(module) = library
+                    .module(unit)
+                    .filter(|module| module.exports.is_some())
+                else {
                     return false;
                 };
                 let source = &library.program(unit).source;
@@ -134,13 +176,18 @@ impl<'a> Cpu<'a> {
                 {
                     return false;
                 }
-                let imported = module.imports.iter().filter_map(|(alias, _)| module.import(alias));
+                let imported = module
+                    .imports
+                    .iter()
+                    .filter_map(|(alias, _)| module.import(alias));
                 let unseen: Vec<_> = imported.filter(|unit| !units.contains(unit)).collect();
                 units.extend(unseen);
             }
             true
         };
-        let found = (0..library.units.len() as u32).filter(is_at_path).find(|unit| is_current(unit));
+        let found = (0..library.units.len() as u32)
+            .filter(is_at_path)
+            .find(|unit| is_current(unit));
         self.meter.burn_bytes(compared).map(|()| found)
     }
 
@@ -149,30 +196,44 @@ impl<'a> Cpu<'a> {
     fn module(&mut self, path: &[Text]) -> Option<u32> {
         let (alias, inner) = path.split_first()?;
         let (frame, library) = (self.frame(), self.library);
-        let in_block = self.imports_in_blocks.then(|| self.import_in_block(alias)).flatten();
+        let in_block = self
+            .imports_in_blocks
+            .then(|| self.import_in_block(alias))
+            .flatten();
         let outermost = in_block.or_else(|| library.module(frame.function.unit)?.import(alias));
         let outermost = outermost.or_else(|| library.main.import(alias))?;
-        inner.iter().try_fold(outermost, |unit, alias| library.module(unit)?.import(alias))
+        inner
+            .iter()
+            .try_fold(outermost, |unit, alias| library.module(unit)?.import(alias))
     }
 
     fn import_in_block(&mut self, alias: &Text) -> Option<u32> {
         self.meter.credit -= self.slot(self.code().registers) as i64 / 8;
-        self.block_imports().find(|(name, _)| *name == alias).map(|(_, unit)| unit)
+        self.block_imports()
+            .find(|(name, _)| *name == alias)
+            .map(|(_, unit)| unit)
     }
 
     /// The alias and the module of each import in a block that has not ended, innermost first.
     fn block_imports(&self) -> impl Iterator<Item = (&Text, u32)> {
-        let live = if self.imports_in_blocks { self.slot(self.code().registers) } else { 0 };
-        self.stack[..live].iter().rev().filter_map(|register| match register {
-            Value::Record(import)
-                if import.is_a(&IMPORT)
-                    && let [Value::Function(pointer)] = import.fields()
-                    && let Target::Named { name, unit } = pointer.target() =>
-            {
-                Some((name, *unit))
-            }
-            _ => None,
-        })
+        let live = if self.imports_in_blocks {
+            self.slot(self.code().registers)
+        } else {
+            0
+        };
+        self.stack[..live]
+            .iter()
+            .rev()
+            .filter_map(|register| match register {
+                Value::Record(import)
+                    if import.is_a(&IMPORT)
+                        && let [Value::Function(pointer)] = import.fields()
+                        && let Target::Named { name, unit } = pointer.target() =>
+                {
+                    Some((name, *unit))
+                }
+                _ => None,
+            })
     }
 
     /// The method for one type that an imported module defines, or one that it imports in turn.
@@ -180,17 +241,32 @@ impl<'a> Cpu<'a> {
     #[inline(never)]
     pub(super) fn imported_method(&mut self, key: u64) -> Option<FunctionId> {
         let library = self.library;
-        let imports =
-            |within: &'a Namespace| within.imports.iter().filter_map(|(alias, _)| within.import(alias));
-        let namespaces = library.module(self.frame().function.unit).into_iter().chain([&library.main]);
-        let mut pending: VecDeque<_> =
-            self.block_imports().map(|(_, unit)| unit).chain(namespaces.flat_map(imports)).collect();
-        self.meter.credit -=
-            if self.imports_in_blocks { self.slot(self.code().registers) as i64 / 8 } else { 0 };
+        let imports = |within: &'a Namespace| {
+            within
+                .imports
+                .iter()
+                .filter_map(|(alias, _)| within.import(alias))
+        };
+        let namespaces = library
+            .module(self.frame().function.unit)
+            .into_iter()
+            .chain([&library.main]);
+        let mut pending: VecDeque<_> = self
+            .block_imports()
+            .map(|(_, unit)| unit)
+            .chain(namespaces.flat_map(imports))
+            .collect();
+        self.meter.credit -= if self.imports_in_blocks {
+            self.slot(self.code().registers) as i64 / 8
+        } else {
+            0
+        };
         let mut seen = HashSet::default();
         while let Some(unit) = pending.pop_front() {
             self.meter.credit -= 1;
-            let Some(module) = library.module(unit).filter(|_| seen.insert(unit)) else { continue };
+            let Some(module) = library.module(unit).filter(|_| seen.insert(unit)) else {
+                continue;
+            };
             match module.functions.get(&key) {
                 Some(&function) if !library.code(function).private => return Some(function),
                 _ => pending.extend(imports(module)),
@@ -208,20 +284,38 @@ impl<'a> Cpu<'a> {
     ) -> Outcome {
         let module = self.module(&site.path);
         if let Some(unit) = module {
-            let function = self.library.namespace(unit).functions.get(&site.link.key(call.count)).copied();
-            if let Some(function) = function.filter(|function| !self.library.code(*function).private) {
+            let function = self
+                .library
+                .namespace(unit)
+                .functions
+                .get(&site.link.key(call.count))
+                .copied();
+            if let Some(function) =
+                function.filter(|function| !self.library.code(*function).private)
+            {
                 return self.call_script(function, call);
             }
-        } else if let Some(function) =
-            site.link.meanings.as_ref().and_then(|m| m.host_function(&self.stack[call.args()]))
+        } else if let Some(function) = site
+            .link
+            .meanings
+            .as_ref()
+            .and_then(|m| m.host_function(&self.stack[call.args()]))
         {
             return self.call_host(function, call, services);
         }
         let name = site.qualified_name();
-        if module.is_none() && site.link.meanings.as_ref().is_none_or(|meanings| meanings.host.is_empty()) {
+        if module.is_none()
+            && site
+                .link
+                .meanings
+                .as_ref()
+                .is_none_or(|meanings| meanings.host.is_empty())
+        {
             if self.language.has_module(&site.path[0])
                 && let Some(value) = self.call_engine(call, |args, cx, access| {
-                    cx.language.natives.call_in_module(&name, args, access, cx.meter)
+                    cx.language
+                        .natives
+                        .call_in_module(&name, args, access, cx.meter)
                 })?
             {
                 return self.complete(call, Reply::Value(value));
@@ -237,28 +331,43 @@ impl<'a> Cpu<'a> {
     pub(super) fn look_up(&mut self, name: &Text) -> Result<Value> {
         let (unit, library) = (self.frame().function.unit, self.library);
         let found = match name.rsplit_once("::") {
-            Some((path, last)) => match self.module(&path.split("::").map(Text::from).collect::<Vec<_>>()) {
-                Some(module) => {
-                    library.namespace(module).exports.as_ref().and_then(|exports| exports.get(&last.into()))
+            Some((path, last)) => {
+                match self.module(&path.split("::").map(Text::from).collect::<Vec<_>>()) {
+                    Some(module) => library
+                        .namespace(module)
+                        .exports
+                        .as_ref()
+                        .and_then(|exports| exports.get(&last.into())),
+                    None if path == "global" => library.namespace(unit).constants.get(&last.into()),
+                    None => None,
                 }
-                None if path == "global" => library.namespace(unit).constants.get(&last.into()),
-                None => None,
+                .map(|value| self.heap.resolve(value).clone())
             }
-            .map(|value| self.heap.resolve(value).clone()),
             None => {
-                self.meter.burn(library.namespace(unit).functions.len() / 8 + name.len() / 32)?;
+                self.meter
+                    .burn(library.namespace(unit).functions.len() / 8 + name.len() / 32)?;
                 let link = self.language.link(name);
-                let is_defined = (0..=16).any(|count| library.find(unit, link.key(count)).is_some());
+                let is_defined =
+                    (0..=16).any(|count| library.find(unit, link.key(count)).is_some());
                 (is_defined || library.functions(unit).any(|code| code.name == *name))
                     .then(|| self.pointer_to(name.clone()).into())
             }
         };
         match found {
             Some(value) => Ok(value),
-            None => self.language.natives.constant(name, self.meter)?.ok_or_else(|| {
-                advice::Site { language: self.language, library, frames: self.frames, scope: self.scope }
+            None => self
+                .language
+                .natives
+                .constant(name, self.meter)?
+                .ok_or_else(|| {
+                    advice::Site {
+                        language: self.language,
+                        library,
+                        frames: self.frames,
+                        scope: self.scope,
+                    }
                     .no_variable(name)
-            }),
+                }),
         }
     }
 }

@@ -36,7 +36,9 @@ impl Cpu<'_> {
     pub(super) fn read(&self, operand: Operand) -> &Value {
         match operand.is_constant() {
             true => &self.code().constants[operand.index()],
-            false => self.heap.resolve(&self.stack[self.slot(operand.index() as Reg)]),
+            false => self
+                .heap
+                .resolve(&self.stack[self.slot(operand.index() as Reg)]),
         }
     }
 
@@ -63,7 +65,11 @@ impl Cpu<'_> {
 
     #[inline]
     pub(super) fn captured(&self, place: &Place) -> Option<Cell> {
-        if let Value::Cell(cell) = self.stack[self.slot(place.root)] { Some(cell) } else { None }
+        if let Value::Cell(cell) = self.stack[self.slot(place.root)] {
+            Some(cell)
+        } else {
+            None
+        }
     }
 
     #[inline]
@@ -106,10 +112,14 @@ impl Cpu<'_> {
     /// Whether each step to `place` is an item of an array or a field of a map.
     pub(super) fn is_stored(&self, place: &Place) -> bool {
         let root = self.heap.resolve(&self.stack[self.slot(place.root)]);
-        let found = place.steps.iter().try_fold(root, |value, step| match (value, self.read(step.key)) {
-            (Value::Map(map), Value::Text(name)) => map.get(name),
-            (value, key) => indexing::stored(value, key),
-        });
+        let found =
+            place
+                .steps
+                .iter()
+                .try_fold(root, |value, step| match (value, self.read(step.key)) {
+                    (Value::Map(map), Value::Text(name)) => map.get(name),
+                    (value, key) => indexing::stored(value, key),
+                });
         found.is_some()
     }
 
@@ -118,7 +128,8 @@ impl Cpu<'_> {
         let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
         let root = variable(&mut self.stack[slot], self.heap).ok();
         let found = root.and_then(|root| {
-            keys.iter().try_fold(root, |value, key| indexing::stored_mut(value, &key.value))
+            keys.iter()
+                .try_fold(root, |value, key| indexing::stored_mut(value, &key.value))
         });
         found.map(Value::take).is_some()
     }
@@ -129,7 +140,16 @@ impl Cpu<'_> {
         }
         let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
         let root = variable(&mut self.stack[slot], self.heap)?;
-        indexing::modify(root, &keys, edit, new, &mut Context { language: self.language, meter: self.meter })
+        indexing::modify(
+            root,
+            &keys,
+            edit,
+            new,
+            &mut Context {
+                language: self.language,
+                meter: self.meter,
+            },
+        )
     }
 
     #[inline]

@@ -7,7 +7,9 @@ use crate::interp::builtins::position_of_extreme;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
 use crate::interp::parse::MAX_SOURCE;
-use crate::value::{Error, Function, Record, Result, Style, Target, Text, VALUE_BYTES, Value, fields};
+use crate::value::{
+    Error, Function, Record, Result, Style, Target, Text, VALUE_BYTES, Value, fields,
+};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Special {
@@ -65,7 +67,9 @@ impl<'a> Cpu<'a> {
         services: &mut dyn Services,
     ) -> Result<Option<Option<Exit>>> {
         if !matches!(special, Special::Call | Special::CallOn) {
-            let Some(value) = self.special_value(special, call, services)? else { return Ok(None) };
+            let Some(value) = self.special_value(special, call, services)? else {
+                return Ok(None);
+            };
             return match special {
                 Special::Exit => Ok(Some(Some(Exit::Quit(value)))),
                 _ => self.complete(call, Reply::Value(value)).map(Some),
@@ -73,13 +77,20 @@ impl<'a> Cpu<'a> {
         }
         let first = call.args().start;
         let (slot, call, skip) = match self.stack[call.args()] {
-            [Value::Function(_), ..] if special == Special::Call => {
-                (first, Call { method: false, ..call }, usize::from(!call.method))
-            }
+            [Value::Function(_), ..] if special == Special::Call => (
+                first,
+                Call {
+                    method: false,
+                    ..call
+                },
+                usize::from(!call.method),
+            ),
             [_, Value::Function(_), ..] if call.method => (first + 1, call, 1),
             _ => return Ok(None),
         };
-        let Value::Function(function) = self.stack[slot].take() else { return Ok(None) };
+        let Value::Function(function) = self.stack[slot].take() else {
+            return Ok(None);
+        };
         self.call_pointer(&function, call, skip, services).map(Some)
     }
 
@@ -91,7 +102,9 @@ impl<'a> Cpu<'a> {
     ) -> Result<Option<Value>> {
         let (unit, natives) = (self.frame().function.unit, &self.language.natives);
         Ok(Some(match (special, &self.stack[call.args()]) {
-            (Special::Curry, [Value::Function(function), more @ ..]) if call.method || !more.is_empty() => {
+            (Special::Curry, [Value::Function(function), more @ ..])
+                if call.method || !more.is_empty() =>
+            {
                 let mut curried = function.clone();
                 self.meter.reserve_each(more.len(), VALUE_BYTES)?;
                 curried.add_curry(more.iter().cloned());
@@ -100,27 +113,42 @@ impl<'a> Cpu<'a> {
             (Special::Pointer, [Value::Text(name)]) if !call.method => {
                 self.checked_pointer_to(name.clone())?.into()
             }
-            (Special::IsDefined, [this_type @ .., Value::Text(name), Value::Int(count)]) if !call.method => {
+            (Special::IsDefined, [this_type @ .., Value::Text(name), Value::Int(count)])
+                if !call.method =>
+            {
                 self.meter.burn_bytes(
-                    name.len() + this_type.first().and_then(Value::as_text).map_or(0, Text::len),
+                    name.len()
+                        + this_type
+                            .first()
+                            .and_then(Value::as_text)
+                            .map_or(0, Text::len),
                 )?;
                 let key = self.language.link(name).key(*count as usize);
                 match this_type {
                     [] => self.library.find(unit, key).is_some().into(),
-                    [Value::Text(this_type)] => {
-                        self.library.find(unit, typed_key(key, this_type)).is_some().into()
-                    }
+                    [Value::Text(this_type)] => self
+                        .library
+                        .find(unit, typed_key(key, this_type))
+                        .is_some()
+                        .into(),
                     _ => return Ok(None),
                 }
             }
-            (Special::Metadata, filter @ ([] | [Value::Text(_)] | [Value::Text(_), Value::Int(_)])) => {
+            (
+                Special::Metadata,
+                filter @ ([] | [Value::Text(_)] | [Value::Text(_), Value::Int(_)]),
+            ) => {
                 let list = self.metadata(unit, filter);
                 self.meter.burn(16 * self.library.functions(unit).count())?;
                 list
             }
             (Special::Exit, value @ ([] | [_])) => value.first().cloned().into(),
             (Special::Print | Special::Debug, value @ ([] | [_])) => {
-                let style = if special == Special::Print { Style::Plain } else { Style::Debug };
+                let style = if special == Special::Print {
+                    Style::Plain
+                } else {
+                    Style::Debug
+                };
                 let line = match value.first() {
                     Some(value) => natives.to_text(value, style, self.meter)?,
                     None => Text::default(),
@@ -138,7 +166,12 @@ impl<'a> Cpu<'a> {
             .into(),
             (Special::DoubtTest | Special::DoubtComparator, [verdict]) => {
                 let doubt = advice::odd_verdict(special == Special::DoubtComparator, verdict);
-                let caller = || self.frames.iter().rev().find_map(|frame| frame.locate(self.library));
+                let caller = || {
+                    self.frames
+                        .iter()
+                        .rev()
+                        .find_map(|frame| frame.locate(self.library))
+                };
                 doubt
                     .and_then(|doubt| Some(format!("{:?}: {doubt}", caller()?)))
                     .map(|doubt| services.warn(doubt))
@@ -149,7 +182,8 @@ impl<'a> Cpu<'a> {
                 position_of_extreme(&keys, largest, &mut self.context())?.into()
             }
             (Special::WithProperty, [Value::Record(record), Value::Text(name), value]) => {
-                self.meter.admit_data(value, "a posterior holds only data")?;
+                self.meter
+                    .admit_data(value, "a posterior holds only data")?;
                 let mut fields = record.fields().to_vec();
                 if let Some(Value::Map(properties)) = fields.first_mut() {
                     properties.insert(name.clone(), value.clone());
@@ -164,7 +198,10 @@ impl<'a> Cpu<'a> {
     pub(super) fn pointer_to(&self, name: Text) -> Function {
         let unit = self.frame().function.unit;
         Function::new(
-            Target::Named { name, unit: self.library.module(unit).map_or(MAIN_UNIT, |_| unit) },
+            Target::Named {
+                name,
+                unit: self.library.module(unit).map_or(MAIN_UNIT, |_| unit),
+            },
             None,
         )
     }
@@ -174,7 +211,9 @@ impl<'a> Cpu<'a> {
         self.meter.burn_bytes(name.len())?;
         if name.len() > MAX_SOURCE || rhai::FnPtr::new(name.as_str()).is_err() {
             let name = Value::from(name).preview(60);
-            return Err(Error::runtime(format!("{name} is not a name that a function can have")));
+            return Err(Error::runtime(format!(
+                "{name} is not a name that a function can have"
+            )));
         }
         Ok(self.pointer_to(name))
     }
@@ -192,7 +231,11 @@ impl<'a> Cpu<'a> {
             ),
             Target::Named { name, unit } => {
                 let link = self.language.link(name);
-                (low..=high).find(|count| self.library.find(*unit, link.key(curried + count)).is_some())
+                (low..=high).find(|count| {
+                    self.library
+                        .find(*unit, link.key(curried + count))
+                        .is_some()
+                })
             }
         }
     }
@@ -201,7 +244,13 @@ impl<'a> Cpu<'a> {
     fn arity(&self, function: &Function, low: usize, high: usize) -> usize {
         self.script_arity(function, low, high).unwrap_or_else(|| {
             let curried = function.curry().map_or(0, |curry| curry.len());
-            let taken = self.language.natives.arities().get(&function.name()).copied().unwrap_or(0);
+            let taken = self
+                .language
+                .natives
+                .arities()
+                .get(&function.name())
+                .copied()
+                .unwrap_or(0);
             let count = (low + 1..=high).find(|count| taken >> (curried + count).min(31) & 1 == 1);
             match count.unwrap_or(low + 1) {
                 count if count == low + 1 && curried == 0 => low,
@@ -212,7 +261,9 @@ impl<'a> Cpu<'a> {
 
     fn metadata(&self, unit: u32, filter: &[Value]) -> Value {
         let mut functions: Vec<_> = self.library.functions(unit).collect();
-        functions.retain(|code| [code.name.clone().into(), code.params.len().into()].starts_with(filter));
+        functions.retain(|code| {
+            [code.name.clone().into(), code.params.len().into()].starts_with(filter)
+        });
         functions.sort_by_key(|code| (&code.name, code.params.len(), &code.this_type));
         Value::from_iter(functions.into_iter().map(|code| {
             let mut about = fields! {

@@ -51,7 +51,12 @@ impl<'a> Cpu<'a> {
     pub(super) fn spin(&mut self, services: &mut dyn Services) -> Result<Exit> {
         let mut callees = Callees::default();
         loop {
-            let (Frame { function, base, pc, .. }, code) = (self.frame(), self.code());
+            let (
+                Frame {
+                    function, base, pc, ..
+                },
+                code,
+            ) = (self.frame(), self.code());
             let mut sprint = Sprint {
                 stack: self.stack,
                 heap: self.heap,
@@ -75,7 +80,9 @@ impl<'a> Cpu<'a> {
                 Halt::Request => Some(Exit::Stop(Stop::Request)),
                 Halt::Refused(error) | Halt::Failed(error) => return Err(error),
                 Halt::Declined => match code.ops[pc as usize] {
-                    Op::Call { dst, site } => self.call(&code.sites[site as usize], dst, services)?,
+                    Op::Call { dst, site } => {
+                        self.call(&code.sites[site as usize], dst, services)?
+                    }
                     Op::Return { src } => self.leave(code, src)?,
                     op => self.step(code, op)?,
                 },
@@ -92,7 +99,11 @@ impl<'a> Sprint<'_, 'a> {
     fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
         loop {
             // Not `self.window()`, which would borrow the meter too.
-            let window = Window { registers: &mut self.stack[self.base..], code: self.code, heap: self.heap };
+            let window = Window {
+                registers: &mut self.stack[self.base..],
+                code: self.code,
+                heap: self.heap,
+            };
             self.pc = window.run(self.pc, &mut self.meter.credit);
             if self.meter.credit < 0 {
                 return Err(Halt::Slice);
@@ -110,7 +121,11 @@ impl<'a> Sprint<'_, 'a> {
 
     #[inline(always)]
     fn window(&mut self) -> Window<'_> {
-        Window { registers: &mut self.stack[self.base..], code: self.code, heap: self.heap }
+        Window {
+            registers: &mut self.stack[self.base..],
+            code: self.code,
+            heap: self.heap,
+        }
     }
 
     /// A site of this frame, and where its window is.
@@ -153,7 +168,9 @@ impl<'a> Sprint<'_, 'a> {
     fn call_function(&mut self, index: u32, dst: Reg) -> Flow {
         let ((site, window), unit) = (self.site(index), self.function.unit);
         if let Some(place) = &site.place {
-            self.window().copy(site.window + 1, Operand::variable(place.root)).ok_or(Halt::Declined)?;
+            self.window()
+                .copy(site.window + 1, Operand::variable(place.root))
+                .ok_or(Halt::Declined)?;
         }
         let callee = &mut self.callees[index as usize % 4];
         if let Some((_, function, code)) = callee.filter(|(known, ..)| std::ptr::eq(*known, site)) {
@@ -166,14 +183,28 @@ impl<'a> Sprint<'_, 'a> {
             return self.enter(function, code, window);
         }
         let args = &mut self.stack[window + 1..][..site.count as usize];
-        let Some(meanings) = site.link.meanings.as_deref().filter(|all| all.are_ordinary()) else {
+        let Some(meanings) = site
+            .link
+            .meanings
+            .as_deref()
+            .filter(|all| all.are_ordinary())
+        else {
             return self.call_native(site, window, dst);
         };
         if meanings.host_function(args).is_some() {
             return Err(Halt::Declined);
         }
-        let builtin = meanings.builtin(args).filter(|builtin| !builtin.writes).ok_or(Halt::Declined)?;
-        match (builtin.run)(args, &mut Context { language: self.language, meter: self.meter }) {
+        let builtin = meanings
+            .builtin(args)
+            .filter(|builtin| !builtin.writes)
+            .ok_or(Halt::Declined)?;
+        match (builtin.run)(
+            args,
+            &mut Context {
+                language: self.language,
+                meter: self.meter,
+            },
+        ) {
             Ok(ref mut value) => {
                 clear(args);
                 self.deliver(dst, value)
@@ -187,15 +218,28 @@ impl<'a> Sprint<'_, 'a> {
     fn call_native(&mut self, site: &Site, window: usize, dst: Reg) -> Flow {
         let (below, window) = self.stack.split_at_mut(window);
         let args = &mut window[1..=site.count as usize];
-        let is_only_meaning = site.link.meanings.as_deref().is_none_or(Meanings::are_only_the_embedders);
+        let is_only_meaning = site
+            .link
+            .meanings
+            .as_deref()
+            .is_none_or(Meanings::are_only_the_embedders);
         // A native may change `this`, even where it is captured.
         let is_on_this = site.place.as_ref().is_some_and(|place| place.root == THIS);
         if !is_only_meaning || is_on_this || args.iter().any(|arg| arg.as_number().is_none()) {
             return Err(Halt::Declined);
         }
-        let mut result = self.language.natives.call(&site.name, args, Access::Write, self.meter);
-        if let (Some(Place { root, kind: RootKind::Variable, .. }), Some(first)) =
-            (&site.place, args.first_mut())
+        let mut result = self
+            .language
+            .natives
+            .call(&site.name, args, Access::Write, self.meter);
+        if let (
+            Some(Place {
+                root,
+                kind: RootKind::Variable,
+                ..
+            }),
+            Some(first),
+        ) = (&site.place, args.first_mut())
         {
             match &mut below[self.base + *root as usize] {
                 Value::Cell(_) => {}
@@ -214,7 +258,11 @@ impl<'a> Sprint<'_, 'a> {
     #[inline(always)]
     fn call_builtin(&mut self, index: u32, dst: Reg) -> Flow {
         let (site, window) = self.site(index);
-        let (place, meanings) = site.place.as_ref().zip(site.link.meanings.as_ref()).ok_or(Halt::Declined)?;
+        let (place, meanings) = site
+            .place
+            .as_ref()
+            .zip(site.link.meanings.as_ref())
+            .ok_or(Halt::Declined)?;
         let (below, window) = self.stack.split_at_mut(window);
         let variable = &mut below[self.base + place.root as usize];
         let is_overridden = match &*variable {
@@ -226,9 +274,13 @@ impl<'a> Sprint<'_, 'a> {
         }
         let args = &mut window[usize::from(!site.method)..=site.count as usize];
         std::mem::swap(variable, &mut args[0]);
-        let builtin =
-            meanings.builtin(args).filter(|builtin| !builtin.writes || place.kind == RootKind::Variable);
-        let mut context = Context { language: self.language, meter: self.meter };
+        let builtin = meanings
+            .builtin(args)
+            .filter(|builtin| !builtin.writes || place.kind == RootKind::Variable);
+        let mut context = Context {
+            language: self.language,
+            meter: self.meter,
+        };
         let mut result = builtin.map(|builtin| (builtin.run)(args, &mut context));
         std::mem::swap(variable, &mut args[0]);
         match result {
@@ -245,7 +297,10 @@ impl<'a> Sprint<'_, 'a> {
     #[inline(always)]
     fn deliver(&mut self, dst: Reg, result: &mut Value) -> Flow {
         let constant = || Halt::Failed(super::places::constant_changed());
-        self.window().variable(dst).ok_or_else(constant)?.take_from(result);
+        self.window()
+            .variable(dst)
+            .ok_or_else(constant)?
+            .take_from(result);
         self.pc += 1;
         self.meter.credit -= 1;
         Ok(())
@@ -257,11 +312,16 @@ impl<'a> Sprint<'_, 'a> {
         let (site, window) = self.site(index);
         let (count, reach) = (site.count as usize, self.stack.len());
         let (below, registers) = self.stack.split_at_mut(window);
-        let variable = site.place.as_ref().map(|place| &below[self.base + place.root as usize]);
+        let variable = site
+            .place
+            .as_ref()
+            .map(|place| &below[self.base + place.root as usize]);
         if let Some(Value::Function(closure)) = variable.map(|variable| self.heap.resolve(variable))
             && let Target::Closure { unit, ordinal } = *closure.target()
-            && let (function, curried) =
-                (FunctionId { unit, ordinal }, closure.curry().map_or(0, |all| all.len()))
+            && let (function, curried) = (
+                FunctionId { unit, ordinal },
+                closure.curry().map_or(0, |all| all.len()),
+            )
             && let code = self.library.code(function)
             && code.params.len() == curried + count
             && has_room(self.frames, reach, window, code)
@@ -271,7 +331,10 @@ impl<'a> Sprint<'_, 'a> {
                     let (from, to) = registers.split_at_mut(at + curried);
                     to[0].take_from(&mut from[at]);
                 }
-                registers[1..].iter_mut().zip(curry.iter()).for_each(|(param, value)| param.copy_from(value));
+                registers[1..]
+                    .iter_mut()
+                    .zip(curry.iter())
+                    .for_each(|(param, value)| param.copy_from(value));
                 self.meter.credit -= curried as i64;
             }
             return self.enter(function, code, window);
@@ -283,10 +346,23 @@ impl<'a> Sprint<'_, 'a> {
     #[inline(always)]
     fn enter(&mut self, function: FunctionId, code: &'a Code, window: usize) -> Flow {
         let has_room = has_room(self.frames, self.stack.len(), window, code);
-        let caller = self.frames.last_mut().filter(|_| has_room).ok_or(Halt::Declined)?;
+        let caller = self
+            .frames
+            .last_mut()
+            .filter(|_| has_room)
+            .ok_or(Halt::Declined)?;
         caller.pc = self.pc;
-        let (base, reach) = (window as u32, caller.reach.max(window as u32 + code.registers));
-        self.frames.push(Frame { function, base, reach, pc: 0, binding: Binding::None });
+        let (base, reach) = (
+            window as u32,
+            caller.reach.max(window as u32 + code.registers),
+        );
+        self.frames.push(Frame {
+            function,
+            base,
+            reach,
+            pc: 0,
+            binding: Binding::None,
+        });
         if code.uses_this {
             self.stack[window].overwrite(Value::Cell(UNBOUND));
         }
@@ -297,11 +373,27 @@ impl<'a> Sprint<'_, 'a> {
 
     #[inline(always)]
     fn leave(&mut self, src: Operand) -> Flow {
-        let Self { stack, base, code, heap, .. } = self;
-        if let [.., caller, Frame { binding: Binding::None, .. }] = self.frames[..]
+        let Self {
+            stack,
+            base,
+            code,
+            heap,
+            ..
+        } = self;
+        if let [
+            ..,
+            caller,
+            Frame {
+                binding: Binding::None,
+                ..
+            },
+        ] = self.frames[..]
             && self.function.ordinal != 0
-            && let calling =
-                if caller.function == self.function { *code } else { self.library.code(caller.function) }
+            && let calling = if caller.function == self.function {
+                *code
+            } else {
+                self.library.code(caller.function)
+            }
             && let Op::Call { dst, .. } = calling.ops[caller.pc as usize]
             && let (below, registers) = stack.split_at_mut(*base)
             && let result = &mut below[(caller.base + dst) as usize]
@@ -314,8 +406,12 @@ impl<'a> Sprint<'_, 'a> {
             }
             clear(&mut registers[..code.registers as usize]);
             self.frames.pop();
-            (self.function, self.pc, *code, *base) =
-                (caller.function, caller.pc + 1, calling, caller.base as usize);
+            (self.function, self.pc, *code, *base) = (
+                caller.function,
+                caller.pc + 1,
+                calling,
+                caller.base as usize,
+            );
             return Ok(());
         }
         Err(Halt::Declined)

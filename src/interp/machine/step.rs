@@ -16,21 +16,48 @@ impl Cpu<'_> {
         let next = match op {
             Op::Publish { .. } | Op::Import { .. } => return Ok(Some(Exit::Define)),
             Op::Jump { to } => Some(to),
-            Op::JumpIf { condition, when, to } => {
+            Op::JumpIf {
+                condition,
+                when,
+                to,
+            } => {
                 let condition = self.take(condition);
                 (self.truth(&condition)? == when).then_some(to)
             }
-            Op::JumpIfCompare { operator, a, b, when, to } => {
+            Op::JumpIfCompare {
+                operator,
+                a,
+                b,
+                when,
+                to,
+            } => {
                 let condition = self.binary(operator, a, b)?;
                 (self.truth(&condition)? == when).then_some(to)
             }
-            Op::JumpIfUnit { src, when, to } => (self.stack[self.slot(src)].is_unit() == when).then_some(to),
-            Op::JumpIfCase { src, case, range, to } => {
-                self.meter.burn_bytes(Shape::of(self.read(case)).map_or(0, Shape::bytes))?;
-                let (subject, case) = (&self.stack[self.slot(src)], self.read(case));
-                (if range { lies_within(subject, case) } else { case == subject }).then_some(to)
+            Op::JumpIfUnit { src, when, to } => {
+                (self.stack[self.slot(src)].is_unit() == when).then_some(to)
             }
-            Op::Next { state, variable, to } => {
+            Op::JumpIfCase {
+                src,
+                case,
+                range,
+                to,
+            } => {
+                self.meter
+                    .burn_bytes(Shape::of(self.read(case)).map_or(0, Shape::bytes))?;
+                let (subject, case) = (&self.stack[self.slot(src)], self.read(case));
+                (if range {
+                    lies_within(subject, case)
+                } else {
+                    case == subject
+                })
+                .then_some(to)
+            }
+            Op::Next {
+                state,
+                variable,
+                to,
+            } => {
                 let state = self.slot(state);
                 let (at, source) = self.stack.split_at_mut(state + 1);
                 sequences::next(&mut at[state], &source[0])
@@ -65,7 +92,9 @@ impl Cpu<'_> {
         let dies = a.is_temporary() || a == Operand::variable(dst);
         let grows = match (self.read(a), self.read(b)) {
             (_, Value::Host(_)) => false,
-            (Value::Text(_), _) | (Value::Array(_), Value::Array(_)) | (Value::Map(_), Value::Map(_)) => true,
+            (Value::Text(_), _)
+            | (Value::Array(_), Value::Array(_))
+            | (Value::Map(_), Value::Map(_)) => true,
             _ => false,
         };
         let sum = if dies && grows {
@@ -78,7 +107,15 @@ impl Cpu<'_> {
     }
 
     fn update(&mut self, root: Reg, operator: Operator, src: Operand) -> Result<()> {
-        self.set(&Place { root, kind: RootKind::Variable, steps: Vec::new() }, Edit::Update(operator), src)
+        self.set(
+            &Place {
+                root,
+                kind: RootKind::Variable,
+                steps: Vec::new(),
+            },
+            Edit::Update(operator),
+            src,
+        )
     }
 
     fn set(&mut self, place: &Place, edit: Edit, src: Operand) -> Result<()> {
@@ -96,7 +133,8 @@ impl Cpu<'_> {
     /// Runs an instruction that never jumps.
     fn perform(&mut self, code: &Code, op: Op) -> Result<()> {
         let base = self.frame().base as usize;
-        let registers = |first: Reg, count: usize| base + first as usize..base + first as usize + count;
+        let registers =
+            |first: Reg, count: usize| base + first as usize..base + first as usize + count;
         let (dst, value) = match op {
             Op::Move { dst, src } => (dst, self.take(src)),
             Op::Bind { dst, src } => {
@@ -113,14 +151,33 @@ impl Cpu<'_> {
             }
             Op::Require { variable } => return self.require(code, variable),
             Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name))?),
-            Op::IsDefined { dst, name, locals } => (dst, self.is_defined(code, name, locals)?.into()),
+            Op::IsDefined { dst, name, locals } => {
+                (dst, self.is_defined(code, name, locals)?.into())
+            }
             Op::Unary { operator, dst, src } => {
                 let value = self.take(src);
-                (dst, operators::unary(operator, &value, &mut self.context())?)
+                (
+                    dst,
+                    operators::unary(operator, &value, &mut self.context())?,
+                )
             }
-            Op::Binary { operator: Operator::Add, dst, a, b } => return self.add(dst, a, b),
-            Op::Binary { operator, dst, a, b } => (dst, self.binary(operator, a, b)?),
-            Op::Update { operator, variable, src } => return self.update(variable, operator, src),
+            Op::Binary {
+                operator: Operator::Add,
+                dst,
+                a,
+                b,
+            } => return self.add(dst, a, b),
+            Op::Binary {
+                operator,
+                dst,
+                a,
+                b,
+            } => (dst, self.binary(operator, a, b)?),
+            Op::Update {
+                operator,
+                variable,
+                src,
+            } => return self.update(variable, operator, src),
             Op::Iterate { state, src } => {
                 let iterable = self.read(src).clone();
                 let mut start = sequences::start(iterable, &mut self.context())?;
@@ -128,13 +185,21 @@ impl Cpu<'_> {
                 self.stack[registers(state, 2)].swap_with_slice(&mut start);
                 return Ok(());
             }
-            Op::Array { dst, first, count } => {
-                (dst, self.stack[registers(first, count as usize)].iter_mut().map(Value::take).collect())
-            }
+            Op::Array { dst, first, count } => (
+                dst,
+                self.stack[registers(first, count as usize)]
+                    .iter_mut()
+                    .map(Value::take)
+                    .collect(),
+            ),
             Op::Map { dst, first, keys } => {
-                let Value::Array(keys) = &code.constants[keys.index()] else { return Ok(()) };
+                let Value::Array(keys) = &code.constants[keys.index()] else {
+                    return Ok(());
+                };
                 let mut entries = vec![(Text::default(), Value::Unit); keys.len()];
-                let given = keys.iter().zip(&mut self.stack[registers(first, keys.len())]);
+                let given = keys
+                    .iter()
+                    .zip(&mut self.stack[registers(first, keys.len())]);
                 for (entry, (key, value)) in entries.iter_mut().zip(given) {
                     key.as_text().inspect(|key| entry.0.clone_from(key));
                     entry.1.take_from(value);
@@ -142,16 +207,28 @@ impl Cpu<'_> {
                 (dst, Map::from_sorted(entries).into())
             }
             Op::Concat { dst, first, count } => {
-                let (parts, mut text) = (&mut self.stack[registers(first, count as usize)], Text::default());
+                let (parts, mut text) = (
+                    &mut self.stack[registers(first, count as usize)],
+                    Text::default(),
+                );
                 for part in parts.iter() {
-                    self.language.natives.print(&mut text, part, Style::Plain, self.meter)?;
+                    self.language
+                        .natives
+                        .print(&mut text, part, Style::Plain, self.meter)?;
                 }
                 super::frames::clear(parts);
                 (dst, text.into())
             }
             Op::Closure { dst, ordinal } => (
                 dst,
-                Function::new(Target::Closure { unit: self.frame().function.unit, ordinal }, None).into(),
+                Function::new(
+                    Target::Closure {
+                        unit: self.frame().function.unit,
+                        ordinal,
+                    },
+                    None,
+                )
+                .into(),
             ),
             Op::Get { dst, place } => {
                 let place = &code.places[place as usize];
@@ -159,7 +236,11 @@ impl Cpu<'_> {
                 self.release_place(place);
                 (dst, value)
             }
-            Op::Set { place, operator, src } => {
+            Op::Set {
+                place,
+                operator,
+                src,
+            } => {
                 return self.set(
                     &code.places[place as usize],
                     operator.map_or(Edit::Assign, Edit::Update),
@@ -180,7 +261,10 @@ impl Cpu<'_> {
         if !matches!(self.stack[slot], Value::Cell(UNBOUND)) {
             return Ok(());
         }
-        let Some(name) = code.globals.get((variable as usize).wrapping_sub(THIS as usize + 1)) else {
+        let Some(name) = code
+            .globals
+            .get((variable as usize).wrapping_sub(THIS as usize + 1))
+        else {
             return Err(Error::runtime("`this` is not bound here").with_hint(
                 "call the function as a method, as in `value.name()`, or pass the value as an argument",
             ));
@@ -196,20 +280,30 @@ impl Cpu<'_> {
 
     fn is_defined(&mut self, code: &Code, name: Operand, locals: Operand) -> Result<bool> {
         let Value::Text(name) = self.take(name) else {
-            return Err(Error::runtime("`is_def_var` takes a variable's name as a string"));
+            return Err(Error::runtime(
+                "`is_def_var` takes a variable's name as a string",
+            ));
         };
-        let is_local = |locals: &value::Array| locals.iter().any(|local| local.as_text() == Some(&name));
+        let is_local =
+            |locals: &value::Array| locals.iter().any(|local| local.as_text() == Some(&name));
         let at_top = self.frames.len() == 1 && self.frame().function.ordinal == 0;
         self.meter.burn(code.registers as usize)?;
-        Ok(self.read(locals).as_array().is_some_and(is_local) || (at_top && self.scope.get(&name).is_some()))
+        Ok(self.read(locals).as_array().is_some_and(is_local)
+            || (at_top && self.scope.get(&name).is_some()))
     }
 }
 
 fn lies_within(subject: &Value, range: &Value) -> bool {
-    let Value::Record(range) = range else { return false };
-    range.as_range().is_some_and(|(start, end, inclusive)| match *subject {
-        Value::Int(n) => start <= n && (n < end || inclusive && n == end),
-        Value::Float(x) => start as f64 <= x && (x < end as f64 || inclusive && x == end as f64),
-        _ => false,
-    })
+    let Value::Record(range) = range else {
+        return false;
+    };
+    range
+        .as_range()
+        .is_some_and(|(start, end, inclusive)| match *subject {
+            Value::Int(n) => start <= n && (n < end || inclusive && n == end),
+            Value::Float(x) => {
+                start as f64 <= x && (x < end as f64 || inclusive && x == end as f64)
+            }
+            _ => false,
+        })
 }

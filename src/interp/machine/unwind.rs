@@ -12,11 +12,16 @@ impl Cpu<'_> {
         loop {
             let (frame, code) = (self.frame(), self.code());
             let mut place = frame.locate(self.library);
-            let covering =
-                code.handlers.iter().filter(|handler| (handler.start..handler.end).contains(&frame.pc));
+            let covering = code
+                .handlers
+                .iter()
+                .filter(|handler| (handler.start..handler.end).contains(&frame.pc));
             for handler in covering.filter(|_| catchable) {
                 if let Some(target) = handler.target {
-                    let (slot, error) = (self.slot(handler.error), place.into_iter().fold(error, Error::at));
+                    let (slot, error) = (
+                        self.slot(handler.error),
+                        place.into_iter().fold(error, Error::at),
+                    );
                     self.reset_from(slot);
                     if let Some(register) = self.stack.get_mut(slot) {
                         *register = Handle::new(Handle::ERROR, 0, error).into();
@@ -25,7 +30,8 @@ impl Cpu<'_> {
                     self.go_to(target);
                     return Ok(());
                 }
-                let is_bare = self.frames.len() == depth && error.thrown().is_some_and(Value::is_unit);
+                let is_bare =
+                    self.frames.len() == depth && error.thrown().is_some_and(Value::is_unit);
                 if let Some(caught) = self.caught(handler.error).filter(|_| is_bare) {
                     (error, place) = (caught.clone(), None);
                 }
@@ -41,7 +47,11 @@ impl Cpu<'_> {
 
     /// The error that a `catch` block is handling.
     pub(super) fn caught(&self, register: Reg) -> Option<&Error> {
-        if let Value::Handle(handle) = &self.stack[self.slot(register)] { handle.object() } else { None }
+        if let Value::Handle(handle) = &self.stack[self.slot(register)] {
+            handle.object()
+        } else {
+            None
+        }
     }
 
     fn reset_from(&mut self, slot: usize) {

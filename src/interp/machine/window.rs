@@ -87,7 +87,11 @@ impl Window<'_> {
 
     #[inline(always)]
     fn take(&mut self, dst: Reg, src: Reg) -> Option<()> {
-        match self.registers.get_disjoint_mut([dst as usize, src as usize]).ok()? {
+        match self
+            .registers
+            .get_disjoint_mut([dst as usize, src as usize])
+            .ok()?
+        {
             [Value::Cell(_), _] | [_, Value::Cell(_)] => return None,
             [dst, src] => dst.take_from(src),
         }
@@ -104,9 +108,13 @@ impl Window<'_> {
     #[inline(always)]
     fn unary(&mut self, operator: Prefix, dst: Reg, src: Operand) -> Option<()> {
         match (operator, self.read(src)) {
-            (Prefix::Not, &Value::Bool(holds)) => self.variable(dst)?.overwrite(Value::Bool(!holds)),
+            (Prefix::Not, &Value::Bool(holds)) => {
+                self.variable(dst)?.overwrite(Value::Bool(!holds))
+            }
             (Prefix::Minus, &Value::Float(x)) => self.variable(dst)?.overwrite(Value::Float(-x)),
-            (Prefix::Minus, &Value::Int(n)) if n != i64::MIN => self.variable(dst)?.overwrite(Value::Int(-n)),
+            (Prefix::Minus, &Value::Int(n)) if n != i64::MIN => {
+                self.variable(dst)?.overwrite(Value::Int(-n))
+            }
             _ => return None,
         }
         Some(())
@@ -149,10 +157,9 @@ impl Window<'_> {
         let new = self.read(src).clone();
         let mut root = self.variable(place.root)?.take();
         let done = (|| {
-            let target = place
-                .steps
-                .iter()
-                .try_fold(&mut root, |value, step| stored_mut(value, self.read(step.key)))?;
+            let target = place.steps.iter().try_fold(&mut root, |value, step| {
+                stored_mut(value, self.read(step.key))
+            })?;
             match operator {
                 Some(operator) => calculate!(operator, &*target, &new => target),
                 None => target.overwrite(new),
@@ -165,7 +172,10 @@ impl Window<'_> {
 
     #[inline(always)]
     fn count(&mut self, state: Reg, from: Operand, to: Operand, inclusive: bool) -> Option<()> {
-        let (from, end) = (self.read(from).as_int()?, self.read(to).as_int()?.checked_add(inclusive.into())?);
+        let (from, end) = (
+            self.read(from).as_int()?,
+            self.read(to).as_int()?.checked_add(inclusive.into())?,
+        );
         self.register(state).overwrite(Value::Int(from));
         self.register(state + 1).overwrite(Value::Int(end));
         Some(())
@@ -175,14 +185,17 @@ impl Window<'_> {
     #[inline(always)]
     fn next(&mut self, state: Reg, variable: Reg) -> Option<bool> {
         let (before, from_variable) = self.registers.split_at_mut_checked(variable as usize)?;
-        let ([Value::Int(at), source, ..], [item, ..]) = (before.get_mut(state as usize..)?, from_variable)
+        let ([Value::Int(at), source, ..], [item, ..]) =
+            (before.get_mut(state as usize..)?, from_variable)
         else {
             return None;
         };
         match (source, item) {
             (_, Value::Cell(_)) => return None,
             (Value::Int(end), item) if *at < *end => item.overwrite(Value::Int(*at)),
-            (Value::Array(array), item) if let Some(next) = array.get(*at as usize) => item.copy_from(next),
+            (Value::Array(array), item) if let Some(next) = array.get(*at as usize) => {
+                item.copy_from(next)
+            }
             (Value::Int(_) | Value::Array(_), _) => return Some(false),
             _ => return None,
         }
@@ -198,8 +211,11 @@ impl Window<'_> {
             Quick::Copy { dst, src } => self.copy(dst, src)?,
             Quick::Take { dst, src } => self.take(dst, src)?,
             Quick::ClearOne { register } => self.register(register).release(),
-            Quick::Clear { from, count } => clear(&mut self.registers[from as usize..][..count as usize]),
-            Quick::Require { variable } if !matches!(self.register(variable), Value::Cell(UNBOUND)) => {}
+            Quick::Clear { from, count } => {
+                clear(&mut self.registers[from as usize..][..count as usize])
+            }
+            Quick::Require { variable }
+                if !matches!(self.register(variable), Value::Cell(UNBOUND)) => {}
             Quick::Unary { operator, dst, src } => self.unary(operator, dst, src)?,
             Quick::Add(terms) => self.arithmetic(Operator::Add, terms)?,
             Quick::Subtract(terms) => self.arithmetic(Operator::Subtract, terms)?,
@@ -212,10 +228,21 @@ impl Window<'_> {
                 self.variable(dst)?.overwrite(Value::Bool(holds));
             }
             Quick::Jump { to } => return branch(true, to),
-            Quick::JumpIf { condition, when, to } if let Value::Bool(holds) = self.read(condition) => {
+            Quick::JumpIf {
+                condition,
+                when,
+                to,
+            } if let Value::Bool(holds) = self.read(condition) => {
                 return branch(*holds == when, to);
             }
-            Quick::JumpIfCompare { operator, when, orders, a, b, to } => {
+            Quick::JumpIfCompare {
+                operator,
+                when,
+                orders,
+                a,
+                b,
+                to,
+            } => {
                 return match (self.read(a), self.read(b)) {
                     (&Value::Int(a), &Value::Int(b)) => branch(orders.include(a, b), to),
                     (a, b) => branch(compare(operator, a, b)? == when, to),
@@ -233,11 +260,20 @@ impl Window<'_> {
                     _ => None,
                 };
             }
-            Quick::Count { inclusive, state, from, to } => {
+            Quick::Count {
+                inclusive,
+                state,
+                from,
+                to,
+            } => {
                 self.count(state, from, to, inclusive)?;
                 return branch(true, pc + 2);
             }
-            Quick::Next { state, variable, to } => return branch(self.next(state, variable)?, to),
+            Quick::Next {
+                state,
+                variable,
+                to,
+            } => return branch(self.next(state, variable)?, to),
             Quick::Part { dst, root, key } => {
                 copy!(stored(self.read(Operand::variable(root)), self.read(key))? => self.variable(dst)?);
             }
@@ -245,9 +281,17 @@ impl Window<'_> {
                 copy!(self.find(&self.code.places[place as usize])? => self.variable(dst)?);
             }
             Quick::SetPart { root, key, src } => self.set_part(root, key, src)?,
-            Quick::Set { operator, place, src } => {
+            Quick::Set {
+                operator,
+                place,
+                src,
+            } => {
                 // A window of its own lets this one stay in the processor's registers.
-                let window = Window { registers: self.registers, code: self.code, heap: self.heap };
+                let window = Window {
+                    registers: self.registers,
+                    code: self.code,
+                    heap: self.heap,
+                };
                 window.set(&self.code.places[place as usize], operator, src)?;
             }
             _ => return None,

@@ -23,7 +23,11 @@ impl Mark {
     }
 
     pub fn other(self) -> Self {
-        if self == Self::Point { Self::Comma } else { Self::Point }
+        if self == Self::Point {
+            Self::Comma
+        } else {
+            Self::Point
+        }
     }
 }
 
@@ -56,12 +60,20 @@ impl Class {
             [b'0', b'0'..=b'9', ..] => Self::Code,
             digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit) => {
                 let is_phone = text.starts_with('+') && digits.len() >= PHONE_DIGITS;
-                let is_long_id = cell.is_quoted && text.parse::<i64>().is_err() && digits.len() > 18;
-                if is_phone || is_long_id { Self::Code } else { Self::Plain }
+                let is_long_id =
+                    cell.is_quoted && text.parse::<i64>().is_err() && digits.len() > 18;
+                if is_phone || is_long_id {
+                    Self::Code
+                } else {
+                    Self::Plain
+                }
             }
             [b'0'..=b'9' | b'.', ..] => Self::of_digits(text, unsigned),
             _ if ["true", "false"].iter().any(is) => Self::Bool,
-            _ if ["nan", "inf", "infinity"].iter().any(|word| unsigned.eq_ignore_ascii_case(word)) => {
+            _ if ["nan", "inf", "infinity"]
+                .iter()
+                .any(|word| unsigned.eq_ignore_ascii_case(word)) =>
+            {
                 Self::NotFinite
             }
             _ => Self::of_odd(text),
@@ -82,14 +94,22 @@ impl Class {
     }
 
     fn of_odd(text: &str) -> Self {
-        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
-        let inside = bracketed.or(text.strip_suffix(MINUS)).or(text.strip_prefix('–'));
+        let bracketed = text
+            .strip_prefix('(')
+            .and_then(|text| text.strip_suffix(')'));
+        let inside = bracketed
+            .or(text.strip_suffix(MINUS))
+            .or(text.strip_prefix('–'));
         let is_wide = |c| matches!(c, '０'..='９');
         let is_negative =
             inside.is_some_and(|text| is_number(text, Mark::Point) || is_number(text, Mark::Comma));
         let is_full_width =
             text.chars().all(|c| is_wide(c) || ".,-．，－".contains(c)) && text.contains(is_wide);
-        if is_negative || is_full_width { Self::Doubtful } else { Self::Word }
+        if is_negative || is_full_width {
+            Self::Doubtful
+        } else {
+            Self::Word
+        }
     }
 
     pub fn is_number(self) -> bool {
@@ -98,7 +118,9 @@ impl Class {
 }
 
 fn unsigned(text: &str) -> &str {
-    text.strip_prefix(MINUS).or(text.strip_prefix('+')).unwrap_or(text)
+    text.strip_prefix(MINUS)
+        .or(text.strip_prefix('+'))
+        .unwrap_or(text)
 }
 
 fn is_digits(text: &str) -> bool {
@@ -109,7 +131,9 @@ fn is_digits(text: &str) -> bool {
 fn is_number(text: &str, mark: Mark) -> bool {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
-    let (whole, fraction) = mantissa.split_once(mark.decimal()).unwrap_or((mantissa, ""));
+    let (whole, fraction) = mantissa
+        .split_once(mark.decimal())
+        .unwrap_or((mantissa, ""));
     let is_whole = match whole.chars().find(|c| !c.is_ascii_digit()) {
         None => !whole.is_empty() || !fraction.is_empty(),
         Some(grouper) => {

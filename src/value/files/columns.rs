@@ -45,13 +45,20 @@ const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
 
 impl<'a> Column<'a> {
     pub fn new(name: Text) -> Self {
-        Self { name, ..Self::default() }
+        Self {
+            name,
+            ..Self::default()
+        }
     }
 
     pub fn see(&mut self, cell: &Cell<'a>, line: usize) {
         let class = Class::of(cell);
-        let note =
-            |first: &mut Option<Sighting<'a>>| *first = first.or(Some(Sighting { line, text: cell.raw }));
+        let note = |first: &mut Option<Sighting<'a>>| {
+            *first = first.or(Some(Sighting {
+                line,
+                text: cell.raw,
+            }))
+        };
         self.filled += usize::from(class != Class::Empty);
         match class {
             Class::Empty => return,
@@ -89,27 +96,45 @@ impl<'a> Column<'a> {
     /// The column's type. `proven` is the only decimal mark that the table's numbers show, if any.
     pub fn kind(&self, separator: u8, proven: Option<Mark>) -> Result<Kind> {
         if !self.is_numeric() {
-            return Ok(if self.bools == self.filled { Kind::Bool } else { Kind::Text });
+            return Ok(if self.bools == self.filled {
+                Kind::Bool
+            } else {
+                Kind::Text
+            });
         }
         if let Some(cell) = self.doubtful {
             return Err(self
-                .refusal(cell, "may be a number, but is not written as the others are")
+                .refusal(
+                    cell,
+                    "may be a number, but is not written as the others are",
+                )
                 .with_hint("write it in plain digits, with any minus sign in front"));
         }
         let mark = self.mark(separator, proven)?;
-        Ok(if self.has_float[mark as usize] { Kind::Float(mark) } else { Kind::Int(mark) })
+        Ok(if self.has_float[mark as usize] {
+            Kind::Float(mark)
+        } else {
+            Kind::Int(mark)
+        })
     }
 
     fn mark(&self, separator: u8, proven: Option<Mark>) -> Result<Mark> {
         let mixed = |a: Sighting, b: Sighting| {
             let (first, second) = if a.line < b.line { (a, b) } else { (b, a) };
-            let cause =
-                format!("has another decimal mark than {} on line {}", quoted(first.text), first.line);
-            self.refusal(second, &cause).with_hint("use a point or a comma throughout the column")
+            let cause = format!(
+                "has another decimal mark than {} on line {}",
+                quoted(first.text),
+                first.line
+            );
+            self.refusal(second, &cause)
+                .with_hint("use a point or a comma throughout the column")
         };
         let ambiguous = |cell| {
-            self.refusal(cell, "is ambiguous: its mark may be a decimal one, or stand between thousands")
-                .with_hint("drop the mark between thousands, or add a 0 to the fraction, as in 1.2340")
+            self.refusal(
+                cell,
+                "is ambiguous: its mark may be a decimal one, or stand between thousands",
+            )
+            .with_hint("drop the mark between thousands, or add a 0 to the fraction, as in 1.2340")
         };
         match (self.marked, self.either, proven) {
             ([Some(point), Some(comma)], ..) => Err(mixed(point, comma)),
@@ -130,8 +155,11 @@ impl<'a> Column<'a> {
         let is_gap = |cell: &Sighting| {
             cell.text.starts_with('#') || GAPS.iter().any(|gap| cell.text.eq_ignore_ascii_case(gap))
         };
-        let are_outnumbered = |cell: &Sighting| self.numbers > if is_gap(cell) { 0 } else { self.others };
-        let cell = self.other.filter(|cell| are_outnumbered(cell) && !self.has_code)?;
+        let are_outnumbered =
+            |cell: &Sighting| self.numbers > if is_gap(cell) { 0 } else { self.others };
+        let cell = self
+            .other
+            .filter(|cell| are_outnumbered(cell) && !self.has_code)?;
         Some(format!(
             "line {}: {} is no number, so all of the column {} is text; leave a missing number's cell empty",
             cell.line,
@@ -143,8 +171,16 @@ impl<'a> Column<'a> {
     /// A cell's value. `plain` is room to work in.
     pub fn value(&self, kind: Kind, cell: &Cell, line: usize, plain: &mut String) -> Result<Value> {
         let too_large = |cause: &str| {
-            self.refusal(Sighting { line, text: cell.raw }, cause)
-                .with_hint("put an id of 19 digits or more in quotes, or write a quantity with an exponent")
+            self.refusal(
+                Sighting {
+                    line,
+                    text: cell.raw,
+                },
+                cause,
+            )
+            .with_hint(
+                "put an id of 19 digits or more in quotes, or write a quantity with an exponent",
+            )
         };
         match kind {
             _ if !cell.is_filled() => Ok(Value::Unit),
@@ -152,7 +188,10 @@ impl<'a> Column<'a> {
             Kind::Bool => Ok(cell.raw.eq_ignore_ascii_case("true").into()),
             Kind::Int(mark) => {
                 cells::respell(cell.raw, mark, plain);
-                plain.parse().map(Value::Int).map_err(|_| too_large("is an integer too large to hold"))
+                plain
+                    .parse()
+                    .map(Value::Int)
+                    .map_err(|_| too_large("is an integer too large to hold"))
             }
             Kind::Float(mark) => {
                 cells::respell(cell.raw, mark, plain);
@@ -160,15 +199,27 @@ impl<'a> Column<'a> {
                 if x.is_infinite() && plain.contains(|c: char| c.is_ascii_digit()) {
                     return Err(too_large("is too large to hold"));
                 }
-                match x.abs() < 1e15 || cells::is_float(cell.raw, mark) || format!("{x:.0}") == *plain {
+                match x.abs() < 1e15
+                    || cells::is_float(cell.raw, mark)
+                    || format!("{x:.0}") == *plain
+                {
                     true => Ok(x.into()),
-                    false => Err(too_large("is an integer too large to hold exactly among floats")),
+                    false => Err(too_large(
+                        "is an integer too large to hold exactly among floats",
+                    )),
                 }
             }
         }
     }
 
     fn refusal(&self, cell: Sighting, cause: &str) -> Error {
-        bad_line(cell.line, format!("{} in the column {} {cause}", quoted(cell.text), quoted(&self.name)))
+        bad_line(
+            cell.line,
+            format!(
+                "{} in the column {} {cause}",
+                quoted(cell.text),
+                quoted(&self.name)
+            ),
+        )
     }
 }

@@ -58,7 +58,11 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(text: &'a str, line: usize, separator: u8) -> Self {
-        Self { rest: text, line, separator }
+        Self {
+            rest: text,
+            line,
+            separator,
+        }
     }
 
     /// Reads the next row that is not empty into `row`, if there is one.
@@ -83,20 +87,30 @@ impl<'a> Rows<'a> {
         while row.cells.len() < MAX_COLUMNS {
             row.cells.push(self.cell()?);
             let end = self.rest.bytes().next();
-            let length = if self.rest.starts_with("\r\n") { 2 } else { usize::from(end.is_some()) };
+            let length = if self.rest.starts_with("\r\n") {
+                2
+            } else {
+                usize::from(end.is_some())
+            };
             self.rest = &self.rest[length..];
             if end != Some(self.separator) {
                 self.line += 1;
                 return Ok(());
             }
         }
-        Err(bad_line(row.line, format!("the row has more than {MAX_COLUMNS} cells"))
-            .with_hint("save the table with one record a row"))
+        Err(bad_line(
+            row.line,
+            format!("the row has more than {MAX_COLUMNS} cells"),
+        )
+        .with_hint("save the table with one record a row"))
     }
 
     /// Takes the text up to the next separator or line end.
     fn bare(&mut self) -> &'a str {
-        let end = self.rest.bytes().position(|byte| byte == self.separator || byte == b'\n' || byte == b'\r');
+        let end = self
+            .rest
+            .bytes()
+            .position(|byte| byte == self.separator || byte == b'\n' || byte == b'\r');
         let bare;
         (bare, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
         bare.trim()
@@ -104,17 +118,24 @@ impl<'a> Rows<'a> {
 
     fn cell(&mut self) -> Result<Cell<'a>> {
         let separator = char::from(self.separator);
-        let start = self.rest.trim_start_matches(|c| (c == ' ' || c == '\t') && c != separator);
+        let start = self
+            .rest
+            .trim_start_matches(|c| (c == ' ' || c == '\t') && c != separator);
         let Some(inside) = start.strip_prefix('"') else {
-            return Ok(Cell { raw: self.bare(), is_quoted: false });
+            return Ok(Cell {
+                raw: self.bare(),
+                is_quoted: false,
+            });
         };
         let unmatched = |line, cause: String| {
-            bad_line(line, cause).with_hint("put the whole cell in quotes, and double each quote inside it")
+            bad_line(line, cause)
+                .with_hint("put the whole cell in quotes, and double each quote inside it")
         };
         let mut end = 0;
         loop {
             let next = inside[end..].find('"');
-            end += next.ok_or_else(|| unmatched(self.line, "a quote is opened and never closed".into()))?;
+            end += next
+                .ok_or_else(|| unmatched(self.line, "a quote is opened and never closed".into()))?;
             if !inside[end + 1..].starts_with('"') {
                 break;
             }
@@ -124,8 +145,14 @@ impl<'a> Rows<'a> {
         self.rest = &inside[end + 1..];
         self.line += line_ends(raw);
         match self.bare() {
-            "" => Ok(Cell { raw: raw.trim(), is_quoted: true }),
-            _ => Err(unmatched(opened, "a quoted cell goes on after its closing quote".into())),
+            "" => Ok(Cell {
+                raw: raw.trim(),
+                is_quoted: true,
+            }),
+            _ => Err(unmatched(
+                opened,
+                "a quoted cell goes on after its closing quote".into(),
+            )),
         }
     }
 }

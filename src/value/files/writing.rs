@@ -10,29 +10,46 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 /// CSV of maps or of arrays. The header is `columns`, or else all the maps' keys, sorted.
 pub fn to_csv(rows: &Array, columns: Option<Vec<Text>>, meter: &mut Meter) -> Result<Text> {
     let columns = columns.map_or_else(|| all_keys(rows, meter), Ok)?;
-    let mut csv = Writer { text: Text::default(), meter };
+    let mut csv = Writer {
+        text: Text::default(),
+        meter,
+    };
     if !columns.is_empty() {
         csv.row(Vec::from_iter(columns.iter().cloned().map(Value::from)).iter())?;
     }
     for (at, row) in rows.iter().enumerate() {
         let written = match row {
-            Value::Map(map) => {
-                csv.row(columns.iter().map(|name| map.get(name).unwrap_or(const { &Value::Unit })))
-            }
+            Value::Map(map) => csv.row(
+                columns
+                    .iter()
+                    .map(|name| map.get(name).unwrap_or(const { &Value::Unit })),
+            ),
             Value::Array(cells) if columns.is_empty() || cells.len() == columns.len() => {
                 csv.row(cells.iter())
             }
-            _ => Err(Error::bad_argument(format!("{} is no row", row.preview(100)))
-                .with_hint("a row is a map, or an array with one cell for each column")),
+            _ => Err(
+                Error::bad_argument(format!("{} is no row", row.preview(100)))
+                    .with_hint("a row is a map, or an array with one cell for each column"),
+            ),
         };
-        written.map_err(|error| if error.is_limit() { error } else { error.about(format!("row {at}")) })?;
+        written.map_err(|error| {
+            if error.is_limit() {
+                error
+            } else {
+                error.about(format!("row {at}"))
+            }
+        })?;
     }
     Ok(csv.text)
 }
 
 fn all_keys(rows: &Array, meter: &mut Meter) -> Result<Vec<Text>> {
     let mut keys = BTreeSet::new();
-    for key in rows.iter().filter_map(Value::as_map).flat_map(|map| map.keys()) {
+    for key in rows
+        .iter()
+        .filter_map(Value::as_map)
+        .flat_map(|map| map.keys())
+    {
         meter.burn(1 + key.len() / 32)?;
         keys.insert(key);
     }
@@ -57,18 +74,30 @@ impl Writer<'_> {
                 Value::Int(n) => self.push(itoa::Buffer::new().format(*n))?,
                 Value::Float(x) => self.push(&format!("{x:?}"))?,
                 _ => {
-                    return Err(Error::bad_argument(format!("a cell cannot hold {}", cell.preview(100)))
-                        .with_hint("write its text, as in `to_json(x)`"));
+                    return Err(Error::bad_argument(format!(
+                        "a cell cannot hold {}",
+                        cell.preview(100)
+                    ))
+                    .with_hint("write its text, as in `to_json(x)`"));
                 }
             }
         }
-        self.push(if self.text.len() == start { "\"\"\n" } else { "\n" })
+        self.push(if self.text.len() == start {
+            "\"\"\n"
+        } else {
+            "\n"
+        })
     }
 
     fn text_cell(&mut self, text: &str) -> Result<()> {
-        let is_formula = text.starts_with(['\t', '\r']) || text.trim_start().starts_with(FORMULA_STARTS);
+        let is_formula =
+            text.starts_with(['\t', '\r']) || text.trim_start().starts_with(FORMULA_STARTS);
         // Another locale's spreadsheet splits at semicolons, which could start a formula too.
-        let quote = if text.contains([',', ';', '\t', '"', '\n', '\r']) { "\"" } else { "" };
+        let quote = if text.contains([',', ';', '\t', '"', '\n', '\r']) {
+            "\""
+        } else {
+            ""
+        };
         self.push(quote)?;
         self.push(if is_formula { "'" } else { "" })?;
         for piece in text.split_inclusive('"') {

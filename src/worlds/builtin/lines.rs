@@ -19,25 +19,43 @@ const MAX_RUN: usize = 32;
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
 /// long to be aligned.
 pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(String, bool)>> {
-    if texts.iter().any(|text| text.lines().count().max(text.matches('\r').count()) > MAX_LINES) {
+    if texts
+        .iter()
+        .any(|text| text.lines().count().max(text.matches('\r').count()) > MAX_LINES)
+    {
         return Ok(None);
     }
     let [base, parent, child] = texts.map(DiffableStr::tokenize_lines);
-    let (parent, child) = (Version::new(&base, parent, watch)?, Version::new(&base, child, watch)?);
+    let (parent, child) = (
+        Version::new(&base, parent, watch)?,
+        Version::new(&base, child, watch)?,
+    );
     let mut claims = Vec::from_iter(parent.claims(&child).chain(child.claims(&parent)));
     claims.sort_by_key(|claim| claim.start);
     claims.dedup_by(|next, region| {
         let is_joined = touch(region, next);
-        region.end = if is_joined { region.end.max(next.end) } else { region.end };
+        region.end = if is_joined {
+            region.end.max(next.end)
+        } else {
+            region.end
+        };
         is_joined
     });
 
     let (mut merged, mut done, mut has_conflict) = (Vec::<&str>::new(), 0, false);
     for region in claims {
         merged.extend(&base[done..region.start]);
-        let (old, parent, child) = (&base[region.clone()], parent.part(&region), child.part(&region));
+        let (old, parent, child) = (
+            &base[region.clone()],
+            parent.part(&region),
+            child.part(&region),
+        );
         let is_conflict = parent != old && child != old && parent != child;
-        merged.extend(if parent == old || (is_conflict && winner == Side::Child) { child } else { parent });
+        merged.extend(if parent == old || (is_conflict && winner == Side::Child) {
+            child
+        } else {
+            parent
+        });
         (done, has_conflict) = (region.end, has_conflict || is_conflict);
     }
     merged.extend(&base[done..]);
@@ -81,7 +99,10 @@ struct Version<'a> {
 
 impl<'a> Version<'a> {
     fn new(base: &'a [&'a str], lines: Vec<&'a str>, watch: &Watch) -> Result<Self> {
-        let mut watched = Watched(Compact::new(Replace::new(Capture::new()), base, &lines[..]), watch);
+        let mut watched = Watched(
+            Compact::new(Replace::new(Capture::new()), base, &lines[..]),
+            watch,
+        );
         diff_slices(Algorithm::Myers, &mut watched, base, &lines)?;
         let steps = watched.0.into_inner().into_inner().into_ops();
         let (mut edits, mut at) = (Vec::<Edit>::new(), (0, 0));
@@ -90,7 +111,10 @@ impl<'a> Version<'a> {
             match edits.last_mut() {
                 _ if step.tag() == DiffTag::Equal => {}
                 Some(last) if last.old.end == at.0 => (last.old.end, last.new.end) = end,
-                _ => edits.push(Edit { old: at.0..end.0, new: at.1..end.1 }),
+                _ => edits.push(Edit {
+                    old: at.0..end.0,
+                    new: at.1..end.1,
+                }),
             }
             at = end;
         }
@@ -100,10 +124,20 @@ impl<'a> Version<'a> {
     /// What stands in the place of `region` of the base, which no edit may reach out of.
     fn part(&self, region: &Range<usize>) -> &[&'a str] {
         let moved = |line: usize, edits_before: usize| {
-            self.edits[..edits_before].last().map_or(line, |edit| edit.new.end + (line - edit.old.end))
+            self.edits[..edits_before]
+                .last()
+                .map_or(line, |edit| edit.new.end + (line - edit.old.end))
         };
-        let start = moved(region.start, self.edits.partition_point(|edit| edit.old.end < region.start));
-        let end = moved(region.end, self.edits.partition_point(|edit| edit.old.start <= region.end));
+        let start = moved(
+            region.start,
+            self.edits
+                .partition_point(|edit| edit.old.end < region.start),
+        );
+        let end = moved(
+            region.end,
+            self.edits
+                .partition_point(|edit| edit.old.start <= region.end),
+        );
         &self.lines[start..end]
     }
 
@@ -111,20 +145,31 @@ impl<'a> Version<'a> {
     /// and the same change in different places. So that it is not made twice, it claims them all.
     fn claims(&self, other: &Self) -> impl Iterator<Item = Range<usize>> {
         self.edits.iter().enumerate().map(|(at, edit)| {
-            let (reach, lines) =
-                (widened(self.reach(at), self.base), HashSet::from_iter(self.changed_lines(edit)));
+            let (reach, lines) = (
+                widened(self.reach(at), self.base),
+                HashSet::from_iter(self.changed_lines(edit)),
+            );
             let is_paragraph = self.adds_paragraph(edit);
-            let nearby = other.edits[other.edits.partition_point(|near| near.old.end < reach.start)..].iter();
+            let nearby = other.edits[other
+                .edits
+                .partition_point(|near| near.old.end < reach.start)..]
+                .iter();
             let may_be_repeated = nearby
                 .take_while(|near| near.old.start <= reach.end)
                 .filter(|near| !touch(&near.old, &edit.old))
                 .any(|near| {
                     // Two new paragraphs are not one change for having an empty line in common.
                     let are_paragraphs = is_paragraph && other.adds_paragraph(near);
-                    let mut shared = other.changed_lines(near).filter(|line| lines.contains(line));
+                    let mut shared = other
+                        .changed_lines(near)
+                        .filter(|line| lines.contains(line));
                     shared.any(|(line, _)| !(are_paragraphs && is_empty(line)))
                 });
-            if may_be_repeated { reach } else { edit.old.clone() }
+            if may_be_repeated {
+                reach
+            } else {
+                edit.old.clone()
+            }
         })
     }
 
@@ -134,8 +179,14 @@ impl<'a> Version<'a> {
 
     /// The lines that an edit removes or adds, each with whether it is added.
     fn changed_lines(&self, edit: &Edit) -> impl Iterator<Item = (&'a str, bool)> {
-        let removed = self.base[edit.old.clone()].iter().map(|line| (*line, false));
-        removed.chain(self.lines[edit.new.clone()].iter().map(|line| (*line, true)))
+        let removed = self.base[edit.old.clone()]
+            .iter()
+            .map(|line| (*line, false));
+        removed.chain(
+            self.lines[edit.new.clone()]
+                .iter()
+                .map(|line| (*line, true)),
+        )
     }
 
     /// The lines of the base along which the surplus of an edit, added or removed, could slide.
@@ -147,9 +198,17 @@ impl<'a> Version<'a> {
             Ordering::Equal => return old.clone(),
         };
         let above = old.start - self.edits[..at].last().map_or(0, |edit| edit.old.end);
-        let below = self.edits.get(at + 1).map_or(self.base.len(), |edit| edit.old.start) - old.end;
-        let up = (1..=above).take_while(|by| text[start - by] == text[start + surplus - by]).count();
-        let down = (0..below).take_while(|by| text[end + by] == text[end - surplus + by]).count();
+        let below = self
+            .edits
+            .get(at + 1)
+            .map_or(self.base.len(), |edit| edit.old.start)
+            - old.end;
+        let up = (1..=above)
+            .take_while(|by| text[start - by] == text[start + surplus - by])
+            .count();
+        let down = (0..below)
+            .take_while(|by| text[end + by] == text[end - surplus + by])
+            .count();
         old.start - up..old.end + down
     }
 }

@@ -21,7 +21,12 @@ pub const COUNT: usize = 4;
 
 pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
     vec![
-        ("kb".into(), Arc::new(Keyed { merges_lines: false })),
+        (
+            "kb".into(),
+            Arc::new(Keyed {
+                merges_lines: false,
+            }),
+        ),
         ("fs".into(), Arc::new(Keyed { merges_lines: true })),
         ("log".into(), Arc::new(Log)),
         ("counter".into(), Arc::new(Counter)),
@@ -39,7 +44,11 @@ fn diff(sides: &Sides<Table>) -> Result<Vec<Change>> {
         sides.check_limits()?;
         if before != after {
             let [before, after] = [before, after].map(|value| value.cloned().map(Data));
-            changes.push(Change { key: Data(key.clone().into()), before, after });
+            changes.push(Change {
+                key: Data(key.clone().into()),
+                before,
+                after,
+            });
         }
     }
     Ok(changes)
@@ -58,7 +67,8 @@ impl System for Keyed {
     }
 
     fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
-        let is_shown = |change: &Change| !(self.merges_lines && change.key.0.as_text().is_some_and(is_note));
+        let is_shown =
+            |change: &Change| !(self.merges_lines && change.key.0.as_text().is_some_and(is_note));
         diff(sides).map(|changes| changes.into_iter().filter(is_shown).collect())
     }
 
@@ -87,7 +97,9 @@ impl System for Log {
             before: None,
             after: sides.child.get(&log_key(index)).cloned().map(Data),
         };
-        Ok((sides.base.len()..sides.child.len()).map(appended).collect())
+        Ok((sides.base.len()..sides.child.len())
+            .map(appended)
+            .collect())
     }
 
     fn precheck(&self, _: &Sides<Table>) -> Result<Vec<Conflict>> {
@@ -101,7 +113,10 @@ impl System for Log {
         let mut merged = sides.parent.clone();
         for index in sides.base.len()..sides.child.len() {
             sides.check_limits()?;
-            merged.set(&log_key(merged.len()), sides.child.get(&log_key(index)).cloned());
+            merged.set(
+                &log_key(merged.len()),
+                sides.child.get(&log_key(index)).cloned(),
+            );
         }
         Ok(merged)
     }

@@ -25,7 +25,9 @@ pub fn plain_path(path: &str) -> Result<Text> {
             .with_hint("write paths from the root of the world's own files, as in \"notes/a.txt\"")
     };
     if path.len() > MAX_PATH || path.contains('\0') {
-        return Err(refused(&format!("has a NUL character or more than {MAX_PATH} bytes")));
+        return Err(refused(&format!(
+            "has a NUL character or more than {MAX_PATH} bytes"
+        )));
     }
     if path.starts_with('/') {
         return Err(refused("leaves the root"));
@@ -45,15 +47,19 @@ pub fn plain_path(path: &str) -> Result<Text> {
 pub fn file_path(path: &str) -> Result<Text> {
     let plain = plain_path(path)?;
     if plain.is_empty() || path.ends_with('/') {
-        return Err(Error::bad_argument(format!("the path {path:?} names a folder, not a file"))
-            .with_hint("end it with a file's name; `fs::list(prefix)` lists a folder"));
+        return Err(
+            Error::bad_argument(format!("the path {path:?} names a folder, not a file"))
+                .with_hint("end it with a file's name; `fs::list(prefix)` lists a folder"),
+        );
     }
     Ok(plain)
 }
 
 /// A file that stands in the way of one at `path`, since no real folder could hold both.
 pub fn clashing_file(fs: &Table, path: &Text) -> Option<Text> {
-    let mut folders = path.match_indices('/').map(|(end, _)| Text::from(&path[..end]));
+    let mut folders = path
+        .match_indices('/')
+        .map(|(end, _)| Text::from(&path[..end]));
     let inside = format!("{path}/").into();
     folders
         .find(|folder| fs.get(folder).is_some())
@@ -62,7 +68,8 @@ pub fn clashing_file(fs: &Table, path: &Text) -> Option<Text> {
 
 /// How `bytes` are kept: as text if they are UTF-8, so that they merge by line.
 pub fn file_contents(bytes: Vec<u8>) -> Value {
-    String::from_utf8(bytes).map_or_else(|error| Value::Blob(error.into_bytes().into()), Value::from)
+    String::from_utf8(bytes)
+        .map_or_else(|error| Value::Blob(error.into_bytes().into()), Value::from)
 }
 
 pub fn file_text(path: &Text, contents: &Value) -> Result<Text> {

@@ -5,7 +5,11 @@ use crate::value::{Data, Result, Table, Text, Value, Watch, with_stack};
 use crate::worlds::{Conflict, Side, Sides};
 
 /// The parent with the child's changes, and the conflicts, which went to `winner`.
-pub fn merge(sides: &Sides<Table>, merges_lines: bool, winner: Side) -> Result<(Table, Vec<Conflict>)> {
+pub fn merge(
+    sides: &Sides<Table>,
+    merges_lines: bool,
+    winner: Side,
+) -> Result<(Table, Vec<Conflict>)> {
     if sides.parent.is(sides.base) {
         return Ok((sides.child.clone(), Vec::new()));
     }
@@ -20,7 +24,10 @@ pub fn merge(sides: &Sides<Table>, merges_lines: bool, winner: Side) -> Result<(
     let mut merged = sides.parent.clone();
     for (key, base, child) in sides.base.changes(sides.child) {
         sides.check_limits()?;
-        merged.set(key, merger.merge(key, [base, sides.parent.get(key), child])?);
+        merged.set(
+            key,
+            merger.merge(key, [base, sides.parent.get(key), child])?,
+        );
     }
     if merges_lines {
         merger.separate_files_from_folders(sides, &mut merged)?;
@@ -42,10 +49,21 @@ struct Merger<'a> {
 impl Merger<'_> {
     /// A file on one side and a folder of the same name on the other conflict, since no real folder
     /// could hold both.
-    fn separate_files_from_folders(&mut self, sides: &Sides<Table>, merged: &mut Table) -> Result<()> {
-        for (path, base, child) in sides.base.changes(sides.child).filter(|(path, ..)| !is_note(path)) {
+    fn separate_files_from_folders(
+        &mut self,
+        sides: &Sides<Table>,
+        merged: &mut Table,
+    ) -> Result<()> {
+        for (path, base, child) in sides
+            .base
+            .changes(sides.child)
+            .filter(|(path, ..)| !is_note(path))
+        {
             self.watch.check()?;
-            if child.is_none() || merged.get(path).is_none() || clashing_file(merged, path).is_none() {
+            if child.is_none()
+                || merged.get(path).is_none()
+                || clashing_file(merged, path).is_none()
+            {
                 continue;
             }
             match self.winner {
@@ -59,14 +77,25 @@ impl Merger<'_> {
             // A file that the parent deleted is a conflict already.
             if base.is_none() {
                 let (key, child) = (Data(path.clone().into()), child.cloned().map(Data));
-                self.conflicts.push(Conflict { key, field: Vec::new(), base: None, parent: None, child });
+                self.conflicts.push(Conflict {
+                    key,
+                    field: Vec::new(),
+                    base: None,
+                    parent: None,
+                    child,
+                });
             }
         }
-        self.conflicts.sort_by(|a, b| a.key.as_str().cmp(&b.key.as_str()));
+        self.conflicts
+            .sort_by(|a, b| a.key.as_str().cmp(&b.key.as_str()));
         Ok(())
     }
 
-    fn merge(&mut self, name: &Text, [base, parent, child]: [Option<&Value>; 3]) -> Result<Option<Value>> {
+    fn merge(
+        &mut self,
+        name: &Text,
+        [base, parent, child]: [Option<&Value>; 3],
+    ) -> Result<Option<Value>> {
         if child == base || child == parent {
             return Ok(parent.cloned());
         }
@@ -79,7 +108,9 @@ impl Merger<'_> {
             (Some(Value::Map(base)), Some(Value::Map(parent)), Some(Value::Map(child))) => {
                 let mut merged = parent.clone();
                 for field in base.changed_keys(child) {
-                    match with_stack(|| self.merge(field, [base, parent, child].map(|map| map.get(field))))? {
+                    match with_stack(|| {
+                        self.merge(field, [base, parent, child].map(|map| map.get(field)))
+                    })? {
                         Some(value) => merged.insert(field.clone(), value),
                         None => drop(merged.remove(field)),
                     }
@@ -94,7 +125,15 @@ impl Merger<'_> {
             {
                 (Some(text.into()), conflicted)
             }
-            _ => (if self.winner == Side::Parent { parent } else { child }.cloned(), true),
+            _ => (
+                if self.winner == Side::Parent {
+                    parent
+                } else {
+                    child
+                }
+                .cloned(),
+                true,
+            ),
         };
         if conflicted && !(self.merges_lines && is_note(name)) {
             let [base, parent, child] = [base, parent, child].map(|value| value.cloned().map(Data));
