@@ -57,7 +57,7 @@ impl Shift<'_, '_> {
                     if particle.fatal_error(self.model).is_some() {
                         self.first_failure.fetch_min(start + at, Relaxed);
                     }
-                    if !particle.printed.text.is_empty() {
+                    if !particle.printed.is_empty() {
                         self.any_printed.store(true, Relaxed);
                     }
                     at += 1;

@@ -38,15 +38,25 @@ impl Output {
         }
     }
 
-    /// Prints what `other` has kept, and empties it.
+    /// Whether it holds neither a line nor a warning.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.warnings.is_empty()
+    }
+
+    /// Takes over the lines and the warnings that `other` has kept.
     #[inline]
     pub fn take_from(&mut self, other: &mut Self, meter: &mut Meter) -> Result<()> {
-        if other.text.is_empty() {
+        if other.is_empty() {
             return Ok(());
         }
-        std::mem::take(&mut other.text)
-            .split_terminator('\n')
-            .try_for_each(|line| self.print(line, meter))
+        for warning in std::mem::take(&mut other.warnings) {
+            self.warn(warning);
+        }
+        for line in std::mem::take(&mut other.text).split_terminator('\n') {
+            self.print(line, meter)?;
+        }
+        Ok(())
     }
 
     pub fn warn(&mut self, warning: String) {

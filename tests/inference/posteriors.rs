@@ -137,3 +137,19 @@ fn it_prints_as_a_short_table() {
         assert!(printed(odd).lines().count() <= 12, "{odd}");
     }
 }
+
+#[test]
+fn a_particles_warning_is_kept_once_by_every_method() {
+    let model = "|| { let x = sample(bernoulli(0.5)); [1, 2].filter(|n| n % 2); factor(0.0); x }";
+    for call in [
+        format!("infer::smc_infer({model}, 2000)"),
+        format!("infer::importance_sampling({model}, 2000)"),
+        format!("infer::kernel_infer({model}, 200)"),
+        format!("infer::enumerate({model})"),
+    ] {
+        let outcome = world().evaluate(&call);
+        outcome.result.unwrap();
+        let about_the_test = outcome.warnings.iter().filter(|w| w.contains("boolean"));
+        assert_eq!(about_the_test.count(), 1, "{call}: {:?}", outcome.warnings);
+    }
+}
