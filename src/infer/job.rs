@@ -28,9 +28,9 @@ pub struct Model {
 
 impl Model {
     /// Whether a particle that failed with `error` is only dropped. The evaluation's limits are never
-    /// the particle's own, but those that it set on a child are.
+    /// the particle's own, but its depth is, and so are the limits that it set on a child.
     pub(super) fn drops(&self, error: &Error) -> bool {
-        self.drops_errors && error.is_catchable_at(self.level)
+        self.drops_errors && (error.is_catchable_at(self.level) || error.code() == Code::LimitDepth)
     }
 }
 
