@@ -277,3 +277,22 @@ fn a_quantile_is_never_a_value_without_weight() {
         "[2, 2]",
     );
 }
+
+#[test]
+fn dropping_errors_contains_a_particles_depth() {
+    let model = "|| { let x = sample(bernoulli(0.5)); if x { dive() } factor(0.0); x }";
+    for call in [
+        format!("smc_infer({model}, 20, options)"),
+        format!("kernel_infer({model}, 20, options)"),
+        format!("enumerate({model}, options)"),
+    ] {
+        let script = |on_error: &str| {
+            format!(
+                "fn dive() {{ dive() }} let options = #{{on_error: {on_error:?}}};
+                 code_of(|| assert_eq(infer::{call}.prob(true), 0.0))"
+            )
+        };
+        gives(&script("drop"), r#""none""#);
+        all_fail(&world(), "limit_depth", &[&script("fail")]);
+    }
+}
