@@ -149,7 +149,7 @@ fn a_particles_warning_is_kept_once_by_every_method() {
     ] {
         let outcome = world().evaluate(&call);
         outcome.result.unwrap();
-        let about_the_test = outcome.warnings.iter().filter(|w| w.contains("boolean"));
+        let about_the_test = outcome.warnings.iter().filter(|w| w.contains("`true`"));
         assert_eq!(about_the_test.count(), 1, "{call}: {:?}", outcome.warnings);
     }
 }
