@@ -4,39 +4,10 @@ use std::fmt::Write;
 
 use super::arguments::text;
 use super::{quick, reply};
+use crate::interp::{Origin, prototypes};
 use crate::runtime::{Declaration, Function, Runtime};
 use crate::value::{Code, Error, Result, Text, did_you_mean};
 use crate::worlds::Policy;
-
-/// What the interpreter itself adds to Rhai.
-const ADDED_TO_RHAI: &[(&str, &str)] = &[
-    (
-        "Posterior.map(closure)",
-        "The posterior of what `closure` gives for each value.",
-    ),
-    ("assert(holds)", "Fails with `assertion` unless `holds`."),
-    ("assert_eq(a, b)", "Fails unless the two are equal."),
-    (
-        "assert_near(a, b, tolerance)",
-        "Fails unless the two numbers are this close.",
-    ),
-    ("round(x, digits)", "`x`, rounded to this many decimals."),
-    ("to_json(value)", "Any value as JSON text."),
-    ("parse_json(text)", "Any JSON value. `null` becomes `()`."),
-    ("array.sum()", "The sum of the numbers."),
-    ("array.mean()", "The mean of the numbers, as a float."),
-    ("array.min()", "The smallest item."),
-    ("array.max()", "The largest item."),
-    (
-        "array.min_by(closure)",
-        "The item for which `closure` gives the least. It may instead compare two items.",
-    ),
-    (
-        "array.max_by(closure)",
-        "The item for which `closure` gives the most. It may instead compare two items.",
-    ),
-    ("array.join(separator)", "The items as one string."),
-];
 
 pub fn functions() -> Vec<Function> {
     vec![quick(
@@ -62,9 +33,12 @@ pub fn declarations(runtime: &Runtime, policy: &Policy) -> Vec<Declaration> {
         .functions
         .iter()
         .filter(|function| function.is_offered(policy));
-    let added = ADDED_TO_RHAI
-        .iter()
-        .map(|(signature, doc)| Declaration::new(signature, doc));
+    let added = prototypes()
+        .filter(|prototype| prototype.origin == Origin::Added && prototype.is_callable())
+        .flat_map(|prototype| {
+            let signatures = prototype.signatures();
+            signatures.map(|signature| Declaration::new(signature, &prototype.help()))
+        });
     offered
         .map(|function| function.declaration.clone())
         .chain(added)

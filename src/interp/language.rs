@@ -12,10 +12,12 @@ use rhai::packages::{Package, StandardPackage};
 
 use super::builtins::{self, Builtin};
 use super::code::Program;
-use super::machine::Special;
+use super::machine::{SPECIALS, Special};
 use super::natives::Natives;
+use super::prelude::{self, PreludeFunction};
+use super::prototype::{Mode, Prototype};
 use super::{lower, parse};
-use crate::value::{Bounds, Meter, Result, Source, Text, Value};
+use crate::value::{Meter, Result, Text, Value};
 
 /// A function that the machine's driver serves. Its id is its index in the list.
 #[derive(Clone)]
@@ -30,17 +32,6 @@ pub struct HostFunction {
     pub signature: String,
 }
 
-/// A function of the prelude, which a call reaches if its argument `callback` is a function.
-#[derive(Clone, Copy)]
-pub struct PreludeFunction {
-    pub ordinal: u32,
-    pub receiver: &'static str,
-    /// The arguments after the receiver.
-    pub count: usize,
-    pub callback: usize,
-    pub private: bool,
-}
-
 /// All that a name can mean, apart from a script's own functions.
 #[derive(Default)]
 pub struct Meanings {
@@ -50,6 +41,8 @@ pub struct Meanings {
     pub host: Vec<(u32, HostFunction)>,
     /// The parameter types of each overload that the embedder registered.
     pub embedder: Vec<Vec<TypeId>>,
+    /// The declarations of `special`, `builtins` and `prelude`.
+    pub prototypes: Vec<&'static Prototype>,
 }
 
 impl Meanings {
@@ -143,17 +136,8 @@ pub fn typed_key(key: u64, type_name: &str) -> u64 {
 
 /// The functions that take a callback, written in Rhai so that they can pause like any other.
 pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
-    let mut engine = Engine::new_raw();
-    parse::configure(&mut engine);
-    let text = concat!(
-        include_str!("prelude/callbacks.rhai"),
-        include_str!("prelude/sorting.rhai")
-    );
-    let source = Source::new("<prelude>", text);
-    let meter = &mut Meter::new(Bounds::default());
-    let mut functions =
-        parse::with_tree(&engine, &source, meter, lower::lower).expect("the prelude is valid Rhai");
-    let names = names(&functions, &[], Vec::new());
+    let (source, mut functions) = prelude::compile();
+    let names = names_in_prelude(&functions);
     for site in functions.iter_mut().flat_map(|code| &mut code.sites) {
         site.link = link(&names, &site.name);
     }
@@ -162,67 +146,91 @@ pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
 
 /// Links stored code of the prelude's, which sees nothing of the host's or the embedder's.
 pub fn link_in_prelude(code: &mut super::Code) {
-    let names = names(&PRELUDE.functions, &[], Vec::new());
-    code.sites
-        .iter_mut()
-        .for_each(|site| site.link = link(&names, &site.name));
+    let names = names_in_prelude(&PRELUDE.functions);
+    for site in &mut code.sites {
+        site.link = link(&names, &site.name);
+    }
+}
+
+/// The declaration of every function that all worlds have.
+pub fn prototypes() -> impl Iterator<Item = &'static Prototype> {
+    let specials = SPECIALS.iter().map(|(prototype, _)| prototype);
+    builtins::all()
+        .map(|builtin| &builtin.prototype)
+        .chain(prelude::DECLARED.iter().map(|declared| &declared.prototype))
+        .chain(specials)
+        .chain(builtins::standard::ALL)
 }
 
 type Names = HashMap<Text, Arc<Meanings>>;
 
-fn names(
-    prelude: &[super::Code],
-    host: &[HostFunction],
-    embedder: Vec<(Text, Vec<TypeId>)>,
-) -> Names {
-    let mut names = HashMap::<Text, Meanings>::default();
-    for (name, special) in Special::ALL {
-        names.entry((*name).into()).or_default().special = Some(*special);
-    }
-    for (builtin, name) in
-        builtins::all().flat_map(|builtin| builtin.names.iter().map(move |name| (builtin, name)))
-    {
+/// A table of names that is being filled.
+#[derive(Default)]
+struct NamesBuilder(HashMap<Text, Meanings>);
+
+impl NamesBuilder {
+    /// Starts with those of the machine's functions and the builtins that are `visible`.
+    fn new(visible: impl Fn(&Prototype) -> bool) -> Self {
+        let mut names = Self::default();
+        for (prototype, special) in SPECIALS {
+            if visible(prototype) {
+                names.declare(prototype, |meanings| meanings.special = Some(*special));
+            }
+        }
+        for builtin in builtins::all().filter(|builtin| visible(&builtin.prototype)) {
+            names.declare(&builtin.prototype, |meanings| {
+                meanings.builtins.push(builtin)
+            });
+        }
         names
-            .entry((*name).into())
-            .or_default()
-            .builtins
-            .push(builtin);
     }
-    for (ordinal, code) in (0..).zip(prelude) {
-        let receiver = ["array", "map", "Posterior"]
+
+    fn declare(&mut self, prototype: &'static Prototype, implement: impl Fn(&mut Meanings)) {
+        for name in prototype.names() {
+            let meanings = self.meanings(name);
+            meanings.prototypes.push(prototype);
+            implement(meanings);
+        }
+    }
+
+    fn meanings(&mut self, name: Text) -> &mut Meanings {
+        self.0.entry(name).or_default()
+    }
+
+    fn finish(self) -> Names {
+        self.0
             .into_iter()
-            .find(|&n| code.this_type.as_deref() == Some(n));
-        if let Some((receiver, callback)) =
-            receiver.zip(code.params.iter().position(|param| &**param == "f"))
-        {
-            let function = PreludeFunction {
-                ordinal,
-                receiver,
-                count: code.params.len(),
-                callback,
-                private: code.private,
-            };
-            names
-                .entry(code.name.clone())
-                .or_default()
-                .prelude
-                .push(function);
+            .map(|(name, meanings)| (name, Arc::new(meanings)))
+            .collect()
+    }
+}
+
+/// The prelude calls its own functions by the names that they are defined with.
+fn names_in_prelude(functions: &[super::Code]) -> Names {
+    let mut names = NamesBuilder::new(|_| true);
+    for (code, function) in prelude::callable(functions) {
+        names.meanings(code.name.clone()).prelude.push(function);
+    }
+    names.finish()
+}
+
+fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> Names {
+    let mut names = NamesBuilder::new(|prototype| prototype.mode != Mode::Private);
+    for (code, function) in prelude::callable(&PRELUDE.functions) {
+        if let Some(declared) = prelude::declaration_of(code) {
+            names.declare(&declared.prototype, |meanings| {
+                meanings.prelude.push(function)
+            });
         }
     }
     for (id, function) in (0..).zip(host) {
-        names
-            .entry(function.name.as_str().into())
-            .or_default()
-            .host
-            .push((id, function.clone()));
+        let meanings = names.meanings(function.name.as_str().into());
+        meanings.host.push((id, function.clone()));
     }
     for (name, params) in embedder {
-        names.entry(name).or_default().embedder.push(params);
+        names.meanings(name).embedder.push(params);
     }
-    names
-        .into_iter()
-        .map(|(name, meanings)| (name, Arc::new(meanings)))
-        .collect()
+    names.finish()
 }
 
 fn link(names: &Names, name: &Text) -> Link {
@@ -268,14 +276,11 @@ impl Language {
             (module.is_none() || namespace.is_global_namespace())
                 .then(|| (name.as_str().into(), param_types.to_vec()))
         };
-        let (embedder, modules) = (
-            engine.collect_fn_metadata(None, global, false),
-            modules.into_inner(),
-        );
+        let embedder = engine.collect_fn_metadata(None, global, false);
         Self {
             natives: Natives::new(engine),
-            names: names(&PRELUDE.functions, host, embedder),
-            modules,
+            names: names_in_scripts(host, embedder),
+            modules: modules.into_inner(),
         }
     }
 
@@ -308,20 +313,7 @@ impl Language {
     /// Every name of a function that a script can call without defining it, in no order. A
     /// capability's has its namespace.
     pub fn function_names(&self) -> impl Iterator<Item = Text> {
-        let visible = |meanings: &Meanings| {
-            meanings
-                .special
-                .is_some_and(|special| !special.is_private())
-                || meanings.prelude.iter().any(|function| !function.private)
-                || !(meanings.builtins.is_empty()
-                    && meanings.host.is_empty()
-                    && meanings.embedder.is_empty())
-        };
-        let ours = self
-            .names
-            .iter()
-            .filter(move |(_, meanings)| visible(meanings))
-            .map(|(name, _)| name);
+        let ours = self.names.keys();
         let is_word = |name: &&Text| name.starts_with(char::is_alphabetic) && !name.contains('$');
         ours.chain(self.natives.arities().keys())
             .filter(is_word)

@@ -2,11 +2,8 @@
 
 use super::{MAX_CANDIDATES, UNIT, foreign};
 use crate::interp::language::Language;
-use crate::interp::library::{Library, MAIN_UNIT};
-use crate::value::{Data, Error, Function, Record, Target, Text, Value, did_you_mean};
-
-/// Rhai declares every builtin that has more arguments than this.
-const MAX_PROBED: usize = 3;
+use crate::interp::library::Library;
+use crate::value::{Error, Text, did_you_mean};
 
 /// A call, as it is written.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,26 +36,11 @@ pub fn arguments(count: usize) -> String {
 pub fn takes(language: &Language, name: &str, count: usize) -> bool {
     let name = Text::from(name);
     let is_ours = language.link(&name).meanings.is_some_and(|meanings| {
-        meanings
-            .special
-            .is_some_and(|special| !special.is_private())
-            || meanings
-                .host
-                .iter()
-                .any(|(_, function)| function.arity.contains(&count))
-            || meanings
-                .prelude
-                .iter()
-                .any(|function| !function.private && function.count + 1 == count)
+        let mut host = meanings.host.iter();
+        let mut prototypes = meanings.prototypes.iter();
+        host.any(|(_, function)| function.arity.contains(&count))
+            || prototypes.any(|prototype| prototype.takes(&name, count))
             || meanings.embedder.iter().any(|params| params.len() == count)
-            || (count <= MAX_PROBED
-                && !meanings.builtins.is_empty()
-                && probe(count, |args| {
-                    meanings
-                        .builtins
-                        .iter()
-                        .any(|builtin| (builtin.accepts)(args))
-                }))
     });
     is_ours
         || language
@@ -66,37 +48,6 @@ pub fn takes(language: &Language, name: &str, count: usize) -> bool {
             .arities()
             .get(&name)
             .is_some_and(|counts| counts >> count.min(31) & 1 == 1)
-}
-
-/// A builtin is declared by a pattern, so the way to learn what it takes is to offer it each type.
-fn probe(count: usize, accepts: impl Fn(&[Value]) -> bool) -> bool {
-    let samples: [Value; 10] = [
-        Value::from_iter([0_i64]),
-        "".into(),
-        Value::Int(1),
-        Value::Float(1.0),
-        Value::Bool(true),
-        Value::Char('a'),
-        Data::map([("", ())]).0,
-        Data::blob(Vec::new()).0,
-        Record::range(0, 1, false).into(),
-        Function::new(
-            Target::Named {
-                name: Text::default(),
-                unit: MAIN_UNIT,
-            },
-            None,
-        )
-        .into(),
-    ];
-    let mut args = vec![Value::Unit; count];
-    (0..samples.len().pow(count as u32)).any(|mut digits| {
-        for arg in &mut args {
-            *arg = samples[digits % samples.len()].clone();
-            digits /= samples.len();
-        }
-        accepts(&args)
-    })
 }
 
 impl<'a> Names<'a> {

@@ -7,69 +7,104 @@ use super::operators::items_equal;
 use super::{Context, count_of, extent, position, span};
 use crate::value::{Array, Error, Meter, Result, VALUE_BYTES, Value};
 
-builtins! { args, cx;
-    reads ["len", "get$len"] [Value::Array(array)] => array.len();
-    reads ["is_empty", "get$is_empty"] [Value::Array(array)] => array.is_empty();
-    writes ["push"] [Value::Array(array), item] => array.push(item.take());
-    writes ["pop"] [Value::Array(array)] => array.pop();
-    writes ["shift"] [Value::Array(array)] => array.pop_front();
-    reads ["get"] [Value::Array(array), Value::Int(index)] => {
+builtins! { Rhai, args, cx;
+    /// The number of items.
+    property "array.len()" [Value::Array(array)] => array.len();
+    /// Whether it has no items.
+    property "array.is_empty()" [Value::Array(array)] => array.is_empty();
+    /// Adds an item at the end.
+    updates "array.push(item)" [Value::Array(array), item] => array.push(item.take());
+    /// Removes the last item and gives it, or `()`.
+    writes "array.pop()" [Value::Array(array)] => array.pop();
+    /// Removes the first item and gives it, or `()`.
+    writes "array.shift()" [Value::Array(array)] => array.pop_front();
+    /// The item there, or `()`. A negative index counts from the end.
+    reads "array.get(index)" [Value::Array(array), Value::Int(index)] => {
         position(array.len(), *index).and_then(|at| array.get(at)).cloned()
     };
-    writes ["set"] [Value::Array(array), Value::Int(index), item] => {
+    /// Replaces the item there, if there is one.
+    updates "array.set(index, item)" [Value::Array(array), Value::Int(index), item] => {
         position(array.len(), *index).and_then(|at| array.get_mut(at)).map(|slot| *slot = item.take())
     };
-    writes ["append"] [Value::Array(array), Value::Array(more)] => append(array, more, cx.meter)?;
-    writes ["insert"] [Value::Array(array), Value::Int(index), item] => {
+    /// Adds the other array's items at the end.
+    updates "array.append(array)" [Value::Array(array), Value::Array(more)] => append(array, more, cx.meter)?;
+    /// Puts an item before the one at `index`.
+    updates "array.insert(index, item)" [Value::Array(array), Value::Int(index), item] => {
         drop(splice(array, span(array.len(), *index, 0), &[item.clone()].into_iter().collect(), cx.meter)?)
     };
-    writes ["pad"] [Value::Array(array), Value::Int(len), item] => {
+    /// Repeats `item` at the end until there are `len` items.
+    updates "array.pad(len, item)" [Value::Array(array), Value::Int(len), item] => {
         let missing = count_of(*len).saturating_sub(array.len());
         cx.meter.reserve_each(missing, VALUE_BYTES)?;
         array.extend(std::iter::repeat_n(item.clone(), missing))
     };
-    writes ["remove"] [Value::Array(array), Value::Int(index)] => match position(array.len(), *index) {
+    /// Removes the item there and gives it, or `()`.
+    writes "array.remove(index)"
+    [Value::Array(array), Value::Int(index)] => match position(array.len(), *index) {
         Some(at) => remove(array, at..at + 1, cx.meter)?.pop(),
         None => None,
     };
-    writes ["clear"] [Value::Array(array)] => *array = Array::new();
-    writes ["truncate"] [Value::Array(array), Value::Int(len)] => {
+    /// Removes all items.
+    updates "array.clear()" [Value::Array(array)] => *array = Array::new();
+    /// Keeps the first `len` items.
+    updates "array.truncate(len)" [Value::Array(array), Value::Int(len)] => {
         drop(remove(array, count_of(*len).min(array.len())..array.len(), cx.meter)?)
     };
-    writes ["chop"] [Value::Array(array), Value::Int(len)] => {
+    /// Keeps the last `len` items.
+    updates "array.chop(len)" [Value::Array(array), Value::Int(len)] => {
         drop(remove(array, 0..array.len().saturating_sub(count_of(*len)), cx.meter)?)
     };
-    writes ["reverse"] [Value::Array(array)] => {
+    /// Reverses the order.
+    updates "array.reverse()" [Value::Array(array)] => {
         *array = to_vec(array, cx.meter)?.into_iter().rev().collect()
     };
-    writes ["splice"] [Value::Array(array), at @ .., Value::Array(items)] if extent(at).is_some() => {
+    /// Puts `items` in the place of a part.
+    updates "array.splice(start, count, items) | array.splice(range, items)"
+    [Value::Array(array), at @ .., Value::Array(items)] if extent(at).is_some() => {
         drop(splice(array, spanned(array, at), items, cx.meter)?)
     };
-    reads ["extract"] [Value::Array(array), Value::Int(start)] => {
+    /// A slice from `start` to the end. A negative start counts from the end.
+    reads "array.extract(start)" [Value::Array(array), Value::Int(start)] => {
         extract(array, span(array.len(), *start, i64::MAX), cx.meter)?
     };
-    reads ["extract"] [Value::Array(array), at @ ..] if extent(at).is_some() => {
+    /// A slice, cut to the items that there are.
+    reads "array.extract(start, count) | array.extract(range)"
+    [Value::Array(array), at @ ..] if extent(at).is_some() => {
         extract(array, spanned(array, at), cx.meter)?
     };
-    writes ["split"] [Value::Array(array), Value::Int(start)] => {
+    /// Removes the items from `start` on, and gives them.
+    writes "array.split(start)" [Value::Array(array), Value::Int(start)] => {
         remove(array, span(array.len(), *start, i64::MAX), cx.meter)?
     };
-    writes ["drain"] [Value::Array(array), at @ ..] if extent(at).is_some() => {
+    /// Removes a part, and gives it.
+    writes "array.drain(start, count) | array.drain(range)"
+    [Value::Array(array), at @ ..] if extent(at).is_some() => {
         remove(array, spanned(array, at), cx.meter)?
     };
-    writes ["retain"] [Value::Array(array), at @ ..] if extent(at).is_some() => {
+    /// Keeps a part, and gives the rest.
+    writes "array.retain(start, count) | array.retain(range)"
+    [Value::Array(array), at @ ..] if extent(at).is_some() => {
         let (kept, mut rest) = (spanned(array, at), array.clone());
         *array = remove(&mut rest, kept, cx.meter)?;
         rest
     };
-    reads ["contains"] [Value::Array(array), item] => index_of(array, item, 0, cx)? >= 0;
-    reads ["index_of"] [Value::Array(array), item] => index_of(array, item, 0, cx)?;
-    reads ["index_of"] [Value::Array(array), item, Value::Int(start)] => index_of(array, item, *start, cx)?;
-    writes ["dedup"] [Value::Array(array)] => *array = dedup(array, cx)?;
-    writes ["sort"] [Value::Array(array)] => *array = sorted(array, false, cx.meter)?;
-    writes ["sort_desc"] [Value::Array(array)] => *array = sorted(array, true, cx.meter)?;
-    reads ["order"] [Value::Array(array)] => sorted(array, false, cx.meter)?;
-    reads ["order_desc"] [Value::Array(array)] => sorted(array, true, cx.meter)?;
+    /// Whether an item is equal to this one, as `item in array`.
+    reads "array.contains(item)" [Value::Array(array), item] => index_of(array, item, 0, cx)? >= 0;
+    /// The index of the first equal item, or -1.
+    reads "array.index_of(item)" [Value::Array(array), item] => index_of(array, item, 0, cx)?;
+    /// The index of the first equal item from `start` on, or -1.
+    reads "array.index_of(item, start)"
+    [Value::Array(array), item, Value::Int(start)] => index_of(array, item, *start, cx)?;
+    /// Drops an item only if it equals its neighbour before it.
+    updates "array.dedup()" [Value::Array(array)] => *array = dedup(array, cx)?;
+    /// Sorts numbers or strings of one type, smallest first.
+    updates "array.sort()" [Value::Array(array)] => *array = sorted(array, false, cx.meter)?;
+    /// Sorts numbers or strings of one type, descending.
+    updates "array.sort_desc()" [Value::Array(array)] => *array = sorted(array, true, cx.meter)?;
+    /// A sorted copy, smallest first.
+    reads "array.order()" [Value::Array(array)] => sorted(array, false, cx.meter)?;
+    /// A sorted copy, descending.
+    reads "array.order_desc()" [Value::Array(array)] => sorted(array, true, cx.meter)?;
 }
 
 fn spanned(array: &Array, at: &[Value]) -> Range<usize> {

@@ -5,33 +5,44 @@ use crate::value::{Map, Meter, Result, VALUE_BYTES, Value};
 /// What one entry of a large map takes.
 const ENTRY_BYTES: usize = 80;
 
-builtins! { args, cx;
-    reads ["len"] [Value::Map(map)] => map.len();
-    reads ["is_empty"] [Value::Map(map)] => map.is_empty();
-    reads ["contains"] [Value::Map(map), Value::Text(key)] => {
+builtins! { Rhai, args, cx;
+    /// The number of keys.
+    reads "map.len()" [Value::Map(map)] => map.len();
+    /// Whether it has no keys.
+    reads "map.is_empty()" [Value::Map(map)] => map.is_empty();
+    /// Whether it has the key, as `key in map`.
+    reads "map.contains(key)" [Value::Map(map), Value::Text(key)] => {
         cx.meter.burn_bytes(key.len())?;
         map.get(key).is_some()
     };
-    reads ["get"] [Value::Map(map), Value::Text(key)] => {
+    /// The key's value, or `()`.
+    reads "map.get(key)" [Value::Map(map), Value::Text(key)] => {
         cx.meter.burn_bytes(key.len())?;
         map.get(key).cloned()
     };
-    writes ["set"] [Value::Map(map), Value::Text(key), value] => {
+    /// Sets the key's value, as `map[key] = value`.
+    updates "map.set(key, value)" [Value::Map(map), Value::Text(key), value] => {
         cx.meter.burn_bytes(key.len())?;
         map.insert(key.clone(), value.take())
     };
-    writes ["remove"] [Value::Map(map), Value::Text(key)] => {
+    /// Removes the key and gives its value, or `()`.
+    writes "map.remove(key)" [Value::Map(map), Value::Text(key)] => {
         cx.meter.burn_bytes(key.len())?;
         map.remove(key)
     };
-    writes ["clear"] [Value::Map(map)] => *map = Map::new();
-    writes ["mixin"] [Value::Map(map), Value::Map(more)] => mix(map, more, true, cx.meter)?;
-    writes ["fill_with"] [Value::Map(map), Value::Map(more)] => mix(map, more, false, cx.meter)?;
-    reads ["keys"] [Value::Map(map)] => {
+    /// Removes all keys.
+    updates "map.clear()" [Value::Map(map)] => *map = Map::new();
+    /// Merges in the other map's entries, which replace its own.
+    updates "map.mixin(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, true, cx.meter)?;
+    /// Adds the other map's entries for the keys that it lacks.
+    updates "map.fill_with(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, false, cx.meter)?;
+    /// The keys, sorted.
+    reads "map.keys()" [Value::Map(map)] => {
         cx.meter.reserve_each(map.len(), VALUE_BYTES)?;
         Value::from_iter(map.keys().cloned())
     };
-    reads ["values"] [Value::Map(map)] => {
+    /// The values, in the order of their keys.
+    reads "map.values()" [Value::Map(map)] => {
         cx.meter.reserve_each(map.len(), VALUE_BYTES)?;
         Value::from_iter(map.values().cloned())
     };

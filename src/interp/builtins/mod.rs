@@ -1,14 +1,18 @@
 //! The functions that must be ours: those on shared containers, whose cost must not grow with the
 //! container, those that allocate without bound, and the ones that we add. The rest are Rhai's.
 
-/// Declares overloads as `reads|writes ["name", ..] pattern => value;`. Only one that `writes` may
-/// change its first argument. The body must ask the meter before it changes anything.
+/// Declares overloads, each as its help in a doc comment and then
+/// `mode "signature" [pattern of the arguments] => value;`. See [`Prototype`] for the signature and
+/// [`super::prototype::Mode`] for the modes. The body must ask the meter before it changes anything.
 macro_rules! builtins {
-    ($args:ident, $cx:ident; $($access:ident [$($name:literal),+] $pattern:pat $(if $guard:expr)? => $body:expr;)*) => {
+    ($origin:ident, $args:ident, $cx:ident; $(
+        $(#[doc = $doc:literal])+
+        $mode:ident $signatures:literal $pattern:pat $(if $guard:expr)? => $body:expr;
+    )*) => {
         #[allow(unused_variables)]
         pub(super) static ALL: &[$crate::interp::builtins::Builtin] = &[$($crate::interp::builtins::Builtin {
-            names: &[$($name),+],
-            writes: builtins!(@$access),
+            prototype: prototype!($origin $mode $signatures concat!($($doc),+)),
+            writes: mode!($mode).writes(),
             accepts: |$args| matches!($args, $pattern $(if $guard)?),
             run: |$args, $cx| match $args {
                 $pattern => Ok(Value::from($body)),
@@ -17,22 +21,25 @@ macro_rules! builtins {
             },
         }),*];
     };
-    (@reads) => { false };
-    (@writes) => { true };
 }
 
 mod arrays;
+mod assertions;
+mod documents;
 mod general;
 pub mod indexing;
 mod maps;
+mod maths;
 mod numbers;
 pub mod operators;
 pub mod sequences;
+pub mod standard;
 mod statistics;
 mod text;
 
 use super::language::Language;
 use super::natives::{Access, Natives};
+use super::prototype::Prototype;
 use crate::value::{Kind, Meter, RANGE, RANGE_INCLUSIVE, Result, Value};
 
 pub use statistics::position_of_extreme;
@@ -49,7 +56,7 @@ pub static KINDS: &[&Kind] = &[
 
 /// One overload of a function.
 pub struct Builtin {
-    pub names: &'static [&'static str],
+    pub prototype: Prototype,
     /// Whether it may change its first argument.
     pub writes: bool,
     pub accepts: fn(&[Value]) -> bool,
@@ -65,6 +72,9 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
         sequences::ALL,
         statistics::ALL,
         general::ALL,
+        maths::ALL,
+        documents::ALL,
+        assertions::ALL,
     ];
     tables.into_iter().flatten()
 }

@@ -1,55 +1,87 @@
-//! Maths. A function of floats also takes integers.
+//! Rhai's maths. A function of floats also takes integers.
 
 use crate::value::Value;
 
-macro_rules! maths {
-    ($([$($name:literal),+] $function:expr;)*) => {
-        builtins! { args, cx;
-            $(reads [$($name),+] [x @ (Value::Float(_) | Value::Int(_))] => $function(number(x));)*
-            reads ["atan"] [y, x] if are_numbers(y, x) => number(y).atan2(number(x));
-            reads ["hypot"] [x, y] if are_numbers(x, y) => number(x).hypot(number(y));
-            reads ["log"] [x, base] if are_numbers(x, base) => number(x).log(number(base));
-            reads ["round"] [x @ (Value::Float(_) | Value::Int(_)), Value::Int(digits)] => round(number(x), *digits);
-            reads ["abs"] [Value::Float(x)] => x.abs();
-            reads ["abs"] [Value::Int(n @ -0x7fff_ffff_ffff_ffff..)] => n.abs();
-            reads ["to_float"] [x @ (Value::Float(_) | Value::Int(_))] => number(x);
-            reads ["max"] [Value::Int(a), Value::Int(b)] => *a.max(b);
-            reads ["min"] [Value::Int(a), Value::Int(b)] => *a.min(b);
-            reads ["max"] [a, b] if are_numbers(a, b) => if number(a) >= number(b) { number(a) } else { number(b) };
-            reads ["min"] [a, b] if are_numbers(a, b) => if number(a) <= number(b) { number(a) } else { number(b) };
-        }
-    };
-}
-
-maths! {
-    ["sin"] f64::sin; ["cos"] f64::cos; ["tan"] f64::tan;
-    ["sinh"] f64::sinh; ["cosh"] f64::cosh; ["tanh"] f64::tanh;
-    ["asin"] f64::asin; ["acos"] f64::acos; ["atan"] f64::atan;
-    ["asinh"] f64::asinh; ["acosh"] f64::acosh; ["atanh"] f64::atanh;
-    ["to_radians"] f64::to_radians; ["to_degrees"] f64::to_degrees;
-    ["sqrt"] f64::sqrt; ["exp"] f64::exp; ["ln"] f64::ln; ["log"] f64::log10;
-    ["floor", "get$floor"] f64::floor; ["ceiling", "get$ceiling"] f64::ceil; ["round", "get$round"] f64::round;
-    ["int", "get$int"] f64::trunc; ["fraction", "get$fraction"] f64::fract;
-    ["is_nan", "get$is_nan"] f64::is_nan; ["is_finite", "get$is_finite"] f64::is_finite;
-    ["is_infinite", "get$is_infinite"] f64::is_infinite;
+builtins! { Rhai, args, cx;
+    /// The sine of an angle in radians.
+    reads "sin(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sin();
+    /// The cosine of an angle in radians.
+    reads "cos(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).cos();
+    /// The tangent of an angle in radians.
+    reads "tan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).tan();
+    /// The hyperbolic sine.
+    reads "sinh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sinh();
+    /// The hyperbolic cosine.
+    reads "cosh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).cosh();
+    /// The hyperbolic tangent.
+    reads "tanh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).tanh();
+    /// The arc sine, in radians.
+    reads "asin(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).asin();
+    /// The arc cosine, in radians.
+    reads "acos(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).acos();
+    /// The arc tangent, in radians.
+    reads "atan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).atan();
+    /// The inverse hyperbolic sine.
+    reads "asinh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).asinh();
+    /// The inverse hyperbolic cosine.
+    reads "acosh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).acosh();
+    /// The inverse hyperbolic tangent.
+    reads "atanh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).atanh();
+    /// Degrees as radians.
+    reads "to_radians(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).to_radians();
+    /// Radians as degrees.
+    reads "to_degrees(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).to_degrees();
+    /// The square root.
+    reads "sqrt(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sqrt();
+    /// e to the power of `x`.
+    reads "exp(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).exp();
+    /// The natural logarithm.
+    reads "ln(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).ln();
+    /// The logarithm to base 10.
+    reads "log(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).log10();
+    /// `x` rounded down, as a float.
+    property "floor(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).floor();
+    /// `x` rounded up, as a float.
+    property "ceiling(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).ceil();
+    /// The nearest whole number, as a float. Halves round away from zero.
+    property "round(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).round();
+    /// The whole part, as a float.
+    property "int(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).trunc();
+    /// The part after the decimal point.
+    property "fraction(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).fract();
+    /// Whether it is not a number.
+    property "is_nan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).is_nan();
+    /// Whether it is neither infinite nor NaN.
+    property "is_finite(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).is_finite();
+    /// Whether it is infinite.
+    property "is_infinite(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).is_infinite();
+    /// The angle of the point (x, y), in radians.
+    reads "atan(y, x)" [y, x] if are_numbers(y, x) => number(y).atan2(number(x));
+    /// The distance of the point (x, y) from the origin.
+    reads "hypot(x, y)" [x, y] if are_numbers(x, y) => number(x).hypot(number(y));
+    /// The logarithm to this base.
+    reads "log(x, base)" [x, base] if are_numbers(x, base) => number(x).log(number(base));
+    /// The absolute value of a float.
+    reads "abs(x)" [Value::Float(x)] => x.abs();
+    /// The absolute value of an integer.
+    reads "abs(n)" [Value::Int(n @ -0x7fff_ffff_ffff_ffff..)] => n.abs();
+    /// A number as a float.
+    reads "to_float(n)" [x @ (Value::Float(_) | Value::Int(_))] => number(x);
+    /// The larger of two integers.
+    reads "max(m, n)" [Value::Int(a), Value::Int(b)] => *a.max(b);
+    /// The smaller of two integers.
+    reads "min(m, n)" [Value::Int(a), Value::Int(b)] => *a.min(b);
+    /// The larger of two numbers, as a float.
+    reads "max(x, y)" [a, b] if are_numbers(a, b) => if number(a) >= number(b) { number(a) } else { number(b) };
+    /// The smaller of two numbers, as a float.
+    reads "min(x, y)" [a, b] if are_numbers(a, b) => if number(a) <= number(b) { number(a) } else { number(b) };
 }
 
 #[inline]
-fn number(value: &Value) -> f64 {
+pub(super) fn number(value: &Value) -> f64 {
     value.as_number().unwrap_or(f64::NAN)
 }
 
 fn are_numbers(a: &Value, b: &Value) -> bool {
     a.as_number().and(b.as_number()).is_some()
-}
-
-/// Rounds half away from zero, as `round(x)` does. Negative `digits` round to tens, hundreds and so on.
-fn round(x: f64, digits: i64) -> f64 {
-    let scale = 10_f64.powi(digits.unsigned_abs().min(308) as i32);
-    match digits {
-        ..0 => (x / scale).round() * scale,
-        // From here on a float has no fraction left to round.
-        _ if (x * scale).abs() >= 2_f64.powi(52) => x,
-        _ => (x * scale).round() / scale,
-    }
 }

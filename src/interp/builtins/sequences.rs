@@ -22,18 +22,28 @@ pub static BITS: Kind = Kind {
     ..Kind::plain("range", "bits", 0)
 };
 
-builtins! { args, cx;
-    reads ["range"] [Value::Int(from), Value::Int(to)] => Record::range(*from, *to, false);
-    reads ["range"] [from @ Value::Int(_), to @ Value::Int(_), step @ Value::Int(_)] => steps(from, to, step)?;
-    reads ["range"] [from @ Value::Float(_), to @ Value::Float(_), step @ Value::Float(_)] => steps(from, to, step)?;
-    reads ["range"] [Value::Record(range), step @ Value::Int(_)] if matches!(range.as_range(), Some((.., false))) => {
+builtins! { Rhai, args, cx;
+    /// The integers from `from` up to, and without, `to`, as `from..to`.
+    reads "range(from, to)" [Value::Int(from), Value::Int(to)] => Record::range(*from, *to, false);
+    /// Integers in steps, which may be negative.
+    reads "range(from, to, step)"
+    [from @ Value::Int(_), to @ Value::Int(_), step @ Value::Int(_)] => steps(from, to, step)?;
+    /// Floats in steps, if all three are floats.
+    reads "range(from, to, step)"
+    [from @ Value::Float(_), to @ Value::Float(_), step @ Value::Float(_)] => steps(from, to, step)?;
+    /// The integers of a range in steps.
+    reads "range(range, step)"
+    [Value::Record(range), step @ Value::Int(_)] if matches!(range.as_range(), Some((.., false))) => {
         steps(&range.fields()[0], &range.fields()[1], step)?
     };
-    reads ["chars", "get$chars"] [Value::Text(text), at @ ..] if part(at).is_some() => {
+    /// The characters, for a loop.
+    property "string.chars(start?, count?) | string.chars(range)"
+    [Value::Text(text), at @ ..] if part(at).is_some() => {
         let (start, count) = part(at).unwrap_or_default();
         Record::new(&CHARS, [text::slice(text, span(text.char_count(), start, count), cx)?.into()])
     };
-    reads ["bits", "get$bits"] [Value::Int(n), at @ ..] if part(at).is_some() => {
+    /// The bits as booleans, lowest first, for a loop.
+    property "i64.bits(start?, count?) | i64.bits(range)" [Value::Int(n), at @ ..] if part(at).is_some() => {
         let (start, count) = part(at).unwrap_or_default();
         let start = position(64, start).ok_or_else(|| Error::runtime(format!("an integer has no bit {start}")))?;
         Record::new(&BITS, [(*n >> start).into(), count_of(count).min(64 - start).into()])

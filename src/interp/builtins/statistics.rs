@@ -4,8 +4,9 @@ use super::{Context, operators, text};
 use crate::interp::code::Operator;
 use crate::value::{Array, Error, Result, Style, Text, Value};
 
-builtins! { args, cx;
-    reads ["sum"] [Value::Array(array)] => {
+builtins! { Added, args, cx;
+    /// The sum of the numbers.
+    reads "array.sum()" [Value::Array(array)] => {
         let mut total = Value::Int(0);
         for item in array.iter() {
             number("sum", item, cx)?;
@@ -13,16 +14,24 @@ builtins! { args, cx;
         }
         total
     };
-    reads ["mean"] [Value::Array(array)] => {
+    /// The mean, or average, of the numbers, as a float.
+    reads "array.mean()" [Value::Array(array)] => {
         if array.is_empty() {
             return Err(Error::bad_argument("an empty array has no mean").with_hint("test `is_empty()` first"));
         }
         array.iter().map(|item| number("mean", item, cx)).sum::<Result<f64>>()? / array.len() as f64
     };
-    reads ["max"] [Value::Array(array)] => position_of_extreme(array, true, cx)?.and_then(|at| array.get(at)).cloned();
-    reads ["min"] [Value::Array(array)] => position_of_extreme(array, false, cx)?.and_then(|at| array.get(at)).cloned();
-    reads ["join"] [Value::Array(array)] => join(array, &Value::Unit, cx)?;
-    reads ["join"] [Value::Array(array), between @ (Value::Text(_) | Value::Char(_))] => join(array, between, cx)?;
+    /// The largest item.
+    reads "array.max()"
+    [Value::Array(array)] => position_of_extreme(array, true, cx)?.and_then(|at| array.get(at)).cloned();
+    /// The smallest item.
+    reads "array.min()"
+    [Value::Array(array)] => position_of_extreme(array, false, cx)?.and_then(|at| array.get(at)).cloned();
+    /// The items as one string.
+    reads "array.join()" [Value::Array(array)] => join(array, &Value::Unit, cx)?;
+    /// The items as one string, with `separator` between them.
+    reads "array.join(separator)"
+    [Value::Array(array), between @ (Value::Text(_) | Value::Char(_))] => join(array, between, cx)?;
 }
 
 fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {

@@ -6,89 +6,122 @@ use crate::value::{Blob, Result, Style, Text, Value};
 /// What one piece of a split string takes, in Rhai's form and then in ours.
 const PIECE_BYTES: usize = 96;
 
-builtins! { args, cx;
-    reads ["len", "get$len"] [Value::Text(text)] => text.char_count();
-    reads ["len", "get$len"] [Value::Blob(blob)] => blob.bytes().len();
-    reads ["bytes", "get$bytes"] [Value::Text(text)] => text.len();
-    reads ["is_empty", "get$is_empty"] [Value::Text(text)] => text.is_empty();
-    reads ["is_empty", "get$is_empty"] [Value::Blob(blob)] => blob.bytes().is_empty();
-    writes ["append"] [Value::Text(text), more] => append(text, more, cx)?;
-    writes ["pop"] [Value::Text(text)] => {
+builtins! { Rhai, args, cx;
+    /// The length in characters.
+    property "string.len()" [Value::Text(text)] => text.char_count();
+    /// The number of bytes.
+    property "blob.len()" [Value::Blob(blob)] => blob.bytes().len();
+    /// The length in bytes of UTF-8.
+    property "string.bytes()" [Value::Text(text)] => text.len();
+    /// Whether it has no characters.
+    property "string.is_empty()" [Value::Text(text)] => text.is_empty();
+    /// Whether it has no bytes.
+    property "blob.is_empty()" [Value::Blob(blob)] => blob.bytes().is_empty();
+    /// Adds a value's text at the end, as `+=`.
+    updates "string.append(value)" [Value::Text(text), more] => append(text, more, cx)?;
+    /// Removes the last character and gives it, or `()`.
+    writes "string.pop()" [Value::Text(text)] => {
         cx.meter.reserve(text.shared_len())?;
         text.pop()
     };
-    reads ["get"] [Value::Text(text), Value::Int(index)] => match position(text.char_count(), *index) {
+    /// The character there, or `()`. A negative index counts from the end.
+    reads "string.get(index)"
+    [Value::Text(text), Value::Int(index)] => match position(text.char_count(), *index) {
         Some(at) => slice(text, at..at + 1, cx)?.chars().next(),
         None => None,
     };
-    reads ["get"] [Value::Blob(blob), Value::Int(index)] => {
+    /// The byte there, or 0.
+    reads "blob.get(index)" [Value::Blob(blob), Value::Int(index)] => {
         position(blob.bytes().len(), *index).map_or(0, |at| i64::from(blob.bytes()[at]))
     };
-    reads ["sub_string"] [Value::Text(text), Value::Int(start)] => {
+    /// The substring from `start` on. A negative start counts from the end.
+    reads "string.sub_string(start)" [Value::Text(text), Value::Int(start)] => {
         slice(text, span(text.char_count(), *start, i64::MAX), cx)?
     };
-    reads ["sub_string"] [Value::Text(text), at @ ..] if extent(at).is_some() => {
+    /// A substring of `count` characters.
+    reads "string.sub_string(start, count) | string.sub_string(range)"
+    [Value::Text(text), at @ ..] if extent(at).is_some() => {
         let (start, count) = extent(at).unwrap_or_default();
         slice(text, span(text.char_count(), start, count), cx)?
     };
-    writes ["crop"] [Value::Text(text), Value::Int(start)] => {
+    /// Keeps the characters from `start` on.
+    updates "string.crop(start)" [Value::Text(text), Value::Int(start)] => {
         *text = slice(text, span(text.char_count(), *start, i64::MAX), cx)?
     };
-    writes ["crop"] [Value::Text(text), at @ ..] if extent(at).is_some() => {
+    /// Keeps a part.
+    updates "string.crop(start, count) | string.crop(range)"
+    [Value::Text(text), at @ ..] if extent(at).is_some() => {
         let (start, count) = extent(at).unwrap_or_default();
         *text = slice(text, span(text.char_count(), start, count), cx)?
     };
-    reads ["starts_with"] [Value::Text(text), Value::Text(start)] => {
+    /// Whether it starts with `prefix`.
+    reads "string.starts_with(prefix)" [Value::Text(text), Value::Text(start)] => {
         cx.meter.burn_bytes(start.len())?;
         text.as_bytes().starts_with(start.as_bytes())
     };
-    reads ["ends_with"] [Value::Text(text), Value::Text(end)] => {
+    /// Whether it ends with `suffix`.
+    reads "string.ends_with(suffix)" [Value::Text(text), Value::Text(end)] => {
         cx.meter.burn_bytes(end.len())?;
         text.as_bytes().ends_with(end.as_bytes())
     };
-    reads ["contains"] [Value::Text(text), Value::Text(part)] => {
+    /// Whether `part` stands in it, as `part in text`.
+    reads "string.contains(part)" [Value::Text(text), Value::Text(part)] => {
         cx.meter.burn_bytes(text.len() + part.len())?;
         text.contains(part.as_str())
     };
-    reads ["to_chars"] [Value::Text(text)] => {
+    /// An array of its characters.
+    reads "string.to_chars()" [Value::Text(text)] => {
         cx.meter.reserve_each(text.char_count(), size_of::<Value>())?;
         Value::from_iter(text.chars())
     };
 
-    writes ["pad"] [Value::Text(text), Value::Int(len), padding @ (Value::Text(_) | Value::Char(_))] => {
+    /// Repeats `padding` at the end until there are `len` characters.
+    updates "string.pad(len, padding)"
+    [Value::Text(text), Value::Int(len), padding @ (Value::Text(_) | Value::Char(_))] => {
         pad(text, count_of(*len), &addend(padding, cx)?, cx)?
     };
-    writes ["pad"] [Value::Blob(_), Value::Int(len), _] => {
+    /// Repeats `byte` at the end until there are `len`.
+    updates "blob.pad(len, byte)" [Value::Blob(_), Value::Int(len), _] => {
         cx.meter.reserve(count_of(*len))?;
         cx.delegate("pad", args)?
     };
-    reads ["blob"] [Value::Int(len), ..] => {
+    /// A new blob of `len` bytes.
+    reads "blob(len?, byte?)" [Value::Int(len), ..] => {
         cx.meter.reserve(count_of(*len))?;
         cx.delegate("blob", args)?
     };
-    writes ["replace"] [Value::Text(text), old, new] => {
+    /// Replaces every `old` with `new`.
+    updates "string.replace(old, new)" [Value::Text(text), old, new] => {
         let grown = new.as_text().map_or(4, |new| new.len());
         let count = occurrences(text, Some(old), cx)?;
         cx.meter.reserve_each(count, 2 * grown)?;
         cx.delegate("replace", args)?
     };
-    reads ["split"] [Value::Text(text), rest @ ..] => {
+    /// The pieces between the separators, or else the words.
+    reads "string.split(separator?, most?)" [Value::Text(text), rest @ ..] => {
         let count = occurrences(text, rest.first(), cx)?;
         cx.meter.reserve_each(count, PIECE_BYTES)?;
         cx.delegate("split", args)?
     };
-    reads ["split_rev"] [Value::Text(text), rest @ ..] => {
+    /// The pieces between the separators, last first.
+    reads "string.split_rev(separator, most?)" [Value::Text(text), rest @ ..] => {
         let count = occurrences(text, rest.first(), cx)?;
         cx.meter.reserve_each(count, PIECE_BYTES)?;
         cx.delegate("split_rev", args)?
     };
-    reads ["extract"] [Value::Blob(blob), Value::Int(start)] => extract(blob, *start, i64::MAX, cx)?;
-    reads ["extract"] [Value::Blob(blob), at @ ..] if extent(at).is_some() => {
+    /// The bytes from `start` on.
+    reads "blob.extract(start)"
+    [Value::Blob(blob), Value::Int(start)] => extract(blob, *start, i64::MAX, cx)?;
+    /// A part of the bytes.
+    reads "blob.extract(start, count) | blob.extract(range)"
+    [Value::Blob(blob), at @ ..] if extent(at).is_some() => {
         let (start, count) = extent(at).unwrap_or_default();
         extract(blob, start, count, cx)?
     };
-    reads ["as_string"] [blob @ Value::Blob(_)] => addend(blob, cx)?;
-    reads ["to_array"] [Value::Blob(blob)] => {
+    /// The bytes, read as UTF-8 text.
+    reads "blob.as_string()" [blob @ Value::Blob(_)] => addend(blob, cx)?;
+    /// The bytes as integers.
+    reads "blob.to_array()" [Value::Blob(blob)] => {
         cx.meter.reserve_each(blob.bytes().len(), size_of::<Value>())?;
         Value::from_iter(blob.bytes().iter().map(|&byte| i64::from(byte)))
     };

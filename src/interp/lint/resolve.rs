@@ -6,7 +6,8 @@ use super::{Linter, MAX_FINDINGS, Name, Surroundings};
 use crate::interp::advice::{self, Call, MAX_CANDIDATES, Names};
 use crate::interp::builtins::Context;
 use crate::interp::library::MAIN_UNIT;
-use crate::value::{Code, Error, Result, Text, Value};
+use crate::interp::prototype::Mode;
+use crate::value::{Error, Result, Text, Value};
 
 /// The fuel that looking up one name costs.
 const NAME_STEPS: usize = 200;
@@ -149,14 +150,12 @@ impl<'t> Linter<'t> {
     }
 
     fn function_call(&mut self, call: Call) -> Option<Error> {
-        let (
-            Call {
-                name,
-                count,
-                method,
-            },
-            language,
-        ) = (call, self.setting.language);
+        let Call {
+            name,
+            count,
+            method,
+        } = call;
+        let language = self.setting.language;
         if let Some((alias, _)) = name.split_once("::") {
             let is_declared = language
                 .link(&name.into())
@@ -201,27 +200,14 @@ impl<'t> Linter<'t> {
     /// The error of a standard function that the sandbox refuses, whatever its arguments.
     fn left_out(&mut self, name: &str, count: usize) -> Option<Error> {
         let language = self.setting.language;
-        let is_refused = matches!(name, "eval" | "sleep" | "timestamp") && self.is_standard(name);
-        let (meanings, mut args) = (
-            language
-                .link(&name.into())
-                .meanings
-                .filter(|_| is_refused)?,
-            vec![Value::Unit; count],
-        );
-        let builtin = meanings
-            .builtins
-            .iter()
-            .find(|builtin| (builtin.accepts)(&args))?;
-        let error = (builtin.run)(
-            &mut args,
-            &mut Context {
-                language,
-                meter: self.meter,
-            },
-        )
-        .err();
-        error.filter(|error| error.code() == Code::Unsupported)
+        let meanings = language.link(&name.into()).meanings?;
+        let mut args = vec![Value::Unit; count];
+        let builtin = meanings.builtin(&args)?;
+        if builtin.prototype.mode != Mode::Refuses || !self.is_standard(name) {
+            return None;
+        }
+        let meter = &mut *self.meter;
+        (builtin.run)(&mut args, &mut Context { language, meter }).err()
     }
 
     fn names(&self, wanted: &str) -> Names<'t> {

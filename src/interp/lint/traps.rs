@@ -1,12 +1,16 @@
 //! Rhai's silent traps: code that runs, and gives a wrong answer.
 
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
 use rhai::{Expr, FnCallExpr, Position, Stmt};
 
 use super::Linter;
 use super::habits::is_index;
 use super::variables::Role;
 use super::walk::plain_name;
-use crate::value::Result;
+use crate::interp::{Mode, Prototype, prototypes};
+use crate::value::{Result, Text};
 
 /// Whether other languages have a method of this name that gives the changed value.
 pub fn looks_pure(name: &str) -> bool {
@@ -26,22 +30,11 @@ pub fn looks_pure(name: &str) -> bool {
 
 /// Whether the standard function of this name changes its first argument and gives `()`.
 pub fn changes_in_place(name: &str) -> bool {
-    looks_pure(name)
-        || matches!(
-            name,
-            "push"
-                | "append"
-                | "insert"
-                | "set"
-                | "clear"
-                | "truncate"
-                | "chop"
-                | "splice"
-                | "mixin"
-                | "fill_with"
-                | "make_upper"
-                | "make_lower"
-        )
+    static NAMES: LazyLock<HashSet<Text>> = LazyLock::new(|| {
+        let updating = prototypes().filter(|prototype| prototype.mode == Mode::Updates);
+        updating.flat_map(Prototype::names).collect()
+    });
+    NAMES.contains(&Text::from(name))
 }
 
 impl<'t> Linter<'t> {

@@ -11,27 +11,11 @@ use super::{Cpu, Exit, Reply, Services, Stop};
 use crate::interp::advice;
 use crate::interp::builtins::Context;
 use crate::interp::code::{Place, Reg, Site, THIS};
-use crate::interp::language::{Link, Meanings, PreludeFunction, typed_key};
+use crate::interp::language::{Link, Meanings, typed_key};
 use crate::interp::library::{FunctionId, PRELUDE_UNIT};
 use crate::interp::natives::{Access, Natives};
+use crate::interp::prelude::PreludeFunction;
 use crate::value::{Error, Function, Result, Target, Text, Value, with_stack};
-
-/// The functions that still take the name of their callback as a string.
-const TAKE_NAMES: &[&str] = &[
-    "map",
-    "filter",
-    "some",
-    "all",
-    "dedup",
-    "reduce",
-    "reduce_rev",
-    "sort",
-    "drain",
-    "retain",
-];
-
-/// The functions with a callback that are there to change their receiver.
-const CHANGE_RECEIVER: &[&str] = &["for_each", "dedup", "sort", "sort_by", "drain", "retain"];
 
 /// A call whose receiver and arguments are on the stack.
 #[derive(Clone, Copy)]
@@ -226,9 +210,7 @@ impl<'a> Cpu<'a> {
         services: &mut dyn Services,
     ) -> Outcome {
         if let Some(meanings) = &link.meanings {
-            if let Some(special) = meanings
-                .special
-                .filter(|special| !special.is_private() || unit == PRELUDE_UNIT)
+            if let Some(special) = meanings.special
                 && let Some(exit) = self.call_special(special, call, services)?
             {
                 return Ok(exit);
@@ -243,7 +225,7 @@ impl<'a> Cpu<'a> {
                     return self.call_host(function, call, services);
                 }
                 if let Some(function) = self.find_in_prelude(name, meanings, unit, &call)? {
-                    return self.call_prelude(name, function, call);
+                    return self.call_prelude(function, call);
                 }
                 if let Some(builtin) = meanings.builtin(&self.stack[call.args()]) {
                     let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
@@ -343,12 +325,11 @@ impl<'a> Cpu<'a> {
         meanings: &Meanings,
         unit: u32,
         call: &Call,
-    ) -> Result<Option<FunctionId>> {
+    ) -> Result<Option<PreludeFunction>> {
         let first = call.args().start;
         let fits = |function: &&PreludeFunction| {
             function.count + 1 == call.args().len()
                 && function.receiver == self.stack[first].type_name()
-                && (!function.private || unit == PRELUDE_UNIT)
         };
         let Some(function) = meanings.prelude.iter().find(fits) else {
             return Ok(None);
@@ -361,8 +342,7 @@ impl<'a> Cpu<'a> {
                     .find(unit, self.language.link(callback).key(count))
                     .is_some()
             };
-            let by_name = TAKE_NAMES.contains(&name.as_str())
-                || (&**name == "index_of" && (0..=2).any(is_defined));
+            let by_name = function.takes_name || (&**name == "index_of" && (0..=2).any(is_defined));
             if by_name && function.receiver == "array" {
                 // Rhai has not marked these two forms as leaving their receiver alone.
                 let is_constant =
@@ -373,25 +353,22 @@ impl<'a> Cpu<'a> {
                 self.stack[slot] = self.checked_pointer_to(callback.clone())?.into();
             }
         }
-        Ok(
-            matches!(self.stack[slot], Value::Function(_)).then_some(FunctionId {
-                unit: PRELUDE_UNIT,
-                ordinal: function.ordinal,
-            }),
-        )
+        Ok(matches!(self.stack[slot], Value::Function(_)).then_some(*function))
     }
 
-    fn call_prelude(&mut self, name: &Text, function: FunctionId, call: Call) -> Outcome {
+    fn call_prelude(&mut self, function: PreludeFunction, call: Call) -> Outcome {
         let place = self.writable_place(&call);
-        if place.is_some_and(|place| self.is_constant(place))
-            && CHANGE_RECEIVER.contains(&name.as_str())
-        {
+        if place.is_some_and(|place| self.is_constant(place)) && function.writes {
             return Err(constant_changed());
         }
         if !call.method {
             self.committed = true;
             self.stack[call.window..call.args().end].rotate_left(1);
         }
+        let function = FunctionId {
+            unit: PRELUDE_UNIT,
+            ordinal: function.ordinal,
+        };
         self.enter(
             function,
             self.library.code(function),

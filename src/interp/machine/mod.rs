@@ -24,7 +24,7 @@ use crate::value::{
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;
-pub use special::Special;
+pub use special::{SPECIALS, Special};
 
 /// What a running machine needs from its driver.
 pub trait Services {

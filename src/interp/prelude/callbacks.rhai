@@ -20,6 +20,8 @@ private fn "array".fold(f, form, total, i) {
     if form == 1 { this[i].call_on(f, total) } else { f.call(total, this[i], i) }
 }
 
+/// writes: array.for_each(closure)
+/// Calls `closure` with each item as `this`. A parameter gets the index, not the item.
 fn "array".for_each(f) {
     if !is_script(f) { this.map(f); return; }
     let form = arity(f, 0, 1);
@@ -28,6 +30,8 @@ fn "array".for_each(f) {
     }
 }
 
+/// reads, by name: array.map(closure)
+/// An array of what `|item|` or `|item, index|` gives for each item.
 fn "array".map(f) {
     let form = arity(f, 0, 2);
     let mapped = [];
@@ -37,6 +41,8 @@ fn "array".map(f) {
     mapped
 }
 
+/// reads, by name: array.filter(closure)
+/// The items for which `closure` gives `true`.
 fn "array".filter(f) {
     let form = arity(f, 0, 2);
     let kept = [];
@@ -61,10 +67,21 @@ private fn "array".seek(f, start, wanted) {
     found ?? -1
 }
 
+/// reads: array.index_of(closure, start?)
+/// The index of the first item for which `closure` gives `true`, or -1.
 fn "array".index_of(f) { this.seek(f, 0, true) }
 fn "array".index_of(f, start) { this.seek(f, start, true) }
+
+/// reads, by name: array.some(closure)
+/// Whether `closure` gives `true` for any item.
 fn "array".some(f) { this.seek(f, 0, true) >= 0 }
+
+/// reads, by name: array.all(closure)
+/// Whether `closure` gives `true` for every item.
 fn "array".all(f) { this.seek(f, 0, false) < 0 }
+
+/// reads: array.find(closure, start?)
+/// The first item for which `closure` gives `true`, or `()`.
 fn "array".find(f) { this.find(f, 0) }
 
 fn "array".find(f, start) {
@@ -72,6 +89,8 @@ fn "array".find(f, start) {
     if i >= 0 { this[i] }
 }
 
+/// reads: array.find_map(closure, start?)
+/// The first result of `closure` that is not `()`.
 fn "array".find_map(f) { this.find_map(f, 0) }
 
 fn "array".find_map(f, start) {
@@ -82,6 +101,8 @@ fn "array".find_map(f, start) {
     }
 }
 
+/// reads, by name: array.reduce(closure, start?)
+/// Folds the items with `|total, item|`. Without `start`, the first total is `()`.
 fn "array".reduce(f) { this.reduce(f, ()) }
 
 fn "array".reduce(f, total) {
@@ -92,6 +113,8 @@ fn "array".reduce(f, total) {
     total
 }
 
+/// reads, by name: array.reduce_rev(closure, start?)
+/// Like `reduce`, from the last item to the first.
 fn "array".reduce_rev(f) { this.reduce_rev(f, ()) }
 
 fn "array".reduce_rev(f, total) {
@@ -102,6 +125,8 @@ fn "array".reduce_rev(f, total) {
     total
 }
 
+/// reads: array.zip(other, closure)
+/// What `|a, b|` gives for the items of two arrays, as far as the shorter goes.
 fn "array".zip(other, f) {
     if type_of(other) != "array" { other.zip(); }
     let indexed = is_script(f) && arity(f, 2, 3) == 3;
@@ -133,9 +158,16 @@ private fn "array".sift(f, removes) {
     removed
 }
 
+/// writes, by name: array.drain(closure)
+/// Removes the items for which `closure` gives `true`, and gives them.
 fn "array".drain(f) { this.sift(f, true) }
+
+/// writes, by name: array.retain(closure)
+/// Keeps the items for which `closure` gives `true`, and gives the others.
 fn "array".retain(f) { this.sift(f, false) }
 
+/// updates, by name: array.dedup(closure)
+/// Drops an item if `|before, item|` gives `true` for it and its neighbour.
 fn "array".dedup(f) {
     let kept = [];
     for item in this {
@@ -146,31 +178,21 @@ fn "array".dedup(f) {
     this = kept;
 }
 
-fn "array".max_by(f) { this.extreme(f, true) }
-fn "array".min_by(f) { this.extreme(f, false) }
-
-// `f` gives an item's key, or compares two items as it would for `sort`. The first of equals wins.
-private fn "array".extreme(f, largest) {
-    if this.is_empty() { return; }
-    if arity(f, 0, 2) < 2 { return this[position_of_extreme(this.map(f), largest)]; }
-    let best = this[0];
-    for item in this.extract(1) {
-        if goes_before(if largest { f.call(best, item) } else { f.call(item, best) }) { best = item; }
-    }
-    best
-}
-
 // A map's callback takes the key, and the value as `this` or as a second argument.
 private fn "map".visit(f, key) {
     if arity(f, 1, 2) == 1 { this[key].call_on(f, key) } else { f.call(key, this[key]) }
 }
 
+/// reads: map.map(closure)
+/// A map of what `|key, value|` gives for each key.
 fn "map".map(f) {
     let mapped = #{};
     for key in keys(this) { mapped[key] = visit(this, f, key); }
     mapped
 }
 
+/// reads: map.filter(closure)
+/// A map of the entries for which `|key, value|` gives `true`.
 fn "map".filter(f) {
     let kept = #{};
     for key in keys(this) {
@@ -187,7 +209,10 @@ private fn "map".sift(f, removes) {
     removed
 }
 
+/// writes: map.drain(closure)
+/// Removes the entries for which `|key, value|` gives `true`, and gives them.
 fn "map".drain(f) { sift(this, f, true) }
-fn "map".retain(f) { sift(this, f, false) }
 
-fn "Posterior".map(f) { with_property(this, "values", this.values.map(f)) }
+/// writes: map.retain(closure)
+/// Keeps the entries for which `|key, value|` gives `true`, and gives the others.
+fn "map".retain(f) { sift(this, f, false) }
