@@ -103,6 +103,7 @@
 #![warn(missing_docs)]
 
 mod capabilities;
+mod formats;
 mod host;
 mod infer;
 mod interp;

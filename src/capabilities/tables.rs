@@ -2,9 +2,10 @@
 
 use super::arguments::{must_be, text};
 use super::{quick, reply};
+use crate::formats::csv;
 use crate::interp::Reply;
 use crate::runtime::{Context, Function};
-use crate::value::{Meter, Result, Value, files};
+use crate::value::{Meter, Result, Value};
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -23,7 +24,7 @@ pub fn functions() -> Vec<Function> {
 
 fn parse_csv(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
     let mut warnings = Vec::new();
-    let table = files::parse_table(text(&args[0], "the table")?, None, &mut warnings, meter)?;
+    let table = csv::parse_table(text(&args[0], "the table")?, None, &mut warnings, meter)?;
     warnings
         .into_iter()
         .for_each(|warning| cx.output.warn(format!("`parse_csv`: {warning}")));
@@ -41,7 +42,7 @@ fn to_csv(_: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
         names.ok_or_else(|| must_be("the columns", "an array of strings", given))
     };
     args.iter().try_for_each(|arg| meter.admit(arg).map(drop))?;
-    reply(files::to_csv(
+    reply(csv::to_csv(
         rows,
         args.get(1).map(names).transpose()?,
         meter,

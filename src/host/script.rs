@@ -4,9 +4,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::{Host, Shared};
+use crate::formats::files;
 use crate::interp::Program;
 use crate::runtime::{Output, Task};
-use crate::value::{CancelToken, Data, Error, Meter, Result, Text, Value, files};
+use crate::value::{CancelToken, Data, Error, Meter, Result, Text, Value};
 
 /// Source text with its name, its inputs and perhaps a cancel token. Text converts into one, so
 /// `world.eval("1 + 1")` works. It is cheap to clone.

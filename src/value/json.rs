@@ -79,7 +79,7 @@ pub fn parse_json(text: &str, code: Code, meter: &mut Meter) -> Result<Value> {
 }
 
 /// Like [`parse_json`], for text that starts on `first_line` of its file.
-pub(super) fn parse_json_from_line(
+pub fn parse_json_from_line(
     text: &str,
     first_line: usize,
     code: Code,

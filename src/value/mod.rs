@@ -9,7 +9,6 @@ mod data;
 mod display;
 mod dynamic;
 mod error;
-pub mod files;
 mod json;
 mod map;
 mod memory;
@@ -27,7 +26,7 @@ pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE,
 pub use data::Data;
 pub use display::{Printer, Style};
 pub use error::{Code, Error, Location, Result, Source};
-pub use json::{parse_json, to_json};
+pub use json::{parse_json, parse_json_from_line, to_json};
 pub use map::Map;
 pub use memory::{Account, Charge};
 pub use meter::{Bounds, CancelToken, MAX_CALL_DEPTH, MAX_NESTING, Meter, Watch, with_stack};

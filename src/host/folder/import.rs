@@ -3,7 +3,8 @@
 use super::disk::{self, Folder};
 use super::notes::{self, Note};
 use super::{FileAction, FileChange, Prefer, conflict};
-use crate::value::{Code, Error, Meter, Result, Table, Text, Value, files};
+use crate::formats::files;
+use crate::value::{Code, Error, Meter, Result, Table, Text, Value};
 use crate::worlds::builtin;
 
 /// `fs` as it is once the folder has been read, and what that changes.

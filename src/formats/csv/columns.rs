@@ -2,7 +2,7 @@
 
 use super::cells::{self, Class, Mark};
 use super::rows::Cell;
-use super::{bad_line, quoted};
+use crate::formats::messages::{bad_line, quoted};
 use crate::value::{Error, Result, Text, Value};
 
 /// A cell that a message can point to.

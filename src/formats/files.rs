@@ -2,22 +2,13 @@
 //!
 //! A file gives what its clean form would, or `bad_file` with the line and the cause.
 
-mod cells;
-mod columns;
-mod layout;
-mod rows;
-mod table;
-mod writing;
-
-use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::json::parse_json_from_line;
-use super::{Array, Charge, Code, Error, Meter, Result, Value, parse_json};
-pub use table::parse_table;
-pub use writing::to_csv;
+use super::csv::parse_table;
+use super::messages::{bad_line, line_ends};
+use crate::value::{Array, Charge, Code, Meter, Result, Value, parse_json, parse_json_from_line};
 
 /// How many bytes are read between two looks at the limits.
 const CHUNK: u64 = 1 << 20;
@@ -114,24 +105,4 @@ fn parse_json_lines(text: &str, meter: &mut Meter) -> Result<Value> {
         .with_hint("name the file .json"));
     }
     Ok(values.into())
-}
-
-fn bad_line(line: usize, cause: impl Display) -> Error {
-    Error::new(Code::BadFile, format!("line {line}: {cause}"))
-}
-
-/// A cell or a name as a message shows it.
-fn quoted(text: &str) -> String {
-    match text.char_indices().nth(60) {
-        Some((cut, _)) => format!("{:?}...", &text[..cut]),
-        None => format!("{text:?}"),
-    }
-}
-
-/// How many lines end in `text`, with LF, CRLF or CR.
-fn line_ends(text: &str) -> usize {
-    let ends_line = |&(at, byte): &(usize, u8)| {
-        byte == b'\n' || (byte == b'\r' && text.as_bytes().get(at + 1) != Some(&b'\n'))
-    };
-    text.bytes().enumerate().filter(ends_line).count()
 }

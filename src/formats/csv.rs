@@ -1,10 +1,18 @@
 //! A table as an array of maps. One pass learns the columns' types, and a second builds the rows.
 
-use super::cells::{Class, Mark};
-use super::columns::{Column, Kind};
-use super::layout::{self, Layout};
-use super::rows::{Cell, Row};
-use super::{bad_line, quoted};
+mod cells;
+mod columns;
+mod layout;
+mod rows;
+mod writing;
+
+use cells::{Class, Mark};
+use columns::{Column, Kind};
+use layout::Layout;
+use rows::{Cell, Row};
+pub use writing::to_csv;
+
+use super::messages::{bad_line, quoted};
 use crate::value::{Array, Error, Map, Meter, Result, Text, Value};
 
 /// What a spreadsheet's last row is called when it adds up the others.

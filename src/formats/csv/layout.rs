@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::cells::Class;
 use super::rows::{Cell, Row, Rows};
-use super::{bad_line, quoted};
+use crate::formats::messages::{bad_line, quoted};
 use crate::value::{Meter, Result};
 
 /// How many rows are read to choose the separator, and to find the header.

@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::{bad_line, line_ends};
+use crate::formats::messages::{bad_line, line_ends};
 use crate::value::{Meter, Result};
 
 /// Far more than a spreadsheet holds. It bounds the memory of one row.
