@@ -12,8 +12,9 @@ use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use super::Function;
+use crate::formats::json::parse_json;
 use crate::value::{
-    Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch, parse_json,
+    Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch,
 };
 use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, builtin};
 

@@ -6,8 +6,7 @@ use rhai::Dynamic;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
-use super::json::Reader;
-use super::{Error, Map, Printer, Result, Style, Value};
+use super::{Error, Map, Printer, Reader, Result, Style, Value};
 
 /// A value outside any world: an input, a result, or an argument of a capability.
 ///
@@ -189,11 +188,6 @@ impl Serialize for Data {
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Reader {
-            depth: 0,
-            limits: None,
-        }
-        .deserialize(deserializer)
-        .map(Self)
+        Reader::default().deserialize(deserializer).map(Self)
     }
 }

@@ -49,6 +49,9 @@ fn release_spare(text: &mut ImmutableString) {
 }
 
 impl Text {
+    /// The most bytes that need no allocation.
+    pub const INLINE: usize = INLINE;
+
     #[inline]
     pub fn as_bytes(&self) -> &[u8] {
         match &self.0 {
