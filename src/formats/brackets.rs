@@ -140,7 +140,10 @@ impl<'a> Brackets<'a> {
     /// Writes the comments above the removed items with which `is_kept` ends, and says if there
     /// were any. They may be about more than that item.
     fn write_orphans(&self, is_kept: &[bool], out: &mut Output) -> Result<bool> {
-        let first = is_kept.iter().rposition(|&kept| kept).map_or(0, |at| at + 1);
+        let first = is_kept
+            .iter()
+            .rposition(|&kept| kept)
+            .map_or(0, |at| at + 1);
         let mut wrote = false;
         for item in &self.items[first..is_kept.len()] {
             if item.above.contains('#') {

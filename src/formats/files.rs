@@ -7,8 +7,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::csv::parse_table;
-use super::messages::{bad_line, line_ends};
 use super::json::{parse_json, parse_json_from_line};
+use super::messages::{bad_line, line_ends};
 use crate::value::{Array, Charge, Code, Meter, Result, Value};
 
 /// How many bytes are read between two looks at the limits.

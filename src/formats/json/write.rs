@@ -74,7 +74,10 @@ pub fn write_string(mut text: &[u8], out: &mut Output) -> Result<()> {
     let needs_escape = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
     out.push("\"")?;
     // Most strings need no escape, and a scan that cannot stop early is vectorised.
-    if text.iter().fold(false, |any, byte| any | needs_escape(byte)) {
+    if text
+        .iter()
+        .fold(false, |any, byte| any | needs_escape(byte))
+    {
         while let Some(at) = text.iter().position(needs_escape) {
             out.push_bytes(&text[..at])?;
             write_escape(text[at], out)?;

@@ -36,7 +36,9 @@ pub fn edit(new: &Map, like: &str, meter: &mut Meter) -> Result<String> {
         };
         editor.table(root, &old, new, 0)?;
         let mut out = Output::new(editor.meter);
-        editor.sections.write(editor.blocks, writer.newline, &mut out)?;
+        editor
+            .sections
+            .write(editor.blocks, writer.newline, &mut out)?;
         out.finish()
     });
     Ok(frame.restore(edited.map_err(about_like)?))
@@ -130,7 +132,10 @@ impl<'a> Editor<'a> {
         match (item, old, new) {
             (Item::Value(node), ..) => {
                 if !is_unchanged(old, new, self.meter)? {
-                    let editor = InlineEditor { text: self.text, writer: self.writer };
+                    let editor = InlineEditor {
+                        text: self.text,
+                        writer: self.writer,
+                    };
                     let mut out = Output::new(self.meter);
                     editor.write(node, old, new, &mut out)?;
                     let value = out.finish()?.into();
@@ -220,10 +225,12 @@ impl<'a> Editor<'a> {
             let key = [&self.path[in_header..], std::slice::from_ref(&addition.key)].concat();
             let mut out = Output::new(self.meter);
             out.push(place.margin)?;
-            self.writer.entry(&key, place.equals, addition.value, &mut out)?;
+            self.writer
+                .entry(&key, place.equals, addition.value, &mut out)?;
             out.push(self.writer.newline)?;
             let line = out.finish()?.into();
-            self.sections.splice(place.section, place.at..place.at, line);
+            self.sections
+                .splice(place.section, place.at..place.at, line);
         }
         Ok(())
     }
@@ -254,7 +261,8 @@ impl<'a> Editor<'a> {
         let mut out = Output::new(self.meter);
         self.writer.header("[", &self.path, "]", &mut out)?;
         for Addition { key, value, .. } in additions {
-            self.writer.entry(std::slice::from_ref(key), " = ", value, &mut out)?;
+            self.writer
+                .entry(std::slice::from_ref(key), " = ", value, &mut out)?;
             out.push(self.writer.newline)?;
         }
         Ok(Content::New(out.finish()?.into()))

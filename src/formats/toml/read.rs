@@ -42,7 +42,9 @@ fn pay_for_tree(text: &str, meter: &mut Meter) -> Result<Charge> {
         bytes += match token.kind() {
             TokenKind::Comma => size_of::<Item>(),
             TokenKind::Equals => 2 * ENTRY,
-            TokenKind::Dot | TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => 3 * ENTRY,
+            TokenKind::Dot | TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                3 * ENTRY
+            }
             _ => 0,
         };
     }
@@ -53,8 +55,11 @@ fn pay_for_tree(text: &str, meter: &mut Meter) -> Result<Charge> {
 fn malformed(error: &toml_edit::TomlError, text: &str, code: Code) -> Error {
     let cause = error.message().trim_end().replace('\n', ", ");
     if cause.contains("recurs") {
-        return Error::new(Code::LimitDepth, "the TOML is nested more than 80 levels deep")
-            .with_hint("flatten it");
+        return Error::new(
+            Code::LimitDepth,
+            "the TOML is nested more than 80 levels deep",
+        )
+        .with_hint("flatten it");
     }
     let at = text.floor_char_boundary(error.span().unwrap_or_default().start);
     let hint = if cause.starts_with("duplicate") {

@@ -95,7 +95,9 @@ impl<'a> Sections<'a> {
     /// Writes the document that `blocks` make up.
     pub fn write(mut self, mut blocks: Vec<Block>, newline: &str, out: &mut Output) -> Result<()> {
         for section in &mut self.all {
-            section.splices.sort_by_key(|(span, _)| (span.start, span.end));
+            section
+                .splices
+                .sort_by_key(|(span, _)| (span.start, span.end));
         }
         blocks.sort_by_key(|block| block.slot);
         let mut blocks = blocks.iter().peekable();

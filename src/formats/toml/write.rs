@@ -27,8 +27,9 @@ impl Writer {
         let is_ordered: HashSet<_> = order.iter().collect();
         let ordered = order.iter().filter_map(|key| Some((key, table.get(key)?)));
         let rest = table.iter().filter(|(key, _)| !is_ordered.contains(key));
-        let (sections, lines): (Vec<_>, Vec<_>) =
-            ordered.chain(rest).partition(|(_, value)| is_section(value));
+        let (sections, lines): (Vec<_>, Vec<_>) = ordered
+            .chain(rest)
+            .partition(|(_, value)| is_section(value));
         for (key, value) in lines {
             self.entry(std::slice::from_ref(key), " = ", value, out)?;
             out.push(self.newline)?;

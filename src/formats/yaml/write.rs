@@ -155,7 +155,9 @@ fn fits_literal(text: &str) -> bool {
         && !text.starts_with(char::is_whitespace)
         && !text.ends_with("\n\n")
         && !text.lines().any(|line| line.ends_with([' ', '\t']))
-        && text.chars().all(|c| is_printable(c) || c == '\n' || c == '\t')
+        && text
+            .chars()
+            .all(|c| is_printable(c) || c == '\n' || c == '\t')
 }
 
 fn write_literal(text: &str, margin: &str, out: &mut Output) -> Result<()> {
