@@ -44,9 +44,14 @@ pub fn functions() -> Vec<Function> {
             let path = path(&args[0], meter)?;
             let fs = cx.world.table_mut(FS)?;
             contents(fs, &path, meter)?;
-            fs.remove(&path);
+            builtin::remove_file(fs, &path);
             reply(())
         }),
+        quick(
+            "fs::rename(from, to)",
+            "Moves a file with its permission bits, and replaces any file at `to`.",
+            rename,
+        ),
         quick(
             "fs::list(prefix?)",
             "The paths that start with `prefix`, sorted.",
@@ -95,14 +100,32 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
         }
     };
     let fs = cx.world.table_mut(FS)?;
-    if let Some(other) = builtin::clashing_file(fs, &path) {
+    require_no_clash(fs, &path)?;
+    builtin::write_file(fs, path, contents);
+    reply(())
+}
+
+fn rename(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let from = path(&args[0], meter)?;
+    let to = path(&args[1], meter)?;
+    let fs = cx.world.table_mut(FS)?;
+    contents(fs, &from, meter)?;
+    // The file makes way for itself, as when `a` becomes `a/b`.
+    let mut others = fs.clone();
+    others.remove(&from);
+    require_no_clash(&others, &to)?;
+    builtin::rename_file(fs, &from, to);
+    reply(())
+}
+
+fn require_no_clash(fs: &Table, path: &Text) -> Result<()> {
+    if let Some(other) = builtin::clashing_file(fs, path) {
         return Err(Error::bad_argument(format!(
             "{path:?} and {other:?} cannot both be files, since one is the other's folder"
         ))
         .with_hint("choose another path, or `fs::remove` the other file"));
     }
-    fs.insert(path, contents);
-    reply(())
+    Ok(())
 }
 
 fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {

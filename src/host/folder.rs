@@ -1,21 +1,26 @@
-//! Between a real folder and a world's `fs`.
+//! Between real folders and a world's `fs`.
 //!
-//! The world notes what each file held when it was last read from a folder or written to it. That
-//! note is the basis of a three-way comparison, which tells whose edit a difference is.
+//! A folder is a mirror, which edits cross in both directions; a Run's input, which is a mirror of
+//! that Run alone; or a copy, which is only written to.
 
 mod disk;
 mod export;
+mod ignored;
 mod import;
-mod notes;
+mod memory;
+mod survey;
+mod write;
 
 use std::path::Path;
 
 use serde::Serialize;
 
-use super::World;
+use super::{MergeOptions, Settle, World};
 use crate::value::{Code, Error, Result};
-use crate::worlds::builtin::FS;
+use crate::worlds::builtin::{FS, input};
 use disk::Folder;
+use ignored::Ignored;
+use memory::{Memory, Role};
 
 /// How many of the files in conflict an error names.
 const NAMED_CONFLICTS: usize = 20;
@@ -25,11 +30,14 @@ const NAMED_CONFLICTS: usize = 20;
 #[must_use]
 pub struct FolderOptions {
     is_dry_run: bool,
-    hands_over: bool,
+    takes_ignored: bool,
+    overwrites: bool,
+    replaces: bool,
+    prefix: Option<String>,
     prefer: Option<Prefer>,
 }
 
-/// Whose version an import keeps of a file that was changed on both sides.
+/// Whose version an import keeps of the lines, or the file, that both sides have changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Prefer {
     /// The folder's replaces the world's.
@@ -49,22 +57,56 @@ impl FolderOptions {
         Self { is_dry_run, ..self }
     }
 
-    /// Makes an export the result of a job: the world's edits are the folder's to keep from then on, and
-    /// a later import replaces them. So the job can be run again on the same input. What a fork has
-    /// written goes to this folder even if another was read under that path.
-    pub fn hand_over(self) -> Self {
+    /// Treats what the folder's `.gitignore` files name like any other file.
+    pub fn all(self) -> Self {
         Self {
-            hands_over: true,
+            takes_ignored: true,
             ..self
         }
     }
 
-    /// Settles an import's conflicts. An export has no such choice: it never replaces what it has not read.
+    /// Makes an import mirror the folder under this directory of the world.
+    pub fn at(self, prefix: &str) -> Self {
+        Self {
+            prefix: Some(prefix.into()),
+            ..self
+        }
+    }
+
+    /// Makes an import mirror this folder in place of the one at its prefix, as after a move.
+    pub fn replace(self) -> Self {
+        Self {
+            replaces: true,
+            ..self
+        }
+    }
+
+    /// Lets a copy replace files that it did not write. A mirror's edits are never replaced.
+    pub fn overwrite(self) -> Self {
+        Self {
+            overwrites: true,
+            ..self
+        }
+    }
+
+    /// Settles an import's conflicts.
     pub fn on_conflict(self, prefer: Prefer) -> Self {
         Self {
             prefer: Some(prefer),
             ..self
         }
+    }
+
+    fn ignored<'a>(&self, folder: &'a Folder) -> Option<Ignored<'a>> {
+        (!self.takes_ignored).then(|| Ignored::new(folder))
+    }
+
+    fn require_none_for_mirrors(&self, action: &str) -> Result<()> {
+        if self.prefer.is_none() && self.prefix.is_none() && !self.replaces {
+            return Ok(());
+        }
+        let message = format!("{action} cannot settle conflicts, take a prefix or replace a mirror");
+        Err(Error::bad_argument(message).with_hint("import the folder with that choice first"))
     }
 }
 
@@ -76,6 +118,9 @@ pub struct FileChange {
     pub path: String,
     /// What happens at the destination.
     pub action: FileAction,
+    /// Why it is skipped, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<SkipCause>,
 }
 
 /// What happens to a file at the destination.
@@ -87,13 +132,43 @@ pub enum FileAction {
     Add,
     /// It is overwritten.
     Change,
+    /// It gets the source's edits beside its own.
+    Merge,
     /// It is deleted.
     Remove,
     /// It differs from the source, because of an edit at the destination that stays.
     Keep,
-    /// It is not copied: a link, a special file, a name that is not UTF-8, or a world's file
-    /// inside `.git` or the home, or one that belongs to another imported folder.
+    /// It is not copied, for a [`SkipCause`].
     Skip,
+}
+
+/// Why a file is not copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SkipCause {
+    /// It is a link or a special file, or its name is not UTF-8.
+    Special,
+    /// It lies in `.git` or the home, or is named like an export's temporary file.
+    Reserved,
+    /// A `.gitignore` file names it.
+    Ignored,
+    /// The world mirrors another folder at its path.
+    OtherFolder,
+    /// It lies in the input of a Run that is to be discarded.
+    Discarded,
+}
+
+impl std::fmt::Display for SkipCause {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Special => "a link, a special file or a name that is not UTF-8",
+            Self::Reserved => "in .git or the home, or named like a temporary file",
+            Self::Ignored => "named by .gitignore",
+            Self::OtherFolder => "mirrored from another folder",
+            Self::Discarded => "in the input of a Run that is discarded",
+        })
+    }
 }
 
 impl FileChange {
@@ -101,25 +176,24 @@ impl FileChange {
         Self {
             path: path.into(),
             action,
+            cause: None,
         }
     }
-}
 
-impl FileAction {
-    fn between(exists: bool, will_exist: bool) -> Self {
-        match (exists, will_exist) {
-            (false, _) => Self::Add,
-            (true, true) => Self::Change,
-            (true, false) => Self::Remove,
+    fn skip(path: &str, cause: SkipCause) -> Self {
+        Self {
+            cause: Some(cause),
+            ..Self::new(path, FileAction::Skip)
         }
     }
 }
 
 impl World {
-    /// Reads a folder's files into `fs`, without `.git` or links, and lists what changed there.
+    /// Mirrors a folder in `fs`, without `.git`, links or what its `.gitignore` files name, and
+    /// lists what changed there. A second folder over the same paths is refused.
     ///
-    /// Importing again takes in the folder's edits and deletions. A file that the world has changed
-    /// stays, and gives `conflict` if the folder's has changed too.
+    /// Importing again takes in the folder's edits and deletions. A file that both have changed is
+    /// merged by line, or gives `conflict`.
     pub fn import(&self, folder: impl AsRef<Path>) -> Result<Vec<FileChange>> {
         self.import_with(folder, &FolderOptions::new())
     }
@@ -132,9 +206,32 @@ impl World {
     ) -> Result<Vec<FileChange>> {
         let folder = self.folder(folder.as_ref())?;
         self.edit(|world, meter| {
-            let (fs, changes) = import::read(&folder, world.table(FS)?, options.prefer, meter)?;
-            if !options.is_dry_run && !fs.is(world.table(FS)?) {
-                *world.table_mut(FS)? = fs;
+            let mut memory = Memory::of(world)?;
+            let changes = import::read(&folder, &mut memory, options, meter)?;
+            if !options.is_dry_run {
+                memory.store(world)?;
+            }
+            Ok(changes)
+        })
+    }
+
+    /// Gives a Run's world its input.
+    pub(super) fn import_input(
+        &self,
+        folder: &Path,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
+        options.require_none_for_mirrors("a Run's input")?;
+        if self.own_input().is_some() {
+            return Err(Error::bad_argument("the Run has an input already"));
+        }
+        let folder = self.folder(folder)?;
+        self.edit(|world, meter| {
+            let mut memory = Memory::of(world)?;
+            let run = world.id.text();
+            let changes = import::read_as_input(&folder, &mut memory, &run, options, meter)?;
+            if !options.is_dry_run {
+                memory.store(world)?;
             }
             Ok(changes)
         })
@@ -142,8 +239,9 @@ impl World {
 
     /// Writes `fs` to a folder, which is made if need be, and lists what changed there.
     ///
-    /// It overwrites or deletes only files that are as this world last read or wrote them, and keeps
-    /// their modes. Anything else in the way, a link too, gives `conflict` before a file is touched.
+    /// A mirror gets the world's edits and deletions, and keeps its own. Any other folder gets a
+    /// copy, which deletes nothing and replaces only what it wrote. Anything else in the way, a
+    /// link too, gives `conflict` before a file is touched.
     pub fn export(&self, folder: impl AsRef<Path>) -> Result<Vec<FileChange>> {
         self.export_with(folder, &FolderOptions::new())
     }
@@ -154,47 +252,86 @@ impl World {
         folder: impl AsRef<Path>,
         options: &FolderOptions,
     ) -> Result<Vec<FileChange>> {
-        if options.prefer.is_some() {
-            return Err(Error::bad_argument("an export cannot settle conflicts")
-                .with_hint("import the folder with that choice first"));
-        }
-        let folder = self.folder(folder.as_ref())?;
+        self.export_before(Settle::Automatic, folder.as_ref(), options)
+    }
+
+    /// Exports a world that is then to be settled by `policy`.
+    pub(super) fn export_before(
+        &self,
+        policy: Settle,
+        folder: &Path,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
+        options.require_none_for_mirrors("an export")?;
+        let folder = self.folder(folder)?;
         self.edit(|world, meter| {
-            let mut fs = world.table(FS)?.clone();
-            if options.hands_over && world.parent.is_some() {
-                notes::claim_changes(&mut fs, world.slot(FS)?.base.get()?, &folder.id);
+            let memory = Memory::of(world)?;
+            let spared = memory.input().filter(|_| policy == Settle::Discard);
+            let spared = spared.cloned();
+            let plan = export::plan(&folder, memory, spared.as_ref(), options, meter)?;
+            if options.is_dry_run || spared.is_some_and(|id| folder.leads_into("", &id)) {
+                return Ok(plan.changes);
             }
-            let plan = export::Plan::new(&folder, &fs, meter)?;
-            if !options.is_dry_run {
-                // The right to write the notes is checked before any file is touched.
-                let fs = world.table_mut(FS)?;
-                plan.carry_out(&folder, meter)?;
-                *fs = plan.fs;
-                if options.hands_over {
-                    notes::hand_over(fs, &folder.id);
-                }
-            }
+            // This checks the right to write before any file is touched. A failure rolls it back.
+            world.table_mut(FS)?;
+            plan.steps.carry_out(&folder, meter)?;
+            plan.memory.store(world)?;
             Ok(plan.changes)
         })
     }
 
+    /// Whether an export to this folder would be a copy: it is neither a mirror nor a Run's input.
+    pub fn exports_a_copy_to(&self, folder: impl AsRef<Path>) -> Result<bool> {
+        let folder = self.folder(folder.as_ref())?;
+        let link = Memory::of(&self.committed()?)?.link_for_export(&folder.id);
+        Ok(link.role == Role::Copy)
+    }
+
+    /// The files of a Run's input that it has changed, and that were not exported since.
+    ///
+    /// They never merge into its parent, so while there are any, a merge leaves its `fs` open.
+    pub fn unsaved_files(&self) -> Vec<String> {
+        let paths = self.own_input().map(|memory| memory.unsaved_input());
+        paths.iter().flatten().map(ToString::to_string).collect()
+    }
+
+    pub(super) fn has_changed_its_input(&self) -> bool {
+        self.own_input()
+            .is_some_and(|memory| !memory.changed_input().is_empty())
+    }
+
+    /// Narrows a merge of the whole world, if that would drop [`Self::unsaved_files`].
+    pub(super) fn sparing_unsaved_files(&self, options: &MergeOptions) -> MergeOptions {
+        let mut options = options.clone();
+        if options.only.is_none()
+            && !self.unsaved_files().is_empty()
+            && let Ok(world) = self.committed()
+        {
+            let others = world.slots.open().filter(|(system, _)| *system != FS);
+            let names = others.map(|(system, _)| world.root.catalog.name(system).to_string());
+            options.only = Some(names.collect());
+        }
+        options
+    }
+
+    /// The world's files, if it is a Run's and has an input.
+    fn own_input(&self) -> Option<Memory> {
+        let memory = Memory::of(&self.committed().ok()?).ok()?;
+        (input::run(&memory.fs)? == &self.node().id.text()).then_some(memory)
+    }
+
     fn folder(&self, path: &Path) -> Result<Folder> {
-        Folder::new(
-            path,
-            self.host().0.home.as_ref().map(|home| home.path.clone()),
-        )
+        let home = self.host().0.home.as_ref();
+        Folder::new(path, home.map(|home| home.path.clone()))
     }
 }
 
 /// The error for files that `outcome` stopped at. Each entry is a path with its cause.
 fn conflict(outcome: &str, files: &[String]) -> Error {
-    let named = files[..files.len().min(NAMED_CONFLICTS)].join("; ");
-    let more = files
-        .len()
-        .checked_sub(NAMED_CONFLICTS + 1)
-        .map(|more| format!("; and {} more", more + 1));
-    Error::new(
-        Code::Conflict,
-        format!("{outcome}: {named}{}", more.unwrap_or_default()),
-    )
+    let (named, others) = files.split_at(files.len().min(NAMED_CONFLICTS));
+    let mut message = format!("{outcome}: {}", named.join("; "));
+    if !others.is_empty() {
+        message += &format!("; and {} more", others.len());
+    }
+    Error::new(Code::Conflict, message)
 }

@@ -1,4 +1,4 @@
-//! Looking at a real folder, never through a link.
+//! Reading a real folder, never through a link.
 
 use std::collections::BTreeSet;
 use std::fs::{File, Metadata};
@@ -7,11 +7,19 @@ use std::path::{Component, Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::notes::{self, Note};
-use crate::value::{Code, Error, Meter, Result, Text};
+use super::ignored::Ignored;
+use super::{FileChange, SkipCause, memory};
+use crate::value::{Code, Error, Meter, Result, Text, Value, files};
+use crate::worlds::builtin::{self, notes::Version};
 
 /// How many bytes are hashed between two looks at the limits.
 const CHUNK: u64 = 1 << 20;
+/// About what a listing takes for each file.
+const LISTED_BYTES: usize = 64;
+
+/// How the name of an export's temporary file starts and ends.
+pub const TEMPORARY_PREFIX: &str = ".manyworlds-";
+pub const TEMPORARY_SUFFIX: &str = ".partial";
 
 pub struct Folder {
     /// As the caller wrote it, for messages.
@@ -23,23 +31,11 @@ pub struct Folder {
     home: Option<PathBuf>,
 }
 
-/// What stands at a path.
-#[derive(PartialEq)]
-pub enum Found {
-    Nothing,
-    File(Note),
-    Directory,
-    /// One of the path's folders is this file.
-    Beneath(Text),
-    /// The path is this link or special file, or leads through it.
-    Link(Text),
-}
-
-/// The files of a folder, and the paths in it that cannot be copied.
+/// The files of a folder, and what in it cannot be copied.
 #[derive(Default)]
 pub struct Listing {
     pub files: BTreeSet<Text>,
-    pub skipped: Vec<String>,
+    pub skipped: Vec<FileChange>,
 }
 
 impl Folder {
@@ -52,11 +48,10 @@ impl Folder {
         if home.as_ref().is_some_and(|home| root.starts_with(home)) {
             return Err(refused("is inside the home").with_hint("name another folder"));
         }
-        let id = notes::digest(root.as_os_str().as_encoded_bytes());
         Ok(Self {
             name: name.into(),
+            id: id_of(&root),
             root,
-            id,
             home,
         })
     }
@@ -68,93 +63,118 @@ impl Folder {
 
     /// Whether a path is left alone in both directions. Git runs what `.git` tells it to.
     pub fn excludes(&self, path: &str) -> bool {
-        path.split(['/', '\\'])
-            .any(|part| part.eq_ignore_ascii_case(".git"))
-            || !Path::new(path)
-                .components()
-                .all(|part| matches!(part, Component::Normal(_)))
-            || self
-                .home
-                .as_ref()
-                .is_some_and(|home| self.root.join(path).starts_with(home))
+        let is_in_git = path
+            .split(['/', '\\'])
+            .any(|part| part.eq_ignore_ascii_case(".git"));
+        let is_plain = Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)));
+        let place = self.root.join(path);
+        let is_in_home = self.home.iter().any(|home| place.starts_with(home));
+        is_in_git || !is_plain || is_in_home
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self
-            .root
-            .read_dir()
-            .is_ok_and(|mut entries| entries.next().is_some())
+    /// Whether `path` is the folder that has this id, or lies inside it.
+    pub fn leads_into(&self, path: &str, id: &Text) -> bool {
+        let place = PathBuf::from_iter(self.root.join(path).components());
+        place.ancestors().any(|folder| id_of(folder) == *id)
     }
 
-    pub fn list(&self, meter: &Meter) -> Result<Listing> {
-        let (mut listing, mut pending) = (Listing::default(), vec![String::new()]);
-        while let Some(folder) = pending.pop() {
-            for entry in self
-                .root
-                .join(&folder)
-                .read_dir()
-                .map_err(self.failure(&folder))?
-            {
-                meter
-                    .check_clock()
-                    .and_then(|()| meter.require(64 * listing.files.len()))?;
-                let entry = entry.map_err(self.failure(&folder))?;
-                let (name, slash) = (entry.file_name(), if folder.is_empty() { "" } else { "/" });
-                let path = format!("{folder}{slash}{}", name.display());
-                match entry.file_type().map_err(self.failure(&path))? {
-                    _ if self.excludes(&path) => {}
-                    kind if kind.is_dir() && name.to_str().is_some() => pending.push(path),
-                    kind if kind.is_file() && name.to_str().is_some() => {
-                        listing.files.insert(path.into());
-                    }
-                    _ => listing.skipped.push(path),
+    /// Lists all but what is `ignored`, and does not enter an ignored directory.
+    pub fn list(&self, mut ignored: Option<&mut Ignored>, meter: &Meter) -> Result<Listing> {
+        if !self.root.exists() {
+            let message = format!("there is no folder {}", self.name.display());
+            return Err(Error::new(Code::Io, message).with_hint("name a folder that exists"));
+        }
+        let mut listing = Listing::default();
+        let mut pending = vec![String::new()];
+        while let Some(directory) = pending.pop() {
+            let entries = self.root.join(&directory).read_dir();
+            for entry in entries.map_err(self.failure(&directory))? {
+                meter.check_clock()?;
+                meter.require(LISTED_BYTES * listing.files.len())?;
+                let entry = entry.map_err(self.failure(&directory))?;
+                let name = entry.file_name();
+                let path = format!("{directory}{}", name.display());
+                let kind = entry.file_type().map_err(self.failure(&path))?;
+                if self.excludes(&path) || is_leftover(&path) {
+                    continue;
+                }
+                let slash = if kind.is_dir() { "/" } else { "" };
+                let entry = format!("{path}{slash}");
+                if let Some(ignored) = &mut ignored
+                    && ignored.has_entry(&entry, meter)?
+                {
+                    continue;
+                }
+                if name.to_str().is_none() || !(kind.is_dir() || kind.is_file()) {
+                    let skip = FileChange::skip(&path, SkipCause::Special);
+                    listing.skipped.push(skip);
+                } else if kind.is_dir() {
+                    pending.push(entry);
+                } else if is_temporary(&path) {
+                    let skip = FileChange::skip(&path, SkipCause::Reserved);
+                    listing.skipped.push(skip);
+                } else {
+                    listing.files.insert(path.into());
                 }
             }
         }
         Ok(listing)
     }
 
-    pub fn look(&self, path: &str, meter: &Meter) -> Result<Found> {
-        meter.check_clock()?;
-        for end in path
-            .match_indices('/')
-            .map(|(end, _)| end)
-            .chain([path.len()])
-        {
-            let (part, is_last) = (&path[..end], end == path.len());
-            match self.root.join(part).symlink_metadata() {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Found::Nothing),
-                Err(error) => return Err(self.failure(part)(error)),
-                Ok(found) if found.is_dir() => {}
-                Ok(found) if !found.is_file() => return Ok(Found::Link(part.into())),
-                Ok(found) if is_last => {
-                    return Ok(Found::File(Note {
-                        digest: self.digest(path, meter)?,
-                        mode: mode(&found),
-                    }));
-                }
-                Ok(_) => return Ok(Found::Beneath(part.into())),
-            }
+    pub fn read_bytes(&self, path: &str, meter: &Meter) -> Result<Vec<u8>> {
+        match files::read_bytes(&self.root.join(path), meter) {
+            Ok((bytes, _)) => Ok(bytes),
+            Err(error) => Err(error.about(self.name.join(path).display())),
         }
-        Ok(Found::Directory)
     }
 
-    fn digest(&self, path: &str, meter: &Meter) -> Result<Text> {
+    /// A file's contents, as a world keeps them.
+    pub fn read(&self, path: &str, meter: &Meter) -> Result<(Value, Version)> {
+        let found = self.root.join(path).symlink_metadata();
+        let mode = mode(&found.map_err(self.failure(path))?);
+        let bytes = self.read_bytes(path, meter)?;
+        let digest = memory::digest(&bytes);
+        Ok((builtin::file_contents(bytes), Version { digest, mode }))
+    }
+
+    /// The digest of a file of any size.
+    pub fn digest(&self, path: &str, meter: &Meter) -> Result<Text> {
         let mut file = File::open(self.root.join(path)).map_err(self.failure(path))?;
-        let (mut digest, mut chunk) = (Sha256::new(), Vec::new());
-        while file
-            .by_ref()
-            .take(CHUNK)
-            .read_to_end(&mut chunk)
-            .map_err(self.failure(path))?
-            > 0
-        {
-            digest.update(&chunk);
+        let mut digest = Sha256::new();
+        let mut chunk = Vec::new();
+        loop {
             chunk.clear();
+            let read = file.by_ref().take(CHUNK).read_to_end(&mut chunk);
+            if read.map_err(self.failure(path))? == 0 {
+                return Ok(memory::finish(digest));
+            }
+            digest.update(&chunk);
             meter.check_clock()?;
         }
-        Ok(notes::finish(digest))
     }
+}
+
+fn id_of(root: &Path) -> Text {
+    memory::digest(root.as_os_str().as_encoded_bytes())
+}
+
+/// Whether a file has a name of the kind that exports give their temporary files.
+pub fn is_temporary(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with(TEMPORARY_PREFIX)
+}
+
+/// Whether a file is surely an export's temporary one, and so may be deleted.
+pub fn is_leftover(path: &str) -> bool {
+    is_temporary(path) && path.ends_with(TEMPORARY_SUFFIX)
+}
+
+/// Where each directory of a path ends, and then the path itself.
+pub fn ends_of_parts(path: &str) -> impl Iterator<Item = usize> {
+    let slashes = path.match_indices('/').map(|(slash, _)| slash);
+    slashes.chain([path.len()])
 }
 
 /// The one spelling of a folder that may not exist yet.

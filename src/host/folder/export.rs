@@ -1,225 +1,418 @@
-//! From `fs` into a folder: all is checked, then written aside, and only then moved into place.
+//! From `fs` to a folder: what is to be written and deleted there, and what stands in the way.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, ErrorKind, Write};
-use std::path::Path;
+use std::collections::BTreeSet;
 
-use tempfile::TempPath;
-
-use super::disk::{Folder, Found};
-use super::notes::{self, Note};
-use super::{FileAction, FileChange, conflict};
-use crate::value::{Code, Error, Meter, Result, Table, Text, Value};
-use crate::worlds::builtin;
+use super::disk::{self, Folder};
+use super::ignored::Ignored;
+use super::memory::{Link, Memory, Role};
+use super::survey::{Found, Sighting, Survey};
+use super::write::{Deletion, Mode, Steps, Write};
+use super::{FileAction, FileChange, FolderOptions, SkipCause, conflict};
+use crate::value::{Code, Error, Meter, Result, Text, Value};
+use crate::worlds::Side;
+use crate::worlds::builtin::{self, notes, notes::Version};
 
 /// The longest name and path that common file systems take.
 const MAX_NAME: usize = 255;
 const MAX_PATH: usize = 4000;
 
+/// An export that nothing stands in the way of.
 pub struct Plan {
-    /// With the notes that hold once the plan is carried out.
-    pub fs: Table,
+    /// As it is once the steps have been carried out.
+    pub memory: Memory,
     pub changes: Vec<FileChange>,
-    steps: BTreeMap<Text, Step>,
+    pub steps: Steps,
 }
 
-struct Step {
-    found: Found,
-    /// What to write, or nothing for a deletion.
-    contents: Option<Value>,
-    mode: Option<u32>,
-}
-
-impl Plan {
-    pub fn new(folder: &Folder, fs: &Table, meter: &Meter) -> Result<Self> {
-        let mut plan = Self {
-            fs: fs.clone(),
+/// Plans an export that writes nothing into the folder with the id `spared`.
+pub fn plan(
+    folder: &Folder,
+    memory: Memory,
+    spared: Option<&Text>,
+    options: &FolderOptions,
+    meter: &Meter,
+) -> Result<Plan> {
+    let link = memory.link_for_export(&folder.id);
+    let mut removed = Vec::new();
+    if link.role != Role::Copy {
+        removed = memory.known_paths(&link);
+        removed.retain(|path| memory.fs.get(path).is_none());
+    }
+    let outgoing = memory.outgoing_paths(&link);
+    let mut planner = Planner {
+        folder,
+        link,
+        spared,
+        overwrites: options.overwrites,
+        is_new: !folder.root.exists(),
+        outgoing: BTreeSet::from_iter(outgoing.iter().cloned()),
+        survey: Survey::new(folder),
+        ignored: options.ignored(folder),
+        conflicts: Vec::new(),
+        meter,
+        plan: Plan {
+            memory,
             changes: Vec::new(),
-            steps: BTreeMap::new(),
+            steps: Steps::default(),
+        },
+    };
+    // Deletions are planned first, since they may make way for a file.
+    for path in removed.iter().chain(&outgoing) {
+        planner.consider(path)?;
+    }
+    if !planner.conflicts.is_empty() {
+        return Err(refusal(folder, &planner.conflicts));
+    }
+    let mut plan = planner.plan;
+    plan.steps.leftovers = planner.survey.leftovers();
+    plan.changes.sort();
+    Ok(plan)
+}
+
+pub fn refusal(folder: &Folder, conflicts: &[String]) -> Error {
+    let outcome = format!("nothing was written to {}", folder.name.display());
+    conflict(&outcome, conflicts).with_hint(
+        "write to a new folder; or import a mirror again and pick a side, or let a copy overwrite",
+    )
+}
+
+struct Planner<'a> {
+    folder: &'a Folder,
+    link: Link,
+    spared: Option<&'a Text>,
+    overwrites: bool,
+    /// A folder that was removed has no deletions to keep, and gets all its files again.
+    is_new: bool,
+    outgoing: BTreeSet<Text>,
+    survey: Survey<'a>,
+    ignored: Option<Ignored<'a>>,
+    conflicts: Vec<String>,
+    meter: &'a Meter,
+    plan: Plan,
+}
+
+/// One path, in the world and in the folder.
+struct Pair<'a> {
+    path: &'a Text,
+    /// From the folder's root.
+    name: Text,
+    sighting: Sighting,
+    ours: Option<Text>,
+    theirs: Option<Text>,
+}
+
+enum Verdict {
+    /// The folder has the world's version.
+    Same,
+    /// Only the folder's has changed.
+    Keep,
+    /// The folder gets the world's version, or loses the file.
+    Follow,
+    /// The folder gets both sides' edits, unless it has them.
+    Merge(Option<Value>),
+    Skip(SkipCause),
+    Conflict(String),
+}
+
+impl Planner<'_> {
+    fn consider(&mut self, path: &Text) -> Result<()> {
+        let Some(name) = self.link.folder_path(path).map(Text::from) else {
+            return Ok(());
         };
-        let mut paths = BTreeSet::from_iter(notes::paths(fs, &folder.id));
-        paths.extend(builtin::files(fs).map(|(path, _)| path.clone()));
-        // A folder that was removed, or an output that was cleared, is a new one with no deletions to keep.
-        let is_new =
-            !folder.root.exists() || (folder.is_empty() && !notes::is_source(fs, &folder.id));
-        let mut conflicts = Vec::new();
-        for path in paths {
-            if folder.excludes(&path) {
-                plan.changes.push(FileChange::new(&path, FileAction::Skip));
-                continue;
-            }
-            require_short(folder, &path)?;
-            let basis = notes::get(fs, &path, &folder.id)
-                .filter(|_| !is_new)
-                .map(|note| note.digest);
-            let found = folder.look(&path, meter)?;
-            conflicts.extend(plan.add(folder, path, basis, found));
+        if self.plan.memory.is_elsewhere(&self.link, path) {
+            return Ok(());
         }
-        for (path, step) in &plan.steps {
-            conflicts.extend(plan.obstacle(folder, path, &step.found, meter)?);
+        if self.folder.excludes(&name) || disk::is_temporary(&name) {
+            let skip = FileChange::skip(&name, SkipCause::Reserved);
+            self.plan.changes.push(skip);
+            return Ok(());
         }
-        if conflicts.is_empty() {
-            Ok(plan)
-        } else {
-            Err(refusal(folder, &conflicts))
-        }
+        require_short(self.folder, &name)?;
+        let sighting = self.survey.look(&name, self.meter)?;
+        let ours = self.plan.memory.digest(path);
+        // A file that is there under another spelling is not the one to delete, nor one that stays.
+        let is_absent = sighting.spelling != name
+            && (ours.is_none() || self.plan.steps.deletions.contains_key(&sighting.spelling));
+        let file = sighting.found.file().filter(|_| !is_absent);
+        let pair = Pair {
+            path,
+            name,
+            ours,
+            theirs: file.map(|version| version.digest.clone()),
+            sighting,
+        };
+        let verdict = self.judge(&pair)?;
+        self.record(pair, verdict)
     }
 
-    /// Plans for one path, or says why it is in conflict.
-    fn add(
-        &mut self,
-        folder: &Folder,
-        path: Text,
-        basis: Option<Text>,
-        found: Found,
-    ) -> Option<String> {
-        let contents = self.fs.get(&path).cloned();
-        let ours = contents
-            .as_ref()
-            .map(|contents| notes::digest(notes::bytes(contents)));
-        let file = if let Found::File(note) = &found {
-            Some(note)
-        } else {
-            None
-        };
-        let theirs = file.map(|note| note.digest.clone());
-        if notes::other_owner(&self.fs, &path, &folder.id).is_some() {
-            self.changes
-                .extend((ours != theirs).then(|| FileChange::new(&path, FileAction::Skip)));
-        } else if ours == theirs {
-            notes::set(&mut self.fs, &path, &folder.id, file);
-        } else if ours == basis {
-            self.changes.push(FileChange::new(&path, FileAction::Keep));
-        } else if theirs == basis || matches!(found, Found::Link(_)) {
-            // A new file is as private, and as executable, as the one that it was read from.
-            let known = || {
-                notes::of_path(&self.fs, &path)
-                    .into_iter()
-                    .filter_map(|note| note.mode)
-                    .reduce(|a, b| a & b)
-            };
-            let mode = file.map_or_else(known, |note| note.mode);
-            self.changes.push(FileChange::new(
-                &path,
-                FileAction::between(file.is_some(), ours.is_some()),
-            ));
-            notes::set(
-                &mut self.fs,
-                &path,
-                &folder.id,
-                ours.map(|digest| Note { digest, mode }).as_ref(),
-            );
-            self.steps.insert(
-                path,
-                Step {
-                    found,
-                    contents,
-                    mode,
-                },
-            );
-        } else {
-            return Some(match (basis, theirs) {
-                (None, _) => format!("{path:?} is there already, and was never read"),
-                (_, None) => format!("{path:?} was deleted since it was read"),
-                _ => format!("{path:?} was changed since it was read"),
-            });
+    fn judge(&mut self, pair: &Pair) -> Result<Verdict> {
+        let spelling = &pair.sighting.spelling;
+        if self.folder.excludes(spelling) {
+            return Ok(Verdict::Skip(SkipCause::Reserved));
         }
-        None
+        if pair.ours == pair.theirs && !self.needs_new_mode(pair) {
+            return Ok(Verdict::Same);
+        }
+        let verdict = match self.link.role {
+            Role::Copy => self.judge_copy(pair)?,
+            Role::Mirror | Role::Input => self.judge_mirror(pair)?,
+        };
+        if matches!(verdict, Verdict::Keep | Verdict::Skip(_)) {
+            return Ok(verdict);
+        }
+        if self
+            .spared
+            .is_some_and(|id| self.folder.leads_into(spelling, id))
+        {
+            return Ok(Verdict::Skip(SkipCause::Discarded));
+        }
+        if *spelling != pair.name
+            && pair.theirs.is_some()
+            && self.outgoing.contains(&self.link.world_path(spelling))
+        {
+            let name = &pair.name;
+            let cause = format!("{name:?} and {spelling:?} are one file on this disk");
+            return Ok(Verdict::Conflict(cause));
+        }
+        Ok(verdict)
     }
 
-    /// What is in the way of a new file, and is not deleted by this plan.
-    fn obstacle(
-        &self,
-        folder: &Folder,
-        path: &Text,
-        found: &Found,
-        meter: &Meter,
-    ) -> Result<Option<String>> {
-        let is_deleted = |path: &Text| {
-            self.steps
-                .get(path)
-                .is_some_and(|step| step.contents.is_none())
+    /// Whether a renamed file has taken the place of one with other permission bits.
+    fn needs_new_mode(&self, pair: &Pair) -> bool {
+        let renamed = notes::renamed_mode(&self.plan.memory.fs, pair.path);
+        let found = pair.sighting.found.file().and_then(|file| file.mode);
+        self.link.role != Role::Copy && renamed.zip(found).is_some_and(|(new, old)| new != old)
+    }
+
+    fn judge_copy(&mut self, pair: &Pair) -> Result<Verdict> {
+        let Some(theirs) = &pair.theirs else {
+            return Ok(Verdict::Follow);
         };
-        Ok(match found {
-            Found::Link(link) => Some(format!("{link:?} is a link or a special file")),
-            Found::Beneath(file) if !is_deleted(file) => {
-                Some(format!("{file:?} is a file, and {path:?} needs a folder"))
-            }
-            Found::Directory if !self.empties(folder, path, meter)? => {
-                Some(format!("{path:?} is a folder"))
-            }
-            _ => None,
+        let memory = &self.plan.memory;
+        Ok(if memory.has_copied(&self.folder.id, pair.path, theirs) {
+            Verdict::Follow
+        } else if self.is_ignored(pair)? {
+            Verdict::Skip(SkipCause::Ignored)
+        } else if self.overwrites {
+            Verdict::Follow
+        } else {
+            let name = &pair.name;
+            Verdict::Conflict(format!("{name:?} is there already, with other contents"))
         })
     }
 
-    /// Whether the plan's deletions take all that a folder holds.
-    fn empties(&self, folder: &Folder, path: &str, meter: &Meter) -> Result<bool> {
+    fn judge_mirror(&mut self, pair: &Pair) -> Result<Verdict> {
+        let basis = self.plan.memory.basis(&self.link, pair.path);
+        let basis = basis.filter(|_| !self.is_new);
+        if pair.ours == basis && pair.theirs != basis {
+            return Ok(Verdict::Keep);
+        }
+        if matches!(pair.sighting.found, Found::Link(_)) {
+            // The link is reported as what stands in the way.
+            return Ok(Verdict::Follow);
+        }
+        if self.is_ignored(pair)? {
+            return Ok(match pair.theirs {
+                Some(_) => Verdict::Skip(SkipCause::Ignored),
+                None => Verdict::Follow,
+            });
+        }
+        if pair.theirs == basis || pair.theirs == pair.ours {
+            return Ok(Verdict::Follow);
+        }
+        if let Some(verdict) = self.merge(pair)? {
+            return Ok(verdict);
+        }
+        let name = &pair.name;
+        Ok(Verdict::Conflict(match (basis, &pair.theirs) {
+            (None, _) => format!("{name:?} is there already, and was never read"),
+            (_, None) => format!("{name:?} was deleted since it was read"),
+            _ => format!("{name:?} was changed since it was read"),
+        }))
+    }
+
+    fn is_ignored(&mut self, pair: &Pair) -> Result<bool> {
+        match &mut self.ignored {
+            Some(ignored) => ignored.has_file(&pair.sighting.spelling, self.meter),
+            None => Ok(false),
+        }
+    }
+
+    /// Merges a file that both sides have changed, if it is text and no lines conflict.
+    fn merge(&self, pair: &Pair) -> Result<Option<Verdict>> {
+        let memory = &self.plan.memory;
+        let Some(basis) = memory.basis_text(&self.link, pair.path) else {
+            return Ok(None);
+        };
+        let (Some(Value::Text(ours)), Some(seen)) = (memory.fs.get(pair.path), &pair.theirs) else {
+            return Ok(None);
+        };
+        let (Value::Text(theirs), version) = self.folder.read(&pair.name, self.meter)? else {
+            return Ok(None);
+        };
+        let watch = self.meter.watch();
+        match builtin::merge_lines([basis, ours, &theirs], Side::Parent, &watch)? {
+            Some((merged, has_conflict)) if !has_conflict && version.digest == *seen => {
+                let is_new = merged != theirs.as_str();
+                Ok(Some(Verdict::Merge(is_new.then(|| merged.into()))))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    fn record(&mut self, pair: Pair, verdict: Verdict) -> Result<()> {
+        let contents = self.plan.memory.fs.get(pair.path).cloned();
+        let mode = self.mode(&pair);
+        let action = match verdict {
+            Verdict::Conflict(cause) => {
+                self.conflicts.push(cause);
+                return Ok(());
+            }
+            Verdict::Skip(cause) => {
+                self.plan.changes.push(FileChange::skip(&pair.name, cause));
+                return Ok(());
+            }
+            Verdict::Keep => {
+                let keep = FileChange::new(&pair.name, FileAction::Keep);
+                self.plan.changes.push(keep);
+                return Ok(());
+            }
+            Verdict::Same => None,
+            Verdict::Merge(None) => Some(FileAction::Keep),
+            Verdict::Merge(Some(merged)) => {
+                self.write(&pair, merged, mode)?;
+                Some(FileAction::Merge)
+            }
+            Verdict::Follow => Some(match (&contents, &pair.theirs) {
+                (Some(contents), Some(_)) => {
+                    self.write(&pair, contents.clone(), mode)?;
+                    FileAction::Change
+                }
+                (Some(contents), None) => {
+                    self.write(&pair, contents.clone(), mode)?;
+                    FileAction::Add
+                }
+                (None, _) => {
+                    let deletion = Deletion {
+                        found: pair.sighting.found.clone(),
+                        makes_way: false,
+                    };
+                    let deletions = &mut self.plan.steps.deletions;
+                    deletions.insert(pair.name.clone(), deletion);
+                    FileAction::Remove
+                }
+            }),
+        };
+        let change = action.map(|action| FileChange::new(&pair.name, action));
+        self.plan.changes.extend(change);
+        self.remember(pair, contents, mode);
+        Ok(())
+    }
+
+    /// The world's version is the next basis even after a merge, since the folder's then differs from
+    /// it by the folder's own edit. So an export never changes a file of the world.
+    fn remember(&mut self, pair: Pair, contents: Option<Value>, mode: Mode) {
+        let memory = &mut self.plan.memory;
+        if memory.basis(&self.link, pair.path) != pair.ours {
+            self.plan.steps.noted.push(pair.name);
+        }
+        let version = pair.ours.map(|digest| Version {
+            digest,
+            mode: mode.bits(),
+        });
+        let file = contents.as_ref().zip(version.as_ref());
+        memory.set_basis(&self.link, pair.path, file);
+        if self.link.role != Role::Copy {
+            notes::set_renamed_mode(&mut memory.fs, pair.path, None);
+        }
+    }
+
+    /// A file keeps its bits, and a new one is as private, and as executable, as its origin.
+    fn mode(&self, pair: &Pair) -> Mode {
+        let fs = &self.plan.memory.fs;
+        let replaced = pair.sighting.found.file().filter(|_| pair.theirs.is_some());
+        match (notes::renamed_mode(fs, pair.path), replaced) {
+            (Some(bits), _) if self.link.role == Role::Copy => Mode::Masked(bits),
+            (Some(bits), _) => Mode::Exact(bits),
+            (None, Some(file)) => file.mode.map_or(Mode::Default, Mode::Exact),
+            (None, None) => notes::mode(fs, pair.path).map_or(Mode::Default, Mode::Masked),
+        }
+    }
+
+    fn write(&mut self, pair: &Pair, contents: Value, mode: Mode) -> Result<()> {
+        self.meter.require(0)?;
+        let obstacle = self.make_way(pair)?;
+        self.conflicts.extend(obstacle);
+        self.plan.steps.writes.push(Write {
+            name: pair.name.clone(),
+            found: pair.sighting.found.clone(),
+            replaces: pair.theirs.is_some(),
+            contents,
+            mode,
+        });
+        Ok(())
+    }
+
+    /// Brings forward the deletions that a file waits for, or says what else is in its way.
+    fn make_way(&mut self, pair: &Pair) -> Result<Option<String>> {
+        let Pair { name, sighting, .. } = pair;
+        let deletions = &mut self.plan.steps.deletions;
+        match &sighting.found {
+            Found::Nothing => {}
+            Found::Link(link) => return Ok(Some(format!("{link:?} is a link or a special file"))),
+            Found::File(_) => {
+                if let Some(deletion) = deletions.get_mut(&sighting.spelling) {
+                    deletion.makes_way = true;
+                }
+            }
+            Found::Beneath(file) => match deletions.get_mut(file) {
+                Some(deletion) => deletion.makes_way = true,
+                None => {
+                    let cause = format!("{file:?} is a file, and {name:?} needs a folder");
+                    return Ok(Some(cause));
+                }
+            },
+            Found::Directory => {
+                if !self.clear_directory(&sighting.spelling)? {
+                    return Ok(Some(format!("{name:?} is a folder")));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Brings forward the deletions inside a directory, and tells whether they take all that it holds.
+    fn clear_directory(&mut self, path: &str) -> Result<bool> {
         let mut pending = vec![path.to_owned()];
         while let Some(path) = pending.pop() {
-            meter.check_clock()?;
-            let Ok(entries) = folder.root.join(&path).read_dir() else {
+            self.meter.check_clock()?;
+            let Ok(entries) = self.folder.root.join(&path).read_dir() else {
                 return Ok(false);
             };
             let mut is_empty = true;
             for entry in entries {
-                let entry = entry.map_err(folder.failure(&path))?;
+                let entry = entry.map_err(self.folder.failure(&path))?;
                 let inner = format!("{path}/{}", entry.file_name().display());
+                if disk::is_leftover(&inner) {
+                    continue;
+                }
                 is_empty = false;
-                match self.steps.get(&inner.as_str().into()) {
-                    Some(step) if step.contents.is_none() => {}
-                    _ if entry.file_type().is_ok_and(|kind| kind.is_dir()) => pending.push(inner),
-                    _ => return Ok(false),
+                let deletions = &mut self.plan.steps.deletions;
+                if let Some(deletion) = deletions.get_mut(&inner.as_str().into()) {
+                    deletion.makes_way = true;
+                } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.push(inner);
+                } else {
+                    return Ok(false);
                 }
             }
-            // No deletion leads to a folder that is empty already.
+            // No deletion leads to a directory that is empty already.
             if is_empty {
                 return Ok(false);
             }
         }
         Ok(true)
     }
-
-    pub fn carry_out(&self, folder: &Folder, meter: &Meter) -> Result<()> {
-        std::fs::create_dir_all(&folder.root).map_err(folder.failure(""))?;
-        let mut writes = Vec::new();
-        for (path, step) in &self.steps {
-            meter.check_clock()?;
-            let file =
-                stage(&folder.root.join(path.as_str()), step).map_err(folder.failure(path))?;
-            writes.extend(step.contents.is_some().then_some((path, step, file)));
-        }
-        // Staging takes time, in which someone may have saved a file.
-        for (path, step) in &self.steps {
-            if folder.look(path, meter)? != step.found {
-                return Err(refusal(folder, &[format!("{path:?} was changed just now")]));
-            }
-        }
-        let partial = |error: Error| {
-            error.with_hint("some files may have been written; export again to finish")
-        };
-        for (path, _) in self
-            .steps
-            .iter()
-            .filter(|(_, step)| step.contents.is_none())
-        {
-            delete(&folder.root, path)
-                .map_err(folder.failure(path))
-                .map_err(partial)?;
-        }
-        for (path, step, file) in writes {
-            put(file, &folder.root.join(path.as_str()), step)
-                .map_err(folder.failure(path))
-                .map_err(partial)?;
-        }
-        Ok(())
-    }
-}
-
-fn refusal(folder: &Folder, conflicts: &[String]) -> Error {
-    let name = folder.name.display();
-    conflict(&format!("nothing was written to {name}"), conflicts).with_hint(format!(
-        "write to another folder, or first settle each file with `import {name} --on-conflict folder` or `world`"
-    ))
 }
 
 fn require_short(folder: &Folder, path: &str) -> Result<()> {
@@ -228,55 +421,7 @@ fn require_short(folder: &Folder, path: &str) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Error::new(
-        Code::Io,
-        format!(
-            "the path {} is too long for a real folder",
-            Value::from(path).preview(300)
-        ),
-    )
-    .with_hint(format!("keep each name within {MAX_NAME} bytes")))
-}
-
-/// Writes a step's contents to a temporary file near `place`, so that a full disk or a folder that
-/// cannot be written fails before anything has changed. For a deletion the file is only that test.
-fn stage(place: &Path, step: &Step) -> io::Result<TempPath> {
-    let near = place
-        .ancestors()
-        .skip(1)
-        .find(|folder| folder.is_dir())
-        .ok_or(ErrorKind::NotFound)?;
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    let permissions = <std::fs::Permissions as std::os::unix::fs::PermissionsExt>::from_mode;
-    #[cfg(unix)]
-    builder.permissions(permissions(step.mode.unwrap_or(0o666)));
-    let mut file = builder.prefix(".manyworlds-").tempfile_in(near)?;
-    file.write_all(step.contents.as_ref().map_or(&[], notes::bytes))?;
-    if matches!(step.found, Found::File(_)) && step.contents.is_some() {
-        // The umask has narrowed the mode, and a crash must not leave an empty file for the old one.
-        #[cfg(unix)]
-        file.as_file()
-            .set_permissions(permissions(step.mode.unwrap_or(0o600)))?;
-        file.as_file().sync_all()?;
-    }
-    Ok(file.into_temp_path())
-}
-
-/// Deletes a file, and the folders that this leaves empty.
-fn delete(root: &Path, path: &str) -> io::Result<()> {
-    std::fs::remove_file(root.join(path))?;
-    let _ = path
-        .rmatch_indices('/')
-        .try_for_each(|(end, _)| std::fs::remove_dir(root.join(&path[..end])));
-    Ok(())
-}
-
-fn put(file: TempPath, place: &Path, step: &Step) -> io::Result<()> {
-    place.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    match step.found {
-        Found::File(_) => file.persist(place),
-        _ => file.persist_noclobber(place),
-    }
-    .map_err(|failure| failure.error)
+    let path = Value::from(path).preview(300);
+    let message = format!("the path {path} is too long for a real folder");
+    Err(Error::new(Code::Io, message).with_hint(format!("keep each name within {MAX_NAME} bytes")))
 }

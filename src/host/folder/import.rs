@@ -1,111 +1,246 @@
 //! From a folder into `fs`.
 
-use super::disk::{self, Folder};
-use super::notes::{self, Note};
-use super::{FileAction, FileChange, Prefer, conflict};
-use crate::formats::files;
-use crate::value::{Code, Error, Meter, Result, Table, Text, Value};
-use crate::worlds::builtin;
+use super::disk::{Folder, Listing};
+use super::ignored::Ignored;
+use super::memory::{Link, Memory, Mirror, Role};
+use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
+use crate::value::{Error, Meter, Result, Text, Value};
+use crate::worlds::Side;
+use crate::worlds::builtin::{self, input, notes};
 
-/// `fs` as it is once the folder has been read, and what that changes.
+/// Brings a folder's edits into the world that mirrors it, and lists what that changes.
 pub fn read(
     folder: &Folder,
-    before: &Table,
-    prefer: Option<Prefer>,
+    memory: &mut Memory,
+    options: &FolderOptions,
     meter: &Meter,
-) -> Result<(Table, Vec<FileChange>)> {
-    if !folder.root.exists() {
-        return Err(Error::new(
-            Code::Io,
-            format!("there is no folder {}", folder.name.display()),
-        )
-        .with_hint("name a folder that exists"));
-    }
-    let listing = folder.list(meter)?;
-    let mut changes = Vec::from_iter(
-        listing
-            .skipped
-            .iter()
-            .map(|path| FileChange::new(path, FileAction::Skip)),
-    );
-    let (mut fs, mut conflicts) = (before.clone(), Vec::new());
-    let known = notes::paths(before, &folder.id);
-    if known.is_empty() {
-        notes::mark_as_source(&mut fs, &folder.id);
-    }
-    // Deletions come first, since a file may have made way for a folder.
-    let gone = known
-        .into_iter()
-        .filter(|path| !listing.files.contains(path));
-    for (path, exists) in gone
-        .map(|path| (path, false))
-        .chain(listing.files.iter().map(|path| (path.clone(), true)))
-    {
-        let (contents, found) = exists
-            .then(|| read_file(folder, &path, meter))
-            .transpose()?
-            .unzip();
-        let ours = fs
-            .get(&path)
-            .map(|contents| notes::digest(notes::bytes(contents)));
-        let theirs = found.as_ref().map(|found| found.digest.clone());
-        let basis = notes::get(before, &path, &folder.id).map(|note| note.digest);
-        let other_owner = notes::other_owner(&fs, &path, &folder.id);
-        let unedited = other_owner
-            .as_ref()
-            .map(|(_, note)| &note.digest)
-            .or(basis.as_ref());
-        let is_saved =
-            ours.as_ref() == unedited || notes::is_handed_over(before, &path, ours.as_ref());
-        let clash = builtin::clashing_file(&fs, &path).filter(|_| exists);
-        match (prefer, clash) {
-            _ if ours == theirs => {}
-            _ if !is_saved && theirs == basis => {
-                changes.push(FileChange::new(&path, FileAction::Keep))
-            }
-            (_, Some(other)) => conflicts.push(format!(
-                "{path:?} cannot be a file beside the world's {other:?}"
-            )),
-            (None, _) if !is_saved && other_owner.is_some() => conflicts.push(format!(
-                "{path:?} has an edit that belongs to another folder"
-            )),
-            (None, _) if !is_saved => conflicts.push(format!("{path:?} was changed in both")),
-            (Some(Prefer::World), _) if !is_saved => {
-                changes.push(FileChange::new(&path, FileAction::Keep))
-            }
-            _ => {
-                changes.push(FileChange::new(
-                    &path,
-                    FileAction::between(ours.is_some(), exists),
-                ));
-                fs.set(&path, contents);
-            }
+) -> Result<Vec<FileChange>> {
+    let mut ignored = options.ignored(folder);
+    let listing = folder.list(ignored.as_mut(), meter)?;
+    let link = link(folder, &listing, memory, options)?;
+    let mut import = Import {
+        link,
+        memory,
+        prefer: options.prefer,
+        changes: listing.skipped,
+        conflicts: Vec::new(),
+        meter,
+    };
+    // Deletions come first, since a file may have made way for a directory.
+    for known in import.memory.known_paths(&import.link) {
+        let Some(path) = import.link.folder_path(&known) else {
+            continue;
+        };
+        if listing.files.contains(&path.into()) || super::disk::is_temporary(path) {
+            continue;
         }
-        if let Some((owner, _)) = other_owner {
-            notes::set(&mut fs, &path, &owner, None);
+        if let Some(ignored) = &mut ignored
+            && ignored.has_file(path, meter)?
+        {
+            continue;
         }
-        notes::set(&mut fs, &path, &folder.id, found.as_ref());
-        notes::set_handed_over(&mut fs, &path, None);
+        import.take(path, None)?;
+    }
+    for path in &listing.files {
+        import.take(path, Some(folder.read(path, meter)?))?;
         meter.require(0)?;
     }
-    if !conflicts.is_empty() {
-        let name = folder.name.display();
-        return Err(conflict(&format!("nothing was read from {name}"), &conflicts).with_hint(format!(
-            "`import {name} --on-conflict folder` or `world` picks a side for the files that both have changed"
-        )));
+    if !import.conflicts.is_empty() {
+        let outcome = format!("nothing was read from {}", folder.name.display());
+        return Err(conflict(&outcome, &import.conflicts)
+            .with_hint("import it again, and pick a side for what both have changed"));
     }
-    changes.sort();
-    Ok((fs, changes))
+    import.changes.sort();
+    Ok(import.changes)
 }
 
-fn read_file(folder: &Folder, path: &Text, meter: &Meter) -> Result<(Value, Note)> {
-    let place = folder.root.join(path.as_str());
-    let mode = disk::mode(&place.symlink_metadata().map_err(folder.failure(path))?);
-    let about = |error: Error| error.about(folder.name.join(path.as_str()).display());
-    let (bytes, _) = files::read_bytes(&place, meter).map_err(about)?;
-    let note = Note {
-        digest: notes::digest(&bytes),
-        mode,
+/// Lays a folder over the files of the Run whose world has the id `run`, as its input.
+pub fn read_as_input(
+    folder: &Folder,
+    memory: &mut Memory,
+    run: &Text,
+    options: &FolderOptions,
+    meter: &Meter,
+) -> Result<Vec<FileChange>> {
+    let listing = folder.list(options.ignored(folder).as_mut(), meter)?;
+    let mut changes = listing.skipped;
+    input::begin(&mut memory.fs, &folder.id, run);
+    let link = memory.link_for_export(&folder.id);
+    for path in &listing.files {
+        let (contents, version) = folder.read(path, meter)?;
+        for hidden in input::lay(&mut memory.fs, path, contents.clone()) {
+            memory.base.remove(&hidden);
+        }
+        memory.base.insert(path.clone(), contents.clone());
+        memory.set_basis(&link, path, Some((&contents, &version)));
+        notes::set_renamed_mode(&mut memory.fs, path, None);
+        changes.push(FileChange::new(path, FileAction::Add));
+        meter.require(0)?;
+    }
+    changes.sort();
+    Ok(changes)
+}
+
+/// The link to the folder, which becomes a mirror if it is none yet.
+fn link(
+    folder: &Folder,
+    listing: &Listing,
+    memory: &mut Memory,
+    options: &FolderOptions,
+) -> Result<Link> {
+    let name = folder.name.display().to_string();
+    let known = memory.link_for_import(&folder.id);
+    let known_prefix = known.as_ref().map(|link| link.world_path(""));
+    let mirror = Mirror {
+        id: folder.id.clone(),
+        prefix: match &options.prefix {
+            Some(prefix) => plain_prefix(prefix)?,
+            None => known_prefix.clone().unwrap_or_default(),
+        },
+        place: Some(folder.root.display().to_string().into()),
     };
-    Ok((builtin::file_contents(bytes), note))
+    if let Some(prefix) = known_prefix.filter(|prefix| *prefix != mirror.prefix) {
+        let message = format!("the world already mirrors {name}, at the prefix {prefix:?}");
+        return Err(Error::bad_argument(message).with_hint("import it without another prefix"));
+    }
+    if known.is_none() {
+        forget_copy(&mirror, listing, memory);
+    }
+    if options.replaces {
+        memory.replace_mirrors(&mirror);
+    }
+    match memory.link_for_import(&folder.id) {
+        Some(link) => Ok(link),
+        None => memory.add_mirror(&mirror, &name),
+    }
+}
+
+/// When a copy becomes a mirror, what was written to it tells whose edit a difference is. But
+/// nothing was promised about a file that one side lacks, so that is no deletion.
+fn forget_copy(mirror: &Mirror, listing: &Listing, memory: &mut Memory) {
+    for path in notes::paths(&memory.fs, &mirror.id) {
+        let is_in_both = listing.files.contains(&path) && memory.fs.get(&path).is_some();
+        if !(is_in_both && mirror.prefix.is_empty()) {
+            notes::set(&mut memory.fs, &path, &mirror.id, None);
+        }
+    }
+}
+
+fn plain_prefix(prefix: &str) -> Result<Text> {
+    let mut plain = builtin::plain_path(prefix)?;
+    if !plain.is_empty() {
+        plain.push_str("/");
+    }
+    Ok(plain)
+}
+
+struct Import<'a> {
+    link: Link,
+    memory: &'a mut Memory,
+    prefer: Option<Prefer>,
+    changes: Vec<FileChange>,
+    conflicts: Vec<String>,
+    meter: &'a Meter,
+}
+
+/// What becomes of one of the world's files.
+enum Outcome {
+    Keep,
+    Replace,
+    Merge(Value),
+    Conflict,
+}
+
+impl Import<'_> {
+    /// Takes in the folder's file at `name`, or its absence.
+    fn take(&mut self, name: &str, file: Option<(Value, notes::Version)>) -> Result<()> {
+        let path = builtin::file_path(&self.link.world_path(name))?;
+        if self.memory.is_elsewhere(&self.link, &path) {
+            let skip = FileChange::skip(name, SkipCause::OtherFolder);
+            self.changes.push(skip);
+            return Ok(());
+        }
+        let (mut contents, version) = file.unzip();
+        let ours = self.memory.digest(&path);
+        let theirs = version.as_ref().map(|version| version.digest.clone());
+        let basis = self.memory.basis(&self.link, &path);
+        if ours == theirs {
+            // The basis shares the memory of the file that the world has.
+            contents = self.memory.fs.get(&path).cloned();
+        } else {
+            let outcome = if theirs == basis {
+                Outcome::Keep
+            } else if ours == basis {
+                Outcome::Replace
+            } else {
+                self.settle(&path, contents.as_ref())?
+            };
+            self.apply(name, &path, outcome, contents.as_ref());
+        }
+        let file = contents.as_ref().zip(version.as_ref());
+        self.memory.set_basis(&self.link, &path, file);
+        Ok(())
+    }
+
+    /// Decides on a file that both sides have changed.
+    fn settle(&self, path: &Text, theirs: Option<&Value>) -> Result<Outcome> {
+        let winner = match self.prefer {
+            Some(Prefer::Folder) => Side::Child,
+            Some(Prefer::World) | None => Side::Parent,
+        };
+        if let Some(basis) = self.memory.basis_text(&self.link, path)
+            && let Some(Value::Text(ours)) = self.memory.fs.get(path)
+            && let Some(Value::Text(theirs)) = theirs
+            && let Some((merged, has_conflict)) =
+                builtin::merge_lines([basis, ours, theirs], winner, &self.meter.watch())?
+        {
+            return Ok(if has_conflict && self.prefer.is_none() {
+                Outcome::Conflict
+            } else if merged == ours.as_str() {
+                Outcome::Keep
+            } else if merged == theirs.as_str() {
+                Outcome::Replace
+            } else {
+                Outcome::Merge(merged.into())
+            });
+        }
+        Ok(match self.prefer {
+            Some(Prefer::Folder) => Outcome::Replace,
+            Some(Prefer::World) => Outcome::Keep,
+            None => Outcome::Conflict,
+        })
+    }
+
+    fn apply(&mut self, name: &str, path: &Text, outcome: Outcome, theirs: Option<&Value>) {
+        let fs = &mut self.memory.fs;
+        let action = match outcome {
+            Outcome::Conflict => {
+                self.conflicts.push(format!("{name:?} was changed in both"));
+                return;
+            }
+            Outcome::Keep => FileAction::Keep,
+            Outcome::Merge(merged) => {
+                fs.insert(path.clone(), merged);
+                FileAction::Merge
+            }
+            Outcome::Replace => {
+                if let Some(other) = theirs.and(builtin::clashing_file(fs, path)) {
+                    let cause = format!("{name:?} cannot be a file beside the world's {other:?}");
+                    self.conflicts.push(cause);
+                    return;
+                }
+                if self.link.role == Role::Input {
+                    input::add(fs, path);
+                }
+                let old = builtin::remove_file(fs, path);
+                fs.set(path, theirs.cloned());
+                match (old, theirs) {
+                    (None, _) => FileAction::Add,
+                    (Some(_), Some(_)) => FileAction::Change,
+                    (Some(_), None) => FileAction::Remove,
+                }
+            }
+        };
+        self.changes.push(FileChange::new(name, action));
+    }
 }

@@ -1,7 +1,9 @@
 //! The built-in systems. Each is a [`Table`], so forking one copies a pointer, and a diff or a merge
 //! costs what changed.
 
+pub mod input;
 mod lines;
+pub mod notes;
 mod paths;
 mod three_way;
 
@@ -10,7 +12,9 @@ use std::sync::Arc;
 use super::{Change, Conflict, Driver, Side, Sides, System};
 use crate::value::{Data, Error, Result, Table, Text, Value};
 
-pub use paths::{clashing_file, file_contents, file_path, file_text, files, is_note, plain_path};
+pub use lines::merge as merge_lines;
+pub use paths::{clashing_file, file_bytes, file_contents, file_path, file_text, files, is_note};
+pub use paths::{plain_path, remove_file, rename_file, write_file};
 
 /// The place of each built-in system among a world's slots. An embedder's come after them.
 pub const KB: usize = 0;
@@ -78,6 +82,14 @@ impl System for Keyed {
 
     fn merge(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
         three_way::merge(sides, self.merges_lines, winner).map(|(merged, _)| merged)
+    }
+
+    fn refresh(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
+        let mut merged = System::merge(self, sides, winner)?;
+        if self.merges_lines {
+            input::restore(sides, &mut merged)?;
+        }
+        Ok(merged)
     }
 }
 

@@ -1,9 +1,8 @@
 //! The paths and the contents of `fs`.
 //!
-//! A file's key is its path from the root, which never starts with `/`. Keys that do are the host's
-//! notes about the real folders that the files came from: they fork and merge with the files, and
-//! no script, diff or conflict shows them.
+//! A file's key is its path from the root, which never starts with `/`. Keys that do are [`notes`].
 
+use super::{input, notes};
 use crate::value::{Error, Result, Table, Text, Value};
 
 const MAX_PATH: usize = 4096;
@@ -36,7 +35,9 @@ pub fn plain_path(path: &str) -> Result<Text> {
     for part in path.split('/') {
         match part {
             "" | "." => {}
-            ".." => drop(parts.pop().ok_or_else(|| refused("leaves the root"))?),
+            ".." => {
+                parts.pop().ok_or_else(|| refused("leaves the root"))?;
+            }
             name => parts.push(name),
         }
     }
@@ -66,10 +67,44 @@ pub fn clashing_file(fs: &Table, path: &Text) -> Option<Text> {
         .or_else(|| fs.with_prefix(&inside).next().map(|(path, _)| path.clone()))
 }
 
+/// Writes a file that clashes with none.
+pub fn write_file(fs: &mut Table, path: Text, contents: Value) {
+    input::note_written(fs, &path);
+    fs.insert(path, contents);
+}
+
+pub fn remove_file(fs: &mut Table, path: &Text) -> Option<Value> {
+    notes::set_renamed_mode(fs, path, None);
+    fs.remove(path)
+}
+
+/// Moves a file with its permission bits to a path that clashes with no other file.
+pub fn rename_file(fs: &mut Table, from: &Text, to: Text) {
+    let mode = notes::mode(fs, from);
+    let Some(contents) = remove_file(fs, from) else {
+        return;
+    };
+    if input::has(fs, from) {
+        input::add(fs, &to);
+    }
+    notes::set_renamed_mode(fs, &to, mode);
+    write_file(fs, to, contents);
+}
+
 /// How `bytes` are kept: as text if they are UTF-8, so that they merge by line.
 pub fn file_contents(bytes: Vec<u8>) -> Value {
-    String::from_utf8(bytes)
-        .map_or_else(|error| Value::Blob(error.into_bytes().into()), Value::from)
+    match String::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(error) => Value::Blob(error.into_bytes().into()),
+    }
+}
+
+pub fn file_bytes(contents: &Value) -> &[u8] {
+    match contents {
+        Value::Blob(blob) => blob.bytes(),
+        Value::Text(text) => text.as_bytes(),
+        _ => &[],
+    }
 }
 
 pub fn file_text(path: &Text, contents: &Value) -> Result<Text> {

@@ -1,6 +1,6 @@
 //! One three-way merge for keys, fields and files. `None` stands for what is absent.
 
-use super::{clashing_file, is_note, lines};
+use super::{clashing_file, input, is_note, lines};
 use crate::value::{Data, Result, Table, Text, Value, Watch, with_stack};
 use crate::worlds::{Conflict, Side, Sides};
 
@@ -10,6 +10,9 @@ pub fn merge(
     merges_lines: bool,
     winner: Side,
 ) -> Result<(Table, Vec<Conflict>)> {
+    if merges_lines && let Some(child) = &input::withheld(sides)? {
+        return merge(&Sides { child, ..*sides }, merges_lines, winner);
+    }
     if sides.parent.is(sides.base) {
         return Ok((sides.child.clone(), Vec::new()));
     }

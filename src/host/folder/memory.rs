@@ -1,0 +1,305 @@
+//! What a world remembers of real folders: which it mirrors, and each file as last read or written.
+//!
+//! That version is the basis of a three-way comparison, which tells whose edit a difference is.
+
+use sha2::{Digest, Sha256};
+
+use crate::value::{Error, Result, Table, Text, Value};
+use crate::worlds::builtin::notes::{self, Version};
+use crate::worlds::builtin::{self, FS, input};
+use crate::worlds::{self, State};
+
+/// The end of the label under which a Run with an input notes a copy. These notes reach the parent,
+/// which must not take them for versions of its own files.
+const RESULTS: &str = "/results";
+/// The end of the label of a basis's text. It is a value of its own, so that it shares the file's memory.
+const TEXT: &str = "/text";
+
+/// A folder that a world mirrors.
+#[derive(Clone)]
+pub struct Mirror {
+    pub id: Text,
+    /// Where its files lie in the world: empty, or with a slash at the end.
+    pub prefix: Text,
+    /// Where it lies on the disk, for messages.
+    pub place: Option<Text>,
+}
+
+impl Mirror {
+    /// A stored mirror may be a bare `true`, which stands for one at the root.
+    fn from_note(id: Text, note: &Value) -> Self {
+        let field = |index| note.as_array()?.get(index)?.as_text().cloned();
+        Self {
+            id,
+            prefix: field(0).unwrap_or_default(),
+            place: field(1),
+        }
+    }
+
+    fn to_note(&self) -> Value {
+        Value::from_iter([Value::from(self.prefix.clone()), self.place.clone().into()])
+    }
+}
+
+/// What a real folder is to a world.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Mirror,
+    /// A Run has read it as its input.
+    Input,
+    Copy,
+}
+
+/// How a world's paths and notes relate to one folder.
+pub struct Link {
+    pub role: Role,
+    /// Of the notes on its files.
+    label: Text,
+    prefix: Text,
+    /// The world's other mirrors.
+    others: Vec<Mirror>,
+}
+
+impl Link {
+    pub fn world_path(&self, in_folder: &str) -> Text {
+        format!("{}{in_folder}", self.prefix).into()
+    }
+
+    pub fn folder_path<'a>(&self, in_world: &'a str) -> Option<&'a str> {
+        in_world.strip_prefix(self.prefix.as_str())
+    }
+}
+
+/// A world's files, with all that it remembers of folders.
+#[derive(Clone)]
+pub struct Memory {
+    pub fs: Table,
+    /// The files at the fork's basis.
+    pub base: Table,
+}
+
+impl Memory {
+    pub fn of(world: &worlds::World) -> Result<Self> {
+        Ok(Self {
+            fs: world.table(FS)?.clone(),
+            base: world.slot(FS)?.base.get::<Table>()?.clone(),
+        })
+    }
+
+    pub fn store(self, world: &mut worlds::World) -> Result<()> {
+        if self.fs.is(world.table(FS)?) {
+            return Ok(());
+        }
+        *world.table_mut(FS)? = self.fs;
+        if let Some(slot) = world.slots.get_mut(FS) {
+            slot.base = State::Table(self.base);
+        }
+        Ok(())
+    }
+
+    pub fn mirrors(&self) -> Vec<Mirror> {
+        notes::on_path(&self.fs, "")
+            .into_iter()
+            .filter(|(label, _)| label.as_str() != input::LABEL)
+            .map(|(id, note)| Mirror::from_note(id, &note))
+            .collect()
+    }
+
+    /// The id of the folder that the world has as its input.
+    pub fn input(&self) -> Option<&Text> {
+        input::folder(&self.fs)
+    }
+
+    /// The link for an export. To a Run with an input, its parent's mirror is a copy like any other.
+    pub fn link_for_export(&self, id: &Text) -> Link {
+        let whole = |role, label: &str| Link {
+            role,
+            label: label.into(),
+            prefix: Text::default(),
+            others: Vec::new(),
+        };
+        match self.input() {
+            Some(folder) if folder == id => whole(Role::Input, input::LABEL),
+            Some(_) => whole(Role::Copy, &format!("{id}{RESULTS}")),
+            None => self
+                .link_to_mirror(id)
+                .unwrap_or_else(|| whole(Role::Copy, id)),
+        }
+    }
+
+    /// The link for an import, if the world has read this folder before.
+    pub fn link_for_import(&self, id: &Text) -> Option<Link> {
+        if self.input() == Some(id) {
+            return Some(self.link_for_export(id));
+        }
+        self.link_to_mirror(id)
+    }
+
+    fn link_to_mirror(&self, id: &Text) -> Option<Link> {
+        let mirror = self.mirrors().into_iter().find(|mirror| mirror.id == *id)?;
+        Some(self.link(&mirror))
+    }
+
+    fn link(&self, mirror: &Mirror) -> Link {
+        let mut others = self.mirrors();
+        others.retain(|other| other.id != mirror.id);
+        Link {
+            role: Role::Mirror,
+            label: mirror.id.clone(),
+            prefix: mirror.prefix.clone(),
+            others,
+        }
+    }
+
+    /// Starts to mirror a folder, unless that would cover paths of another.
+    pub fn add_mirror(&mut self, mirror: &Mirror, name: &str) -> Result<Link> {
+        let link = self.link(mirror);
+        let covers = |path: &Text| link.folder_path(path).is_some();
+        let is_in_the_way = |other: &&Mirror| {
+            covers(&other.prefix) || notes::paths(&self.fs, &other.id).iter().any(covers)
+        };
+        if let Some(other) = link.others.iter().find(is_in_the_way) {
+            let other = other.place.as_deref().unwrap_or("another folder");
+            let message =
+                format!("{name} was not read: the world mirrors {other} over the same paths");
+            return Err(Error::bad_argument(message)
+                .with_hint("give each folder a prefix of its own, or a world of its own"));
+        }
+        notes::set(&mut self.fs, "", &mirror.id, Some(mirror.to_note()));
+        Ok(link)
+    }
+
+    /// Forgets the mirrors at `heir`'s prefix, and gives it what was known of their files.
+    pub fn replace_mirrors(&mut self, heir: &Mirror) {
+        let mut replaced = self.mirrors();
+        replaced.retain(|old| old.prefix == heir.prefix && old.id != heir.id);
+        for old in replaced {
+            notes::set(&mut self.fs, "", &old.id, None);
+            for path in notes::paths(&self.fs, &old.id) {
+                for end in ["", TEXT] {
+                    let label = format!("{}{end}", old.id);
+                    let note = notes::get(&self.fs, &path, &label).cloned();
+                    notes::set(&mut self.fs, &path, &label, None);
+                    notes::set(&mut self.fs, &path, &format!("{}{end}", heir.id), note);
+                }
+            }
+        }
+    }
+
+    /// Whether a path of the world is mirrored by some folder other than this one.
+    ///
+    /// The longest prefix decides. A merge of two forks can leave two mirrors at one prefix, and then
+    /// a file belongs to the one that has read or written it.
+    pub fn is_elsewhere(&self, link: &Link, path: &str) -> bool {
+        let knows = |label: &str| notes::get(&self.fs, path, label).is_some();
+        let holds = |other: &Mirror| {
+            if other.prefix == link.prefix {
+                knows(&other.id) && !knows(&link.label)
+            } else {
+                other.prefix.len() > link.prefix.len() && path.starts_with(other.prefix.as_str())
+            }
+        };
+        link.role == Role::Mirror && (link.others.iter().any(holds) || input::has(&self.fs, path))
+    }
+
+    /// The paths that were read from the folder or written to it.
+    pub fn known_paths(&self, link: &Link) -> Vec<Text> {
+        notes::paths(&self.fs, &link.label)
+    }
+
+    /// The paths of the files that an export is about.
+    pub fn outgoing_paths(&self, link: &Link) -> Vec<Text> {
+        let has_input = self.input().is_some();
+        builtin::files(&self.fs)
+            .map(|(path, _)| path)
+            .filter(|path| link.folder_path(path).is_some())
+            .filter(|path| !has_input || input::is_result(&self.fs, &self.base, path))
+            .cloned()
+            .collect()
+    }
+
+    /// The digest of a file as it was last read from the folder or written to it.
+    pub fn basis(&self, link: &Link, path: &str) -> Option<Text> {
+        self.digest_under(&link.label, path)
+    }
+
+    fn digest_under(&self, label: &str, path: &str) -> Option<Text> {
+        Some(Version::from_value(notes::get(&self.fs, path, label)?)?.digest)
+    }
+
+    /// Whether this world, or one of its Runs, wrote that version of a file to the copy `id`.
+    pub fn has_copied(&self, id: &Text, path: &str, digest: &Text) -> bool {
+        [id.as_str(), &format!("{id}{RESULTS}")]
+            .iter()
+            .any(|label| self.digest_under(label, path).as_ref() == Some(digest))
+    }
+
+    /// The text that [`Self::basis`] stands for, if it is known.
+    pub fn basis_text(&self, link: &Link, path: &Text) -> Option<&Text> {
+        let basis = self.basis(link, path)?;
+        let noted = notes::get(&self.fs, path, &format!("{}{TEXT}", link.label));
+        [noted, self.base.get(path)]
+            .into_iter()
+            .filter_map(|contents| contents?.as_text())
+            .find(|text| digest(text.as_bytes()) == basis)
+    }
+
+    /// Makes a file, or its absence, the basis of the next comparison with the folder.
+    pub fn set_basis(&mut self, link: &Link, path: &Text, file: Option<(&Value, &Version)>) {
+        let (mut contents, version) = file.unzip();
+        let mut version = version.cloned();
+        match (link.role, &mut version) {
+            // A copy is never merged, and is the origin of no permission bits.
+            (Role::Copy, Some(version)) => {
+                version.mode = None;
+                contents = None;
+            }
+            // The fork's basis has the input as it was first read.
+            (Role::Input, _) if contents == self.base.get(path) => contents = None,
+            _ => {}
+        }
+        let note = version.as_ref().map(Version::to_value);
+        notes::set(&mut self.fs, path, &link.label, note);
+        let text = contents.filter(|contents| contents.as_text().is_some());
+        let label = format!("{}{TEXT}", link.label);
+        notes::set(&mut self.fs, path, &label, text.cloned());
+        if link.role == Role::Input && file.is_some() && self.base.get(path).is_none() {
+            input::add(&mut self.fs, path);
+        }
+    }
+
+    /// The paths of the input whose files were changed, renamed or removed.
+    pub fn changed_input(&self) -> Vec<Text> {
+        let mut paths = input::paths(&self.fs);
+        paths.retain(|path| self.fs.get(path) != self.base.get(path));
+        paths
+    }
+
+    /// The changed files of the input that no folder is known to hold.
+    pub fn unsaved_input(&self) -> Vec<Text> {
+        let is_unsaved = |path: &Text| {
+            let Some(ours) = self.digest(path) else {
+                return false;
+            };
+            !notes::on_path(&self.fs, path)
+                .iter()
+                .filter_map(|(_, note)| Version::from_value(note))
+                .any(|version| version.digest == ours)
+        };
+        self.changed_input().into_iter().filter(is_unsaved).collect()
+    }
+
+    /// The digest of one of the world's files.
+    pub fn digest(&self, path: &Text) -> Option<Text> {
+        Some(digest(builtin::file_bytes(self.fs.get(path)?)))
+    }
+}
+
+pub fn finish(digest: Sha256) -> Text {
+    let bytes = &digest.finalize()[..20];
+    String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).into()
+}
+
+pub fn digest(bytes: &[u8]) -> Text {
+    finish(Sha256::new_with_prefix(bytes))
+}

@@ -1,0 +1,232 @@
+//! Changing a real folder: all is written aside and checked again, and only then moved into place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write as _};
+use std::path::{Path, PathBuf};
+
+use tempfile::{NamedTempFile, TempPath};
+
+use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX};
+use super::export::refusal;
+use super::survey::{Found, Survey};
+use crate::value::{Meter, Result, Text, Value};
+use crate::worlds::builtin;
+
+/// What an export does to a folder. All paths are from its root.
+#[derive(Default)]
+pub struct Steps {
+    pub deletions: BTreeMap<Text, Deletion>,
+    pub writes: Vec<Write>,
+    /// The files that the world is about to note as written, which an interrupted export may have done.
+    pub noted: Vec<Text>,
+    /// The temporary files of other exports.
+    pub leftovers: Vec<String>,
+}
+
+pub struct Deletion {
+    pub found: Found,
+    /// Whether a write waits for it. The others come last, so that a crash loses no renamed file.
+    pub makes_way: bool,
+}
+
+pub struct Write {
+    pub name: Text,
+    pub found: Found,
+    /// Whether a file will still be there when this one is moved into place.
+    pub replaces: bool,
+    pub contents: Value,
+    pub mode: Mode,
+}
+
+/// The permission bits that a file gets.
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Default,
+    /// These, less the umask.
+    Masked(u32),
+    Exact(u32),
+}
+
+impl Mode {
+    pub fn bits(self) -> Option<u32> {
+        match self {
+            Self::Default => None,
+            Self::Masked(bits) | Self::Exact(bits) => Some(bits),
+        }
+    }
+}
+
+impl Steps {
+    /// Returns once the files and their directories would survive a crash.
+    pub fn carry_out(&self, folder: &Folder, meter: &Meter) -> Result<()> {
+        let root = &folder.root;
+        let directories = self.directories(root);
+        fs::create_dir_all(root).map_err(folder.failure(""))?;
+        let _lock = self.clear_leftovers(root);
+
+        let mut staged = Vec::new();
+        for write in &self.writes {
+            meter.check_clock()?;
+            staged.push(stage(root, write).map_err(folder.failure(&write.name))?);
+        }
+        for name in self.deletions.keys() {
+            meter.check_clock()?;
+            // This shows that the directory can be written, before anything has changed.
+            temporary(root, name, Mode::Default).map_err(folder.failure(name))?;
+        }
+        self.require_unchanged(folder, meter)?;
+
+        self.finish(folder, staged, &directories).map_err(|error| {
+            error.with_hint("some files may have been written; export again to finish")
+        })
+    }
+
+    /// The directories whose entries may change, with those above the root that must be made.
+    fn directories(&self, root: &Path) -> BTreeSet<PathBuf> {
+        let mut directories = BTreeSet::new();
+        for directory in root.ancestors() {
+            directories.insert(directory.to_owned());
+            if directory.exists() {
+                break;
+            }
+        }
+        let written = self.writes.iter().map(|write| &write.name);
+        for name in written.chain(self.deletions.keys()).chain(&self.noted) {
+            let slashes = name.match_indices('/');
+            directories.extend(slashes.map(|(slash, _)| root.join(&name[..slash])));
+        }
+        directories
+    }
+
+    /// Each export holds a shared lock on the folder, so that no other takes its files for leftovers.
+    /// Where a folder cannot be locked they stay, and no import reads them.
+    fn clear_leftovers(&self, root: &Path) -> Option<File> {
+        let lock = File::open(root).ok()?;
+        if lock.try_lock().is_ok() {
+            for leftover in &self.leftovers {
+                let _ = fs::remove_file(root.join(leftover));
+            }
+            lock.unlock().ok()?;
+        }
+        lock.try_lock_shared().ok()?;
+        Some(lock)
+    }
+
+    /// Staging takes time, in which someone may have saved a file.
+    fn require_unchanged(&self, folder: &Folder, meter: &Meter) -> Result<()> {
+        let mut survey = Survey::new(folder);
+        let written = self.writes.iter().map(|write| (&write.name, &write.found));
+        let deleted = self.deletions.iter();
+        let deleted = deleted.map(|(name, deletion)| (name, &deletion.found));
+        for (name, found) in written.chain(deleted) {
+            if survey.look(name, meter)?.found != *found {
+                return Err(refusal(folder, &[format!("{name:?} was changed just now")]));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &self,
+        folder: &Folder,
+        staged: Vec<TempPath>,
+        directories: &BTreeSet<PathBuf>,
+    ) -> Result<()> {
+        let sync = || -> Result<()> {
+            for directory in directories {
+                sync_directory(directory).map_err(folder.failure(""))?;
+            }
+            Ok(())
+        };
+        let (first, last): (Vec<_>, Vec<_>) = self
+            .deletions
+            .iter()
+            .partition(|(_, deletion)| deletion.makes_way);
+        for (name, _) in first {
+            delete(&folder.root, name).map_err(folder.failure(name))?;
+        }
+        for (write, file) in self.writes.iter().zip(staged) {
+            put(&folder.root, write, file).map_err(folder.failure(&write.name))?;
+        }
+        sync()?;
+        if last.is_empty() {
+            return Ok(());
+        }
+        for (name, _) in last {
+            delete(&folder.root, name).map_err(folder.failure(name))?;
+        }
+        sync()
+    }
+}
+
+/// Writes to a temporary file, so that a full disk fails before anything has changed.
+fn stage(root: &Path, write: &Write) -> io::Result<TempPath> {
+    let mut file = temporary(root, &write.name, write.mode)?;
+    file.write_all(builtin::file_bytes(&write.contents))?;
+    file.as_file().sync_all()?;
+    Ok(file.into_temp_path())
+}
+
+/// An empty file in the last of the directories of `name` that exists.
+#[cfg_attr(not(unix), allow(unused_variables))]
+fn temporary(root: &Path, name: &str, mode: Mode) -> io::Result<NamedTempFile> {
+    let place = root.join(name);
+    let mut directories = place.ancestors().skip(1);
+    let near = directories.find(|directory| directory.is_dir());
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(TEMPORARY_PREFIX).suffix(TEMPORARY_SUFFIX);
+    #[cfg(unix)]
+    builder.permissions(permissions(mode.bits().unwrap_or(0o666)));
+    let file = builder.tempfile_in(near.ok_or(ErrorKind::NotFound)?)?;
+    #[cfg(unix)]
+    if let Mode::Exact(bits) = mode {
+        file.as_file().set_permissions(permissions(bits))?;
+    }
+    Ok(file)
+}
+
+#[cfg(unix)]
+fn permissions(bits: u32) -> fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(bits)
+}
+
+fn put(root: &Path, write: &Write, file: TempPath) -> io::Result<()> {
+    let place = root.join(write.name.as_str());
+    if let Some(directory) = place.parent() {
+        fs::create_dir_all(directory)?;
+    }
+    if write.replaces {
+        file.persist(place)?;
+    } else {
+        file.persist_noclobber(place)?;
+    }
+    Ok(())
+}
+
+/// Deletes a file, and the directories that this leaves empty.
+fn delete(root: &Path, name: &str) -> io::Result<()> {
+    fs::remove_file(root.join(name))?;
+    for (slash, _) in name.rmatch_indices('/') {
+        if fs::remove_dir(root.join(&name[..slash])).is_err() {
+            break;
+        }
+    }
+    Ok(())
+}
+
+/// A directory may be gone by now, and some systems cannot open or sync one.
+fn sync_directory(directory: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, NotADirectory, NotFound, PermissionDenied, Unsupported};
+    let harmless = [
+        InvalidInput,
+        NotADirectory,
+        NotFound,
+        PermissionDenied,
+        Unsupported,
+    ];
+    match File::open(directory).and_then(|directory| directory.sync_all()) {
+        Err(error) if harmless.contains(&error.kind()) => Ok(()),
+        synced => synced,
+    }
+}
