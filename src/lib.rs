@@ -115,9 +115,9 @@ mod worlds;
 pub use host::{
     Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review,
 };
-pub use host::{FileAction, FileChange, FolderOptions, Prefer};
+pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{Lease, WorldScope};
-pub use host::{RootOptions, Run, RunOptions, Script, Settle, Totals, World};
+pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Settle, Totals, World};
 pub use interp::{Check, Warning};
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};

@@ -19,22 +19,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a script in a fork of `main`, and settle the fork
-    Run {
-        /// The script, or `-` for standard input
-        file: PathBuf,
-        /// What happens to the fork once the script has succeeded
-        #[arg(long, value_enum, default_value_t)]
-        settle: Settle,
-        /// Name the Run and its world
-        #[arg(long)]
-        name: Option<String>,
-        /// Load this folder into its `fs` first
-        #[arg(long = "in", value_name = "DIR")]
-        input: Option<PathBuf>,
-        /// Save its `fs` to this folder once the script has succeeded
-        #[arg(long = "out", value_name = "DIR")]
-        output: Option<PathBuf>,
-    },
+    Run(RunArguments),
     /// Evaluate code in `main` itself, or in --world; its variables last
     Eval {
         /// Rhai source text
@@ -91,9 +76,8 @@ pub enum Command {
     Resume {
         /// The Run
         name: String,
-        /// Save its `fs` to this folder once the script has succeeded
-        #[arg(long = "out", value_name = "DIR")]
-        output: Option<PathBuf>,
+        #[command(flatten)]
+        output: Output,
     },
     /// Let a deferred Run merge
     Release {
@@ -102,30 +86,82 @@ pub enum Command {
     },
     /// List the calls of live capabilities, and their refusals
     Receipts,
-    /// Read a folder into a world's `fs`, without `.git` or links
-    Import {
-        /// The folder
-        dir: PathBuf,
-        /// List the changes, and make none
-        #[arg(long)]
-        dry_run: bool,
-        /// Whose version stays of a file that both have changed
-        #[arg(long, value_enum, value_name = "SIDE")]
-        on_conflict: Option<Prefer>,
-    },
-    /// Write a world's `fs` to a folder, never over someone's edit
-    Export {
-        /// The folder, which is made if it is absent
-        dir: PathBuf,
-        /// List the changes, and make none
-        #[arg(long)]
-        dry_run: bool,
-    },
+    /// Mirror a folder in a world's `fs`, without `.git`, links or what .gitignore names
+    Import(ImportArguments),
+    /// Write a world's `fs` to its mirror, or as a copy to any other folder
+    Export(ExportArguments),
     /// Write the script that makes a shell complete this command
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// The script, or `-` for standard input
+    pub file: PathBuf,
+    /// What happens to the fork once the script has succeeded
+    #[arg(long, value_enum, default_value_t)]
+    pub settle: Settle,
+    /// Name the Run and its world
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Load this folder into its `fs` first; those files are the Run's alone
+    #[arg(long = "in", value_name = "DIR")]
+    pub input: Option<PathBuf>,
+    /// Let --in load what the folder's .gitignore files name too
+    #[arg(long, requires = "input")]
+    pub all: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+/// Where a Run's files go.
+#[derive(Args)]
+pub struct Output {
+    /// Save its files to this folder once the script has succeeded
+    #[arg(long = "out", value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+    /// Let --out replace files that it did not write, unless it is a mirror or the folder of --in
+    #[arg(long, requires = "folder")]
+    pub overwrite: bool,
+}
+
+#[derive(Args)]
+pub struct ImportArguments {
+    /// The folder
+    pub dir: PathBuf,
+    /// Put its files under this directory of the world
+    #[arg(long, value_name = "PREFIX")]
+    pub at: Option<String>,
+    /// Read what its .gitignore files name too
+    #[arg(long)]
+    pub all: bool,
+    /// Mirror it in place of the folder that the world mirrors there, as after a move
+    #[arg(long)]
+    pub replace: bool,
+    /// List the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Whose version stays of what both have changed
+    #[arg(long, value_enum, value_name = "SIDE")]
+    pub on_conflict: Option<Prefer>,
+}
+
+#[derive(Args)]
+pub struct ExportArguments {
+    /// The folder, which is made if it is absent
+    pub dir: PathBuf,
+    /// Let a copy replace files that it did not write
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Change and delete what its .gitignore files name too
+    #[arg(long)]
+    pub all: bool,
+    /// List the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -202,13 +238,15 @@ fn named(text: &str) -> Result<(String, String), String> {
         .ok_or("it needs a name, then `=`, then the value")?;
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    match (is_word, rest.is_empty()) {
-        (false, _) => Err(format!(
+    if !is_word {
+        return Err(format!(
             "{name:?} cannot be a name: use a letter, then letters, digits and `_`"
-        )),
-        (true, true) => Err("nothing follows the `=`".into()),
-        (true, false) => Ok((name.into(), rest.into())),
+        ));
     }
+    if rest.is_empty() {
+        return Err("nothing follows the `=`".into());
+    }
+    Ok((name.into(), rest.into()))
 }
 
 fn amount(text: &str) -> Result<i64, String> {

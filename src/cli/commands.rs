@@ -1,17 +1,15 @@
 //! What each command does.
 
 use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use manyworlds::{
-    Code, Data, Error, FolderOptions, MergeOptions, Result, Run, RunOptions, Script, World,
-};
+use manyworlds::{Code, Data, Error, MergeOptions, Result, Script, World};
 
-use crate::arguments::{Arguments, Command, Common, Prefer, Settle, Side};
+use crate::arguments::{Arguments, Command, Common, Side};
 use crate::report::Report;
 use crate::session::Session;
-use crate::{check, folders, usage, views};
+use crate::{check, folders, runs, usage, views};
 
 /// More of a script than this is not read: it is already beyond the limit on source text.
 const MAX_READ: u64 = 4 << 20;
@@ -30,30 +28,20 @@ pub fn perform(
         Command::Mcp => return crate::mcp::serve(&common, seed),
         Command::Fork { .. } => common.require_home("`fork`"),
         Command::Resume { .. } => common.require_home("`resume`"),
-        Command::Import { .. } => common.require_home("`import`"),
-        Command::Export { .. } => common.require_home("`export`"),
-        Command::Run {
-            settle: Settle::Review | Settle::Deferred,
-            input,
-            output,
-            ..
-        } => {
-            common.require_home("a Run that is kept");
-            let real = |folder: &Option<PathBuf>| folder.as_ref()?.canonicalize().ok();
-            if real(input).is_some_and(|input| Some(input) == real(output)) {
-                usage::wrong_usage(
-                    "--out would overwrite the folder before the Run is reviewed: leave it out, and `export` after the merge",
-                );
-            }
-        }
+        Command::Import(_) => common.require_home("`import`"),
+        Command::Export(_) => common.require_home("`export`"),
+        Command::Run(arguments) => runs::refuse_wrong_usage(arguments, &common),
         _ => {}
     }
     // A mistyped path must not become a home by being looked at.
-    let only_looks = matches!(
-        command,
-        Command::Check { .. } | Command::Worlds | Command::Runs | Command::Receipts
-    );
-    let absent_home = common.home.take_if(|home| only_looks && !home.exists());
+    let absent_home = common.home.clone().filter(|home| !may_be_home(home));
+    let absent_home = match (absent_home, without_home(&command, &common)) {
+        (None, _) | (_, WithoutHome::MakesOne) => None,
+        (Some(home), WithoutHome::FindsNothing) => common.home.take().and(Some(home)),
+        (Some(home), WithoutHome::Fails) => {
+            return Report::from(Err(no_home(&home))).deliver(common.json, seed);
+        }
+    };
     let mut session = Session::new(&common, seed);
     let mut report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
     report
@@ -63,7 +51,7 @@ pub fn perform(
         return ExitCode::SUCCESS;
     }
     let status = report.deliver(common.json, seed);
-    if matches!(command, Command::Run { .. } | Command::Eval { .. })
+    if matches!(command, Command::Run(_) | Command::Eval { .. })
         && common.seed.is_none()
         && !common.json
     {
@@ -80,51 +68,50 @@ pub fn perform(
     status
 }
 
+/// What a command does if its home is not there.
+enum WithoutHome {
+    MakesOne,
+    FindsNothing,
+    Fails,
+}
+
+fn without_home(command: &Command, common: &Common) -> WithoutHome {
+    let is_named = |world: &Option<String>| world.as_ref().is_some_and(|name| name != "main");
+    match command {
+        _ if is_named(&common.world) => WithoutHome::Fails,
+        Command::Fork { from, .. } if is_named(from) => WithoutHome::Fails,
+        Command::Diff { .. }
+        | Command::Merge { .. }
+        | Command::Discard { .. }
+        | Command::Release { .. }
+        | Command::Resume { .. }
+        | Command::Export(_) => WithoutHome::Fails,
+        Command::Check { .. } | Command::Worlds | Command::Runs | Command::Receipts => {
+            WithoutHome::FindsNothing
+        }
+        Command::Import(arguments) if arguments.dry_run => WithoutHome::FindsNothing,
+        _ => WithoutHome::MakesOne,
+    }
+}
+
+/// Whether something is at the path. The library refuses it if that is no home.
+fn may_be_home(path: &Path) -> bool {
+    match path.read_dir() {
+        Ok(mut entries) => entries.next().is_some(),
+        Err(error) => error.kind() != std::io::ErrorKind::NotFound,
+    }
+}
+
+fn no_home(path: &Path) -> Error {
+    let message = format!("there is no home at {}", path.display());
+    Error::new(Code::NotFound, message).with_hint("check the path in --home or MANYWORLDS_HOME")
+}
+
 fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
     let common = session.common;
     Ok(match command {
-        Command::Run {
-            file,
-            settle,
-            name,
-            input,
-            output,
-        } => {
-            // Read first, so that a wrong name makes no home and mints nothing.
-            let script = common.with_data(read_script(file)?);
-            let (world, stop) = session.open_for_script(output.is_some())?;
-            let options = RunOptions::new().settle((*settle).into());
-            let options = name
-                .iter()
-                .fold(options, |options, name| options.name(name));
-            let mut run = world.start_run(script.name(), &options)?;
-            let imported = input
-                .as_ref()
-                .map_or(Ok(Vec::new()), |folder| run.world().import(folder))?;
-            common.fund(run.world())?;
-            let mut report = check::with_warnings(&world, script.cancelled_by(&stop), |script| {
-                run.evaluate(script)
-            });
-            report
-                .warnings
-                .splice(..0, folders::warnings("--in", &imported));
-            settled(run, report, output.as_deref(), common)
-        }
-        Command::Resume { name, output } => {
-            let (world, stop) = session.open_for_script(true)?;
-            output.as_ref().map_or(Ok(()), |folder| {
-                folders::require_no_review(&world, name, folder)
-            })?;
-            let mut run = world.reopen_run(name)?;
-            common.fund(run.world())?;
-            let mut report = Report::from(run.resume(Some(&stop)));
-            if !common.data.is_empty() {
-                report
-                    .warnings
-                    .push("--data is not read again: the savepoint holds what was read".into());
-            }
-            settled(run, report, output.as_deref(), common)
-        }
+        Command::Run(arguments) => runs::run(arguments, session)?,
+        Command::Resume { name, output } => runs::resume(name, output, session)?,
         Command::Eval { code } => {
             let (world, stop) = session.open_for_script(false)?;
             common.fund(&world)?;
@@ -141,13 +128,13 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         Command::Completions { shell } => Ok(usage::completions(*shell).trim_end().into()).into(),
         Command::Fork { name, from } => {
             let world = session.open()?;
-            let report = fork(
-                &from
-                    .as_ref()
-                    .map_or(Ok(world.clone()), |from| world.named(from))?,
-                name,
-            )?;
-            common.fund(&world.named(name)?).map(|()| report)?
+            let parent = match from {
+                Some(from) => world.named(from)?,
+                None => world.clone(),
+            };
+            let report = fork(&parent, name)?;
+            common.fund(&world.named(name)?)?;
+            report
         }
         Command::Diff { name } => diff(&session.named(name)?)?,
         Command::Merge {
@@ -165,10 +152,14 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             let options = reviewed
                 .iter()
                 .fold(options, |options, token| options.reviewed(token));
-            settlement(session.named(name)?.merge_with(&options)?)
+            let world = session.named(name)?;
+            folders::warn_of_unsaved(&world, settlement(world.merge_with(&options)?))
         }
         Command::Discard { name } => settlement(session.named(name)?.discard()?),
-        Command::Release { name } => settlement(session.open()?.release(name)?),
+        Command::Release { name } => {
+            let world = session.named(name)?;
+            folders::warn_of_unsaved(&world, settlement(world.release(name)?))
+        }
         Command::Worlds => worlds(&session.open()?),
         Command::Runs => {
             let runs = session.open()?.runs();
@@ -178,21 +169,8 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             let receipts = session.open()?.receipts()?;
             Report::new(Data::from_serde(&receipts)?, views::receipts(&receipts))
         }
-        Command::Import {
-            dir,
-            dry_run,
-            on_conflict,
-        } => {
-            let options = FolderOptions::new().dry_run(*dry_run);
-            let options = on_conflict
-                .iter()
-                .fold(options, |options, &side| options.on_conflict(side.into()));
-            folders::report(&session.open()?.import_with(dir, &options)?, *dry_run)?
-        }
-        Command::Export { dir, dry_run } => {
-            let options = FolderOptions::new().dry_run(*dry_run);
-            folders::report(&session.open()?.export_with(dir, &options)?, *dry_run)?
-        }
+        Command::Import(arguments) => folders::import(arguments, &session.open()?)?,
+        Command::Export(arguments) => folders::export(arguments, &session.open()?)?,
     })
 }
 
@@ -228,43 +206,6 @@ pub fn worlds(top: &World) -> Report {
     )
 }
 
-/// Saves and settles a Run whose script has succeeded, and says what is left to do.
-fn settled(run: Run, mut report: Report, output: Option<&Path>, common: &Common) -> Report {
-    let (world, has_succeeded) = (run.world().clone(), report.result.is_ok());
-    report.result = report.result.and_then(|value| {
-        match output.map_or(Ok(Vec::new()), |folder| {
-            world.export_with(folder, &FolderOptions::new().hand_over())
-        }) {
-            Ok(exported) => report
-                .warnings
-                .extend(folders::warnings("--out", &exported)),
-            Err(refusal) if common.home.is_some() => return Err(folders::keep(run, &refusal)),
-            Err(refusal) => return Err(folders::without_home(refusal)),
-        }
-        run.settle().map(|_| value)
-    });
-    let name = world.name().unwrap_or_default();
-    if common.home.is_some() && world.is_open() {
-        report.note = match (has_succeeded, report.result.is_ok()) {
-            (true, true) => Some(format!(
-                "kept as the world {name}: `diff {name}` shows its changes"
-            )),
-            (true, false) => None,
-            (false, _) => {
-                let out = output
-                    .filter(|folder| folders::require_no_review(&world, &name, folder).is_ok());
-                let out = out
-                    .map(|folder| format!(" --out {folder:?}"))
-                    .unwrap_or_default();
-                Some(format!(
-                    "its last savepoint is kept: `resume {name}{out}` continues it"
-                ))
-            }
-        };
-    }
-    report.with("run", Data::map([("name", name), ("id", world.id())]))
-}
-
 /// Reads a script's file, or standard input for `-`.
 pub fn read_script(path: &Path) -> Result<Script> {
     let name = if path == "-" {
@@ -273,11 +214,10 @@ pub fn read_script(path: &Path) -> Result<Script> {
         path.display().to_string()
     };
     let mut bytes = Vec::new();
-    let read = match path == "-" {
-        true => std::io::stdin().take(MAX_READ).read_to_end(&mut bytes),
-        false => {
-            std::fs::File::open(path).and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes))
-        }
+    let read = if path == "-" {
+        std::io::stdin().take(MAX_READ).read_to_end(&mut bytes)
+    } else {
+        std::fs::File::open(path).and_then(|file| file.take(MAX_READ).read_to_end(&mut bytes))
     };
     read.map_err(|error| Error::new(Code::Io, format!("{name} cannot be read: {error}")))?;
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
@@ -295,26 +235,6 @@ pub fn read_script(path: &Path) -> Result<Script> {
         .with_hint("save it as UTF-8"));
     }
     Ok(Script::new(&text).named(&name))
-}
-
-impl From<Settle> for manyworlds::Settle {
-    fn from(settle: Settle) -> Self {
-        match settle {
-            Settle::Automatic => Self::Automatic,
-            Settle::Review => Self::Review,
-            Settle::Discard => Self::Discard,
-            Settle::Deferred => Self::Deferred,
-        }
-    }
-}
-
-impl From<Prefer> for manyworlds::Prefer {
-    fn from(prefer: Prefer) -> Self {
-        match prefer {
-            Prefer::Folder => Self::Folder,
-            Prefer::World => Self::World,
-        }
-    }
 }
 
 impl From<Side> for manyworlds::Side {

@@ -1,100 +1,129 @@
-//! `import`, `export`, `--in` and `--out`.
+//! `import` and `export`, and what the command says about folders.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use manyworlds::{Code, Data, Error, FileAction, FileChange, Result, Run, Settle, World};
+use manyworlds::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
 
+use crate::arguments::{ExportArguments, ImportArguments, Prefer};
 use crate::report::Report;
 use crate::views;
 
-/// How many skipped or kept files a Run's warning names.
-const NAMED: usize = 5;
+/// How many files a warning names.
+const NAMED: usize = 20;
 
-pub fn report(changes: &[FileChange], is_dry_run: bool) -> Result<Report> {
-    Ok(Report::new(
-        Data::from_serde(changes)?,
-        views::file_changes(changes, is_dry_run),
+pub fn import(arguments: &ImportArguments, world: &World) -> Result<Report> {
+    let mut options = FolderOptions::new().dry_run(arguments.dry_run);
+    if let Some(prefix) = &arguments.at {
+        options = options.at(prefix);
+    }
+    if arguments.all {
+        options = options.all();
+    }
+    if arguments.replace {
+        options = options.replace();
+    }
+    if let Some(side) = arguments.on_conflict {
+        options = options.on_conflict(side.into());
+    }
+    let changes = world
+        .import_with(&arguments.dir, &options)
+        .map_err(explain_import)?;
+    let text = views::file_changes(&changes, arguments.dry_run);
+    Ok(Report::new(Data::from_serde(&changes)?, text))
+}
+
+fn explain_import(refusal: Error) -> Error {
+    match refusal.code() {
+        Code::Conflict => refusal
+            .with_hint("`--on-conflict folder` or `world` picks a side for what both have changed"),
+        Code::BadArgument => refusal.with_hint(
+            "give each folder one prefix of its own, as in `--at docs`; \
+             `--replace` mirrors a folder that has moved",
+        ),
+        _ => refusal,
+    }
+}
+
+pub fn export(arguments: &ExportArguments, world: &World) -> Result<Report> {
+    let mut options = FolderOptions::new().dry_run(arguments.dry_run);
+    if arguments.overwrite {
+        options = options.overwrite();
+    }
+    if arguments.all {
+        options = options.all();
+    }
+    let changes = world
+        .export_with(&arguments.dir, &options)
+        .map_err(|refusal| explain_export(refusal, world, &arguments.dir))?;
+    let text = views::file_changes(&changes, arguments.dry_run);
+    Ok(Report::new(Data::from_serde(&changes)?, text))
+}
+
+fn explain_export(refusal: Error, world: &World, folder: &Path) -> Error {
+    if refusal.code() != Code::Conflict {
+        return refusal;
+    }
+    if world.exports_a_copy_to(folder).unwrap_or_default() {
+        return refusal.with_hint("write to a new folder, or let --overwrite replace its files");
+    }
+    let selection = match world.name() {
+        Some(name) if name != "main" => format!(" --world {name}"),
+        _ => String::new(),
+    };
+    refusal.with_hint(format!(
+        "write to another folder, or first settle each file with \
+         `import {}{selection} --on-conflict folder` or `world`",
+        folder.display()
     ))
 }
 
 /// Says which files `option` did not copy.
 pub fn warnings(option: &str, changes: &[FileChange]) -> Vec<String> {
-    let causes = [
-        (
-            FileAction::Skip,
-            "skipped what is a link, is special, is inside `.git` or came from another folder",
-        ),
-        (
-            FileAction::Keep,
-            if option == "--in" {
-                "kept the world's edit of"
-            } else {
-                "kept the folder's edit of"
-            },
-        ),
-    ];
-    let warning = |(action, cause)| {
-        let paths = Vec::from_iter(
-            changes
-                .iter()
-                .filter(|change| change.action == action)
-                .map(|change| &change.path),
-        );
-        let named =
-            Vec::from_iter(paths.iter().take(NAMED).map(|path| format!("{path:?}"))).join(", ");
-        let more = if paths.len() > NAMED {
-            format!(" and {} more", paths.len() - NAMED)
-        } else {
-            String::new()
+    let mut by_outcome = BTreeMap::<String, Vec<String>>::new();
+    for change in changes {
+        let outcome = match (change.action, change.cause) {
+            (_, Some(cause)) => format!("skipped what is {cause}"),
+            (FileAction::Keep, None) => "kept the folder's edit of".into(),
+            _ => continue,
         };
-        (!paths.is_empty()).then(|| format!("{option} {cause}: {named}{more}"))
-    };
-    causes.into_iter().filter_map(warning).collect()
-}
-
-/// Keeps the world of a Run whose files could not be written, and says where its work is.
-pub fn keep(run: Run, refusal: &Error) -> Error {
-    let name = run.world().name().unwrap_or_default();
-    run.settle_as(Settle::Review).err().unwrap_or_else(|| {
-        let message = format!(
-            "{}; the Run is kept as the world {name:?}",
-            refusal.message()
-        );
-        let hint = format!(
-            "`export DIR --world {name}` writes its files, and `merge {name}` takes its work"
-        );
-        Error::new(refusal.code(), message).with_hint(hint)
-    })
-}
-
-/// Refuses to resume a Run that awaits a decision into a folder with files, which may be its input.
-pub fn require_no_review(world: &World, name: &str, folder: &Path) -> Result<()> {
-    let is = |run: &Data, field: &str, text: &str| {
-        run.get(field)
-            .is_some_and(|value| value.as_str() == Some(text))
-    };
-    let is_held = |run: &Data| {
-        is(run, "name", name) && (is(run, "settle", "review") || is(run, "settle", "deferred"))
-    };
-    if world.runs().iter().any(is_held)
-        && folder
-            .read_dir()
-            .is_ok_and(|mut files| files.next().is_some())
-    {
-        return Err(Error::new(
-            Code::BadArgument,
-            "--out would overwrite the folder before the Run is reviewed",
-        )
-        .with_hint("give it a new folder, or leave it out and `export` after the merge"));
+        let paths = by_outcome.entry(outcome).or_default();
+        paths.push(change.path.clone());
     }
-    Ok(())
+    by_outcome
+        .iter()
+        .map(|(outcome, paths)| format!("{option} {outcome}: {}", listed(paths)))
+        .collect()
 }
 
-/// The library's remedy for a conflict is an import, which needs a home.
-pub fn without_home(refusal: Error) -> Error {
-    match refusal.code() {
-        Code::Conflict => refusal
-            .with_hint("give --out a new folder, or the one that --in reads, and run it again"),
-        _ => refusal,
+/// Says why a world that was to be merged is still open, if its changed input is the cause.
+pub fn warn_of_unsaved(world: &World, mut report: Report) -> Report {
+    let unsaved = world.unsaved_files();
+    if !unsaved.is_empty() {
+        let name = world.name().unwrap_or_default();
+        report.warnings.push(format!(
+            "the files of --in never merge, so `fs` stays open until \
+             `export DIR --world {name}` has written {}; then merge again",
+            listed(&unsaved)
+        ));
+    }
+    report
+}
+
+fn listed(paths: &[String]) -> String {
+    let (named, others) = paths.split_at(paths.len().min(NAMED));
+    let mut text = Vec::from_iter(named.iter().map(|path| format!("{path:?}"))).join(", ");
+    if !others.is_empty() {
+        text += &format!(" and {} more", others.len());
+    }
+    text
+}
+
+impl From<Prefer> for manyworlds::Prefer {
+    fn from(prefer: Prefer) -> Self {
+        match prefer {
+            Prefer::Folder => Self::Folder,
+            Prefer::World => Self::World,
+        }
     }
 }

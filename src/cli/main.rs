@@ -11,6 +11,7 @@ mod mcp;
 mod progress;
 mod repl;
 mod report;
+mod runs;
 mod session;
 mod tools;
 mod usage;

@@ -31,6 +31,15 @@ pub struct Report {
     pub note: Option<String>,
     /// More fields of the JSON object.
     pub fields: Vec<(&'static str, Data)>,
+    pub seed: Seed,
+}
+
+/// Which seed the work drew from.
+#[derive(Clone, Copy)]
+pub enum Seed {
+    OfThisProcess,
+    /// That of the process that began a Run, if it is known.
+    OfTheRun(Option<u64>),
 }
 
 impl From<Result<Data>> for Report {
@@ -43,6 +52,7 @@ impl From<Result<Data>> for Report {
             diagnostics: Vec::new(),
             note: None,
             fields: Vec::new(),
+            seed: Seed::OfThisProcess,
         }
     }
 }
@@ -154,7 +164,10 @@ impl Serialize for Json<'_> {
             Err(error) => object.serialize_entry("error", &error_json(error))?,
         }
         object.serialize_entry("output", &report.output)?;
-        object.serialize_entry("seed", seed)?;
+        match &report.seed {
+            Seed::OfThisProcess => object.serialize_entry("seed", seed)?,
+            Seed::OfTheRun(seed) => object.serialize_entry("seed", seed)?,
+        }
         if !report.warnings.is_empty() {
             object.serialize_entry("warnings", &report.warnings)?;
         }

@@ -187,20 +187,18 @@ fn file_change(before: &Data, after: &Data) -> Vec<String> {
 /// What an import or an export did, or would do.
 pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
     let line = |change: &FileChange| {
-        let (style, verb, why) = match change.action {
-            FileAction::Add => (ADDED, "add", ""),
-            FileAction::Change => (Style::new(), "change", ""),
-            FileAction::Remove => (REMOVED, "remove", ""),
-            FileAction::Keep => (
-                Style::new().dimmed(),
-                "keep",
-                "  (edited at the destination)",
-            ),
-            _ => (
-                Style::new().dimmed(),
-                "skip",
-                "  (a link, a special file, another folder's, or in .git or the home)",
-            ),
+        let (style, verb) = match change.action {
+            FileAction::Add => (ADDED, "add"),
+            FileAction::Change => (Style::new(), "change"),
+            FileAction::Merge => (Style::new(), "merge"),
+            FileAction::Remove => (REMOVED, "remove"),
+            FileAction::Keep => (Style::new().dimmed(), "keep"),
+            _ => (Style::new().dimmed(), "skip"),
+        };
+        let why = match (change.action, change.cause) {
+            (_, Some(cause)) => format!("  ({cause})"),
+            (FileAction::Keep, None) => "  (edited at the destination)".into(),
+            _ => String::new(),
         };
         styled(style, &format!("{verb:6} {}{why}", change.path))
     };

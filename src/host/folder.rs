@@ -29,7 +29,7 @@ const NAMED_CONFLICTS: usize = 20;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FolderOptions {
-    is_dry_run: bool,
+    pub(super) is_dry_run: bool,
     takes_ignored: bool,
     overwrites: bool,
     replaces: bool,

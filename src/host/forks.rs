@@ -13,7 +13,7 @@ use crate::worlds::{self, ForkOptions, Node, Owner, Settling, Side, Status};
 #[must_use]
 pub struct MergeOptions {
     winner: Option<Side>,
-    only: Option<Vec<String>>,
+    pub(super) only: Option<Vec<String>>,
     reviewed: Option<String>,
 }
 
@@ -105,7 +105,8 @@ impl World {
     pub async fn merge_async(&self, options: &MergeOptions) -> Result<Data> {
         self.require_no_run()?;
         self.require_released()?;
-        self.settle_with(options, worlds::World::merge).await
+        let options = self.sparing_unsaved_files(options);
+        self.settle_with(&options, worlds::World::merge).await
     }
 
     /// Takes in the parent's changes, and moves the basis.

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Code, Data, Error, Value, fields};
+use crate::value::{Code, Data, Error, Value};
 use crate::worlds::{Node, Status};
 
 /// The most bytes that are kept of a savepoint's site.
@@ -25,6 +25,56 @@ pub enum Settle {
     Deferred,
 }
 
+/// How far a Run has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// It is under way.
+    Running,
+    /// Its script failed.
+    Failed,
+    /// Its process died.
+    Killed,
+    /// It succeeded, and is kept as a named world.
+    Review,
+    /// It succeeded, and waits to be released.
+    Deferred,
+    /// It succeeded, and was merged.
+    Merged,
+    /// It succeeded, and was dropped.
+    Discarded,
+}
+
+/// What is known of a Run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its name, which is its world's too.
+    pub name: String,
+    /// Its world's id.
+    pub id: String,
+    /// The label of its script.
+    pub script: String,
+    /// What happens to its world once the script has succeeded.
+    pub settle: Settle,
+    /// How far it has come.
+    pub status: RunStatus,
+    /// When it began, in seconds since 1970.
+    pub began: f64,
+    /// The site of its last savepoint.
+    pub savepoint: Option<String>,
+    /// Whether [`World::resume`](crate::World::resume) can continue it.
+    pub resumable: bool,
+    /// The code and the message of its failure.
+    pub error: Option<String>,
+    /// The seed of the host that began it, from which a resumed Run draws too. It is not
+    /// serialised, since a script's integers cannot hold every seed.
+    #[serde(skip)]
+    pub seed: Option<u64>,
+}
+
+/// The part of a Run's status that its world does not tell.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
@@ -46,10 +96,12 @@ pub struct Record {
     /// The site of the last one.
     pub savepoint: Option<String>,
     pub error: Option<String>,
+    /// The bits of the seed, which a stored record may lack.
+    pub seed: Option<i64>,
 }
 
 impl Record {
-    pub fn new(script: &str, settle: Settle) -> Self {
+    pub fn new(script: &str, settle: Settle, seed: u64) -> Self {
         let began = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
@@ -61,6 +113,7 @@ impl Record {
             began,
             savepoint: None,
             error: None,
+            seed: Some(seed.cast_signed()),
         }
     }
 
@@ -69,10 +122,10 @@ impl Record {
     }
 
     pub fn at_savepoint(&self, site: &Value) -> Self {
-        let site = site.as_text().map_or_else(
-            || site.preview(MAX_SITE),
-            |site| site[..site.floor_char_boundary(MAX_SITE)].into(),
-        );
+        let site = match site.as_text() {
+            Some(text) => text[..text.floor_char_boundary(MAX_SITE)].into(),
+            None => site.preview(MAX_SITE),
+        };
         Self {
             savepoint: Some(site),
             ..self.clone()
@@ -83,34 +136,39 @@ impl Record {
         matches!(self.stage, Stage::Review | Stage::Deferred)
     }
 
-    fn with(&self, more: Value) -> Value {
-        let mut all = Data::from_serde(self).unwrap_or_default().0;
-        if let (Value::Map(all), Value::Map(more)) = (&mut all, more) {
-            more.iter()
-                .for_each(|(key, value)| all.insert(key.clone(), value.clone()));
-        }
-        all
-    }
-
     pub fn to_note(&self) -> Value {
-        self.with(if self.has_succeeded() {
-            fields! {}
-        } else {
-            fields! { "running" => true }
-        })
+        let mut note = Data::from_serde(self).unwrap_or_default().0;
+        if let Value::Map(fields) = &mut note
+            && !self.has_succeeded()
+        {
+            // This is all that the tree of worlds reads of the note.
+            fields.insert("running".into(), true.into());
+        }
+        note
     }
 
-    pub fn describe(&self, node: &Node) -> Value {
-        let mut about = self.with(fields! {
-            "name" => node.name(), "id" => node.id, "resumable" => node.is_running() && node.is_paused() && self.stage != Stage::Running,
-        });
-        if let (Value::Map(about), true) = (
-            &mut about,
-            self.has_succeeded() && node.status() != Status::Open,
-        ) {
-            about.insert("status".into(), node.status().name().into());
+    pub fn info(self, node: &Node) -> RunInfo {
+        let status = match (self.stage, node.status()) {
+            (Stage::Running, _) => RunStatus::Running,
+            (Stage::Failed, _) => RunStatus::Failed,
+            (Stage::Killed, _) => RunStatus::Killed,
+            (Stage::Review, Status::Open) => RunStatus::Review,
+            (Stage::Deferred, Status::Open) => RunStatus::Deferred,
+            (_, Status::Merged) => RunStatus::Merged,
+            (_, Status::Discarded) => RunStatus::Discarded,
+        };
+        RunInfo {
+            name: node.name().unwrap_or_default().to_string(),
+            id: node.id.to_string(),
+            script: self.script,
+            settle: self.settle,
+            status,
+            began: self.began,
+            savepoint: self.savepoint,
+            resumable: node.is_running() && node.is_paused() && self.stage != Stage::Running,
+            error: self.error,
+            seed: self.seed.map(i64::cast_unsigned),
         }
-        about
     }
 
     pub fn not_resumable(&self, name: &str) -> Error {

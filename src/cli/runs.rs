@@ -1,0 +1,192 @@
+//! `run` and `resume`.
+
+use std::path::{Path, PathBuf};
+
+use manyworlds::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
+
+use crate::arguments::{self, Common, Output, RunArguments};
+use crate::commands::read_script;
+use crate::report::{Report, Seed};
+use crate::session::Session;
+use crate::{check, folders, usage};
+
+/// Ends the process if a Run that awaits a decision has no home, or would write its input before that.
+pub fn refuse_wrong_usage(arguments: &RunArguments, common: &Common) {
+    if !awaits_decision(arguments.settle.into()) {
+        return;
+    }
+    common.require_home("a Run that is kept");
+    let real = |folder: &Option<PathBuf>| folder.as_ref()?.canonicalize().ok();
+    let input = real(&arguments.input);
+    if input.is_some() && input == real(&arguments.output.folder) {
+        usage::wrong_usage(
+            "--out would overwrite the folder before the Run is reviewed: \
+             leave it out, and `export DIR --world NAME` after the review",
+        );
+    }
+}
+
+fn awaits_decision(settle: Settle) -> bool {
+    matches!(settle, Settle::Review | Settle::Deferred)
+}
+
+pub fn run(arguments: &RunArguments, session: &mut Session) -> Result<Report> {
+    let common = session.common;
+    // Read first, so that a wrong name makes no home and mints nothing.
+    let script = common.with_data(read_script(&arguments.file)?);
+    let (world, stop) = session.open_for_script(arguments.output.folder.is_some())?;
+    let mut options = RunOptions::new().settle(arguments.settle.into());
+    if let Some(name) = &arguments.name {
+        options = options.name(name);
+    }
+    let mut run = world.start_run(script.name(), &options)?;
+    let warnings = load(&mut run, arguments)?;
+    common.fund(run.world())?;
+    let script = script.cancelled_by(&stop);
+    let mut report = check::with_warnings(&world, script, |script| run.evaluate(script));
+    report.warnings.splice(..0, warnings);
+    Ok(conclude(run, report, &arguments.output, common))
+}
+
+pub fn resume(name: &str, output: &Output, session: &mut Session) -> Result<Report> {
+    let common = session.common;
+    let (world, stop) = session.open_for_script(true)?;
+    if let Some(folder) = &output.folder
+        && would_write_unreviewed(&world.named(name)?, folder)
+    {
+        let message = "--out would overwrite the folder before the Run is reviewed";
+        return Err(Error::new(Code::BadArgument, message).with_hint(format!(
+            "give it a new folder, or leave it out and `export DIR --world {name}` after the review"
+        )));
+    }
+    let mut run = world.reopen_run(name)?;
+    common.fund(run.world())?;
+    let mut report = Report::from(run.resume(Some(&stop)));
+    report.seed = Seed::OfTheRun(run.info().seed);
+    if !common.data.is_empty() {
+        let warning = "--data is not read again: the savepoint holds what was read";
+        report.warnings.push(warning.into());
+    }
+    Ok(conclude(run, report, output, common))
+}
+
+/// Whether a Run awaits a decision, and the folder is its input or a mirror.
+fn would_write_unreviewed(world: &World, folder: &Path) -> bool {
+    let is_held = world.run_info().is_ok_and(|run| awaits_decision(run.settle));
+    is_held && !world.exports_a_copy_to(folder).unwrap_or(true)
+}
+
+/// Reads the folder of `--in`, and gives the warnings.
+fn load(run: &mut Run, arguments: &RunArguments) -> Result<Vec<String>> {
+    let Some(folder) = &arguments.input else {
+        return Ok(Vec::new());
+    };
+    let mut options = FolderOptions::new();
+    if arguments.all {
+        options = options.all();
+    }
+    Ok(folders::warnings("--in", &run.import(folder, &options)?))
+}
+
+/// Writes the folder of `--out`, and gives the warnings.
+fn save(run: &mut Run, output: &Output) -> Result<Vec<String>> {
+    let Some(folder) = &output.folder else {
+        return Ok(Vec::new());
+    };
+    let mut options = FolderOptions::new();
+    if output.overwrite {
+        options = options.overwrite();
+    }
+    Ok(folders::warnings("--out", &run.export(folder, &options)?))
+}
+
+/// Saves and settles a Run if its script has succeeded, and says what is left to do.
+fn conclude(run: Run, mut report: Report, output: &Output, common: &Common) -> Report {
+    let world = run.world().clone();
+    let name = world.name().unwrap_or_default();
+    let note = if report.result.is_err() {
+        Some(how_to_resume(&world, output))
+    } else if let Err(error) = settle(run, &mut report.warnings, output, common) {
+        report.result = Err(error);
+        None
+    } else {
+        Some(format!(
+            "kept as the world {name}: `diff {name}` shows its changes"
+        ))
+    };
+    report.note = note.filter(|_| common.home.is_some() && world.is_open());
+    report.with("run", Data::map([("name", name), ("id", world.id())]))
+}
+
+fn settle(
+    mut run: Run,
+    warnings: &mut Vec<String>,
+    output: &Output,
+    common: &Common,
+) -> Result<()> {
+    match save(&mut run, output) {
+        Ok(skipped) => warnings.extend(skipped),
+        Err(refusal) => return Err(explain_refusal(run, refusal, output, common)),
+    }
+    let info = run.info();
+    if common.home.is_some() && info.settle != Settle::Discard && run.has_unsaved_changes() {
+        let name = info.name;
+        warnings.push(format!(
+            "the Run changed files of --in, which never merge, so it is kept as the world {name}: \
+             `export DIR --world {name}` writes them"
+        ));
+    }
+    run.settle()?;
+    Ok(())
+}
+
+/// Says what to do about a Run whose files could not be written. With a home, that keeps its world.
+fn explain_refusal(run: Run, refusal: Error, output: &Output, common: &Common) -> Error {
+    let is_copy = |folder: &PathBuf| run.world().exports_a_copy_to(folder).unwrap_or_default();
+    let remedy = if refusal.code() == Code::Conflict && output.folder.iter().any(is_copy) {
+        "give --out a new folder, or let --overwrite replace its files"
+    } else {
+        "give --out a new folder, and run it again"
+    };
+    let info = run.info();
+    if common.home.is_none() {
+        return match refusal.code() {
+            Code::Conflict => refusal.with_hint(remedy),
+            _ => refusal,
+        };
+    }
+    if let Err(error) = run.settle_as(Settle::Review) {
+        return error;
+    }
+    let name = info.name;
+    let message = refusal.message();
+    let message = format!("{message}; the Run is kept as the world {name:?}");
+    Error::new(refusal.code(), message).with_hint(format!(
+        "`export DIR --world {name}` writes its files, and `merge {name}` takes its other work; \
+         or {remedy}"
+    ))
+}
+
+fn how_to_resume(world: &World, output: &Output) -> String {
+    let mut command = format!("resume {}", world.name().unwrap_or_default());
+    if let Some(folder) = &output.folder
+        && !would_write_unreviewed(world, folder)
+    {
+        command += &format!(" --out {folder:?}");
+        if output.overwrite {
+            command += " --overwrite";
+        }
+    }
+    format!("its last savepoint is kept: `{command}` continues it")
+}
+
+impl From<arguments::Settle> for Settle {
+    fn from(settle: arguments::Settle) -> Self {
+        match settle {
+            arguments::Settle::Automatic => Self::Automatic,
+            arguments::Settle::Review => Self::Review,
+            arguments::Settle::Discard => Self::Discard,
+            arguments::Settle::Deferred => Self::Deferred,
+        }
+    }
+}

@@ -1,0 +1,315 @@
+//! One Run, from its start to its settlement.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use futures_lite::future::block_on;
+use tracing::Instrument;
+
+use super::record::{Record, RunInfo, Settle, Stage};
+use crate::host::evaluation::{Sitting, admit_result};
+use crate::host::{FileChange, FolderOptions, Outcome, Script, World};
+use crate::runtime::{self, Ending, Mode, Output, Task};
+use crate::value::{CancelToken, Code, Data, Error, Meter, Result, Value};
+use crate::worlds::{self, Owner, Paused};
+
+/// A Run that is under way: evaluate it once, and then settle it.
+///
+/// Its world holds all of its parent's money until it ends. Dropping it any earlier is a failure,
+/// which discards its changes and keeps its last savepoint.
+#[must_use]
+pub struct Run {
+    world: World,
+    record: Record,
+    /// The world and the computation at the last savepoint.
+    savepoint: Option<(worlds::World, Paused)>,
+    has_succeeded: bool,
+    has_exported: bool,
+    has_ended: bool,
+}
+
+impl Run {
+    pub(super) fn new(
+        world: World,
+        record: Record,
+        savepoint: Option<(worlds::World, Paused)>,
+    ) -> Self {
+        Self {
+            world,
+            record,
+            savepoint,
+            has_succeeded: false,
+            has_exported: false,
+            has_ended: false,
+        }
+    }
+
+    pub(super) fn complete(run: Result<Self>, evaluate: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        let mut run = match run {
+            Ok(run) => run,
+            Err(error) => return Outcome::new(Err(error), Output::default()),
+        };
+        let outcome = evaluate(&mut run);
+        Outcome {
+            result: outcome.result.and_then(|value| run.settle().map(|_| value)),
+            ..outcome
+        }
+    }
+
+    /// The Run's own world.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// What is known of the Run.
+    pub fn info(&self) -> RunInfo {
+        self.record.info(self.world.node())
+    }
+
+    /// Lays a folder over the Run's `fs` as its input. Those files never merge into its parent.
+    pub fn import(
+        &mut self,
+        folder: impl AsRef<Path>,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
+        self.world.import_input(folder.as_ref(), options)
+    }
+
+    /// Writes the Run's input and what it wrote, or without an input all of its `fs`.
+    ///
+    /// A Run that is to be discarded skips all that lies in the folder of its input.
+    pub fn export(
+        &mut self,
+        folder: impl AsRef<Path>,
+        options: &FolderOptions,
+    ) -> Result<Vec<FileChange>> {
+        let policy = self.record.settle;
+        let changes = self.world.export_before(policy, folder.as_ref(), options)?;
+        self.has_exported |= !options.is_dry_run;
+        Ok(changes)
+    }
+
+    /// Whether a merge would lose changes to the Run's input, which it has not exported.
+    pub fn has_unsaved_changes(&self) -> bool {
+        if self.has_exported {
+            !self.world.unsaved_files().is_empty()
+        } else {
+            self.world.has_changed_its_input()
+        }
+    }
+
+    /// Evaluates the script of a Run from [`World::start_run`]. A failure ends the Run.
+    pub fn evaluate(&mut self, script: impl Into<Script>) -> Outcome {
+        block_on(self.evaluate_async(script))
+    }
+
+    /// Like [`Self::evaluate`], in the manner of [`World::eval_async`].
+    pub async fn evaluate_async(&mut self, script: impl Into<Script>) -> Outcome {
+        let script = script.into();
+        let host = self.world.host().clone();
+        self.perform(script.cancel.as_ref(), |output, meter| {
+            script.task(&host, output, meter)
+        })
+        .await
+    }
+
+    /// Continues a Run from [`World::reopen_run`]. Live calls made after its savepoint are made again.
+    pub fn resume(&mut self, cancel: Option<&CancelToken>) -> Outcome {
+        let paused = self
+            .savepoint
+            .as_ref()
+            .map(|(_, paused)| Box::new(paused.clone()));
+        let task = paused
+            .map(Task::Continue)
+            .ok_or_else(|| Error::bad_argument("the Run has no savepoint"));
+        block_on(self.perform(cancel, |_, _| task))
+    }
+
+    async fn perform(
+        &mut self,
+        cancel: Option<&CancelToken>,
+        task: impl FnOnce(&mut Output, &mut Meter) -> Result<Task>,
+    ) -> Outcome {
+        let world = self.world.clone();
+        let mut output = world.output();
+        if self.has_succeeded || self.has_ended {
+            return Outcome::new(
+                Err(Error::new(Code::AlreadySettled, "a Run is evaluated once")),
+                output,
+            );
+        }
+        let work = async {
+            let mut sitting = world.sit(cancel).await?;
+            let account = sitting.world.policy.account.clone();
+            let evaluation = async {
+                let task = task(&mut output, &mut sitting.meter)?;
+                self.drive(&mut sitting, task, &mut output).await
+            };
+            account.scope(evaluation).await
+        };
+        let result = work
+            .instrument(tracing::info_span!("run", world = %world.node().id))
+            .await;
+        match &result {
+            Ok(_) => self.has_succeeded = true,
+            Err(error) => self.fail(error),
+        }
+        Outcome::new(result, output)
+    }
+
+    async fn drive(
+        &mut self,
+        sitting: &mut Sitting<'_>,
+        mut task: Task,
+        output: &mut Output,
+    ) -> Result<Value> {
+        let host = self.world.host().clone();
+        loop {
+            let Sitting { world, meter, .. } = sitting;
+            match runtime::evaluate(&host.0.runtime, world, task, Mode::Pausing, output, meter)
+                .await?
+            {
+                (Ending::Paused { site, payload }, Some(paused)) => {
+                    let stored = self.store_savepoint(sitting, paused.clone(), &site, &payload);
+                    task = Task::Resume(Box::new(paused), stored.map(|()| payload));
+                }
+                (Ending::Done(value) | Ending::Paused { payload: value, .. }, _) => {
+                    let value = admit_result(value, &mut sitting.meter)?;
+                    self.world.node().discard_children()?;
+                    return sitting.commit().map(|()| value);
+                }
+            }
+        }
+    }
+
+    fn store_savepoint(
+        &mut self,
+        sitting: &mut Sitting,
+        mut paused: Paused,
+        site: &Value,
+        payload: &Value,
+    ) -> Result<()> {
+        sitting.meter.check_clock()?;
+        sitting.world.require_no_children("stored at a savepoint")?;
+        paused.machine.answer(Ok(payload.clone()));
+        let node = self.world.node();
+        let has_home = sitting.world.root.journal.is_some();
+        let watch = has_home.then(|| sitting.meter.watch());
+        if let Some(watch) = &watch {
+            paused.machine.tidy(watch)?;
+        }
+        let record = self.record.at_savepoint(site);
+        node.set_note(record.to_note());
+        sitting
+            .world
+            .check_in(Some(paused.clone()), watch.as_ref())
+            .inspect_err(|_| node.set_note(self.record.to_note()))?;
+        self.savepoint = Some((self.world.committed()?, paused));
+        self.record = record;
+        Ok(())
+    }
+
+    /// Settles the Run by its policy, and gives its world's descriptor.
+    ///
+    /// One that [has unsaved changes](Self::has_unsaved_changes) is kept for review, and not merged.
+    pub fn settle(self) -> Result<Data> {
+        let policy = self.record.settle;
+        self.settle_as(policy)
+    }
+
+    /// Settles the Run by another policy than the one it began with.
+    pub fn settle_as(mut self, policy: Settle) -> Result<Data> {
+        if !self.has_succeeded {
+            return Err(Error::bad_argument(
+                "only a Run whose script has succeeded can be settled",
+            ));
+        }
+        let policy = match policy {
+            Settle::Automatic if self.has_unsaved_changes() => Settle::Review,
+            other => other,
+        };
+        let stage = if policy == Settle::Deferred {
+            Stage::Deferred
+        } else {
+            Stage::Review
+        };
+        let record = Record {
+            stage,
+            settle: policy,
+            ..self.record.clone()
+        };
+        self.return_money()?;
+        self.world.node().set_note(record.to_note());
+        let settled = match policy {
+            Settle::Automatic => self.world.merge_or_keep(record),
+            Settle::Discard => self.world.discard(),
+            Settle::Review | Settle::Deferred => self
+                .world
+                .edit(|_, _| Ok(()))
+                .map(|()| self.world.describe()),
+        };
+        match &settled {
+            // Its world could not be stored, so it cannot be kept.
+            Err(error) if error.code() == Code::NotData => self.fail(error),
+            _ => self.has_ended = true,
+        }
+        settled
+    }
+
+    fn return_money(&self) -> Result<()> {
+        let parent = self.world.parent_to_settle_with();
+        self.world
+            .tree()
+            .root
+            .ledger
+            .sweep(self.world.committed()?.wallet, parent?.committed()?.wallet);
+        Ok(())
+    }
+
+    pub(super) fn store_record(&self) -> Result<()> {
+        self.world.node().set_note(self.record.to_note());
+        self.world
+            .tree()
+            .root
+            .commit(|| [self.world.node().entry()])
+    }
+
+    fn fail(&mut self, error: &Error) {
+        self.has_ended = true;
+        self.record.stage = Stage::Failed;
+        self.record.error = Some(format!("{}: {}", error.code(), error.message()));
+        // The caller has the first error. If the home fails too, it later shows the Run as killed.
+        let _ = self.fall_back();
+    }
+
+    /// Returns to the last savepoint, or without one discards the world.
+    fn fall_back(&mut self) -> Result<()> {
+        let node = Arc::clone(self.world.node());
+        let cleaned = node.discard_children();
+        self.return_money()?;
+        node.set_note(self.record.to_note());
+        let Some((state, paused)) = self.savepoint.take() else {
+            return self.world.discard().map(drop);
+        };
+        let mut world = node.check_out(Owner::Host)?;
+        *world = state;
+        world.check_in(Some(paused), None)?;
+        self.store_record().and(cleaned)
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.fail(&Error::new(
+                Code::Cancelled,
+                "the Run was dropped before it was settled",
+            ));
+        }
+        self.world
+            .tree()
+            .live_runs
+            .lock()
+            .remove(&self.world.node().id);
+    }
+}
