@@ -333,6 +333,18 @@ fn looking_at_a_home_that_is_not_there_does_not_make_it() {
         scratch.value(&[command, &["--home", "typo"]].concat(), "1");
         assert!(!scratch.path("typo").exists(), "{command:?}");
     }
+    scratch.write("d/a", "1");
+    scratch.value(&["import", "d", "--dry-run", "--home", "typo"], "");
+    std::fs::create_dir(scratch.path("empty")).unwrap();
+    let before = scratch.snapshot("");
+    for home in ["typo", "empty"] {
+        for command in ["diff", "merge", "discard", "release", "resume", "export"] {
+            let error = scratch.error(&[command, "x", "--home", home], "");
+            assert_eq!(error["code"], "not_found", "{command}");
+        }
+        scratch.error(&["eval", "1", "--world", "x", "--home", home], "");
+    }
+    assert_eq!(scratch.snapshot(""), before);
 }
 
 #[test]

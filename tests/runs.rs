@@ -357,3 +357,22 @@ fn a_review_token_tells_a_deleted_key_from_an_empty_one() {
         .map(|edit| fork.eval(edit).and_then(|_| fork.review()).unwrap().token);
     assert_ne!(emptied, deleted);
 }
+
+#[test]
+fn a_resumed_run_reports_the_seed_that_it_draws_from() {
+    let scratch = Scratch::new();
+    let script = r#"savepoint("s", ()); tool::t(); sample(normal(0, 1))"#;
+    let seed = u64::MAX.to_string();
+    let run = ["run", "-", "--name", "job", "--seed", &seed];
+    scratch.error(
+        &[&run[..], &["--home", "h", "--tool", "t=false"]].concat(),
+        script,
+    );
+    let resumed = scratch.json(&["resume", "job", "--home", "h", "--tool", "t=cat"], "");
+    assert_eq!(resumed["seed"], u64::MAX);
+    let whole = scratch.value(
+        &[&run[..], &["--home", "other", "--tool", "t=cat"]].concat(),
+        script,
+    );
+    assert_eq!(resumed["value"], whole);
+}

@@ -72,7 +72,9 @@ pub fn resume(name: &str, output: &Output, session: &mut Session) -> Result<Repo
 
 /// Whether a Run awaits a decision, and the folder is its input or a mirror.
 fn would_write_unreviewed(world: &World, folder: &Path) -> bool {
-    let is_held = world.run_info().is_ok_and(|run| awaits_decision(run.settle));
+    let is_held = world
+        .run_info()
+        .is_ok_and(|run| awaits_decision(run.settle));
     is_held && !world.exports_a_copy_to(folder).unwrap_or(true)
 }
 

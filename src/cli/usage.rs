@@ -46,8 +46,14 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("resume", "resume job --home h --tool ask=./ask.sh"),
     ("release", "release job --home h"),
     ("receipts", "receipts --home h"),
-    ("import", "import notes --home h\nimport ../library --at vendor --home h"),
-    ("export", "export notes --home h --dry-run\nexport backup --home h --overwrite"),
+    (
+        "import",
+        "import notes --home h\nimport ../library --at vendor --home h",
+    ),
+    (
+        "export",
+        "export notes --home h --dry-run\nexport backup --home h --overwrite",
+    ),
     ("repl", "repl --home h --data rows=sales.csv"),
     ("mcp", "mcp --home h --world draft"),
     (

@@ -105,7 +105,8 @@ impl FolderOptions {
         if self.prefer.is_none() && self.prefix.is_none() && !self.replaces {
             return Ok(());
         }
-        let message = format!("{action} cannot settle conflicts, take a prefix or replace a mirror");
+        let message =
+            format!("{action} cannot settle conflicts, take a prefix or replace a mirror");
         Err(Error::bad_argument(message).with_hint("import the folder with that choice first"))
     }
 }

@@ -1,7 +1,6 @@
 //! From a folder into `fs`.
 
-use super::disk::{Folder, Listing};
-use super::ignored::Ignored;
+use super::disk::{self, Folder, Listing};
 use super::memory::{Link, Memory, Mirror, Role};
 use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
 use crate::value::{Error, Meter, Result, Text, Value};
@@ -31,7 +30,7 @@ pub fn read(
         let Some(path) = import.link.folder_path(&known) else {
             continue;
         };
-        if listing.files.contains(&path.into()) || super::disk::is_temporary(path) {
+        if listing.files.contains(&path.into()) || disk::is_temporary(path) {
             continue;
         }
         if let Some(ignored) = &mut ignored

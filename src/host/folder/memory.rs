@@ -286,7 +286,10 @@ impl Memory {
                 .filter_map(|(_, note)| Version::from_value(note))
                 .any(|version| version.digest == ours)
         };
-        self.changed_input().into_iter().filter(is_unsaved).collect()
+        self.changed_input()
+            .into_iter()
+            .filter(is_unsaved)
+            .collect()
     }
 
     /// The digest of one of the world's files.

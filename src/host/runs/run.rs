@@ -44,7 +44,10 @@ impl Run {
         }
     }
 
-    pub(super) fn complete(run: Result<Self>, evaluate: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+    pub(super) fn complete(
+        run: Result<Self>,
+        evaluate: impl FnOnce(&mut Self) -> Outcome,
+    ) -> Outcome {
         let mut run = match run {
             Ok(run) => run,
             Err(error) => return Outcome::new(Err(error), Output::default()),
@@ -63,7 +66,7 @@ impl Run {
 
     /// What is known of the Run.
     pub fn info(&self) -> RunInfo {
-        self.record.info(self.world.node())
+        self.record.clone().info(self.world.node())
     }
 
     /// Lays a folder over the Run's `fs` as its input. Those files never merge into its parent.
