@@ -9,7 +9,8 @@ use sha2::{Digest, Sha256};
 
 use super::ignored::Ignored;
 use super::{FileChange, SkipCause, memory};
-use crate::value::{Code, Error, Meter, Result, Text, Value, files};
+use crate::formats::files;
+use crate::value::{Code, Error, Meter, Result, Text, Value};
 use crate::worlds::builtin::{self, notes::Version};
 
 /// How many bytes are hashed between two looks at the limits.
