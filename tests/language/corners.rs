@@ -1,6 +1,8 @@
 //! The small scripts in `scripts/`, where a blank line ends one and starts the next.
 
+use crate::common::cases;
 use crate::oracle::{End, Oracle, assert_none};
+use crate::ways::{PAUSE, Tally};
 
 /// Each script, and whether it is among those that do not parse.
 fn scripts() -> Vec<(String, bool)> {
@@ -37,32 +39,59 @@ fn with_pauses(oracle: &Oracle, script: &str) -> String {
     let mut paused = script.to_owned();
     for (at, _) in script.rmatch_indices([';', '{']) {
         let (before, after) = paused.split_at(at + 1);
-        let longer = format!("{before} savepoint(0, ()); {after}");
+        let longer = format!("{before} {PAUSE}; {after}");
         if after.trim_start().starts_with(|next| next != '}') && oracle.parses(&longer) {
             paused = longer;
         }
     }
-    format!("savepoint(0, ()); {paused}")
+    format!("{PAUSE}; {paused}")
+}
+
+/// Each script that parses, with pauses.
+fn pausing_scripts(oracle: &Oracle) -> Vec<String> {
+    let parsing = scripts().into_iter().filter(|(_, rejected)| !rejected);
+    parsing
+        .map(|(script, _)| with_pauses(oracle, &script))
+        .collect()
 }
 
 #[test]
 fn every_copy_of_a_script_that_is_forked_midway_ends_alike() {
-    let (oracle, mut differences) = (Oracle::new(), Vec::new());
-    for (script, _) in scripts().into_iter().filter(|(_, rejected)| !rejected) {
-        let script = with_pauses(&oracle, &script);
-        let Some((expected, _)) = oracle.expected(&script) else {
-            continue;
-        };
-        let ends = oracle.forked(&script);
-        // Only data comes out of a world.
-        let is_not_data = |end: &End| matches!(end, End::Other(why) if why.starts_with("not_data"));
-        let agrees =
-            |end| end == &expected || (is_not_data(end) && format!("{expected:?}").contains('<'));
-        if ends.len() < 2 || !ends.iter().all(agrees) {
-            differences.push(format!(
-                "{script}\n  stock: {expected:?}\n  ours:  {ends:?}"
-            ));
+    let oracle = Oracle::new();
+    let mut tally = Tally::default();
+    let scripts = pausing_scripts(&oracle);
+    for script in &scripts {
+        if let Some((expected, _)) = oracle.expected(script) {
+            tally.copied(&oracle, script, &expected);
         }
     }
-    assert_none(differences);
+    assert_none(tally.differences);
+    assert!(tally.copies > 2 * scripts.len());
+}
+
+#[test]
+fn every_particle_of_a_script_that_is_resampled_midway_ends_alike() {
+    let oracle = Oracle::new();
+    let mut tally = Tally::default();
+    let scripts = pausing_scripts(&oracle);
+    for script in &scripts {
+        tally.resampled(&oracle, script);
+    }
+    println!("{} of {} resampled", tally.resampled, scripts.len());
+    assert_none(tally.differences);
+    assert!(tally.resampled * 10 > scripts.len() * 9);
+}
+
+#[test]
+fn a_script_that_is_reopened_from_a_home_midway_ends_alike() {
+    let oracle = Oracle::new();
+    let mut tally = Tally::default();
+    let scripts = pausing_scripts(&oracle);
+    for pause in (1..).step_by(2).take(cases(3).min(20) as usize) {
+        let stops = scripts.iter().map(|script| (script.clone(), pause));
+        tally.reopened(&oracle, &Vec::from_iter(stops));
+    }
+    println!("{} reopened", tally.reopened);
+    assert_none(tally.differences);
+    assert!(tally.reopened > scripts.len());
 }

@@ -236,7 +236,7 @@ fn additions_refuse_what_they_cannot_take() {
         ),
         (
             Code::BadArgument,
-            &["[].mean()", r#"[1, "a"].sum()"#, r#"[1, "a"].max()"#],
+            &["[].mean()", r#"[1, "a"].sum()"#, "[1, []].max()"],
         ),
         (
             Code::Runtime,
@@ -252,4 +252,86 @@ fn additions_refuse_what_they_cannot_take() {
             .iter()
             .for_each(|script| assert_eq!(code(&world(), script), expected, "{script}"));
     }
+}
+
+#[test]
+fn only_zero_equals_zero() {
+    assert_gives(&[
+        (
+            "let p = exp(-40.0); [p > 0.0, p > 0, 0 < p, -p < 0.0, p != 0.0, 5e-324 > 0.0]",
+            "[true, true, true, true, true, true]",
+        ),
+        (
+            "let p = 1e-20; [p == 0.0, p <= 0, -p >= 0.0, [p] == [0.0], p in [0.0], 0 in [p]]",
+            "[false, false, false, false, false, false]",
+        ),
+        (
+            "let xs = [0.0, 1e-20, 0.0]; xs.dedup(); [xs.len(), xs.index_of(1e-20), xs.order(|a, b| a > b)[0]]",
+            "[3, 1, 1e-20]",
+        ),
+        (
+            "[0.1 + 0.2 == 0.3, 0.1 + 0.2 > 0.3, -0.0 == 0.0, 0.0 >= 0]",
+            "[true, false, true, true]",
+        ),
+    ]);
+}
+
+#[test]
+fn text_has_no_order_against_a_number() {
+    for script in [
+        r#""30" > 10"#,
+        r#"if 2.5 <= "3" { 1 }"#,
+        "'7' < 8",
+        r#"[#{age: "30"}].filter(|row| row.age >= 18)"#,
+        r#"[1, "2"].sort()"#,
+        r#"[1, "2"].sort(|a, b| a < b)"#,
+        r#"["2", 1].max()"#,
+        r#"[1.5, "2"].min()"#,
+        r#"[1, "2"].max_by(|x| x)"#,
+        r#"[1, "2"].min_by(|a, b| a < b)"#,
+        r#"max(1, "2")"#,
+    ] {
+        assert_eq!(code(&world(), script), Code::Runtime, "{script}");
+    }
+    assert_gives(&[(
+        r#"[() > 10, () <= 10, "a" < (), "1" == 1, "1" != 1, "a" < 'b']"#,
+        "[false, false, false, false, true, true]",
+    )]);
+}
+
+#[test]
+fn writing_in_any_script_is_shown_as_it_is() {
+    let words = [
+        "नमस्ते",
+        "สวัสดี",
+        "e\u{301}",
+        "שָׁלוֹם",
+        "می\u{200c}خواهم",
+        "क्\u{200d}ष",
+        "山田\u{3000}太郎",
+        "❤\u{fe0f}\u{200d}🔥 1\u{fe0f}\u{20e3}",
+    ];
+    for word in words {
+        let shown = format!(r#"#{{"{word}": ["{word}"]}}"#);
+        let outcome = world().evaluate(format!("let m = {shown}; print(m); debug(m); m"));
+        assert_eq!(format!("{:?}", outcome.result.unwrap()), shown);
+        assert_eq!(outcome.output, format!("{shown}\n{shown}\n"));
+        let error = world().eval(format!(r#"fs::read("{word}")"#)).unwrap_err();
+        assert!(error.message().contains(word), "{error}");
+    }
+}
+
+#[test]
+fn what_could_hide_from_a_reader_is_escaped() {
+    assert_gives(&[
+        (
+            r#""\"\\'\n\t\x00\x1b\x7f\u009b""#,
+            r#""\"\\'\n\t\0\u{1b}\u{7f}\u{9b}""#,
+        ),
+        (
+            r#""é\u202e\u2066\u200b\ufeff\u2028\U000e0041""#,
+            r#""é\u{202e}\u{2066}\u{200b}\u{feff}\u{2028}\u{e0041}""#,
+        ),
+        (r#""ad\u200dmin""#, r#""ad\u{200d}min""#),
+    ]);
 }

@@ -194,7 +194,7 @@ struct Grid {
 impl Grid {
     fn new() -> Self {
         Self {
-            oracle: Oracle::new(),
+            oracle: Oracle::with_our_comparisons(),
             differences: BTreeMap::new(),
             compared: 0,
         }

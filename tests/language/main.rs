@@ -10,3 +10,5 @@ mod generator;
 mod library;
 mod oracle;
 mod programs;
+mod restarts;
+mod ways;

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use manyworlds::rhai::module_resolvers::FileModuleResolver;
-use manyworlds::rhai::{self, Dynamic, Engine, EvalAltResult, OptimizationLevel};
-use manyworlds::{Code, Data, Limits, Script, World};
+use manyworlds::rhai::{
+    self, Dynamic, Engine, EvalAltResult, ImmutableString, OptimizationLevel, Scope,
+};
+use manyworlds::{Builder, Code, Data, Limits, Outcome, Script, World};
 
 use crate::{common, embedding};
 
@@ -79,39 +81,22 @@ impl Oracle {
         embedding::register(&mut stock);
         register_caught(&mut stock, gave_up.clone());
 
-        let limits = Limits {
-            memory: 32 << 20,
-            ..Limits::default()
-        };
-        let builder = common::builder().limits(limits).engine(embedding::register);
-        let host = builder
-            .engine(|engine| register_caught(engine, Arc::default()))
-            .build()
-            .unwrap();
-        let world = host.main().unwrap();
-        for folder in ["", "lib/"] {
-            for file in std::fs::read_dir(format!("{MODULES}/{folder}"))
-                .unwrap()
-                .map(Result::unwrap)
-            {
-                if file.path().is_file() {
-                    let (name, text) = (
-                        file.file_name(),
-                        std::fs::read_to_string(file.path()).unwrap(),
-                    );
-                    let write = format!("fs::write(\"{folder}{}\", text)", name.display());
-                    let fork = world.fork().unwrap();
-                    fork.eval(Script::new(&write).input("text", text)).unwrap();
-                    fork.merge().unwrap();
-                }
-            }
-        }
+        let world = builder().build().unwrap().main().unwrap();
+        write_modules(&world);
         Self {
             stock,
             printed,
             gave_up,
             world,
         }
+    }
+
+    /// An oracle that compares as we do. That takes Rhai's slow operators, which read their
+    /// operands in another order, so it suits only operands without effects.
+    pub fn with_our_comparisons() -> Self {
+        let mut oracle = Self::new();
+        register_our_comparisons(&mut oracle.stock);
+        oracle
     }
 
     pub fn parses(&self, script: &str) -> bool {
@@ -146,9 +131,13 @@ impl Oracle {
         Some((end, printed))
     }
 
-    /// What a new world gives and prints. What was thrown is compared by [`Self::forked`].
+    /// What a new world gives and prints.
     pub fn actual(&self, script: &str) -> (End, String) {
-        let outcome = self.world.fork().unwrap().evaluate(script);
+        self.ending(self.world.fork().unwrap().evaluate(script))
+    }
+
+    /// How an evaluation ended, and what it printed. What was thrown is compared by [`Self::forked`].
+    pub fn ending(&self, outcome: Outcome) -> (End, String) {
         let end = match outcome.result {
             Ok(value) => End::Value(self.write_data(&value)),
             Err(error) if error.code() == Code::Thrown => End::Thrown(String::new()),
@@ -159,11 +148,18 @@ impl Oracle {
 
     /// How a world differs from what is `expected` of stock Rhai, if it does.
     pub fn difference(&self, script: &str, expected: &(End, String)) -> Option<String> {
-        let actual = self.actual(script);
-        let same = matches!((&actual.0, &expected.0), (End::Thrown(_), End::Thrown(_)))
-            || actual.0 == expected.0;
-        (!same || actual.1 != expected.1)
-            .then(|| format!("{script}\n  stock: {expected:?}\n  ours:  {actual:?}"))
+        mismatch(script, expected, &self.actual(script))
+    }
+
+    /// Each item of the array that a script gives in a new world, or else its failure.
+    pub fn items(&self, script: &str) -> Vec<End> {
+        match self.world.fork().unwrap().eval(script) {
+            Ok(array) => array
+                .items()
+                .map(|item| End::Value(self.write_data(&item)))
+                .collect(),
+            Err(error) => vec![failure(&error.code().to_string(), error.message())],
+        }
     }
 
     /// How the script ends in a world, and in each copy that is made at its `savepoint` calls.
@@ -234,6 +230,96 @@ impl Oracle {
                 .to_dynamic()
                 .map_or_else(|_| format!("<{other}>"), |value| self.write_dynamic(value)),
         }
+    }
+}
+
+/// A host with all that the scripts call.
+pub fn builder() -> Builder {
+    let limits = Limits {
+        memory: 32 << 20,
+        ..Limits::default()
+    };
+    common::builder()
+        .limits(limits)
+        .engine(embedding::register)
+        .engine(|engine| register_caught(engine, Arc::default()))
+}
+
+/// Gives a world the modules that stock Rhai reads from the disk.
+pub fn write_modules(world: &World) {
+    for folder in ["", "lib/"] {
+        for file in std::fs::read_dir(format!("{MODULES}/{folder}")).unwrap() {
+            let file = file.unwrap();
+            if file.path().is_file() {
+                let write = format!(
+                    "fs::write(\"{folder}{}\", text)",
+                    file.file_name().display()
+                );
+                let text = std::fs::read_to_string(file.path()).unwrap();
+                let fork = world.fork().unwrap();
+                fork.eval(Script::new(&write).input("text", text)).unwrap();
+                fork.merge().unwrap();
+            }
+        }
+    }
+}
+
+/// Describes the difference between two endings of `script`, if there is one.
+pub fn mismatch(script: &str, expected: &(End, String), actual: &(End, String)) -> Option<String> {
+    let both_threw = matches!((&actual.0, &expected.0), (End::Thrown(_), End::Thrown(_)));
+    let is_same = (both_threw || actual.0 == expected.0) && actual.1 == expected.1;
+    (!is_same).then(|| format!("{script}\n  stock: {expected:?}\n  ours:  {actual:?}"))
+}
+
+/// Gives stock Rhai the manual's two rules: only zero equals zero, and text has no order against a number.
+fn register_our_comparisons(engine: &mut Engine) {
+    fn refuse<A: Clone + Send + Sync + 'static, B: Clone + Send + Sync + 'static>(
+        engine: &mut Engine,
+    ) {
+        let refusal = || {
+            Err::<bool, _>(Box::new(EvalAltResult::ErrorArithmetic(
+                "no order".into(),
+                rhai::Position::NONE,
+            )))
+        };
+        for operator in ["<", "<=", ">", ">="] {
+            engine.register_fn(operator, move |_: A, _: B| refusal());
+            engine.register_fn(operator, move |_: B, _: A| refusal());
+        }
+    }
+    engine.set_fast_operators(false);
+    refuse::<ImmutableString, i64>(engine);
+    refuse::<ImmutableString, f64>(engine);
+    refuse::<ImmutableString, u8>(engine);
+    refuse::<char, i64>(engine);
+    refuse::<char, f64>(engine);
+    refuse::<char, u8>(engine);
+
+    let untouched = Arc::new(Engine::new_raw());
+    for operator in ["==", "!=", "<", "<=", ">", ">="] {
+        let untouched = untouched.clone();
+        let tree = untouched.compile(format!("a {operator} b")).unwrap();
+        let compare = move |a: f64, b: f64| {
+            // Against zero only the sign counts.
+            let is_against_zero = a == 0.0 || b == 0.0;
+            let scaled = |x: f64| {
+                if is_against_zero && x != 0.0 {
+                    x.signum()
+                } else {
+                    x
+                }
+            };
+            let mut scope = Scope::new();
+            scope.push("a", scaled(a)).push("b", scaled(b));
+            untouched
+                .eval_ast_with_scope::<bool>(&mut scope, &tree)
+                .unwrap()
+        };
+        let int_first = compare.clone();
+        let int_second = compare.clone();
+        engine.register_fn(operator, compare);
+        engine.register_fn(operator, move |a: i64, b: f64| int_first(a as f64, b));
+        engine.register_fn(operator, move |a: f64, b: i64| int_second(a, b as f64));
     }
 }
 

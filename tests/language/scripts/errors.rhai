@@ -97,3 +97,7 @@ let n = -9223372036854775807 - 1; n % -1
 1e300.to_int()
 
 fn again() { throw; } let r; try { try { throw 7; } catch { again(); } } catch (e) { r = [e]; } r
+
+let seen = []; for i in 0..6 { try { try { throw i; } catch { seen.push(0); throw; } } catch (e) { seen.push(e); } } seen
+
+fn again(x) { try { if x % 2 == 0 { throw [x]; } x / 0 } catch { x += 1; throw; } } let seen = []; for i in 0..5 { try { again(i); } catch (e) { seen.push(caught(e)); } } seen
