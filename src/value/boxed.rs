@@ -277,8 +277,15 @@ impl Handle {
     pub fn object<T: Any>(&self) -> Option<&T> {
         self.0.object.downcast_ref()
     }
+
+    /// Whether one can stand in the other's place. Only a world's id says all about its handle:
+    /// errors have no ids, and snapshots of two worlds may have the same.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.type_name() == Self::WORLD && self == other)
+    }
 }
 
+/// What `==` gives in a script.
 impl PartialEq for Handle {
     fn eq(&self, other: &Self) -> bool {
         self.id() == other.id() && self.type_name() == other.type_name()

@@ -1,11 +1,11 @@
-//! Values as text, exactly as Rhai writes them.
+//! Values as text, as Rhai writes them but for fewer escapes.
 
 use std::fmt::{self, Write};
 
 use rhai::{Dynamic, FloatWrapper};
 
 use super::meter::with_stack;
-use super::{MAX_VALUE_DEPTH, Value};
+use super::{MAX_VALUE_DEPTH, Quoted, Value};
 
 /// Which of Rhai's two forms to write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Printer<'_> {
             Value::Char(c) => out.write_char(*c),
             Value::Cell(_) => out.write_str("<variable>"),
             Value::Text(text) if plain => out.write_str(text),
-            Value::Text(text) => write!(out, "{:?}", self.clip(text)),
+            Value::Text(text) => write!(out, "{}", self.quote(text)),
             Value::Array(array) => self.list(
                 out,
                 ["[", "]"],
@@ -90,8 +90,8 @@ impl Printer<'_> {
         }
     }
 
-    fn clip(self, text: &str) -> &str {
-        &text[..text.floor_char_boundary(self.max_string)]
+    fn quote(self, text: &str) -> Quoted<'_> {
+        Quoted(&text[..text.floor_char_boundary(self.max_string)])
     }
 
     fn list<'v>(
@@ -105,7 +105,9 @@ impl Printer<'_> {
         with_stack(|| {
             items.enumerate().try_for_each(|(at, (key, item))| {
                 out.write_str(if at > 0 { ", " } else { "" })?;
-                key.map_or(Ok(()), |key| write!(out, "{:?}: ", self.clip(key)))?;
+                if let Some(key) = key {
+                    write!(out, "{}: ", self.quote(key))?;
+                }
                 self.write_at(out, item, Style::Debug, depth + 1)
             })
         })?;

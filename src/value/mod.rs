@@ -12,6 +12,7 @@ mod error;
 mod map;
 mod memory;
 mod meter;
+mod quote;
 mod serde;
 mod shape;
 mod suggest;
@@ -29,6 +30,7 @@ pub use error::{Code, Error, Location, Result, Source};
 pub use map::Map;
 pub use memory::{Account, Charge};
 pub use meter::{Bounds, CancelToken, MAX_CALL_DEPTH, MAX_NESTING, Meter, Watch, with_stack};
+pub use quote::Quoted;
 pub use serde::Reader;
 pub use shape::{MAX_VALUE_DEPTH, Shape};
 pub use suggest::{did_you_mean, nearest};
@@ -229,7 +231,7 @@ impl Value {
             (Self::Blob(a), Self::Blob(b)) => a.is(b),
             (Self::Function(a), Self::Function(b)) => a.is(b),
             (Self::Record(a), Self::Record(b)) => a.is(b),
-            (Self::Handle(a), Self::Handle(b)) => a == b,
+            (Self::Handle(a), Self::Handle(b)) => a.is(b),
             (Self::Host(a), Self::Host(b)) => a.is(b),
             _ => false,
         }

@@ -313,11 +313,8 @@ impl fmt::Display for Text {
 impl fmt::Debug for Text {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let start = &self[..self.floor_char_boundary(1000)];
-        write!(
-            f,
-            "{start:?}{}",
-            if start.len() < self.len() { "..." } else { "" }
-        )
+        let ellipsis = if start.len() < self.len() { "..." } else { "" };
+        write!(f, "{}{ellipsis}", super::Quoted(start))
     }
 }
 

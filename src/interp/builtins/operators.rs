@@ -43,12 +43,13 @@ fn ordered<T: Ord + ?Sized>(operator: Operator, a: &T, b: &T) -> bool {
     HOLDS >> (3 * (operator as u32).min(6) + order) & 1 == 1
 }
 
-/// Rhai takes floats to be equal when they differ by a rounding error.
+/// Floats are equal when they differ by a rounding error, as in Rhai. The tolerance is relative, so
+/// only zero equals zero.
 #[inline]
 fn compare_floats(operator: Operator, a: f64, b: f64) -> bool {
     let gap = if a == b {
         0.0
-    } else if a == 0.0 || b == 0.0 || a.is_infinite() || b.is_infinite() {
+    } else if a.is_infinite() || b.is_infinite() {
         a - b
     } else {
         (a - b) / a.abs().max(b.abs())
@@ -166,12 +167,27 @@ fn differ_in_type(a: &Value, b: &Value, cx: &Context) -> bool {
 
 /// Values of two types are just unequal, apart from these, which Rhai refuses to compare.
 fn are_incomparable(a: &Value, b: &Value) -> bool {
-    let is_number = |name: &str| {
-        name.strip_prefix(['i', 'u', 'f'])
-            .is_some_and(|bits| bits.parse::<u8>().is_ok())
-    };
-    let (a, b) = (a.type_name(), b.type_name());
-    (a, b) == ("blob", "char") || (a != b && is_number(a) && is_number(b))
+    let types = (a.type_name(), b.type_name());
+    types == ("blob", "char") || (types.0 != types.1 && is_number(a) && is_number(b))
+}
+
+/// Whether the value is a number, also of a type that only an embedder can make, such as `u8`.
+fn is_number(value: &Value) -> bool {
+    let bits = value.type_name().strip_prefix(['i', 'u', 'f']);
+    bits.is_some_and(|bits| bits.parse::<u8>().is_ok())
+}
+
+/// Fails if one value is text and the other a number. Whatever orders values asks this of a pair
+/// that it has no order for, since calling them unordered would give a wrong answer in silence.
+pub fn refuse_text_against_number(a: &Value, b: &Value) -> Result<()> {
+    let is_text = |value: &Value| matches!(value, Value::Text(_) | Value::Char(_));
+    if (is_text(a) && is_number(b)) || (is_number(a) && is_text(b)) {
+        let describe = |value: &Value| format!("the {} {}", value.type_name(), value.preview(60));
+        let message = format!("{} cannot be ordered against {}", describe(a), describe(b));
+        return Err(Error::runtime(message)
+            .with_hint("read the number first, with `parse_int(text)` or `parse_float(text)`"));
+    }
+    Ok(())
 }
 
 fn comparison(
@@ -185,6 +201,9 @@ fn comparison(
         return Ok(holds.into());
     }
     let equates = operator.equates();
+    if !equates {
+        refuse_text_against_number(a, b)?;
+    }
     let equal = match (a, b) {
         (Value::Text(a), Value::Text(b)) => {
             cx.meter.burn_bytes(a.len().min(b.len()))?;

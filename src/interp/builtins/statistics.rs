@@ -68,6 +68,7 @@ pub fn position_of_extreme(
                 }
             }
             _ => {
+                operators::refuse_text_against_number(other, item)?;
                 let message = format!(
                     "{} and {} cannot be compared",
                     other.preview(60),

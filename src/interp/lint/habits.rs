@@ -82,6 +82,16 @@ impl<'t> Linter<'t> {
         }
     }
 
+    /// Warns of a call that is `log(x)`. `count` includes the receiver of a method.
+    pub(super) fn logarithm(&mut self, name: &'t str, count: usize, at: Position) {
+        if name == "log" && count == 1 {
+            let message = "`log(x)` is the logarithm to base 10";
+            let hint = "the natural logarithm is `ln(x)`; if base 10 is meant, write `log(x, 10)`";
+            self.warn("log_base_ten", at, message.into(), hint.into())
+                .function = Some(name);
+        }
+    }
+
     /// Warns of `for (i, x) in xs`.
     pub(super) fn counted_loop(&mut self, item: &Ident, counter: &Ident) {
         let (first, second) = (item.as_str(), counter.as_str());

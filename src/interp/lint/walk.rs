@@ -349,6 +349,7 @@ impl<'t> Linter<'t> {
                 },
                 position,
             );
+            self.logarithm(name, count, position);
             if fate == Fate::Used && traps::changes_in_place(name) {
                 self.result_used(name, position);
             }
@@ -399,6 +400,7 @@ impl<'t> Linter<'t> {
                 },
                 part.position,
             );
+            self.logarithm(name, call.args.len() + 1, part.position);
             self.computes_keys |= name == "set";
             if name == "for_each" {
                 self.for_each(part.position)?;

@@ -8,9 +8,11 @@ impl Cpu<'_> {
     /// Moves to the `catch` block that takes `error`, or gives the error with its backtrace.
     #[cold]
     pub(super) fn raise(&mut self, mut error: Error) -> Result<()> {
-        let (catchable, depth) = (error.is_catchable_at(self.meter.level()), self.frames.len());
+        let catchable = error.is_catchable_at(self.meter.level());
+        let depth = self.frames.len();
         loop {
-            let (frame, code) = (self.frame(), self.code());
+            let frame = self.frame();
+            let code = self.code();
             let mut place = frame.locate(self.library);
             let covering = code
                 .handlers
@@ -18,10 +20,8 @@ impl Cpu<'_> {
                 .filter(|handler| (handler.start..handler.end).contains(&frame.pc));
             for handler in covering.filter(|_| catchable) {
                 if let Some(target) = handler.target {
-                    let (slot, error) = (
-                        self.slot(handler.error),
-                        place.into_iter().fold(error, Error::at),
-                    );
+                    let slot = self.slot(handler.error);
+                    let error = place.into_iter().fold(error, Error::at);
                     self.reset_from(slot);
                     if let Some(register) = self.stack.get_mut(slot) {
                         *register = Handle::new(Handle::ERROR, 0, error).into();
@@ -33,7 +33,9 @@ impl Cpu<'_> {
                 let is_bare =
                     self.frames.len() == depth && error.thrown().is_some_and(Value::is_unit);
                 if let Some(caught) = self.caught(handler.error).filter(|_| is_bare) {
-                    (error, place) = (caught.clone(), None);
+                    error = caught.clone();
+                    // One that was read back from a home has no backtrace, so that starts here.
+                    place.take_if(|_| error.location().is_some());
                 }
             }
             error = place.into_iter().fold(error, Error::at);
