@@ -113,7 +113,12 @@ fn limits(given: &Value) -> Result<Narrowing> {
 
 fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
     // A name that nothing declares is allowed, so that a script can be tried without its tools.
-    let declared = request.cx.runtime.function(name);
+    // What the world is denied counts as undeclared, so that a refusal reveals no name.
+    let policy = &request.cx.world.policy;
+    let declared = request.cx.runtime.function(name).filter(|function| {
+        let namespace = function.namespace.as_ref();
+        namespace.is_none_or(|namespace| policy.capabilities.contains(namespace))
+    });
     if !declared.map_or(name.contains("::"), |function| {
         function.declaration.is_live()
     }) {

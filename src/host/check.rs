@@ -27,8 +27,9 @@ impl World {
                 };
             }
         };
+        let runtime = &self.host().0.runtime;
         let setting = Setting {
-            language: &self.host().0.runtime.language,
+            language: &runtime.language,
             interpreter: &world.interpreter,
             inputs: script.input_names().collect(),
             stubs: world
@@ -37,7 +38,7 @@ impl World {
                 .keys()
                 .map(|name| name.as_str())
                 .collect(),
-            require_capability: &|namespace| world.policy.require_capability(namespace),
+            require_capability: &|namespace| runtime.require_namespace(&world.policy, namespace),
         };
         // An account of its own, so that checking takes no memory from a running evaluation.
         let account = Account::open(None);

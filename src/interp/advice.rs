@@ -5,7 +5,7 @@ mod names;
 mod scene;
 mod syntax;
 
-pub use names::{Call, Names, arguments, takes};
+pub use names::{Call, Names, RequireNamespace, arguments, takes};
 pub use syntax::for_syntax;
 
 use super::builtins::Context;
@@ -203,6 +203,7 @@ pub struct Site<'a> {
     pub library: &'a Library,
     pub frames: &'a [Frame],
     pub scope: &'a Table,
+    pub require_namespace: RequireNamespace<'a>,
 }
 
 impl<'a> Site<'a> {
@@ -270,7 +271,7 @@ impl<'a> Site<'a> {
     /// What `wanted` may have been meant to be.
     fn names(&self, wanted: &str) -> Names<'a> {
         let (library, unit) = (self.library, self.unit());
-        let mut names = Names::of(self.language, library, unit, wanted);
+        let mut names = Names::of(self.language, self.require_namespace, library, unit, wanted);
         names.variables.extend(
             self.scope
                 .iter()

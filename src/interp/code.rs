@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::language::Link;
 use super::quick::{self, Quick};
-use crate::value::{Charge, Location, Source, Text, Value};
+use crate::value::{Charge, Location, Shape, Source, Text, Value};
 
 /// A register, counted from the base of its frame.
 pub type Reg = u32;
@@ -372,7 +372,7 @@ pub struct Program {
     pub functions: Vec<Code>,
     /// The prelude is left out of backtraces, and does not see a script's functions.
     pub is_prelude: bool,
-    _charge: Charge,
+    charge: Charge,
 }
 
 impl Program {
@@ -381,13 +381,20 @@ impl Program {
         functions
             .iter_mut()
             .for_each(|code| code.quick = quick::specialise(code));
-        let _charge = Charge::new(functions.iter().map(Code::bytes).sum());
+        let charge = Charge::new(functions.iter().map(Code::bytes).sum());
         Self {
             source,
             functions,
             is_prelude,
-            _charge,
+            charge,
         }
+    }
+
+    /// The memory that the program holds, with its source and its literals.
+    pub fn bytes(&self) -> usize {
+        let literals = self.functions.iter().flat_map(|code| &code.constants);
+        let literals: usize = literals.filter_map(Shape::of).map(Shape::bytes).sum();
+        self.charge.bytes() + self.source.text().len() + literals
     }
 
     /// Where the instruction `pc` of a function came from.

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::code::{Code, Program};
 use super::heap::Heap;
 use super::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
-use crate::value::{Charge, Function, Table, Target, Text, Value};
+use crate::value::{Charge, Function, Shape, Table, Target, Text, Value};
 
 /// The unit of the prelude, which no library holds.
 pub const PRELUDE_UNIT: u32 = u32::MAX;
@@ -94,6 +94,18 @@ impl Interpreter {
             .chain(cells)
     }
 
+    /// What its code, its constants and its modules would take if nothing in them were shared.
+    pub fn library_bytes(&self) -> usize {
+        let mut bytes = self.library.main.bytes();
+        for unit in self.library.units.iter().flatten() {
+            let module = unit.module.as_deref().map_or(0, Namespace::bytes);
+            bytes = bytes
+                .saturating_add(unit.program.bytes())
+                .saturating_add(module);
+        }
+        bytes
+    }
+
     /// Whether neither has defined a function or an import since one was copied from the other.
     pub fn has_same_definitions(&self, other: &Self) -> bool {
         let (own, other) = (&self.library.main, &other.library.main);
@@ -173,6 +185,17 @@ impl Namespace {
             .as_ref()
             .map_or(key, |this_type| typed_key(key, this_type));
         Arc::make_mut(&mut self.functions).insert(key, id);
+    }
+
+    /// What its constants, imports and exports would take, written out.
+    fn bytes(&self) -> usize {
+        let tables = self.exports.iter().chain([&self.constants, &self.imports]);
+        let mut bytes: usize = 0;
+        for (name, value) in tables.flat_map(Table::iter) {
+            let size = Shape::of(value).map_or(usize::MAX, Shape::bytes);
+            bytes = bytes.saturating_add(name.len()).saturating_add(size);
+        }
+        bytes
     }
 
     pub fn import(&self, alias: &Text) -> Option<u32> {

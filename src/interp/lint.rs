@@ -14,6 +14,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rhai::{AST, Position, ScriptFuncDef};
 
+use super::advice::RequireNamespace;
 use super::language::Language;
 use super::library::Interpreter;
 use super::parse;
@@ -31,8 +32,8 @@ pub struct Setting<'a> {
     pub inputs: Vec<(&'a str, bool)>,
     /// The capabilities that stubs answer.
     pub stubs: Vec<&'a str>,
-    /// Fails unless the world may call into this namespace.
-    pub require_capability: &'a dyn Fn(&Text) -> Result<()>,
+    /// Fails if the world is denied this namespace.
+    pub require_capability: RequireNamespace<'a>,
 }
 
 /// Something that a script is allowed to do, and that is probably a mistake.

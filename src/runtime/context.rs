@@ -141,15 +141,17 @@ impl<'a> Context<'a> {
     #[inline(never)]
     fn call_if_granted(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
         let function = &self.runtime.functions[id as usize];
-        let granted = self.require_namespace(function.namespace.as_ref());
+        let granted = match &function.namespace {
+            Some(namespace) => self.world.policy.require_capability(namespace),
+            None => Ok(()),
+        };
         match function.body {
             Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
             Body::Nested(_) => granted?,
             // A refusal is left to the call itself, which writes the receipt.
             Body::Outside(_) => {
-                if let Some(reply) = granted
-                    .ok()
-                    .and_then(|()| self.call_stub(&function.name, args))
+                if granted.is_ok()
+                    && let Some(reply) = self.call_stub(&function.name, args)
                 {
                     return Ok(reply);
                 }
@@ -161,13 +163,6 @@ impl<'a> Context<'a> {
     fn call_stub(&mut self, name: &Text, args: &mut [Value]) -> Option<Reply> {
         let stub = Box::new(self.world.policy.stubs.get(name)?.clone());
         Some(self.interrupt(Interruption::Stub(stub, taken(args))))
-    }
-
-    #[inline]
-    fn require_namespace(&self, namespace: Option<&Text>) -> Result<()> {
-        namespace.map_or(Ok(()), |namespace| {
-            self.world.policy.require_capability(namespace)
-        })
     }
 }
 
@@ -192,6 +187,11 @@ impl Services for Context<'_> {
         self.output.warn(warning);
     }
 
+    fn require_namespace(&self, namespace: &Text) -> Result<()> {
+        self.runtime
+            .require_namespace(&self.world.policy, namespace)
+    }
+
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {
         self.call_stub(&name.into(), args)
     }
@@ -201,7 +201,7 @@ impl Services for Context<'_> {
     }
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
-        self.require_namespace(Some(&"fs".into()))?;
+        self.world.policy.require_capability(&"fs".into())?;
         let file = builtin::file_path(&format!(
             "{}.rhai",
             path.strip_suffix(".rhai").unwrap_or(path)

@@ -129,7 +129,9 @@ pub async fn evaluate_child(
     let task = task(paused)?;
     child.forget_paused();
     let is_narrower = !Arc::ptr_eq(&world.policy, &cx.world.policy);
-    let mut inner = meter.nested(world.policy.bounds().filter(|_| is_narrower))?;
+    let bounds = world.policy.bounds().filter(|_| is_narrower);
+    let has_limits = bounds.is_some();
+    let mut inner = meter.nested(bounds)?;
     let account = is_narrower.then(|| world.policy.account.clone());
     let work = async {
         world.follow(&cx.world.slots, || inner.watch())?;
@@ -144,12 +146,23 @@ pub async fn evaluate_child(
         if is_narrower {
             inner.check()?;
         }
+        // A paused computation holds memory too, and each `resume` could add a little unseen.
+        if has_limits
+            && paused.is_some()
+            && let Some(error) = inner.overdrawn()
+        {
+            return Err(error);
+        }
         world.check_in(paused, None).map(|()| ending)
     };
-    let result = match &account {
+    let mut result = match &account {
         Some(account) => account.scope(work).await,
         None => work.await,
     };
+    if has_limits {
+        let fits = |thrown: &Value| inner.admit(thrown).is_ok();
+        result = result.map_err(|error| error.contained(inner.level(), fits));
+    }
     meter.absorb(inner);
     result.map_err(|error| error.leaving(|| format!("the world {}", child.id)))
 }

@@ -20,6 +20,8 @@ pub use outside::Call;
 pub use threads::Threads;
 
 use crate::interp::Language;
+use crate::value::{Result, Text};
+use crate::worlds::Policy;
 
 /// How far an inference or a search has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,6 +63,22 @@ impl Runtime {
             threads,
             reporter,
         }
+    }
+
+    /// Fails if the host or a stub has `namespace`, and a world with this policy is denied it.
+    pub fn require_namespace(&self, policy: &Policy, namespace: &Text) -> Result<()> {
+        let Err(denial) = policy.require_capability(namespace) else {
+            return Ok(());
+        };
+        let declares = |function: &Function| function.namespace.as_ref() == Some(namespace);
+        if self.functions.iter().any(declares) {
+            return Err(denial);
+        }
+        // A namespace that only stubs have is not among the host's, so no policy lists it.
+        if policy.leaves_out(namespace) && policy.has_stub_in(namespace) {
+            return Err(denial);
+        }
+        Ok(())
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {

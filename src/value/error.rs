@@ -159,6 +159,8 @@ struct Details {
     message: String,
     hint: Option<String>,
     trace: Vec<Location>,
+    /// The line and the column, if it was read back from a home, which keeps no backtrace.
+    stored_place: Option<(usize, usize)>,
     thrown: Option<Value>,
     /// Whether it came out of another world, and so is caught as a map even if it was thrown.
     crossed: bool,
@@ -193,6 +195,7 @@ impl Error {
             message,
             hint: None,
             trace,
+            stored_place: None,
             thrown: None,
             crossed: false,
             level: None,
@@ -331,6 +334,16 @@ impl Error {
         self
     }
 
+    /// The error as it comes out of a child whose limits are the meter level `level`. The child's
+    /// depth ends with it, so its caller can catch that. What it threw is kept only if it `fits`.
+    pub(crate) fn contained(mut self, level: u32, fits: impl FnOnce(&Value) -> bool) -> Self {
+        if self.code() == Code::LimitDepth {
+            self.0.level = self.0.level.map(|own| own.max(level));
+        }
+        self.0.thrown.take_if(|value| !fits(value));
+        self
+    }
+
     pub(crate) fn is_limit(&self) -> bool {
         self.0.level.is_some()
     }
@@ -362,11 +375,13 @@ impl Error {
         if let Some(value) = self.thrown() {
             return value.clone();
         }
+        let located = self.location().map(|at| (at.line, at.column));
+        let place = self.0.stored_place.or(located);
         let mut caught = fields! {
             "code" => self.code().to_string(),
             "message" => self.message(),
-            "line" => self.location().map(|at| at.line),
-            "position" => self.location().map(|at| at.column),
+            "line" => place.map(|(line, _)| line),
+            "position" => place.map(|(_, column)| column),
         };
         if let Value::Map(fields) = &mut caught {
             let extras = [
@@ -374,15 +389,15 @@ impl Error {
                 ("value", self.0.thrown.clone()),
             ];
             for (key, value) in extras {
-                value
-                    .into_iter()
-                    .for_each(|value| fields.insert(key.into(), value));
+                if let Some(value) = value {
+                    fields.insert(key.into(), value);
+                }
             }
         }
         caught
     }
 
-    /// The error that [`Self::to_caught`] made a map of, without its place.
+    /// The error that [`Self::to_caught`] made a map of, without its backtrace.
     pub(crate) fn from_caught(caught: &Value) -> Self {
         let field = |key| caught.as_map().and_then(|map| map.field(key));
         let text = |key| field(key).and_then(Value::as_text).map(ToString::to_string);
@@ -391,7 +406,10 @@ impl Error {
             .unwrap_or(Code::Runtime);
         let mut error =
             Self::new(code, text("message").unwrap_or_default()).maybe_hint(text("hint"));
-        (error.0.thrown, error.0.crossed) = (field("value").cloned(), true);
+        let number = |key| usize::try_from(field(key)?.as_int()?).ok();
+        error.0.stored_place = number("line").zip(number("position"));
+        error.0.thrown = field("value").cloned();
+        error.0.crossed = true;
         error
     }
 }

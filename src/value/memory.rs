@@ -9,7 +9,9 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::future::{Future, poll_fn};
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{
+    AtomicBool, AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst,
+};
 use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
 
@@ -25,6 +27,8 @@ const FOREIGN_BATCH: i64 = 2048;
 const DROP_DEPTH: u32 = 24;
 /// Up to this many bytes are freed within a few milliseconds.
 const QUICKLY_FREED: usize = 8 << 20;
+/// What a world that is already at its limit may use in passing, in order to read or shrink.
+const WORKING_ROOM: usize = 256 << 10;
 const UNMETERED: u32 = 0;
 
 struct Balance {
@@ -32,6 +36,8 @@ struct Balance {
     units: AtomicI64,
     closed: AtomicBool,
     parent: Option<Account>,
+    /// The bytes that were alive when it was first seen above its limit, or 0 while it is within it.
+    first_excess: AtomicUsize,
     /// In a root, the threads that are freeing what stopped evaluations had built.
     freeing: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -134,6 +140,7 @@ impl Account {
             units,
             closed,
             parent: parent.cloned(),
+            first_excess: AtomicUsize::new(0),
             freeing: Mutex::default(),
         });
         let replaced = BALANCES.write().insert(id, balance.clone());
@@ -151,6 +158,25 @@ impl Account {
             pending.flush();
         });
         usize::try_from(balance.units.load(Relaxed)).unwrap_or(0) * UNIT
+    }
+
+    /// The most bytes that an evaluation which starts now may keep alive. That is `limit`, or for a
+    /// full account a little more than it holds, so that its world can still be read and emptied.
+    pub fn ceiling(&self, limit: usize) -> usize {
+        let used = self.used();
+        let first_excess = &self.0.0.first_excess;
+        if used <= limit {
+            first_excess.store(0, Relaxed);
+            return limit.max(used + WORKING_ROOM);
+        }
+        let first = first_excess.compare_exchange(0, used, Relaxed, Relaxed);
+        let first = first.err().unwrap_or(used);
+        // Emptying what forks share copies it, but not even that may go on without end.
+        used.min(2 * first + WORKING_ROOM) + WORKING_ROOM
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     fn root(&self) -> &Balance {
@@ -273,9 +299,10 @@ pub fn unshare<T: Clone>(shared: &mut triomphe::Arc<T>) -> &mut T {
     fn copy<T: Clone>(shared: &mut triomphe::Arc<T>) -> &mut T {
         triomphe::Arc::make_mut(shared)
     }
-    match shared.is_unique() {
-        true => triomphe::Arc::get_mut(shared).expect("nothing else can share what we borrow"),
-        false => copy(shared),
+    if shared.is_unique() {
+        triomphe::Arc::get_mut(shared).expect("nothing else can share what we borrow")
+    } else {
+        copy(shared)
     }
 }
 

@@ -18,8 +18,6 @@ const SLICE: i64 = 2048;
 const BYTES_PER_STEP: usize = 32;
 /// Smaller allocations are checked together, once they add up to this.
 const LARGE_ALLOCATION: usize = 16 << 10;
-/// What a world that is already at its limit may use in passing, in order to read or shrink.
-const WORKING_ROOM: usize = 256 << 10;
 
 /// Runs one level of a recursive walk, on a new stack segment if this one is nearly used up.
 #[inline]
@@ -70,17 +68,17 @@ struct Level {
 
 impl Level {
     fn new(bounds: Bounds, outer: Option<Arc<Self>>) -> Arc<Self> {
-        let (used, limit) = bounds
-            .memory
-            .as_ref()
-            .map_or((0, usize::MAX), |(account, limit)| (account.used(), *limit));
+        let (limit, memory_ceiling) = match &bounds.memory {
+            Some((account, limit)) => (*limit, account.ceiling(*limit)),
+            None => (usize::MAX, usize::MAX),
+        };
         Arc::new(Self {
             number: outer.as_ref().map_or(0, |outer| outer.number + 1),
             deadline: bounds
                 .time
                 .and_then(|time| Instant::now().checked_add(time)),
             fuel_used: AtomicU64::new(0),
-            memory_ceiling: limit.max(used + WORKING_ROOM),
+            memory_ceiling,
             memory_limit: limit.min(
                 outer
                     .as_ref()
@@ -155,25 +153,63 @@ impl Level {
         self.memory_ceiling.saturating_sub(used)
     }
 
+    /// This level's own memory limit.
+    fn own_memory_limit(&self) -> Option<usize> {
+        self.bounds.memory.as_ref().map(|(_, limit)| *limit)
+    }
+
+    /// Whether this level or one around it already limits `account`.
+    fn limits(&self, account: &Account) -> bool {
+        let mut limited = self
+            .chain()
+            .filter_map(|level| level.bounds.memory.as_ref());
+        limited.any(|(own, _)| own.is(account))
+    }
+
+    /// The level that refuses `bytes` more. What is refused is never allocated, so the innermost
+    /// limit that it passes contains it, unless one further out is full already.
+    fn refusing(&self, bytes: usize) -> Option<&Self> {
+        let mut refusing = None;
+        for level in self.chain() {
+            if level.bounds.memory.is_none() && level.outer.is_some() {
+                continue;
+            }
+            let room = level.room();
+            if room == 0 || (room <= bytes && refusing.is_none()) {
+                refusing = Some(level);
+            }
+        }
+        refusing
+    }
+
     fn require(&self, bytes: usize) -> Result<()> {
-        let full = || self.chain().filter(|level| level.room() <= bytes).last();
-        let full = full()
-            .inspect(|level| level.finish_freeing())
-            .and_then(|_| full());
-        full.map_or(Ok(()), |level| {
-            Err(level.out_of_memory("the evaluation needs"))
-        })
+        let Some(level) = self.refusing(bytes) else {
+            return Ok(());
+        };
+        level.finish_freeing();
+        match self.refusing(bytes) {
+            Some(level) => Err(level.out_of_memory("the evaluation needs")),
+            None => Ok(()),
+        }
     }
 
     fn finish_freeing(&self) {
-        self.bounds
-            .memory
-            .iter()
-            .for_each(|(account, _)| account.finish_freeing());
+        if let Some((account, _)) = &self.bounds.memory {
+            account.finish_freeing();
+        }
+    }
+
+    /// The steps until this level or one around it is out of fuel, if one has any.
+    fn fuel_left(&self) -> Option<u64> {
+        let left = |level: &Self| {
+            let used = level.fuel_used.load(Relaxed);
+            Some(level.bounds.fuel?.saturating_sub(used))
+        };
+        self.chain().filter_map(left).min()
     }
 
     fn out_of_memory(&self, what: &str) -> Error {
-        let limit = match self.bounds.memory.as_ref().map_or(0, |(_, limit)| *limit) {
+        let limit = match self.own_memory_limit().unwrap_or(0) {
             bytes if bytes >= 1 << 20 => format!("{} MiB", bytes >> 20),
             bytes => format!("{bytes} bytes"),
         };
@@ -250,7 +286,11 @@ impl Meter {
         }
         let level = self.level.clone();
         let level = match bounds {
-            Some(bounds) => Level::new(bounds, Some(level)),
+            Some(mut bounds) => {
+                // A limit that is only inherited stays its owner's, who must not catch it.
+                bounds.memory.take_if(|(account, _)| level.limits(account));
+                Level::new(bounds, Some(level))
+            }
             None => level,
         };
         Ok(Self::at(level, self.nesting + 1))
@@ -312,11 +352,14 @@ impl Meter {
     pub fn next_slice(&mut self) -> Result<()> {
         let due = self.credit < 0;
         self.count();
-        let checked = match due || self.unreported >= SLICE as u64 {
-            true => self.check().and_then(|()| self.require(0)),
-            false => Ok(()),
+        let checked = if due || self.unreported >= SLICE as u64 {
+            self.check().and_then(|()| self.require(0))
+        } else {
+            Ok(())
         };
-        (self.credit, self.counted, self.floor) = (SLICE, SLICE, 0);
+        self.credit = SLICE;
+        self.counted = SLICE;
+        self.floor = 0;
         checked
     }
 
@@ -327,9 +370,23 @@ impl Meter {
         self.asked = self.asked.saturating_add(bytes);
         if self.asked >= LARGE_ALLOCATION {
             self.asked = 0;
-            self.require(bytes)?;
+            self.admit_work(bytes)?;
         }
         self.burn_bytes(bytes)
+    }
+
+    /// Fails unless both the memory and the fuel suffice to fill `bytes`.
+    #[cold]
+    fn admit_work(&mut self, bytes: usize) -> Result<()> {
+        self.require(bytes)?;
+        match self.level.fuel_left() {
+            // The work will not be done, so the levels further out pay only for what was left.
+            Some(left) if (bytes / BYTES_PER_STEP) as u64 > left => {
+                self.credit = self.credit.saturating_sub_unsigned(left + 1);
+                self.check()
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Pays for one small piece of something that is being built, and now and then checks that
@@ -398,13 +455,10 @@ impl Meter {
         if bytes <= self.level.memory_limit {
             return Ok(());
         }
-        let limit_of = |level: &&Level| level.memory_limit < bytes;
-        let level = self
-            .level
-            .chain()
-            .filter(limit_of)
-            .last()
-            .unwrap_or(&self.level);
+        // The value is never written out, so the innermost limit that it passes contains it.
+        let is_passed =
+            |level: &&Level| level.own_memory_limit().is_some_and(|limit| limit < bytes);
+        let level = self.level.chain().find(is_passed).unwrap_or(&self.level);
         Err(level.out_of_memory("written out in full, this value would take"))
     }
 
@@ -422,9 +476,10 @@ impl Meter {
     /// Admits a value that comes out of another world.
     #[inline]
     pub fn admit_result(&self, value: &Value) -> Result<()> {
-        match self.admit(value)?.is_data_or_worlds() {
-            true => Ok(()),
-            false => Err(value.not_data("only data and world ids come out of another world")),
+        if self.admit(value)?.is_data_or_worlds() {
+            Ok(())
+        } else {
+            Err(value.not_data("only data and world ids come out of another world"))
         }
     }
 }

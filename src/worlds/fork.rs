@@ -197,7 +197,7 @@ impl World {
         if options.narrowing == Narrowing::default() && options.stubs.is_empty() {
             return Ok(self.policy.clone());
         }
-        self.policy.allows(&options.narrowing)?;
+        self.policy.allows(&options.narrowing, &options.stubs)?;
         Ok(Arc::new(self.policy.narrowed(
             &options.narrowing,
             &options.stubs,

@@ -71,14 +71,23 @@ impl Policy {
         }
     }
 
-    /// Fails if `asked` names what this policy lacks.
-    pub fn allows(&self, asked: &Narrowing) -> Result<()> {
+    /// Fails if `asked` names what this policy lacks. It may name the namespace of one of `stubs`.
+    pub fn allows(&self, asked: &Narrowing, stubs: &BTreeMap<Text, Stub>) -> Result<()> {
         let lists = [
             ("capability", &asked.capabilities, &self.capabilities),
             ("effect", &asked.effects, &self.effects),
         ];
+        let is_stubbed = |namespace: &Text| {
+            let prefix = Text::from(format!("{namespace}::"));
+            let next = stubs.range::<Text, _>(&prefix..).next();
+            self.has_stub_in(namespace) || next.is_some_and(|(name, _)| name.starts_with(&*prefix))
+        };
         for (what, asked, held) in lists {
-            if let Some(lacking) = asked.iter().flatten().find(|name| !held.contains(name)) {
+            let is_allowed = |name: &Text| {
+                held.contains(name)
+                    || (what == "capability" && is_stubbed(name) && !self.leaves_out(name))
+            };
+            if let Some(lacking) = asked.iter().flatten().find(|name| !is_allowed(name)) {
                 let hint =
                     did_you_mean(lacking, held.iter().map(Text::as_str)).unwrap_or_else(|| {
                         format!(
@@ -145,6 +154,18 @@ impl Policy {
             memory,
             cancel: Vec::new(),
         })
+    }
+
+    pub fn has_stub_in(&self, namespace: &Text) -> bool {
+        let prefix = Text::from(format!("{namespace}::"));
+        let next = self.stubs.range::<_, Text>(&prefix..).next();
+        next.is_some_and(|(name, _)| name.starts_with(&*prefix))
+    }
+
+    /// Whether this world or an ancestor was given a list of `capabilities` without `namespace`.
+    pub fn leaves_out(&self, namespace: &Text) -> bool {
+        let listed = self.narrowing.capabilities.as_ref();
+        listed.is_some_and(|listed| !listed.contains(namespace))
     }
 
     #[inline]

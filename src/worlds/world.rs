@@ -321,10 +321,9 @@ impl World {
             .interpreter
             .changes(&self.interpreter)
             .chain(in_systems);
-        changes
-            .map(|(old, new)| size(new) - size(old))
-            .sum::<i128>()
-            > 0
+        let data: i128 = changes.map(|(old, new)| size(new) - size(old)).sum();
+        let code = |world: &Self| world.interpreter.library_bytes() as i128;
+        data + code(self) - code(before) > 0
     }
 }
 

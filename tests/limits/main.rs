@@ -5,6 +5,7 @@ mod common;
 
 mod bounds;
 mod fuzz;
+mod guests;
 mod hoarding;
 mod linear;
 mod overruns;

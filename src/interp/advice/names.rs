@@ -3,7 +3,7 @@
 use super::{MAX_CANDIDATES, UNIT, foreign};
 use crate::interp::language::Language;
 use crate::interp::library::Library;
-use crate::value::{Error, Text, did_you_mean};
+use crate::value::{Error, Result, Text, did_you_mean};
 
 /// A call, as it is written.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,9 +15,13 @@ pub struct Call<'a> {
     pub method: bool,
 }
 
+/// Fails if the script is denied a namespace, whose names no advice may then reveal.
+pub type RequireNamespace<'a> = &'a dyn Fn(&Text) -> Result<()>;
+
 /// The names that a script has given, beside those of the language.
 pub struct Names<'a> {
     language: &'a Language,
+    require_namespace: RequireNamespace<'a>,
     pub variables: Vec<&'a str>,
     /// Each with its parameters. One of a module has the module's alias before it.
     pub functions: Vec<(String, Vec<&'a str>)>,
@@ -52,7 +56,13 @@ pub fn takes(language: &Language, name: &str, count: usize) -> bool {
 
 impl<'a> Names<'a> {
     /// What code in `unit` sees of `library`, with the contents of the module that `wanted` names.
-    pub fn of(language: &'a Language, library: &'a Library, unit: u32, wanted: &str) -> Self {
+    pub fn of(
+        language: &'a Language,
+        require_namespace: RequireNamespace<'a>,
+        library: &'a Library,
+        unit: u32,
+        wanted: &str,
+    ) -> Self {
         let (namespace, alias) = (
             library.namespace(unit),
             wanted.split_once("::").map(|(alias, _)| alias),
@@ -84,6 +94,7 @@ impl<'a> Names<'a> {
             .take(MAX_CANDIDATES);
         Self {
             language,
+            require_namespace,
             variables: Vec::new(),
             is_in_child: false,
             functions: (codes.into_iter())
@@ -104,6 +115,17 @@ impl<'a> Names<'a> {
                 .take(MAX_CANDIDATES)
                 .collect(),
         }
+    }
+
+    fn is_denied(&self, name: &str) -> bool {
+        name.split_once("::")
+            .is_some_and(|(namespace, _)| (self.require_namespace)(&namespace.into()).is_err())
+    }
+
+    /// The functions that the script can call without defining them.
+    fn provided(&self) -> impl Iterator<Item = Text> {
+        let names = self.language.function_names();
+        names.filter(|name| !self.is_denied(name))
     }
 
     /// The fix for a call that no function takes. `types` is empty if they are not known.
@@ -131,6 +153,7 @@ impl<'a> Names<'a> {
             .language
             .link(&name.into())
             .meanings
+            .filter(|_| !self.is_denied(name))
             .and_then(|meanings| {
                 let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
                 let mut host = meanings.host.iter().map(|(_, function)| function);
@@ -178,7 +201,7 @@ impl<'a> Names<'a> {
             )),
             Some(_) => foreign::types(types).map(Into::into),
             None => {
-                let provided = Vec::from_iter(self.language.function_names());
+                let provided = Vec::from_iter(self.provided());
                 let in_namespace = provided.iter().filter(|known| {
                     known
                         .rsplit_once("::")
@@ -196,8 +219,7 @@ impl<'a> Names<'a> {
 
     fn for_qualified(&self, name: &str, namespace: &str, last: &str) -> String {
         let provided = self
-            .language
-            .function_names()
+            .provided()
             .filter(|known| known.contains("::"))
             .map(|known| known.to_string());
         let mut known =
@@ -267,7 +289,7 @@ impl<'a> Names<'a> {
 
     fn for_variable(&self, name: &str) -> String {
         if let Some((namespace, last)) = name.rsplit_once("::") {
-            let is_function = self.language.link(&name.into()).meanings.is_some()
+            let is_function = self.provided().any(|known| known.as_str() == name)
                 || self.functions.iter().any(|(defined, _)| defined == name);
             return match did_you_mean(name, &self.constants) {
                 _ if is_function => format!("it is a function: call it, as in `{name}(...)`"),
@@ -289,8 +311,7 @@ impl<'a> Names<'a> {
         }
         let prefix = format!("{name}::");
         let in_namespace = self
-            .language
-            .function_names()
+            .provided()
             .filter(|known| known.starts_with(&prefix))
             .min();
         if in_namespace.is_some()

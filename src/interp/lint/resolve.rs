@@ -164,10 +164,12 @@ impl<'t> Linter<'t> {
             let is_stubbed = self.setting.stubs.contains(&name)
                 || self.is_mentioned(name)
                 || self.is_mentioned(&format!("{alias}::"));
-            if self.is_module(alias) || (is_stubbed && !is_declared) {
+            if self.is_module(alias) {
                 return None;
-            } else if advice::takes(language, name, count) {
-                return (self.setting.require_capability)(&alias.into()).err();
+            } else if let Err(denial) = (self.setting.require_capability)(&alias.into()) {
+                return Some(denial);
+            } else if (is_stubbed && !is_declared) || advice::takes(language, name, count) {
+                return None;
             }
         } else if self
             .defined(name)
@@ -212,7 +214,13 @@ impl<'t> Linter<'t> {
 
     fn names(&self, wanted: &str) -> Names<'t> {
         let (setting, interpreter) = (self.setting, self.setting.interpreter);
-        let mut names = Names::of(setting.language, &interpreter.library, MAIN_UNIT, wanted);
+        let mut names = Names::of(
+            setting.language,
+            setting.require_capability,
+            &interpreter.library,
+            MAIN_UNIT,
+            wanted,
+        );
         names.variables.extend(
             interpreter
                 .variables()

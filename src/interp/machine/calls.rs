@@ -252,7 +252,7 @@ impl<'a> Cpu<'a> {
         }
         match self.call_engine(call, |args, cx, access| cx.native(name, args, access))? {
             Some(value) => self.complete(call, Reply::Value(value)),
-            None => Err(self.no_function(name, &call)),
+            None => Err(self.no_function(name, &call, services)),
         }
     }
 
@@ -269,12 +269,13 @@ impl<'a> Cpu<'a> {
     }
 
     #[cold]
-    pub(super) fn no_function(&self, name: &Text, call: &Call) -> Error {
+    pub(super) fn no_function(&self, name: &Text, call: &Call, services: &dyn Services) -> Error {
         let site = advice::Site {
             language: self.language,
             library: self.library,
             frames: self.frames,
             scope: self.scope,
+            require_namespace: &|namespace| services.require_namespace(namespace),
         };
         site.no_function(name, &self.stack[call.args()], call.method)
     }

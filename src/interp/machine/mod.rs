@@ -31,6 +31,9 @@ pub trait Services {
     /// Serves the host function with this id. The arguments may be taken.
     fn call(&mut self, function: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply>;
 
+    /// Fails if the computation is denied this namespace, and so may not even learn its names.
+    fn require_namespace(&self, namespace: &Text) -> Result<()>;
+
     /// Serves `a::b(..)` when nothing has that name, if the driver can.
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply>;
 

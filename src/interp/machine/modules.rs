@@ -304,31 +304,33 @@ impl<'a> Cpu<'a> {
             return self.call_host(function, call, services);
         }
         let name = site.qualified_name();
-        if module.is_none()
-            && site
-                .link
-                .meanings
-                .as_ref()
-                .is_none_or(|meanings| meanings.host.is_empty())
-        {
-            if self.language.has_module(&site.path[0])
-                && let Some(value) = self.call_engine(call, |args, cx, access| {
-                    cx.language
-                        .natives
-                        .call_in_module(&name, args, access, cx.meter)
-                })?
-            {
-                return self.complete(call, Reply::Value(value));
-            }
-            if let Some(reply) = services.call_undeclared(&name, &mut self.stack[call.args()]) {
-                return self.complete(call, reply);
-            }
+        if module.is_some() {
+            return Err(self.no_function(&name, &call, services));
         }
-        Err(self.no_function(&name, &call))
+        let meanings = site.link.meanings.as_ref();
+        let is_declared = meanings.is_some_and(|meanings| !meanings.host.is_empty());
+        if !is_declared
+            && self.language.has_module(&site.path[0])
+            && let Some(value) = self.call_engine(call, |args, cx, access| {
+                cx.language
+                    .natives
+                    .call_in_module(&name, args, access, cx.meter)
+            })?
+        {
+            return self.complete(call, Reply::Value(value));
+        }
+        // The refusal is the same whether or not the namespace has this name.
+        services.require_namespace(&site.path[0])?;
+        if !is_declared
+            && let Some(reply) = services.call_undeclared(&name, &mut self.stack[call.args()])
+        {
+            return self.complete(call, reply);
+        }
+        Err(self.no_function(&name, &call, services))
     }
 
     /// The value of a name that is no variable: a function, or a constant of a module.
-    pub(super) fn look_up(&mut self, name: &Text) -> Result<Value> {
+    pub(super) fn look_up(&mut self, name: &Text, services: &dyn Services) -> Result<Value> {
         let (unit, library) = (self.frame().function.unit, self.library);
         let found = match name.rsplit_once("::") {
             Some((path, last)) => {
@@ -365,6 +367,7 @@ impl<'a> Cpu<'a> {
                         library,
                         frames: self.frames,
                         scope: self.scope,
+                        require_namespace: &|namespace| services.require_namespace(namespace),
                     }
                     .no_variable(name)
                 }),

@@ -15,8 +15,17 @@ use crate::interp::natives::Access;
 use crate::interp::quick::{HostCall, Quick};
 use crate::value::{Error, MAX_CALL_DEPTH, Meter, Result, Target, Value};
 
-/// The script's functions that some sites were last found to call.
-type Callees<'a> = [Option<(&'a Site, FunctionId, &'a Code)>; 4];
+/// The script's function that a site was last found to call.
+#[derive(Clone, Copy)]
+struct Callee<'a> {
+    site: &'a Site,
+    /// The unit that made the call. Units can share their code, and with it their sites.
+    caller: u32,
+    function: FunctionId,
+    code: &'a Code,
+}
+
+type Callees<'a> = [Option<Callee<'a>>; 4];
 
 /// Why the inner loop has ended.
 enum Halt {
@@ -84,7 +93,7 @@ impl<'a> Cpu<'a> {
                         self.call(&code.sites[site as usize], dst, services)?
                     }
                     Op::Return { src } => self.leave(code, src)?,
-                    op => self.step(code, op)?,
+                    op => self.step(code, op, services)?,
                 },
             };
             if let Some(exit) = exit {
@@ -172,14 +181,24 @@ impl<'a> Sprint<'_, 'a> {
                 .copy(site.window + 1, Operand::variable(place.root))
                 .ok_or(Halt::Declined)?;
         }
-        let callee = &mut self.callees[index as usize % 4];
-        if let Some((_, function, code)) = callee.filter(|(known, ..)| std::ptr::eq(*known, site)) {
-            return self.enter(function, code, window);
-        } else if unit != PRELUDE_UNIT
+        let cached = &mut self.callees[index as usize % 4];
+        if let Some(callee) = *cached
+            && std::ptr::eq(callee.site, site)
+            && callee.caller == unit
+        {
+            return self.enter(callee.function, callee.code, window);
+        }
+        if unit != PRELUDE_UNIT
             && self.library.may_define(site.link.bit())
             && let Some(function) = self.library.find(unit, site.link.key(site.count as usize))
         {
-            let (.., code) = *callee.insert((site, function, self.library.code(function)));
+            let code = self.library.code(function);
+            *cached = Some(Callee {
+                site,
+                caller: unit,
+                function,
+                code,
+            });
             return self.enter(function, code, window);
         }
         let args = &mut self.stack[window + 1..][..site.count as usize];

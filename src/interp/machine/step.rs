@@ -1,6 +1,6 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
-use super::{Cpu, Exit};
+use super::{Cpu, Exit, Services};
 use crate::interp::advice;
 use crate::interp::builtins::indexing::Edit;
 use crate::interp::builtins::{operators, sequences};
@@ -11,7 +11,12 @@ use crate::value::{self, Error, Function, Map, Result, Shape, Style, Target, Tex
 impl Cpu<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
     #[inline(never)]
-    pub(super) fn step(&mut self, code: &Code, op: Op) -> Result<Option<Exit>> {
+    pub(super) fn step(
+        &mut self,
+        code: &Code,
+        op: Op,
+        services: &dyn Services,
+    ) -> Result<Option<Exit>> {
         let pc = self.frame().pc;
         let next = match op {
             Op::Publish { .. } | Op::Import { .. } => return Ok(Some(Exit::Define)),
@@ -64,7 +69,7 @@ impl Cpu<'_> {
                     .map(|item| self.write(variable, item).map(|()| to))
                     .transpose()?
             }
-            _ => self.perform(code, op).map(|()| None)?,
+            _ => self.perform(code, op, services).map(|()| None)?,
         };
         let next = next.unwrap_or(pc + 1);
         self.meter.credit -= 1 + i64::from(pc.saturating_sub(next));
@@ -131,7 +136,7 @@ impl Cpu<'_> {
     }
 
     /// Runs an instruction that never jumps.
-    fn perform(&mut self, code: &Code, op: Op) -> Result<()> {
+    fn perform(&mut self, code: &Code, op: Op, services: &dyn Services) -> Result<()> {
         let base = self.frame().base as usize;
         let registers =
             |first: Reg, count: usize| base + first as usize..base + first as usize + count;
@@ -149,8 +154,8 @@ impl Cpu<'_> {
                 }
                 return Ok(());
             }
-            Op::Require { variable } => return self.require(code, variable),
-            Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name))?),
+            Op::Require { variable } => return self.require(code, variable, services),
+            Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name), services)?),
             Op::IsDefined { dst, name, locals } => {
                 (dst, self.is_defined(code, name, locals)?.into())
             }
@@ -256,7 +261,7 @@ impl Cpu<'_> {
         self.write(dst, value)
     }
 
-    fn require(&mut self, code: &Code, variable: Reg) -> Result<()> {
+    fn require(&mut self, code: &Code, variable: Reg, services: &dyn Services) -> Result<()> {
         let slot = self.slot(variable);
         if !matches!(self.stack[slot], Value::Cell(UNBOUND)) {
             return Ok(());
@@ -269,7 +274,7 @@ impl Cpu<'_> {
                 "call the function as a method, as in `value.name()`, or pass the value as an argument",
             ));
         };
-        let found = self.look_up(name)?;
+        let found = self.look_up(name, services)?;
         self.stack[slot] = Value::Cell(self.heap.allocate(found, true));
         // It only stands in for a variable, so it must not be published as one.
         if let (1, Some(published)) = (self.frames.len(), self.published.get_mut(slot - 1)) {
