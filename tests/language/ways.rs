@@ -43,7 +43,7 @@ impl Tally {
         self.compare("copied", script, expected, ends);
     }
 
-    /// Runs the script's statements as a model, unless stock Rhai can run them only at the top level.
+    /// Runs the script's statements as a model, unless in stock Rhai that changes their value.
     pub fn resampled(&mut self, oracle: &Oracle, script: &str) {
         let (functions, statements) = split_functions(oracle, &script.replace(PAUSE, "pause()"));
         let model = format!(
@@ -57,8 +57,9 @@ impl Tally {
         let Some((expected @ End::Value(_), _)) = oracle.expected(&called) else {
             return;
         };
-        let succeeds = matches!(oracle.expected(script), Some((End::Value(_), _)));
-        if succeeds && expected == End::Value(r#"#["error": "error"]"#.into()) {
+        if let Some((End::Value(value), _)) = oracle.expected(script)
+            && expected != End::Value(format!("[{value}]"))
+        {
             return;
         }
         let options = r#"#{resample_threshold: 1.0, world_policy: "fork"}"#;
