@@ -7,6 +7,7 @@ mod atomicity;
 mod budgets;
 mod effects;
 mod laws;
+mod line_merge;
 mod merging;
 mod model;
 mod options;

@@ -94,7 +94,7 @@ fn large_tables_merge_as_plain_maps_do() {
     merge_random_tables(40_000, cases(100) / 25);
 }
 
-fn merge_texts(main: &World, [base, parent, child]: [&str; 3]) -> Result<Value, Code> {
+pub fn merge_texts(main: &World, [base, parent, child]: [&str; 3]) -> Result<Value, Code> {
     let write = |world: &World, text| {
         world
             .eval(Script::new("fs::write(\"f\", text)").input("text", text))
@@ -189,7 +189,7 @@ fn a_line_that_both_sides_add_among_empty_lines_is_not_added_twice() {
         .map(|text| text.replace('|', "\n"));
     assert_eq!(
         merge_texts(&world(), [&base, &parent, &child]),
-        Err(Code::Conflict)
+        Ok(json!(parent))
     );
 }
 
