@@ -7,6 +7,7 @@ pub mod files;
 pub mod json;
 mod lines;
 mod messages;
+pub mod options;
 mod output;
 pub mod toml;
 pub mod yaml;

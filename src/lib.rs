@@ -112,6 +112,7 @@ mod store;
 mod value;
 mod worlds;
 
+pub use formats::options::{DataFormat, DataOptions, DecimalMark};
 pub use host::{
     Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review,
 };

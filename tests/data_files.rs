@@ -110,7 +110,26 @@ fn each_column_has_one_type() {
         (',', &["-9223372036854775808"], json!([i64::MIN])),
         (',', &["1.234"], json!([1.234])),
         (',', &["1,234", "1,234,567"], json!([1234, 1234567])),
-        (',', &["1,5", "2"], json!([1.5, 2.0])),
+        ('\t', &["1,5", "2"], json!([1.5, 2.0])),
+        (
+            ',',
+            &["1", "NA", "N/A", "#N/A", "NULL", "n/a"],
+            json!([1, null, null, null, null, null]),
+        ),
+        (',', &["NA", "TRUE"], json!([null, true])),
+        (',', &["NA", "EU"], json!(["NA", "EU"])),
+        (',', &["NA"], json!(["NA"])),
+        (
+            ',',
+            &["1.5", "9007199254740993"],
+            json!(["1.5", "9007199254740993"]),
+        ),
+        (
+            ',',
+            &["1.5", "9007199254740992"],
+            json!([1.5, 9007199254740992.0]),
+        ),
+        (',', &["1e999", "1"], json!(["1e999", "1"])),
         (
             ',',
             &["2024-03-01", "1.2.3", "e5"],
@@ -152,6 +171,10 @@ fn narrow_and_odd_tables_are_read() {
         json!([{"x": 1.5}, {"x": 2.0}])
     );
     assert_eq!(
+        load("t.csv", "x\n1,5\nNA\n").unwrap(),
+        json!([{"x": 1.5}, {"x": null}])
+    );
+    assert_eq!(
         load("t.csv", "x\nab\na;b\nc\n").unwrap(),
         json!([{"x": "ab"}, {"x": "a;b"}, {"x": "c"}])
     );
@@ -185,12 +208,12 @@ fn a_word_among_numbers_is_pointed_out() {
     let read = load_in(
         &common::world(),
         "t.csv",
-        column(',', &["1", "n/a", "3"]),
+        column(',', &["1", "?", "3"]),
         "t[0].x",
     );
     assert_eq!(read.result.unwrap(), Data::from("1"));
     assert!(
-        read.warnings[0].contains("line 3: \"n/a\" is no number"),
+        read.warnings[0].contains("line 3: \"?\" is no number"),
         "{:?}",
         read.warnings
     );
@@ -204,24 +227,18 @@ fn a_malformed_or_ambiguous_table_names_the_line_and_the_cause() {
         ("a,b,c\nx,1,\ny,1,5,\n", 3, "4 cells"),
         ("a,b\n1,\"x\n2,y\n", 2, "never closed"),
         ("a,b\n1,\"x\"y\n", 2, "closing quote"),
-        (
-            "a,b, a\n1,2,3\n",
-            1,
-            "duplicate name: columns 1 and 3 are both \"a\"",
-        ),
-        ("a,,c\n1,2,3\n", 1, "column 2 has no name"),
-        ("a\n1\n9223372036854775808\n", 3, "too large"),
-        ("a\n1.5\n9007199254740993\n", 3, "too large"),
-        ("a\n1e999\n", 2, "too large"),
+        ("a,b\nx,1,2\nx,3,4\n", 2, "3 cells"),
+        ("a,b\nx,1,2\ny,3\n", 2, "3 cells"),
         ("a;b,c\n1;2,3\n", 1, "separator is ambiguous"),
         ("a|b\n1|2\n", 1, "`|`"),
-        ("a,b\nx,\"1,234\"\n", 2, "ambiguous"),
+        ("a\tb\nx\t1,234\n", 2, "ambiguous"),
         ("a;b\nx;1.234\n", 2, "ambiguous"),
         ("a;b\nx;1,5\ny;2.5\n", 3, "another decimal mark"),
         ("a,b\nx,1\ny,(2)\n", 3, "\"(2)\""),
         ("a,b\nx,1\ny,2-\n", 3, "\"2-\""),
         ("a,b\nx,1\ny,１２\n", 3, "not written"),
         ("1,2\n3,4\n", 1, "no header"),
+        ("1,2\n1,2\n", 1, "no header"),
         ("name\nSmith, Jo\nDoe, Al\n", 2, "title or the header"),
         ("x\n1\n2\n3\n\nmean,sd\n2,1\n", 6, "table of one column"),
         (
@@ -404,7 +421,7 @@ fn random_tables_agree_with_the_csv_crate_in_both_directions() {
 fn any_text_gives_a_table_or_bad_file() {
     let pieces = [
         ",", ";", "\t", "\"", "\n", "\r", " ", "1", "0", ".", "-", "−", "e", "é", "a", "sep=",
-        "234", "nan",
+        "234", "nan", "NA",
     ];
     let (world, mut random) = (common::world(), Xoshiro256PlusPlus::seed_from_u64(2));
     let script = world.host().compile("parse_csv(text)").unwrap();
@@ -454,7 +471,7 @@ fn a_guess_that_nothing_can_check_gets_a_warning() {
             "name\nAda\n\nSmith, John\nLee, Ann\n",
             "line 4: the lines above",
         ),
-        ("id,n\n1,NA\n2,NA\n3,4.5\n", "\"NA\" is no number"),
+        ("id,n\n1,-\n2,-\n3,4.5\n", "\"-\" is no number"),
     ] {
         let warnings = load_in(&common::world(), "t.csv", text, "t").warnings;
         assert!(

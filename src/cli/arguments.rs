@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use crate::data::DataOption;
+
 /// Run untrusted Rhai scripts in forkable worlds.
 #[derive(Parser)]
 #[command(name = "manyworlds", bin_name = "manyworlds", version)]
@@ -202,9 +204,12 @@ pub struct Common {
     /// Make every draw repeatable [default: random, and reported]
     #[arg(long, global = true, value_name = "N")]
     pub seed: Option<u64>,
-    /// Bind a CSV, TSV, JSON or JSON Lines file as a constant
+    /// Bind a CSV, TSV, JSON, JSON Lines or text file as a constant
     #[arg(long, global = true, value_name = "NAME=FILE", value_parser = named)]
     pub data: Vec<(String, String)>,
+    /// Say how a file of --data is written: format, encoding, separator, decimal, missing, text, header or footer
+    #[arg(long, global = true, value_name = "NAME.OPTION=VALUE", value_parser = DataOption::parse)]
+    pub data_option: Vec<DataOption>,
     /// Mint this much more of a resource
     #[arg(long, global = true, value_name = "NAME=N", value_parser = budget)]
     pub budget: Vec<(String, i64)>,

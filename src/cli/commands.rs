@@ -44,6 +44,9 @@ pub fn perform(
     };
     let mut session = Session::new(&common, seed);
     let mut report = dispatch(&command, &mut session).unwrap_or_else(|error| Err(error).into());
+    report.result = report
+        .result
+        .map_err(|error| common.explain_data_option(error));
     report
         .warnings
         .extend(absent_home.map(|home| format!("there is no home at {} yet", home.display())));

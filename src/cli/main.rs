@@ -5,6 +5,7 @@
 mod arguments;
 mod check;
 mod commands;
+mod data;
 mod folders;
 #[cfg(feature = "mcp")]
 mod mcp;

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, Script, World};
+use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, World};
 
 use crate::arguments::Common;
 use crate::usage::wrong_usage;
@@ -166,12 +166,5 @@ impl Common {
             ),
             false => error,
         }
-    }
-
-    /// `script` with the constants of `--data`.
-    pub fn with_data(&self, script: Script) -> Script {
-        self.data
-            .iter()
-            .fold(script, |script, (name, path)| script.data_file(name, path))
     }
 }

@@ -64,7 +64,14 @@ const EXAMPLES: &[(&str, &str)] = &[
 
 /// The common options that would have no effect on a command.
 fn idle_options(command: &str) -> Vec<&'static str> {
-    let for_scripts = ["data", "tool", "tool_cost", "threads", "max_fuel"];
+    let for_scripts = [
+        "data",
+        "data_option",
+        "tool",
+        "tool_cost",
+        "threads",
+        "max_fuel",
+    ];
     match command {
         "fork" => for_scripts.into(),
         "worlds" | "import" | "export" => [&for_scripts[..], &["budget"]].concat(),
@@ -130,6 +137,9 @@ pub fn parse() -> Arguments {
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit(&error));
     refuse_idle_options(&matches);
     arguments.common.refuse_repeats();
+    if let Some(message) = arguments.common.stray_data_option() {
+        wrong_usage(&message);
+    }
     arguments
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Host, Shared};
 use crate::formats::files;
+use crate::formats::options::DataOptions;
 use crate::interp::Program;
 use crate::runtime::{Output, Task};
 use crate::value::{CancelToken, Data, Error, Meter, Result, Text, Value};
@@ -26,7 +27,7 @@ pub struct Script {
 enum Input {
     Variable(Data),
     Constant(Data),
-    File(PathBuf),
+    File(PathBuf, Arc<DataOptions>),
 }
 
 impl Script {
@@ -70,9 +71,19 @@ impl Script {
         self.with(name, Input::Constant(value.into()))
     }
 
-    /// Defines a constant from a CSV, TSV, JSON or JSON Lines file, which is read under the limits.
+    /// Defines a constant from a CSV, TSV, JSON, JSON Lines or text file, which is read under the limits.
     pub fn data_file(self, name: &str, path: impl Into<PathBuf>) -> Self {
-        self.with(name, Input::File(path.into()))
+        self.data_file_with(name, path, &DataOptions::new())
+    }
+
+    /// Like [`Self::data_file`], with options that say how the file is written.
+    pub fn data_file_with(
+        self,
+        name: &str,
+        path: impl Into<PathBuf>,
+        options: &DataOptions,
+    ) -> Self {
+        self.with(name, Input::File(path.into(), Arc::new(options.clone())))
     }
 
     /// Lets `token` stop the evaluation, also while it waits for its turn.
@@ -120,7 +131,9 @@ impl Script {
         let bind = |(name, input): &(Text, Input)| {
             let value = match input {
                 Input::Variable(data) | Input::Constant(data) => admit_input(data, meter)?,
-                Input::File(path) => files::read(path, &mut output.warnings, meter)?,
+                Input::File(path, options) => {
+                    files::read(path, options, &mut output.warnings, meter)?
+                }
             };
             Ok((name.clone(), value, !matches!(input, Input::Variable(_))))
         };
@@ -133,10 +146,10 @@ impl Script {
 
 /// A value from the embedder. A closure would mean something else in another interpreter.
 pub(super) fn admit_input(data: &Data, meter: &Meter) -> Result<Value> {
-    match meter.admit(&data.0)?.holds_functions() {
-        true => Err(data.0.not_data("a closure cannot be an input")),
-        false => Ok(data.0.clone()),
+    if meter.admit(&data.0)?.holds_functions() {
+        return Err(data.0.not_data("a closure cannot be an input"));
     }
+    Ok(data.0.clone())
 }
 
 impl From<&str> for Script {

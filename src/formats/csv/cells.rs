@@ -2,31 +2,71 @@
 
 use std::net::Ipv4Addr;
 
-use super::rows::Cell;
+use foldhash::HashSet;
+
+use crate::formats::options::{DataOptions, DecimalMark as Mark};
+use crate::value::{Meter, Result};
 
 /// What stands between thousands and is never a decimal mark.
 const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const MINUS: [char; 2] = ['-', '−'];
 /// With a `+` before them, this many digits are a telephone number.
 const PHONE_DIGITS: usize = 8;
-
-/// The character between a number's whole part and its fraction.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
-    Point,
-    Comma,
-}
+/// What R, spreadsheets and databases write for a missing value.
+const MISSING: [&str; 4] = ["NA", "N/A", "#N/A", "NULL"];
 
 impl Mark {
-    fn decimal(self) -> char {
-        if self == Self::Point { '.' } else { ',' }
+    fn character(self) -> char {
+        match self {
+            Self::Point => '.',
+            Self::Comma => ',',
+        }
     }
 
-    pub fn other(self) -> Self {
-        if self == Self::Point {
-            Self::Comma
-        } else {
-            Self::Point
+    fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
+}
+
+/// What the options say about how cells are written.
+pub struct Spelling<'a> {
+    decimal: Option<Mark>,
+    missing: HashSet<&'a str>,
+    /// The bits of those that are numbers, so that `-999` also stands for `-999.0`.
+    missing_numbers: HashSet<u64>,
+}
+
+impl<'a> Spelling<'a> {
+    pub fn new(options: &'a DataOptions, meter: &mut Meter) -> Result<Self> {
+        meter.reserve_each(options.missing.len(), 4 * size_of::<&str>())?;
+        let missing = options.missing.iter().map(|cell| cell.trim());
+        let numbers = missing.clone().filter_map(|cell| cell.parse().ok());
+        Ok(Self {
+            decimal: options.decimal,
+            missing: missing.collect(),
+            missing_numbers: numbers.map(f64::to_bits).collect(),
+        })
+    }
+
+    /// Whether a cell is `()` in a column of any type.
+    pub fn is_empty(&self, text: &str) -> bool {
+        text.is_empty() || self.missing.contains(text)
+    }
+
+    pub fn is_missing_number(&self, number: f64) -> bool {
+        self.missing_numbers.contains(&number.to_bits())
+    }
+
+    pub fn class(&self, text: &str) -> Class {
+        if self.is_empty(text) {
+            return Class::Empty;
+        }
+        match (Class::of(text), self.decimal) {
+            (Class::Marked(mark), Some(given)) if mark != given => Class::Word,
+            (class, _) => class,
         }
     }
 }
@@ -34,6 +74,8 @@ impl Mark {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Class {
     Empty,
+    /// Like `NA`, which is a word unless it stands among numbers or booleans.
+    Missing,
     Bool,
     /// The same number under either mark.
     Plain,
@@ -51,31 +93,22 @@ pub enum Class {
 }
 
 impl Class {
-    pub fn of(cell: &Cell) -> Self {
-        let text = cell.raw;
-        let is = |word: &&str| text.eq_ignore_ascii_case(word);
+    pub fn of(text: &str) -> Self {
         let unsigned = unsigned(text);
         match unsigned.as_bytes() {
             _ if text.is_empty() => Self::Empty,
             [b'0', b'0'..=b'9', ..] => Self::Code,
-            digits @ [_, ..] if digits.iter().all(u8::is_ascii_digit) => {
-                let is_phone = text.starts_with('+') && digits.len() >= PHONE_DIGITS;
-                let is_long_id =
-                    cell.is_quoted && text.parse::<i64>().is_err() && digits.len() > 18;
-                if is_phone || is_long_id {
+            [_, ..] if is_digits(unsigned) => {
+                if text.starts_with('+') && unsigned.len() >= PHONE_DIGITS {
                     Self::Code
                 } else {
                     Self::Plain
                 }
             }
             [b'0'..=b'9' | b'.', ..] => Self::of_digits(text, unsigned),
-            _ if ["true", "false"].iter().any(is) => Self::Bool,
-            _ if ["nan", "inf", "infinity"]
-                .iter()
-                .any(|word| unsigned.eq_ignore_ascii_case(word)) =>
-            {
-                Self::NotFinite
-            }
+            _ if is_missing(text) => Self::Missing,
+            _ if is_one_of(&["true", "false"], text) => Self::Bool,
+            _ if is_one_of(&["nan", "inf", "infinity"], unsigned) => Self::NotFinite,
             _ => Self::of_odd(text),
         }
     }
@@ -117,6 +150,18 @@ impl Class {
     }
 }
 
+pub fn is_one_of(words: &[&str], text: &str) -> bool {
+    words.iter().any(|word| text.eq_ignore_ascii_case(word))
+}
+
+pub fn is_missing(text: &str) -> bool {
+    is_one_of(&MISSING, text)
+}
+
+pub fn is_year(text: &str) -> bool {
+    text.parse().is_ok_and(|year| (1800..2200).contains(&year))
+}
+
 fn unsigned(text: &str) -> &str {
     text.strip_prefix(MINUS)
         .or(text.strip_prefix('+'))
@@ -132,26 +177,45 @@ fn is_number(text: &str, mark: Mark) -> bool {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let exponent = exponent.strip_prefix(['+', '-']).unwrap_or(exponent);
     let (whole, fraction) = mantissa
-        .split_once(mark.decimal())
+        .split_once(mark.character())
         .unwrap_or((mantissa, ""));
     let is_whole = match whole.chars().find(|c| !c.is_ascii_digit()) {
         None => !whole.is_empty() || !fraction.is_empty(),
         Some(grouper) => {
             let mut groups = whole.split(grouper);
-            (grouper == mark.other().decimal() || GROUPERS.contains(&grouper))
+            let first = groups.next().unwrap_or_default();
+            (grouper == mark.other().character() || GROUPERS.contains(&grouper))
                 && mantissa.len() == text.len()
-                && groups
-                    .next()
-                    .is_some_and(|first| (1..=3).contains(&first.len()) && !first.starts_with('0'))
+                && (1..=3).contains(&first.len())
+                && !first.starts_with('0')
                 && groups.all(|group| group.len() == 3 && is_digits(group))
         }
     };
     is_whole && is_digits(fraction) && !exponent.is_empty() && is_digits(exponent)
 }
 
+/// Whether a number starts with more digits than a group of thousands has.
+pub fn is_ungrouped(text: &str) -> bool {
+    unsigned(text).get(..4).is_some_and(is_digits)
+}
+
 /// Whether a number is written with a fraction or an exponent, or is not finite.
 pub fn is_float(text: &str, mark: Mark) -> bool {
-    text.contains(|c: char| c == mark.decimal() || c.is_ascii_alphabetic())
+    text.contains(|c: char| c == mark.character() || c.is_ascii_alphabetic())
+}
+
+/// Whether a number is too short to be beyond an integer or a float.
+pub fn is_short(text: &str) -> bool {
+    text.len() <= f64::DIGITS as usize && !text.contains(['e', 'E'])
+}
+
+/// Whether a float holds a number: an integer exactly, and any other without overflow.
+/// `plain` is as [`respell`] writes it.
+pub fn fits_float(plain: &str) -> bool {
+    let Ok(number) = plain.parse::<f64>() else {
+        return false;
+    };
+    number.is_finite() && (is_float(plain, Mark::Point) || format!("{number:.0}") == plain)
 }
 
 /// Writes a number into `plain` as Rust reads it.
@@ -159,7 +223,7 @@ pub fn respell(text: &str, mark: Mark, plain: &mut String) {
     plain.clear();
     plain.extend(text.chars().filter_map(|c| match c {
         '−' => Some('-'),
-        _ if c == mark.decimal() => Some('.'),
+        _ if c == mark.character() => Some('.'),
         _ => (c.is_ascii_alphanumeric() || c == '-').then_some(c),
     }));
 }

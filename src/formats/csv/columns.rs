@@ -1,16 +1,13 @@
 //! The one type of each column.
 
-use super::cells::{self, Class, Mark};
+use super::cells::{self, Class, Spelling};
 use super::rows::Cell;
 use crate::formats::messages::{bad_line, quoted};
+use crate::formats::options::DecimalMark as Mark;
 use crate::value::{Error, Result, Text, Value};
 
-/// A cell that a message can point to.
-#[derive(Clone, Copy)]
-struct Sighting<'a> {
-    line: usize,
-    text: &'a str,
-}
+/// What people also write for a missing number, though it may mean something else.
+const GAPS: [&str; 6] = ["n.a.", "none", "-", "–", "?", "."];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -20,68 +17,135 @@ pub enum Kind {
     Float(Mark),
 }
 
-/// What has been seen in one column.
+impl Kind {
+    /// The value of a cell in a column of this type. `scratch` is room to work in.
+    pub fn value(self, cell: &Cell, spelling: &Spelling, scratch: &mut String) -> Value {
+        let number = match self {
+            _ if spelling.is_empty(cell.raw) => return Value::Unit,
+            Self::Text => return (*cell.text()).into(),
+            _ if cells::is_missing(cell.raw) => return Value::Unit,
+            Self::Bool => return cell.raw.eq_ignore_ascii_case("true").into(),
+            Self::Int(mark) => {
+                cells::respell(cell.raw, mark, scratch);
+                return scratch.parse().map(Value::Int).unwrap_or_default();
+            }
+            Self::Float(mark) => {
+                cells::respell(cell.raw, mark, scratch);
+                scratch.parse().unwrap_or(f64::NAN)
+            }
+        };
+        if spelling.is_missing_number(number) {
+            Value::Unit
+        } else {
+            number.into()
+        }
+    }
+}
+
+/// What is known about the decimal mark from outside a column.
+pub struct MarkHints {
+    /// The option `decimal`.
+    pub given: Option<Mark>,
+    /// The only mark that the table's numbers show.
+    pub proven: Option<Mark>,
+    pub separator: u8,
+}
+
+/// A cell that a message can point to.
+#[derive(Clone, Copy)]
+struct Sighting<'a> {
+    line: usize,
+    text: &'a str,
+}
+
+impl Sighting<'_> {
+    /// Keeps the earlier of two cells.
+    fn note_in(self, first: &mut Option<Self>) {
+        if first.is_none_or(|first| self.line < first.line) {
+            *first = Some(self);
+        }
+    }
+}
+
+/// What has been seen in one column. Each array has an entry for each mark.
 #[derive(Default)]
 pub struct Column<'a> {
-    pub name: Text,
+    /// Its key in the records. An empty column without a name has none.
+    pub name: Option<Text>,
+    pub is_left_as_text: bool,
     pub numbers: usize,
-    filled: usize,
-    /// The cells that are not empty, and are no number in any spelling.
+    has_cells: bool,
+    /// The cells that are neither empty nor missing.
+    values: usize,
+    /// Those of them that are no number in any spelling.
     others: usize,
     bools: usize,
     has_code: bool,
-    /// Under each mark, whether some number would be a float.
     has_float: [bool; 2],
-    /// The first cell of each class that a message may need.
+    /// Whether a number of a thousand or more has no marks between its groups.
+    has_ungrouped: bool,
+    // The first cell of each sort that a message may need.
     marked: [Option<Sighting<'a>>; 2],
     either: [Option<Sighting<'a>>; 2],
+    with_comma: Option<Sighting<'a>>,
+    beyond_int: Option<Sighting<'a>>,
+    beyond_float: Option<Sighting<'a>>,
     doubtful: Option<Sighting<'a>>,
     other: Option<Sighting<'a>>,
 }
 
-/// What people and programs write for a missing number.
-const GAPS: [&str; 9] = ["na", "n/a", "n.a.", "null", "none", "-", "–", "?", "."];
-const MARKS: [Mark; 2] = [Mark::Point, Mark::Comma];
-
 impl<'a> Column<'a> {
-    pub fn new(name: Text) -> Self {
-        Self {
-            name,
-            ..Self::default()
-        }
-    }
-
-    pub fn see(&mut self, cell: &Cell<'a>, line: usize) {
-        let class = Class::of(cell);
-        let note = |first: &mut Option<Sighting<'a>>| {
-            *first = first.or(Some(Sighting {
-                line,
-                text: cell.raw,
-            }))
-        };
-        self.filled += usize::from(class != Class::Empty);
+    pub fn see(&mut self, text: &'a str, class: Class, line: usize) {
+        let cell = Sighting { line, text };
+        self.has_cells |= !text.is_empty();
         match class {
-            Class::Empty => return,
-            Class::Plain | Class::NotFinite => {}
-            Class::Marked(mark) => note(&mut self.marked[mark as usize]),
-            Class::Either(mark) => note(&mut self.either[mark as usize]),
-            Class::Doubtful => note(&mut self.doubtful),
+            Class::Empty | Class::Missing => return,
+            Class::Plain => self.see_number(cell, Mark::Point),
+            Class::Marked(mark) => {
+                cell.note_in(&mut self.marked[mark as usize]);
+                self.see_number(cell, mark);
+            }
+            Class::Either(mark) => {
+                cell.note_in(&mut self.either[mark as usize]);
+                self.see_number(cell, mark);
+            }
+            Class::NotFinite => self.has_float = [true; 2],
+            Class::Doubtful => cell.note_in(&mut self.doubtful),
             Class::Bool | Class::Code | Class::Word => {
+                cell.note_in(&mut self.other);
                 self.others += 1;
                 self.bools += usize::from(class == Class::Bool);
                 self.has_code |= class == Class::Code;
-                return note(&mut self.other);
             }
         }
-        self.numbers += usize::from(class.is_number());
-        for mark in MARKS {
+        self.values += 1;
+    }
+
+    /// `mark` is one under which the cell is a number.
+    fn see_number(&mut self, cell: Sighting<'a>, mark: Mark) {
+        self.numbers += 1;
+        self.has_ungrouped = self.has_ungrouped || cells::is_ungrouped(cell.text);
+        for mark in [Mark::Point, Mark::Comma] {
             let has_float = &mut self.has_float[mark as usize];
-            *has_float = *has_float || cells::is_float(cell.raw, mark);
+            *has_float = *has_float || cells::is_float(cell.text, mark);
+        }
+        if cell.text.contains(',') {
+            cell.note_in(&mut self.with_comma);
+        }
+        if !cells::is_short(cell.text) {
+            let mut plain = String::new();
+            cells::respell(cell.text, mark, &mut plain);
+            if plain.parse::<i64>().is_err() {
+                cell.note_in(&mut self.beyond_int);
+            }
+            if !cells::fits_float(&plain) {
+                cell.note_in(&mut self.beyond_float);
+            }
         }
     }
 
-    pub fn has_values(&self) -> bool {
-        self.filled > 0
+    pub fn has_cells(&self) -> bool {
+        self.has_cells
     }
 
     pub fn is_numeric(&self) -> bool {
@@ -90,136 +154,139 @@ impl<'a> Column<'a> {
 
     /// Whether its numbers prove that `mark` is the decimal one.
     pub fn proves(&self, mark: Mark) -> bool {
-        self.is_numeric() && self.marked[mark as usize].is_some()
+        self.is_numeric() && !self.is_left_as_text && self.marked[mark as usize].is_some()
     }
 
-    /// The column's type. `proven` is the only decimal mark that the table's numbers show, if any.
-    pub fn kind(&self, separator: u8, proven: Option<Mark>) -> Result<Kind> {
+    /// The column's type, with a warning if that may surprise.
+    pub fn kind(&self, hints: &MarkHints, warnings: &mut Vec<String>) -> Result<Kind> {
+        if self.is_left_as_text {
+            return Ok(Kind::Text);
+        }
+        if self.bools > 0 && self.bools == self.values {
+            return Ok(Kind::Bool);
+        }
         if !self.is_numeric() {
-            return Ok(if self.bools == self.filled {
-                Kind::Bool
-            } else {
-                Kind::Text
-            });
+            warnings.extend(self.word_among_numbers());
+            return Ok(Kind::Text);
         }
         if let Some(cell) = self.doubtful {
-            return Err(self
-                .refusal(
-                    cell,
-                    "may be a number, but is not written as the others are",
-                )
-                .with_hint("write it in plain digits, with any minus sign in front"));
+            let cause = "may be a number, but is not written as the others are";
+            return Err(self.refusal(cell, cause).with_hint(
+                "write it in plain digits with any minus sign in front, \
+                 or name the column in the option `text`",
+            ));
         }
-        let mark = self.mark(separator, proven)?;
-        Ok(if self.has_float[mark as usize] {
-            Kind::Float(mark)
-        } else {
-            Kind::Int(mark)
-        })
+        let mark = match (hints.given, hints.separator) {
+            (Some(mark), _) => Some(mark),
+            (None, b',') => self.mark_among_commas(warnings),
+            (None, _) => Some(self.mark(hints)?),
+        };
+        let (kind, too_long) = match mark {
+            None => return Ok(Kind::Text),
+            Some(mark) if self.has_float[mark as usize] => (Kind::Float(mark), self.beyond_float),
+            Some(mark) => (Kind::Int(mark), self.beyond_int),
+        };
+        if let Some(cell) = too_long {
+            warnings.push(self.warning(
+                cell,
+                "is too long to hold as a number, so the column is text",
+            ));
+            return Ok(Kind::Text);
+        }
+        Ok(kind)
     }
 
-    fn mark(&self, separator: u8, proven: Option<Mark>) -> Result<Mark> {
-        let mixed = |a: Sighting, b: Sighting| {
-            let (first, second) = if a.line < b.line { (a, b) } else { (b, a) };
-            let cause = format!(
-                "has another decimal mark than {} on line {}",
-                quoted(first.text),
-                first.line
-            );
-            self.refusal(second, &cause)
-                .with_hint("use a point or a comma throughout the column")
+    /// Where commas separate, `4,7` may as well be a list, so a comma is no decimal mark.
+    /// Nothing, if the column is then text.
+    fn mark_among_commas(&self, warnings: &mut Vec<String>) -> Option<Mark> {
+        let [needs_point, needs_comma] = self.marked;
+        let Some(with_comma) = self.with_comma else {
+            // Only a number such as `1.234.567` needs the comma as its mark and has none.
+            return match (needs_point, needs_comma) {
+                (Some(_), Some(_)) => None,
+                (None, Some(_)) => Some(Mark::Comma),
+                (_, None) => Some(Mark::Point),
+            };
         };
-        let ambiguous = |cell| {
-            self.refusal(
-                cell,
-                "is ambiguous: its mark may be a decimal one, or stand between thousands",
-            )
-            .with_hint("drop the mark between thousands, or add a 0 to the fraction, as in 1.2340")
-        };
-        match (self.marked, self.either, proven) {
-            ([Some(point), Some(comma)], ..) => Err(mixed(point, comma)),
-            ([Some(_), None], ..) => Ok(Mark::Point),
-            ([None, Some(_)], ..) => Ok(Mark::Comma),
-            // Where commas separate, a quoted `1,5` in another column may as well be a list.
-            (_, [Some(cell), _], Some(Mark::Comma)) if separator == b',' => Err(ambiguous(cell)),
-            (.., Some(mark)) => Ok(mark),
-            (_, [Some(cell), _], None) if separator == b';' => Err(ambiguous(cell)),
-            _ if separator == b';' => Ok(Mark::Comma),
-            (_, [_, Some(cell)], None) => Err(ambiguous(cell)),
-            _ => Ok(Mark::Point),
+        if needs_comma.is_none() && !self.has_ungrouped {
+            let reading = "is read with its comma between thousands; \
+                           the option `decimal` says which mark is the decimal one";
+            warnings.push(self.warning(with_comma, reading));
+            return Some(Mark::Point);
         }
+        let reading = "has a comma, so the column is text; \
+                       to read numbers, set the option `decimal` to \",\" or \".\"";
+        warnings.push(self.warning(needs_comma.unwrap_or(with_comma), reading));
+        None
+    }
+
+    fn mark(&self, hints: &MarkHints) -> Result<Mark> {
+        match self.marked {
+            [Some(point), Some(comma)] => return Err(self.mixed_marks(point, comma)),
+            [Some(_), None] => return Ok(Mark::Point),
+            [None, Some(_)] => return Ok(Mark::Comma),
+            [None, None] => {}
+        }
+        if let Some(mark) = hints.proven {
+            return Ok(mark);
+        }
+        let [with_point, with_comma] = self.either;
+        let (usual, unusual) = if hints.separator == b';' {
+            (Mark::Comma, with_point)
+        } else {
+            (Mark::Point, with_comma)
+        };
+        let Some(cell) = unusual else {
+            return Ok(usual);
+        };
+        let cause = "is ambiguous: its mark may be a decimal one, or stand between thousands";
+        Err(self
+            .refusal(cell, cause)
+            .with_hint("set the option `decimal` to \".\" or \",\""))
+    }
+
+    fn mixed_marks(&self, a: Sighting, b: Sighting) -> Error {
+        let (first, second) = if a.line < b.line { (a, b) } else { (b, a) };
+        let cause = format!(
+            "has another decimal mark than {} on line {}",
+            quoted(first.text),
+            first.line
+        );
+        self.refusal(second, &cause).with_hint(
+            "use one decimal mark throughout the column, or name the column in the option `text`",
+        )
     }
 
     /// Says why a column that is mostly numbers, or numbers and gaps, is text.
-    pub fn warning(&self) -> Option<String> {
-        let is_gap = |cell: &Sighting| {
-            cell.text.starts_with('#') || GAPS.iter().any(|gap| cell.text.eq_ignore_ascii_case(gap))
-        };
-        let are_outnumbered =
-            |cell: &Sighting| self.numbers > if is_gap(cell) { 0 } else { self.others };
-        let cell = self
-            .other
-            .filter(|cell| are_outnumbered(cell) && !self.has_code)?;
-        Some(format!(
-            "line {}: {} is no number, so all of the column {} is text; leave a missing number's cell empty",
-            cell.line,
-            quoted(cell.text),
-            quoted(&self.name)
-        ))
+    fn word_among_numbers(&self) -> Option<String> {
+        let cell = self.other?;
+        let is_gap = cell.text.starts_with('#') || cells::is_one_of(&GAPS, cell.text);
+        let is_outnumbered = self.numbers > self.others || (is_gap && self.numbers > 0);
+        (is_outnumbered && !self.has_code).then(|| {
+            format!(
+                "line {}: {} is no number, so all of the column {} is text; \
+                 if it stands for a missing one, list it in the option `missing`",
+                cell.line,
+                quoted(cell.text),
+                self.quoted_name()
+            )
+        })
     }
 
-    /// A cell's value. `plain` is room to work in.
-    pub fn value(&self, kind: Kind, cell: &Cell, line: usize, plain: &mut String) -> Result<Value> {
-        let too_large = |cause: &str| {
-            self.refusal(
-                Sighting {
-                    line,
-                    text: cell.raw,
-                },
-                cause,
-            )
-            .with_hint(
-                "put an id of 19 digits or more in quotes, or write a quantity with an exponent",
-            )
-        };
-        match kind {
-            _ if !cell.is_filled() => Ok(Value::Unit),
-            Kind::Text => Ok((*cell.text()).into()),
-            Kind::Bool => Ok(cell.raw.eq_ignore_ascii_case("true").into()),
-            Kind::Int(mark) => {
-                cells::respell(cell.raw, mark, plain);
-                plain
-                    .parse()
-                    .map(Value::Int)
-                    .map_err(|_| too_large("is an integer too large to hold"))
-            }
-            Kind::Float(mark) => {
-                cells::respell(cell.raw, mark, plain);
-                let x: f64 = plain.parse().unwrap_or(f64::NAN);
-                if x.is_infinite() && plain.contains(|c: char| c.is_ascii_digit()) {
-                    return Err(too_large("is too large to hold"));
-                }
-                match x.abs() < 1e15
-                    || cells::is_float(cell.raw, mark)
-                    || format!("{x:.0}") == *plain
-                {
-                    true => Ok(x.into()),
-                    false => Err(too_large(
-                        "is an integer too large to hold exactly among floats",
-                    )),
-                }
-            }
-        }
+    fn warning(&self, cell: Sighting, reading: &str) -> String {
+        format!("line {}: {}", cell.line, self.about(cell, reading))
     }
 
     fn refusal(&self, cell: Sighting, cause: &str) -> Error {
-        bad_line(
-            cell.line,
-            format!(
-                "{} in the column {} {cause}",
-                quoted(cell.text),
-                quoted(&self.name)
-            ),
-        )
+        bad_line(cell.line, self.about(cell, cause))
+    }
+
+    fn about(&self, cell: Sighting, predicate: &str) -> String {
+        let column = self.quoted_name();
+        format!("{} in the column {column} {predicate}", quoted(cell.text))
+    }
+
+    fn quoted_name(&self) -> String {
+        quoted(self.name.as_deref().unwrap_or_default())
     }
 }

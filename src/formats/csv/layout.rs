@@ -1,21 +1,31 @@
-//! Finds a table's separator and its header.
+//! Finds a table's header, and the rows below it.
 
-use std::cmp::Reverse;
+use foldhash::HashSet;
 
-use super::cells::Class;
+use super::cells::{Class, is_year};
 use super::rows::{Cell, Row, Rows};
+use super::separator::{self, SAMPLE};
 use crate::formats::messages::{bad_line, quoted};
+use crate::formats::options::DataOptions;
 use crate::value::{Meter, Result};
 
-/// How many rows are read to choose the separator, and to find the header.
-const SAMPLE: usize = 64;
+/// How the header names the columns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Names {
+    Written,
+    /// It has no cell for the first column, as R's `write.table` leaves it.
+    OneShort,
+    Absent,
+}
 
 pub struct Layout<'a> {
     /// The first of the rows above the header, which hold one cell each.
     pub title: Option<Row<'a>>,
     /// How many such rows there are.
     pub title_rows: usize,
+    /// Has an empty cell for each name that is not written.
     pub header: Row<'a>,
+    pub names: Names,
     pub body: Rows<'a>,
 }
 
@@ -23,151 +33,150 @@ pub struct Layout<'a> {
 pub fn find<'a>(
     text: &'a str,
     expected: Option<u8>,
+    options: &DataOptions,
     meter: &mut Meter,
 ) -> Result<Option<Layout<'a>>> {
-    if text.trim_start().starts_with("```") {
-        return Err(bad_line(1, "the table is inside a Markdown code fence")
-            .with_hint("delete the lines with the backticks"));
-    }
-    let rows = match declared(text) {
-        Some(rows) => rows,
-        None => Rows::new(text, 1, separator(text, expected, meter)?),
-    };
-    let (mut body, mut first) = (rows, Row::default());
-    if !body.read(&mut first, meter)? {
-        return Ok(None);
-    }
-    if first.is_lone_cell() {
-        let (mut below, mut header) = (body.clone(), Row::default());
-        for title_rows in 1..=SAMPLE {
-            if below.read(&mut header, meter)? && !header.is_lone_cell() {
-                return Ok(Some(Layout {
-                    title: Some(first),
-                    title_rows,
-                    header,
-                    body: below,
-                }));
-            }
-        }
-        if let Some(name) = first
-            .cells
-            .first()
-            .filter(|name| !name.is_quoted && name.raw.contains('|'))
-        {
-            return Err(bad_line(
-                first.line,
-                format!("{} seems to be separated by `|`", quoted(name.raw)),
-            )
-            .with_hint("separate the cells by commas, semicolons or tabs"));
-        }
-    }
-    Ok(Some(Layout {
+    let rows = rows(text, expected, options, meter)?;
+    let mut layout = Layout {
         title: None,
         title_rows: 0,
-        header: first,
-        body,
-    }))
-}
-
-/// The rows below a first line such as `sep=;`, which Excel reads.
-fn declared(text: &str) -> Option<Rows<'_>> {
-    match text.strip_prefix("sep=")?.as_bytes() {
-        [separator, b'\r' | b'\n', ..] if separator.is_ascii() => {
-            Some(Rows::new(&text[5..], 1, *separator))
-        }
-        _ => None,
+        header: Row::default(),
+        names: Names::Written,
+        body: rows.clone(),
+    };
+    if !layout.body.read(&mut layout.header, meter)? {
+        return Ok(None);
     }
-}
-
-/// How well a separator splits the first rows. A greater one is better.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Fit {
-    is_even: bool,
-    header_line: Reverse<usize>,
-    width: usize,
-}
-
-fn separator(text: &str, expected: Option<u8>, meter: &mut Meter) -> Result<u8> {
-    let mut lines = text
-        .split(['\n', '\r'])
-        .map(str::trim)
-        .filter(|line| !line.is_empty())
-        .take(SAMPLE);
-    if !lines.next().unwrap_or_default().contains([',', ';', '\t']) {
-        // Under one name, `1,5` is one number.
-        if lines.all(|raw| {
-            Class::of(&Cell {
-                raw,
-                is_quoted: false,
-            })
-            .is_number()
-        }) {
-            return Ok(b'\t');
+    if options.header == Some(0) {
+        layout.header.cells.fill(Cell::default());
+        layout.names = Names::Absent;
+        layout.body = rows;
+    } else {
+        if options.header.is_none() && layout.header.is_lone_cell() {
+            layout.skip_titles(meter)?;
         }
-        if let Some(expected) = expected {
-            return Ok(expected);
+        if layout.is_header_one_short(meter)? {
+            layout.header.cells.insert(0, Cell::default());
+            layout.names = Names::OneShort;
         }
     }
-    let mut fits = Vec::new();
-    for separator in [b',', b';', b'\t'] {
-        fits.extend(fit(Rows::new(text, 1, separator), meter)?.map(|fit| (fit, separator)));
+    if options.checked_separator()?.is_none() {
+        require_known_separator(&layout.header)?;
     }
-    fits.sort_by_key(|&(fit, separator)| Reverse((Some(separator) == expected, fit)));
-    match fits[..] {
-        [(best, a), (next, b), ..] if best == next && Some(a) != expected => {
-            let [a, b] = [a, b].map(char::from);
-            Err(bad_line(
-                best.header_line.0,
-                format!("the separator is ambiguous: it may be {a:?} or {b:?}"),
-            )
-            .with_hint(format!(
-                "put the names in quotes, or add a first line such as `sep={b}`"
-            )))
-        }
-        [(_, separator), ..] => Ok(separator),
-        [] => Ok(b','),
-    }
+    layout.body.width = Some(layout.header.cells.len());
+    Ok(Some(layout))
 }
 
-/// Nothing, if the separator splits so few rows that it is only a character in some cells.
-fn fit(mut rows: Rows, meter: &mut Meter) -> Result<Option<Fit>> {
-    let (mut row, mut fit, mut seen, mut split) = (Row::default(), None::<Fit>, 0, 0);
-    let mut starts_table = false;
-    while seen < SAMPLE {
-        match rows.read(&mut row, meter) {
-            Ok(true) => {}
-            Ok(false) => break,
-            Err(error) if error.is_limit() => return Err(error),
-            Err(_) => {
-                fit = fit.map(|fit| Fit {
-                    is_even: false,
-                    ..fit
-                });
+/// The rows that the options leave, with their separator.
+fn rows<'a>(
+    text: &'a str,
+    expected: Option<u8>,
+    options: &DataOptions,
+    meter: &mut Meter,
+) -> Result<Rows<'a>> {
+    meter.burn_bytes(text.len())?;
+    let declared = separator::declared(text);
+    let lines_above = options.header.unwrap_or(0).saturating_sub(1);
+    let lines_above = lines_above.max(usize::from(declared.is_some()));
+    let line = lines_above + 1;
+    let text = without_first_lines(text, lines_above);
+    if options.header.is_some_and(|header| header > 1) && text.trim().is_empty() {
+        return Err(bad_line(line, "the text ends before its header")
+            .with_hint("set the option `header` to the number of the line with the names"));
+    }
+    let text = without_last_lines(text, options.footer.unwrap_or(0));
+    if text.trim_start().starts_with("```") {
+        return Err(bad_line(line, "the table is inside a Markdown code fence")
+            .with_hint("delete the lines with the backticks"));
+    }
+    let separator = match options.checked_separator()?.or(declared) {
+        Some(separator) => separator,
+        None => separator::guess(text, line, expected, meter)?,
+    };
+    Ok(Rows::new(text, line, separator))
+}
+
+fn without_first_lines(mut text: &str, count: usize) -> &str {
+    for _ in 0..count {
+        let Some(end) = text.find(['\r', '\n']) else {
+            return "";
+        };
+        let rest = &text[end..];
+        text = rest.strip_prefix("\r\n").unwrap_or(&rest[1..]);
+    }
+    text
+}
+
+/// Blank lines do not count.
+fn without_last_lines(mut text: &str, count: usize) -> &str {
+    for _ in 0..count {
+        let Some(end) = text.trim_end().rfind(['\r', '\n']) else {
+            return "";
+        };
+        text = &text[..end];
+    }
+    text
+}
+
+fn require_known_separator(header: &Row) -> Result<()> {
+    let name = &header.cells[0];
+    if header.is_lone_cell() && !name.is_quoted && name.raw.contains('|') {
+        let cause = format!("{} seems to be separated by `|`", quoted(name.raw));
+        return Err(bad_line(header.line, cause)
+            .with_hint("set the option `separator` to `|`, or to `,` if this is one name"));
+    }
+    Ok(())
+}
+
+impl Layout<'_> {
+    /// Moves the header from a row of one cell to the next row of several, if that is near.
+    fn skip_titles(&mut self, meter: &mut Meter) -> Result<()> {
+        let mut below = self.body.clone();
+        let mut row = Row::default();
+        for title_rows in 1..=SAMPLE {
+            if !below.read(&mut row, meter)? {
                 break;
             }
-        }
-        let width = row.cells.len();
-        match &mut fit {
-            Some(fit) => fit.is_even &= width == fit.width,
-            None if row.is_lone_cell() => {}
-            None => {
-                starts_table = seen == 0 || row.follows_empty_row;
-                fit = Some(Fit {
-                    is_even: true,
-                    header_line: Reverse(row.line),
-                    width,
-                });
+            if row.is_lone_cell() {
+                continue;
             }
+            if title_rows > 1 || !self.is_header_of(&row, meter)? {
+                self.title = Some(std::mem::replace(&mut self.header, row));
+                self.title_rows = title_rows;
+                self.body = below;
+            }
+            break;
         }
-        (seen, split) = (seen + 1, split + usize::from(width > 1));
+        Ok(())
     }
-    // One column, with a separator after each cell.
-    let padded = Fit {
-        is_even: false,
-        header_line: Reverse(usize::MAX),
-        width: 1,
-    };
-    Ok(fit
-        .filter(|_| starts_table || split > 1)
-        .or((seen > 0 && split == seen).then_some(padded)))
+
+    /// Whether a header of one name is no title, since `next` is data that fits below it.
+    fn is_header_of(&self, next: &Row, meter: &mut Meter) -> Result<bool> {
+        let is_value = |cell: &Cell| Class::of(cell.raw).is_number() && !is_year(cell.raw);
+        if self.header.is_comment() || next.follows_empty_row || !next.cells.iter().any(is_value) {
+            return Ok(false);
+        }
+        // pandas names the columns of a bare array 0, 1 and so on, and leaves its index unnamed.
+        let fits = next.cells.len() == self.header.cells.len() && next.cells[0].is_filled();
+        Ok(fits || self.is_header_one_short(meter)?)
+    }
+
+    /// Whether each row is one cell longer than the header, and starts with a name of its own.
+    fn is_header_one_short(&self, meter: &mut Meter) -> Result<bool> {
+        let last = self.header.cells.len();
+        let mut rows = self.body.clone();
+        let mut row = Row::default();
+        let mut row_names = HashSet::default();
+        let mut has_last_column = false;
+        while rows.read(&mut row, meter)? {
+            if row_names.len() == row_names.capacity() {
+                meter.reserve_each(row_names.len(), 4 * size_of::<&str>())?;
+            }
+            if row.cells.len() != last + 1 || !row_names.insert(row.cells[0].raw) {
+                return Ok(false);
+            }
+            has_last_column |= row.cells[last].is_filled();
+        }
+        Ok(has_last_column)
+    }
 }

@@ -6,13 +6,13 @@
 use std::borrow::Cow;
 
 use crate::formats::messages::{bad_line, line_ends};
-use crate::value::{Meter, Result};
+use crate::value::{Error, Meter, Result};
 
 /// Far more than a spreadsheet holds. It bounds the memory of one row.
 const MAX_COLUMNS: usize = 100_000;
 
 /// A cell, without its quotes and the spaces around its value.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Cell<'a> {
     /// In a quoted cell, each quote is still doubled.
     pub raw: &'a str,
@@ -26,9 +26,10 @@ impl<'a> Cell<'a> {
 
     /// The text, whose line ends do not depend on the system that saved it.
     pub fn text(&self) -> Cow<'a, str> {
-        match self.is_quoted && self.raw.contains(['"', '\r']) {
-            true => self.raw.replace("\"\"", "\"").replace("\r\n", "\n").into(),
-            false => self.raw.into(),
+        if self.is_quoted && self.raw.contains(['"', '\r']) {
+            self.raw.replace("\"\"", "\"").replace("\r\n", "\n").into()
+        } else {
+            self.raw.into()
         }
     }
 }
@@ -42,9 +43,22 @@ pub struct Row<'a> {
 }
 
 impl Row<'_> {
+    pub fn has_values(&self) -> bool {
+        self.cells.iter().any(Cell::is_filled)
+    }
+
     /// Whether nothing follows its first cell, as in a title.
     pub fn is_lone_cell(&self) -> bool {
         !self.cells.iter().skip(1).any(Cell::is_filled)
+    }
+
+    pub fn is_comment(&self) -> bool {
+        self.cells[0].raw.starts_with('#')
+    }
+
+    /// Whether only its first cell is in quotes, which tells a record without values from a gap.
+    fn is_marked_as_record(&self) -> bool {
+        self.cells[0].is_quoted && !self.cells[1..].iter().any(|cell| cell.is_quoted)
     }
 }
 
@@ -54,6 +68,10 @@ pub struct Rows<'a> {
     rest: &'a str,
     line: usize,
     pub separator: u8,
+    /// How many cells a record has, once the header is known.
+    pub width: Option<usize>,
+    /// The line on which a quote would have joined cells of a TSV file. None does from there on.
+    pub stray_quote: Option<usize>,
 }
 
 impl<'a> Rows<'a> {
@@ -62,18 +80,28 @@ impl<'a> Rows<'a> {
             rest: text,
             line,
             separator,
+            width: None,
+            stray_quote: None,
         }
     }
 
-    /// Reads the next row that is not empty into `row`, if there is one.
+    /// Reads the next row that is not a gap into `row`, if there is one.
     pub fn read(&mut self, row: &mut Row<'a>, meter: &mut Meter) -> Result<bool> {
         row.follows_empty_row = false;
         while !self.rest.is_empty() {
-            let before = self.rest.len();
+            let start = self.rest;
             self.read_any(row)?;
+            let taken = &start[..start.len() - self.rest.len()];
             meter.burn(row.cells.len())?;
-            meter.burn_bytes(before - self.rest.len())?;
-            if row.cells.iter().any(Cell::is_filled) {
+            meter.burn_bytes(taken.len())?;
+            if self.has_joined_cells(row, taken) {
+                self.stray_quote = Some(row.line);
+                self.line = row.line;
+                self.rest = start;
+                continue;
+            }
+            let is_record = self.width == Some(row.cells.len()) && row.is_marked_as_record();
+            if is_record || row.has_values() {
                 return Ok(true);
             }
             row.follows_empty_row = true;
@@ -81,78 +109,105 @@ impl<'a> Rows<'a> {
         Ok(false)
     }
 
+    /// Spreadsheets quote the cells of a TSV file, and most other programs do not. So quotes are
+    /// stray if they span tabs or lines, though each line that was `taken` is a whole row.
+    fn has_joined_cells(&self, row: &Row, taken: &str) -> bool {
+        if self.separator != b'\t'
+            || self.stray_quote.is_some()
+            || !row.cells.iter().any(|cell| cell.is_quoted)
+        {
+            return false;
+        }
+        let lines = || taken.split(['\r', '\n']).filter(|line| !line.is_empty());
+        let is_whole_row = |line: &str| Some(line.split('\t').count()) == self.width;
+        let has_joined = lines().count() > 1 || Some(row.cells.len()) != self.width;
+        has_joined && lines().all(is_whole_row)
+    }
+
     fn read_any(&mut self, row: &mut Row<'a>) -> Result<()> {
         row.cells.clear();
         row.line = self.line;
         while row.cells.len() < MAX_COLUMNS {
             row.cells.push(self.cell()?);
-            let end = self.rest.bytes().next();
-            let length = if self.rest.starts_with("\r\n") {
-                2
-            } else {
-                usize::from(end.is_some())
-            };
-            self.rest = &self.rest[length..];
-            if end != Some(self.separator) {
+            if !self.take_separator() {
+                let after_end = self.rest.get(1..).unwrap_or_default();
+                self.rest = self.rest.strip_prefix("\r\n").unwrap_or(after_end);
                 self.line += 1;
                 return Ok(());
             }
         }
-        Err(bad_line(
-            row.line,
-            format!("the row has more than {MAX_COLUMNS} cells"),
-        )
-        .with_hint("save the table with one record a row"))
+        let cause = format!("the row has more than {MAX_COLUMNS} cells");
+        Err(bad_line(row.line, cause).with_hint("save the table with one record a row"))
     }
 
-    /// Takes the text up to the next separator or line end.
-    fn bare(&mut self) -> &'a str {
-        let end = self
-            .rest
-            .bytes()
-            .position(|byte| byte == self.separator || byte == b'\n' || byte == b'\r');
-        let bare;
-        (bare, self.rest) = self.rest.split_at(end.unwrap_or(self.rest.len()));
-        bare.trim()
+    /// Whether another cell follows in this row.
+    fn take_separator(&mut self) -> bool {
+        let Some(rest) = self.rest.strip_prefix(char::from(self.separator)) else {
+            return false;
+        };
+        self.rest = rest;
+        if self.separator != b' ' {
+            return true;
+        }
+        self.rest = rest.trim_start_matches(' ');
+        !self.rest.is_empty() && !self.rest.starts_with(['\r', '\n'])
+    }
+
+    /// Splits `text` at the next separator or line end.
+    fn split_cell(&self, text: &'a str) -> (&'a str, &'a str) {
+        let is_end = |byte| byte == self.separator || byte == b'\n' || byte == b'\r';
+        text.split_at(text.bytes().position(is_end).unwrap_or(text.len()))
     }
 
     fn cell(&mut self) -> Result<Cell<'a>> {
-        let separator = char::from(self.separator);
-        let start = self
-            .rest
-            .trim_start_matches(|c| (c == ' ' || c == '\t') && c != separator);
-        let Some(inside) = start.strip_prefix('"') else {
-            return Ok(Cell {
-                raw: self.bare(),
-                is_quoted: false,
-            });
-        };
-        let unmatched = |line, cause: String| {
-            bad_line(line, cause)
-                .with_hint("put the whole cell in quotes, and double each quote inside it")
-        };
-        let mut end = 0;
-        loop {
-            let next = inside[end..].find('"');
-            end += next
-                .ok_or_else(|| unmatched(self.line, "a quote is opened and never closed".into()))?;
-            if !inside[end + 1..].starts_with('"') {
-                break;
+        let is_tsv = self.separator == b'\t';
+        let is_padding = |c| c == ' ' || (c == '\t' && !is_tsv);
+        self.rest = self.rest.trim_start_matches(is_padding);
+        if self.rest.starts_with('"') {
+            match self.quoted_cell() {
+                Ok(cell) => return Ok(cell),
+                Err(_) if is_tsv => {}
+                Err(cause) => return Err(self.unmatched_quote(cause)),
             }
+        }
+        let (bare, rest) = self.split_cell(self.rest);
+        self.rest = rest;
+        Ok(Cell {
+            raw: bare.trim(),
+            is_quoted: false,
+        })
+    }
+
+    /// Takes a cell that starts with a quote, or takes nothing and says what is wrong with it.
+    fn quoted_cell(&mut self) -> Result<Cell<'a>, &'static str> {
+        const UNCLOSED: &str = "a quote is opened and never closed";
+        let inside = &self.rest[1..];
+        let mut end = inside.find('"').ok_or(UNCLOSED)?;
+        while inside[end + 1..].starts_with('"') {
             end += 2;
+            end += inside[end..].find('"').ok_or(UNCLOSED)?;
         }
-        let (raw, opened) = (&inside[..end], self.line);
-        self.rest = &inside[end + 1..];
+        let raw = &inside[..end];
+        if self.stray_quote.is_some() && raw.contains(['\t', '\r', '\n']) {
+            return Err(UNCLOSED);
+        }
+        let (after, rest) = self.split_cell(&inside[end + 1..]);
+        if !after.trim().is_empty() {
+            return Err("a quoted cell goes on after its closing quote");
+        }
+        self.rest = rest;
         self.line += line_ends(raw);
-        match self.bare() {
-            "" => Ok(Cell {
-                raw: raw.trim(),
-                is_quoted: true,
-            }),
-            _ => Err(unmatched(
-                opened,
-                "a quoted cell goes on after its closing quote".into(),
-            )),
-        }
+        Ok(Cell {
+            raw: raw.trim(),
+            is_quoted: true,
+        })
+    }
+
+    fn unmatched_quote(&self, cause: &str) -> Error {
+        let separator = char::from(self.separator);
+        bad_line(self.line, cause).with_hint(format!(
+            "put the whole cell in quotes, and double each quote inside it; \
+             if {separator:?} is not what separates the cells, set the option `separator`"
+        ))
     }
 }

@@ -9,7 +9,10 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 
 /// CSV of maps or of arrays. The header is `columns`, or else all the maps' keys, sorted.
 pub fn to_csv(rows: &Array, columns: Option<Vec<Text>>, meter: &mut Meter) -> Result<Text> {
-    let columns = columns.map_or_else(|| all_keys(rows, meter), Ok)?;
+    let columns = match columns {
+        Some(columns) => columns,
+        None => all_keys(rows, meter)?,
+    };
     let mut csv = Writer {
         text: Text::default(),
         meter,
@@ -56,6 +59,14 @@ fn all_keys(rows: &Array, meter: &mut Meter) -> Result<Vec<Text>> {
     Ok(keys.into_iter().cloned().collect())
 }
 
+fn is_blank(cell: &Value) -> bool {
+    match cell {
+        Value::Unit => true,
+        Value::Text(text) => text.trim_start_matches(' ').is_empty(),
+        _ => false,
+    }
+}
+
 struct Writer<'a> {
     text: Text,
     meter: &'a mut Meter,
@@ -63,30 +74,38 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn row<'v>(&mut self, cells: impl Iterator<Item = &'v Value>) -> Result<()> {
-        let start = self.text.len();
-        for (at, cell) in cells.enumerate() {
-            self.push(if at == 0 { "" } else { "," })?;
-            match cell {
-                Value::Unit => {}
-                Value::Text(text) => self.text_cell(text)?,
-                Value::Char(c) => self.text_cell(&c.to_string())?,
-                Value::Bool(b) => self.push(&b.to_string())?,
-                Value::Int(n) => self.push(itoa::Buffer::new().format(*n))?,
-                Value::Float(x) => self.push(&format!("{x:?}"))?,
-                _ => {
-                    return Err(Error::bad_argument(format!(
-                        "a cell cannot hold {}",
-                        cell.preview(100)
-                    ))
-                    .with_hint("write its text, as in `to_json(x)`"));
-                }
+        let cells = Vec::from_iter(cells);
+        if cells.is_empty() {
+            self.push("\"\"")?;
+        }
+        // A row without values is read as a gap, unless its first cell is in quotes.
+        let is_blank = cells.iter().all(|cell| is_blank(cell));
+        for (at, cell) in cells.into_iter().enumerate() {
+            if at > 0 {
+                self.push(",")?;
+            }
+            if at == 0 && is_blank {
+                self.push(&format!("\"{}\"", cell.as_text().map_or("", Text::as_str)))?;
+            } else {
+                self.cell(cell)?;
             }
         }
-        self.push(if self.text.len() == start {
-            "\"\"\n"
-        } else {
-            "\n"
-        })
+        self.push("\n")
+    }
+
+    fn cell(&mut self, cell: &Value) -> Result<()> {
+        match cell {
+            Value::Unit => Ok(()),
+            Value::Text(text) => self.text_cell(text),
+            Value::Char(c) => self.text_cell(&c.to_string()),
+            Value::Bool(b) => self.push(&b.to_string()),
+            Value::Int(n) => self.push(itoa::Buffer::new().format(*n)),
+            Value::Float(x) => self.push(&format!("{x:?}")),
+            _ => {
+                let cause = format!("a cell cannot hold {}", cell.preview(100));
+                Err(Error::bad_argument(cause).with_hint("write its text, as in `to_json(x)`"))
+            }
+        }
     }
 
     fn text_cell(&mut self, text: &str) -> Result<()> {

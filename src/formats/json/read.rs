@@ -70,9 +70,7 @@ fn remedy(cause: &str, text: &str, line: usize) -> Option<String> {
             "write `null` for NaN and Infinity, which JSON lacks"
         }
         "trailing comma" => "delete the comma after the last item",
-        "trailing characters" if line > 1 => {
-            "keep one value; a file with one a line is named .jsonl"
-        }
+        "trailing characters" if line > 1 => "keep one value",
         _ if cause.starts_with("duplicate") => "keep one of the two",
         _ if cause.starts_with("the integer") => "put it in quotes",
         _ => return None,

@@ -1,0 +1,147 @@
+//! `--data` and `--data-option`.
+
+use manyworlds::{Code, DataFormat, DataOptions, DecimalMark, Error, Script};
+
+use crate::arguments::Common;
+
+const OPTIONS: &str = "format, encoding, separator, decimal, missing, text, header or footer";
+
+/// One `--data-option NAME.OPTION=VALUE`.
+#[derive(Clone)]
+pub struct DataOption {
+    /// The name of the `--data` that it is for.
+    pub name: String,
+    setting: Setting,
+}
+
+#[derive(Clone)]
+enum Setting {
+    Format(DataFormat),
+    Encoding(String),
+    Separator(char),
+    Decimal(DecimalMark),
+    Missing(Vec<String>),
+    Text(Vec<String>),
+    Header(usize),
+    Footer(usize),
+}
+
+impl DataOption {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        const FORM: &str = "write it as in `rows.decimal=,`, where `rows` is the name in --data";
+        let (key, value) = text.split_once('=').ok_or(FORM)?;
+        let (name, option) = key.split_once('.').ok_or(FORM)?;
+        let setting = match option {
+            "format" => Setting::Format(format(value)?),
+            "encoding" => Setting::Encoding(value.into()),
+            "separator" => Setting::Separator(separator(value)?),
+            "decimal" => Setting::Decimal(decimal(value)?),
+            "missing" => Setting::Missing(list(value)?),
+            "text" => Setting::Text(list(value)?),
+            "header" => Setting::Header(count(value)?),
+            "footer" => Setting::Footer(count(value)?),
+            _ => return Err(format!("there is no option {option:?}: use {OPTIONS}")),
+        };
+        Ok(Self {
+            name: name.into(),
+            setting,
+        })
+    }
+
+    fn apply(&self, options: DataOptions) -> DataOptions {
+        match &self.setting {
+            Setting::Format(format) => options.format(*format),
+            Setting::Encoding(label) => options.encoding(label),
+            Setting::Separator(separator) => options.separator(*separator),
+            Setting::Decimal(mark) => options.decimal(*mark),
+            Setting::Missing(cells) => options.missing(cells),
+            Setting::Text(columns) => options.text(columns),
+            Setting::Header(line) => options.header(*line),
+            Setting::Footer(lines) => options.footer(*lines),
+        }
+    }
+}
+
+fn format(value: &str) -> Result<DataFormat, &'static str> {
+    match value {
+        "csv" => Ok(DataFormat::Csv),
+        "json" => Ok(DataFormat::Json),
+        "jsonl" => Ok(DataFormat::JsonLines),
+        "text" => Ok(DataFormat::Text),
+        _ => Err("the format must be csv, json, jsonl or text"),
+    }
+}
+
+fn separator(value: &str) -> Result<char, &'static str> {
+    match value {
+        "tab" | "\\t" => Ok('\t'),
+        "space" => Ok(' '),
+        _ => value
+            .parse()
+            .map_err(|_| "the separator must be one character, `tab` or `space`"),
+    }
+}
+
+fn decimal(value: &str) -> Result<DecimalMark, &'static str> {
+    match value {
+        "." => Ok(DecimalMark::Point),
+        "," => Ok(DecimalMark::Comma),
+        _ => Err("the decimal mark must be `.` or `,`"),
+    }
+}
+
+/// Items with commas between them, or a JSON array for items that hold commas.
+fn list(value: &str) -> Result<Vec<String>, String> {
+    if value.starts_with("[\"") {
+        return serde_json::from_str(value)
+            .map_err(|error| format!("this is no JSON array of strings: {error}"));
+    }
+    Ok(value.split(',').map(|item| item.trim().into()).collect())
+}
+
+fn count(value: &str) -> Result<usize, &'static str> {
+    value
+        .parse()
+        .map_err(|_| "the value must be a whole number from 0 up")
+}
+
+impl Common {
+    /// `script` with the constants of `--data`.
+    pub fn with_data(&self, mut script: Script) -> Script {
+        for (name, path) in &self.data {
+            let mut options = DataOptions::new();
+            for option in self.data_option.iter().filter(|given| given.name == *name) {
+                options = option.apply(options);
+            }
+            script = script.data_file_with(name, path, &options);
+        }
+        script
+    }
+
+    /// What is wrong with the usage, if an option is for a name that no `--data` has.
+    pub fn stray_data_option(&self) -> Option<String> {
+        let is_bound =
+            |option: &&DataOption| self.data.iter().any(|(name, _)| *name == option.name);
+        let name = &self
+            .data_option
+            .iter()
+            .find(|option| !is_bound(option))?
+            .name;
+        Some(format!(
+            "--data-option names `{name}`, and no --data does: add `--data {name}=FILE`, or mend the name"
+        ))
+    }
+
+    /// Adds how to give an option to a refusal of a file that names one.
+    pub fn explain_data_option(&self, error: Error) -> Error {
+        let is_about = |path: &str| error.message().starts_with(&format!("{path}: "));
+        if error.code() == Code::BadFile
+            && let Some((name, _)) = self.data.iter().find(|(_, path)| is_about(path))
+            && let Some(hint) = error.hint().filter(|hint| hint.contains("option `"))
+        {
+            let hint = format!("{hint} (--data-option {name}.OPTION=VALUE)");
+            return error.with_hint(hint);
+        }
+        error
+    }
+}
