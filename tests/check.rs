@@ -44,7 +44,7 @@ fn each_error_is_the_one_that_running_gives() {
         ("b = 1;", "let b"),
         ("console.log(1)", "print("),
         ("println!(\"a\")", "print("),
-        ("sleep(1)", "remove the call"),
+        ("sleep(1)", "clock::sleep(seconds)"),
     ] {
         let world = common::world();
         let (errors, failure) = (world.check(script).errors, world.eval(script).unwrap_err());

@@ -1,19 +1,45 @@
 //! `clock::`, the only built-in capability that is live.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use crate::runtime::{Body, Declaration, Function};
+use futures_timer::Delay;
+
+use super::arguments::must_be;
+use crate::runtime::{Body, Call, Declaration, Function};
+use crate::value::{Result, Value};
+
+/// A century, which every system's clock can still add to the present.
+const LONGEST_SLEEP_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
 
 pub fn functions() -> Vec<Function> {
-    let now = || {
-        SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_secs_f64()
-    };
-    vec![Function::new(
-        Declaration::new("clock::now()", "The seconds since 1970, as a float.").effect("clock"),
-        Body::Outside(Arc::new(move |_| Box::pin(async move { Ok(now().into()) }))),
-    )]
+    vec![
+        Function::new(
+            Declaration::new("clock::now()", "The seconds since 1970, as a float.").effect("clock"),
+            Body::Outside(Arc::new(|_| Box::pin(async { Ok(now().into()) }))),
+        ),
+        Function::new(
+            Declaration::new(
+                "clock::sleep(seconds)",
+                "Waits. The time counts towards the evaluation's limit.",
+            )
+            .effect("clock"),
+            Body::Outside(Arc::new(|call| Box::pin(sleep(call)))),
+        ),
+    ]
+}
+
+fn now() -> f64 {
+    let since_1970 = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    since_1970.as_secs_f64()
+}
+
+async fn sleep(call: Call) -> Result<Value> {
+    let given = &call.args()[0].0;
+    let seconds = given
+        .as_number()
+        .filter(|seconds| *seconds >= 0.0)
+        .ok_or_else(|| must_be("the seconds", "a number from 0 up", given))?;
+    Delay::new(Duration::from_secs_f64(seconds.min(LONGEST_SLEEP_SECONDS))).await;
+    Ok(Value::Unit)
 }

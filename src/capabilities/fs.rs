@@ -1,5 +1,8 @@
 //! `fs::`, the world's own files. Nothing here touches the machine's disk.
 
+mod editing;
+mod search;
+
 use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};
 use crate::interp::Reply;
@@ -56,6 +59,28 @@ pub fn functions() -> Vec<Function> {
             "fs::list(prefix?)",
             "The paths that start with `prefix`, sorted.",
             list,
+        ),
+        quick(
+            "fs::glob(pattern)",
+            "The paths that match, sorted. `*` stays within a folder and `**` goes to any depth, as in \
+             \"src/**/*.{rs,toml}\".",
+            search::glob,
+        ),
+        quick(
+            "fs::grep(pattern, glob?)",
+            "Searches the text files for a regex, and gives each matching line as `#{path, line, text}`. \
+             Lines count from 1. The glob \"**/*.py\" takes such files at any depth.",
+            search::grep,
+        ),
+        quick(
+            "fs::edit(path, old, new)",
+            "Replaces the one place in a file where `old` stands. None, or several, is an error.",
+            editing::edit,
+        ),
+        quick(
+            "fs::append(path, text)",
+            "Adds to the end of a file, which is made if it is missing.",
+            editing::append,
         ),
     ]
 }

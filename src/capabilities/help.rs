@@ -1,30 +1,57 @@
 //! `help`, and the reference that it reads from.
 
-use std::fmt::Write;
+use std::cmp::Reverse;
+use std::sync::LazyLock;
 
-use super::arguments::text;
+use super::arguments::{optional, text};
 use super::{quick, reply};
-use crate::interp::{Origin, prototypes};
-use crate::runtime::{Declaration, Function, Runtime};
-use crate::value::{Code, Error, Result, Text, did_you_mean};
+use crate::interp::{Origin, Reply, prototypes};
+use crate::runtime::{Context, Declaration, Function, Runtime};
+use crate::value::{Code, Error, Meter, Result, Text, Value, did_you_mean};
 use crate::worlds::Policy;
+
+/// The most entries that a search by words shows.
+const MAX_SHOWN: usize = 20;
+/// The rest of a longer query is not read.
+const MAX_QUERY_BYTES: usize = 200;
+/// A shorter word would be found all over the descriptions.
+const MIN_WORD_BYTES: usize = 3;
+/// The fuel that looking through one declaration costs.
+const ENTRY_STEPS: usize = 100;
+
+static ADDED_TO_RHAI: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(Origin::Added));
+static RHAIS_OWN: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(Origin::Rhai));
 
 pub fn functions() -> Vec<Function> {
     vec![quick(
-        "help(name?)",
-        "The reference, as text: all of it, one namespace, or one function.",
-        |cx, args, meter| {
-            let name = args
-                .first()
-                .map(|name| text(name, "the name"))
-                .transpose()?;
-            let text = reference(
-                &declarations(cx.runtime, &cx.world.policy),
-                name.map(|name| name.as_str()),
-            )?;
-            meter.burn(text.len() + 1000).and_then(|()| reply(text))
-        },
+        "help(text?)",
+        "The reference, as text. Given a namespace, a type, a function or some words, the part about \
+         that, with Rhai's own functions.",
+        help,
     )]
+}
+
+fn help(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let topic = match optional(args, 0) {
+        Value::Unit => None,
+        given => Some(text(given, "the topic")?.as_str()),
+    };
+    let declarations = declarations(cx.runtime, &cx.world.policy);
+    meter.burn((declarations.len() + RHAIS_OWN.len()) * ENTRY_STEPS)?;
+    let text = reference(&declarations, topic)?;
+    meter.reserve(text.len())?;
+    reply(text)
+}
+
+fn of_language(origin: Origin) -> Vec<Declaration> {
+    let mut declarations = Vec::new();
+    for prototype in prototypes() {
+        if prototype.origin == origin && prototype.is_callable() {
+            let declare = |signature| Declaration::new(signature, &prototype.help());
+            declarations.extend(prototype.signatures().map(declare));
+        }
+    }
+    declarations
 }
 
 /// What a world with this policy can call, beyond Rhai's own library.
@@ -32,60 +59,134 @@ pub fn declarations(runtime: &Runtime, policy: &Policy) -> Vec<Declaration> {
     let offered = runtime
         .functions
         .iter()
-        .filter(|function| function.is_offered(policy));
-    let added = prototypes()
-        .filter(|prototype| prototype.origin == Origin::Added && prototype.is_callable())
-        .flat_map(|prototype| {
-            let signatures = prototype.signatures();
-            signatures.map(|signature| Declaration::new(signature, &prototype.help()))
-        });
-    offered
-        .map(|function| function.declaration.clone())
-        .chain(added)
-        .collect()
+        .filter(|function| function.is_offered(policy))
+        .map(|function| &function.declaration);
+    offered.chain(&*ADDED_TO_RHAI).cloned().collect()
 }
 
-/// The words by which a declaration can be asked for: `kb::put`, `kb` and `put`.
+/// The entries about `topic`, or all of `declarations`.
+pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<String> {
+    let topic = topic.map(plain_query).unwrap_or_default();
+    if topic.is_empty() {
+        return Ok(render(declarations));
+    }
+    let named = find_by_name(declarations, topic);
+    if !named.is_empty() {
+        return Ok(render(named));
+    }
+    let found = find_by_words(declarations, topic);
+    if found.is_empty() {
+        let known = with_rhais_own(declarations).flat_map(topics);
+        let hint = did_you_mean(topic, known)
+            .unwrap_or_else(|| "try another word; `help()` lists what this world may call".into());
+        let message = format!("there is no help on {:?}", Text::from(topic));
+        return Err(Error::new(Code::NotFound, message).with_hint(hint));
+    }
+    let mut text = render(found.iter().copied().take(MAX_SHOWN));
+    if found.len() > MAX_SHOWN {
+        let more = found.len() - MAX_SHOWN;
+        text += &format!("\n... and {more} more. Add a word to narrow the search.");
+    }
+    Ok(text)
+}
+
+/// Those of `declarations` and of Rhai's own functions that `query` names, or else those whose
+/// names and descriptions have the most of its words, the best first.
+pub fn find_functions(declarations: &[Declaration], query: &str) -> Vec<Declaration> {
+    let query = plain_query(query);
+    let mut found = find_by_name(declarations, query);
+    if found.is_empty() {
+        found = find_by_words(declarations, query);
+    }
+    found.into_iter().cloned().collect()
+}
+
+fn plain_query(query: &str) -> &str {
+    let query = &query[..query.floor_char_boundary(MAX_QUERY_BYTES)];
+    query.trim().trim_matches([':', '(', ')', '.'])
+}
+
+fn with_rhais_own(declarations: &[Declaration]) -> impl Iterator<Item = &Declaration> {
+    declarations.iter().chain(&*RHAIS_OWN)
+}
+
+/// The names by which a declaration can be asked for: `kb::put`, `kb` and `put`.
 fn topics(declaration: &Declaration) -> impl Iterator<Item = &str> {
     let name = declaration.name();
     std::iter::once(name).chain(name.split([':', '.']).filter(|word| !word.is_empty()))
 }
 
-/// The entries about `topic`, or all of them.
-pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<String> {
-    let topic = topic
-        .map(|topic| topic.trim().trim_end_matches([':', '(', ')']))
-        .filter(|topic| !topic.is_empty());
-    let is_about = |declaration: &&Declaration| {
-        topic.is_none_or(|topic| topics(declaration).any(|word| word.eq_ignore_ascii_case(topic)))
-    };
-    let mut text = String::new();
-    for Declaration {
-        signature,
-        doc,
-        effects,
-        cost,
-    } in declarations.iter().filter(is_about)
-    {
-        let _ = write!(text, "{signature}\n    {doc}");
-        if !effects.is_empty() {
-            let _ = write!(text, " Effects: {}.", effects.join(", "));
-        }
-        for (resource, amount) in cost {
-            let _ = write!(text, " Costs {amount} {resource}.");
-        }
-        text.push('\n');
+/// What has the name `query`, and then its kin: `sort_by` after `sort`.
+fn find_by_name<'a>(declarations: &'a [Declaration], query: &str) -> Vec<&'a Declaration> {
+    let is_query = |word: &str| word.eq_ignore_ascii_case(query);
+    let (mut named, others): (Vec<_>, Vec<_>) =
+        with_rhais_own(declarations).partition(|declaration| topics(declaration).any(is_query));
+    if !named.is_empty() {
+        let is_kin = |declaration: &&Declaration| words(declaration.name()).any(is_query);
+        named.extend(others.into_iter().filter(is_kin));
     }
-    match (text.pop(), topic) {
-        (None, Some(topic)) => Err(Error::new(
-            Code::NotFound,
-            format!("there is no help on {:?}", Text::from(topic)),
-        )
-        .with_hint(
-            did_you_mean(topic, declarations.iter().flat_map(topics)).unwrap_or_else(|| {
-                "`help()` lists what this world may call, beyond Rhai's own library".into()
-            }),
-        )),
-        _ => Ok(text),
+    named
+}
+
+fn find_by_words<'a>(declarations: &'a [Declaration], query: &str) -> Vec<&'a Declaration> {
+    let query = query.to_lowercase();
+    let wanted = words(&query).filter(|word| word.len() >= MIN_WORD_BYTES && *word != "the");
+    let stems = Vec::from_iter(wanted.map(stem));
+    let mut scored = Vec::from_iter(
+        with_rhais_own(declarations).map(|declaration| (score(declaration, &stems), declaration)),
+    );
+    let most_words = scored.iter().map(|(score, _)| score.words).max();
+    scored.retain(|(score, _)| score.words > 0 && Some(score.words) == most_words);
+    scored.sort_by_key(|(score, _)| Reverse(score.in_name));
+    scored.into_iter().map(|(_, found)| found).collect()
+}
+
+/// How many words of a query a declaration has at all, and how many of them in its name.
+#[derive(Default)]
+struct Score {
+    words: usize,
+    in_name: usize,
+}
+
+fn score(declaration: &Declaration, stems: &[&str]) -> Score {
+    let name = declaration.name().to_lowercase();
+    let description = format!("{} {}", declaration.signature, declaration.doc).to_lowercase();
+    let mut score = Score::default();
+    for stem in stems {
+        if name.contains(stem) {
+            score.in_name += 1;
+            score.words += 1;
+        } else if words(&description).any(|word| word.starts_with(stem)) {
+            score.words += 1;
+        }
     }
+    score
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric())
+}
+
+/// A word without its ending, so that "sorting" and "dates" find "sorted" and "date".
+fn stem(word: &str) -> &str {
+    ["ing", "ed", "es", "s"]
+        .into_iter()
+        .filter_map(|ending| word.strip_suffix(ending))
+        .find(|stem| stem.len() > MIN_WORD_BYTES)
+        .unwrap_or(word)
+}
+
+fn render<'a>(declarations: impl IntoIterator<Item = &'a Declaration>) -> String {
+    Vec::from_iter(declarations.into_iter().map(entry)).join("\n")
+}
+
+fn entry(declaration: &Declaration) -> String {
+    let mut text = format!("{}\n    {}", declaration.signature, declaration.doc);
+    if !declaration.effects.is_empty() {
+        text += &format!(" Effects: {}.", declaration.effects.join(", "));
+    }
+    for (resource, amount) in &declaration.cost {
+        text += &format!(" Costs {amount} {resource}.");
+    }
+    text
 }

@@ -20,7 +20,7 @@ mod posterior;
 mod tables;
 mod world;
 
-pub use help::{declarations, reference};
+pub use help::{declarations, find_functions, reference};
 
 use futures_util::future::BoxFuture;
 

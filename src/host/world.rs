@@ -145,6 +145,12 @@ impl World {
         capabilities::reference(&self.declarations()?, topic)
     }
 
+    /// The functions of this world that `query` names, as a namespace, a type or a function, or else
+    /// those that have its words in their descriptions, the best first. Rhai's own are among them.
+    pub fn find_functions(&self, query: &str) -> Result<Vec<Declaration>> {
+        Ok(capabilities::find_functions(&self.declarations()?, query))
+    }
+
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
         let root = &self.tree().root;

@@ -42,7 +42,7 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
         ("*", ["array", "i64"]) => {
             Some("to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`")
         }
-        ("%", ["string", _]) => Some(foreign::INTERPOLATE),
+        ("%", ["string", _]) => Some(foreign::FORMAT),
         ("+", ["array", _]) => Some("`+` joins two arrays; add one item with `xs.push(x)`"),
         (_, ["Distribution", _] | [_, "Distribution"]) => {
             Some("draw a value first: `sample(normal(0, 1))`")
@@ -153,7 +153,7 @@ pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
         names::arguments(params.len()),
     );
     Error::runtime(message).with_hint(match (params.len(), given) {
-        (1, 2) => "give it one parameter for each argument; `sort` passes two, as in `|a, b| a.age - b.age`",
+        (1, 2) => "give it one parameter for each argument; `sort` passes two, as in `|a, b| a.age - b.age`, and `sort_by` takes a key",
         _ => "give it one parameter for each argument, even for one that it does not use",
     })
 }

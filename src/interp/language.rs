@@ -64,6 +64,11 @@ impl Meanings {
         self.are_ordinary() && self.host.is_empty()
     }
 
+    /// Whether the language itself has a function of this name, which every world may call.
+    pub fn are_built_in(&self) -> bool {
+        !self.prototypes.is_empty()
+    }
+
     /// The builtin that takes `args`.
     #[inline(always)]
     pub fn builtin(&self, args: &[Value]) -> Option<&'static Builtin> {

@@ -19,6 +19,7 @@ mod lower;
 mod machine;
 mod natives;
 mod parse;
+mod pattern;
 mod prelude;
 mod quick;
 
@@ -30,4 +31,5 @@ pub use language::{HostFunction, Language, prototypes};
 pub use library::Interpreter;
 pub use lint::{Check, Setting, Warning, check};
 pub use machine::{Closures, Machine, Reply, Services, Stop};
+pub use pattern::{Pattern, Subject};
 pub use prototype::{Mode, Origin, Prototype};

@@ -41,6 +41,14 @@ pub struct PreludeFunction {
     pub writes: bool,
 }
 
+impl PreludeFunction {
+    /// Whether it is a method of this type. One of `range` also takes an inclusive `range=`.
+    #[inline]
+    pub fn is_method_of(&self, type_name: &str) -> bool {
+        self.receiver == type_name.strip_suffix('=').unwrap_or(type_name)
+    }
+}
+
 /// A declaration in the prelude's text.
 pub struct Declared {
     pub prototype: Prototype,

@@ -95,10 +95,16 @@ impl Prototype {
         names
     }
 
+    /// The signatures under one of its names.
+    pub fn signatures_of(&self, called: &str) -> impl Iterator<Item = &'static str> {
+        self.signatures()
+            .filter(move |signature| name(signature) == called)
+    }
+
     /// Whether it can be called as `called` with `count` arguments, a receiver included.
     pub fn takes(&self, called: &str, count: usize) -> bool {
-        self.signatures()
-            .any(|signature| name(signature) == called && arity(signature).contains(&count))
+        self.signatures_of(called)
+            .any(|signature| arity(signature).contains(&count))
     }
 
     /// Whether a script's call of it can succeed.

@@ -5,6 +5,20 @@ use super::names::Call;
 pub const INTERPOLATE: &str = "put values into text between backticks: `x is ${x}`";
 pub const NOTHING: &str = "nothing is written `()`";
 pub const LITERALS: &str = "an empty array is `[]`, an empty map `#{}`, and empty text `\"\"`";
+pub const FORMAT: &str = "format one value with `format(x, \".2f\")`, and put it between backticks: `x is ${format(x, \">8\")}`";
+pub const PATTERN: &str = "a pattern is a raw string, with its flags inside: `re::test(#\"(?i)\\d+\"#, text)`, \
+                           likewise `re::find`, `re::find_all` and `re::split`, and `re::replace(pattern, text, with)`";
+pub const DATES: &str = "a time is a number of seconds: see `time::parse(text)`, `time::format(seconds)`, \
+                         `time::add(seconds, \"1 day\")`, `clock::now()` and `clock::sleep(seconds)`";
+pub const SETS: &str =
+    "`xs.unique()` drops duplicates, and a map's keys can serve as a set: `seen[x] = true`";
+pub const SORT_KEY: &str = "sort in place with `xs.sort()` or `xs.sort_by(|x| x.age)`, or get a copy with `xs.order_by(|x| x.age)`";
+const BASE64: &str = "write `to_base64(text)` and `parse_base64(text).as_string()`";
+const URLS: &str = "write `url_encode(text)` and `url_decode(text)`";
+const SHA256: &str = "`sha256(text)` gives the hash in hexadecimal";
+const SLEEP: &str = "write `clock::sleep(seconds)`";
+const NOW: &str = "`clock::now()` gives the time in seconds";
+const COUNT: &str = "write `xs.count_by(|x| x)`, or `rows.group_by(|row| row.team)`";
 const RANDOM: &str = "draw from a distribution: `sample(uniform(0, 1))`, or `sample(choice(xs))`";
 
 /// The names, and the fix.
@@ -36,15 +50,23 @@ const VARIABLES: &[(&str, &str)] = &[
     ("move", "drop `move`: a closure is written `|x| x + 1`"),
     (
         "Object",
-        "a map has the methods `m.keys()` and `m.values()`",
+        "a map has the methods `m.keys()`, `m.values()` and `m.entries()`, and pairs have `to_map()`",
     ),
     ("Array Vec HashMap BTreeMap HashSet String", LITERALS),
     ("Number", "write `parse_int(text)` or `parse_float(text)`"),
     ("random rand rng", RANDOM),
+    ("Date datetime date time timedelta chrono Instant", DATES),
+    ("re regex Regex RegExp", PATTERN),
+    ("base64 Buffer", BASE64),
+    ("hashlib crypto", SHA256),
+    ("urllib", URLS),
+    ("collections itertools", COUNT),
+    ("yaml YAML", "write `parse_yaml(text)` and `to_yaml(value)`"),
     (
-        "Date datetime time Instant",
-        "`clock::now()` gives the time in seconds",
+        "toml tomllib",
+        "write `parse_toml(text)` and `to_toml(value)`",
     ),
+    ("glob", "write `fs::glob(\"**/*.py\")`"),
     (
         "os sys process std",
         "a script cannot reach the machine; `help()` lists what it can call",
@@ -66,7 +88,7 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "",
         "it takes one value; put several into text: print(`${a} ${b}`)",
     ),
-    ("format sprintf", "", INTERPOLATE),
+    ("format sprintf toLocaleString toPrecision", "", FORMAT),
     ("str String toString repr", "", "write `x.to_string()`"),
     (
         "int parseInt Number parse",
@@ -85,7 +107,54 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "i64 f64",
         "it is a number already: convert it with `x.to_int()` or `n.to_float()`",
     ),
-    ("toFixed to_fixed", "", "write `round(x, 2)`"),
+    ("toFixed", "", "write `x.to_fixed(2)`"),
+    ("lgamma gammaln", "", "write `ln_gamma(x)`"),
+    ("sigmoid expit", "", "write `logistic(x)`"),
+    (
+        "strftime toISOString isoformat toLocaleDateString",
+        "",
+        "write `time::format(seconds, \"%Y-%m-%d\")`",
+    ),
+    (
+        "strptime fromisoformat parse_date parse_time",
+        "",
+        "write `time::parse(text)`, or `time::parse(text, \"%d/%m/%Y\")`",
+    ),
+    (
+        "getFullYear getMonth getDate getDay getHours weekday year month",
+        "",
+        "`time::parts(seconds)` has `year`, `month`, `day`, `hour` and `weekday`",
+    ),
+    ("Date datetime timedelta getTime", "", DATES),
+    ("setTimeout delay", "", SLEEP),
+    (
+        "RegExp Regex regex matches matchAll findall is_match",
+        "",
+        PATTERN,
+    ),
+    ("test exec search sub gsub", "string", PATTERN),
+    (
+        "group groups",
+        "map",
+        "a match has `m.text`, its first group `m.groups[0]`, and `m.named.name`",
+    ),
+    (
+        "btoa atob b64encode b64decode base64_encode base64_decode",
+        "",
+        BASE64,
+    ),
+    (
+        "encodeURIComponent decodeURIComponent quote unquote urlencode",
+        "",
+        URLS,
+    ),
+    ("hash hexdigest md5 sha1", "", SHA256),
+    ("Counter groupBy groupby countBy value_counts", "", COUNT),
+    ("Set uniq distinct", "", SETS),
+    ("set", "array", SETS),
+    ("chunk batched", "", "write `xs.chunks(n)`"),
+    ("fromEntries", "", "write `pairs.to_map()`"),
+    ("dict", "array", "write `pairs.to_map()`"),
     ("pow powi powf", "", "a power is `x ** 2`"),
     ("ceil", "", "write `ceiling(x)`"),
     ("trunc", "", "write `x.to_int()`"),
@@ -98,14 +167,14 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ),
     ("type typeof isinstance", "", "write `type_of(x)`"),
     ("random rand randint rand_int rand_float", "", RANDOM),
-    ("now time", "", "`clock::now()` gives the time in seconds"),
+    ("now time", "", NOW),
     ("range", "i64", "a range has two ends: `0..n`"),
     (
-        "map filter reduce sum collect to_array",
+        "reduce sum collect len some all find flat_map for_each list",
         "range range=",
-        "a range is only for loops: `let xs = []; for i in 0..n { xs.push(i); }`",
+        "make it an array first: `(0..n).to_array()`",
     ),
-    ("list dict Array Map Set vec", "", LITERALS),
+    ("list dict Array Map vec", "", LITERALS),
     (
         "iter into_iter collect clone cloned copy to_owned to_vec as_str unwrap",
         "",
@@ -136,9 +205,9 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "write `key in m`",
     ),
     (
-        "items entries",
+        "items",
         "",
-        "go through the keys: `for key in m.keys() { let value = m[key]; }`",
+        "`m.entries()` gives `[key, value]` pairs, and `m.keys()` the keys",
     ),
     ("update assign", "", "write `m.mixin(other)`"),
     ("delete pop", "map", "write `m.remove(key)`"),
@@ -180,16 +249,9 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("any", "", "write `xs.some(|x| x > 0)`"),
     ("every", "", "write `xs.all(|x| x > 0)`"),
     ("fold", "", "write `xs.reduce(|total, x| total + x, 0)`"),
-    (
-        "flat flatten flatMap flat_map",
-        "",
-        "write `xs.reduce(|all, x| all + x, [])`",
-    ),
-    (
-        "sorted toSorted sort_by_key",
-        "",
-        "sort in place: `xs.sort()`, or `xs.sort(|a, b| a.age - b.age)`",
-    ),
+    ("flat", "", "write `xs.flatten()`"),
+    ("flatMap", "", "write `xs.flat_map(|x| x.items)`"),
+    ("sorted toSorted sort_by_key sortBy", "", SORT_KEY),
     (
         "reversed reverse rev step_by",
         "range range=",
@@ -255,19 +317,20 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     (
         "strip lstrip rstrip trim_start trim_end",
         "",
-        "trim in place: `text.trim();`",
+        "trim in place: `text.trim();`, or one end with `re::replace(#\"\\s+$\"#, text, \"\")`",
     ),
     (
         "replaceAll replace_all",
         "",
         "replace in place: `text.replace(old, with_this);`",
     ),
-    ("lines splitlines", "", "write `text.split(\"\\n\")`"),
+    ("splitlines readlines", "", "write `text.lines()`"),
     ("split_whitespace", "", "write `text.split()`"),
+    ("repeat", "", "pad in place: `text.pad(3, \"-\");`"),
     (
-        "repeat padEnd ljust",
+        "padStart padEnd pad_start pad_left pad_right ljust rjust center zfill",
         "",
-        "pad in place: `text.pad(3, \"-\");`",
+        "align with `format(x, \">8\")`, `\"<8\"` or `\"^8\"`, and fill with zeros as in `format(n, \"03d\")`",
     ),
     ("stringify dumps", "", "write `to_json(value)`"),
     ("loads from_json", "", "write `parse_json(text)`"),
@@ -294,6 +357,26 @@ const SYNONYMS: &[&str] = &[
     "fork create clone",
     "kernel_infer mcmc mh",
     "balance remaining",
+    "replace sub replace_all",
+    "find search captures exec",
+    "find_all findall finditer matches captures_iter",
+    "test is_match",
+    "format strftime",
+    "parse strptime",
+    "edit replace",
+    "rename move mv",
+    "glob find walk",
+];
+
+/// Calls that are sought in the wrong namespace, and the fix.
+const QUALIFIED: &[(&str, &str)] = &[
+    ("time::sleep thread::sleep", SLEEP),
+    ("time::now time::time time::today", NOW),
+    ("re::compile re::new", PATTERN),
+    (
+        "time::diff time::since time::sub",
+        "times are seconds, so subtract them: `(later - earlier) / 86400` is in days",
+    ),
 ];
 
 fn has(words: &str, word: &str) -> bool {
@@ -302,6 +385,13 @@ fn has(words: &str, word: &str) -> bool {
 
 pub fn variable(name: &str) -> Option<&'static str> {
     VARIABLES
+        .iter()
+        .find(|(names, _)| has(names, name))
+        .map(|(_, fix)| *fix)
+}
+
+pub fn qualified(name: &str) -> Option<&'static str> {
+    QUALIFIED
         .iter()
         .find(|(names, _)| has(names, name))
         .map(|(_, fix)| *fix)
@@ -325,7 +415,9 @@ pub fn types(types: &[&str]) -> Option<&'static str> {
         _ if types.contains(&"()") => Some(super::UNIT),
         ["Distribution", ..] => Some("draw a value first: `sample(normal(0, 1))`"),
         ["array", _, "Fn"] => Some("the closure comes first: `xs.reduce(|sum, x| sum + x, 0)`"),
-        ["map", ..] => Some("a map's contents are the arrays `m.keys()` and `m.values()`"),
+        ["map", ..] => {
+            Some("a map's contents are the arrays `m.keys()`, `m.values()` and `m.entries()`")
+        }
         ["string", "Fn"] => Some("take its characters first: `text.to_chars()`"),
         _ => None,
     }

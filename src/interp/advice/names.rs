@@ -3,6 +3,7 @@
 use super::{MAX_CANDIDATES, UNIT, foreign};
 use crate::interp::language::Language;
 use crate::interp::library::Library;
+use crate::interp::{Origin, prototypes};
 use crate::value::{Error, Result, Text, did_you_mean};
 
 /// A call, as it is written.
@@ -54,6 +55,15 @@ pub fn takes(language: &Language, name: &str, count: usize) -> bool {
             .is_some_and(|counts| counts >> count.min(31) & 1 == 1)
 }
 
+/// How a function that we add to Rhai is called.
+fn usage(name: &str) -> Option<String> {
+    let added = prototypes()
+        .filter(|prototype| prototype.origin == Origin::Added && prototype.is_callable());
+    let signatures = added.flat_map(|prototype| prototype.signatures_of(name));
+    let signatures = Vec::from_iter(signatures).join("` or `");
+    (!signatures.is_empty()).then(|| format!("it is called as `{signatures}`"))
+}
+
 impl<'a> Names<'a> {
     /// What code in `unit` sees of `library`, with the contents of the module that `wanted` names.
     pub fn of(
@@ -63,10 +73,8 @@ impl<'a> Names<'a> {
         unit: u32,
         wanted: &str,
     ) -> Self {
-        let (namespace, alias) = (
-            library.namespace(unit),
-            wanted.split_once("::").map(|(alias, _)| alias),
-        );
+        let namespace = library.namespace(unit);
+        let alias = wanted.split_once("::").map(|(alias, _)| alias);
         let module = alias.and_then(|alias| library.module(namespace.import(&alias.into())?));
         let prefix = alias.map(|alias| format!("{alias}::")).unwrap_or_default();
         let codes = match module {
@@ -164,7 +172,8 @@ impl<'a> Names<'a> {
             return Some(format!("it is called as `{signature}`"));
         }
         if let Some((namespace, last)) = name.rsplit_once("::") {
-            return Some(self.for_qualified(name, namespace, last));
+            let fix = usage(name).unwrap_or_else(|| self.for_qualified(name, namespace, last));
+            return Some(fix);
         }
         let counts = Vec::from_iter(
             (usize::from(method)..=4).filter(|&count| takes(self.language, name, count)),
@@ -199,7 +208,9 @@ impl<'a> Names<'a> {
                 "it takes {}",
                 arguments(takes - usize::from(method))
             )),
-            Some(_) => foreign::types(types).map(Into::into),
+            Some(_) => foreign::types(types)
+                .map(Into::into)
+                .or_else(|| usage(name)),
             None => {
                 let provided = Vec::from_iter(self.provided());
                 let in_namespace = provided.iter().filter(|known| {
@@ -218,6 +229,9 @@ impl<'a> Names<'a> {
     }
 
     fn for_qualified(&self, name: &str, namespace: &str, last: &str) -> String {
+        if let Some(fix) = foreign::qualified(name) {
+            return fix.into();
+        }
         let provided = self
             .provided()
             .filter(|known| known.contains("::"))
@@ -243,7 +257,11 @@ impl<'a> Names<'a> {
             .or_else(|| crate::value::nearest(last, siblings.iter().copied()))
             .or_else(extended)
         {
-            return format!("did you mean `{namespace}::{meant}`?");
+            let meant = format!("{namespace}::{meant}");
+            return match usage(&meant) {
+                Some(usage) => format!("did you mean `{meant}`? {usage}"),
+                None => format!("did you mean `{meant}`?"),
+            };
         }
         if namespace == "tool" {
             return format!(
@@ -309,22 +327,21 @@ impl<'a> Names<'a> {
                     ),
             };
         }
-        let prefix = format!("{name}::");
-        let in_namespace = self
-            .provided()
-            .filter(|known| known.starts_with(&prefix))
-            .min();
-        if in_namespace.is_some()
-            || name == "tool"
-            || name == "global"
-            || self.modules.contains(&name)
-        {
-            return format!("`{name}` is a namespace: write `{prefix}` in place of `{name}.`");
-        }
         if self.variables.contains(&name) {
             return format!(
                 "`{name}` lasts only from its `let` to the end of that block: declare it earlier, outside the block"
             );
+        }
+        let prefix = format!("{name}::");
+        if self.provided().any(|known| known.starts_with(&prefix))
+            || matches!(name, "tool" | "global")
+            || self.modules.contains(&name)
+        {
+            let fix = format!("`{name}` is a namespace: write `{prefix}` in place of `{name}.`");
+            return match foreign::variable(name) {
+                Some(more) => format!("{fix}; {more}"),
+                None => fix,
+            };
         }
         (foreign::variable(name).map(Into::into))
             .or_else(|| did_you_mean(name, self.variables.iter()))

@@ -2,7 +2,7 @@
 
 use rhai::{LexError, ParseErrorType};
 
-use super::foreign::{INTERPOLATE, LITERALS, NOTHING};
+use super::foreign::{DATES, FORMAT, INTERPOLATE, LITERALS, NOTHING, PATTERN, SETS, SORT_KEY};
 use super::scene::{Scene, TEXT, brace, is_number, is_word, tokens};
 use crate::value::Location;
 
@@ -26,7 +26,7 @@ impl Scene<'_> {
     /// A word that Rhai keeps for itself, where a name belongs.
     fn reserved_name(&self, cause: &ParseErrorType) -> Option<String> {
         use ParseErrorType::{FnMissingName, PropertyExpected, Reserved, VariableExpected};
-        let (previous, word, next) = (self.token(-1), self.token(0), self.token(1));
+        let [previous, word, next] = [-1, 0, 1].map(|offset| self.token(offset));
         if is_word(word) && word.bytes().all(|byte| byte == b'_') && next != "=>" {
             return Some("a name needs a letter, also one that is not used: write `_i`".into());
         }
@@ -61,15 +61,16 @@ impl Scene<'_> {
             "null" | "nil" | "void" => Some(NOTHING),
             "var" | "static" => Some("declare a variable with `let`, or a constant with `const`"),
             "mut" => Some("drop `mut`: every variable of `let x = 1;` can change"),
-            "match" if self.token(-1) == "." => {
-                Some("there are no patterns: use `text.contains(part)` or `text.index_of(part)`")
-            }
+            "match" if matches!(self.token(-1), "." | "::") => Some(PATTERN),
             "default" if self.token(-1) == "export" => Some(EXPORT),
             "default" if self.bracket().1 == "{" && self.bracket().0 == "=" => Some(MAP),
             "match" | "case" | "default" => Some(SWITCH),
             "eval" if self.token(-1) == "." => Some("a world evaluates text with `w.run(source)`"),
             "await" | "async" => Some("drop `async` and `await`: every call waits for its result"),
             "new" if self.token(-1) == "throw" => Some("write `throw \"why\"`"),
+            "new" if self.token(1) == "RegExp" => Some(PATTERN),
+            "new" if self.token(1) == "Date" => Some(DATES),
+            "new" if self.token(1) == "Set" => Some(SETS),
             "new" => Some(LITERALS),
             "function" | "def" | "func" => Some(FUNCTION),
             "lambda" | "move" => Some(CLOSURE),
@@ -101,8 +102,9 @@ impl Scene<'_> {
     }
 
     fn symbol(&self) -> Option<&'static str> {
-        let (previous, here, next) = (self.token(-1), self.token(0), self.token(1));
-        let (statement, (opener, bracket)) = (self.statement(), self.bracket());
+        let [previous, here, next] = [-1, 0, 1].map(|offset| self.token(offset));
+        let statement = self.statement();
+        let (opener, bracket) = self.bracket();
         let first = statement.first().copied().unwrap_or_default();
         let is_declaration =
             matches!(self.token(-2), "let" | "const" | "|") || (first == "fn" && bracket == "(");
@@ -151,9 +153,9 @@ impl Scene<'_> {
             _ if is_strict(&here) || (is_header && self.after.iter().any(is_strict)) => {
                 "compare with `==` and `!=`"
             }
-            (_, ":") if matches!(next, "." | "?" | ">" | "<") => {
-                "there are no format specifiers: write `${round(x, 2)}`"
-            }
+            (_, ":") if matches!(next, "." | "?" | ">" | "<" | "," | "^") => FORMAT,
+            ("(" | "=" | ",", "/") | ("/", "\\") => PATTERN,
+            ("key", "=") if bracket == "(" && matches!(opener, "sorted" | "sort") => SORT_KEY,
             ("=" | "return" | "(", "try") => {
                 "`try` gives no value: assign inside it, `let x; try { x = f(); } catch { }`"
             }
@@ -267,7 +269,7 @@ pub fn for_syntax(cause: &ParseErrorType, at: &Location) -> Option<String> {
             Some("drop the backslash: `'` needs none between double quotes")
         }
         Cause::BadInput(LexError::MalformedEscapeSequence(_)) => {
-            Some("double the backslash, or write a raw string: `#\"a\\b\"#`")
+            Some("write a pattern as a raw string, `#\"\\d+\"#`, or double the backslash")
         }
         Cause::WrongFnDefinition
             if tokens(at.source.text()).into_iter().map(brace).sum::<i32>() > 0 =>

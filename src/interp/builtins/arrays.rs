@@ -1,9 +1,11 @@
 //! Rhai's array functions, apart from those with a callback, on arrays that share chunks.
 
 use std::cmp::Ordering;
+use std::mem::discriminant;
 use std::ops::Range;
 
 use super::operators::items_equal;
+use super::sorting::{compare_keys, merge_sort};
 use super::{Context, count_of, extent, position, span};
 use crate::value::{Array, Error, Meter, Result, VALUE_BYTES, Value};
 
@@ -84,7 +86,8 @@ builtins! { Rhai, args, cx;
     /// Keeps a part, and gives the rest.
     writes "array.retain(start, count) | array.retain(range)"
     [Value::Array(array), at @ ..] if extent(at).is_some() => {
-        let (kept, mut rest) = (spanned(array, at), array.clone());
+        let kept = spanned(array, at);
+        let mut rest = array.clone();
         *array = remove(&mut rest, kept, cx.meter)?;
         rest
     };
@@ -98,13 +101,13 @@ builtins! { Rhai, args, cx;
     /// Drops an item only if it equals its neighbour before it.
     updates "array.dedup()" [Value::Array(array)] => *array = dedup(array, cx)?;
     /// Sorts numbers or strings of one type, smallest first.
-    updates "array.sort()" [Value::Array(array)] => *array = sorted(array, false, cx.meter)?;
+    updates "array.sort()" [Value::Array(array)] => *array = sorted(array, Direction::Ascending, cx.meter)?;
     /// Sorts numbers or strings of one type, descending.
-    updates "array.sort_desc()" [Value::Array(array)] => *array = sorted(array, true, cx.meter)?;
+    updates "array.sort_desc()" [Value::Array(array)] => *array = sorted(array, Direction::Descending, cx.meter)?;
     /// A sorted copy, smallest first.
-    reads "array.order()" [Value::Array(array)] => sorted(array, false, cx.meter)?;
+    reads "array.order()" [Value::Array(array)] => sorted(array, Direction::Ascending, cx.meter)?;
     /// A sorted copy, descending.
-    reads "array.order_desc()" [Value::Array(array)] => sorted(array, true, cx.meter)?;
+    reads "array.order_desc()" [Value::Array(array)] => sorted(array, Direction::Descending, cx.meter)?;
 }
 
 fn spanned(array: &Array, at: &[Value]) -> Range<usize> {
@@ -137,7 +140,9 @@ fn remove(array: &mut Array, range: Range<usize>, meter: &mut Meter) -> Result<A
     if range.end == array.len() {
         *array = Array::new();
     } else {
-        range.for_each(|_| drop(array.pop_front()));
+        for _ in range {
+            array.pop_front();
+        }
     }
     Ok(removed)
 }
@@ -173,7 +178,8 @@ fn index_of(array: &Array, wanted: &Value, start: i64, cx: &mut Context) -> Resu
 
 fn dedup(array: &Array, cx: &mut Context) -> Result<Array> {
     cx.meter.reserve_each(array.len(), VALUE_BYTES)?;
-    let (mut kept, mut last) = (Array::new(), None);
+    let mut kept = Array::new();
+    let mut last = None;
     for item in array.iter() {
         // Items that cannot be compared count as different, as in Rhai.
         match last.map(|last| items_equal(last, item, 0, cx)) {
@@ -188,69 +194,44 @@ fn dedup(array: &Array, cx: &mut Context) -> Result<Array> {
     Ok(kept)
 }
 
-/// How many items are sorted in one piece, if none is a long text.
-const LONGEST_RUN: usize = 256;
+#[derive(Clone, Copy)]
+enum Direction {
+    Ascending,
+    Descending,
+}
 
-fn sorted(array: &Array, descending: bool, meter: &mut Meter) -> Result<Array> {
-    let order = |a: &Value, b: &Value| match (a, b) {
-        (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
-        (Value::Float(a), Value::Float(b)) => {
-            Some(a.partial_cmp(b).unwrap_or(a.is_nan().cmp(&b.is_nan())))
-        }
-        (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
-        (Value::Char(a), Value::Char(b)) => Some(a.cmp(b)),
-        (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
-        (Value::Unit, Value::Unit) => Some(Ordering::Equal),
-        _ => None,
-    };
-    let mut items = to_vec(array, meter)?;
-    if let [first, rest @ ..] = items.as_slice()
-        && let Some(odd) = rest
-            .iter()
-            .find(|item| std::mem::discriminant(*item) != std::mem::discriminant(first))
-    {
-        let (first, odd) = (first.type_name(), odd.type_name());
-        return Err(Error::runtime(format!(
-            "an array of {first} and {odd} has no order of its own"
-        ))
-        .with_hint("give a comparison, as in `xs.sort(|a, b| a - b)`"));
-    }
-    if let [a, b, ..] = items.as_slice()
-        && order(a, b).is_none()
-    {
-        return Err(Error::runtime(format!(
-            "values of type {} have no order of their own",
-            a.type_name()
-        ))
-        .with_hint("give a comparison, as in `xs.sort(|a, b| a.score - b.score)`"));
-    }
-    // The standard sort cannot be left early, so it gets runs that are merged under the meter.
+fn sorted(array: &Array, direction: Direction, meter: &mut Meter) -> Result<Array> {
+    let items = to_vec(array, meter)?;
+    require_own_order(&items)?;
     let compare = |a: &Value, b: &Value| {
-        if descending { order(b, a) } else { order(a, b) }.unwrap_or(Ordering::Equal)
+        let order = compare_keys(a, b).unwrap_or(Ordering::Equal);
+        match direction {
+            Direction::Ascending => order,
+            Direction::Descending => order.reverse(),
+        }
     };
     let weight = |item: &Value| 1 + item.as_text().map_or(0, |text| text.len() / 256);
-    let mut width = (LONGEST_RUN * LONGEST_RUN / items.iter().map(weight).max().unwrap_or(1))
-        .clamp(1, LONGEST_RUN);
-    for run in items.chunks_mut(width) {
-        meter.burn(8 * run.iter().map(weight).sum::<usize>())?;
-        run.sort_by(compare);
+    let sorted = merge_sort(items, compare, weight, meter)?;
+    Ok(sorted.into_iter().collect())
+}
+
+/// As in Rhai, only scalars or strings of one type sort without a closure.
+fn require_own_order(items: &[Value]) -> Result<()> {
+    let [first, _, ..] = items else {
+        return Ok(());
+    };
+    let is_other_type = |item: &&Value| discriminant(*item) != discriminant(first);
+    let type_name = first.type_name();
+    if let Some(odd) = items.iter().find(is_other_type) {
+        let odd = odd.type_name();
+        let message = format!("an array of {type_name} and {odd} has no order of its own");
+        return Err(Error::runtime(message)
+            .with_hint("integers and floats sort together by a key: `xs.sort_by(|x| x)`"));
     }
-    while width < items.len() {
-        let mut merged = Vec::with_capacity(items.len());
-        for pair in items.chunks_mut(2 * width) {
-            let (left, right) = pair.split_at_mut(width.min(pair.len()));
-            let mut right = right.iter_mut().peekable();
-            for item in left {
-                while let Some(less) = right.next_if(|other| compare(other, item).is_lt()) {
-                    meter.burn(weight(less))?;
-                    merged.push(less.take());
-                }
-                meter.burn(weight(item))?;
-                merged.push(item.take());
-            }
-            merged.extend(right.map(Value::take));
-        }
-        (items, width) = (merged, 2 * width);
+    if !first.is_scalar() && first.as_text().is_none() {
+        let message = format!("values of type {type_name} have no order of their own");
+        return Err(Error::runtime(message)
+            .with_hint("give a key, as in `xs.sort_by(|x| x.score)`; an array can be one"));
     }
-    Ok(items.into_iter().collect())
+    Ok(())
 }

@@ -24,7 +24,7 @@ builtins! { Rhai, args, cx;
     };
     /// It would hold a thread.
     refuses "sleep(seconds)" [_] => {
-        left_out("`sleep`", "remove the call: nothing happens in a world while it waits")?
+        left_out("`sleep`", "write `clock::sleep(seconds)`")?
     };
     /// Reading the clock is an effect.
     refuses "timestamp()" [] => left_out("`timestamp`", "`clock::now()` gives the time in seconds")?;

@@ -3,7 +3,7 @@
 use crate::value::{Map, Meter, Result, VALUE_BYTES, Value};
 
 /// What one entry of a large map takes.
-const ENTRY_BYTES: usize = 80;
+pub(super) const ENTRY_BYTES: usize = 80;
 
 builtins! { Rhai, args, cx;
     /// The number of keys.

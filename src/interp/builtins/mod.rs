@@ -25,24 +25,28 @@ macro_rules! builtins {
 
 mod arrays;
 mod assertions;
+mod collections;
 mod documents;
+mod encodings;
+mod formatting;
 mod general;
 pub mod indexing;
 mod maps;
 mod maths;
 mod numbers;
 pub mod operators;
+mod patterns;
 pub mod sequences;
+mod sorting;
 pub mod standard;
 mod statistics;
 mod text;
+mod time;
 
 use super::language::Language;
 use super::natives::{Access, Natives};
 use super::prototype::Prototype;
 use crate::value::{Kind, Meter, RANGE, RANGE_INCLUSIVE, Result, Value};
-
-pub use statistics::position_of_extreme;
 
 /// The kinds of record that the language itself makes.
 pub static KINDS: &[&Kind] = &[
@@ -72,6 +76,11 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
         sequences::ALL,
         statistics::ALL,
         general::ALL,
+        patterns::ALL,
+        time::ALL,
+        collections::ALL,
+        formatting::ALL,
+        encodings::ALL,
         maths::ALL,
         documents::ALL,
         assertions::ALL,

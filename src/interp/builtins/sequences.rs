@@ -91,7 +91,7 @@ pub fn start(value: Value, cx: &mut Context) -> Result<[Value; 2]> {
         _ => {
             let hint = match value {
                 Value::Map(_) => {
-                    "go through its keys: `for key in map.keys() { let value = map[key]; }`"
+                    "go through its keys, `for key in map.keys()`, or its pairs, `for pair in map.entries()`"
                 }
                 Value::Int(_) => "count with a range: `for i in 0..n`",
                 _ => "`for` takes an array, a range, a string or a blob",

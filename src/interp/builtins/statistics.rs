@@ -1,5 +1,8 @@
-//! What we add to arrays: `sum`, `mean`, `min`, `max` and `join`.
+//! What we add to arrays: sums, means, extremes and `join`.
 
+use std::cmp::Ordering;
+
+use super::sorting::{admit_key, compare_keys, unordered};
 use super::{Context, operators, text};
 use crate::interp::code::Operator;
 use crate::value::{Array, Error, Result, Style, Text, Value};
@@ -23,15 +26,62 @@ builtins! { Added, args, cx;
     };
     /// The largest item.
     reads "array.max()"
-    [Value::Array(array)] => position_of_extreme(array, true, cx)?.and_then(|at| array.get(at)).cloned();
+    [Value::Array(array)] => extreme(array, Ordering::Greater, cx)?.map(|(_, item)| item.clone());
     /// The smallest item.
     reads "array.min()"
-    [Value::Array(array)] => position_of_extreme(array, false, cx)?.and_then(|at| array.get(at)).cloned();
+    [Value::Array(array)] => extreme(array, Ordering::Less, cx)?.map(|(_, item)| item.clone());
     /// The items as one string.
     reads "array.join()" [Value::Array(array)] => join(array, &Value::Unit, cx)?;
     /// The items as one string, with `separator` between them.
     reads "array.join(separator)"
     [Value::Array(array), between @ (Value::Text(_) | Value::Char(_))] => join(array, between, cx)?;
+    /// `ln` of the sum of `exp` of the numbers, without overflow or underflow.
+    reads "log_sum_exp(array)" [Value::Array(array)] => log_sum_exp(array, cx)?;
+    /// The dot product of two arrays of numbers, which are equally long.
+    reads "dot(a, b)" [Value::Array(a), Value::Array(b)] => dot(a, b, cx)?;
+
+    /// Where the largest or the smallest key is.
+    private "position_of_extreme(keys, largest)" [Value::Array(keys), Value::Bool(largest)] => {
+        let wanted = if *largest { Ordering::Greater } else { Ordering::Less };
+        extreme(keys, wanted, cx)?.map(|(at, _)| at)
+    };
+}
+
+fn log_sum_exp(array: &Array, cx: &mut Context) -> Result<f64> {
+    let mut largest = f64::NEG_INFINITY;
+    for item in array.iter() {
+        let x = number("log_sum_exp", item, cx)?;
+        if x > largest || x.is_nan() {
+            largest = x;
+        }
+    }
+    if !largest.is_finite() {
+        return Ok(largest);
+    }
+    let mut total = 0.0;
+    for item in array.iter() {
+        total += (number("log_sum_exp", item, cx)? - largest).exp();
+    }
+    Ok(largest + total.ln())
+}
+
+/// Like `sum`, it gives an integer if it gets only integers.
+fn dot(a: &Array, b: &Array, cx: &mut Context) -> Result<Value> {
+    if a.len() != b.len() {
+        return Err(Error::bad_argument(format!(
+            "`dot` takes arrays of one length, and gets {} and {} items",
+            a.len(),
+            b.len()
+        )));
+    }
+    let mut total = Value::Int(0);
+    for (x, y) in a.iter().zip(b.iter()) {
+        number("dot", x, cx)?;
+        number("dot", y, cx)?;
+        let product = operators::binary(Operator::Multiply, x, y, cx)?;
+        total = operators::binary(Operator::Add, &total, &product, cx)?;
+    }
+    Ok(total)
 }
 
 fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {
@@ -45,55 +95,30 @@ fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {
     })
 }
 
-/// Where the first of the largest, or of the smallest, items is. A NaN is never passed over.
-pub fn position_of_extreme(
-    array: &Array,
-    largest: bool,
+/// The first of the greatest, or of the least, items with its index. A NaN is never passed over.
+fn extreme<'a>(
+    array: &'a Array,
+    wanted: Ordering,
     cx: &mut Context,
-) -> Result<Option<usize>> {
+) -> Result<Option<(usize, &'a Value)>> {
     let mut best: Option<(usize, &Value)> = None;
     for (at, item) in array.iter().enumerate() {
-        cx.meter
-            .burn(1 + item.as_text().map_or(0, |text| text.len() / 32))?;
-        let other = best.map_or(item, |(_, best)| best);
-        let order = match (item, other) {
-            (Value::Int(a), Value::Int(b)) => a.cmp(b),
-            (Value::Text(a), Value::Text(b)) => a.cmp(b),
-            (Value::Char(a), Value::Char(b)) => a.cmp(b),
-            (Value::Bool(a), Value::Bool(b)) => a.cmp(b),
-            _ if let (Some(a), Some(b)) = (item.as_number(), other.as_number()) => {
-                match a.partial_cmp(&b) {
-                    Some(order) => order,
-                    None => return Ok(Some(at)),
-                }
-            }
-            _ => {
-                operators::refuse_text_against_number(other, item)?;
-                let message = format!(
-                    "{} and {} cannot be compared",
-                    other.preview(60),
-                    item.preview(60)
-                );
-                return Err(Error::bad_argument(message).with_hint(
-                    "compare by a number or a string, as in `rows.max_by(|row| row.score)`",
-                ));
-            }
-        };
-        if best.is_none()
-            || if largest {
-                order.is_gt()
-            } else {
-                order.is_lt()
-            }
-        {
+        admit_key(item, cx.meter)?;
+        let rival = best.map_or(item, |(_, best)| best);
+        let order = compare_keys(rival, item).map_err(|(a, b)| unordered(a, b))?;
+        if item.as_number().is_some_and(f64::is_nan) {
+            return Ok(Some((at, item)));
+        }
+        if best.is_none() || order.reverse() == wanted {
             best = Some((at, item));
         }
     }
-    Ok(best.map(|(at, _)| at))
+    Ok(best)
 }
 
 fn join(array: &Array, between: &Value, cx: &mut Context) -> Result<Text> {
-    let (mut joined, between) = (Text::default(), text::addend(between, cx)?.into());
+    let between = text::addend(between, cx)?.into();
+    let mut joined = Text::default();
     for (at, item) in array.iter().enumerate() {
         for part in (at > 0).then_some(&between).into_iter().chain([item]) {
             cx.language

@@ -146,7 +146,8 @@ fn extract(blob: &Blob, start: i64, count: i64, cx: &mut Context) -> Result<Blob
 
 /// Repeats `padding` until `text` has `len` characters. Rhai adds one at a time, which takes far longer.
 fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut Context) -> Result<()> {
-    let (missing, period) = (len.saturating_sub(text.char_count()), padding.char_count());
+    let missing = len.saturating_sub(text.char_count());
+    let period = padding.char_count();
     if let Some(times) = missing.checked_div(period).filter(|_| missing > 0) {
         cx.meter.reserve(
             padding

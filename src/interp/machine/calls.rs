@@ -330,7 +330,7 @@ impl<'a> Cpu<'a> {
         let first = call.args().start;
         let fits = |function: &&PreludeFunction| {
             function.count + 1 == call.args().len()
-                && function.receiver == self.stack[first].type_name()
+                && function.is_method_of(self.stack[first].type_name())
         };
         let Some(function) = meanings.prelude.iter().find(fits) else {
             return Ok(None);

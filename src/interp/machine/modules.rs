@@ -319,6 +319,10 @@ impl<'a> Cpu<'a> {
         {
             return self.complete(call, Reply::Value(value));
         }
+        if meanings.is_some_and(|meanings| meanings.are_built_in()) {
+            let unit = self.frame().function.unit;
+            return self.call_provided(&name, &site.link, unit, call, services);
+        }
         // The refusal is the same whether or not the namespace has this name.
         services.require_namespace(&site.path[0])?;
         if !is_declared

@@ -3,7 +3,6 @@
 use super::calls::Call;
 use super::{Cpu, Exit, Reply, Services};
 use crate::interp::advice;
-use crate::interp::builtins::position_of_extreme;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
 use crate::interp::parse::MAX_SOURCE;
@@ -28,7 +27,6 @@ pub enum Special {
     GoesBefore,
     DoubtTest,
     DoubtComparator,
-    PositionOfExtreme,
     WithProperty,
 }
 
@@ -62,8 +60,6 @@ prototypes! { Rhai, pub SPECIALS: Special;
     private "doubt_test(verdict)" => Special::DoubtTest;
     /// Warns of a comparator whose answer cannot order.
     private "doubt_comparator(verdict)" => Special::DoubtComparator;
-    /// Where the largest or the smallest key is.
-    private "position_of_extreme(keys, largest)" => Special::PositionOfExtreme;
     /// A copy of a record, with one property replaced.
     private "with_property(record, name, value)" => Special::WithProperty;
 }
@@ -187,10 +183,6 @@ impl<'a> Cpu<'a> {
                     .and_then(|doubt| Some(format!("{:?}: {doubt}", caller()?)))
                     .map(|doubt| services.warn(doubt))
                     .into()
-            }
-            (Special::PositionOfExtreme, [Value::Array(keys), Value::Bool(largest)]) => {
-                let (keys, largest) = (keys.clone(), *largest);
-                position_of_extreme(&keys, largest, &mut self.context())?.into()
             }
             (Special::WithProperty, [Value::Record(record), Value::Text(name), value]) => {
                 self.meter

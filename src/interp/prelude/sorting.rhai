@@ -5,14 +5,6 @@
 /// Sorts by a comparator: `|a, b| a - b`, or `|a, b| a < b`.
 fn "array".sort(f) { this = this.order(f); }
 
-/// updates: array.sort_by(closure)
-/// Sorts by a comparator, as `sort` does.
-fn "array".sort_by(f) { this = this.order(f); }
-
-/// reads: array.order_by(closure)
-/// A copy, sorted as by `sort_by`.
-fn "array".order_by(f) { this.order(f) }
-
 /// reads: array.order(closure)
 /// A copy, sorted by a comparator.
 fn "array".order(f) {
