@@ -1,0 +1,101 @@
+//! Arrays, maps and ranges.
+
+use rand::{RngExt, SeedableRng};
+use rand_xoshiro::Xoshiro256PlusPlus;
+
+use crate::all_refused;
+use crate::common::expect::gives;
+
+#[test]
+fn sorting_by_a_key_is_the_standard_librarys_stable_sort() {
+    let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+    for len in [0, 1, 2, 255, 256, 257, 1500] {
+        let mut rows = Vec::from_iter(
+            (0..len).map(|id| [rng.random_range(0..5), rng.random_range(-9..9), id]),
+        );
+        let script = format!("let rows = {rows:?}; rows.sort_by(|r| [`${{r[0]}}`, -r[1]]); rows");
+        rows.sort_by_key(|row: &[i32; 3]| (row[0], -row[1]));
+        gives(&script, &format!("{rows:?}"));
+    }
+}
+
+#[test]
+fn keys_compare_exactly_and_each_is_asked_for_once() {
+    gives(
+        "[9007199254740993, 9007199254740992.0, 0.0 / 0.0, -1, 0.5].order_by(|x| x).map(|x| `${x}`)",
+        r#"["-1", "0.5", "9.007199254740992e15", "9007199254740993", "NaN"]"#,
+    );
+    gives(
+        "[[1, 2], [1], [], [0, 9]].order_by(|x| x)",
+        "[[], [0, 9], [1], [1, 2]]",
+    );
+    gives(
+        "let calls = 0; let xs = [3, 1, 2]; xs.sort_by(|x| { calls += 1; -x });
+         [xs, calls, xs.order_by(|a, b| a - b)]",
+        "[[3, 2, 1], 3, [1, 2, 3]]",
+    );
+    gives(
+        "let rows = [[1, 5], [2, 1], [2, 3]]; [rows.max_by(|r| r), rows.min_by(|r| [-r[0], r[1]])]",
+        "[[2, 3], [2, 1]]",
+    );
+}
+
+#[test]
+fn keys_without_an_order_fail_and_leave_the_array() {
+    gives(
+        r#"let xs = [2, "a", 1]; [code_of(|| xs.sort_by(|x| x)), code_of(|| xs.sort_by(|x| [0, x])), xs]"#,
+        r#"["runtime", "runtime", [2, "a", 1]]"#,
+    );
+    gives(
+        "const XS = [2, 1]; code_of(|| XS.sort_by(|x| x))",
+        r#""runtime""#,
+    );
+    all_refused(&[
+        "[#{a: 1}, #{a: 2}].sort_by(|row| row.b)",
+        "[#{a: 1}, #{a: 2}].sort_by(|row| row)",
+        "(0..999).to_array().sort_by(|i| if i % 7 == 3 { () } else { i * i % 100 })",
+    ]);
+}
+
+#[test]
+fn groups_keep_their_items_in_order() {
+    gives(
+        r#"let words = ["bb", "a", "cc", "a"];
+           [words.group_by(|w| w.len), words.count_by(|w| w), words.count_by(|w| w[0] < 'c'), [].group_by(|w| w),
+            [#{}, #{k: 1.5}].count_by(|row| row.k)]"#,
+        r#"[{"1": ["a", "a"], "2": ["bb", "cc"]}, {"a": 2, "bb": 1, "cc": 1}, {"false": 1, "true": 3}, {},
+            {"": 1, "1.5": 1}]"#,
+    );
+    gives(
+        "let groups = (0..5000).to_array().group_by(|i| i % 100); [groups.len(), groups[`7`].sum()]",
+        "[100, 122850]",
+    );
+}
+
+#[test]
+fn unique_takes_equality_from_the_language() {
+    gives(
+        r#"[2, 1, 2.0, "2", '2', (), [1], [1.0], #{a: 1}, #{a: 1}, #{a: 2}, (), 0, -0.0].unique()"#,
+        r#"[2, 1, "2", null, [1], {"a": 1}, {"a": 2}, 0]"#,
+    );
+}
+
+#[test]
+fn arrays_and_maps_are_reshaped() {
+    gives(
+        "[[[1, [2]], 3, []].flatten(), [1, 2].flat_map(|x| [x, -x]), [1, 2, 3].chunks(2), [].chunks(1),
+          [1].chunks(9223372036854775807), #{b: 1, a: [2]}.entries(), [[1, 2], [`a`, 3], [`a`, 4]].to_map()]",
+        r#"[[1, [2], 3], [1, -1, 2, -2], [[1, 2], [3]], [], [[1]], [["a", [2]], ["b", 1]], {"1": 2, "a": 4}]"#,
+    );
+    all_refused(&["[1].chunks(0)", "[1].to_map()", "[[1, 2, 3]].to_map()"]);
+}
+
+#[test]
+fn every_kind_of_range_becomes_an_array() {
+    gives(
+        "[(0..3).to_array(), (1..=3).map(|i| i * i), (3..1).map(|i| i), range(6, 0, -2).filter(|i| i > 2),
+          (1..=4).filter(|n, i| i > 1), range(0.0, 1.0, 0.5).to_array(),
+          (9223372036854775806..=9223372036854775807).to_array().len()]",
+        "[[0, 1, 2], [1, 4, 9], [], [6, 4], [3, 4], [0.0, 0.5], 2]",
+    );
+}
