@@ -115,7 +115,7 @@ impl Builder {
         }
     }
 
-    /// Gives root worlds the effect class `"clock"`, so that `clock::now` works.
+    /// Gives root worlds the effect class `"clock"`, so that `clock::now` and `clock::sleep` work.
     pub fn clock(self) -> Self {
         Self {
             has_clock: true,
@@ -238,7 +238,7 @@ impl Builder {
         let live = self
             .functions
             .iter()
-            .filter(|function| self.has_clock || function.name.as_str() != "clock::now");
+            .filter(|function| self.has_clock || function.namespace.as_deref() != Some("clock"));
         let effects = live
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())

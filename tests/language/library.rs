@@ -117,6 +117,11 @@ const LEFT_OUT: &[&str] = &["sleep", "timestamp", "tag", "get$tag", "set_tag", "
 /// What takes more here than in stock Rhai, or gives other text. `differences.rs` tests these too.
 const EXTENDED: &[&str] = &["parse_json", "to_json"];
 
+/// Whether `sort_by` takes one of [`FUNCTIONS`] as a key, where stock Rhai knows only comparators.
+fn is_key(function: &str) -> bool {
+    !(function.starts_with("|x, y") || [r#"Fn("two")"#, r#"Fn("max")"#].contains(&function))
+}
+
 /// Expressions of a type, if a script can make one without an embedder's help.
 fn values_of(param: TypeId) -> Option<&'static [&'static str]> {
     let types = [
@@ -273,6 +278,9 @@ fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
                 chosen
             };
             let args: Vec<_> = columns.iter().map(choose).collect();
+            if matches!(name.as_str(), "sort_by" | "order_by") && is_key(args[1]) {
+                continue;
+            }
             let uses_functions = args
                 .iter()
                 .any(|arg| arg.contains("one") || arg.contains("two"));
