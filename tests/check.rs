@@ -132,7 +132,7 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
             "let m = #{}; m.a ?? 0 + 1",
             "let m = #{}; (m.a ?? 0) + (m.b ?? 2 * 3)",
         ),
-        ("log_base_ten", "log(2.0)", "ln(2.0) + log(2.0, 10)"),
+        ("log_base_ten", "#{log: log(2.0)}", "ln(2.0) + log(2.0, 10)"),
         (
             "log_base_ten",
             "let p = 0.5; p.log()",

@@ -455,11 +455,12 @@ impl Meter {
         if bytes <= self.level.memory_limit {
             return Ok(());
         }
-        // The value is never written out, so the innermost limit that it passes contains it.
         let is_passed =
             |level: &&Level| level.own_memory_limit().is_some_and(|limit| limit < bytes);
         let level = self.level.chain().find(is_passed).unwrap_or(&self.level);
-        Err(level.out_of_memory("written out in full, this value would take"))
+        let error = level.out_of_memory("written out in full, this value would take");
+        // The value is never written out, so no level further out has lost anything.
+        Err(error.beyond_level(self.level.number))
     }
 
     /// Admits a value that must be data. `rule` says why, for the error.

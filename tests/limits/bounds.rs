@@ -23,18 +23,23 @@ const DISGUISES: &[&str] = &[
     "try { world::fork().run(|| { BODY }); } catch {}",
     "try { world::fork().start(`try { BODY } catch {}`); } catch {}",
     "try { interp::create().run(`BODY`); } catch {}",
-    "try { world::fork(#{limits: #{fuel: 1000000000, seconds: 999, memory: 1000000000000}}).run(`BODY`); } catch {}",
     r#"fs::write("m.rhai", `BODY`); try { import "m"; } catch {}"#,
     r#"try { world::fork(#{stubs: #{"clock::now": || { BODY }}}).run("try { clock::now() } catch {}"); } catch {}"#,
-    r#"try { infer::smc_infer(|| { BODY }, 2, #{on_error: "drop"}); } catch {}"#,
     "try { mcts::search(#{actions: |s| [1], transition: |s, a| { BODY }, terminal: |s| false, reward: |s| 0}, 0); } catch {}",
+];
+
+/// These contain depth, and none of the evaluation's other limits.
+const GUESTS: &[&str] = &[
+    "try { world::fork(#{limits: #{fuel: 1000000000, seconds: 999, memory: 1000000000000}}).run(`BODY`); } catch {}",
+    r#"try { infer::smc_infer(|| { BODY }, 2, #{on_error: "drop"}); } catch {}"#,
 ];
 
 /// However it is disguised, `body` fails with `expected` and leaves the world as it was.
 #[track_caller]
 fn assert_uncatchable(world: &World, body: &str, expected: Code) {
     show(world, r#"let kept = [1]; kb::put("k", 1);"#);
-    for disguise in DISGUISES {
+    let guests = GUESTS.iter().filter(|_| expected != Code::LimitDepth);
+    for disguise in DISGUISES.iter().chain(guests) {
         let script = format!(
             r#"kept.push(2); kb::put("k", 2); {}"#,
             disguise.replace("BODY", body)
@@ -84,7 +89,7 @@ fn memory_cannot_be_caught_and_comes_back() {
 }
 
 #[test]
-fn depth_cannot_be_caught() {
+fn depth_cannot_be_caught_but_from_a_guest() {
     on_small_stack(|| {
         assert_uncatchable(
             &world(),

@@ -29,25 +29,34 @@ fn a_guest_with_limits_contains_its_depth() {
     }
 }
 
+/// What the host catches from a guest with these limits.
+fn in_guest(limits: &str, script: &str) -> String {
+    format!("code_of(|| world::fork(#{{limits: #{{{limits}}}}}).start({script:?}))")
+}
+
 #[test]
-fn a_guest_contains_what_is_too_large_for_its_host_as_well() {
-    let scripts = [
-        format!("{VAST} a"),
-        format!("{VAST} print(a)"),
-        format!("{VAST} kb::put(`a`, a)"),
-        format!("{VAST} savepoint(0, a)"),
-        format!("{VAST} try {{ world::fork(#{{effects: []}}).run(|| a) }} catch {{ 1 }}"),
-        "blob(1 << 50)".into(),
-        "[].pad(9223372036854775807, 0)".into(),
-        "try { world::fork(#{effects: []}).run(|| blob(1 << 50)) } catch { 1 }".into(),
-    ];
-    for script in scripts {
-        let in_guest = |limits: &str| {
-            format!("code_of(|| world::fork(#{{limits: #{{{limits}}}}}).start({script:?}))")
-        };
-        gives(&in_guest("memory: 1 << 20"), r#""limit_memory""#);
+fn a_guest_with_limits_contains_a_value_that_is_vast_when_written_out() {
+    for use_of_it in ["a", "print(a)", "kb::put(`a`, a)", "savepoint(0, a)"] {
+        let script = format!("{VAST} try {{ return {use_of_it}; }} catch {{}}");
+        for limits in ["memory: 1 << 20", "fuel: 1000000"] {
+            gives(&in_guest(limits, &script), r#""limit_memory""#);
+        }
+        let unlimited = format!("code_of(|| world::fork().start({script:?}))");
+        all_fail(&world(), "limit_memory", &[&unlimited]);
+    }
+}
+
+#[test]
+fn a_guests_memory_limit_contains_what_is_too_large_for_its_host_as_well() {
+    for script in [
+        "blob(1 << 50)",
+        "[].pad(9223372036854775807, 0)",
+        "try { world::fork(#{effects: []}).run(|| blob(1 << 50)) } catch { 1 }",
+    ] {
+        gives(&in_guest("memory: 1 << 20", script), r#""limit_memory""#);
         // The only memory limit of this guest is the evaluation's.
-        all_fail(&world(), "limit_memory", &[&in_guest("seconds: 600")]);
+        let timed = in_guest("seconds: 600", script);
+        all_fail(&world(), "limit_memory", &[&timed]);
     }
 }
 

@@ -181,13 +181,16 @@ fn is_number(value: &Value) -> bool {
 /// that it has no order for, since calling them unordered would give a wrong answer in silence.
 pub fn refuse_text_against_number(a: &Value, b: &Value) -> Result<()> {
     let is_text = |value: &Value| matches!(value, Value::Text(_) | Value::Char(_));
-    if (is_text(a) && is_number(b)) || (is_number(a) && is_text(b)) {
-        let describe = |value: &Value| format!("the {} {}", value.type_name(), value.preview(60));
-        let message = format!("{} cannot be ordered against {}", describe(a), describe(b));
-        return Err(Error::runtime(message)
-            .with_hint("read the number first, with `parse_int(text)` or `parse_float(text)`"));
+    let (text, number) = if is_text(a) { (a, b) } else { (b, a) };
+    if !is_text(text) || !is_number(number) {
+        return Ok(());
     }
-    Ok(())
+    let message = format!(
+        "the text {} cannot be ordered against the number {number:?}",
+        text.preview(60)
+    );
+    Err(Error::runtime(message)
+        .with_hint("read the number first, with `parse_int(text)` or `parse_float(text)`"))
 }
 
 fn comparison(

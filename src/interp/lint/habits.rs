@@ -2,8 +2,8 @@
 
 use rhai::{Expr, FnCallExpr, Ident, Position};
 
-use super::Linter;
 use super::walk::plain_name;
+use super::{Linter, Suspicion};
 
 /// Whether a variable is named as an index would be.
 pub fn is_index(name: &str) -> bool {
@@ -82,14 +82,11 @@ impl<'t> Linter<'t> {
         }
     }
 
-    /// Warns of a call that is `log(x)`. `count` includes the receiver of a method.
-    pub(super) fn logarithm(&mut self, name: &'t str, count: usize, at: Position) {
-        if name == "log" && count == 1 {
-            let message = "`log(x)` is the logarithm to base 10";
-            let hint = "the natural logarithm is `ln(x)`; if base 10 is meant, write `log(x, 10)`";
-            self.warn("log_base_ten", at, message.into(), hint.into())
-                .function = Some(name);
-        }
+    /// Warns of `log(x)`.
+    pub(super) fn logarithm(&mut self, at: Position) -> &mut Suspicion<'t> {
+        let message = "`log(x)` is the logarithm to base 10";
+        let hint = "the natural logarithm is `ln(x)`; if base 10 is meant, write `log(x, 10)`";
+        self.warn("log_base_ten", at, message.into(), hint.into())
     }
 
     /// Warns of `for (i, x) in xs`.

@@ -92,9 +92,13 @@ impl<'t> Linter<'t> {
 
     /// Whether a call of `name` can only mean the language's own function.
     pub(super) fn is_standard(&self, name: &str) -> bool {
+        self.is_standard_function(name) && !self.is_mentioned(name)
+    }
+
+    /// Like [`Self::is_standard`], for a call in function style, which cannot mean a map's closure.
+    pub(super) fn is_standard_function(&self, name: &str) -> bool {
         let meanings = self.setting.language.link(&name.into()).meanings;
         self.defined(name).next().is_none()
-            && !self.is_mentioned(name)
             && meanings
                 .is_none_or(|meanings| meanings.embedder.is_empty() && meanings.host.is_empty())
     }

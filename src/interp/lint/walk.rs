@@ -349,7 +349,9 @@ impl<'t> Linter<'t> {
                 },
                 position,
             );
-            self.logarithm(name, count, position);
+            if name == "log" && count == 1 && self.is_standard_function(name) {
+                self.logarithm(position);
+            }
             if fate == Fate::Used && traps::changes_in_place(name) {
                 self.result_used(name, position);
             }
@@ -400,7 +402,9 @@ impl<'t> Linter<'t> {
                 },
                 part.position,
             );
-            self.logarithm(name, call.args.len() + 1, part.position);
+            if name == "log" && call.args.is_empty() {
+                self.logarithm(part.position).function = Some(name);
+            }
             self.computes_keys |= name == "set";
             if name == "for_each" {
                 self.for_each(part.position)?;
