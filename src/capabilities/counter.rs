@@ -4,7 +4,8 @@ use super::arguments::must_be;
 use super::kb::key;
 use super::{quick, reply};
 use crate::runtime::Function;
-use crate::worlds::builtin::{COUNTER, add_to_count, count};
+use crate::value::Value;
+use crate::worlds::builtin::{COUNTER, add_to_count};
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -26,7 +27,10 @@ pub fn functions() -> Vec<Function> {
         quick(
             "counter::get(name)",
             "A counter's value, which starts at 0.",
-            |cx, args, meter| reply(count(cx.world.table(COUNTER)?, key(&args[0], meter)?)),
+            |cx, args, meter| {
+                let count = cx.world.read_key(COUNTER, key(&args[0], meter)?)?;
+                reply(count.cloned().unwrap_or(Value::Int(0)))
+            },
         ),
     ]
 }

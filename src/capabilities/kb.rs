@@ -1,8 +1,9 @@
 //! `kb::`, the knowledge base.
 
-use super::arguments::{prefix, text};
+use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};
-use crate::runtime::Function;
+use crate::interp::Reply;
+use crate::runtime::{Context, Function};
 use crate::value::{Array, Map, Meter, Result, Text, Value};
 use crate::worlds::builtin::KB;
 
@@ -21,34 +22,39 @@ pub fn functions() -> Vec<Function> {
                 let value = args[1].take();
                 let key = key(&args[0], meter)?;
                 meter.admit_data(&value, "only data can be stored")?;
-                cx.world.table_mut(KB)?.replace(key, value);
-                reply(())
+                reply(cx.world.put(key, value)?)
             },
+        ),
+        quick(
+            "kb::patch(key, fields)",
+            "Sets those fields of a stored map without reading it, so that forks can change \
+             different fields. An absent key gets a new map.",
+            patch,
         ),
         quick(
             "kb::get(key)",
             "The data under a key, or `()`.",
-            |cx, args, meter| reply(cx.world.table(KB)?.get(key(&args[0], meter)?).cloned()),
+            |cx, args, meter| reply(cx.world.read_key(KB, key(&args[0], meter)?)?.cloned()),
         ),
         quick(
             "kb::has(key)",
             "Whether the key is there.",
-            |cx, args, meter| reply(cx.world.table(KB)?.get(key(&args[0], meter)?).is_some()),
+            |cx, args, meter| reply(cx.world.read_key(KB, key(&args[0], meter)?)?.is_some()),
         ),
         quick(
             "kb::delete(key)",
             "Removes the key, if it is there.",
             |cx, args, meter| {
                 let key = key(&args[0], meter)?;
-                cx.world.table_mut(KB)?.remove(key);
-                reply(())
+                reply(cx.world.delete(key)?)
             },
         ),
         quick(
             "kb::keys(prefix?)",
             "The keys that start with `prefix`, sorted.",
             |cx, args, meter| {
-                let (kb, prefix) = (cx.world.table(KB)?, prefix(args, meter)?);
+                let prefix = prefix(args, meter)?;
+                let kb = cx.world.read_prefix(KB, &prefix)?;
                 reply(gather::<_, Array>(
                     kb.with_prefix(&prefix)
                         .map(|(key, _)| Value::from(key.clone())),
@@ -60,7 +66,8 @@ pub fn functions() -> Vec<Function> {
             "kb::scan(prefix?)",
             "A map of the entries whose keys start with `prefix`.",
             |cx, args, meter| {
-                let (kb, prefix) = (cx.world.table(KB)?, prefix(args, meter)?);
+                let prefix = prefix(args, meter)?;
+                let kb = cx.world.read_prefix(KB, &prefix)?;
                 let entries = kb
                     .with_prefix(&prefix)
                     .map(|(key, value)| (key.clone(), value.clone()));
@@ -68,4 +75,15 @@ pub fn functions() -> Vec<Function> {
             },
         ),
     ]
+}
+
+fn patch(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let key = key(&args[0], meter)?;
+    let Some(fields) = args[1].as_map() else {
+        let wanted = "a map, such as #{name: \"Ada\"}";
+        return Err(must_be("the fields", wanted, &args[1]));
+    };
+    meter.admit_data(&args[1], "only data can be stored")?;
+    meter.reserve_each(fields.len(), size_of::<(Text, Value)>())?;
+    reply(cx.world.patch(key, fields)?)
 }

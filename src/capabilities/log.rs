@@ -1,8 +1,10 @@
 //! `log::`, a list that only grows.
 
+use super::arguments::{must_be, optional};
 use super::{gather, quick, reply};
-use crate::runtime::Function;
-use crate::value::Array;
+use crate::interp::Reply;
+use crate::runtime::{Context, Function};
+use crate::value::{Array, Meter, Result, Table, Text, Value};
 use crate::worlds::builtin::{LOG, log_key};
 
 pub fn functions() -> Vec<Function> {
@@ -18,17 +20,35 @@ pub fn functions() -> Vec<Function> {
             },
         ),
         quick(
-            "log::entries()",
-            "All the entries, oldest first.",
-            |cx, _, meter| {
-                reply(gather::<_, Array>(
-                    cx.world.table(LOG)?.iter().map(|(_, entry)| entry.clone()),
-                    meter,
-                )?)
-            },
+            "log::entries(from?)",
+            "The entries, oldest first, from the index `from` on. A negative one counts from the end.",
+            entries,
         ),
         quick("log::len()", "How many entries there are.", |cx, _, _| {
-            reply(cx.world.table(LOG)?.len())
+            reply(read(cx)?.len())
         }),
     ]
+}
+
+/// Any look at the log depends on where it ends, so it counts as a read of all of it.
+fn read<'a>(cx: &'a Context) -> Result<&'a Table> {
+    cx.world.read_prefix(LOG, &Text::default())
+}
+
+fn entries(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let from = match optional(args, 0) {
+        Value::Unit => 0,
+        Value::Int(from) => *from,
+        other => return Err(must_be("the start", "an integer", other)),
+    };
+    let log = read(cx)?;
+    let distance = usize::try_from(from.unsigned_abs()).unwrap_or(usize::MAX);
+    let start = if from < 0 {
+        log.len().saturating_sub(distance)
+    } else {
+        distance
+    };
+    let start = log_key(start);
+    let entries = log.starting_at(&start).map(|(_, entry)| entry.clone());
+    reply(gather::<_, Array>(entries, meter)?)
 }

@@ -8,7 +8,7 @@ use super::{gather, nested, quick, reply};
 use crate::interp::Reply;
 use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
 use crate::value::{Array, Error, Meter, Result, Value, fields};
-use crate::worlds::{ForkOptions, Node, Paused, Settling, Side, World};
+use crate::worlds::{ForkOptions, Node, Paused, Settlement, Side, StaleReads, World};
 
 /// The fuel that making, describing or settling a world costs.
 const WORLD_STEPS: usize = 64;
@@ -61,27 +61,25 @@ pub fn functions() -> Vec<Function> {
         ),
         quick(
             "World.conflicts()",
-            "What both sides changed, as `[#{system, key, field, base, parent, child}]`.",
+            "What both sides changed, as `[#{system, key, field, base, parent, child}]`, and with \
+             `stale: true` what the child read and this world has changed since.",
             |cx, args, meter| {
-                let child = node(&args[0])?.committed(cx.world.actor())?;
-                listed(
-                    child
-                        .conflicts(&cx.world.slots, None, &meter.watch())?
-                        .into_iter()
-                        .collect(),
-                    meter,
-                )
+                let child = node(&args[0])?;
+                let fork = child.committed(cx.world.actor())?;
+                let conflicts = fork.conflicts(&child.reads(), &cx.world.slots, &meter.watch())?;
+                listed(conflicts, meter)
             },
         ),
         quick(
             "World.merge(options?)",
             "Merges the child's systems, never its variables, into this world. `on_conflict` (\"parent\" or \
-             \"child\") picks a side; without it a conflict changes nothing.",
+             \"child\") picks a side, and `stale: \"accept\"` merges in spite of stale reads; without them \
+             a conflict changes nothing.",
             |cx, args, meter| settle("merge", cx, args, meter, World::merge),
         ),
         quick(
             "World.refresh(options?)",
-            "Brings this world's changes into the child. It takes `on_conflict`.",
+            "Brings this world's changes into the child. It takes `on_conflict` and `stale`.",
             |cx, args, meter| settle("refresh", cx, args, meter, World::refresh),
         ),
         quick(
@@ -184,17 +182,25 @@ fn settle(
     cx: &mut Context,
     args: &[Value],
     meter: &mut Meter,
-    settlement: fn(&mut World, &Arc<Node>, Settling) -> Result<Value>,
+    settlement: fn(&mut World, &Arc<Node>, Settlement) -> Result<Value>,
 ) -> Result<Reply> {
     meter.burn(WORLD_STEPS)?;
-    let options = Options::new(name, optional(args, 1), &[&["on_conflict"]])?;
+    let options = Options::new(name, optional(args, 1), &[&["on_conflict", "stale"]])?;
     let winner = options.choice(
         "on_conflict",
         &[("parent", Side::Parent), ("child", Side::Child)],
     )?;
-    let how = Settling {
+    let stale = options.choice(
+        "stale",
+        &[
+            ("accept", StaleReads::Accept),
+            ("refuse", StaleReads::Refuse),
+        ],
+    )?;
+    let how = Settlement {
         actor: cx.world.actor(),
         winner,
+        stale: stale.unwrap_or_default(),
         only: None,
         watch: &meter.watch(),
     };

@@ -90,6 +90,7 @@ impl Sitting<'_> {
             // A value that nothing can reach must not be stored, nor be a reason to refuse.
             Arc::make_mut(&mut self.world.interpreter).collect(watch)?;
         }
+        self.world.pass_reads_up();
         self.world.check_in(None, watch.as_ref())
     }
 
@@ -101,6 +102,7 @@ impl Sitting<'_> {
             _turn,
             ..
         } = self;
+        let result = result.map_err(|error| world.explain_rollback(error));
         drop(world);
         if result.is_err() {
             let _ = owner
@@ -115,8 +117,7 @@ impl Sitting<'_> {
 impl World {
     /// Evaluates a script in this world. Its variables and functions last.
     ///
-    /// If it fails, the variables go back to where they were, and the systems to the script's last
-    /// merge. With a home, the result is returned once it would survive a crash.
+    /// If it fails, it changes nothing, unless its error says what had to be kept. With a home, the result is returned once it would survive a crash.
     pub fn eval(&self, script: impl Into<Script>) -> Result<Data> {
         self.evaluate(script).result
     }

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use futures_lite::future::block_on;
 
-use super::{World, review};
+use super::World;
 use crate::value::{CancelToken, Data, Error, Result, Text, Value};
-use crate::worlds::{self, ForkOptions, Node, Owner, Settling, Side, Status};
+use crate::worlds::{self, ForkOptions, Node, Owner, Settlement, Side, StaleReads, Status};
 
 /// How a fork is merged or refreshed. By default a conflict is an error, and changes nothing.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct MergeOptions {
     winner: Option<Side>,
+    stale: StaleReads,
     pub(super) only: Option<Vec<String>>,
     reviewed: Option<String>,
 }
@@ -23,10 +24,18 @@ impl MergeOptions {
         Self::default()
     }
 
-    /// Gives every conflict to this side.
+    /// Gives this side each key that the two sides changed differently.
     pub fn on_conflict(self, winner: Side) -> Self {
         Self {
             winner: Some(winner),
+            ..self
+        }
+    }
+
+    /// Goes on even if the parent has changed what the fork read.
+    pub fn accept_stale(self) -> Self {
+        Self {
+            stale: StaleReads::Accept,
             ..self
         }
     }
@@ -37,7 +46,7 @@ impl MergeOptions {
         self
     }
 
-    /// Refuses with `stale_review` unless the fork's changes are those of this [`Review`](super::Review) token.
+    /// Refuses with `stale_review` unless the fork's changes and conflicts are those of this [`Review`](super::Review) token.
     pub fn reviewed(self, token: &str) -> Self {
         Self {
             reviewed: Some(token.into()),
@@ -46,7 +55,7 @@ impl MergeOptions {
     }
 }
 
-type Settlement = fn(&mut worlds::World, &Arc<Node>, Settling) -> Result<Value>;
+type SettleFn = fn(&mut worlds::World, &Arc<Node>, Settlement) -> Result<Value>;
 
 impl World {
     /// A fork with the same authority and no money, in constant time. It lasts as long as it is held.
@@ -119,7 +128,7 @@ impl World {
     pub(super) async fn settle_with(
         &self,
         options: &MergeOptions,
-        settlement: Settlement,
+        settle: SettleFn,
     ) -> Result<Data> {
         let parent = self.parent_to_settle_with();
         let _turns = match &parent {
@@ -128,9 +137,10 @@ impl World {
         };
         let _span = tracing::info_span!("settle", world = %self.node().id).entered();
         let meter = self.root_meter(Vec::new());
-        let how = Settling {
+        let how = Settlement {
             actor: Owner::Host,
             winner: options.winner,
+            stale: options.stale,
             only: options.only.as_deref(),
             watch: &meter.watch(),
         };
@@ -140,9 +150,9 @@ impl World {
         let mut parent = parent?.node().check_out(Owner::Host)?;
         let _entered = parent.policy.account.enter();
         if let Some(token) = &options.reviewed {
-            review::require_unchanged(&self.committed()?, token, &meter)?;
+            self.require_reviewed(token, &parent, &meter)?;
         }
-        settlement(&mut parent, self.node(), how).map(Data)
+        settle(&mut parent, self.node(), how).map(Data)
     }
 
     /// Cancels this fork's evaluations, drops it, and gives its descriptor. Its money returns to its parent.
@@ -162,11 +172,9 @@ impl World {
         let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
         let _turn = self.turn(&[]).await?;
         let watch = &self.root_meter(Vec::new()).watch();
-        let how = Settling {
-            actor: Owner::Host,
-            winner: None,
+        let how = Settlement {
             only,
-            watch,
+            ..Settlement::new(Owner::Host, watch)
         };
         if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
             return Ok(Data(descriptor));

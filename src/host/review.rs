@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::World;
 use crate::value::{Array, Code, Data, Error, Meter, Result, Value, with_stack};
-use crate::worlds::{self, builtin::KB};
+use crate::worlds::{self, Id};
 
 /// How many bytes of the digest a token shows. A script must not be able to search for a second
 /// diff with the same token.
@@ -16,10 +16,35 @@ const TOKEN_BYTES: usize = 16;
 pub struct Review {
     /// `[#{system, key, before, after}]` against the fork's basis, sorted by system and key.
     pub changes: Data,
-    /// `[#{system, key, field, base, parent, child}]`.
+    /// `[#{system, key, field, base, parent, child}]`, with `stale: true` on each stale read.
     pub conflicts: Data,
-    /// Given this, a merge refuses with `stale_review` if the changes are no longer these.
+    /// Given this, a merge refuses with `stale_review` unless the changes and the conflicts are
+    /// still these.
     pub token: String,
+    world: Id,
+}
+
+impl Review {
+    fn new(world: Id, changes: Value, conflicts: Value) -> Self {
+        let mut digest = Sha256::new_with_prefix(world.0.to_le_bytes());
+        feed(&mut digest, &changes);
+        feed(&mut digest, &conflicts);
+        let digest = digest.finalize();
+        let token = digest[..TOKEN_BYTES].iter();
+        Self {
+            changes: Data(changes),
+            conflicts: Data(conflicts),
+            token: token.map(|byte| format!("{byte:02x}")).collect(),
+            world,
+        }
+    }
+
+    /// The review for a reader who must not see the parent, which a conflict quotes. Its token holds
+    /// only while there is no conflict.
+    #[must_use]
+    pub fn without_conflicts(self) -> Self {
+        Self::new(self.world, self.changes.0, Array::new().into())
+    }
 }
 
 impl World {
@@ -31,16 +56,34 @@ impl World {
     /// The changes, the conflicts with the parent, and a review token.
     pub fn review(&self) -> Result<Review> {
         self.require_no_stopped_run()?;
-        let (world, meter) = (self.committed()?, &mut self.root_meter(Vec::new()));
+        self.committed()?;
         let parent = self.parent_to_settle_with()?.committed()?;
-        let conflicts = Value::from_iter(world.conflicts(&parent.slots, None, &meter.watch())?);
+        self.review_against(&parent, &self.root_meter(Vec::new()))
+    }
+
+    fn review_against(&self, parent: &worlds::World, meter: &Meter) -> Result<Review> {
+        let world = self.committed()?;
+        let conflicts = world.conflicts(&self.node().reads(), &parent.slots, &meter.watch())?;
         meter.admit(&conflicts)?;
         let changes = changes(&world, None, meter)?;
-        Ok(Review {
-            token: token(&world, &changes),
-            changes: Data(changes),
-            conflicts: Data(conflicts),
-        })
+        Ok(Review::new(world.id, changes, conflicts))
+    }
+
+    /// Fails unless a review against `parent` would still give the token `reviewed`.
+    pub(super) fn require_reviewed(
+        &self,
+        reviewed: &str,
+        parent: &worlds::World,
+        meter: &Meter,
+    ) -> Result<()> {
+        if self.review_against(parent, meter)?.token == reviewed.trim() {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::StaleReview,
+            "the fork's changes or conflicts are not the ones that this token was given for",
+        )
+        .with_hint("read its `diff` again, and pass the new token"))
     }
 
     pub(super) fn diff_of(&self, only: Option<&[String]>) -> Result<Data> {
@@ -56,46 +99,12 @@ fn changes(world: &worlds::World, only: Option<&[String]>, meter: &Meter) -> Res
     meter.admit(&changes).map(|_| changes)
 }
 
-pub(super) fn require_unchanged(
-    world: &worlds::World,
-    reviewed: &str,
-    meter: &Meter,
-) -> Result<()> {
-    if token(world, &changes(world, None, meter)?) == reviewed.trim() {
-        return Ok(());
-    }
-    Err(Error::new(
-        Code::StaleReview,
-        "the fork's changes are not the ones that this token was given for",
-    )
-    .with_hint("read its `diff` again, and pass the new token"))
-}
-
-fn token(world: &worlds::World, changes: &Value) -> String {
-    let mut digest = Sha256::new_with_prefix(world.id.0.to_le_bytes());
-    feed(&mut digest, changes);
-    // A diff shows a deleted key as it shows one that holds `()`.
-    for change in changes.as_array().into_iter().flat_map(Array::iter) {
-        let key = change
-            .as_map()
-            .and_then(|change| change.field("key")?.as_text());
-        digest.update([u8::from(
-            key.zip(world.table(KB).ok())
-                .is_some_and(|(key, kb)| kb.get(key).is_some()),
-        )]);
-    }
-    digest.finalize()[..TOKEN_BYTES]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
-}
-
 /// Feeds data to `digest` so that no two values give the same bytes.
 fn feed(digest: &mut Sha256, value: &Value) {
     let mut put = |tag: u8, number: u64, bytes: &[u8]| {
-        [&[tag][..], &number.to_le_bytes(), bytes]
-            .into_iter()
-            .for_each(|part| digest.update(part));
+        digest.update([tag]);
+        digest.update(number.to_le_bytes());
+        digest.update(bytes);
     };
     match value {
         Value::Bool(holds) => put(1, (*holds).into(), &[]),
@@ -106,7 +115,9 @@ fn feed(digest: &mut Sha256, value: &Value) {
         Value::Blob(blob) => put(6, blob.bytes().len() as u64, blob.bytes()),
         Value::Array(items) => {
             put(7, items.len() as u64, &[]);
-            with_stack(|| items.iter().for_each(|item| feed(digest, item)));
+            for item in items.iter() {
+                with_stack(|| feed(digest, item));
+            }
         }
         Value::Map(entries) => {
             put(8, entries.len() as u64, &[]);

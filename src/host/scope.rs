@@ -233,6 +233,9 @@ impl Lease {
             account.scope(evaluation).await
         };
         let result = work.await;
+        if let Some(open) = &*self.scope.open.lock() {
+            open.scope.save_reads(parent.node());
+        }
         // What it spent must outlast the process, like any other spending.
         let synced = parent.tree().root.sync();
         Outcome::new(result.and_then(|value| synced.map(|()| value)), output)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::{Limits, Shared};
 use crate::store::Setting;
 use crate::value::{CancelToken, Result};
-use crate::worlds::{self, Id, Node, Policy, Root, Status, Stream, Wallet};
+use crate::worlds::{self, EndCause, Id, Node, Policy, Root, Status, Stream, Wallet};
 
 /// How a root world differs from its host's defaults.
 #[derive(Clone, Default)]
@@ -123,7 +123,7 @@ impl Tree {
             .journal
             .as_ref()
             .map_or(Ok(()), |journal| journal.remove(&self.root));
-        removed.and(end(&self.root, &self.node, true))
+        removed.and(end(&self.root, &self.node, EndCause::Settled))
     }
 }
 
@@ -144,7 +144,7 @@ fn plant(
     root.commit(|| [node.entry()]).map(|()| node)
 }
 
-fn end(root: &Root, first: &Node, for_good: bool) -> Result<()> {
+fn end(root: &Root, first: &Node, cause: EndCause) -> Result<()> {
     let _entered = root.account.enter();
     let ended = first.end(
         Status::Discarded,
@@ -152,7 +152,7 @@ fn end(root: &Root, first: &Node, for_good: bool) -> Result<()> {
             id: first.id,
             anchor: first.id,
         },
-        for_good,
+        cause,
     );
     root.forget_names();
     ended.map(drop)

@@ -106,6 +106,12 @@ impl World {
             || then.changes(now).next().is_some())
     }
 
+    /// Whether a child that outlived an evaluation has been merged since the checkpoint. Its work is
+    /// then nowhere else, and [`Self::restore`] would drop it.
+    pub fn has_merged_since(&self, Checkpoint(earlier): &Checkpoint) -> Result<bool> {
+        Ok(self.committed()?.merges != earlier.merges)
+    }
+
     /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
     /// spent, and children stay as they are.
     pub fn restore(&self, Checkpoint(earlier): &Checkpoint) -> Result<()> {
@@ -127,7 +133,8 @@ impl World {
                         "`{name}` has changed in a way that cannot be undone"
                     ));
                 }
-                *world.state_mut(system)? = then.head.clone();
+                world.require_writable(system)?;
+                world.slots.0[system] = Some(then.clone());
             }
             world.interpreter = earlier.interpreter.clone();
             Ok(())

@@ -164,5 +164,10 @@ pub async fn evaluate_child(
         result = result.map_err(|error| error.contained(inner.level(), fits));
     }
     meter.absorb(inner);
-    result.map_err(|error| error.leaving(|| format!("the world {}", child.id)))
+    // The caller learns from an error too, so the reads count however it ended.
+    cx.world.inherit_reads_of(&world);
+    result.map_err(|error| {
+        let error = world.explain_rollback(error);
+        error.leaving(|| format!("the world {}", child.id))
+    })
 }

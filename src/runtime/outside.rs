@@ -98,26 +98,16 @@ impl Call {
 
     /// A value of the selected world's `kb`.
     pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
-        Ok(self
-            .0
-            .world
-            .lock()
-            .table(builtin::KB)?
-            .get(&key.into())
-            .cloned()
-            .map(Data))
+        let world = self.0.world.lock();
+        let value = world.read_key(builtin::KB, &key.into())?;
+        Ok(value.cloned().map(Data))
     }
 
     /// Writes to the selected world's `kb`.
     pub fn kb_put(&self, key: &str, value: impl serde::Serialize) -> Result<()> {
         let _entered = self.account().enter();
         let value = Data::from_serde(value)?.0;
-        self.0
-            .world
-            .lock()
-            .table_mut(builtin::KB)?
-            .insert(key.into(), value);
-        Ok(())
+        self.0.world.lock().put(&key.into(), value)
     }
 
     /// The selected world's state of the embedder's `system`.

@@ -8,7 +8,7 @@ use super::records::{self, Header, Key, Life, MAX_PLAIN_KEY, encode};
 use super::values::{Codec, Types, too_heavy};
 use crate::interp::Machine;
 use crate::value::{Result, Text, Value, Watch};
-use crate::worlds::{Accounts, Entry, EntryState, Id, Receipts, Root, World};
+use crate::worlds::{Accounts, Entry, EntryState, Id, ReadSet, Receipts, Root, World};
 
 /// How many times its memory limit a root may weigh in a home, where keys and variables no longer
 /// share their values, and a savepoint holds them again.
@@ -218,7 +218,9 @@ impl Draft<'_> {
                 },
                 Layers::new(),
             ),
-            EntryState::Open(world, savepoint) => self.open(world, savepoint.as_deref())?,
+            EntryState::Open(world, savepoint) => {
+                self.open(world, &entry.reads, savepoint.as_deref())?
+            }
         };
         let header = Header {
             name: entry.name.clone(),
@@ -234,7 +236,12 @@ impl Draft<'_> {
         })
     }
 
-    fn open(&self, world: &World, savepoint: Option<&Machine>) -> Result<(Life, Layers)> {
+    fn open(
+        &self,
+        world: &World,
+        reads: &ReadSet,
+        savepoint: Option<&Machine>,
+    ) -> Result<(Life, Layers)> {
         let (mut layers, mut systems) = (Layers::new(), BTreeMap::new());
         for (system, slot) in world.slots.iter() {
             let name = self.root.catalog.name(system);
@@ -242,6 +249,9 @@ impl Draft<'_> {
                 layers.insert(layers::base(name), self.types.table_of(system, &slot.base)?);
             }
             layers.insert(layers::head(name), self.types.table_of(system, &slot.head)?);
+            if slot.marks.len() > 0 {
+                layers.insert(layers::marks(name), slot.marks.clone());
+            }
             let (versions, access, following, status) =
                 (slot.versions, slot.access, slot.following, slot.status);
             systems.insert(
@@ -253,6 +263,11 @@ impl Draft<'_> {
                     status,
                 },
             );
+        }
+        for (system, reads) in reads.iter() {
+            let name = self.root.catalog.name(system);
+            layers.insert(layers::read_keys(name), reads.keys.clone());
+            layers.insert(layers::read_prefixes(name), reads.prefixes.clone());
         }
         layers.extend(
             [layers::VARIABLES, layers::INTERPRETER]

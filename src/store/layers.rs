@@ -22,6 +22,20 @@ pub fn head(system: &str) -> String {
     format!("head/{system}")
 }
 
+/// The keys of a system that a fork has read. Like the next two, it has nothing beneath it.
+pub fn read_keys(system: &str) -> String {
+    format!("reads/keys/{system}")
+}
+
+/// The prefixes of a system that a fork has listed.
+pub fn read_prefixes(system: &str) -> String {
+    format!("reads/prefixes/{system}")
+}
+
+pub fn marks(system: &str) -> String {
+    format!("reads/marks/{system}")
+}
+
 /// A world's layers by name. Each comes after any of the same world's that lies beneath it.
 pub type Layers = BTreeMap<String, Table>;
 

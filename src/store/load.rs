@@ -14,7 +14,9 @@ use super::values::Types;
 use super::{Home, corrupt};
 use crate::interp::{Compiler, Interpreter, Language, Machine};
 use crate::value::{Result, Table, Text, Value};
-use crate::worlds::{Id, Node, Owner, Paused, Policy, Root, Slot, Status, Stream, World};
+use crate::worlds::{
+    Id, Node, Owner, Paused, Policy, ReadSet, Root, Slot, Status, Stream, SystemReads, World,
+};
 
 /// The bytes of the shortest record that is worth looking for again.
 const MIN_SHARED: usize = 512;
@@ -206,6 +208,9 @@ impl<'a> Loader<'a> {
             .filter(|_| parent.is_some())
             .map(|system| layers::base(system));
         let heads = open.systems.keys().map(|system| layers::head(system));
+        let reads = open.systems.keys().flat_map(|system| {
+            [layers::read_keys, layers::read_prefixes, layers::marks].map(|layer| layer(system))
+        });
         let saved = open
             .stream
             .iter()
@@ -219,7 +224,7 @@ impl<'a> Loader<'a> {
             Layers::new(),
         );
         let _entered = account.enter();
-        for name in bases.chain(heads).chain(interpreter) {
+        for name in bases.chain(heads).chain(reads).chain(interpreter) {
             let mut table = layers::beneath(&name, &own, parent);
             self.apply(
                 Key::layer(&self.setting.root.name, node.id, &name),
@@ -258,6 +263,7 @@ impl<'a> Loader<'a> {
         let (mut world, compiler) = (node.check_out(Owner::Host)?, &self.compiler);
         let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
         let state = |system, table: &Table| self.types.state_of(system, table);
+        let mut reads = ReadSet::default();
         world.slots.0.resize(self.types.catalog.len(), None);
         for (
             name,
@@ -279,11 +285,17 @@ impl<'a> Loader<'a> {
                 head,
                 base,
                 versions,
+                marks: layer(&layers::marks(&name)),
                 access,
                 following,
                 status,
             });
+            *reads.of_system(system) = SystemReads {
+                keys: layer(&layers::read_keys(&name)),
+                prefixes: layer(&layers::read_prefixes(&name)),
+            };
         }
+        node.add_reads(&reads);
         if node.parent.is_none() {
             world.open_systems()?;
         }

@@ -317,6 +317,12 @@ impl Error {
         self
     }
 
+    /// Adds a `remark` after the cause.
+    pub(crate) fn with_remark(mut self, remark: impl fmt::Display) -> Self {
+        self.0.message = format!("{} ({remark})", self.0.message);
+        self
+    }
+
     /// Adds the next place outward to the backtrace.
     pub(crate) fn at(mut self, location: Location) -> Self {
         if self.0.trace.len() == MAX_TRACE {

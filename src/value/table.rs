@@ -76,13 +76,21 @@ impl Table {
         self.0.iter().map(|(key, entry)| (&key.text, &entry.0))
     }
 
+    /// The entries from `first` on, in order.
+    pub fn starting_at<'a>(
+        &'a self,
+        first: &'a Text,
+    ) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+        let entries = self.0.range::<_, Text>(first..);
+        entries.map(|(key, entry)| (&key.text, &entry.0))
+    }
+
     /// The entries whose keys start with `prefix`, in order.
     pub fn with_prefix<'a>(
         &'a self,
         prefix: &'a Text,
     ) -> impl Iterator<Item = (&'a Text, &'a Value)> {
-        (self.0.range::<_, Text>(prefix..))
-            .map(|(key, entry)| (&key.text, &entry.0))
+        self.starting_at(prefix)
             .take_while(|(key, _)| key.as_bytes().starts_with(prefix.as_bytes()))
     }
 

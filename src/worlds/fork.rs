@@ -358,9 +358,12 @@ impl World {
         copy.enumerated = source.enumerated;
         copy.purpose = options.purpose.clone().unwrap_or(source.purpose);
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;
+        let reads = original.reads();
         let family = *original.lock().open()?.family.get_or_insert(original.id);
         node.as_owner(self.actor(), |open| {
-            (open.family, open.paused) = (Some(family), paused);
+            open.family = Some(family);
+            open.paused = paused;
+            open.reads = reads;
             Ok(())
         })?;
         Ok(node)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Id, Root, Status, World};
+use super::{Amounts, Id, ReadSet, Root, Status, World};
 use crate::interp::Machine;
 use crate::value::{Result, Text, Value, Watch};
 
@@ -36,6 +36,7 @@ pub struct Entry {
     pub parent: Option<Id>,
     pub name: Text,
     pub note: Value,
+    pub reads: ReadSet,
     pub state: EntryState,
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, EntryState, Id, World};
+use super::{Entry, EntryState, Id, ReadLog, ReadSet, World};
 use crate::interp::Machine;
 use crate::value::{CancelToken, Charge, Code, Error, Handle, Result, Text, Value, fields};
 
@@ -92,6 +92,8 @@ pub(super) struct Open {
     pub paused: Option<Box<Paused>>,
     /// The first of the copies that this is one of.
     pub family: Option<Id>,
+    /// What it has read since its basis. It lies outside `world`, since descendants add to it at any time.
+    pub reads: ReadSet,
 }
 
 pub(super) enum Life {
@@ -172,6 +174,7 @@ impl Node {
             forks: 0,
             paused: None,
             family: None,
+            reads: ReadSet::default(),
         };
         Self::with_life(
             id,
@@ -293,6 +296,36 @@ impl Node {
         self.as_owner(actor, |open| Ok(open.world.clone()))
     }
 
+    /// What this world has read since its basis.
+    pub fn reads(&self) -> ReadSet {
+        match &self.lock().life {
+            Life::Open(open) => open.reads.clone(),
+            Life::Settled(..) => ReadSet::default(),
+        }
+    }
+
+    pub fn add_reads(&self, reads: &ReadSet) {
+        if let Life::Open(open) = &mut self.lock().life {
+            open.reads.add_growth(&ReadSet::default(), reads);
+        }
+    }
+
+    pub(super) fn save_reads(&self, log: &ReadLog) {
+        let mut inner = self.lock();
+        // The log of a scope's world is that of the scope's parent, which saves it.
+        if inner.owner != Owner::Scope
+            && let Life::Open(open) = &mut inner.life
+        {
+            log.save_into(&mut open.reads);
+        }
+    }
+
+    /// The parent of a fork that the host made without a name.
+    pub fn parent_if_unnamed(&self) -> Option<Arc<Self>> {
+        let hosted = self.hosted().filter(|hosted| hosted.name.is_none())?;
+        hosted.parent.clone()
+    }
+
     pub fn is_paused(&self) -> bool {
         self.lock().open().is_ok_and(|open| open.paused.is_some())
     }
@@ -368,9 +401,11 @@ impl Node {
     pub fn entry(&self) -> Option<Entry> {
         let inner = self.lock();
         let name = inner.name()?.clone();
+        let mut reads = ReadSet::default();
         let state = match &inner.life {
             Life::Settled(status, descriptor) => EntryState::Settled(*status, descriptor.clone()),
             Life::Open(open) => {
+                reads = open.reads.clone();
                 let savepoint = open.paused.as_ref().map(|paused| paused.machine.clone());
                 EntryState::Open(Box::new(open.world.clone()), savepoint.map(Box::new))
             }
@@ -380,6 +415,7 @@ impl Node {
             parent: self.parent,
             name,
             note: inner.note.clone(),
+            reads,
             state,
         })
     }

@@ -1,12 +1,12 @@
 //! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
-use super::{Driver, Entry, Journal, Ledger, Node, Receipt, Receipts, State, Status, builtin};
+use super::{Driver, Entry, Id, Journal, Ledger, Node, Receipt, Receipts, State, Status, builtin};
 use crate::value::{Account, Code, Error, Result, Text, Value, Watch, did_you_mean};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
@@ -148,6 +148,32 @@ impl Root {
         Err(Error::bad_argument(format!("{} cannot be a name", Value::from(name).preview(MAX_NAME))).with_hint(format!(
             "a name has up to {MAX_NAME} bytes of letters, digits, `-`, `_`, `.` and `/`, and starts with a letter or a digit"
         )))
+    }
+
+    /// Fails if giving out `name` in the world `claimant` would erase a record that is not that
+    /// world's to erase: a Run's, or that of a settled world which did not descend from it.
+    pub fn require_name_for(&self, name: &Text, claimant: Id) -> Result<()> {
+        let Some(holder) = self.names.lock().get(name).cloned() else {
+            return Ok(());
+        };
+        if holder.note().is_unit() && self.descends_from(&holder, claimant) {
+            return Ok(());
+        }
+        Err(Error::bad_argument(format!("the name {name:?} is in use")).with_hint("choose another"))
+    }
+
+    /// Whether the named world `node`, open or settled, is known to lie beneath `ancestor`.
+    pub fn descends_from(&self, node: &Node, ancestor: Id) -> bool {
+        if node.parent == Some(ancestor) {
+            return true;
+        }
+        let named = self.all_named();
+        let parents: HashMap<Id, Option<Id>> = named.iter().map(|it| (it.id, it.parent)).collect();
+        if node.parent.is_some() && parents.get(&ancestor) == Some(&None) {
+            return true;
+        }
+        let line = std::iter::successors(node.parent, |id| *parents.get(id)?);
+        line.take(parents.len()).any(|id| id == ancestor)
     }
 
     /// Gives `node` the name, and tells which settled world had it.

@@ -10,7 +10,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::id::{IdBlock, mix};
-use super::{Checkout, ForkOptions, Id, Owner, Status, Stream, Wallet, World, builtin};
+use super::{
+    Checkout, EndCause, ForkOptions, Id, Node, Owner, ReadSet, Status, Stream, Wallet, World,
+    builtin,
+};
 use crate::interp::Interpreter;
 use crate::value::{Account, Code, Error, Result, Value};
 
@@ -48,6 +51,7 @@ impl Scope {
     ) -> Result<Self> {
         let mut template = parent.draft(options, interpreter)?;
         (template.simulated, template.enumerated) = (true, false);
+        template.read_as(parent);
         let catalog = &parent.root.catalog;
         if let Some((system, _)) = template
             .slots
@@ -130,6 +134,21 @@ impl Scope {
         pool.root.ledger.split(pool.wallet, &wallets);
     }
 
+    /// Adds what the scope's worlds have read to the read set of `parent`. A scope needs this only
+    /// if it outlives the checkout that it was opened in.
+    pub fn save_reads(&self, parent: &Node) {
+        let template = &self.pool.template;
+        let Some(log) = &template.read_log else {
+            return;
+        };
+        let mut unsaved = ReadSet::default();
+        log.save_into(&mut unsaved);
+        parent.add_reads(&unsaved);
+        if let Some(grandparent) = parent.parent_if_unnamed() {
+            grandparent.inherit_reads(&unsaved, &template.slots);
+        }
+    }
+
     /// How many of the scope's worlds exist.
     pub fn alive(&self) -> usize {
         self.pool.alive.load(Relaxed)
@@ -177,6 +196,18 @@ pub struct Ticket {
 }
 
 impl World {
+    /// Makes this template's reads count as those of `parent`, which is what they are judged against.
+    fn read_as(&mut self, parent: &Self) {
+        self.read_log = parent.read_log.clone();
+        if self.read_log.is_some()
+            && let Some(own) = self.slots.get_mut(builtin::KB)
+            && let Some(theirs) = parent.slots.get(builtin::KB)
+        {
+            own.base = theirs.base.clone();
+            own.marks = theirs.marks.clone();
+        }
+    }
+
     fn begin_again(&mut self, Ticket { id, seed, .. }: Ticket) -> Result<()> {
         (self.id, self.stream, self.next_version) =
             (id, Stream::seeded(seed), id.0.rotate_left(32));
@@ -225,7 +256,7 @@ impl Lease {
         let node = world
             .node
             .take()
-            .map(|node| node.end(Status::Discarded, pool.template.wallet, true));
+            .map(|node| node.end(Status::Discarded, pool.template.wallet, EndCause::Settled));
         world.root.ledger.sweep(world.wallet, pool.template.wallet);
         if node.is_some() || world.slots.0.len() > builtin::COUNT {
             let released =

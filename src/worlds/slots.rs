@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::id::mix;
 use super::{Catalog, Id, State, Status};
-use crate::value::{Charge, Map, Text, Value};
+use crate::value::{Charge, Map, Table, Text, Value};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Access {
@@ -18,6 +18,8 @@ pub struct Slot {
     pub base: State,
     /// Labels of the head and the basis for descriptors. Every write makes a new one.
     pub versions: (u64, u64),
+    /// For `kb`, the keys whose value does not tell whether the fork has replaced it.
+    pub marks: Table,
     pub access: Access,
     pub following: bool,
     /// `Open`, unless this system was settled ahead of the rest of its world.
@@ -30,6 +32,7 @@ impl Slot {
             head,
             base,
             versions: (version, version),
+            marks: Table::default(),
             access,
             following: false,
             status: Status::Open,
@@ -64,6 +67,11 @@ impl Slot {
             about.push(("status".into(), self.status.name().into()));
         }
         Map::from_sorted(about).into()
+    }
+
+    /// Whether there has been a write since the basis, even one that changed nothing.
+    pub fn is_written(&self) -> bool {
+        self.versions.0 != self.versions.1
     }
 
     /// An embedder's state is a new one after every fork, so only its rights can rule a change out.
@@ -145,8 +153,13 @@ impl Slots {
                             *own = other.clone();
                         }
                     }
-                    (own.versions, own.access) = (other.versions, other.access);
-                    (own.following, own.status) = (other.following, other.status);
+                    if !own.marks.is(&other.marks) {
+                        own.marks = other.marks.clone();
+                    }
+                    own.versions = other.versions;
+                    own.access = other.access;
+                    own.following = other.following;
+                    own.status = other.status;
                 }
                 (own, other) => own.clone_from(other),
             }

@@ -165,6 +165,15 @@ impl State {
         })
     }
 
+    /// The state of a built-in system.
+    #[inline]
+    pub fn as_table(&self) -> Option<&Table> {
+        match self {
+            Self::Table(table) => Some(table),
+            Self::Other(_) => None,
+        }
+    }
+
     /// Whether the two are copies of one state that neither has changed.
     #[inline]
     pub fn is(&self, other: &Self) -> bool {

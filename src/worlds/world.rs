@@ -1,16 +1,13 @@
-//! The state of one world, as a value, and the copy of it that an evaluation works on.
+//! The state of one world, as a value.
 
 use std::any::Any;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::node::Claim;
-use super::{
-    Access, Entry, EntryState, Hosted, Id, Node, Owner, Paused, Policy, Root, Slot, Slots,
-};
+use super::{Access, CommitPoint, Hosted, Id, Node, Owner, Policy, ReadLog, Root, Slot, Slots};
 use super::{Snapshot, State, Status, Stream, Wallet};
 use crate::interp::Interpreter;
-use crate::value::{Charge, Code, Error, Map, Result, Shape, Table, Text, Value, Watch};
+use crate::value::{Charge, Code, Error, Map, Result, Table, Text, Value};
 
 #[derive(Clone)]
 pub struct World {
@@ -37,6 +34,12 @@ pub struct World {
     pub(super) node: Option<Arc<Node>>,
     /// How many forks the node had made at the last commit point.
     pub(super) committed_forks: u64,
+    /// The last one of the evaluation that is under way.
+    pub(super) last_commit_point: Option<CommitPoint>,
+    /// How many merges have been commit points. Going back past one would lose the child's work.
+    pub merges: u64,
+    /// Where reads are noted. Only the checkout of a fork has it, and the worlds of that one's scopes.
+    pub(super) read_log: Option<Arc<ReadLog>>,
     _charge: Charge,
 }
 
@@ -66,6 +69,9 @@ impl World {
             next_version: Id::fresh().0 << 8,
             node: None,
             committed_forks: 0,
+            last_commit_point: None,
+            merges: 0,
+            read_log: None,
             _charge: Charge::new(
                 size_of::<Self>() + 96 + super::builtin::COUNT * size_of::<Slot>(),
             ),
@@ -193,7 +199,7 @@ impl World {
     }
 
     #[inline(always)]
-    pub(super) fn require_writable(&self, system: usize) -> Result<()> {
+    pub fn require_writable(&self, system: usize) -> Result<()> {
         let is_writable = self.slot(system)?.access == Access::Write && !self.read_only;
         if is_writable {
             Ok(())
@@ -279,146 +285,5 @@ impl World {
             .map(snapshot)
             .collect::<Result<Map>>()
             .map(Value::Map)
-    }
-
-    /// Keeps the systems and the children as they are now, even if the evaluation fails later.
-    pub(super) fn commit_point(&mut self) {
-        let Some(node) = &self.node else { return };
-        if let Ok(open) = node.lock().open() {
-            open.world.slots.copy_from(&self.slots);
-            self.committed_forks = open.forks;
-        }
-    }
-
-    /// What the journal must hold of this world at a commit point. A Run has only its savepoints.
-    pub(super) fn entry_at_commit_point(&self, slots: &Slots) -> Option<Entry> {
-        let mut entry = self
-            .node
-            .as_ref()
-            .filter(|node| !node.is_running())?
-            .entry()?;
-        let EntryState::Open(world, _) = &mut entry.state else {
-            return None;
-        };
-        world.slots = slots.clone();
-        Some(entry)
-    }
-
-    /// Whether this world would take more room than `before`, written out.
-    fn has_grown_from(&self, before: &Self) -> bool {
-        let size = |value: Option<&Value>| {
-            value.map_or(0, |value| {
-                Shape::of(value).map_or(i64::MAX as usize, Shape::bytes) as i128
-            })
-        };
-        let tables = self.slots.iter().filter_map(|(system, now)| {
-            Some((before.table(system).ok()?, now.head.get::<Table>().ok()?))
-        });
-        let in_systems = tables
-            .flat_map(|(old, new)| old.changes(new))
-            .map(|(_, old, new)| (old, new));
-        let changes = before
-            .interpreter
-            .changes(&self.interpreter)
-            .chain(in_systems);
-        let data: i128 = changes.map(|(old, new)| size(new) - size(old)).sum();
-        let code = |world: &Self| world.interpreter.library_bytes() as i128;
-        data + code(self) - code(before) > 0
-    }
-}
-
-/// The copy of a world that one evaluation or settlement works on. Unless it is checked in, the
-/// world goes back to its last commit point.
-pub struct Checkout {
-    world: World,
-    node: Arc<Node>,
-}
-
-impl Node {
-    /// For a world that the host owns, the caller must hold its turn.
-    pub fn check_out(self: &Arc<Self>, actor: Owner) -> Result<Checkout> {
-        let (world, committed_forks) =
-            self.as_owner(actor, |open| Ok((open.world.clone(), open.forks)))?;
-        Ok(Checkout {
-            world: World {
-                node: Some(self.clone()),
-                committed_forks,
-                ..world
-            },
-            node: self.clone(),
-        })
-    }
-}
-
-impl Checkout {
-    /// Commits the whole state and the paused computation, first to the journal if that is given a `watch`.
-    pub fn check_in(&mut self, paused: Option<Paused>, watch: Option<&Watch>) -> Result<()> {
-        let world = World {
-            node: None,
-            ..self.world.clone()
-        };
-        if watch.is_some() {
-            let savepoint = || {
-                paused
-                    .as_ref()
-                    .map(|paused| Box::new(paused.machine.clone()))
-            };
-            let state = || EntryState::Open(Box::new(world.clone()), savepoint());
-            self.root.commit_within(watch, || {
-                [self.node.entry().map(|entry| Entry {
-                    state: state(),
-                    ..entry
-                })]
-            })?;
-        }
-        let mut inner = self.node.lock();
-        let open = inner.open()?;
-        (open.world, open.paused) = (world, paused.map(Box::new));
-        self.world.committed_forks = open.forks;
-        Ok(())
-    }
-
-    /// Whether checking in would keep more than the last commit did, in data or in children.
-    pub fn has_grown(&self) -> bool {
-        self.node.lock().open().is_ok_and(|open| {
-            open.children.range(self.committed_forks..).next().is_some()
-                || self.has_grown_from(&open.world)
-        })
-    }
-}
-
-impl Drop for Checkout {
-    fn drop(&mut self) {
-        let mut inner = self.node.lock();
-        let Ok(open) = inner.open() else { return };
-        // A retry must not see the same draws, and a label must not be given twice.
-        (open.world.stream, open.world.next_version) =
-            (self.world.stream.clone(), self.world.next_version);
-        let new = open
-            .children
-            .range(self.world.committed_forks..)
-            .filter(|(_, claim)| !claim.is_hosted);
-        let abandoned: Vec<_> = new.map(|(_, claim)| claim.node.clone()).collect();
-        drop(inner);
-        for child in abandoned.iter().rev() {
-            // A failure to clean up is kept by the root, for the host to retry.
-            let _ = self
-                .node
-                .end_child(child, Status::Discarded, self.world.wallet);
-        }
-    }
-}
-
-impl Deref for Checkout {
-    type Target = World;
-
-    fn deref(&self) -> &World {
-        &self.world
-    }
-}
-
-impl DerefMut for Checkout {
-    fn deref_mut(&mut self) -> &mut World {
-        &mut self.world
     }
 }

@@ -81,20 +81,37 @@ fn a_failure_undoes_variables_functions_systems_and_forks() {
 }
 
 #[test]
-fn merge_refresh_and_transfer_are_commit_points_and_discard_is_not() {
+fn settling_a_child_of_the_same_evaluation_rolls_back_with_it() {
+    for settle in ["merge()", "refresh()", "discard()", "copy().merge()"] {
+        let main = world();
+        let script = format!(
+            r#"kb::put("before", 1); let w = world::fork(); w.run(|| kb::put("child", 1)); w.{settle};
+               throw "late";"#
+        );
+        assert_eq!(failure(&main, &script).message(), "late");
+        gives_in(&main, "[kb::keys(), world::children()]", "[[], []]");
+    }
+}
+
+#[test]
+fn settling_an_older_child_or_a_transfer_is_a_commit_point_and_the_error_says_so() {
     for (settle, kept, children) in [
-        ("merge()", r#"["before"]"#, 1),
-        ("refresh()", r#"["before"]"#, 2),
-        ("transfer(\"t\")", r#"["before"]"#, 1),
-        ("discard()", "[]", 0),
+        ("older.merge()", r#"["before", "child"]"#, 1),
+        ("older.copy().merge()", r#"["before", "child"]"#, 1),
+        ("older.refresh()", r#"["before"]"#, 2),
+        ("world::fork().transfer(\"t\")", r#"["before"]"#, 2),
+        ("older.discard()", "[]", 0),
     ] {
         let main = world();
-        main.eval("let n = 1;").unwrap();
+        main.eval(r#"let n = 1; let older = world::fork(); older.run(|| kb::put("child", 1));"#)
+            .unwrap();
         let script = format!(
-            r#"n = 2; kb::put("before", 1); let early = world::fork(); world::fork().{settle};
+            r#"n = 2; kb::put("before", 1); let early = world::fork(); {settle};
                kb::put("after", 1); let late = world::fork(); throw 0;"#
         );
-        assert_eq!(failure(&main, &script).code(), Code::Thrown);
+        let error = failure(&main, &script);
+        assert_eq!(error.code(), Code::Thrown);
+        assert_eq!(error.message().contains("were kept"), kept != "[]");
         gives_in(
             &main,
             r#"[n, kb::keys(""), world::children().len()]"#,

@@ -1,4 +1,6 @@
 //! Random sequences of nested evaluations and settlements, compared with the model after every step.
+//!
+//! Comparing reads everything in every world, so stale reads are accepted here, and `serial` tests them.
 
 use std::collections::BTreeMap;
 
@@ -153,6 +155,17 @@ impl Trial<'_> {
             ]
             .choose(&mut self.rng)
             .unwrap();
+            let is_older = |child: &usize| *child < commit_point.2;
+            let has_older_copy = own.contains(&w)
+                && self
+                    .model
+                    .children(at)
+                    .iter()
+                    .filter(|it| is_older(it))
+                    .any(|&other| {
+                        let other = &self.model.nodes[other];
+                        !other.is_hosted && other.family == self.model.nodes[w].family
+                    });
             let (operation, call, outcome) = match self.rng.random_range(0..20) {
                 0..=2 => {
                     let mode = if follows { "following" } else { "frozen" };
@@ -166,12 +179,12 @@ impl Trial<'_> {
                 ),
                 4 | 5 => (
                     "merge",
-                    format!("w{w}.merge(#{{on_conflict: {side}}})"),
+                    format!("w{w}.merge(#{{on_conflict: {side}, stale: \"accept\"}})"),
                     self.model.merge(Some(at), w, wins),
                 ),
                 6 => (
                     "refresh",
-                    format!("w{w}.refresh(#{{on_conflict: {side}}})"),
+                    format!("w{w}.refresh(#{{on_conflict: {side}, stale: \"accept\"}})"),
                     self.model.refresh(Some(at), w, wins),
                 ),
                 7 if follows => (
@@ -208,11 +221,13 @@ impl Trial<'_> {
                 scope.extend(outcome.ok().map(|()| new));
             }
             code += &format!("try {{ {call}; print(\"ok\"); }} catch (e) {{ print(e.code); }}\n");
+            let cannot_be_undone = match operation {
+                "merge" => has_older_copy,
+                "refresh" => is_older(&w),
+                _ => operation == "transfer",
+            };
             // A merge that is only repeated does nothing.
-            if matches!(operation, "merge" | "refresh" | "transfer")
-                && outcome.is_ok()
-                && own.contains(&w)
-            {
+            if cannot_be_undone && outcome.is_ok() && own.contains(&w) {
                 commit_point = now(&self.model);
             }
         }
@@ -262,9 +277,10 @@ impl Trial<'_> {
             .choose(&mut self.rng)
             .unwrap();
         let side = wins.map(|child| if child { Side::Child } else { Side::Parent });
-        let options = side
-            .into_iter()
-            .fold(MergeOptions::new(), MergeOptions::on_conflict);
+        let options = side.into_iter().fold(
+            MergeOptions::new().accept_stale(),
+            MergeOptions::on_conflict,
+        );
         let (operation, got, outcome) = match self.rng.random_range(0..5) {
             0 | 1 if at > 0 => (
                 "host merge",

@@ -137,7 +137,7 @@ impl System for Log {
 /// Changes add up. A counter at zero is absent.
 struct Counter;
 
-pub fn count(counters: &Table, name: &Text) -> i64 {
+fn count(counters: &Table, name: &Text) -> i64 {
     counters.get(name).and_then(Value::as_int).unwrap_or(0)
 }
 

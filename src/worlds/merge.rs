@@ -1,0 +1,204 @@
+//! Merging a fork into its parent, and the parent into a fork. Scripts and the host use the same
+//! code, as different owners.
+
+mod compare;
+mod marks;
+mod refresh;
+mod stale;
+
+use std::sync::Arc;
+
+use super::builtin;
+use super::{CommitPoint, Id, Node, Owner, ReadSet, Settlement, Side, Slots, State, Status, World};
+use crate::value::{Result, Value, Watch};
+
+/// One step of a merge or a refresh, which happens whole or not at all.
+struct Step<'a> {
+    child: &'a Node,
+    /// What the child becomes.
+    fork: &'a World,
+    /// What the child has then read.
+    reads: &'a ReadSet,
+    /// The parent's next states.
+    states: Vec<(usize, State)>,
+    /// The child's status, if this ends it.
+    ends: Option<Status>,
+    kind: CommitPoint,
+    permanence: Permanence,
+}
+
+/// How soon a step can no longer be undone.
+#[derive(Clone, Copy, PartialEq)]
+enum Permanence {
+    /// It rolls back with the evaluation that makes it, and so does the child.
+    WithEvaluation,
+    /// It is a commit point. It reaches the journal when the evaluation ends.
+    Committed,
+    /// It is a commit point, and is in the journal on return.
+    Journaled,
+}
+
+impl World {
+    /// Merges `child` into this world, its parent, and gives its descriptor.
+    pub fn merge(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Value> {
+        if let Some(descriptor) = child.repeated(Status::Merged, how)? {
+            return Ok(descriptor);
+        }
+        let mut fork = child.committed(how.actor)?;
+        child.require_no_children("merged")?;
+        let reads = child.reads();
+        let chosen = fork.chosen(how.only)?;
+        let winner = fork.precheck(&reads, &self.slots, how)?;
+        let changed: Vec<usize> = fork.changed(&chosen).collect();
+        for &system in &changed {
+            self.require_writable(system)?;
+        }
+        let (built_in, outside): (Vec<usize>, Vec<usize>) =
+            changed.iter().partition(|&&system| system < builtin::COUNT);
+
+        // The built-in systems can fail only before anything has changed, so they are worked out first.
+        let mut states = Vec::with_capacity(built_in.len());
+        for system in built_in {
+            states.push((system, fork.merged(system, &self.slots, winner, how.watch)?));
+        }
+        self.inherit_reads(&reads, &fork.slots);
+        let copies = self.copies_of(child);
+        for &system in &outside {
+            let state = fork
+                .merged(system, &self.slots, winner, how.watch)
+                .map_err(|error| {
+                    let name = self.root.catalog.name(system);
+                    error.about(format!("`{name}` failed to merge, and the fork stays open"))
+                })?;
+            fork.set_status(&[system], Status::Merged);
+            self.apply(Step {
+                child,
+                fork: &fork,
+                reads: &reads,
+                states: vec![(system, state)],
+                ends: None,
+                kind: CommitPoint::Merge,
+                permanence: Permanence::Journaled,
+            })?;
+            self.discard_all(&copies);
+        }
+
+        let ends = fork
+            .slots
+            .open()
+            .all(|(system, _)| chosen.contains(&system));
+        fork.record_progress(&chosen, how);
+        if !ends {
+            fork.rebase_merged(&states);
+        }
+        let permanence = if outside.is_empty() {
+            self.permanence(copies.iter().chain([child]), how)
+        } else {
+            Permanence::Journaled
+        };
+        self.apply(Step {
+            child,
+            fork: &fork,
+            reads: &reads,
+            states,
+            ends: ends.then_some(Status::Merged),
+            kind: CommitPoint::Merge,
+            permanence,
+        })?;
+        self.discard_all(&copies);
+        if !ends {
+            return Ok(child.describe());
+        }
+        let wallet = self.wallet;
+        self.node().end_child(child, Status::Merged, wallet)
+    }
+
+    /// The next state of `system` in the `parent` of this fork.
+    fn merged(&self, system: usize, parent: &Slots, winner: Side, watch: &Watch) -> Result<State> {
+        self.with_sides(system, parent, watch, |sides| {
+            self.root.catalog.driver(system).merge(sides, winner)
+        })
+    }
+
+    /// Shows in this fork's slots that the `chosen` systems are merged.
+    fn record_progress(&mut self, chosen: &[usize], how: Settlement) {
+        if how.only.is_some() {
+            self.set_status(chosen, Status::Merged);
+        } else if (self.slots.iter()).all(|(_, slot)| slot.status != Status::Discarded) {
+            // Once all of it is merged, the progress is no longer worth showing.
+            for slot in self.slots.0.iter_mut().flatten() {
+                slot.status = Status::Open;
+            }
+        }
+    }
+
+    /// After a partial merge, the fork's own changes must not make its reads look stale.
+    fn rebase_merged(&mut self, states: &[(usize, State)]) {
+        for (system, state) in states {
+            if let Some(slot) = self.slots.get_mut(*system) {
+                slot.base = state.clone();
+            }
+        }
+    }
+
+    /// A step can roll back only if a rollback also discards all the `children` that it affects.
+    fn permanence<'a>(
+        &self,
+        mut children: impl Iterator<Item = &'a Arc<Node>>,
+        how: Settlement,
+    ) -> Permanence {
+        if how.actor == Owner::Host {
+            Permanence::Journaled
+        } else if children.any(|child| child.number < self.committed_forks) {
+            Permanence::Committed
+        } else {
+            Permanence::WithEvaluation
+        }
+    }
+
+    fn apply(&mut self, step: Step) -> Result<()> {
+        let before = (step.permanence == Permanence::Journaled).then(|| self.slots.clone());
+        for (system, state) in step.states {
+            if system == builtin::KB {
+                self.take_marks_of(step.fork, &state);
+            }
+            *self.state_mut(system)? = state;
+        }
+        if let Some(before) = before {
+            self.save_reads();
+            let entries = || {
+                let child = step.child.entry_as(step.fork, step.reads, step.ends);
+                [self.entry_at_commit_point(), child]
+            };
+            if let Err(error) = self.root.commit(entries) {
+                self.slots = before;
+                return Err(error);
+            }
+        }
+        if step.permanence != Permanence::WithEvaluation {
+            self.commit_point(step.kind);
+        }
+        let mut child = step.child.lock();
+        child.open()?.world.slots.copy_from(&step.fork.slots);
+        Ok(())
+    }
+
+    /// The other members of the family of copies that `child` belongs to, oldest first.
+    fn copies_of(&mut self, child: &Node) -> Vec<Arc<Node>> {
+        let family_of = |node: &Node| -> Option<Id> { node.lock().open().ok()?.family };
+        let Some(family) = family_of(child) else {
+            return Vec::new();
+        };
+        let mut copies = self.node().children(false);
+        copies.retain(|other| other.id != child.id && family_of(other) == Some(family));
+        copies
+    }
+
+    fn discard_all(&mut self, children: &[Arc<Node>]) {
+        let wallet = self.wallet;
+        for child in children.iter().rev() {
+            // A failure to clean up is kept by the root, for the host to retry.
+            let _ = self.node().end_child(child, Status::Discarded, wallet);
+        }
+    }
+}

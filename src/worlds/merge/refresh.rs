@@ -1,0 +1,104 @@
+//! Bringing a parent's changes into a fork, which moves the fork's basis.
+
+use std::sync::Arc;
+
+use super::Step;
+use crate::value::{Result, Value, Watch};
+use crate::worlds::{CommitPoint, Node, ReadSet, Settlement, Side, Slots, Status, World, builtin};
+
+impl World {
+    /// Brings this world's changes into `child`, and gives its descriptor.
+    pub fn refresh(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Value> {
+        let mut fork = child.committed(how.actor)?;
+        let mut reads = child.reads();
+        let winner = fork.precheck(&reads, &self.slots, how)?;
+        let chosen = fork.chosen(how.only)?;
+        fork.take_in(&self.slots, &chosen, winner, how.watch)?;
+        match how.only {
+            None => reads = ReadSet::default(),
+            Some(_) => reads.clear_systems(&chosen),
+        }
+        self.apply(Step {
+            child,
+            fork: &fork,
+            reads: &reads,
+            states: Vec::new(),
+            ends: None,
+            kind: CommitPoint::Refresh,
+            permanence: self.permanence([child].into_iter(), how),
+        })?;
+        child.as_owner(how.actor, |open| {
+            open.world.next_version = fork.next_version;
+            open.reads = reads;
+            Ok(())
+        })?;
+        Ok(child.describe())
+    }
+
+    /// Catches up with `parent` in the systems that follow it.
+    #[inline]
+    pub fn follow(&mut self, parent: &Slots, watch: impl FnOnce() -> Watch) -> Result<()> {
+        let is_open = |system| {
+            parent
+                .get(system)
+                .is_some_and(|it| it.status == Status::Open)
+        };
+        let systems: Vec<usize> = (self.slots.open())
+            .filter(|(system, slot)| slot.following && is_open(*system))
+            .map(|(system, _)| system)
+            .collect();
+        if systems.is_empty() {
+            return Ok(());
+        }
+        self.take_in(parent, &systems, Side::Parent, &watch())
+    }
+
+    /// Takes the changes of `parent` into `systems`, and moves their basis.
+    fn take_in(
+        &mut self,
+        parent: &Slots,
+        systems: &[usize],
+        winner: Side,
+        watch: &Watch,
+    ) -> Result<()> {
+        let root = self.root.clone();
+        for &system in systems {
+            let Some(theirs) = parent
+                .get(system)
+                .filter(|_| !root.catalog.is_shared(system))
+            else {
+                continue;
+            };
+            let driver = root.catalog.driver(system);
+            let is_built_in = system < builtin::COUNT;
+            let head = self.with_sides(system, parent, watch, |sides| {
+                if is_built_in && sides.base.is(sides.parent) {
+                    Ok(sides.child.clone())
+                } else if is_built_in && sides.base.is(sides.child) {
+                    Ok(sides.parent.clone())
+                } else {
+                    driver.refresh(sides, winner)
+                }
+            })?;
+            let base = driver.snapshot(&theirs.head)?;
+            self.next_version = self.next_version.wrapping_add(1);
+            let Some(slot) = self.slots.get_mut(system) else {
+                continue;
+            };
+            let head_version = if head.is(&theirs.head) {
+                theirs.versions.0
+            } else if head.is(&slot.head) {
+                slot.versions.0
+            } else {
+                self.next_version
+            };
+            if system == builtin::KB {
+                slot.mark_refreshed(&head);
+            }
+            slot.versions = (head_version, theirs.versions.0);
+            slot.head = head;
+            slot.base = base;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! Handing a script's fork to the host, as a durable world.
+
+use std::sync::Arc;
+
+use super::{CommitPoint, Entry, EntryState, Hosted, Node, Owner, Status, Wallet, World};
+use crate::value::{Code, Error, Result, Text, Value, Watch};
+
+impl World {
+    /// Hands `child` to the host as a durable world, and gives its descriptor.
+    pub fn transfer(&mut self, child: &Arc<Node>, name: &Text, watch: &Watch) -> Result<Value> {
+        let mut fork = child.committed(self.actor())?;
+        self.require_durable()?;
+        require_transferable(child, &fork)?;
+        self.root.require_name_for(name, self.id)?;
+        let former = self.root.claim_name(name, child)?;
+
+        let lent = fork.wallet;
+        let own = Wallet {
+            id: fork.id,
+            anchor: fork.id,
+        };
+        fork.wallet = own;
+        self.root.ledger.sweep(lent, own);
+        self.save_reads();
+        let entries = || {
+            let entry = Entry {
+                id: fork.id,
+                parent: fork.parent,
+                name: name.clone(),
+                note: Value::Unit,
+                reads: child.reads(),
+                state: EntryState::Open(Box::new(fork.clone()), None),
+            };
+            [self.entry_at_commit_point(), Some(entry)]
+        };
+        if let Err(error) = self.root.commit_within(Some(watch), entries) {
+            self.root.ledger.sweep(own, lent);
+            self.root.set_name(name, former);
+            return Err(error);
+        }
+        self.commit_point(CommitPoint::Transfer);
+
+        let parent = self.node().clone();
+        if let Some(claim) = parent.lock().open()?.children.get_mut(&child.number) {
+            claim.is_hosted = true;
+        }
+        let mut inner = child.lock();
+        inner.owner = Owner::Host;
+        inner.hosted = Some(Hosted::new(Some(name.clone()), Some(parent)));
+        let open = inner.open()?;
+        open.world.wallet = own;
+        open.family = None;
+        Ok(inner.describe(&fork, Status::Open))
+    }
+}
+
+fn require_transferable(child: &Node, fork: &World) -> Result<()> {
+    child.require_no_children("transferred")?;
+    if child.is_paused() {
+        return Err(Error::bad_argument("a paused world cannot be transferred")
+            .with_hint("resume it to its end first"));
+    }
+    if !fork.policy.stubs.is_empty() {
+        return Err(Error::new(
+            Code::NotData,
+            "a world with stubs cannot be transferred, since they belong to its parent",
+        )
+        .with_hint("use the stubs in a fork of it, and merge that first"));
+    }
+    Ok(())
+}
