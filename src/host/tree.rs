@@ -88,7 +88,9 @@ impl Tree {
             .and_then(|stored| stored.map_or_else(|| plant(&setting), Ok))
             .inspect_err(|_| {
                 // Worlds and their root hold one another, and would keep the home locked.
-                let _ = root.named(Root::MAIN).map(|node| end(&root, &node, false));
+                let _ = root
+                    .named(Root::MAIN)
+                    .map(|node| end(&root, &node, EndCause::Closed));
                 root.forget_names();
             })?;
         let (removing, live_runs, run_number) = Default::default();
@@ -106,7 +108,11 @@ impl Tree {
     pub fn close(&self) {
         // What a dropped evaluation spent has not been stored yet. Nobody is left to tell of a failure.
         let _ = self.root.sync();
-        let _ = end(&self.root, &self.node, self.root.journal.is_none());
+        let cause = match self.root.journal {
+            Some(_) => EndCause::Closed,
+            None => EndCause::Settled,
+        };
+        let _ = end(&self.root, &self.node, cause);
     }
 
     pub async fn remove(&self) -> Result<()> {

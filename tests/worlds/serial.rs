@@ -74,10 +74,14 @@ fn source(steps: &[Step]) -> String {
         Step::GetRecord(key) => see(&format!("kb::get({key:?}).x + 7 * kb::get({key:?}).y")),
         Step::GetCounter => see(r#"counter::get("n")"#),
         Step::LogLength => see("log::len()"),
-        Step::Put(key) => see("1") + &format!("kb::put({key:?}, seen);"),
+        Step::Put(key) => see("1") + format!("kb::put({key:?}, seen);").as_str(),
         Step::DeleteIfThere(key) => format!("if kb::has({key:?}) {{ kb::delete({key:?}); }}"),
-        Step::PutRecord(key) => see("1") + &format!("kb::put({key:?}, #{{x: seen, y: seen}});"),
-        Step::Patch(key, field) => see("1") + &format!("kb::patch({key:?}, #{{{field}: seen}});"),
+        Step::PutRecord(key) => {
+            see("1") + format!("kb::put({key:?}, #{{x: seen, y: seen}});").as_str()
+        }
+        Step::Patch(key, field) => {
+            see("1") + format!("kb::patch({key:?}, #{{{field}: seen}});").as_str()
+        }
         Step::Add => r#"counter::add("n", seen + 1);"#.into(),
         Step::Append => "log::append(seen);".into(),
         Step::Merged(steps) | Step::Discarded(steps) => {
