@@ -58,9 +58,12 @@ pub enum Command {
         /// Merge only this system, and leave the rest open
         #[arg(long, value_name = "SYSTEM", value_delimiter = ',')]
         only: Vec<String>,
-        /// Give every conflict to this side
+        /// Give this side each key that both have changed
         #[arg(long, value_enum, value_name = "SIDE")]
         on_conflict: Option<Side>,
+        /// Merge even if the parent has changed what the world read
+        #[arg(long)]
+        accept_stale: bool,
         /// Refuse if the world has changed since `diff` gave this token
         #[arg(long, value_name = "TOKEN")]
         reviewed: Option<String>,
@@ -85,6 +88,9 @@ pub enum Command {
     Release {
         /// The Run
         name: String,
+        /// Merge even if the parent has changed what the Run read
+        #[arg(long)]
+        accept_stale: bool,
     },
     /// List the calls of live capabilities, and their refusals
     Receipts,

@@ -144,24 +144,33 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             name,
             only,
             on_conflict,
+            accept_stale,
             reviewed,
         } => {
-            let options = only
-                .iter()
-                .fold(MergeOptions::new(), |options, system| options.only(system));
-            let options = on_conflict
-                .iter()
-                .fold(options, |options, &side| options.on_conflict(side.into()));
-            let options = reviewed
-                .iter()
-                .fold(options, |options, token| options.reviewed(token));
+            let mut options = MergeOptions::new();
+            for system in only {
+                options = options.only(system);
+            }
+            if let Some(side) = *on_conflict {
+                options = options.on_conflict(side.into());
+            }
+            if *accept_stale {
+                options = options.accept_stale();
+            }
+            if let Some(token) = reviewed {
+                options = options.reviewed(token);
+            }
             let world = session.named(name)?;
             folders::warn_of_unsaved(&world, settlement(world.merge_with(&options)?))
         }
         Command::Discard { name } => settlement(session.named(name)?.discard()?),
-        Command::Release { name } => {
+        Command::Release { name, accept_stale } => {
+            let mut options = MergeOptions::new();
+            if *accept_stale {
+                options = options.accept_stale();
+            }
             let world = session.named(name)?;
-            folders::warn_of_unsaved(&world, settlement(world.release(name)?))
+            folders::warn_of_unsaved(&world, settlement(world.release_with(name, &options)?))
         }
         Command::Worlds => worlds(&session.open()?),
         Command::Runs => {

@@ -119,6 +119,11 @@ impl World {
 
     /// Lets a deferred Run settle: it merges, or is kept for review if it cannot.
     pub fn release(&self, name: &str) -> Result<Data> {
+        self.release_with(name, &MergeOptions::new())
+    }
+
+    /// Like [`Self::release`], with the options of its merge.
+    pub fn release_with(&self, name: &str, options: &MergeOptions) -> Result<Data> {
         let world = self.named(name)?;
         let record = world.run_record()?;
         if record.settle != Settle::Deferred {
@@ -128,7 +133,7 @@ impl World {
             );
         }
         world.require_no_run()?;
-        world.merge_or_keep(record)
+        world.merge_or_keep(record, options)
     }
 
     /// The Runs of this world's root, oldest first. Each is a [`RunInfo`] as data:
@@ -182,23 +187,20 @@ impl World {
         })
     }
 
-    fn merge_or_keep(&self, mut record: Record) -> Result<Data> {
+    fn merge_or_keep(&self, mut record: Record, options: &MergeOptions) -> Result<Data> {
         if self.is_open() {
             record.stage = Stage::Review;
             self.node().set_note(record.to_note());
         }
-        let options = self.sparing_unsaved_files(&MergeOptions::new());
+        let options = self.sparing_unsaved_files(options);
         block_on(self.settle_with(&options, worlds::World::merge)).or_else(|error| {
             if !self.is_open() {
                 return Err(error);
             }
             let name = self.name().unwrap_or_default();
             self.edit(|_, _| Ok(()))?;
-            Err(error.about(format!("the Run was not merged, and is kept as the world {name:?}")).with_hint(
-                format!(
-                    "`diff {name}` shows it, and `merge {name} --on-conflict parent` or `child` picks a side"
-                ),
-            ))
+            let kept = format!("the Run was not merged, and is kept as the world {name:?}");
+            Err(error.about(kept))
         })
     }
 

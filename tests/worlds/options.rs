@@ -86,7 +86,7 @@ fn only_counters_follow() {
     gives(
         r#"let w = world::fork(#{mode: "following"}); let frozen = world::fork(); let read = || [counter::get("n"), kb::get("k"), log::len()];
            w.run(|| counter::add("n", 1)); counter::add("n", 10); kb::put("k", 1); log::append(1);
-           let seen = [w.run(read), frozen.run(read), w.copy().run(read)]; counter::add("n", 100); w.merge(); [seen, counter::get("n")]"#,
+           let seen = [w.run(read), frozen.run(read), w.copy().run(read)]; counter::add("n", 100); w.merge(#{stale: "accept"}); [seen, counter::get("n")]"#,
         "[[[11, null, 0], [0, null, 0], [11, null, 0]], 111]",
     );
     let main = world();
@@ -103,8 +103,8 @@ fn a_snapshot_is_the_forks_basis() {
         r#"kb::put("a", 1); kb::put("b", 1); let then = world::snapshot(); kb::put("a", 2); kb::put("b", 2); log::append(1);
            let w = world::fork(#{snapshots: #{kb: then.kb}});
            let seen = w.run(|| { kb::put("b", 3); [kb::get("a"), log::len()] });
-           [seen, w.diff().map(|c| c.before), w.conflicts().map(|c| c.key), w.merge(#{on_conflict: "child"}).status, kb::scan("")]"#,
-        r#"[[1, 1], [1], ["b"], "merged", {"a": 2, "b": 3}]"#,
+           [seen, w.diff().map(|c| c.before), w.conflicts().map(|c| c.key), w.merge(#{on_conflict: "child", stale: "accept"}).status, kb::scan("")]"#,
+        r#"[[1, 1], [1], ["a", "b"], "merged", {"a": 2, "b": 3}]"#,
     );
     all_fail(
         &world(),

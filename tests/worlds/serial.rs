@@ -101,7 +101,7 @@ fn source(steps: &[Step]) -> String {
             source(steps)
         ),
         Step::Simulated(steps) => format!(
-            r#"seen = infer::smc_infer(|| {{ {} seen }}, 2, #{{world_policy: "fork"}}).values()[0];"#,
+            r#"seen = infer::smc_infer(|| {{ {} seen }}, 2, #{{world_policy: "fork"}}).values[0];"#,
             source(steps)
         ),
     };
@@ -135,13 +135,17 @@ impl Store {
                 }
                 Step::GetCounter => seen = see(seen, self.counter),
                 Step::LogLength => seen = see(seen, self.log.len() as i64),
-                Step::Put(key) => drop(self.numbers.insert(key, seen)),
-                Step::DeleteIfThere(key) => drop(self.numbers.remove(key)),
+                Step::Put(key) => {
+                    self.numbers.insert(key, seen);
+                }
+                Step::DeleteIfThere(key) => {
+                    self.numbers.remove(key);
+                }
                 Step::PutRecord(key) => {
-                    drop(self.records.insert(key, [("x", seen), ("y", seen)].into()))
+                    self.records.insert(key, [("x", seen), ("y", seen)].into());
                 }
                 Step::Patch(key, field) => {
-                    drop(self.records.entry(key).or_default().insert(field, seen))
+                    self.records.entry(key).or_default().insert(field, seen);
                 }
                 Step::Add => self.counter += seen + 1,
                 Step::Append => self.log.push(seen),

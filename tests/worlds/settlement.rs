@@ -68,7 +68,7 @@ fn a_refresh_moves_the_basis_or_changes_nothing() {
     gives(
         r#"let w = world::fork(); kb::put("k", 1); kb::put("theirs", 1); log::append(1); w.run(|| kb::put("k", 2));
            let refused = [code_of(|| w.refresh()), w.run(|| [kb::keys(""), log::len()])];
-           w.refresh(#{on_conflict: "child"});
+           w.refresh(#{on_conflict: "child", stale: "accept"});
            [refused, w.diff().map(|c| [c.key, c.before, c.after]), kb::get("k"), w.merge().status, kb::scan("")]"#,
         r#"[["conflict", [["k"], 0]], [["k", 1, 2]], 1, "merged", {"k": 2, "theirs": 1}]"#,
     );

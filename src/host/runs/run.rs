@@ -8,7 +8,7 @@ use tracing::Instrument;
 
 use super::record::{Record, RunInfo, Settle, Stage};
 use crate::host::evaluation::{Sitting, admit_result};
-use crate::host::{FileChange, FolderOptions, Outcome, Script, World};
+use crate::host::{FileChange, FolderOptions, MergeOptions, Outcome, Script, World};
 use crate::runtime::{self, Ending, Mode, Output, Task};
 use crate::value::{CancelToken, Code, Data, Error, Meter, Result, Value};
 use crate::worlds::{self, Owner, Paused};
@@ -244,7 +244,7 @@ impl Run {
         self.return_money()?;
         self.world.node().set_note(record.to_note());
         let settled = match policy {
-            Settle::Automatic => self.world.merge_or_keep(record),
+            Settle::Automatic => self.world.merge_or_keep(record, &MergeOptions::new()),
             Settle::Discard => self.world.discard(),
             Settle::Review | Settle::Deferred => self
                 .world
