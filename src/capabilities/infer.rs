@@ -3,7 +3,7 @@
 use super::arguments::{self, Options};
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
-use crate::infer::{Job, Kernel, Mcmc, Model, Scheme, Smc, enumerate};
+use crate::infer::{Kernel, Mcmc, Model, Scheme, Simulator, Smc, enumerate};
 use crate::runtime::{Function, Request};
 use crate::value::{Error, Result, Value};
 use crate::worlds::{ForkOptions, Scope};
@@ -51,9 +51,9 @@ pub fn functions() -> Vec<Function> {
                         &request,
                         Options::new("enumerate", request.arg(1), &[COMMON])?,
                     )?;
-                    let mut job = begin(&mut request, &fork)?;
-                    let posterior = enumerate(&mut job, &model).await;
-                    job.end(posterior)
+                    let mut simulator = begin(&mut request, &fork)?;
+                    let posterior = enumerate(&mut simulator, &model).await;
+                    simulator.end(posterior)
                 })
             },
         ),
@@ -61,11 +61,11 @@ pub fn functions() -> Vec<Function> {
 }
 
 /// Opens the scope of an inference or a search.
-pub fn begin<'a>(request: &'a mut Request, fork: &ForkOptions) -> Result<Job<'a>> {
+pub fn begin<'a>(request: &'a mut Request, fork: &ForkOptions) -> Result<Simulator<'a>> {
     let interpreter = request.interpreter();
     let is_nested = request.cx.world.simulated;
     let scope = Scope::open(request.cx.world, fork, interpreter)?;
-    Job::new(
+    Simulator::new(
         request.cx.runtime,
         request.cx.output,
         request.meter,
@@ -134,14 +134,14 @@ async fn smc(mut request: Request<'_, '_>, resamples: bool) -> Result<Value> {
         .number("resample_threshold", 0.0..=1.0, "a number from 0 to 1")?
         .unwrap_or(0.5);
     let particles = arguments::count(request.arg(1), "the number of particles", 1)?;
-    let mut job = begin(&mut request, &fork)?;
+    let mut simulator = begin(&mut request, &fork)?;
     let posterior = Smc {
         particles,
         resampling: resamples.then_some((scheme, threshold)),
     }
-    .infer(&mut job, &model)
+    .infer(&mut simulator, &model)
     .await;
-    job.end(posterior)
+    simulator.end(posterior)
 }
 
 async fn mcmc(mut request: Request<'_, '_>) -> Result<Value> {
@@ -170,7 +170,7 @@ async fn mcmc(mut request: Request<'_, '_>) -> Result<Value> {
         chains: options.count("chains", 1)?.unwrap_or(1),
         kernel: options.choice("kernel", &kernels)?.unwrap_or(Kernel::Prior),
     };
-    let mut job = begin(&mut request, &fork)?;
-    let posterior = method.infer(&mut job, &model).await;
-    job.end(posterior)
+    let mut simulator = begin(&mut request, &fork)?;
+    let posterior = method.infer(&mut simulator, &model).await;
+    simulator.end(posterior)
 }

@@ -80,7 +80,7 @@ async fn search(mut request: Request<'_, '_>) -> Result<Value> {
         ForkOptions::new().purpose("search").effects(&[]).seed(0),
         &request,
     )?;
-    let mut job = begin(&mut request, &fork)?;
-    let found = search.run(&mut job, &environment, state).await;
-    job.end(found)
+    let mut simulator = begin(&mut request, &fork)?;
+    let found = search.run(&mut simulator, &environment, state).await;
+    simulator.end(found)
 }

@@ -1,77 +1,89 @@
 //! Exact inference: a fork for each outcome of each choice, depth first.
 
-use super::job::{LastRemoval, Removal};
-use super::particle::{Path, Step};
+use super::execution::Step;
+use super::model::{LastRejection, Rejection};
 use super::posterior::{self, Diagnostics, Sample, Weights};
-use super::{Distribution, Job, Model};
+use super::{Distribution, Execution, Model, Simulator};
 use crate::value::{Charge, Error, Record, Result, Value};
 
 /// A path that rests at a choice, and the outcomes that are still to be tried.
 struct Branch {
-    path: Path,
+    execution: Execution,
     distribution: Record,
     outcomes: std::ops::Range<usize>,
-    log_weight: f64,
+    log_prior: f64,
 }
 
-pub async fn enumerate(job: &mut Job<'_>, model: &Model) -> Result<Value> {
+pub async fn enumerate(simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
     let mut branches = Vec::new();
-    let posterior = explore(job, model, &mut branches).await;
-    job.scope.discard(branches, |branch| &branch.path.world);
+    let posterior = explore(simulator, model, &mut branches).await;
+    simulator
+        .scope
+        .discard(branches, |branch| &branch.execution.world);
     posterior
 }
 
-async fn explore(job: &mut Job<'_>, model: &Model, branches: &mut Vec<Branch>) -> Result<Value> {
-    let (mut samples, mut about, mut last_removal) =
-        (Vec::new(), Diagnostics::default(), LastRemoval::NONE);
-    let mut first = Path::begin(job, model)?;
+async fn explore(
+    simulator: &mut Simulator<'_>,
+    model: &Model,
+    branches: &mut Vec<Branch>,
+) -> Result<Value> {
+    let (mut samples, mut about, mut last_rejection) =
+        (Vec::new(), Diagnostics::default(), LastRejection::NONE);
+    let mut first = Execution::begin(simulator, model)?;
     first.world.enumerated = true;
     let (mut next, mut _charge) = (Some((first, 0.0)), Charge::new(0));
-    while let Some((mut path, mut log_weight)) = next {
-        match path.step(job, model, &mut log_weight).await? {
+    while let Some((mut execution, log_prior)) = next {
+        match execution.step(simulator, model).await? {
             Step::Choice(distribution) => {
                 let outcomes =
                     Distribution::in_record(&distribution).and_then(Distribution::outcomes);
                 let outcomes =
-                    0..outcomes.ok_or_else(|| path.located(not_finite(&distribution)))?;
+                    0..outcomes.ok_or_else(|| execution.located(not_finite(&distribution)))?;
                 branches.push(Branch {
-                    path,
+                    execution,
                     distribution,
                     outcomes,
-                    log_weight,
+                    log_prior,
                 });
             }
             Step::Done(value) => {
+                let log_weight = log_prior + execution.state.log_likelihood;
                 samples.push(Sample {
                     value,
                     log_weight,
                     score: log_weight,
                 });
                 _charge = Charge::new(samples.capacity() * size_of::<Sample>());
-                about
-                    .worlds
-                    .extend(model.lists_worlds.then(|| path.world.final_descriptor()));
-                job.report("paths", samples.len(), None);
+                about.worlds.extend(
+                    model
+                        .lists_worlds
+                        .then(|| execution.world.final_descriptor()),
+                );
+                simulator.report("paths", samples.len(), None);
             }
-            Step::Removed(removal) => {
-                about.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
-                last_removal.note(removal, path.observations);
+            Step::Rejected(rejection) => {
+                about.dropped += usize::from(matches!(rejection, Rejection::Dropped(_)));
+                last_rejection.record(rejection, execution.state.observations);
             }
         }
-        next = next_path(job, branches).await?;
+        next = next_path(simulator, branches).await?;
     }
     if samples.is_empty() {
-        return Err(last_removal.removal.degenerate());
+        return Err(last_rejection.rejection.degenerate());
     }
     let weights = Weights::from_logs(samples.iter().map(|sample| sample.log_weight).collect());
     (about.log_evidence, about.ancestors) = (Some(weights.log_total()), samples.len());
-    posterior::build(samples, about, &mut job.meter)
+    posterior::build(samples, about, &mut simulator.meter)
 }
 
 /// A fork of the deepest branch that has a possible outcome left, given that outcome.
-async fn next_path(job: &mut Job<'_>, branches: &mut Vec<Branch>) -> Result<Option<(Path, f64)>> {
+async fn next_path(
+    simulator: &mut Simulator<'_>,
+    branches: &mut Vec<Branch>,
+) -> Result<Option<(Execution, f64)>> {
     while let Some(branch) = branches.last_mut() {
-        job.pay(32 + branch.path.computation.bytes() / 32).await?;
+        simulator.pay(branch.execution.fork_cost()).await?;
         let Some((index, distribution)) = branch
             .outcomes
             .next()
@@ -81,11 +93,12 @@ async fn next_path(job: &mut Job<'_>, branches: &mut Vec<Branch>) -> Result<Opti
             continue;
         };
         let outcome = distribution.outcome(index);
-        let log_weight = branch.log_weight + distribution.score_draw(&outcome, &mut job.meter)?;
-        if log_weight > f64::NEG_INFINITY {
-            let mut path = branch.path.fork(job)?;
-            path.computation.answer(Ok(distribution.value_of(outcome)));
-            return Ok(Some((path, log_weight)));
+        let log_prior =
+            branch.log_prior + distribution.score_draw(&outcome, &mut simulator.meter)?;
+        if log_prior > f64::NEG_INFINITY {
+            let mut execution = branch.execution.fork(simulator)?;
+            execution.choose(distribution.value_of(outcome));
+            return Ok(Some((execution, log_prior)));
         }
     }
     Ok(None)

@@ -3,11 +3,10 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::Job;
+use super::{Execution, Simulator};
 use crate::interp::{Closures, Machine};
 use crate::runtime::{Computation, Context, Mode, Rest};
 use crate::value::{Array, Error, Result, Value, fields};
-use crate::worlds::Lease;
 
 /// Up to this many actions are compared with one another; more are hashed.
 const FEW_ACTIONS: usize = 24;
@@ -26,27 +25,16 @@ pub struct Environment {
     pub closures: Closures,
 }
 
-/// A state, with the world and the captured variables that the way to it has left.
-pub(super) struct Position {
-    pub world: Lease,
+/// A script's state, with the captured variables that the way to it has left.
+#[derive(Clone)]
+pub(super) struct SearchState {
     pub closures: Closures,
-    pub state: Value,
-}
-
-impl Position {
-    pub fn fork(&self, job: &mut Job) -> Result<Self> {
-        let world = job.scope.fork(Some(&self.world))?;
-        Ok(Self {
-            world,
-            closures: self.closures.clone(),
-            state: self.state.clone(),
-        })
-    }
+    pub value: Value,
 }
 
 /// Calls an environment's callbacks, all on one machine.
-pub(super) struct Referee<'a, 'j> {
-    pub job: &'a mut Job<'j>,
+pub(super) struct Callbacks<'a, 'j> {
+    pub simulator: &'a mut Simulator<'j>,
     environment: &'a Environment,
     computation: Computation,
 }
@@ -57,8 +45,8 @@ fn wrong(callback: &str, wanted: &str, given: &Value) -> Error {
     ))
 }
 
-impl<'a, 'j> Referee<'a, 'j> {
-    pub fn new(job: &'a mut Job<'j>, environment: &'a Environment) -> Self {
+impl<'a, 'j> Callbacks<'a, 'j> {
+    pub fn new(simulator: &'a mut Simulator<'j>, environment: &'a Environment) -> Self {
         let Environment {
             actions,
             transition,
@@ -79,27 +67,27 @@ impl<'a, 'j> Referee<'a, 'j> {
                 .collect(),
         );
         Self {
-            job,
+            simulator,
             environment,
             computation: Computation::new(machine, false),
         }
     }
 
-    fn prepare(&mut self, at: &Position, callback: &Value, args: &[Value]) {
-        self.computation.machine.rewind(&at.closures);
+    fn prepare(&mut self, at: &Execution<SearchState>, callback: &Value, args: &[Value]) {
+        self.computation.machine.rewind(&at.state.closures);
         self.computation.machine.call(callback, args);
     }
 
-    async fn run(&mut self, at: &mut Position, may_write: bool) -> Result<Value> {
+    async fn run(&mut self, at: &mut Execution<SearchState>, may_write: bool) -> Result<Value> {
         at.world.read_only = !may_write;
-        self.job.meter.credit -= 8;
+        self.simulator.meter.credit -= 8;
         let cx = &mut Context::new(
-            self.job.runtime,
+            self.simulator.runtime,
             &mut at.world,
-            self.job.output,
+            self.simulator.output,
             Mode::Plain,
         );
-        match self.computation.drive(cx, &mut self.job.meter).await {
+        match self.computation.drive(cx, &mut self.simulator.meter).await {
             Ok(Rest::Done(value)) => Ok(value),
             Ok(Rest::Event(_)) => Err(Error::runtime("a search cannot answer the call")),
             Err(error) => Err(error.leaving(|| "a search".into())),
@@ -107,38 +95,40 @@ impl<'a, 'j> Referee<'a, 'j> {
     }
 
     /// Asks about a state. Whatever the callback assigns is dropped.
-    async fn ask(&mut self, at: &mut Position, callback: &Value) -> Result<Value> {
-        self.prepare(at, callback, std::slice::from_ref(&at.state));
+    async fn ask(&mut self, at: &mut Execution<SearchState>, callback: &Value) -> Result<Value> {
+        self.prepare(at, callback, std::slice::from_ref(&at.state.value));
         self.run(at, false).await
     }
 
-    pub async fn play(&mut self, at: &mut Position, action: Value) -> Result<()> {
-        let args = [at.state.take(), action];
+    pub async fn play(&mut self, at: &mut Execution<SearchState>, action: Value) -> Result<()> {
+        let args = [at.state.value.take(), action];
         self.prepare(at, &self.environment.transition, &args);
         drop(args);
-        at.state = self.run(at, true).await?;
-        self.computation.machine.save_closures(&mut at.closures);
+        at.state.value = self.run(at, true).await?;
+        self.computation
+            .machine
+            .save_closures(&mut at.state.closures);
         Ok(())
     }
 
-    pub async fn is_terminal(&mut self, at: &mut Position) -> Result<bool> {
+    pub async fn is_terminal(&mut self, at: &mut Execution<SearchState>) -> Result<bool> {
         match self.ask(at, &self.environment.terminal).await? {
             Value::Bool(is_terminal) => Ok(is_terminal),
             other => Err(wrong("terminal", "true or false", &other)),
         }
     }
 
-    pub async fn actions(&mut self, at: &mut Position) -> Result<Array> {
+    pub async fn actions(&mut self, at: &mut Execution<SearchState>) -> Result<Array> {
         let given = self.ask(at, &self.environment.actions).await?;
         let actions = given
             .as_array()
             .ok_or_else(|| wrong("actions", "an array", &given))?;
         let bytes = self
-            .job
+            .simulator
             .meter
             .admit_data(&given, "actions must be data")?
             .bytes();
-        self.job.meter.reserve(bytes)?;
+        self.simulator.meter.reserve(bytes)?;
         let repeated = if actions.len() <= FEW_ACTIONS {
             let all = SmallVec::<[_; FEW_ACTIONS]>::from_iter(actions.iter());
             (1..all.len())
@@ -157,7 +147,7 @@ impl<'a, 'j> Referee<'a, 'j> {
         }
     }
 
-    pub async fn player(&mut self, at: &mut Position) -> Result<usize> {
+    pub async fn player(&mut self, at: &mut Execution<SearchState>) -> Result<usize> {
         let Some(callback) = &self.environment.player else {
             return Ok(0);
         };
@@ -169,7 +159,11 @@ impl<'a, 'j> Referee<'a, 'j> {
     }
 
     /// The rewards, of which there must be one for `last_player`.
-    pub async fn rewards(&mut self, at: &mut Position, last_player: usize) -> Result<Rewards> {
+    pub async fn rewards(
+        &mut self,
+        at: &mut Execution<SearchState>,
+        last_player: usize,
+    ) -> Result<Rewards> {
         let given = self.ask(at, &self.environment.reward).await?;
         let finite = |value: &Value| value.as_number().filter(|x| x.is_finite());
         if self.environment.player.is_none() {
@@ -184,7 +178,7 @@ impl<'a, 'j> Referee<'a, 'j> {
                 });
         }
         let each = given.as_array().filter(|each| each.len() > last_player);
-        self.job.meter.burn(each.map_or(0, Array::len))?;
+        self.simulator.meter.burn(each.map_or(0, Array::len))?;
         each.and_then(|each| each.iter().map(finite).collect())
             .ok_or_else(|| {
                 wrong(
@@ -198,7 +192,7 @@ impl<'a, 'j> Referee<'a, 'j> {
     /// The script's choice among `actions` in a rollout, if it makes one.
     pub async fn rollout_index(
         &mut self,
-        at: &mut Position,
+        at: &mut Execution<SearchState>,
         actions: &Array,
         simulation: usize,
         depth: usize,
@@ -206,8 +200,7 @@ impl<'a, 'j> Referee<'a, 'j> {
         let Some(callback) = &self.environment.rollout_action else {
             return Ok(None);
         };
-        let place =
-            fields! { "simulation" => simulation, "depth" => depth, "state" => at.state.clone() };
+        let place = fields! { "simulation" => simulation, "depth" => depth, "state" => at.state.value.clone() };
         self.prepare(at, callback, &[actions.clone().into(), place]);
         let given = self.run(at, false).await?;
         let index = given
@@ -225,7 +218,7 @@ impl<'a, 'j> Referee<'a, 'j> {
 
     pub async fn proceeds(
         &mut self,
-        root: &mut Position,
+        root: &mut Execution<SearchState>,
         simulations: usize,
         nodes: usize,
     ) -> Result<bool> {

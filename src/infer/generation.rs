@@ -11,7 +11,7 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
 use super::particle::Particle;
-use super::{Job, Model};
+use super::{Model, Simulator};
 use crate::runtime::{Progress, Runtime};
 use crate::value::{Error, Meter, Result};
 
@@ -25,7 +25,7 @@ const SWITCH_STEPS: i64 = 4;
 /// Particles that lie together, and the index of the first.
 type Batch<'p> = (usize, &'p mut [Particle]);
 
-struct Shift<'a, 'p> {
+struct WorkQueue<'a, 'p> {
     runtime: &'a Runtime,
     model: &'a Model,
     observations: usize,
@@ -37,7 +37,7 @@ struct Shift<'a, 'p> {
     any_printed: AtomicBool,
 }
 
-impl Shift<'_, '_> {
+impl WorkQueue<'_, '_> {
     fn work(&self, from_front: bool, slices: usize, meter: &mut Meter) {
         let (mut slices, mut spare) = (slices, None);
         loop {
@@ -89,13 +89,13 @@ impl Shift<'_, '_> {
 /// Runs each particle until it has made `observations`, or ended. With `in_parallel`, threads take
 /// part from the start, and otherwise only once the work proves long.
 pub(super) async fn advance(
-    job: &mut Job<'_>,
+    simulator: &mut Simulator<'_>,
     model: &Model,
     particles: &mut [Particle],
     observations: usize,
     in_parallel: bool,
 ) -> Result<()> {
-    let (threads, account) = (&job.runtime.threads, job.scope.account());
+    let (threads, account) = (&simulator.runtime.threads, simulator.scope.account());
     let count = particles.len();
     let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
     let batches = Mutex::new(
@@ -106,8 +106,8 @@ pub(super) async fn advance(
     );
     let (first_failure, (any_waiting, any_printed)) =
         (AtomicUsize::new(usize::MAX), Default::default());
-    let shift = Shift {
-        runtime: job.runtime,
+    let queue = WorkQueue {
+        runtime: simulator.runtime,
         model,
         observations,
         batches,
@@ -121,46 +121,50 @@ pub(super) async fn advance(
         if may_share && (in_parallel || round >= 32) {
             threads.on_each(|is_caller| {
                 let _entered = account.enter();
-                shift.work(is_caller, SLICES_PER_ROUND, &mut job.meter.share());
+                queue.work(is_caller, SLICES_PER_ROUND, &mut simulator.meter.share());
             });
-            job.meter.check().and_then(|()| job.meter.require(0))?;
+            simulator
+                .meter
+                .check()
+                .and_then(|()| simulator.meter.require(0))?;
         } else {
-            shift.work(true, 1, &mut job.meter);
+            queue.work(true, 1, &mut simulator.meter);
         }
-        if shift.batches.lock().is_empty() {
+        if queue.batches.lock().is_empty() {
             break;
         }
         if observations == usize::MAX {
-            let left: usize = shift
+            let left: usize = queue
                 .batches
                 .lock()
                 .iter()
                 .map(|(_, batch)| batch.len())
                 .sum();
-            job.report("particles", count - left, Some(count));
+            simulator.report("particles", count - left, Some(count));
         }
         yield_now().await;
     }
 
-    let Shift {
+    let WorkQueue {
         first_failure,
         any_waiting,
         any_printed,
         batches,
         ..
-    } = shift;
+    } = queue;
     drop(batches);
     let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
     if failure.is_none() && any_waiting.load(Relaxed) {
-        failure = wait_together(job, model, particles, observations).await?;
+        failure = wait_together(simulator, model, particles, observations).await?;
     }
     if any_printed.into_inner() || any_waiting.into_inner() {
         for particle in particles
             .iter_mut()
             .take(failure.map_or(usize::MAX, |index| index + 1))
         {
-            job.output
-                .take_from(&mut particle.printed, &mut job.meter)?;
+            simulator
+                .output
+                .take_from(&mut particle.printed, &mut simulator.meter)?;
         }
     }
     let error =
@@ -173,7 +177,7 @@ pub(super) async fn advance(
 /// Serves the particles that are waiting, several at a time. Gives the index of one that fails,
 /// which cancels the calls of the rest.
 async fn wait_together(
-    job: &mut Job<'_>,
+    simulator: &mut Simulator<'_>,
     model: &Model,
     particles: &mut [Particle],
     observations: usize,
@@ -184,7 +188,7 @@ async fn wait_together(
         .filter(|particle| !particle.is_behind(observations))
         .count();
     let (runtime, mut running, mut queue) = (
-        job.runtime,
+        simulator.runtime,
         FuturesUnordered::new(),
         particles.iter_mut().enumerate(),
     );
@@ -193,7 +197,7 @@ async fn wait_together(
             && let Some((index, particle)) =
                 queue.find(|(_, particle)| particle.is_behind(observations))
         {
-            let mut meter = job.meter.share();
+            let mut meter = simulator.meter.share();
             running.push(async move {
                 particle
                     .catch_up(observations, runtime, model, &mut meter)
@@ -204,14 +208,14 @@ async fn wait_together(
         let Some((failure, meter)) = running.next().await else {
             return Ok(None);
         };
-        job.meter.absorb(meter);
+        simulator.meter.absorb(meter);
         if failure.is_some() {
             return Ok(failure);
         }
         done += 1;
         if observations == usize::MAX {
-            job.report("particles", done, Some(count));
+            simulator.report("particles", done, Some(count));
         }
-        job.pay(16).await?;
+        simulator.pay(16).await?;
     }
 }

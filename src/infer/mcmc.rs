@@ -7,10 +7,10 @@ use foldhash::HashMap;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::job::{LastRemoval, Removal};
-use super::particle::{Path, Step};
+use super::execution::Step;
+use super::model::{LastRejection, Rejection};
 use super::posterior::{self, Diagnostics, Sample};
-use super::{Distribution, Job, Model, chains};
+use super::{Distribution, Execution, Model, Simulator, chains};
 use crate::value::{Charge, Error, Record, Result, Value};
 
 /// How often the later choices are drawn afresh instead of kept. Without that, a chain could not
@@ -37,8 +37,7 @@ pub struct Mcmc {
 
 /// One choice, with the path as it was just before.
 struct Site {
-    before: Path,
-    log_weight_before: f64,
+    before: Execution,
     address: u64,
     distribution: Record,
     draw: Value,
@@ -50,7 +49,7 @@ struct Trace {
     sites: Vec<Site>,
     log_weight: f64,
     value: Value,
-    end: Path,
+    end: Execution,
 }
 
 /// Pairs new choices with old ones: the nth at an address with the nth at the same address.
@@ -92,10 +91,10 @@ fn view(distribution: &Record) -> Result<Distribution<'_>> {
 }
 
 struct Chain<'a, 'j> {
-    job: &'a mut Job<'j>,
+    simulator: &'a mut Simulator<'j>,
     model: &'a Model,
     dropped: usize,
-    last_removal: LastRemoval,
+    last_rejection: LastRejection,
 }
 
 impl Chain<'_, '_> {
@@ -103,42 +102,42 @@ impl Chain<'_, '_> {
     /// likelier the reused choices have become.
     async fn finish(
         &mut self,
-        mut path: Path,
-        mut log_weight: f64,
+        mut execution: Execution,
         mut reuse: Reuse<'_>,
     ) -> Result<Option<(Trace, f64)>> {
         let (mut sites, mut log_gain) = (Vec::new(), 0.0);
         loop {
-            self.job.pay(32 + path.computation.bytes() / 32).await?;
-            let distribution = match path.step(self.job, self.model, &mut log_weight).await? {
+            self.simulator.pay(execution.fork_cost()).await?;
+            let distribution = match execution.step(self.simulator, self.model).await? {
                 Step::Choice(distribution) => distribution,
                 Step::Done(value) => {
                     return Ok(Some((
                         Trace {
                             sites,
-                            log_weight,
+                            log_weight: execution.state.log_likelihood,
                             value,
-                            end: path,
+                            end: execution,
                         },
                         log_gain,
                     )));
                 }
-                Step::Removed(removal) => {
-                    self.dropped += usize::from(matches!(removal, Removal::Dropped(_)));
-                    self.last_removal.note(removal, path.observations);
+                Step::Rejected(rejection) => {
+                    self.dropped += usize::from(matches!(rejection, Rejection::Dropped(_)));
+                    self.last_rejection
+                        .record(rejection, execution.state.observations);
                     return Ok(None);
                 }
             };
             let (address, prior, meter) = (
-                path.computation.address(),
+                execution.state.computation.address(),
                 view(&distribution)?,
-                &mut self.job.meter,
+                &mut self.simulator.meter,
             );
             let old = reuse
                 .take(address)
                 .filter(|old| can_reuse(&old.distribution, &distribution));
             let draw = old.map_or_else(
-                || prior.draw(&mut path.world.stream.rng, meter),
+                || prior.draw(&mut execution.world.stream.rng, meter),
                 |old| Ok(old.draw.clone()),
             )?;
             let log_prior = prior.score_kept_draw(&draw, meter)?;
@@ -146,11 +145,10 @@ impl Chain<'_, '_> {
             if log_gain == f64::NEG_INFINITY {
                 return Ok(None);
             }
-            let before = path.fork(self.job)?;
-            path.computation.answer(Ok(prior.value_of(draw.clone())));
+            let before = execution.fork(self.simulator)?;
+            execution.choose(prior.value_of(draw.clone()));
             sites.push(Site {
                 before,
-                log_weight_before: log_weight,
                 address,
                 distribution,
                 draw,
@@ -160,9 +158,9 @@ impl Chain<'_, '_> {
     }
 
     async fn draw_from_prior(&mut self) -> Result<Option<Trace>> {
-        let path = Path::begin(self.job, self.model)?;
+        let execution = Execution::begin(self.simulator, self.model)?;
         Ok(self
-            .finish(path, 0.0, Reuse::of(&[]))
+            .finish(execution, Reuse::of(&[]))
             .await?
             .map(|(trace, _)| trace))
     }
@@ -173,20 +171,23 @@ impl Chain<'_, '_> {
                 return Ok(trace);
             }
         }
-        Err(self.last_removal.removal.clone().degenerate())
+        Err(self.last_rejection.rejection.clone().degenerate())
     }
 
     /// `log_gain` is the part of the acceptance ratio that the weights and the numbers of choices leave.
     fn accepts(&mut self, old: &Trace, new_log_weight: f64, new_len: usize, log_gain: f64) -> bool {
         let selection = ((old.sites.len() + 1) as f64 / (new_len + 1) as f64).ln();
-        self.job.scope.stream.rng.random::<f64>().ln()
+        self.simulator.scope.stream.rng.random::<f64>().ln()
             < new_log_weight - old.log_weight + log_gain + selection
     }
 
     /// Proposes to change one choice, or to start again, which is how what comes before the first
     /// choice gets to vary.
     async fn step(&mut self, trace: &mut Trace, kernel: Kernel) -> Result<()> {
-        let (rng, meter) = (&mut self.job.scope.stream.rng, &mut self.job.meter);
+        let (rng, meter) = (
+            &mut self.simulator.scope.stream.rng,
+            &mut self.simulator.meter,
+        );
         let at = rng.random_range(0..=trace.sites.len() as u64) as usize;
         let Some(site) = trace.sites.get(at) else {
             if let Some(new) = self.draw_from_prior().await?
@@ -218,11 +219,9 @@ impl Chain<'_, '_> {
         } else {
             &trace.sites[at + 1..]
         };
-        let mut path = site.before.fork(self.job)?;
-        path.computation.answer(Ok(prior.value_of(draw.clone())));
-        if let Some((new, gain)) = self
-            .finish(path, site.log_weight_before, Reuse::of(later))
-            .await?
+        let mut execution = site.before.fork(self.simulator)?;
+        execution.choose(prior.value_of(draw.clone()));
+        if let Some((new, gain)) = self.finish(execution, Reuse::of(later)).await?
             && self.accepts(
                 trace,
                 new.log_weight,
@@ -250,12 +249,12 @@ fn can_reuse(old: &Record, new: &Record) -> bool {
 }
 
 impl Mcmc {
-    pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
+    pub async fn infer(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
         let (kept, steps) = (
             self.samples.saturating_mul(self.chains),
             self.burn.saturating_add(self.samples),
         );
-        job.meter.reserve_each(kept, size_of::<Sample>())?;
+        simulator.meter.reserve_each(kept, size_of::<Sample>())?;
         let (mut samples, _charge) = (
             Vec::with_capacity(kept),
             Charge::new(kept * size_of::<Sample>()),
@@ -265,10 +264,10 @@ impl Mcmc {
             ..Diagnostics::default()
         };
         let mut chain = Chain {
-            job,
+            simulator,
             model,
             dropped: 0,
-            last_removal: LastRemoval::NONE,
+            last_rejection: LastRejection::NONE,
         };
         for number in 0..self.chains {
             let mut trace = chain.begin(steps.max(MIN_ATTEMPTS)).await?;
@@ -277,7 +276,7 @@ impl Mcmc {
                 moved = chain
                     .step(&mut trace, self.kernel)
                     .await
-                    .and(chain.job.pay(16).await);
+                    .and(chain.simulator.pay(16).await);
                 if moved.is_err() {
                     break;
                 }
@@ -288,7 +287,7 @@ impl Mcmc {
                         score: trace.log_weight,
                     });
                 }
-                chain.job.report(
+                chain.simulator.report(
                     "samples",
                     number * steps + step,
                     steps.checked_mul(self.chains),
@@ -304,20 +303,23 @@ impl Mcmc {
                 .into_iter()
                 .map(|site| site.before)
                 .chain([trace.end]);
-            chain.job.scope.discard(paths.collect(), |path| &path.world);
+            chain
+                .simulator
+                .scope
+                .discard(paths.collect(), |execution| &execution.world);
             moved?;
         }
         about.dropped = chain.dropped;
-        let mixing = chains::mixing(&samples, self.chains, &mut job.meter)?;
+        let mixing = chains::mixing(&samples, self.chains, &mut simulator.meter)?;
         if self.chains > 1 && mixing.r_hat > 1.05 {
-            job.warn(format!(
+            simulator.warn(format!(
                 "the chains disagree (R-hat {:.2}); take more samples, or try another `kernel` or `step`",
                 mixing.r_hat
             ));
         } else if mixing.ess < 10.0 && kept >= 100 {
-            job.warn(format!("the chain has hardly moved (ess {:.1}); take more samples, or try another `kernel` or `step`", mixing.ess));
+            simulator.warn(format!("the chain has hardly moved (ess {:.1}); take more samples, or try another `kernel` or `step`", mixing.ess));
         }
         (about.ess, about.r_hat) = (Some(mixing.ess), Some(mixing.r_hat));
-        posterior::build(samples, about, &mut job.meter)
+        posterior::build(samples, about, &mut simulator.meter)
     }
 }

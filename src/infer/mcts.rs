@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 
-use super::environment::{Position, Referee, Rewards};
-use super::{Environment, Job};
+use super::environment::{Callbacks, Rewards, SearchState};
+use super::{Environment, Execution, Simulator};
 use crate::value::{Array, Charge, Result, Value, fields};
 
 pub struct Search {
@@ -14,7 +14,7 @@ pub struct Search {
 }
 
 struct Node {
-    position: Position,
+    execution: Execution<SearchState>,
     parent: Option<usize>,
     action: Value,
     depth: usize,
@@ -52,7 +52,7 @@ struct Tree<'a> {
 impl Search {
     pub async fn run(
         &self,
-        job: &mut Job<'_>,
+        simulator: &mut Simulator<'_>,
         environment: &Environment,
         state: Value,
     ) -> Result<Value> {
@@ -67,61 +67,69 @@ impl Search {
             line,
             best: None,
         };
-        let root = Position {
-            world: job.scope.fork(None)?,
+        let root = SearchState {
             closures: environment.closures.clone(),
-            state,
+            value: state,
         };
-        let found = tree.grow(&mut Referee::new(job, environment), root).await;
-        job.scope.discard(tree.nodes, |node| &node.position.world);
+        let root = Execution::new(simulator, root)?;
+        let found = tree
+            .grow(&mut Callbacks::new(simulator, environment), root)
+            .await;
+        simulator
+            .scope
+            .discard(tree.nodes, |node| &node.execution.world);
         found
     }
 }
 
 impl Tree<'_> {
-    async fn grow(&mut self, referee: &mut Referee<'_, '_>, root: Position) -> Result<Value> {
-        self.add(referee, root, None, Value::Unit).await?;
+    async fn grow(
+        &mut self,
+        callbacks: &mut Callbacks<'_, '_>,
+        root: Execution<SearchState>,
+    ) -> Result<Value> {
+        self.add(callbacks, root, None, Value::Unit).await?;
         while self.simulations < self.search.max_simulations
-            && referee
+            && callbacks
                 .proceeds(
-                    &mut self.nodes[0].position,
+                    &mut self.nodes[0].execution,
                     self.simulations,
                     self.tallies.len(),
                 )
                 .await?
         {
             self.line.clear();
-            let leaf = self.descend(referee).await?;
-            let rewards = self.roll_out(referee, leaf).await?;
+            let leaf = self.descend(callbacks).await?;
+            let rewards = self.roll_out(callbacks, leaf).await?;
             self.record(leaf, &rewards);
-            referee.job.pay(32 + self.line.len()).await?;
-            referee.job.report(
+            callbacks.simulator.pay(32 + self.line.len()).await?;
+            callbacks.simulator.report(
                 "simulations",
                 self.simulations,
                 Some(self.search.max_simulations),
             );
         }
-        self.result(referee.job)
+        self.result(callbacks.simulator)
     }
 
     async fn add(
         &mut self,
-        referee: &mut Referee<'_, '_>,
-        mut position: Position,
+        callbacks: &mut Callbacks<'_, '_>,
+        mut execution: Execution<SearchState>,
         parent: Option<usize>,
         action: Value,
     ) -> Result<usize> {
         let depth = parent.map_or(0, |parent| self.nodes[parent].depth + 1);
-        let is_terminal = referee.is_terminal(&mut position).await?;
+        let is_terminal = callbacks.is_terminal(&mut execution).await?;
         let goes_on = !is_terminal && depth < self.search.max_depth;
         let actions = if goes_on {
-            referee.actions(&mut position).await?
+            callbacks.actions(&mut execution).await?
         } else {
             Array::new()
         };
         let chooses = parent.is_none() || !actions.is_empty();
         let player = if chooses {
-            referee.player(&mut position).await?
+            callbacks.player(&mut execution).await?
         } else {
             0
         };
@@ -129,7 +137,7 @@ impl Tree<'_> {
         let (id, children, _charge) =
             (self.nodes.len(), Vec::new(), Charge::new(size_of::<Node>()));
         self.nodes.push(Node {
-            position,
+            execution,
             parent,
             action,
             depth,
@@ -147,7 +155,7 @@ impl Tree<'_> {
     }
 
     /// Follows the best children down, and adds a node if there is room for one.
-    async fn descend(&mut self, referee: &mut Referee<'_, '_>) -> Result<usize> {
+    async fn descend(&mut self, callbacks: &mut Callbacks<'_, '_>) -> Result<usize> {
         let mut at = 0;
         loop {
             let node = &self.nodes[at];
@@ -156,16 +164,16 @@ impl Tree<'_> {
                 .filter(|_| self.nodes.len() < self.search.max_nodes)
                 .cloned()
             {
-                let mut position = node.position.fork(referee.job)?;
-                referee.play(&mut position, action.clone()).await?;
+                let mut execution = node.execution.fork(callbacks.simulator)?;
+                callbacks.play(&mut execution, action.clone()).await?;
                 self.line.push(action.clone());
-                return self.add(referee, position, Some(at), action).await;
+                return self.add(callbacks, execution, Some(at), action).await;
             }
             // In a full tree, only a rollout can reach the untried actions. The root must choose a child.
             if untried.is_some() && node.parent.is_some() {
                 return Ok(at);
             }
-            referee.job.meter.burn(node.children.len())?;
+            callbacks.simulator.meter.burn(node.children.len())?;
             let Some(child) = self.select(at) else {
                 return Ok(at);
             };
@@ -200,39 +208,49 @@ impl Tree<'_> {
             .map(|(_, child)| child)
     }
 
-    async fn roll_out(&mut self, referee: &mut Referee<'_, '_>, leaf: usize) -> Result<Rewards> {
+    async fn roll_out(
+        &mut self,
+        callbacks: &mut Callbacks<'_, '_>,
+        leaf: usize,
+    ) -> Result<Rewards> {
         let (worlds, leaf) = (self.nodes.len() + 1, &mut self.nodes[leaf]);
         if leaf.actions.is_empty() {
-            return referee.rewards(&mut leaf.position, self.last_player).await;
+            return callbacks
+                .rewards(&mut leaf.execution, self.last_player)
+                .await;
         }
-        let (mut scratch, mut actions) = (leaf.position.fork(referee.job)?, leaf.actions.clone());
+        let (mut scratch, mut actions) = (
+            leaf.execution.fork(callbacks.simulator)?,
+            leaf.actions.clone(),
+        );
         debug_assert!(
-            referee.job.scope.alive() <= worlds,
+            callbacks.simulator.scope.alive() <= worlds,
             "a search keeps a world per node, and one more"
         );
         while !actions.is_empty() {
-            let chosen = referee
+            let chosen = callbacks
                 .rollout_index(&mut scratch, &actions, self.simulations, self.line.len())
                 .await?;
-            let rng = &mut referee.job.scope.stream.rng;
+            let rng = &mut callbacks.simulator.scope.stream.rng;
             let index =
                 chosen.unwrap_or_else(|| rng.random_range(0..actions.len() as u64) as usize);
             let action = actions.get(index).cloned().unwrap_or_default();
             if self.line.len() == self.line.capacity() {
-                referee
-                    .job
+                callbacks
+                    .simulator
                     .meter
                     .reserve_each(2 * self.line.len(), size_of::<Value>())?;
             }
             self.line.push(action.clone());
-            referee.play(&mut scratch, action).await?;
-            if self.line.len() >= self.search.max_depth || referee.is_terminal(&mut scratch).await?
+            callbacks.play(&mut scratch, action).await?;
+            if self.line.len() >= self.search.max_depth
+                || callbacks.is_terminal(&mut scratch).await?
             {
                 break;
             }
-            actions = referee.actions(&mut scratch).await?;
+            actions = callbacks.actions(&mut scratch).await?;
         }
-        referee.rewards(&mut scratch, self.last_player).await
+        callbacks.rewards(&mut scratch, self.last_player).await
     }
 
     fn record(&mut self, leaf: usize, rewards: &Rewards) {
@@ -256,15 +274,15 @@ impl Tree<'_> {
         }
     }
 
-    fn result(&self, job: &mut Job) -> Result<Value> {
+    fn result(&self, simulator: &mut Simulator) -> Result<Value> {
         let (mut nodes, mut worlds) = (Array::new(), Array::new());
         for (id, (node, tally)) in self.nodes.iter().zip(&self.tallies).enumerate() {
-            job.meter.grow(1024)?;
+            simulator.meter.grow(1024)?;
             nodes.push(fields! {
                 "id" => id, "parent" => node.parent, "action" => node.action.clone(), "depth" => node.depth,
                 "visits" => tally.visits, "mean" => tally.mean, "terminal" => node.is_terminal,
             });
-            worlds.push(node.position.world.final_descriptor());
+            worlds.push(node.execution.world.final_descriptor());
         }
         let (reward, line) = self.best.clone().unzip();
         let line = line.unwrap_or_else(|| Array::new().into());

@@ -4,10 +4,10 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::job::Removal;
-use super::particle::{Particle, Path, State};
+use super::model::Rejection;
+use super::particle::{Particle, Status};
 use super::posterior::{self, Diagnostics, Sample, Weights};
-use super::{Job, Model, Scheme, generation};
+use super::{Execution, Model, Scheme, Simulator, generation};
 use crate::value::{Array, Charge, Error, Result, Value};
 
 /// Work that takes less than this is not worth waking other threads for.
@@ -34,8 +34,9 @@ struct Population<'a> {
 }
 
 impl Smc {
-    pub async fn infer(&self, job: &mut Job<'_>, model: &Model) -> Result<Value> {
-        job.meter
+    pub async fn infer(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
+        simulator
+            .meter
             .reserve_each(self.particles, size_of::<Particle>())?;
         // A particle's world and machine count themselves.
         let _charge = Charge::new(self.particles * 128);
@@ -47,21 +48,26 @@ impl Smc {
             dropped: 0,
             in_parallel: false,
         };
-        let posterior = self.filter(job, &mut population).await;
-        job.scope
-            .discard(population.particles, |particle| &particle.path.world);
+        let posterior = self.filter(simulator, &mut population).await;
+        simulator
+            .scope
+            .discard(population.particles, |particle| &particle.execution.world);
         posterior
     }
 
-    async fn filter(&self, job: &mut Job<'_>, population: &mut Population<'_>) -> Result<Value> {
+    async fn filter(
+        &self,
+        simulator: &mut Simulator<'_>,
+        population: &mut Population<'_>,
+    ) -> Result<Value> {
         let model = population.model;
         for index in 0..self.particles {
             population
                 .particles
-                .push(Particle::new(index, Path::begin(job, model)?));
-            job.pay(32).await?;
+                .push(Particle::new(index, Execution::begin(simulator, model)?));
+            simulator.pay(32).await?;
         }
-        population.share_grant(job);
+        population.share_grant(simulator);
         let mut observations = if self.resampling.is_some() {
             1
         } else {
@@ -69,11 +75,17 @@ impl Smc {
         };
         loop {
             let (began, particles) = (Instant::now(), &mut population.particles);
-            generation::advance(job, model, particles, observations, population.in_parallel)
-                .await?;
+            generation::advance(
+                simulator,
+                model,
+                particles,
+                observations,
+                population.in_parallel,
+            )
+            .await?;
             population.in_parallel =
-                job.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
-            job.pay(self.particles).await?;
+                simulator.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
+            simulator.pay(self.particles).await?;
             let weights = Weights::from_logs(
                 particles
                     .iter()
@@ -81,53 +93,55 @@ impl Smc {
                     .collect(),
             );
             if weights.are_all_zero() {
-                return Err(population.last_removal().degenerate());
+                return Err(population.last_rejection().degenerate());
             }
             let is_running = particles
                 .iter()
-                .any(|particle| matches!(particle.state, State::Running));
+                .any(|particle| matches!(particle.status, Status::Running));
             let Some((scheme, threshold)) = self.resampling.filter(|_| is_running) else {
-                return population.conclude(job, &weights);
+                return population.conclude(simulator, &weights);
             };
             if threshold >= 1.0 || weights.ess() < threshold * self.particles as f64 {
-                population.resample(job, scheme, &weights)?;
+                population.resample(simulator, scheme, &weights)?;
             }
-            job.report("observations", observations, None);
+            simulator.report("observations", observations, None);
             observations += 1;
         }
     }
 }
 
 impl Population<'_> {
-    fn share_grant(&mut self, job: &Job) {
+    fn share_grant(&mut self, simulator: &Simulator) {
         if self.model.has_grant {
-            let shares = |particle: &Particle| matches!(particle.state, State::Running);
-            job.scope.divide(
+            let shares = |particle: &Particle| matches!(particle.status, Status::Running);
+            simulator.scope.divide(
                 self.particles
                     .iter_mut()
-                    .map(|particle| (shares(particle), &mut particle.path.world)),
+                    .map(|particle| (shares(particle), &mut particle.execution.world)),
             );
         }
     }
 
-    fn last_removal(&self) -> Removal {
+    fn last_rejection(&self) -> Rejection {
         match self
             .particles
             .iter()
-            .max_by_key(|particle| particle.path.observations)
+            .max_by_key(|particle| particle.execution.state.observations)
         {
             Some(Particle {
-                state: State::Failed(error),
+                status: Status::Failed(error),
                 ..
-            }) => Removal::Dropped(error.clone()),
-            last => Removal::At(last.and_then(|particle| particle.path.computation.location())),
+            }) => Rejection::Dropped(error.clone()),
+            last => Rejection::Impossible(
+                last.and_then(|particle| particle.execution.state.computation.location()),
+            ),
         }
     }
 
     /// Counts the particles that failed, and fails if one could not have been forked.
     fn take_stock(&mut self) -> Result<()> {
         for particle in &self.particles {
-            self.dropped += usize::from(matches!(particle.state, State::Failed(_)));
+            self.dropped += usize::from(matches!(particle.status, Status::Failed(_)));
             particle.unforkable.clone().map_or(Ok(()), Err)?;
         }
         Ok(())
@@ -135,10 +149,15 @@ impl Population<'_> {
 
     /// A particle that survives stays where it is, and each of its copies takes the place of one that
     /// does not. So the number of worlds never changes, and nothing refers to an ancestor.
-    fn resample(&mut self, job: &mut Job, scheme: Scheme, weights: &Weights) -> Result<()> {
+    fn resample(
+        &mut self,
+        simulator: &mut Simulator,
+        scheme: Scheme,
+        weights: &Weights,
+    ) -> Result<()> {
         self.take_stock()?;
         self.log_evidence += weights.log_mean();
-        let counts = scheme.counts(&weights.scaled, &mut job.scope.stream.rng);
+        let counts = scheme.counts(&weights.scaled, &mut simulator.scope.stream.rng);
         let (mut sources, mut targets) = (Vec::new(), Vec::new());
         for (particle, count) in self.particles.iter_mut().zip(counts) {
             particle.log_weight = 0.0;
@@ -148,20 +167,20 @@ impl Population<'_> {
             }
         }
         // A copy may need a far deeper stack of calls than the particle that it replaces.
-        let bytes = |particle: &Particle| particle.path.computation.bytes();
+        let bytes = |particle: &Particle| particle.execution.state.computation.bytes();
         let growth = targets
             .iter()
             .zip(&sources)
             .map(|(old, new)| bytes(new).saturating_sub(bytes(old)))
             .sum();
-        let (count, tickets) = (targets.len(), job.scope.tickets(targets.len()));
+        let (count, tickets) = (targets.len(), simulator.scope.tickets(targets.len()));
         let batches = Mutex::new(
             targets
                 .chunks_mut(COPY_BATCH)
                 .zip(sources.chunks(COPY_BATCH))
                 .enumerate(),
         );
-        let (failure, account) = (Mutex::new(None::<Error>), job.scope.account());
+        let (failure, account) = (Mutex::new(None::<Error>), simulator.scope.account());
         let next = |from_front| {
             if from_front {
                 batches.lock().next()
@@ -181,40 +200,43 @@ impl Population<'_> {
                 }
             }
         };
-        job.meter.reserve(growth)?;
-        match self.in_parallel && count > 4 * COPY_BATCH && job.scope.has_only_built_in_systems() {
-            true => job.runtime.threads.on_each(copy),
+        simulator.meter.reserve(growth)?;
+        match self.in_parallel
+            && count > 4 * COPY_BATCH
+            && simulator.scope.has_only_built_in_systems()
+        {
+            true => simulator.runtime.threads.on_each(copy),
             false => copy(true),
         }
-        self.share_grant(job);
+        self.share_grant(simulator);
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    fn conclude(&mut self, job: &mut Job, weights: &Weights) -> Result<Value> {
+    fn conclude(&mut self, simulator: &mut Simulator, weights: &Weights) -> Result<Value> {
         self.take_stock()?;
         let (count, mut samples, mut worlds) = (self.particles.len(), Vec::new(), Array::new());
         let mut has_descendants = vec![false; count];
         for particle in &self.particles {
-            if let State::Done(value) = &particle.state {
+            if let Status::Done(value) = &particle.status {
                 samples.push(Sample {
                     value: value.clone(),
                     log_weight: particle.log_weight,
-                    score: particle.score,
+                    score: particle.execution.state.log_likelihood,
                 });
                 has_descendants[particle.ancestor] = true;
             }
             if self.model.lists_worlds {
-                job.meter.grow(1024)?;
-                worlds.push(particle.path.world.final_descriptor());
+                simulator.meter.grow(1024)?;
+                worlds.push(particle.execution.world.final_descriptor());
             }
         }
         let ancestors = has_descendants.into_iter().filter(|&has| has).count();
         if ancestors < FEW && ancestors * 10 <= count {
-            job.warn(format!(
+            simulator.warn(format!(
                 "the posterior rests on few ancestors ({ancestors} of {count} particles), so what was sampled early is poorly known; use more particles, or `kernel_infer` for fixed parameters"
             ));
         } else if weights.ess() < FEW as f64 && weights.ess() * 10.0 <= count as f64 {
-            job.warn(format!(
+            simulator.warn(format!(
                 "a few of the {count} particles hold nearly all the weight (ess {:.1}); use more particles, or a wider noise",
                 weights.ess()
             ));
@@ -227,6 +249,6 @@ impl Population<'_> {
             worlds,
             ..Diagnostics::default()
         };
-        posterior::build(samples, about, &mut job.meter)
+        posterior::build(samples, about, &mut simulator.meter)
     }
 }
