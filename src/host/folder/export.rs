@@ -345,6 +345,7 @@ impl Planner<'_> {
         self.conflicts.extend(obstacle);
         self.plan.steps.writes.push(Write {
             name: pair.name.clone(),
+            spelling: pair.sighting.spelling.clone(),
             found: pair.sighting.found.clone(),
             replaces: pair.theirs.is_some(),
             contents,

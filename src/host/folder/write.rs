@@ -1,17 +1,22 @@
 //! Changing a real folder: all is written aside and checked again, and only then moved into place.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write as _};
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX};
+use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX, ends_of_parts};
 use super::export::refusal;
 use super::survey::{Found, Survey};
 use crate::value::{Meter, Result, Text, Value};
 use crate::worlds::builtin;
+
+/// A disk commits the syncs that wait side by side together, which is many times quicker.
+const MAX_SYNCS_AT_ONCE: usize = 16;
 
 /// What an export does to a folder. All paths are from its root.
 #[derive(Default)]
@@ -32,6 +37,8 @@ pub struct Deletion {
 
 pub struct Write {
     pub name: Text,
+    /// The same path as the disk spells it before the export.
+    pub spelling: Text,
     pub found: Found,
     /// Whether a file will still be there when this one is moved into place.
     pub replaces: bool,
@@ -65,21 +72,29 @@ impl Steps {
         fs::create_dir_all(root).map_err(folder.failure(""))?;
         let _lock = self.clear_leftovers(root);
 
-        let mut staged = Vec::new();
-        for write in &self.writes {
-            meter.check_clock()?;
-            staged.push(stage(root, write).map_err(folder.failure(&write.name))?);
-        }
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(self.writes.len().clamp(1, MAX_SYNCS_AT_ONCE))
+            .build()
+            .map_err(io::Error::other)?;
+        let watch = meter.watch();
+        let stage = |write: &Write| {
+            watch.check()?;
+            stage(root, write).map_err(folder.failure(&write.name))
+        };
+        let staged: Vec<_> =
+            pool.install(|| self.writes.par_iter().map(stage).collect::<Result<_>>())?;
         for name in self.deletions.keys() {
             meter.check_clock()?;
             // This shows that the directory can be written, before anything has changed.
             temporary(root, name, Mode::Default).map_err(folder.failure(name))?;
         }
+        self.require_distinct(folder, &staged)?;
         self.require_unchanged(folder, meter)?;
 
-        self.finish(folder, staged, &directories).map_err(|error| {
-            error.with_hint("some files may have been written; export again to finish")
-        })
+        self.finish(folder, staged, &directories, &pool)
+            .map_err(|error| {
+                error.with_hint("some files may have been written; export again to finish")
+            })
     }
 
     /// The directories whose entries may change, with those above the root that must be made.
@@ -113,6 +128,22 @@ impl Steps {
         Some(lock)
     }
 
+    /// Refuses two files whose names differ only in letter case, if the disk ignores that.
+    fn require_distinct(&self, folder: &Folder, staged: &[TempPath]) -> Result<()> {
+        let mut by_lowercase = HashMap::new();
+        for (Write { name, .. }, file) in self.writes.iter().zip(staged) {
+            let Some(other) = by_lowercase.insert(name.to_lowercase(), name) else {
+                continue;
+            };
+            let respelled = file.file_name().unwrap_or_default().to_ascii_uppercase();
+            if file.with_file_name(respelled).exists() {
+                let cause = format!("{name:?} and {other:?} are one file on this disk");
+                return Err(refusal(folder, &[cause]));
+            }
+        }
+        Ok(())
+    }
+
     /// Staging takes time, in which someone may have saved a file.
     fn require_unchanged(&self, folder: &Folder, meter: &Meter) -> Result<()> {
         let mut survey = Survey::new(folder);
@@ -132,12 +163,12 @@ impl Steps {
         folder: &Folder,
         staged: Vec<TempPath>,
         directories: &BTreeSet<PathBuf>,
+        pool: &ThreadPool,
     ) -> Result<()> {
-        let sync = || -> Result<()> {
-            for directory in directories {
-                sync_directory(directory).map_err(folder.failure(""))?;
-            }
-            Ok(())
+        let sync = || {
+            let each = |directory: &PathBuf| sync_directory(directory);
+            pool.install(|| directories.par_iter().try_for_each(each))
+                .map_err(folder.failure(""))
         };
         let (first, last): (Vec<_>, Vec<_>) = self
             .deletions
@@ -162,7 +193,11 @@ impl Steps {
 
 /// Writes to a temporary file, so that a full disk fails before anything has changed.
 fn stage(root: &Path, write: &Write) -> io::Result<TempPath> {
-    let mut file = temporary(root, &write.name, write.mode)?;
+    // A directory that is to be spelled otherwise must be emptied first, so the file waits outside it.
+    let mut ends = ends_of_parts(&write.name);
+    let respelled = ends.find(|&end| write.spelling.get(..=end) != write.name.get(..=end));
+    let beside = &write.name[..respelled.unwrap_or(write.name.len())];
+    let mut file = temporary(root, beside, write.mode)?;
     file.write_all(builtin::file_bytes(&write.contents))?;
     file.as_file().sync_all()?;
     Ok(file.into_temp_path())
