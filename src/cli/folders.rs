@@ -103,7 +103,7 @@ pub fn warn_of_unsaved(world: &World, mut report: Report) -> Report {
         let name = world.name().unwrap_or_default();
         report.warnings.push(format!(
             "the files of --in never merge, so `fs` stays open until \
-             `export DIR --world {name}` has written {}; then merge again",
+             `export DIR --world {name}` has saved the changes to {}; then merge again",
             listed(&unsaved)
         ));
     }

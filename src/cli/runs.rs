@@ -131,7 +131,8 @@ fn settle(
         Err(refusal) => return Err(explain_refusal(run, refusal, output, common)),
     }
     let info = run.info();
-    if common.home.is_some() && info.settle != Settle::Discard && run.has_unsaved_changes() {
+    let is_unsaved = !run.world().unsaved_files().is_empty();
+    if is_unsaved && common.home.is_some() && info.settle != Settle::Discard {
         let name = info.name;
         warnings.push(format!(
             "the Run changed files of --in, which never merge, so it is kept as the world {name}: \

@@ -29,7 +29,7 @@ const NAMED_CONFLICTS: usize = 20;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct FolderOptions {
-    pub(super) is_dry_run: bool,
+    is_dry_run: bool,
     takes_ignored: bool,
     overwrites: bool,
     replaces: bool,
@@ -296,21 +296,16 @@ impl World {
         paths.iter().flatten().map(ToString::to_string).collect()
     }
 
-    pub(super) fn has_changed_its_input(&self) -> bool {
-        self.own_input()
-            .is_some_and(|memory| !memory.changed_input().is_empty())
-    }
-
-    /// Narrows a merge of the whole world, if that would drop [`Self::unsaved_files`].
+    /// Leaves `fs` out of a merge that would drop [`Self::unsaved_files`].
     pub(super) fn sparing_unsaved_files(&self, options: &MergeOptions) -> MergeOptions {
         let mut options = options.clone();
-        if options.only.is_none()
-            && !self.unsaved_files().is_empty()
+        if !self.unsaved_files().is_empty()
             && let Ok(world) = self.committed()
         {
-            let others = world.slots.open().filter(|(system, _)| *system != FS);
-            let names = others.map(|(system, _)| world.root.catalog.name(system).to_string());
-            options.only = Some(names.collect());
+            let name = |system| world.root.catalog.name(system).to_string();
+            let all = || world.slots.open().map(|(system, _)| name(system)).collect();
+            let systems = options.only.get_or_insert_with(all);
+            systems.retain(|system| *system != name(FS));
         }
         options
     }

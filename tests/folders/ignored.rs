@@ -13,7 +13,7 @@ fn an_import_leaves_out_what_git_would() {
         "d/.gitignore",
         "\u{feff}*.log\r\n/top\r\nbuild/\r\n!build/kept\r\n[z-a]\r\n# a\r\n",
     );
-    scratch.write("d/sub/.gitignore", "!kept.log\n/own\n");
+    scratch.write("d/sub/.gitignore", "!kept.log\n/own\n{top}\n");
     let utf16 = "\u{feff}.env\r\n".encode_utf16().flat_map(u16::to_le_bytes);
     scratch.write("d/windows/.gitignore", Vec::from_iter(utf16));
     let left_out = [
@@ -22,6 +22,7 @@ fn an_import_leaves_out_what_git_would() {
         "build/kept",
         "sub/a.log",
         "sub/own",
+        "sub/{top}",
         "windows/.env",
     ];
     let taken = ["a", "own", "sub/build", "sub/kept.log", "sub/top"];

@@ -239,6 +239,24 @@ fn a_run_that_changed_its_input_is_kept_until_that_is_exported() {
 }
 
 #[test]
+fn a_deletion_from_the_input_is_work_that_no_merge_drops() {
+    let scratch = Scratch::new();
+    scratch.write("d/a", "1");
+    let script = r#"fs::remove("a")"#;
+    succeeds(&scratch, "run - --in d --out o", script);
+    succeeds(&scratch, "run - --in d --name job", script);
+    for merge in ["merge job --only fs", "merge job"] {
+        let reply = succeeds(&scratch, merge, "");
+        assert!(reply["warnings"][0].to_string().contains("--world job"));
+    }
+    succeeds(&scratch, "export d --world job", "");
+    assert!(names(&scratch, "d").is_empty());
+    succeeds(&scratch, "merge job", "");
+    let worlds = succeeds(&scratch, "worlds", "");
+    assert_eq!(worlds["value"].as_array().unwrap().len(), 1);
+}
+
+#[test]
 fn a_release_drops_no_edit_of_the_input() {
     let scratch = Scratch::new();
     scratch.write("d/a", "1");

@@ -66,6 +66,11 @@ pub fn plan(
     let mut plan = planner.plan;
     plan.steps.leftovers = planner.survey.leftovers();
     plan.changes.sort();
+    if plan.memory.input().is_some() {
+        let skips = plan.changes.iter().filter(|change| change.cause.is_some());
+        let skipped = skips.map(|change| change.path.as_str()).collect();
+        plan.memory.mark_input_saved(&skipped);
+    }
     Ok(plan)
 }
 

@@ -66,7 +66,7 @@ impl<'a> Ignored<'a> {
         for line in text.lines() {
             meter.check_clock()?;
             // As in git, a malformed pattern matches nothing.
-            let _ = builder.add_line(None, line);
+            let _ = builder.add_line(None, &with_literal_braces(line));
         }
         builder.build().map_err(|error| {
             let place = self.folder.name.join(&path);
@@ -74,4 +74,18 @@ impl<'a> Ignored<'a> {
                 .with_hint("give it fewer or simpler patterns")
         })
     }
+}
+
+/// To git a brace is a plain character, where the matcher would read `{a,b}` as a choice.
+fn with_literal_braces(pattern: &str) -> String {
+    let mut escaped = String::new();
+    let mut is_escaped = false;
+    for character in pattern.chars() {
+        if matches!(character, '{' | '}') && !is_escaped {
+            escaped.push('\\');
+        }
+        escaped.push(character);
+        is_escaped = character == '\\' && !is_escaped;
+    }
+    escaped
 }

@@ -2,6 +2,8 @@
 //!
 //! That version is the basis of a three-way comparison, which tells whose edit a difference is.
 
+use std::collections::BTreeSet;
+
 use sha2::{Digest, Sha256};
 
 use crate::value::{Error, Result, Table, Text, Value};
@@ -14,6 +16,8 @@ use crate::worlds::{self, State};
 const RESULTS: &str = "/results";
 /// The end of the label of a basis's text. It is a value of its own, so that it shares the file's memory.
 const TEXT: &str = "/text";
+/// The label of the digest with which a changed file of the input was last exported, or `()` if it was absent.
+const SAVED: &str = "in/saved";
 
 /// A folder that a world mirrors.
 #[derive(Clone)]
@@ -268,28 +272,26 @@ impl Memory {
         }
     }
 
-    /// The paths of the input whose files were changed, renamed or removed.
-    pub fn changed_input(&self) -> Vec<Text> {
+    /// The paths of the input whose files were changed, renamed or removed, and not exported since.
+    pub fn unsaved_input(&self) -> Vec<Text> {
         let mut paths = input::paths(&self.fs);
-        paths.retain(|path| self.fs.get(path) != self.base.get(path));
+        paths.retain(|path| match notes::get(&self.fs, path, SAVED) {
+            Some(saved) => saved.as_text() != self.digest(path).as_ref(),
+            None => self.fs.get(path) != self.base.get(path),
+        });
+        // A refresh takes the input out of the fork's basis.
+        paths.retain(|path| self.digest(path) != self.digest_under(input::LABEL, path));
         paths
     }
 
-    /// The changed files of the input that no folder is known to hold.
-    pub fn unsaved_input(&self) -> Vec<Text> {
-        let is_unsaved = |path: &Text| {
-            let Some(ours) = self.digest(path) else {
-                return false;
-            };
-            !notes::on_path(&self.fs, path)
-                .iter()
-                .filter_map(|(_, note)| Version::from_value(note))
-                .any(|version| version.digest == ours)
-        };
-        self.changed_input()
-            .into_iter()
-            .filter(is_unsaved)
-            .collect()
+    /// Notes that an export has saved the input's changes, apart from those that it `skipped`.
+    pub fn mark_input_saved(&mut self, skipped: &BTreeSet<&str>) {
+        for path in self.unsaved_input() {
+            if !skipped.contains(path.as_str()) {
+                let digest = self.digest(&path).into();
+                notes::set(&mut self.fs, &path, SAVED, Some(digest));
+            }
+        }
     }
 
     /// The digest of one of the world's files.

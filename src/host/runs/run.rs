@@ -24,7 +24,6 @@ pub struct Run {
     /// The world and the computation at the last savepoint.
     savepoint: Option<(worlds::World, Paused)>,
     has_succeeded: bool,
-    has_exported: bool,
     has_ended: bool,
 }
 
@@ -39,7 +38,6 @@ impl Run {
             record,
             savepoint,
             has_succeeded: false,
-            has_exported: false,
             has_ended: false,
         }
     }
@@ -87,18 +85,7 @@ impl Run {
         options: &FolderOptions,
     ) -> Result<Vec<FileChange>> {
         let policy = self.record.settle;
-        let changes = self.world.export_before(policy, folder.as_ref(), options)?;
-        self.has_exported |= !options.is_dry_run;
-        Ok(changes)
-    }
-
-    /// Whether a merge would lose changes to the Run's input, which it has not exported.
-    pub fn has_unsaved_changes(&self) -> bool {
-        if self.has_exported {
-            !self.world.unsaved_files().is_empty()
-        } else {
-            self.world.has_changed_its_input()
-        }
+        self.world.export_before(policy, folder.as_ref(), options)
     }
 
     /// Evaluates the script of a Run from [`World::start_run`]. A failure ends the Run.
@@ -214,7 +201,7 @@ impl Run {
 
     /// Settles the Run by its policy, and gives its world's descriptor.
     ///
-    /// One that [has unsaved changes](Self::has_unsaved_changes) is kept for review, and not merged.
+    /// One that has [`World::unsaved_files`] is kept for review, and not merged.
     pub fn settle(self) -> Result<Data> {
         let policy = self.record.settle;
         self.settle_as(policy)
@@ -228,7 +215,7 @@ impl Run {
             ));
         }
         let policy = match policy {
-            Settle::Automatic if self.has_unsaved_changes() => Settle::Review,
+            Settle::Automatic if !self.world.unsaved_files().is_empty() => Settle::Review,
             other => other,
         };
         let stage = if policy == Settle::Deferred {
