@@ -1,4 +1,4 @@
-//! Items between brackets, as JSON and TOML write them: what stands around each, kept in an edit.
+//! Items between brackets, as JSON, TOML and YAML write them: what stands around each, kept in an edit.
 
 use std::ops::Range;
 

@@ -39,7 +39,7 @@ pub struct Frame<'a> {
     /// The text without a byte order mark. Its last line has an end.
     pub lines: Text,
     pub newline: &'static str,
-    lacks_last_newline: bool,
+    pub lacks_last_newline: bool,
 }
 
 impl<'a> Frame<'a> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt::Display;
 
 use foldhash::HashMap;
-use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Tag};
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span, Tag};
 
 use super::scalars::{resolve, resolve_as};
 use crate::formats::lines::{Place, split_bom};
@@ -47,6 +47,25 @@ fn read(
     meter: &mut Meter,
     mut take: impl FnMut(Value, Marker) -> Result<()>,
 ) -> Result<()> {
+    let mut builder = Builder::default();
+    let mut start = Marker::default();
+    for_each_event(text, meter, |event, span, meter| {
+        if let Event::DocumentStart(_) = event {
+            start = span.start;
+        } else if let Some(document) = builder.take(event, span.start, meter)? {
+            meter.admit(&document)?;
+            take(document, start)?;
+        }
+        Ok(())
+    })
+}
+
+/// Parses `text` under the limits.
+pub fn for_each_event(
+    text: &str,
+    meter: &mut Meter,
+    mut take: impl FnMut(&Event, Span, &mut Meter) -> Result<()>,
+) -> Result<()> {
     let (_, text) = split_bom(text);
     meter.reserve(text.len())?;
     // The parser would take it for the end of the text.
@@ -60,18 +79,11 @@ fn read(
         limit: Cell::new(None),
         watch: meter.watch(),
     };
-    let mut builder = Builder::default();
-    let mut start = Marker::default();
     for event in Parser::new_from_iter(text.chars().take_while(|&c| lookahead.allows(c))) {
         lookahead.reset()?;
         let (event, span) = event.map_err(|error| scan_error(&error, text))?;
         meter.grow(4 * VALUE_BYTES)?;
-        if let Event::DocumentStart(_) = event {
-            start = span.start;
-        } else if let Some(document) = builder.take(event, span.start, meter)? {
-            meter.admit(&document)?;
-            take(document, start)?;
-        }
+        take(&event, span, meter)?;
     }
     Ok(())
 }
@@ -112,7 +124,9 @@ impl Lookahead {
 
 /// Makes values of events.
 #[derive(Default)]
-struct Builder {
+pub struct Builder {
+    /// The value of the node that was completed last.
+    pub last: Value,
     open: Vec<Collection>,
     anchors: HashMap<usize, (Value, Charge)>,
     /// What the aliases so far would take if they were written out.
@@ -146,22 +160,22 @@ enum Key {
 
 impl Builder {
     /// Takes the event at `at`, and gives the document if that completes it.
-    fn take(&mut self, event: Event, at: Marker, meter: &mut Meter) -> Result<Option<Value>> {
-        match event {
-            Event::SequenceStart(anchor, tag) => {
+    pub fn take(&mut self, event: &Event, at: Marker, meter: &mut Meter) -> Result<Option<Value>> {
+        match *event {
+            Event::SequenceStart(anchor, ref tag) => {
                 self.start(Contents::Sequence(Array::new()), anchor, tag.as_deref(), at)
             }
-            Event::MappingStart(anchor, tag) => {
+            Event::MappingStart(anchor, ref tag) => {
                 let contents = Contents::Mapping(Mapping::default());
                 self.start(contents, anchor, tag.as_deref(), at)
             }
             Event::SequenceEnd | Event::MappingEnd => self.end(meter),
-            Event::Scalar(text, ScalarStyle::Plain, _, None)
+            Event::Scalar(ref text, ScalarStyle::Plain, _, None)
                 if text.is_empty() && self.open.is_empty() =>
             {
                 Ok(None)
             }
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Scalar(ref text, style, anchor, ref tag) => {
                 meter.reserve(text.len())?;
                 let tag = standard_tag(tag.as_deref(), at)?;
                 let is_plain = style == ScalarStyle::Plain && tag.is_none();
@@ -174,8 +188,8 @@ impl Builder {
                     return self.add(text.as_ref().into(), anchor, at);
                 }
                 let value = match tag {
-                    Some(tag) => resolve_as(tag, &text),
-                    None if is_plain => resolve(&text),
+                    Some(tag) => resolve_as(tag, text),
+                    None if is_plain => resolve(text),
                     None => Ok(text.as_ref().into()),
                 };
                 let value = value.map_err(|cause| {
@@ -235,6 +249,7 @@ impl Builder {
 
     /// Adds a node to the open collection, or else gives it as the document.
     fn add(&mut self, value: Value, anchor: usize, at: Marker) -> Result<Option<Value>> {
+        self.last = value.clone();
         if anchor != 0 {
             let charge = Charge::new(ANCHOR_BYTES);
             self.anchors.insert(anchor, (value.clone(), charge));

@@ -1,79 +1,139 @@
-//! Writing YAML in block style, with only what versions 1.1 and 1.2 read alike.
+//! Writing values as new YAML, with only what versions 1.1 and 1.2 read alike.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::formats::output::Output;
-use crate::value::{Meter, Result, Value, with_stack};
+use crate::value::{Result, Text, Value, with_stack};
 
 /// A key may take 1,024 characters without a `?`, and an escape takes six.
 const MAX_SIMPLE_KEY: usize = 1000 / 6;
 /// What some version reads as a boolean or as null, in some case.
 const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
 
-/// The YAML text of data.
-pub fn to_yaml(value: &Value, meter: &mut Meter) -> Result<String> {
-    meter.admit_data(value, "only data can be written as YAML")?;
-    let mut out = Output::new(meter);
-    write_node(value, "", &mut out)?;
-    out.finish()
+/// How new YAML is laid out.
+#[derive(Clone, Copy)]
+pub struct Writer {
+    /// The columns by which a mapping is indented under its key.
+    pub mapping_indent: usize,
+    pub sequence_indent: usize,
+    /// Whether text of several lines may be a `|` block.
+    pub allows_literals: bool,
 }
 
-/// Writes whole lines, each after `margin`, but for the first, which has been started.
-fn write_node(value: &Value, margin: &str, out: &mut Output) -> Result<()> {
-    out.meter.burn(1)?;
-    match value {
-        Value::Array(items) if !items.is_empty() => with_stack(|| {
-            let inner = format!("{margin}  ");
-            for (position, item) in items.iter().enumerate() {
-                out.push_all(&[if position == 0 { "" } else { margin }, "- "])?;
-                write_node(item, &inner, out)?;
-            }
-            Ok(())
-        }),
-        Value::Map(map) if !map.is_empty() => with_stack(|| {
-            let inner = format!("{margin}  ");
-            for (position, (key, value)) in map.iter().enumerate() {
-                out.push(if position == 0 { "" } else { margin })?;
-                write_key(key, margin, out)?;
-                if is_block(value) {
-                    out.push_all(&["\n", &inner])?;
-                } else {
-                    out.push(" ")?;
+impl Default for Writer {
+    fn default() -> Self {
+        Self {
+            mapping_indent: 2,
+            sequence_indent: 2,
+            allows_literals: true,
+        }
+    }
+}
+
+impl Writer {
+    /// Writes whole lines that start at `column`. The first has been started.
+    pub fn node(self, value: &Value, column: usize, out: &mut Output) -> Result<()> {
+        out.meter.burn(1)?;
+        match value {
+            Value::Array(items) if !items.is_empty() => {
+                for (position, item) in items.iter().enumerate() {
+                    write_margin(if position == 0 { 0 } else { column }, out)?;
+                    out.push("-")?;
+                    with_stack(|| self.after_dash(item, column, out))?;
                 }
-                write_node(value, &inner, out)?;
+                Ok(())
             }
-            Ok(())
-        }),
-        Value::Text(text) if !margin.is_empty() && fits_literal(text) => {
-            write_literal(text, margin, out)
+            Value::Map(map) if !map.is_empty() => {
+                for (position, (key, value)) in map.iter().enumerate() {
+                    write_margin(if position == 0 { 0 } else { column }, out)?;
+                    write_key(key, column, out)?;
+                    with_stack(|| self.after_key(value, column, out))?;
+                }
+                Ok(())
+            }
+            Value::Text(text) if self.allows_literals && column > 0 && fits_literal(text) => {
+                write_literal(text, column, out)
+            }
+            _ => {
+                write_scalar(value, out)?;
+                out.push("\n")
+            }
         }
-        _ => {
-            write_scalar(value, out)?;
-            out.push("\n")
-        }
+    }
+
+    /// Writes the item of a dash that stands at `column`.
+    pub fn after_dash(self, item: &Value, column: usize, out: &mut Output) -> Result<()> {
+        out.push(" ")?;
+        self.node(item, column + 2, out)
+    }
+
+    /// Writes the value of a key that starts at `column`.
+    pub fn after_key(self, value: &Value, column: usize, out: &mut Output) -> Result<()> {
+        let indent = match value {
+            Value::Array(items) if !items.is_empty() => self.sequence_indent,
+            Value::Map(map) if !map.is_empty() => self.mapping_indent,
+            _ => {
+                out.push(" ")?;
+                return self.node(value, column + self.mapping_indent, out);
+            }
+        };
+        out.push("\n")?;
+        write_margin(column + indent, out)?;
+        self.node(value, column + indent, out)
     }
 }
 
-fn is_block(value: &Value) -> bool {
-    match value {
-        Value::Array(items) => !items.is_empty(),
-        Value::Map(map) => !map.is_empty(),
-        _ => false,
-    }
+pub fn write_margin(columns: usize, out: &mut Output) -> Result<()> {
+    (0..columns).try_for_each(|_| out.push(" "))
 }
 
-fn write_key(key: &str, margin: &str, out: &mut Output) -> Result<()> {
+/// Writes a key that starts at `column`, and its colon.
+pub fn write_key(key: &str, column: usize, out: &mut Output) -> Result<()> {
     if key.len() <= MAX_SIMPLE_KEY {
         write_text(key, out)?;
         return out.push(":");
     }
     out.push("? ")?;
     write_text(key, out)?;
-    out.push_all(&["\n", margin, ":"])
+    out.push("\n")?;
+    write_margin(column, out)?;
+    out.push(":")
 }
 
-fn write_scalar(value: &Value, out: &mut Output) -> Result<()> {
+/// Writes a value on one line, as it may stand between brackets.
+pub fn write_flow(value: &Value, out: &mut Output) -> Result<()> {
+    out.meter.burn(1)?;
+    match value {
+        Value::Array(items) if !items.is_empty() => {
+            for (position, item) in items.iter().enumerate() {
+                out.push(if position == 0 { "[" } else { ", " })?;
+                with_stack(|| write_flow(item, out))?;
+            }
+            out.push("]")
+        }
+        Value::Map(map) if !map.is_empty() => {
+            for (position, (key, value)) in map.iter().enumerate() {
+                out.push(if position == 0 { "{" } else { ", " })?;
+                with_stack(|| write_flow_entry(key, value, out))?;
+            }
+            out.push("}")
+        }
+        Value::Text(text) if text.contains([',', ':', '?', '[', ']', '{', '}']) => {
+            write_quoted(text, out)
+        }
+        _ => write_scalar(value, out),
+    }
+}
+
+pub fn write_flow_entry(key: &Text, value: &Value, out: &mut Output) -> Result<()> {
+    out.push(if key.len() > MAX_SIMPLE_KEY { "? " } else { "" })?;
+    write_flow(&key.clone().into(), out)?;
+    out.push(": ")?;
+    write_flow(value, out)
+}
+
+pub fn write_scalar(value: &Value, out: &mut Output) -> Result<()> {
     match value {
         Value::Bool(holds) => out.push(if *holds { "true" } else { "false" }),
         Value::Int(n) => out.push(itoa::Buffer::new().format(*n)),
@@ -112,6 +172,10 @@ fn write_text(text: &str, out: &mut Output) -> Result<()> {
     if fits_plain(text) {
         return out.push(text);
     }
+    write_quoted(text, out)
+}
+
+pub fn write_quoted(text: &str, out: &mut Output) -> Result<()> {
     out.push("\"")?;
     for c in text.chars() {
         match c {
@@ -128,7 +192,7 @@ fn write_text(text: &str, out: &mut Output) -> Result<()> {
 }
 
 /// Whether a character may stand as it is, and is a line end in no version.
-fn is_printable(c: char) -> bool {
+pub fn is_printable(c: char) -> bool {
     let is_special = matches!(
         c,
         '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
@@ -160,11 +224,12 @@ fn fits_literal(text: &str) -> bool {
             .all(|c| is_printable(c) || c == '\n' || c == '\t')
 }
 
-fn write_literal(text: &str, margin: &str, out: &mut Output) -> Result<()> {
+fn write_literal(text: &str, column: usize, out: &mut Output) -> Result<()> {
     out.push(if text.ends_with('\n') { "|\n" } else { "|-\n" })?;
     for line in text.lines() {
         out.meter.burn(1)?;
-        out.push_all(&[if line.is_empty() { "" } else { margin }, line, "\n"])?;
+        write_margin(if line.is_empty() { 0 } else { column }, out)?;
+        out.push_all(&[line, "\n"])?;
     }
     Ok(())
 }

@@ -29,7 +29,12 @@ builtins! { Added, args, cx;
     reads "parse_toml(text)" [Value::Text(text)] => toml::parse_toml(text, cx.meter)?;
 
     /// Data as YAML text.
-    reads "to_yaml(value)" [value] => yaml::to_yaml(value, cx.meter)?;
+    reads "to_yaml(value)" [value] => yaml::to_yaml(value, None, cx.meter)?;
+    /// With `#{like: text}`, the text that the value came from, comments included, changed only
+    /// where the value was.
+    reads "to_yaml(value, options)" [value, Value::Map(options)] => {
+        yaml::to_yaml(value, Options::new("to_yaml", options, &["like"])?.like()?, cx.meter)?
+    };
     /// The value of a YAML 1.2 document, in which `no` and `on` are text.
     reads "parse_yaml(text)" [Value::Text(text)] => yaml::parse_yaml(text, cx.meter)?;
     /// With `#{all: true}`, an array of all the documents in the text.

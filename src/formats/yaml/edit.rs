@@ -1,0 +1,454 @@
+//! Writing a value into the YAML that it came from, so that only what was edited changes.
+
+use foldhash::{HashMap, HashSet};
+use saphyr_parser::ScalarStyle;
+
+use super::outline::{Entry, Key, Kind, Link, Node, Outline};
+use super::parse_yaml;
+use super::write::{
+    Writer, is_printable, write_flow, write_flow_entry, write_key, write_margin, write_quoted,
+    write_scalar,
+};
+use crate::formats::align::{align, is_unchanged};
+use crate::formats::brackets::{Brackets, ITEM_BYTES};
+use crate::formats::lines::{Frame, about_like, indentation, line_start};
+use crate::formats::output::Output;
+use crate::value::{Code, Error, Map, Meter, Result, Text, Value, with_stack};
+
+pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
+    let old = parse_yaml(like, meter).map_err(blame_like)?;
+    if is_unchanged(&old, value, meter)? {
+        meter.reserve(like.len())?;
+        return Ok(like.into());
+    }
+    let frame = Frame::of(like, meter)?;
+    let outline = Outline::of(&frame.lines, meter)?;
+    let mut editor = Editor {
+        text: &frame.lines,
+        frame: &frame,
+        writer: outline.root.as_ref().map_or_else(Writer::default, |root| habits(&frame.lines, root)),
+        links: &outline.links,
+        anchors: HashMap::default(),
+    };
+    let mut out = Output::new(meter);
+    editor.document(outline.root.as_ref(), value, &mut out)?;
+    let edited = frame.restore(out.finish()?);
+    require_meaning(&edited, value, meter)?;
+    Ok(edited)
+}
+
+fn blame_like(error: Error) -> Error {
+    if error.code() != Code::Runtime {
+        return error;
+    }
+    about_like(Error::bad_argument(error.message()).maybe_hint(error.hint().map(String::from)))
+}
+
+/// In YAML what a line means depends on its neighbours, so the result is read again.
+fn require_meaning(edited: &str, value: &Value, meter: &mut Meter) -> Result<()> {
+    // Compared as text, since a character is read back as a string.
+    let canonical = |value: &Value, meter: &mut Meter| super::to_yaml(value, None, meter);
+    match parse_yaml(edited, meter) {
+        Ok(found) if is_unchanged(&found, value, meter)? => Ok(()),
+        Ok(found) if Text::from(canonical(&found, meter)?).as_str() == canonical(value, meter)? => {
+            Ok(())
+        }
+        Err(error) if error.code() != Code::Runtime => Err(error),
+        _ => Err(
+            Error::bad_argument("the layout of `like` would change the meaning of this edit")
+                .with_hint("leave out `like`, or change the text itself"),
+        ),
+    }
+}
+
+/// How the document indents what stands under a key, going by the first of each kind.
+fn habits(text: &str, root: &Node) -> Writer {
+    let mut mapping_indent = None;
+    let mut sequence_indent = None;
+    let mut pending = vec![root];
+    while let Some(node) = pending.pop() {
+        let blocks = node.entries.iter().filter(|entry| entry.node.kind == Kind::Block);
+        for entry in blocks.clone().filter(|entry| entry.key != Key::None) {
+            let indent = column_of(text, entry.node.span.start)
+                .saturating_sub(column_of(text, entry.span.start));
+            match entry.node.value {
+                Value::Map(_) => mapping_indent.get_or_insert(indent.max(1)),
+                _ => sequence_indent.get_or_insert(indent),
+            };
+        }
+        pending.extend(blocks.rev().map(|entry| &entry.node));
+    }
+    let mapping_indent = mapping_indent.unwrap_or(2);
+    Writer {
+        mapping_indent,
+        sequence_indent: sequence_indent.unwrap_or(mapping_indent),
+        allows_literals: true,
+    }
+}
+
+fn column_of(text: &str, at: usize) -> usize {
+    at - line_start(text, at)
+}
+
+struct Editor<'a> {
+    text: &'a str,
+    frame: &'a Frame<'a>,
+    writer: Writer,
+    links: &'a [Link],
+    /// What the anchors stand for that have been written.
+    anchors: HashMap<usize, Value>,
+}
+
+/// An entry of an edited collection.
+struct Planned {
+    origin: Option<usize>,
+    key: Key,
+    value: Value,
+}
+
+/// How a node can stand for its new value.
+#[derive(Clone, Copy, PartialEq)]
+enum Fit {
+    Unchanged,
+    Editable,
+}
+
+impl Editor<'_> {
+    fn document(&mut self, root: Option<&Node>, value: &Value, out: &mut Output) -> Result<()> {
+        let text = self.text;
+        if let Some(root) = root
+            && let Some(fit) = self.fit(root, value, out.meter)?
+        {
+            out.push(&text[..root.span.start])?;
+            self.write(root, fit, value, out, write_scalar)?;
+            return out.push(&text[root.span.end..]);
+        }
+        let end = root.map_or(text.len(), |root| root.span.start);
+        let lines = text[..end].split_inclusive('\n');
+        for comment in lines.filter(|line| line.starts_with('#')) {
+            out.push(comment)?;
+        }
+        let writer = self.writer_before(text.len(), 0);
+        self.write_new("", out, |out| writer.node(value, 0, out))
+    }
+
+    /// Whether `node` can stand for `new`, or must give way to new text.
+    fn fit(&self, node: &Node, new: &Value, meter: &mut Meter) -> Result<Option<Fit>> {
+        if let Kind::Alias(anchor) = node.kind {
+            return Ok(self.stands_for(anchor, new, meter)?.then_some(Fit::Unchanged));
+        }
+        if is_unchanged(&node.value, new, meter)? && self.aliases_hold(node, meter)? {
+            return Ok(Some(Fit::Unchanged));
+        }
+        let new_len = match (&node.value, new) {
+            (Value::Array(_), Value::Array(items)) => Some(items.len()),
+            (Value::Map(_), Value::Map(map)) => Some(map.len()),
+            _ => None,
+        };
+        let is_editable = match node.kind {
+            Kind::Block => new_len.is_some_and(|len| len > 0),
+            Kind::Flow => new_len.is_some() && !node.entries.is_empty(),
+            Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => false,
+            Kind::Scalar(_) => !node.has_tag && !node.span.is_empty() && is_one_line(new),
+            Kind::Alias(_) | Kind::Pair => false,
+        };
+        Ok(is_editable.then_some(Fit::Editable))
+    }
+
+    fn stands_for(&self, anchor: usize, value: &Value, meter: &mut Meter) -> Result<bool> {
+        match self.anchors.get(&anchor) {
+            Some(written) => is_unchanged(written, value, meter),
+            None => Ok(false),
+        }
+    }
+
+    /// Whether the aliases inside `node` still mean what they did.
+    fn aliases_hold(&self, node: &Node, meter: &mut Meter) -> Result<bool> {
+        let mut inside = HashSet::default();
+        for link in &self.links[node.links.clone()] {
+            meter.burn(1)?;
+            if !link.is_alias {
+                inside.insert(link.anchor);
+            } else if !inside.contains(&link.anchor)
+                && !self.stands_for(link.anchor, &link.value, meter)?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Writes `node` with the value `new`. `write_plain` writes a scalar that had no quotes.
+    fn write(
+        &mut self,
+        node: &Node,
+        fit: Fit,
+        new: &Value,
+        out: &mut Output,
+        write_plain: fn(&Value, &mut Output) -> Result<()>,
+    ) -> Result<()> {
+        match (node.kind, new) {
+            _ if fit == Fit::Unchanged => {
+                let links = &self.links[node.links.clone()];
+                let anchors = links.iter().filter(|link| !link.is_alias);
+                self.anchors.extend(anchors.map(|link| (link.anchor, link.value.clone())));
+                out.push(&self.text[node.span.clone()])?;
+            }
+            (Kind::Block, _) => with_stack(|| self.write_block(node, new, out))?,
+            (Kind::Flow, _) => with_stack(|| self.write_flow(node, new, out))?,
+            (Kind::Scalar(ScalarStyle::DoubleQuoted), Value::Text(text)) => {
+                write_quoted(text, out)?;
+            }
+            (Kind::Scalar(ScalarStyle::SingleQuoted), Value::Text(text))
+                if text.chars().all(is_printable) =>
+            {
+                for (position, piece) in text.split('\'').enumerate() {
+                    out.push_all(&[if position == 0 { "'" } else { "''" }, piece])?;
+                }
+                out.push("'")?;
+            }
+            _ => write_plain(new, out)?,
+        }
+        if node.anchor != 0 {
+            self.anchors.insert(node.anchor, new.clone());
+        }
+        Ok(())
+    }
+
+    /// The entries that the collection `node` gets.
+    fn plan(&self, node: &Node, new: &Value, meter: &mut Meter) -> Result<Vec<Planned>> {
+        match (&node.value, new) {
+            (Value::Array(old), Value::Array(new)) => {
+                let items = align(old, new, meter)?.into_iter().zip(new.iter());
+                let plan = items.map(|(origin, value)| Planned {
+                    origin,
+                    key: Key::None,
+                    value: value.clone(),
+                });
+                Ok(plan.collect())
+            }
+            (_, Value::Map(new)) => self.plan_mapping(node, new, meter),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    fn plan_mapping(&self, node: &Node, new: &Map, meter: &mut Meter) -> Result<Vec<Planned>> {
+        meter.reserve_each(node.entries.len() + new.len(), ITEM_BYTES)?;
+        let mut plan = Vec::new();
+        let mut own = HashSet::default();
+        let mut inherited = HashMap::default();
+        for (origin, entry) in node.entries.iter().enumerate() {
+            let value = match &entry.key {
+                Key::Name(key) => {
+                    own.insert(key);
+                    new.get(key).cloned()
+                }
+                _ => self.merge(&entry.node, new, &mut inherited, meter)?,
+            };
+            plan.extend(value.map(|value| Planned {
+                origin: Some(origin),
+                key: entry.key.clone(),
+                value,
+            }));
+        }
+        for (key, value) in new.iter().filter(|(key, _)| !own.contains(key)) {
+            if let Some(merged) = inherited.get(key)
+                && is_unchanged(merged, value, meter)?
+            {
+                continue;
+            }
+            plan.push(Planned {
+                origin: None,
+                key: Key::Name(key.clone()),
+                value: value.clone(),
+            });
+        }
+        Ok(plan)
+    }
+
+    /// The value for a `<<`, unless it would bring a key that `new` lacks. Its entries are then
+    /// added to `inherited`.
+    fn merge(
+        &self,
+        node: &Node,
+        new: &Map,
+        inherited: &mut HashMap<Text, Value>,
+        meter: &mut Meter,
+    ) -> Result<Option<Value>> {
+        let is_list = node.value.as_array().is_some() && !node.entries.is_empty();
+        let nodes = if is_list {
+            node.entries.iter().map(|entry| &entry.node).collect()
+        } else {
+            vec![node]
+        };
+        let mut sources = Vec::new();
+        for node in nodes {
+            let source = match node.kind {
+                Kind::Alias(anchor) => self.anchors.get(&anchor),
+                _ => Some(&node.value),
+            };
+            let Some(source) = source.and_then(Value::as_map) else {
+                return Ok(None);
+            };
+            meter.burn(source.len())?;
+            if source.keys().any(|key| new.get(key).is_none()) {
+                return Ok(None);
+            }
+            sources.push(source.clone());
+        }
+        for (key, value) in sources.iter().flat_map(Map::iter) {
+            inherited.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        Ok(if is_list {
+            Some(sources.into_iter().collect())
+        } else {
+            sources.pop().map(Value::Map)
+        })
+    }
+
+    fn write_block(&mut self, node: &Node, new: &Value, out: &mut Output) -> Result<()> {
+        let text = self.text;
+        let entries = &node.entries;
+        let column = column_of(text, node.span.start);
+        let plan = self.plan(node, new, out.meter)?;
+        let kept: HashSet<_> = plan.iter().filter_map(|planned| planned.origin).collect();
+        // The blank lines and the comments above an entry.
+        let above = |index: usize| match index.checked_sub(1) {
+            Some(previous) => {
+                let gap = &text[entries[previous].span.end..entries[index].span.start];
+                &gap[..line_start(gap, gap.len())]
+            }
+            None => "",
+        };
+        // The comments above the removed entries just before one, which may be about more.
+        let orphans = |index: usize| {
+            let first = (0..index).rfind(|at| kept.contains(at)).map_or(0, |at| at + 1);
+            (first..index).map(above).filter(|lines| lines.contains('#'))
+        };
+        let mut following = node.span.end;
+        for (position, planned) in plan.iter().enumerate() {
+            let origin = planned.origin.unwrap_or(0);
+            // The first line has been started.
+            let mut is_started = position == 0;
+            for lines in orphans(origin).chain([above(origin)]) {
+                let lines = if is_started { lines.trim_start() } else { lines };
+                is_started &= lines.is_empty();
+                out.push(lines)?;
+            }
+            write_margin(if is_started { 0 } else { column }, out)?;
+            if let Some(origin) = planned.origin {
+                following = entries[origin].span.end;
+                self.write_entry(&entries[origin], planned, column, out)?;
+                continue;
+            }
+            let writer = self.writer_before(following, column);
+            self.write_new("", out, |out| write_pair(writer, planned, column, out))?;
+        }
+        orphans(entries.len()).try_for_each(|lines| out.push(lines))
+    }
+
+    /// Writes an entry of a block that was there before.
+    fn write_entry(
+        &mut self,
+        entry: &Entry,
+        planned: &Planned,
+        column: usize,
+        out: &mut Output,
+    ) -> Result<()> {
+        let text = self.text;
+        let node = &entry.node;
+        let new = &planned.value;
+        let trail = &text[node.span.end..entry.span.end];
+        if let Some(fit) = self.fit(node, new, out.meter)? {
+            out.push(&text[entry.span.start..node.span.start])?;
+            self.write(node, fit, new, out, write_scalar)?;
+            return out.push(trail);
+        }
+        let writer = self.writer_before(entry.span.end, column);
+        let Some(mark) = entry.mark else {
+            return self.write_new("", out, |out| write_pair(writer, planned, column, out));
+        };
+        // The comment on the line of the key stays there.
+        let line = match node.kind {
+            Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => &text[mark..node.span.end],
+            Kind::Block => &text[mark..node.span.start],
+            _ => trail,
+        };
+        let line = line.lines().next().unwrap_or_default();
+        let comment = line.find(" #").map_or("", |at| &line[line[..at].trim_end().len()..]);
+        out.push(&text[entry.span.start..mark])?;
+        self.write_new(comment, out, |out| match entry.key {
+            Key::None => writer.after_dash(new, column, out),
+            _ => writer.after_key(new, column, out),
+        })
+    }
+
+    /// The writer for an entry at `column` that the text from `at` follows. A `|` block would take
+    /// in the comments and the spaces below it that are indented further, and needs a last line end.
+    fn writer_before(&self, at: usize, column: usize) -> Writer {
+        let rest = &self.text[at..];
+        let is_filler = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with('#');
+        let mut fillers = rest.lines().take_while(is_filler);
+        let is_cut_short = rest.is_empty() && self.frame.lacks_last_newline;
+        Writer {
+            allows_literals: !is_cut_short && fillers.all(|line| indentation(line).len() <= column),
+            ..self.writer
+        }
+    }
+
+    /// Writes new lines with the document's line ends, and `comment` after the first.
+    fn write_new(
+        &self,
+        mut comment: &str,
+        out: &mut Output,
+        write: impl FnOnce(&mut Output) -> Result<()>,
+    ) -> Result<()> {
+        let mut lines = Output::new(out.meter);
+        write(&mut lines)?;
+        for line in Text::from(lines.finish()?).lines() {
+            out.push_all(&[line, std::mem::take(&mut comment), self.frame.newline])?;
+        }
+        Ok(())
+    }
+
+    fn write_flow(&mut self, node: &Node, new: &Value, out: &mut Output) -> Result<()> {
+        let text = self.text;
+        let plan = self.plan(node, new, out.meter)?;
+        let origins: Vec<_> = plan.iter().map(|planned| planned.origin).collect();
+        let spans: Vec<_> = node.entries.iter().map(|entry| entry.span.clone()).collect();
+        let newline = self.frame.newline;
+        let brackets = Brackets::new(text, node.span.clone(), &spans, " ", newline, out.meter)?;
+        brackets.write(&origins, out, |position, out| {
+            let Planned { origin, key, value } = &plan[position];
+            if let Some(entry) = origin.map(|origin| &node.entries[origin])
+                && let Some(fit) = self.fit(&entry.node, value, out.meter)?
+            {
+                out.push(&text[entry.span.start..entry.node.span.start])?;
+                return self.write(&entry.node, fit, value, out, write_flow);
+            }
+            match key {
+                Key::Name(key) => write_flow_entry(key, value, out),
+                Key::Merge => out.push("<<: ").and_then(|()| write_flow(value, out)),
+                Key::None => write_flow(value, out),
+            }
+        })
+    }
+}
+
+/// Writes a whole entry of a block.
+fn write_pair(writer: Writer, planned: &Planned, column: usize, out: &mut Output) -> Result<()> {
+    let Key::Name(key) = &planned.key else {
+        out.push("-")?;
+        return writer.after_dash(&planned.value, column, out);
+    };
+    write_key(key, column, out)?;
+    writer.after_key(&planned.value, column, out)
+}
+
+fn is_one_line(value: &Value) -> bool {
+    match value {
+        Value::Array(_) | Value::Map(_) => false,
+        Value::Text(text) => !text.contains('\n'),
+        _ => true,
+    }
+}
