@@ -281,6 +281,87 @@ fn yaml_is_written_for_every_version() {
     gives("parse_yaml(to_yaml(blob(2, 7))) == blob(2, 7)", "true");
 }
 
+const WORKFLOW: &str = r#"# Café
+---
+on: [push, 'pull']   # when
+base: &base
+    os: linux
+    n: 0x10
+job:
+    <<: *base
+    # The steps
+    steps:
+    - name: "a"
+      run: |
+          one
+
+    # Last
+    - uses: b # why
+    env:
+again: *base
+"#;
+
+#[test]
+fn an_edit_of_yaml_keeps_all_else() {
+    let first = "- name: \"a\"\n      run: |\n          one\n\n    ";
+    for (change, old, new) in [
+        ("", "", ""),
+        (
+            r#"d.on[1] = "it's"; d.on.push("a,b")"#,
+            "'pull'",
+            r#"'it''s', "a,b""#,
+        ),
+        (
+            "d.on = #{a: [1]}",
+            " [push, 'pull']   # when",
+            "   # when\n    a:\n    - 1",
+        ),
+        (r#"d.job.steps[0].name = "b""#, "\"a\"", "\"b\""),
+        (
+            r#"d.job.steps[0].run += "two\n""#,
+            "one\n",
+            "one\n          two\n",
+        ),
+        (
+            r#"d.job.steps[0].remove("name")"#,
+            "name: \"a\"\n      ",
+            "",
+        ),
+        (r#"d.job.steps[1].uses = "no""#, "uses: b", "uses: \"no\""),
+        (
+            "d.job.steps.push(#{a: 1, b: 2})",
+            "why\n",
+            "why\n    - a: 1\n      b: 2\n",
+        ),
+        ("d.job.steps.shift()", first, ""),
+        ("d.job.env = 1", "env:", "env: 1"),
+        ("d.job.n = 1", "env:\n", "env:\n    \"n\": 1\n"),
+        ("d.base.n = 1; d.job.n = 1; d.again.n = 1", "0x10", "1"),
+        (
+            r#"d.again.remove("n")"#,
+            "again: *base",
+            "again:\n    os: linux",
+        ),
+        (r#"d.job.remove("env")"#, "    env:\n", ""),
+    ] {
+        edits("yaml", WORKFLOW, change, &WORKFLOW.replacen(old, new, 1));
+    }
+    edits("yaml", "a: &x 1\nb: *x\n", "d.a = 2", "a: &x 2\nb: 1\n");
+    edits(
+        "yaml",
+        "a: |\n  x\nb:\n  # c: 1\nd: 1\n",
+        r#"d.remove("b")"#,
+        "a: |\n  x\nd: 1\n",
+    );
+    edits(
+        "yaml",
+        "a: |+\n  x\nb: 1\n\nc: 1\n",
+        r#"d.remove("b")"#,
+        "a: \"x\\n\"\n\nc: 1\n",
+    );
+    edits("yaml", "# none\n", "d = #{a: 1}", "# none\na: 1\n");
+}
+
 #[test]
 fn errors_name_the_line_and_the_column() {
     for (format, text, words) in [
@@ -315,6 +396,12 @@ fn errors_name_the_line_and_the_column() {
     ] {
         refuses(&format!("parse_{format}(text)"), text, words);
     }
+    let wide: String = (0..100).map(|n| format!("\"{n}\": 0,\n")).collect();
+    refuses(
+        "parse_json(text)",
+        &format!("{{{wide}\"7\": 0}}"),
+        "duplicate key \"7\" at line 101",
+    );
     all_fail(
         &common::world(),
         "bad_argument",
@@ -462,17 +549,16 @@ fn mutate(rng: &mut Rng, value: &mut Json) {
 fn whatever_is_written_or_edited_reads_back() {
     let world = common::world();
     let call = |script: &str, text: &str, value: &Json| -> Json {
-        let value = manyworlds::Data::from_serde(value).unwrap();
-        let result = world.eval(
-            Script::new(script)
-                .input("text", text)
-                .input("value", value),
-        );
-        serde_json::to_value(result.unwrap_or_else(|error| panic!("{error}\n{text}"))).unwrap()
+        let data = manyworlds::Data::from_serde(value).unwrap();
+        let result = world.eval(Script::new(script).input("text", text).input("value", data));
+        serde_json::to_value(result.unwrap_or_else(|error| panic!("{error}\n{text}\n{value}")))
+            .unwrap()
     };
     let odd_json = "{ \"a\" :[ 1\n, {\"b\":[]} ,2 ] ,\n\n\t\"c\":{\n} }";
     let odd_toml = "a.b = [ # c, d\n 1 # e\n , [2], # f\n # g\n]\nh = {i.j = 1, k = 2, i.l = 3}\n\
         a.m = 1\n[[n]]\n[o.p]\n\n# q\n\n[n.r]\n[[n.s]]\n[[n]]\nt = 1\n[a.u]\n[o]\nv = 1\n# w";
+    let odd_yaml = "? a\n: - - é\n    - !!str 1\n  -\n  - &e\n? b\n&k c: >+ # d\n  e\n\nf: [g: 1, {h, i: *e}, # j\n  'k''', ]\n\
+        l: !!map\n  m: two\n    lines\n     # n\n  <<: [{o: 1}]\np: *k\n...\n";
     for seed in 0..common::cases(100) {
         let rng = &mut Rng::seed_from_u64(seed);
         for (format, start) in [
@@ -481,6 +567,9 @@ fn whatever_is_written_or_edited_reads_back() {
             ("toml", ""),
             ("toml", MANIFEST),
             ("toml", odd_toml),
+            ("yaml", ""),
+            ("yaml", WORKFLOW),
+            ("yaml", odd_yaml),
         ] {
             let read = format!("parse_{format}(text)");
             let mut text = start.to_string();
@@ -504,11 +593,6 @@ fn whatever_is_written_or_edited_reads_back() {
             }
             let fresh = format!("parse_{format}(to_{format}(value))");
             assert_eq!(call(&fresh, "", &value), value, "seed {seed}");
-            assert_eq!(
-                call("parse_yaml(to_yaml(value))", "", &value),
-                value,
-                "seed {seed}"
-            );
         }
     }
 }

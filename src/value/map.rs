@@ -8,7 +8,7 @@ use super::memory::{drop_nested, unshare};
 use super::shape::ShapeCache;
 use super::{Charge, Shape, Table, Text, Value};
 
-pub(super) const MAX_FLAT: usize = 16;
+const MAX_FLAT: usize = 16;
 /// How many keys of a large map may change before its shape must be found by a walk over all of it.
 const MAX_EDITS: usize = 16;
 

@@ -2,15 +2,19 @@
 
 use std::fmt;
 
+use foldhash::HashSet;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::map::MAX_FLAT;
 use super::meter::with_stack;
 use super::{Array, Error, MAX_VALUE_DEPTH, Map, Meter, Text, VALUE_BYTES, Value};
 
 /// How many long keys a reader remembers, so that records share them.
 const KEY_SLOTS: usize = 64;
+/// Up to this many keys, a scan finds a duplicate sooner than a set does.
+const MAX_SCANNED: usize = 64;
+/// What an entry takes until its map is built.
+const ENTRY_BYTES: usize = 64;
 
 /// Writes a value that has been admitted. What is not data is written as its text.
 impl Serialize for Value {
@@ -87,30 +91,30 @@ impl<'m> Reader<'m> {
 
     fn read_map<'de, A: MapAccess<'de>>(&mut self, mut source: A) -> Result<Map, A::Error> {
         let first = self.entries.len();
-        while self.entries.len() - first <= MAX_FLAT {
-            let Some(key) = source.next_key_seed(KeyReader(self))? else {
-                return Ok(self.take_map(first));
+        let mut seen = HashSet::default();
+        while let Some(key) = source.next_key_seed(KeyReader(self))? {
+            let earlier = &self.entries[first..];
+            let count = earlier.len();
+            let is_duplicate = if count < MAX_SCANNED {
+                earlier.iter().any(|entry| entry.0 == key)
+            } else {
+                if count == MAX_SCANNED {
+                    seen.extend(earlier.iter().map(|entry| entry.0.clone()));
+                }
+                if count.is_power_of_two() {
+                    self.pay(2 * count * ENTRY_BYTES)?;
+                }
+                !seen.insert(key.clone())
             };
-            if self.entries[first..].iter().any(|entry| entry.0 == key) {
+            if is_duplicate {
                 return Err(duplicate(&key));
             }
             let value = source.next_value_seed(&mut *self)?;
             self.entries.push((key, value));
         }
-        let mut map = self.take_map(first);
-        while let Some(key) = source.next_key_seed(KeyReader(self))? {
-            if map.get(&key).is_some() {
-                return Err(duplicate(&key));
-            }
-            map.insert(key, source.next_value_seed(&mut *self)?);
-        }
-        Ok(map)
-    }
-
-    fn take_map(&mut self, first: usize) -> Map {
         let mut entries: Vec<_> = self.entries.drain(first..).collect();
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Map::from_sorted(entries)
+        Ok(Map::from_sorted(entries))
     }
 
     fn long_key(&mut self, key: &str) -> Text {

@@ -3,17 +3,17 @@
 use foldhash::{HashMap, HashSet};
 use saphyr_parser::ScalarStyle;
 
-use super::outline::{Entry, Key, Kind, Link, Node, Outline};
-use super::parse_yaml;
+use super::outline::{Entry, Key, Kind, Link, Node, Outline, column_of, end_of_line};
 use super::write::{
     Writer, is_printable, write_flow, write_flow_entry, write_key, write_margin, write_quoted,
     write_scalar,
 };
+use super::{parse_yaml, to_yaml};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES};
 use crate::formats::lines::{Frame, about_like, indentation, line_start};
 use crate::formats::output::Output;
-use crate::value::{Code, Error, Map, Meter, Result, Text, Value, with_stack};
+use crate::value::{Charge, Code, Error, Map, Meter, Result, Text, Value, with_stack};
 
 pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     let old = parse_yaml(like, meter).map_err(blame_like)?;
@@ -23,18 +23,29 @@ pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     }
     let frame = Frame::of(like, meter)?;
     let outline = Outline::of(&frame.lines, meter)?;
-    let mut editor = Editor {
-        text: &frame.lines,
-        frame: &frame,
-        writer: outline.root.as_ref().map_or_else(Writer::default, |root| habits(&frame.lines, root)),
-        links: &outline.links,
-        anchors: HashMap::default(),
-    };
-    let mut out = Output::new(meter);
-    editor.document(outline.root.as_ref(), value, &mut out)?;
-    let edited = frame.restore(out.finish()?);
-    require_meaning(&edited, value, meter)?;
-    Ok(edited)
+    let mut writer = habits(&frame.lines, outline.root.as_ref());
+    // A `|` block may take in the lines that come to stand below it. Text in quotes never does.
+    for allows_literals in [true, false] {
+        writer.allows_literals = allows_literals;
+        let mut editor = Editor {
+            text: &frame.lines,
+            frame: &frame,
+            writer,
+            links: &outline.links,
+            anchors: HashMap::default(),
+        };
+        let mut out = Output::new(meter);
+        editor.document(outline.root.as_ref(), value, &mut out)?;
+        let edited = frame.restore(out.finish()?);
+        let _charge = Charge::new(edited.len());
+        if means(&edited, value, meter)? {
+            return Ok(edited);
+        }
+    }
+    Err(
+        Error::bad_argument("the layout of `like` would change the meaning of this edit")
+            .with_hint("leave out `like`, or change the text itself"),
+    )
 }
 
 fn blame_like(error: Error) -> Error {
@@ -44,30 +55,30 @@ fn blame_like(error: Error) -> Error {
     about_like(Error::bad_argument(error.message()).maybe_hint(error.hint().map(String::from)))
 }
 
-/// In YAML what a line means depends on its neighbours, so the result is read again.
-fn require_meaning(edited: &str, value: &Value, meter: &mut Meter) -> Result<()> {
-    // Compared as text, since a character is read back as a string.
-    let canonical = |value: &Value, meter: &mut Meter| super::to_yaml(value, None, meter);
-    match parse_yaml(edited, meter) {
-        Ok(found) if is_unchanged(&found, value, meter)? => Ok(()),
-        Ok(found) if Text::from(canonical(&found, meter)?).as_str() == canonical(value, meter)? => {
-            Ok(())
-        }
-        Err(error) if error.code() != Code::Runtime => Err(error),
-        _ => Err(
-            Error::bad_argument("the layout of `like` would change the meaning of this edit")
-                .with_hint("leave out `like`, or change the text itself"),
-        ),
+/// Whether `edited` is read as `value`. What a line means depends on its neighbours.
+fn means(edited: &str, value: &Value, meter: &mut Meter) -> Result<bool> {
+    let found = match parse_yaml(edited, meter) {
+        Err(error) if error.code() == Code::Runtime => return Ok(false),
+        found => found?,
+    };
+    if is_unchanged(&found, value, meter)? {
+        return Ok(true);
     }
+    // A character is read back as a string.
+    let expected = Text::from(to_yaml(value, None, meter)?);
+    Ok(to_yaml(&found, None, meter)? == expected.as_str())
 }
 
 /// How the document indents what stands under a key, going by the first of each kind.
-fn habits(text: &str, root: &Node) -> Writer {
+fn habits(text: &str, root: Option<&Node>) -> Writer {
     let mut mapping_indent = None;
     let mut sequence_indent = None;
-    let mut pending = vec![root];
+    let mut pending = Vec::from_iter(root);
     while let Some(node) = pending.pop() {
-        let blocks = node.entries.iter().filter(|entry| entry.node.kind == Kind::Block);
+        let blocks = node
+            .entries
+            .iter()
+            .filter(|entry| entry.node.kind == Kind::Block);
         for entry in blocks.clone().filter(|entry| entry.key != Key::None) {
             let indent = column_of(text, entry.node.span.start)
                 .saturating_sub(column_of(text, entry.span.start));
@@ -84,10 +95,6 @@ fn habits(text: &str, root: &Node) -> Writer {
         sequence_indent: sequence_indent.unwrap_or(mapping_indent),
         allows_literals: true,
     }
-}
-
-fn column_of(text: &str, at: usize) -> usize {
-    at - line_start(text, at)
 }
 
 struct Editor<'a> {
@@ -135,9 +142,12 @@ impl Editor<'_> {
     /// Whether `node` can stand for `new`, or must give way to new text.
     fn fit(&self, node: &Node, new: &Value, meter: &mut Meter) -> Result<Option<Fit>> {
         if let Kind::Alias(anchor) = node.kind {
-            return Ok(self.stands_for(anchor, new, meter)?.then_some(Fit::Unchanged));
+            return Ok(self
+                .stands_for(anchor, new, meter)?
+                .then_some(Fit::Unchanged));
         }
-        if is_unchanged(&node.value, new, meter)? && self.aliases_hold(node, meter)? {
+        let may_stay = self.writer.allows_literals || !node.has_block_scalar;
+        if may_stay && is_unchanged(&node.value, new, meter)? && self.aliases_hold(node, meter)? {
             return Ok(Some(Fit::Unchanged));
         }
         let new_len = match (&node.value, new) {
@@ -167,12 +177,15 @@ impl Editor<'_> {
         let mut inside = HashSet::default();
         for link in &self.links[node.links.clone()] {
             meter.burn(1)?;
-            if !link.is_alias {
-                inside.insert(link.anchor);
-            } else if !inside.contains(&link.anchor)
-                && !self.stands_for(link.anchor, &link.value, meter)?
-            {
-                return Ok(false);
+            match link {
+                Link::Anchor(anchor, _) => {
+                    inside.insert(anchor);
+                }
+                Link::Alias(anchor, value) => {
+                    if !inside.contains(anchor) && !self.stands_for(*anchor, value, meter)? {
+                        return Ok(false);
+                    }
+                }
             }
         }
         Ok(true)
@@ -189,9 +202,11 @@ impl Editor<'_> {
     ) -> Result<()> {
         match (node.kind, new) {
             _ if fit == Fit::Unchanged => {
-                let links = &self.links[node.links.clone()];
-                let anchors = links.iter().filter(|link| !link.is_alias);
-                self.anchors.extend(anchors.map(|link| (link.anchor, link.value.clone())));
+                for link in &self.links[node.links.clone()] {
+                    if let Link::Anchor(anchor, value) = link {
+                        self.anchors.insert(*anchor, value.clone());
+                    }
+                }
                 out.push(&self.text[node.span.clone()])?;
             }
             (Kind::Block, _) => with_stack(|| self.write_block(node, new, out))?,
@@ -297,7 +312,9 @@ impl Editor<'_> {
             sources.push(source.clone());
         }
         for (key, value) in sources.iter().flat_map(Map::iter) {
-            inherited.entry(key.clone()).or_insert_with(|| value.clone());
+            inherited
+                .entry(key.clone())
+                .or_insert_with(|| value.clone());
         }
         Ok(if is_list {
             Some(sources.into_iter().collect())
@@ -322,26 +339,32 @@ impl Editor<'_> {
         };
         // The comments above the removed entries just before one, which may be about more.
         let orphans = |index: usize| {
-            let first = (0..index).rfind(|at| kept.contains(at)).map_or(0, |at| at + 1);
-            (first..index).map(above).filter(|lines| lines.contains('#'))
+            let first = (0..index)
+                .rfind(|at| kept.contains(at))
+                .map_or(0, |at| at + 1);
+            (first..index)
+                .map(above)
+                .filter(|lines| lines.contains('#'))
         };
-        let mut following = node.span.end;
+        let writer = self.writer_before(node.span.end, column);
         for (position, planned) in plan.iter().enumerate() {
             let origin = planned.origin.unwrap_or(0);
             // The first line has been started.
             let mut is_started = position == 0;
             for lines in orphans(origin).chain([above(origin)]) {
-                let lines = if is_started { lines.trim_start() } else { lines };
+                let lines = if is_started {
+                    lines.trim_start()
+                } else {
+                    lines
+                };
                 is_started &= lines.is_empty();
                 out.push(lines)?;
             }
             write_margin(if is_started { 0 } else { column }, out)?;
             if let Some(origin) = planned.origin {
-                following = entries[origin].span.end;
                 self.write_entry(&entries[origin], planned, column, out)?;
                 continue;
             }
-            let writer = self.writer_before(following, column);
             self.write_new("", out, |out| write_pair(writer, planned, column, out))?;
         }
         orphans(entries.len()).try_for_each(|lines| out.push(lines))
@@ -364,7 +387,8 @@ impl Editor<'_> {
             self.write(node, fit, new, out, write_scalar)?;
             return out.push(trail);
         }
-        let writer = self.writer_before(entry.span.end, column);
+        let below = end_of_line(text, node.span.end);
+        let writer = self.writer_before(below, column);
         let Some(mark) = entry.mark else {
             return self.write_new("", out, |out| write_pair(writer, planned, column, out));
         };
@@ -372,28 +396,30 @@ impl Editor<'_> {
         let line = match node.kind {
             Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => &text[mark..node.span.end],
             Kind::Block => &text[mark..node.span.start],
-            _ => trail,
+            _ => &text[node.span.end..below],
         };
         let line = line.lines().next().unwrap_or_default();
-        let comment = line.find(" #").map_or("", |at| &line[line[..at].trim_end().len()..]);
+        let comment = line
+            .find(" #")
+            .map_or("", |at| &line[line[..at].trim_end().len()..]);
         out.push(&text[entry.span.start..mark])?;
         self.write_new(comment, out, |out| match entry.key {
             Key::None => writer.after_dash(new, column, out),
             _ => writer.after_key(new, column, out),
-        })
+        })?;
+        out.push(&text[below..entry.span.end])
     }
 
     /// The writer for an entry at `column` that the text from `at` follows. A `|` block would take
-    /// in the comments and the spaces below it that are indented further, and needs a last line end.
+    /// in a comment below it that is indented further, and needs a last line end.
     fn writer_before(&self, at: usize, column: usize) -> Writer {
         let rest = &self.text[at..];
-        let is_filler = |line: &&str| line.trim().is_empty() || line.trim_start().starts_with('#');
-        let mut fillers = rest.lines().take_while(is_filler);
+        let mut writer = self.writer;
         let is_cut_short = rest.is_empty() && self.frame.lacks_last_newline;
-        Writer {
-            allows_literals: !is_cut_short && fillers.all(|line| indentation(line).len() <= column),
-            ..self.writer
+        if is_cut_short || indentation(rest).len() > column {
+            writer.allows_literals = false;
         }
+        writer
     }
 
     /// Writes new lines with the document's line ends, and `comment` after the first.
@@ -415,7 +441,11 @@ impl Editor<'_> {
         let text = self.text;
         let plan = self.plan(node, new, out.meter)?;
         let origins: Vec<_> = plan.iter().map(|planned| planned.origin).collect();
-        let spans: Vec<_> = node.entries.iter().map(|entry| entry.span.clone()).collect();
+        let spans: Vec<_> = node
+            .entries
+            .iter()
+            .map(|entry| entry.span.clone())
+            .collect();
         let newline = self.frame.newline;
         let brackets = Brackets::new(text, node.span.clone(), &spans, " ", newline, out.meter)?;
         brackets.write(&origins, out, |position, out| {

@@ -1,15 +1,15 @@
 //! Where each node of a YAML document stands in its text.
 //!
 //! The parser's spans leave out dashes, colons, anchors and the headers of blocks. So they give only
-//! the ends of scalars and the starts of block mappings, and the rest is found from there.
+//! the ends of scalars, and the rest is found from there.
 
 use std::ops::Range;
 
-use saphyr_parser::{Event, Marker, ScalarStyle, Span};
+use saphyr_parser::{Event, Marker, ScalarStyle, Span, Tag};
 
 use super::read::{Builder, for_each_event};
 use crate::formats::brackets::skip_gap;
-use crate::formats::lines::{line_start, next_line};
+use crate::formats::lines::{indentation, line_start, next_line};
 use crate::value::{Charge, Meter, Result, Text, Value};
 
 pub struct Outline {
@@ -29,6 +29,8 @@ pub struct Node {
     /// The links inside it.
     pub links: Range<usize>,
     pub entries: Vec<Entry>,
+    /// Whether it is or holds a `|` or a `>` scalar.
+    pub has_block_scalar: bool,
     _charge: Charge,
 }
 
@@ -45,7 +47,8 @@ pub enum Kind {
 /// An item of a sequence, or a key and its value.
 pub struct Entry {
     pub key: Key,
-    /// From the dash or the key. In a block it includes the end of the last line.
+    /// From the dash or the key. In a block it includes the end of the last line, and the comments
+    /// indented under it.
     pub span: Range<usize>,
     /// Where the dash or the colon ends. A key may lack its colon, and an item its dash.
     pub mark: Option<usize>,
@@ -59,10 +62,10 @@ pub enum Key {
     Name(Text),
 }
 
-pub struct Link {
-    pub is_alias: bool,
-    pub anchor: usize,
-    pub value: Value,
+/// The number of an anchor, and its value.
+pub enum Link {
+    Anchor(usize, Value),
+    Alias(usize, Value),
 }
 
 impl Outline {
@@ -123,7 +126,7 @@ impl Tracer<'_> {
             Event::DocumentStart(true) => self.at = self.byte_of(span.end),
             Event::DocumentStart(false) => self.at = self.byte_of(span.start),
             Event::Scalar(text, style, anchor, tag) => {
-                let mut node = self.begin(Kind::Scalar(*style), *anchor, tag.is_some());
+                let mut node = self.begin(Kind::Scalar(*style), *anchor, tag.as_deref());
                 let is_plain = *style == ScalarStyle::Plain;
                 node.span = if is_plain && text.is_empty() {
                     let end = self.skip_properties_in_line();
@@ -135,15 +138,15 @@ impl Tracer<'_> {
                 self.finish(node, value, is_merge.then_some(Key::Merge));
             }
             Event::Alias(anchor) => {
-                let mut node = self.begin(Kind::Alias(*anchor), 0, false);
+                let mut node = self.begin(Kind::Alias(*anchor), 0, None);
                 let start = self.skip_properties();
                 node.span = start..self.byte_of(span.end).max(start);
-                self.link(true, *anchor, value);
+                self.outline.links.push(Link::Alias(*anchor, value.clone()));
                 self.finish(node, value, None);
             }
             Event::SequenceStart(anchor, tag) | Event::MappingStart(anchor, tag) => {
-                let node = self.begin(Kind::Block, *anchor, tag.is_some());
-                self.start_collection(node, event, span);
+                let node = self.begin(Kind::Block, *anchor, tag.as_deref());
+                self.start_collection(node, event);
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(Open { mut node, .. }) = self.open.pop() else {
@@ -161,7 +164,7 @@ impl Tracer<'_> {
     }
 
     /// Starts a node, and the entry that it opens, if any.
-    fn begin(&mut self, kind: Kind, anchor: usize, has_tag: bool) -> Node {
+    fn begin(&mut self, kind: Kind, anchor: usize, tag: Option<&Tag>) -> Node {
         if let Some(mut parent) = self.open.pop() {
             if parent.key.is_none() {
                 self.at = skip_gap(self.text, self.at);
@@ -183,16 +186,23 @@ impl Tracer<'_> {
             value: Value::Unit,
             span: self.at..self.at,
             anchor,
-            has_tag,
+            has_tag: tag.is_some(),
             links: links..links,
             entries: Vec::new(),
+            has_block_scalar: matches!(
+                kind,
+                Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded)
+            ),
             _charge: Charge::new(NODE_BYTES),
         }
     }
 
-    fn start_collection(&mut self, mut node: Node, event: &Event, span: Span) {
+    fn start_collection(&mut self, mut node: Node, event: &Event) {
         let is_mapping = matches!(event, Event::MappingStart(..));
-        let is_in_flow = self.open.last().is_some_and(|parent| parent.node.kind != Kind::Block);
+        let is_in_flow = self
+            .open
+            .last()
+            .is_some_and(|parent| parent.node.kind != Kind::Block);
         let content = self.skip_properties();
         if self.text[content..].starts_with(if is_mapping { '{' } else { '[' }) {
             node.kind = Kind::Flow;
@@ -202,7 +212,8 @@ impl Tracer<'_> {
             node.kind = Kind::Pair;
         } else {
             // An anchor on the line of the first key is that key's.
-            let first_key = self.byte_of(span.start).clamp(self.at, content);
+            let line = self.at + line_start(&self.text[self.at..], content - self.at);
+            let first_key = skip_gap(self.text, line);
             node.span.start = if is_mapping { first_key } else { content };
             self.at = node.span.start;
         }
@@ -221,7 +232,9 @@ impl Tracer<'_> {
         node.value = value.clone();
         node.links.end = self.outline.links.len();
         if node.anchor != 0 {
-            self.link(false, node.anchor, value);
+            self.outline
+                .links
+                .push(Link::Anchor(node.anchor, value.clone()));
         }
         let Some(mut parent) = self.open.pop() else {
             self.outline.root = Some(node);
@@ -235,9 +248,10 @@ impl Tracer<'_> {
             parent.mark = self.skip_mark(&[':']);
             self.at = parent.mark.unwrap_or(node.span.end);
         } else {
-            if parent.node.kind == Kind::Block && !self.text[..self.at].ends_with('\n') {
-                self.at = next_line(self.text, self.at);
+            if parent.node.kind == Kind::Block {
+                self.skip_rest_of_entry(column_of(self.text, parent.start));
             }
+            parent.node.has_block_scalar |= node.has_block_scalar;
             parent.node.entries.push(Entry {
                 key: parent.key.take().unwrap_or(Key::None),
                 span: parent.start..self.at,
@@ -248,12 +262,18 @@ impl Tracer<'_> {
         self.open.push(parent);
     }
 
-    fn link(&mut self, is_alias: bool, anchor: usize, value: &Value) {
-        self.outline.links.push(Link {
-            is_alias,
-            anchor,
-            value: value.clone(),
-        });
+    /// Passes the rest of the line, and the comments below it that are indented beyond `column`.
+    fn skip_rest_of_entry(&mut self, column: usize) {
+        self.at = end_of_line(self.text, self.at);
+        let mut end = self.at;
+        for line in self.text[self.at..].split_inclusive('\n') {
+            end += line.len();
+            if line.trim_start().starts_with('#') && indentation(line).len() > column {
+                self.at = end;
+            } else if !line.trim().is_empty() {
+                break;
+            }
+        }
     }
 
     fn scalar_span(&mut self, style: ScalarStyle, value: &str, span: Span) -> Range<usize> {
@@ -315,6 +335,19 @@ impl Tracer<'_> {
             self.chars -= 1;
         }
         self.bytes
+    }
+}
+
+pub fn column_of(text: &str, at: usize) -> usize {
+    at - line_start(text, at)
+}
+
+/// Where the line ends in which a node ends at `at`.
+pub fn end_of_line(text: &str, at: usize) -> usize {
+    if text[..at].ends_with('\n') {
+        at
+    } else {
+        next_line(text, at)
     }
 }
 
