@@ -262,17 +262,15 @@ impl Tracer<'_> {
         self.open.push(parent);
     }
 
-    /// Passes the rest of the line, and the comments below it that are indented beyond `column`.
+    /// Passes the rest of the line, and the comments right below it that are indented beyond `column`.
     fn skip_rest_of_entry(&mut self, column: usize) {
         self.at = end_of_line(self.text, self.at);
-        let mut end = self.at;
-        for line in self.text[self.at..].split_inclusive('\n') {
-            end += line.len();
-            if line.trim_start().starts_with('#') && indentation(line).len() > column {
-                self.at = end;
-            } else if !line.trim().is_empty() {
-                break;
-            }
+        let is_inside = |rest: &str| {
+            let margin = indentation(rest).len();
+            margin > column && rest[margin..].starts_with('#')
+        };
+        while is_inside(&self.text[self.at..]) {
+            self.at = next_line(self.text, self.at);
         }
     }
 
