@@ -378,9 +378,9 @@ pub struct Program {
 impl Program {
     /// A program of `functions` whose sites are linked.
     pub fn new(source: Arc<Source>, mut functions: Vec<Code>, is_prelude: bool) -> Self {
-        functions
-            .iter_mut()
-            .for_each(|code| code.quick = quick::specialise(code));
+        for code in &mut functions {
+            code.quick = quick::specialise(code);
+        }
         let charge = Charge::new(functions.iter().map(Code::bytes).sum());
         Self {
             source,

@@ -143,13 +143,11 @@ impl Heap {
         }
         self.first_free = END;
         for index in (0..len).rev().filter(|&index| !live[index]) {
-            let (cell, link) = (
-                Cell {
-                    index: index as u32,
-                    constant: false,
-                },
-                Value::Int(self.first_free),
-            );
+            let cell = Cell {
+                index: index as u32,
+                constant: false,
+            };
+            let link = Value::Int(self.first_free);
             // A slot that is already right stays shared with the forks.
             if !self.get(cell).is(&link) {
                 released |= !self.replace(cell, link).is_scalar();
@@ -168,7 +166,8 @@ impl Heap {
         if self.slots.address() != source.slots.address() {
             self.slots = source.slots.clone();
         }
-        (self.first_free, self.until_collection) = (source.first_free, source.until_collection);
+        self.first_free = source.first_free;
+        self.until_collection = source.until_collection;
         self.room = source.room;
     }
 }

@@ -78,9 +78,9 @@ impl Writer {
         .into_iter()
         .chain(exports)
         {
-            table
-                .iter()
-                .for_each(|(name, value)| self.put(format!("{part}/{owner}/{name}"), value));
+            for (name, value) in table.iter() {
+                self.put(format!("{part}/{owner}/{name}"), value);
+            }
         }
     }
 
@@ -101,9 +101,9 @@ impl Writer {
                 "has_run" => module.as_ref().is_some_and(|module| module.exports.is_some()),
             };
             self.put(format!("units/{at}"), &about);
-            module
-                .iter()
-                .for_each(|module| self.put_namespace(&at.to_string(), module));
+            if let Some(module) = module {
+                self.put_namespace(&at.to_string(), module);
+            }
         }
     }
 }
@@ -210,7 +210,8 @@ impl<'a> Reader<'a> {
     }
 
     fn interpreter(&self, scope: &Table) -> Result<Interpreter> {
-        let (mut library, mut modules) = (Library::default(), Vec::new());
+        let mut library = Library::default();
+        let mut modules = Vec::new();
         for at in 0..Self::int::<usize>(self.get("units")?)? {
             library.units.push(None);
             let Ok(Value::Map(about)) = self.get(&format!("units/{at}")) else {
@@ -242,9 +243,9 @@ impl<'a> Reader<'a> {
                 exports: has_run.then(|| self.part("export", &owner)),
                 ..self.namespace(&owner, &library)?
             };
-            library.units[at]
-                .iter_mut()
-                .for_each(|unit| unit.module = Some(Box::new(module.clone())));
+            if let Some(unit) = &mut library.units[at] {
+                unit.module = Some(Box::new(module));
+            }
         }
         let heap = Heap::restored(self.list("cells")?, Self::int(self.get("first_free")?)?);
         Ok(Interpreter {
@@ -263,7 +264,8 @@ impl<'a> Reader<'a> {
 
     /// Puts the stored code of each frame into `library`, whatever this release would lower its text to.
     fn restore_code(&self, frames: &mut [Frame], library: &mut Library) -> Result<()> {
-        let (mut units, mut ordinals) = (BTreeMap::new(), BTreeMap::new());
+        let mut units = BTreeMap::new();
+        let mut ordinals = BTreeMap::new();
         for id @ FunctionId { unit, ordinal } in frames.iter().map(|frame| frame.function) {
             if ordinals.contains_key(&id) {
                 continue;
@@ -288,9 +290,9 @@ impl<'a> Reader<'a> {
                     .ok_or_else(malformed)? = code;
             }
         }
-        frames
-            .iter_mut()
-            .for_each(|frame| frame.function.ordinal = ordinals[&frame.function]);
+        for frame in &mut *frames {
+            frame.function.ordinal = ordinals[&frame.function];
+        }
         for (unit, functions) in units {
             match library
                 .units
@@ -350,10 +352,8 @@ impl Machine {
         for id in
             std::collections::BTreeSet::from_iter(self.frames.iter().map(|frame| frame.function))
         {
-            let (key, code) = (
-                format!("code/{}/{}", id.unit, id.ordinal),
-                self.interpreter.library.code(id),
-            );
+            let key = format!("code/{}/{}", id.unit, id.ordinal);
+            let code = self.interpreter.library.code(id);
             writer.put_all(&format!("{key}/constants"), code.constants.iter());
             writer.put(key, &packed(code)?);
         }
@@ -363,7 +363,8 @@ impl Machine {
     pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
         let reader = Reader::new(rest, compiler);
         let mut machine = Self::idle(reader.interpreter(variables)?);
-        (machine.published, machine.stack) = (reader.list("published")?, reader.list("stack")?);
+        machine.published = reader.list("published")?;
+        machine.stack = reader.list("stack")?;
         machine.imports_in_blocks = *reader.get("imports_in_blocks")? == true.into();
         machine.frames = reader.packed("frames")?;
         reader.restore_code(

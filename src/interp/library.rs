@@ -83,7 +83,8 @@ impl Interpreter {
         &'a self,
         newer: &'a Self,
     ) -> impl Iterator<Item = (Option<&'a Value>, Option<&'a Value>)> {
-        let (old, new) = (&self.heap.slots, &newer.heap.slots);
+        let old = &self.heap.slots;
+        let new = &newer.heap.slots;
         let cells = old
             .changed_indices(new)
             .into_iter()
@@ -108,7 +109,8 @@ impl Interpreter {
 
     /// Whether neither has defined a function or an import since one was copied from the other.
     pub fn has_same_definitions(&self, other: &Self) -> bool {
-        let (own, other) = (&self.library.main, &other.library.main);
+        let own = &self.library.main;
+        let other = &other.library.main;
         Arc::ptr_eq(&own.functions, &other.functions) && own.imports.is(&other.imports)
     }
 

@@ -220,10 +220,8 @@ impl Natives {
                     caches: Caches::new(),
                 })
             });
-        let (mut scope, mut args) = (
-            Scope::new(),
-            args.iter_mut().collect::<SmallVec<[_; FEW]>>(),
-        );
+        let mut scope = Scope::new();
+        let mut args = args.iter_mut().collect::<SmallVec<[_; FEW]>>();
         let result = EvalContext::new(
             &self.engine,
             &mut session.global,
@@ -245,12 +243,10 @@ impl Natives {
         args: &mut [Dynamic],
         meter: &Meter,
     ) -> Result<Evaluated> {
-        let (params, mut scope) = (
-            (0..args.len())
-                .map(|at| format!("a{at}"))
-                .collect::<Vec<_>>(),
-            Scope::new(),
-        );
+        let params = (0..args.len())
+            .map(|at| format!("a{at}"))
+            .collect::<Vec<_>>();
+        let mut scope = Scope::new();
         for (param, arg) in params.iter().zip(args.iter_mut()) {
             scope.push_dynamic(param.as_str(), arg.take());
         }

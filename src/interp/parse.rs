@@ -44,7 +44,8 @@ struct Watched {
 fn must_stop(bytes: usize) -> bool {
     WATCHED.with_borrow_mut(|watched| {
         let Some(watched) = watched else { return false };
-        (watched.calls, watched.bytes) = (watched.calls.wrapping_add(1), watched.bytes + bytes);
+        watched.calls = watched.calls.wrapping_add(1);
+        watched.bytes += bytes;
         if watched.calls % CALLS_PER_CHECK == 0 && watched.passed.is_none() {
             watched.passed = watched.watch.require(watched.bytes).err();
         }
@@ -80,10 +81,15 @@ pub fn configure(engine: &mut Engine) {
         .set_max_strings_interned(0);
     engine.on_progress(|_| must_stop(0).then(Default::default));
     #[expect(deprecated, reason = "Rhai marks its volatile API so")]
-    engine.on_parse_token(|token, _, _| match must_stop(BYTES_PER_TOKEN) {
-        true => Token::LexError(Box::new(LexError::Runtime("stopped".into()))),
-        false if CAPTURES.with_borrow_mut(|captures| captures.allow(&token)) => token,
-        false => Token::LexError(Box::new(LexError::Runtime(TOO_MANY_CAPTURES.into()))),
+    engine.on_parse_token(|token, _, _| {
+        let refusal = |why: &str| Token::LexError(Box::new(LexError::Runtime(why.into())));
+        if must_stop(BYTES_PER_TOKEN) {
+            refusal("stopped")
+        } else if CAPTURES.with_borrow_mut(|captures| captures.allow(&token)) {
+            token
+        } else {
+            refusal(TOO_MANY_CAPTURES)
+        }
     });
 }
 

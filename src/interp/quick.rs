@@ -22,7 +22,9 @@ pub struct Orders(u8);
 impl Orders {
     /// Those in which `operator` gives `when`.
     fn giving(operator: Operator, when: bool) -> Self {
-        let (less, equal, greater) = (1, 2, 4);
+        let less = 1;
+        let equal = 2;
+        let greater = 4;
         let holding = match operator {
             Operator::Equal => equal,
             Operator::NotEqual => less | greater,
@@ -354,13 +356,21 @@ fn call(about: &Site, dst: Reg, site: u32) -> Quick {
         .filter(|meanings| meanings.are_only_builtins());
     let may_write =
         builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
-    match about.method {
-        false if let Some(call) = HostCall::at(about, dst) => Quick::CallHost(call),
-        _ if !about.path.is_empty() => Quick::Slow,
-        false if is_on_variable && may_write => Quick::CallBuiltin { dst, site },
-        false => Quick::CallFunction { dst, site },
-        true if is_on_variable && about.name.as_bytes() == b"call" => Quick::CallClosure { site },
-        true if is_on_variable && builtins.is_some() => Quick::CallBuiltin { dst, site },
-        true => Quick::Slow,
+    if !about.method
+        && let Some(call) = HostCall::at(about, dst)
+    {
+        Quick::CallHost(call)
+    } else if !about.path.is_empty() {
+        Quick::Slow
+    } else if !about.method && is_on_variable && may_write {
+        Quick::CallBuiltin { dst, site }
+    } else if !about.method {
+        Quick::CallFunction { dst, site }
+    } else if is_on_variable && about.name.as_bytes() == b"call" {
+        Quick::CallClosure { site }
+    } else if is_on_variable && builtins.is_some() {
+        Quick::CallBuiltin { dst, site }
+    } else {
+        Quick::Slow
     }
 }

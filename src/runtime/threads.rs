@@ -42,7 +42,9 @@ impl Threads {
             .get_or_init(|| (self.count > 1).then(start).flatten())
         {
             Some(helpers) => helpers.in_place_scope(|scope| {
-                (1..self.count).for_each(|_| scope.spawn(|_| work(false)));
+                for _ in 1..self.count {
+                    scope.spawn(|_| work(false));
+                }
                 work(true);
             }),
             None => work(true),

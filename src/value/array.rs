@@ -114,7 +114,8 @@ impl Node {
     /// Drops the leaves and the branches that lie wholly before `slot`.
     fn prune(&mut self, shift: u32, slot: usize) {
         if let Self::Branch(branch) = self {
-            let (children, at) = (Chunk::edit(branch), (slot >> shift) & MASK);
+            let children = Chunk::edit(branch);
+            let at = (slot >> shift) & MASK;
             children[..at].fill(Self::Empty);
             children[at].prune(shift - BITS, slot);
         }
@@ -175,7 +176,10 @@ impl Items {
 
     /// Drops a trie that holds no items.
     fn flatten(&mut self) {
-        (self.root, self.rooted, self.start, self.shift) = (Node::Empty, 0, 0, 0);
+        self.root = Node::Empty;
+        self.rooted = 0;
+        self.start = 0;
+        self.shift = 0;
     }
 }
 
@@ -211,7 +215,8 @@ impl Array {
     }
 
     fn flat(tail: Vec<Value>) -> Self {
-        let (charge, shape) = (Items::charge_for(tail.capacity()), ShapeCache::default());
+        let charge = Items::charge_for(tail.capacity());
+        let shape = ShapeCache::default();
         Self(Arc::new(Items {
             tail,
             root: Node::Empty,
@@ -328,7 +333,8 @@ impl Array {
     /// The indices at which the two arrays do not hold the very same value. Shared chunks are
     /// skipped.
     pub fn changed_indices(&self, other: &Self) -> Vec<usize> {
-        let (a, b) = (&*self.0, &*other.0);
+        let a = &*self.0;
+        let b = &*other.0;
         let mut spans = Vec::new();
         let alike = a.start == 0 && b.start == 0 && a.shift == b.shift;
         let rooted = if alike { a.rooted.min(b.rooted) } else { 0 };
@@ -376,7 +382,8 @@ impl<'a> Iterator for Iter<'a> {
     #[inline]
     fn next(&mut self) -> Option<&'a Value> {
         if self.run.len() == 0 && !self.slots.is_empty() {
-            let (items, slot) = (self.items, self.slots.start);
+            let items = self.items;
+            let slot = self.slots.start;
             let run = match slot.checked_sub(items.rooted) {
                 Some(at) => items.tail.get(at..)?,
                 None => items.root.leaf(items.shift, slot).get(slot & MASK..)?,

@@ -172,7 +172,8 @@ impl Record {
     /// A record of the first [`Self::MAX_FIELDS`] of `values`, none of which may be a record.
     #[inline]
     pub fn new(kind: &'static Kind, values: impl IntoIterator<Item = Value>) -> Self {
-        let (mut fields, mut len) = (<[Value; Self::MAX_FIELDS]>::default(), 0);
+        let mut fields = <[Value; Self::MAX_FIELDS]>::default();
+        let mut len = 0;
         for (field, value) in fields.iter_mut().zip(values) {
             field.overwrite(value);
             len += 1;

@@ -60,9 +60,12 @@ impl Value {
 
     fn from_dynamic_at(dynamic: Dynamic, depth: u32) -> Result<Self> {
         let dynamic = dynamic.flatten();
-        let deeper = |item| match depth < MAX_VALUE_DEPTH {
-            true => with_stack(|| Self::from_dynamic_at(item, depth + 1)),
-            false => Err(Error::too_deep()),
+        let deeper = |item| {
+            if depth < MAX_VALUE_DEPTH {
+                with_stack(|| Self::from_dynamic_at(item, depth + 1))
+            } else {
+                Err(Error::too_deep())
+            }
         };
         Ok(if let Ok(n) = dynamic.as_int() {
             n.into()

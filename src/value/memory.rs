@@ -134,7 +134,8 @@ impl Account {
     pub fn open(parent: Option<&Self>) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let id = NEXT.fetch_add(1, Relaxed).max(1);
-        let (units, closed) = (AtomicI64::new(0), AtomicBool::new(false));
+        let units = AtomicI64::new(0);
+        let closed = AtomicBool::new(false);
         let balance = Arc::new(Balance {
             id,
             units,
@@ -203,11 +204,9 @@ impl Account {
 
     /// Waits until nothing that was given to [`Self::free`] counts any more.
     pub fn finish_freeing(&self) {
-        self.root()
-            .freeing
-            .lock()
-            .drain(..)
-            .for_each(|thread| drop(thread.join()));
+        for thread in self.root().freeing.lock().drain(..) {
+            drop(thread.join());
+        }
     }
 
     /// Charges what this thread allocates to this account until the guard is dropped. The guard

@@ -304,11 +304,15 @@ impl Hash for Value {
             Self::Blob(blob) => blob.bytes().hash(state),
             Self::Array(array) => {
                 array.len().hash(state);
-                array.iter().for_each(|item| item.hash(state));
+                for item in array.iter() {
+                    item.hash(state);
+                }
             }
             Self::Map(map) => {
                 map.len().hash(state);
-                map.iter().for_each(|entry| entry.hash(state));
+                for entry in map.iter() {
+                    entry.hash(state);
+                }
             }
             _ => {}
         });

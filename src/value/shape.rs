@@ -153,7 +153,8 @@ impl ShapeCache {
     #[inline]
     pub fn get(&self) -> Option<Shape> {
         let bits = self.0.load(Relaxed);
-        let (levels, holds) = ((bits >> 48) as u32 & 0x3ff, (bits >> 58) as u8 & 7);
+        let levels = (bits >> 48) as u32 & 0x3ff;
+        let holds = (bits >> 58) as u8 & 7;
         (bits != 0).then_some(Shape {
             bytes: bits & MAX_BYTES,
             levels,

@@ -8,7 +8,8 @@ pub fn nearest<S: AsRef<str>>(name: &str, candidates: impl IntoIterator<Item = S
     if name.len() > MAX_NAME {
         return None;
     }
-    let (lower, allowed) = (name.to_lowercase(), name.len().div_ceil(4));
+    let lower = name.to_lowercase();
+    let allowed = name.len().div_ceil(4);
     let distance = |candidate: &str| {
         let comparable = candidate != name && candidate.len().abs_diff(name.len()) <= allowed;
         let edits = comparable.then(|| strsim::osa_distance(&lower, &candidate.to_lowercase()))?;

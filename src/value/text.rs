@@ -103,12 +103,14 @@ impl Text {
     /// The characters from `start` up to `end`, as far as there are any.
     pub fn slice(&self, start: usize, end: usize) -> &str {
         let text = self.as_str();
-        let skip = |text: &str, count: usize| match self.is_ascii() {
-            true => count.min(text.len()),
-            false => text
-                .char_indices()
-                .nth(count)
-                .map_or(text.len(), |(at, _)| at),
+        let skip = |text: &str, count: usize| {
+            if self.is_ascii() {
+                count.min(text.len())
+            } else {
+                text.char_indices()
+                    .nth(count)
+                    .map_or(text.len(), |(at, _)| at)
+            }
         };
         let rest = &text[skip(text, start)..];
         &rest[..skip(rest, end.saturating_sub(start))]

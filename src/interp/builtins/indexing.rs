@@ -72,17 +72,15 @@ fn bit_field(key: &Value) -> Option<Result<(u32, i64)>> {
     } else {
         end.saturating_sub((!inclusive).into())
     };
-    Some(match (0..64).contains(&start) && end >= 0 && last < 64 {
-        false => Err(Error::runtime(format!(
-            "an integer has bits 0 to 63, not {}",
-            key.preview(60)
-        ))),
-        true if last < start => Ok((0, 0)),
-        true => Ok((
-            start as u32,
-            (u64::MAX >> (63 - (last - start)) << start) as i64,
-        )),
-    })
+    if !(0..64).contains(&start) || end < 0 || last >= 64 {
+        let message = format!("an integer has bits 0 to 63, not {}", key.preview(60));
+        return Some(Err(Error::runtime(message)));
+    }
+    if last < start {
+        return Some(Ok((0, 0)));
+    }
+    let mask = u64::MAX >> (63 - (last - start)) << start;
+    Some(Ok((start as u32, mask as i64)))
 }
 
 /// The characters that the range `key` names. The end may lie before the start, or beyond the text.
@@ -90,7 +88,8 @@ fn char_range(text: &Text, key: &Value) -> Option<Result<(usize, usize)>> {
     let Value::Record(record) = key else {
         return None;
     };
-    let ((start, end, inclusive), len) = (record.as_range()?, text.char_count());
+    let (start, end, inclusive) = record.as_range()?;
+    let len = text.char_count();
     let start = if start < 0 && len > 0 {
         within("string", len, start)
     } else {
@@ -165,7 +164,8 @@ fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
     if let Some(field) = fields.and_then(|fields| fields.get(name)) {
         return Ok(field.clone());
     }
-    let (mut getter, args) = (Text::from("get$"), &mut [value.clone()]);
+    let mut getter = Text::from("get$");
+    let args = &mut [value.clone()];
     getter.push_str(name);
     let meanings = cx.language.link(&getter).meanings;
     let builtins = meanings.iter().flat_map(|meanings| &meanings.builtins);
@@ -251,15 +251,16 @@ fn modify_computed(
         result.map(|found| found.is_some())
     };
     let name = key.value.as_text().filter(|_| key.field);
-    let by_setter = name.map_or(Ok(false), |name| call(&format!("set${name}"), &[&part]))?;
+    let by_setter = match name {
+        Some(name) => call(&format!("set${name}"), &[&part])?,
+        None => false,
+    };
     if by_setter || call("index$set$", &[&key.value, &part])? || !required {
         return Ok(());
     }
-    let (key, owner, given) = (
-        key.value.preview(60),
-        cx.type_name(value),
-        cx.type_name(&part),
-    );
+    let key = key.value.preview(60);
+    let owner = cx.type_name(value);
+    let given = cx.type_name(&part);
     Err(Error::runtime(format!(
         "{key} of a value of type {owner} cannot be set to a value of type {given}"
     )))
@@ -296,7 +297,8 @@ fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut Context) ->
             *n = *n & !mask | bits << shift & mask;
         }
         _ => {
-            let (owner, given) = (value.type_name(), new.type_name());
+            let owner = value.type_name();
+            let given = new.type_name();
             return Err(Error::runtime(format!(
                 "this part of a value of type {owner} cannot hold one of type {given}"
             )));

@@ -91,7 +91,8 @@ impl<'t> Linter<'t> {
 
     /// Warns of `for (i, x) in xs`.
     pub(super) fn counted_loop(&mut self, item: &Ident, counter: &Ident) {
-        let (first, second) = (item.as_str(), counter.as_str());
+        let first = item.as_str();
+        let second = counter.as_str();
         if matches!(first, "i" | "idx" | "index")
             && !is_index(second)
             && !matches!(second, "n" | "count")

@@ -93,7 +93,8 @@ impl<'t> Variables<'t> {
 
     /// Notes a write, if the variable is in scope.
     pub fn write(&mut self, name: &str, at: Position) -> Option<()> {
-        let (now, declared) = (self.tick(), self.get(name)?.declared);
+        let now = self.tick();
+        let declared = self.get(name)?.declared;
         // A read earlier in a loop sees the write on the next turn.
         let seen_from = self
             .loops

@@ -87,7 +87,8 @@ impl Lowerer<'_, '_> {
         let mut place = self.root(start)?;
         let mut skips = Vec::new();
         for (at, (part, key)) in parts.iter().zip(keys).enumerate() {
-            let (is_last, optional) = (at + 1 == parts.len(), part.optional);
+            let is_last = at + 1 == parts.len();
+            let optional = part.optional;
             self.at(part.position);
             let Link::Method(call) = part.link else {
                 place.steps.push(Step {
@@ -145,12 +146,15 @@ impl Lowerer<'_, '_> {
         let mut skips = Vec::new();
         for (len, _) in optional.enumerate().filter(|(_, optional)| *optional) {
             // The call needs the keys again, so this look must not use them up.
-            let kept = |step: &Step| match step.key.is_temporary() {
-                true => Step {
-                    key: Operand::variable(step.key.index() as Reg),
-                    ..*step
-                },
-                false => *step,
+            let kept = |step: &Step| {
+                if step.key.is_temporary() {
+                    Step {
+                        key: Operand::variable(step.key.index() as Reg),
+                        ..*step
+                    }
+                } else {
+                    *step
+                }
             };
             let steps = place.steps[..len].iter().map(kept).collect();
             self.get(

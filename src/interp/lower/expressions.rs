@@ -271,7 +271,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn boolean(&mut self, condition: &Expr, dst: Reg) -> Result<()> {
-        let (yes, no) = (self.constant(true), self.constant(false));
+        let yes = self.constant(true);
+        let no = self.constant(false);
         let fails = self.jump_if(condition, false)?;
         self.emit(Op::Move { dst, src: yes })?;
         let end = self.jump()?;
@@ -308,7 +309,8 @@ impl Lowerer<'_, '_> {
                 if let Some((operator, a, b)) =
                     binary_operator(call).filter(|(op, ..)| op.compares()) =>
             {
-                let (a, b) = (this.operand_now(a, may_write(b))?, this.operand(b)?);
+                let a = this.operand_now(a, may_write(b))?;
+                let b = this.operand(b)?;
                 Ok(vec![this.at(*position).emit(Op::JumpIfCompare {
                     operator,
                     a,
@@ -318,7 +320,8 @@ impl Lowerer<'_, '_> {
                 })?])
             }
             _ => {
-                let (position, condition) = (condition.position(), this.operand(condition)?);
+                let position = condition.position();
+                let condition = this.operand(condition)?;
                 Ok(vec![this.at(position).emit(Op::JumpIf {
                     condition,
                     when,

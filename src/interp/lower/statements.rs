@@ -153,7 +153,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn declaration(&mut self, name: &Ident, value: &Expr, flags: ASTFlags) -> Result<()> {
-        let (name, constant) = (name.as_str(), flags.contains(ASTFlags::CONSTANT));
+        let name = name.as_str();
+        let constant = flags.contains(ASTFlags::CONSTANT);
         let literal = if constant {
             self.literal(value).map(|value| self.constant(value))
         } else {
@@ -169,7 +170,8 @@ impl Lowerer<'_, '_> {
                 let src = self.scratch(|this| this.operand(value))?;
                 self.emit(Op::Bind { dst: register, src })?;
                 if constant {
-                    let (name, src) = (self.constant(name), Operand::variable(register));
+                    let name = self.constant(name);
+                    let src = Operand::variable(register);
                     self.emit(Op::Publish { name, src })?;
                     // The cell remembers that it is a constant after this evaluation has ended.
                     self.emit(Op::Share {
@@ -208,11 +210,13 @@ impl Lowerer<'_, '_> {
         if matches!(lhs, Expr::ThisPtr(_)) {
             self.root(lhs)?;
         }
-        let (start, src) = (self.code.ops.len(), self.operand(rhs)?);
+        let start = self.code.ops.len();
+        let src = self.operand(rhs)?;
         let computed = self.code.ops.len();
         let place = self.root(lhs)?;
         self.at(how.position());
-        let (variable, is_plain) = (place.root, place.kind == RootKind::Variable);
+        let variable = place.root;
+        let is_plain = place.kind == RootKind::Variable;
         let retargets = src.is_temporary()
             && start < computed
             && computed == self.code.ops.len()
@@ -261,9 +265,9 @@ impl Lowerer<'_, '_> {
         let mut tests = vec![Vec::new(); cases.expressions.len()];
         for case in cases.cases.values() {
             let value = Value::from_dynamic(case.value.clone()).unwrap_or(Value::Unit);
-            case.blocks
-                .iter()
-                .for_each(|&arm| tests[arm].push(value.clone()));
+            for &arm in &case.blocks {
+                tests[arm].push(value.clone());
+            }
         }
         let exact = tests
             .into_iter()
@@ -381,7 +385,8 @@ impl Lowerer<'_, '_> {
         let variable = self.allocate(1);
         self.declare(name.as_str(), Variable::plain(variable));
 
-        let (entry, to) = (self.jump()?, self.label());
+        let entry = self.jump()?;
+        let to = self.label();
         if let Some((_, count)) = count {
             let src = self.constant(1_i64);
             self.emit(Op::Update {
@@ -429,9 +434,11 @@ impl Lowerer<'_, '_> {
     }
 
     fn try_catch(&mut self, flow: &FlowControl, dst: Option<Reg>) -> Result<()> {
-        let (error, start) = (self.next, self.label());
+        let error = self.next;
+        let start = self.label();
         self.block(flow.body.statements(), dst)?;
-        let (done, target) = (self.jump()?, self.label());
+        let done = self.jump()?;
+        let target = self.label();
         self.code.handlers.push(Handler {
             start,
             end: target,

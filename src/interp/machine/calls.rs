@@ -47,7 +47,8 @@ impl<'a> Cpu<'a> {
         dst: Reg,
         services: &mut dyn Services,
     ) -> Outcome {
-        let (window, count) = (self.slot(site.window), site.count as usize);
+        let window = self.slot(site.window);
+        let count = site.count as usize;
         let call = Call {
             window,
             count,
@@ -133,10 +134,8 @@ impl<'a> Cpu<'a> {
         skip: usize,
         services: &mut dyn Services,
     ) -> Outcome {
-        let (first, curried) = (
-            call.window + 1,
-            function.curry().map_or(0, |curry| curry.len()),
-        );
+        let first = call.window + 1;
+        let curried = function.curry().map_or(0, |curry| curry.len());
         self.committed = true;
         self.meter.burn(curried)?;
         self.reach(first + call.count + curried)?;
@@ -229,22 +228,20 @@ impl<'a> Cpu<'a> {
                 }
                 if let Some(builtin) = meanings.builtin(&self.stack[call.args()]) {
                     let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
-                    let value = match builtin.writes {
-                        true if call.place.is_some_and(|place| {
+                    let value = if builtin.writes {
+                        let is_refused = |place: &Place| {
                             (call.method || place.root == THIS) && self.is_constant(place)
-                        }) =>
-                        {
+                        };
+                        if call.place.is_some_and(is_refused) {
                             return Err(constant_changed());
                         }
-                        true => self.with_receiver(call, true, run)?,
-                        false => run(
-                            &mut self.stack[call.args()],
-                            &mut Context {
-                                language: self.language,
-                                meter: self.meter,
-                            },
-                            Access::Refuse,
-                        )?,
+                        self.with_receiver(call, true, run)?
+                    } else {
+                        let context = &mut Context {
+                            language: self.language,
+                            meter: self.meter,
+                        };
+                        run(&mut self.stack[call.args()], context, Access::Refuse)?
                     };
                     return self.complete(call, Reply::Value(value));
                 }
@@ -296,7 +293,8 @@ impl<'a> Cpu<'a> {
         moves: bool,
         native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<T>,
     ) -> Result<T> {
-        let (place, first) = (self.writable_place(&call), call.args().start);
+        let place = self.writable_place(&call);
+        let first = call.args().start;
         let access = if place.is_some_and(|place| self.is_constant(place)) {
             Access::Refuse
         } else {

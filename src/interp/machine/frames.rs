@@ -161,7 +161,8 @@ impl<'a> Cpu<'a> {
 
     fn give_back(&mut self, callee: Frame) -> Result<()> {
         let base = callee.base as usize;
-        let (original, this) = (self.stack[base - 1].take(), self.stack[base].take());
+        let original = self.stack[base - 1].take();
+        let this = self.stack[base].take();
         let code = self.code();
         match code.ops[self.frame().pc as usize] {
             _ if callee.binding == Binding::Copied && this.is(&original) => Ok(()),

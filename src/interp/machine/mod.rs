@@ -5,6 +5,7 @@ mod calls;
 mod frames;
 mod modules;
 mod places;
+mod run;
 mod special;
 mod spin;
 mod step;
@@ -18,9 +19,7 @@ use super::code::{Op, Program, THIS};
 use super::heap::{Heap, UNBOUND};
 use super::language::Language;
 use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
-use crate::value::{
-    Charge, Code, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value, Watch,
-};
+use crate::value::{Charge, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value};
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;
@@ -233,14 +232,15 @@ impl Machine {
             self.interpreter.scope = source.interpreter.scope.clone();
             self.published.clone_from(&source.published);
         }
-        let (live, capacity) = (source.live_stack(), self.stack.capacity());
+        let live = source.live_stack();
+        let capacity = self.stack.capacity();
         self.stack.resize_with(live.len(), Value::default);
-        self.stack
-            .iter_mut()
-            .zip(live)
-            .for_each(|(own, other)| own.clone_from(other));
+        for (own, other) in self.stack.iter_mut().zip(live) {
+            own.clone_from(other);
+        }
         self.frames.clone_from(&source.frames);
-        (self.imports_in_blocks, self.failure) = (source.imports_in_blocks, source.failure.clone());
+        self.imports_in_blocks = source.imports_in_blocks;
+        self.failure = source.failure.clone();
         if self.stack.capacity() != capacity {
             self.recharge();
         }
@@ -281,121 +281,6 @@ impl Machine {
         }
     }
 
-    /// Runs until the end, a request, or the end of a slice. An error ends the computation.
-    #[inline(always)]
-    pub fn run(
-        &mut self,
-        language: &Language,
-        services: &mut dyn Services,
-        meter: &mut Meter,
-    ) -> Result<Stop> {
-        let mut exit = None;
-        // A particle goes from one request to the next, and needs none of the rest.
-        if self.failure.is_none() && !self.interpreter.heap.is_due() {
-            let mut cpu = self.cpu(language, meter);
-            match cpu.spin(services) {
-                Ok(Exit::Stop(Stop::Request)) => return Ok(Stop::Request),
-                other => exit = Some((other, cpu.committed)),
-            }
-        }
-        self.run_on(exit, language, services, meter)
-    }
-
-    /// `first` is how the inner loop has already ended, and whether its instruction was committed.
-    fn run_on(
-        &mut self,
-        mut first: Option<(Result<Exit>, bool)>,
-        language: &Language,
-        services: &mut dyn Services,
-        meter: &mut Meter,
-    ) -> Result<Stop> {
-        let mut failure = self.failure.take();
-        loop {
-            if let Some(error) = failure.take() {
-                // Making an error may take long, and a loop that catches it burns little fuel.
-                let passed = if error.is_catchable_at(meter.level()) {
-                    meter.check_clock().err()
-                } else {
-                    None
-                };
-                self.cpu(language, meter).raise(passed.unwrap_or(error))?;
-            }
-            let (exit, committed) = first.take().unwrap_or_else(|| {
-                if self.interpreter.heap.is_due() {
-                    self.collect(&meter.watch());
-                }
-                let mut cpu = self.cpu(language, meter);
-                (cpu.spin(services), cpu.committed)
-            });
-            failure = match exit {
-                Ok(Exit::Stop(Stop::Slice)) => match self.check_limits(meter) {
-                    Ok(()) => return Ok(Stop::Slice),
-                    Err(error) => Some(error),
-                },
-                Ok(Exit::Stop(stop)) => return Ok(stop),
-                Ok(Exit::Quit(value)) => {
-                    // While a module is being imported, it ends only that module.
-                    self.cpu(language, meter)
-                        .unwind_until(|frame| frame.function.ordinal == 0);
-                    if self.frames.len() == 1 {
-                        return Ok(Stop::Done(value));
-                    }
-                    self.end_module(language, meter).err()
-                }
-                Ok(Exit::Define) => self.define(language, services, meter).err(),
-                Err(error)
-                    if error.code() == Code::LimitMemory
-                        && !committed
-                        && self.collect(&meter.watch()) =>
-                {
-                    None
-                }
-                Err(error) => Some(error),
-            };
-        }
-    }
-
-    fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
-        match meter.next_slice() {
-            Err(error) if error.code() == Code::LimitMemory && self.collect(&meter.watch()) => {
-                meter.require(0)
-            }
-            checked => checked,
-        }
-    }
-
-    /// Drops all that the computation can no longer reach, before it is stored.
-    pub fn tidy(&mut self, watch: &Watch) -> Result<()> {
-        self.stack.truncate(self.live_stack().len());
-        self.collect(watch);
-        watch.check()
-    }
-
-    /// Collects before a call with `args` that runs other machines, since those cannot do it for this one.
-    pub fn make_room(&mut self, args: &[Value], meter: &Meter) {
-        if self.interpreter.heap.is_crowded(meter) {
-            self.collect_keeping(args, &meter.watch());
-            self.interpreter.heap.room = meter.room();
-        }
-    }
-
-    fn collect(&mut self, watch: &Watch) -> bool {
-        self.collect_keeping(&[], watch)
-    }
-
-    fn collect_keeping(&mut self, kept: &[Value], watch: &Watch) -> bool {
-        let units = self
-            .frames
-            .iter()
-            .map(|frame| frame.function.unit)
-            .collect();
-        self.interpreter.collect_with(
-            self.stack.iter().chain(&self.published).chain(kept),
-            units,
-            watch,
-        )
-    }
-
     /// Gives the result of the call that is waiting.
     #[inline(always)]
     pub fn answer(&mut self, result: Result<Value>) {
@@ -426,9 +311,9 @@ impl Machine {
     pub fn address(&self) -> u64 {
         use std::hash::{BuildHasher, Hash, Hasher};
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
-        self.frames.iter().for_each(|frame| {
-            (frame.function.unit, frame.function.ordinal, frame.pc).hash(&mut hasher)
-        });
+        for frame in &self.frames {
+            (frame.function.unit, frame.function.ordinal, frame.pc).hash(&mut hasher);
+        }
         hasher.finish()
     }
 
@@ -498,9 +383,9 @@ impl Machine {
             frames,
             ..
         } = self;
-        frames
-            .first()
-            .inspect(|bottom| interpreter.remove_if_spent(bottom.function.unit));
+        if let Some(bottom) = frames.first() {
+            interpreter.remove_if_spent(bottom.function.unit);
+        }
         if interpreter.heap.is_due() {
             // Garbage that stays does no harm here.
             let _ = interpreter.collect(&meter.watch());

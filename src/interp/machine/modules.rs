@@ -27,13 +27,12 @@ impl Machine {
         meter: &mut Meter,
     ) -> Result<()> {
         let mut cpu = self.cpu(language, meter);
-        let (frame, code) = (cpu.frame(), cpu.code());
+        let frame = cpu.frame();
+        let code = cpu.code();
         let module = match code.ops[frame.pc as usize] {
             Op::Publish { name, src } => {
-                let (name, value) = (
-                    cpu.take(name).as_text().cloned().unwrap_or_default(),
-                    cpu.take(src),
-                );
+                let name = cpu.take(name).as_text().cloned().unwrap_or_default();
+                let value = cpu.take(src);
                 cpu.go_to(frame.pc + 1);
                 self.library_mut()
                     .namespace_mut(frame.function.unit)
@@ -68,7 +67,8 @@ impl Machine {
     /// Leaves a module's top level, and gives the module to the `import` that ran it.
     pub(super) fn end_module(&mut self, language: &Language, meter: &mut Meter) -> Result<()> {
         let mut cpu = self.cpu(language, meter);
-        let (module, code) = (cpu.frame().function.unit, cpu.code());
+        let module = cpu.frame().function.unit;
+        let code = cpu.code();
         let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
         let exports = code
             .exports
@@ -195,7 +195,8 @@ impl<'a> Cpu<'a> {
     #[inline]
     fn module(&mut self, path: &[Text]) -> Option<u32> {
         let (alias, inner) = path.split_first()?;
-        let (frame, library) = (self.frame(), self.library);
+        let frame = self.frame();
+        let library = self.library;
         let in_block = self
             .imports_in_blocks
             .then(|| self.import_in_block(alias))
@@ -335,7 +336,8 @@ impl<'a> Cpu<'a> {
 
     /// The value of a name that is no variable: a function, or a constant of a module.
     pub(super) fn look_up(&mut self, name: &Text, services: &dyn Services) -> Result<Value> {
-        let (unit, library) = (self.frame().function.unit, self.library);
+        let unit = self.frame().function.unit;
+        let library = self.library;
         let found = match name.rsplit_once("::") {
             Some((path, last)) => {
                 match self.module(&path.split("::").map(Text::from).collect::<Vec<_>>()) {

@@ -34,11 +34,11 @@ impl Cpu<'_> {
 
     #[inline]
     pub(super) fn read(&self, operand: Operand) -> &Value {
-        match operand.is_constant() {
-            true => &self.code().constants[operand.index()],
-            false => self
-                .heap
-                .resolve(&self.stack[self.slot(operand.index() as Reg)]),
+        if operand.is_constant() {
+            &self.code().constants[operand.index()]
+        } else {
+            self.heap
+                .resolve(&self.stack[self.slot(operand.index() as Reg)])
         }
     }
 
@@ -125,7 +125,8 @@ impl Cpu<'_> {
 
     /// Empties `place` if its value is stored there, so that a copy of it is no longer shared.
     pub(super) fn vacate(&mut self, place: &Place) -> bool {
-        let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
+        let keys = self.keys(&place.steps);
+        let slot = self.slot(place.root);
         let root = variable(&mut self.stack[slot], self.heap).ok();
         let found = root.and_then(|root| {
             keys.iter()
@@ -138,7 +139,8 @@ impl Cpu<'_> {
         if place.kind == RootKind::Constant {
             return Err(constant_changed());
         }
-        let (keys, slot) = (self.keys(&place.steps), self.slot(place.root));
+        let keys = self.keys(&place.steps);
+        let slot = self.slot(place.root);
         let root = variable(&mut self.stack[slot], self.heap)?;
         indexing::modify(
             root,
@@ -154,15 +156,18 @@ impl Cpu<'_> {
 
     #[inline]
     pub(super) fn write_back(&mut self, place: &Place, value: Value) -> Result<()> {
-        match place.steps.is_empty() {
-            true => self.write(place.root, value),
-            false => self.modify(place, Edit::WriteBack, &value),
+        if place.steps.is_empty() {
+            self.write(place.root, value)
+        } else {
+            self.modify(place, Edit::WriteBack, &value)
         }
     }
 
     /// Drops the temporaries that `place` was made of.
     pub(super) fn release_place(&mut self, place: &Place) {
-        place.steps.iter().for_each(|step| self.release(step.key));
+        for step in &place.steps {
+            self.release(step.key);
+        }
         if place.kind == RootKind::Temporary {
             self.release(Operand::temporary(place.root));
         }

@@ -107,7 +107,8 @@ impl<'a> Cpu<'a> {
         call: Call,
         services: &mut dyn Services,
     ) -> Result<Option<Value>> {
-        let (unit, natives) = (self.frame().function.unit, &self.language.natives);
+        let unit = self.frame().function.unit;
+        let natives = &self.language.natives;
         Ok(Some(match (special, &self.stack[call.args()]) {
             (Special::Curry, [Value::Function(function), more @ ..])
                 if call.method || !more.is_empty() =>

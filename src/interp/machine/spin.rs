@@ -39,7 +39,7 @@ enum Halt {
 
 type Flow = Result<(), Halt>;
 
-struct Sprint<'s, 'a> {
+struct InnerLoop<'s, 'a> {
     stack: &'s mut [Value],
     heap: &'s mut Heap,
     base: usize,
@@ -60,13 +60,11 @@ impl<'a> Cpu<'a> {
     pub(super) fn spin(&mut self, services: &mut dyn Services) -> Result<Exit> {
         let mut callees = Callees::default();
         loop {
-            let (
-                Frame {
-                    function, base, pc, ..
-                },
-                code,
-            ) = (self.frame(), self.code());
-            let mut sprint = Sprint {
+            let Frame {
+                function, base, pc, ..
+            } = self.frame();
+            let code = self.code();
+            let mut inner = InnerLoop {
                 stack: self.stack,
                 heap: self.heap,
                 base: base as usize,
@@ -80,8 +78,9 @@ impl<'a> Cpu<'a> {
                 callees: &mut callees,
                 imports_in_blocks: self.imports_in_blocks,
             };
-            let Err(halt) = sprint.run(services);
-            let (code, pc) = (sprint.code, sprint.pc);
+            let Err(halt) = inner.run(services);
+            let code = inner.code;
+            let pc = inner.pc;
             self.go_to(pc);
             self.committed = matches!(halt, Halt::Failed(_));
             let exit = match halt {
@@ -103,7 +102,7 @@ impl<'a> Cpu<'a> {
     }
 }
 
-impl<'a> Sprint<'_, 'a> {
+impl<'a> InnerLoop<'_, 'a> {
     #[inline(always)]
     fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
         loop {
@@ -146,9 +145,10 @@ impl<'a> Sprint<'_, 'a> {
 
     #[inline(always)]
     fn call_host(&mut self, call: &HostCall, services: &mut dyn Services) -> Flow {
-        let is_shadowed = match call.is_qualified {
-            true => self.imports_in_blocks || self.library.has_imports(self.function.unit),
-            false => self.library.may_define(call.name),
+        let is_shadowed = if call.is_qualified {
+            self.imports_in_blocks || self.library.has_imports(self.function.unit)
+        } else {
+            self.library.may_define(call.name)
         };
         if is_shadowed {
             return Err(Halt::Declined);
@@ -175,7 +175,8 @@ impl<'a> Sprint<'_, 'a> {
 
     #[inline(always)]
     fn call_function(&mut self, index: u32, dst: Reg) -> Flow {
-        let ((site, window), unit) = (self.site(index), self.function.unit);
+        let (site, window) = self.site(index);
+        let unit = self.function.unit;
         if let Some(place) = &site.place {
             self.window()
                 .copy(site.window + 1, Operand::variable(place.root))
@@ -329,7 +330,8 @@ impl<'a> Sprint<'_, 'a> {
     #[inline(always)]
     fn call_closure(&mut self, index: u32) -> Flow {
         let (site, window) = self.site(index);
-        let (count, reach) = (site.count as usize, self.stack.len());
+        let count = site.count as usize;
+        let reach = self.stack.len();
         let (below, registers) = self.stack.split_at_mut(window);
         let variable = site
             .place
@@ -350,10 +352,9 @@ impl<'a> Sprint<'_, 'a> {
                     let (from, to) = registers.split_at_mut(at + curried);
                     to[0].take_from(&mut from[at]);
                 }
-                registers[1..]
-                    .iter_mut()
-                    .zip(curry.iter())
-                    .for_each(|(param, value)| param.copy_from(value));
+                for (param, value) in registers[1..].iter_mut().zip(curry.iter()) {
+                    param.copy_from(value);
+                }
                 self.meter.credit -= curried as i64;
             }
             return self.enter(function, code, window);
@@ -371,10 +372,8 @@ impl<'a> Sprint<'_, 'a> {
             .filter(|_| has_room)
             .ok_or(Halt::Declined)?;
         caller.pc = self.pc;
-        let (base, reach) = (
-            window as u32,
-            caller.reach.max(window as u32 + code.registers),
-        );
+        let base = window as u32;
+        let reach = caller.reach.max(window as u32 + code.registers);
         self.frames.push(Frame {
             function,
             base,
@@ -385,7 +384,10 @@ impl<'a> Sprint<'_, 'a> {
         if code.uses_this {
             self.stack[window].overwrite(Value::Cell(UNBOUND));
         }
-        (self.function, self.pc, self.code, self.base) = (function, 0, code, window);
+        self.function = function;
+        self.pc = 0;
+        self.code = code;
+        self.base = window;
         self.meter.credit -= code.ops.len() as i64;
         Ok(())
     }
@@ -425,12 +427,10 @@ impl<'a> Sprint<'_, 'a> {
             }
             clear(&mut registers[..code.registers as usize]);
             self.frames.pop();
-            (self.function, self.pc, *code, *base) = (
-                caller.function,
-                caller.pc + 1,
-                calling,
-                caller.base as usize,
-            );
+            self.function = caller.function;
+            self.pc = caller.pc + 1;
+            *code = calling;
+            *base = caller.base as usize;
             return Ok(());
         }
         Err(Halt::Declined)

@@ -50,7 +50,8 @@ impl Cpu<'_> {
             } => {
                 self.meter
                     .burn_bytes(Shape::of(self.read(case)).map_or(0, Shape::bytes))?;
-                let (subject, case) = (&self.stack[self.slot(src)], self.read(case));
+                let subject = &self.stack[self.slot(src)];
+                let case = self.read(case);
                 (if range {
                     lies_within(subject, case)
                 } else {
@@ -85,7 +86,8 @@ impl Cpu<'_> {
     }
 
     fn binary(&mut self, operator: Operator, a: Operand, b: Operand) -> Result<Value> {
-        let (left, right) = (self.read(a).clone(), self.read(b).clone());
+        let left = self.read(a).clone();
+        let right = self.read(b).clone();
         let value = operators::binary(operator, &left, &right, &mut self.context())?;
         self.release(a);
         self.release(b);
@@ -212,10 +214,8 @@ impl Cpu<'_> {
                 (dst, Map::from_sorted(entries).into())
             }
             Op::Concat { dst, first, count } => {
-                let (parts, mut text) = (
-                    &mut self.stack[registers(first, count as usize)],
-                    Text::default(),
-                );
+                let parts = &mut self.stack[registers(first, count as usize)];
+                let mut text = Text::default();
                 for part in parts.iter() {
                     self.language
                         .natives

@@ -62,9 +62,10 @@ impl Window<'_> {
 
     #[inline(always)]
     fn read(&self, operand: Operand) -> &Value {
-        match operand.is_constant() {
-            true => &self.code.constants[operand.index()],
-            false => self.heap.resolve(&self.registers[operand.index()]),
+        if operand.is_constant() {
+            &self.code.constants[operand.index()]
+        } else {
+            self.heap.resolve(&self.registers[operand.index()])
         }
     }
 
@@ -172,10 +173,8 @@ impl Window<'_> {
 
     #[inline(always)]
     fn count(&mut self, state: Reg, from: Operand, to: Operand, inclusive: bool) -> Option<()> {
-        let (from, end) = (
-            self.read(from).as_int()?,
-            self.read(to).as_int()?.checked_add(inclusive.into())?,
-        );
+        let from = self.read(from).as_int()?;
+        let end = self.read(to).as_int()?.checked_add(inclusive.into())?;
         self.register(state).overwrite(Value::Int(from));
         self.register(state + 1).overwrite(Value::Int(end));
         Some(())

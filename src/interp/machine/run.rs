@@ -1,0 +1,122 @@
+//! The outer loop: between stretches of the inner one, it raises errors, checks limits and collects.
+
+use super::{Exit, Machine, Services, Stop};
+use crate::interp::language::Language;
+use crate::value::{Code, Meter, Result, Value, Watch};
+
+impl Machine {
+    /// Runs until the end, a request, or the end of a slice. An error ends the computation.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        language: &Language,
+        services: &mut dyn Services,
+        meter: &mut Meter,
+    ) -> Result<Stop> {
+        let mut exit = None;
+        // A particle goes from one request to the next, and needs none of the rest.
+        if self.failure.is_none() && !self.interpreter.heap.is_due() {
+            let mut cpu = self.cpu(language, meter);
+            match cpu.spin(services) {
+                Ok(Exit::Stop(Stop::Request)) => return Ok(Stop::Request),
+                other => exit = Some((other, cpu.committed)),
+            }
+        }
+        self.run_on(exit, language, services, meter)
+    }
+
+    /// `first` is how the inner loop has already ended, and whether its instruction was committed.
+    fn run_on(
+        &mut self,
+        mut first: Option<(Result<Exit>, bool)>,
+        language: &Language,
+        services: &mut dyn Services,
+        meter: &mut Meter,
+    ) -> Result<Stop> {
+        let mut failure = self.failure.take();
+        loop {
+            if let Some(error) = failure.take() {
+                // Making an error may take long, and a loop that catches it burns little fuel.
+                let passed = if error.is_catchable_at(meter.level()) {
+                    meter.check_clock().err()
+                } else {
+                    None
+                };
+                self.cpu(language, meter).raise(passed.unwrap_or(error))?;
+            }
+            let (exit, committed) = first.take().unwrap_or_else(|| {
+                if self.interpreter.heap.is_due() {
+                    self.collect(&meter.watch());
+                }
+                let mut cpu = self.cpu(language, meter);
+                (cpu.spin(services), cpu.committed)
+            });
+            failure = match exit {
+                Ok(Exit::Stop(Stop::Slice)) => match self.check_limits(meter) {
+                    Ok(()) => return Ok(Stop::Slice),
+                    Err(error) => Some(error),
+                },
+                Ok(Exit::Stop(stop)) => return Ok(stop),
+                Ok(Exit::Quit(value)) => {
+                    // While a module is being imported, it ends only that module.
+                    self.cpu(language, meter)
+                        .unwind_until(|frame| frame.function.ordinal == 0);
+                    if self.frames.len() == 1 {
+                        return Ok(Stop::Done(value));
+                    }
+                    self.end_module(language, meter).err()
+                }
+                Ok(Exit::Define) => self.define(language, services, meter).err(),
+                Err(error)
+                    if error.code() == Code::LimitMemory
+                        && !committed
+                        && self.collect(&meter.watch()) =>
+                {
+                    None
+                }
+                Err(error) => Some(error),
+            };
+        }
+    }
+
+    fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
+        match meter.next_slice() {
+            Err(error) if error.code() == Code::LimitMemory && self.collect(&meter.watch()) => {
+                meter.require(0)
+            }
+            checked => checked,
+        }
+    }
+
+    /// Drops all that the computation can no longer reach, before it is stored.
+    pub fn tidy(&mut self, watch: &Watch) -> Result<()> {
+        self.stack.truncate(self.live_stack().len());
+        self.collect(watch);
+        watch.check()
+    }
+
+    /// Collects before a call with `args` that runs other machines, since those cannot do it for this one.
+    pub fn make_room(&mut self, args: &[Value], meter: &Meter) {
+        if self.interpreter.heap.is_crowded(meter) {
+            self.collect_keeping(args, &meter.watch());
+            self.interpreter.heap.room = meter.room();
+        }
+    }
+
+    fn collect(&mut self, watch: &Watch) -> bool {
+        self.collect_keeping(&[], watch)
+    }
+
+    fn collect_keeping(&mut self, kept: &[Value], watch: &Watch) -> bool {
+        let units = self
+            .frames
+            .iter()
+            .map(|frame| frame.function.unit)
+            .collect();
+        self.interpreter.collect_with(
+            self.stack.iter().chain(&self.published).chain(kept),
+            units,
+            watch,
+        )
+    }
+}
