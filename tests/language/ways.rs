@@ -1,4 +1,4 @@
-//! The four ways to run a script, which must all end as stock Rhai does: fresh, copied at its
+//! A script must end as in stock Rhai when it is run fresh, and in these three ways: copied at its
 //! pauses, resampled among particles that have drifted apart, and reopened from a home.
 
 use std::path::Path;
@@ -33,10 +33,6 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn fresh(&mut self, oracle: &Oracle, script: &str, expected: &(End, String)) {
-        self.differences.extend(oracle.difference(script, expected));
-    }
-
     pub fn copied(&mut self, oracle: &Oracle, script: &str, expected: &End) {
         let ends = oracle.forked(script);
         self.copies += ends.len() - 1;
