@@ -364,6 +364,7 @@ fn a_diff_says_what_is_too_long_to_show() {
             shown.matches("too long to show").count(),
             shown.lines().count()
         ),
-        (2, 7)
+        (2, 5)
     );
+    assert!(!shown.contains("\nreview "), "{shown}");
 }

@@ -102,6 +102,46 @@ fn undo_takes_back_changes_and_skips_what_only_reads() {
 }
 
 #[test]
+fn undo_stops_at_a_scripts_merge_of_an_earlier_child() {
+    let input =
+        "let w = world::fork(); w.run(|| kb::put(\"k\", 1))\nw.merge();\n:undo\nkb::keys()\n";
+    let (_, stdout, stderr) = piped(&Scratch::new(), &[], input);
+    assert!(
+        stdout == "[\"k\"]\n" && stderr.contains("stops at a merge"),
+        "{stdout}{stderr}"
+    );
+}
+
+#[test]
+fn piped_input_stops_at_a_merge_after_a_failure() {
+    let scratch = Scratch::new();
+    let input = ":fork a\nkb::put(\"half\", 1)\n1 / 0\n:merge\nprint(\"later\")\n";
+    let (succeeded, stdout, stderr) = piped(&scratch, &["--home", "h"], input);
+    assert!(!succeeded && !stdout.contains("later") && stderr.contains("stops at `:merge`"));
+    assert_eq!(
+        scratch.value(&["eval", "kb::keys()", "--home", "h"], ""),
+        json!([])
+    );
+}
+
+#[test]
+fn a_refused_merge_can_be_tried_again_with_options() {
+    let input = ":fork a\nkb::put(\"k\", [kb::get(\"k\")])\n:switch\nkb::put(\"k\", 1)\n:merge a\n\
+                 :merge --accept-stale a --on-conflict child\nkb::get(\"k\")\n";
+    let (_, stdout, _) = piped(&Scratch::new(), &[], input);
+    assert!(stdout.ends_with("a is merged\n[()]\n"), "{stdout}");
+}
+
+#[test]
+fn quit_exit_and_help_need_no_colon_unless_they_are_variables() {
+    for word in ["quit", "exit", "exit()", "quit();"] {
+        assert_eq!(shown(&format!("1\n{word}\n2\n")), "1\n");
+    }
+    assert_eq!(shown("help\nhelp kb\n"), shown(":help\n:help kb\n"));
+    assert_eq!(shown("let quit = 1; let help = 2;\nquit\nhelp\n"), "1\n2\n");
+}
+
+#[test]
 fn values_are_readable_and_cut() {
     assert!(shown("help(\"kb\")").starts_with("kb::put(key, data)\n    "));
     assert!(
@@ -241,6 +281,13 @@ mod terminal {
         terminal.enter("answer = [1, \u{3}", "");
         terminal.enter("answer\r", "[42]\r\n");
         terminal.close();
+    }
+
+    #[test]
+    fn lines_that_are_typed_ahead_all_run() {
+        let scratch = Scratch::new();
+        let mut terminal = Terminal::open(&scratch, "");
+        terminal.press("let a = 40;\rlet b = 2;\r`sum ${a + b}`\r", "sum 42");
     }
 
     #[test]

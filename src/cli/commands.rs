@@ -4,12 +4,12 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use manyworlds::{Code, Data, Error, MergeOptions, Result, Script, World};
+use manyworlds::{Code, Data, Error, ForkOptions, MergeOptions, Result, Script, World};
 
 use crate::arguments::{Arguments, Command, Common, Side};
 use crate::report::Report;
 use crate::session::Session;
-use crate::{check, folders, runs, usage, views};
+use crate::{check, diff, folders, runs, usage, views};
 
 /// More of a script than this is not read: it is already beyond the limit on source text.
 const MAX_READ: u64 = 4 << 20;
@@ -135,7 +135,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
                 Some(from) => world.named(from)?,
                 None => world.clone(),
             };
-            let report = fork(&parent, name)?;
+            let report = fork(&parent, name, &ForkOptions::new())?;
             common.fund(&world.named(name)?)?;
             report
         }
@@ -186,8 +186,8 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
     })
 }
 
-pub fn fork(parent: &World, name: &str) -> Result<Report> {
-    let child = parent.fork_named(name)?;
+pub fn fork(parent: &World, name: &str, options: &ForkOptions) -> Result<Report> {
+    let child = parent.fork_with(Some(name), options)?;
     Ok(Report::new(
         child.describe(),
         format!("forked {name} from {}", parent.name().unwrap_or_default()),
@@ -195,14 +195,11 @@ pub fn fork(parent: &World, name: &str) -> Result<Report> {
 }
 
 pub fn diff(world: &World) -> Result<Report> {
-    world.review().map(review)
-}
-
-pub fn review(review: manyworlds::Review) -> Report {
-    let text = views::review(&review);
-    Report::new(review.changes, text)
+    let review = world.review()?;
+    let text = diff::review(&review);
+    Ok(Report::new(review.changes, text)
         .with("review", review.token)
-        .with("conflicts", review.conflicts)
+        .with("conflicts", review.conflicts))
 }
 
 pub fn settlement(descriptor: Data) -> Report {

@@ -6,14 +6,17 @@ mod arguments;
 mod check;
 mod commands;
 mod data;
+mod diff;
 mod folders;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod printer;
 mod progress;
 mod repl;
 mod report;
 mod runs;
 mod session;
+mod signals;
 mod tools;
 mod usage;
 mod views;
@@ -24,5 +27,7 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    commands::perform(usage::parse())
+    let status = commands::perform(usage::parse());
+    signals::end_if_asked();
+    status
 }

@@ -1,32 +1,44 @@
 //! `manyworlds mcp`: a Model Context Protocol server on stdio.
 
+mod diff;
+mod hangup;
 mod queue;
 mod reach;
 mod reply;
+mod request;
 mod tools;
 
+use std::convert::Infallible;
 use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use manyworlds::{CancelToken, Code, Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::arguments::Common;
+use hangup::Hangup;
 use queue::Queue;
 use reach::Reach;
-use tools::{Request, Tools};
+use request::{Catalog, Request};
+use tools::Tools;
 
 const INSTRUCTIONS: &str = "Runs Rhai scripts in sandboxed worlds that can be forked, compared and merged. \
     Call `describe` before you write a script: Rhai is neither Rust nor JavaScript. \
     To try a change safely, `fork`, `eval` in the fork, read its `diff`, and then `merge` or `discard` it.";
 
+/// How often a client that has asked for progress hears that its request is still at work.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
+
 struct Server {
+    catalog: Catalog,
+    hangup: Hangup,
     tools: Arc<Tools>,
     queue: Queue,
     seed: u64,
@@ -44,11 +56,6 @@ pub fn serve(common: &Common, seed: u64) -> ExitCode {
 fn try_serve(common: &Common, seed: u64) -> Result<()> {
     let reach = Reach::new(common.open(common.builder(seed))?);
     common.fund(reach.top())?;
-    let server = Server {
-        tools: Arc::new(Tools::new(reach, common.clone())),
-        queue: Queue::default(),
-        seed,
-    };
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")
@@ -58,7 +65,16 @@ fn try_serve(common: &Common, seed: u64) -> Result<()> {
         .enable_all()
         .build()?;
     runtime.block_on(async {
-        match server.serve(rmcp::transport::stdio()).await {
+        let (input, output) = rmcp::transport::io::stdio_pipes();
+        let (input, hangup) = hangup::watch(input);
+        let server = Server {
+            catalog: Catalog::new(),
+            hangup,
+            tools: Arc::new(Tools::new(reach, common.clone())),
+            queue: Queue::default(),
+            seed,
+        };
+        match server.serve((input, output)).await {
             Ok(session) => session
                 .waiting()
                 .await
@@ -91,7 +107,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.list()))
+        let tools = self.catalog.list(self.tools.outreach());
+        Ok(ListToolsResult::with_all_items(tools))
     }
 
     async fn call_tool(
@@ -99,42 +116,63 @@ impl ServerHandler for Server {
         call: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let request = match Request::read(&call.name, call.arguments.unwrap_or_default()) {
-            None => {
-                return Err(ErrorData::invalid_params(
-                    format!("there is no tool {:?}", call.name),
-                    None,
-                ));
-            }
-            Some(Err(error)) => return Ok(reply::of(Err(error).into(), self.seed).into()),
+        let arguments = call.arguments.unwrap_or_default();
+        let request = match self.catalog.read(&call.name, arguments) {
             Some(Ok(request)) => request,
+            Some(Err(error)) => return Ok(self.failure(error)),
+            None => {
+                let message = format!("there is no tool {:?}", call.name);
+                return Err(ErrorData::invalid_params(message, None));
+            }
         };
-        let (tools, seed, stop) = (
-            self.tools.clone(),
-            self.seed,
-            StopOnDrop(CancelToken::new()),
-        );
-        let (mut ticket, token) = (self.queue.join(&request, &tools.reach), stop.0.clone());
-        let work = async {
-            ticket.wait().await;
-            let perform = move || {
-                let report = tools
-                    .perform(&request, &token)
-                    .unwrap_or_else(|error| Err(error).into());
-                drop(ticket);
-                reply::of(report, seed)
-            };
-            tokio::task::spawn_blocking(perform).await
-        };
-        match context.ct.run_until_cancelled(work).await {
-            Some(reply) => reply
-                .map(Into::into)
-                .map_err(|error| ErrorData::internal_error(error.to_string(), None)),
-            None => Ok(reply::of(
-                Err(Error::new(Code::Cancelled, "the request was cancelled")).into(),
-                seed,
-            )
-            .into()),
+        let cancelled = |why| Ok(self.failure(Error::new(Code::Cancelled, why)));
+        tokio::select! {
+            biased;
+            reply = self.perform(request) => reply,
+            () = context.ct.cancelled() => cancelled("the request was cancelled"),
+            () = self.hangup.wait() => cancelled("the client has closed its connection"),
+            never = send_progress(&context) => match never {},
         }
+    }
+}
+
+impl Server {
+    /// Dropping the future stops the work.
+    async fn perform(&self, request: Request) -> Result<CallToolResponse, ErrorData> {
+        let mut ticket = self.queue.join(&request, &self.tools.reach);
+        ticket.wait().await;
+        let stop = StopOnDrop(CancelToken::new());
+        let token = stop.0.clone();
+        let tools = self.tools.clone();
+        let seed = self.seed;
+        let work = move || {
+            let report = tools.perform(&request, &token);
+            drop(ticket);
+            reply::of(report.unwrap_or_else(|error| Err(error).into()), seed)
+        };
+        match tokio::task::spawn_blocking(work).await {
+            Ok(reply) => Ok(reply.into()),
+            Err(error) => Err(ErrorData::internal_error(error.to_string(), None)),
+        }
+    }
+
+    fn failure(&self, error: Error) -> CallToolResponse {
+        reply::of(Err(error).into(), self.seed).into()
+    }
+}
+
+/// Tells the client how many seconds its request has taken, if it has asked for progress.
+async fn send_progress(context: &RequestContext<RoleServer>) -> Infallible {
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
+    let start = Instant::now();
+    loop {
+        tokio::time::sleep(PROGRESS_PERIOD).await;
+        let seconds = start.elapsed().as_secs_f64();
+        let progress = ProgressNotificationParam::new(token.clone(), seconds)
+            .with_message(format!("at work for {seconds:.0} s"));
+        // If the client is gone, the request is cancelled for that reason.
+        let _ = context.peer.notify_progress(progress).await;
     }
 }

@@ -34,7 +34,7 @@ impl Bar {
     }
 
     /// Runs `write` with the bar out of its way.
-    pub fn beneath(&self, write: impl FnOnce()) {
+    pub fn beneath<T>(&self, write: impl FnOnce() -> T) -> T {
         match &*self.lock() {
             Some(bar) => bar.suspend(write),
             None => write(),

@@ -8,44 +8,24 @@ mod values;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use manyworlds::{CancelToken, Code, Data, Error, Result};
-use parking_lot::Mutex;
 
 use crate::arguments::Common;
 use crate::report::Report;
+use crate::signals::{self, CtrlC};
 use crate::views;
 use editor::Editor;
 use entries::Piped;
 use shell::Shell;
 
-/// The status of a process that Ctrl-C has ended.
-const INTERRUPTED: i32 = 130;
-
-/// Makes Ctrl-C stop the entry that is running.
-#[derive(Clone, Default)]
-struct Interrupt(Arc<Mutex<Option<CancelToken>>>);
-
-impl Interrupt {
-    fn listen(ends_when_idle: bool) -> Self {
-        let interrupt = Self::default();
-        let running = interrupt.clone();
-        // Without a handler Ctrl-C ends the process, which a home survives.
-        let _ = ctrlc::set_handler(move || match &*running.0.lock() {
-            Some(entry) => entry.cancel(),
-            None if ends_when_idle => std::process::exit(INTERRUPTED),
-            None => {}
-        });
-        interrupt
-    }
-
-    fn during(&self, work: impl FnOnce(&CancelToken) -> Report) -> Report {
-        let token = self.0.lock().insert(CancelToken::new()).clone();
-        let report = work(&token);
-        *self.0.lock() = None;
-        report
-    }
+/// Performs an entry, which a signal can stop.
+fn perform(shell: &mut Shell, entry: &str) -> Report {
+    let stop = CancelToken::new();
+    signals::set_script(Some(stop.clone()));
+    let report = shell.perform(entry, &stop);
+    signals::set_script(None);
+    report
 }
 
 pub fn run(common: &Common, seed: u64) -> ExitCode {
@@ -54,9 +34,10 @@ pub fn run(common: &Common, seed: u64) -> ExitCode {
         .and_then(|world| {
             common.fund(&world)?;
             let shell = Shell::new(common, world)?;
-            match std::io::stdin().is_terminal() && !common.json {
-                true => at_terminal(shell, common, seed),
-                false => from_pipe(shell, common, seed),
+            if std::io::stdin().is_terminal() && !common.json {
+                at_terminal(shell, common, seed)
+            } else {
+                from_pipe(shell, common, seed)
             }
         });
     ended.unwrap_or_else(|error| Report::from(Err(error)).deliver(common.json, seed))
@@ -67,7 +48,7 @@ fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode>
         shell.world(),
         common.home.as_ref().map(|home| home.join("history")),
     )?;
-    let interrupt = Interrupt::listen(false);
+    signals::listen(CtrlC::StopsTheScript);
     let saving = match &common.home {
         Some(home) => format!("Worlds are saved in {}.", home.display()),
         None => "Without --home DIR, nothing is saved.".into(),
@@ -75,36 +56,45 @@ fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode>
     let version = env!("CARGO_PKG_VERSION");
     let banner = format!("manyworlds {version}, seed {seed}. {saving} :help lists the commands.");
     writeln!(anstream::stdout(), "{}", views::dim(&banner))?;
-    while let Some(entry) = editor
-        .read(shell.world())?
-        .filter(|entry| !shell::is_quit(entry))
+    while !signals::is_ending()
+        && let Some(entry) = editor.read(shell.world())?
+        && !shell.is_quit(&entry)
     {
-        interrupt
-            .during(|stop| shell.perform(&entry, stop))
-            .write_for_person()?;
+        perform(&mut shell, &entry).write_for_person()?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-/// Goes on after an entry that fails, and then fails in the end.
+/// Goes on after an entry that fails, but not into a merge, and then fails in the end.
 fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
-    let (mut input, interrupt) = (Piped::new(std::io::stdin().lock()), Interrupt::listen(true));
-    let (mut whole, mut has_failed) = (Report::from(Ok(Data::UNIT)), false);
-    while let Some(entry) = input
-        .read(shell.world().host())?
-        .filter(|entry| !shell::is_quit(entry))
+    signals::listen(CtrlC::EndsTheCommand);
+    let mut input = Piped::new(std::io::stdin().lock());
+    let mut whole = Report::from(Ok(Data::UNIT));
+    let mut has_failed = false;
+    let mut is_work_incomplete = false;
+    while !signals::is_ending()
+        && let Some(entry) = input.read(shell.world().host())?
+        && !shell.is_quit(&entry)
     {
-        let report = interrupt.during(|stop| shell.perform(&entry, stop));
-        let failure = report.result.as_ref().err().map(Error::code);
-        has_failed |= failure.is_some();
-        match common.json {
-            true => absorb(&mut whole, report),
-            false => match report.write_for_person() {
+        let is_merge = shell::is_merge(&entry);
+        let must_stop = is_merge && is_work_incomplete;
+        let report = if must_stop {
+            Err(merge_after_failure()).into()
+        } else {
+            perform(&mut shell, &entry)
+        };
+        has_failed |= report.result.is_err();
+        // A merge that was refused may be tried again with an option.
+        is_work_incomplete |= report.result.is_err() && !is_merge;
+        if common.json {
+            absorb(&mut whole, report);
+        } else {
+            match report.write_for_person() {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
                 written => written?,
-            },
+            }
         }
-        if failure == Some(Code::Cancelled) {
+        if must_stop {
             break;
         }
     }
@@ -114,6 +104,12 @@ fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
     } else {
         status
     })
+}
+
+fn merge_after_failure() -> Error {
+    let message = "the input stops at `:merge`, since an earlier entry failed";
+    Error::new(Code::Cancelled, message)
+        .with_hint("mend that entry and run it all again; with a home, the fork is still open")
 }
 
 /// Makes one report of a session: all that was printed, and the first error or else the last value.

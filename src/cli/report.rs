@@ -9,6 +9,9 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use crate::views;
 
+/// How many of the numbers that JSON cannot hold a warning names.
+const MAX_NAMED: usize = 5;
+
 /// Why a line that a script printed could not be written, such as a full disk.
 static LOST_OUTPUT: Mutex<Option<std::io::Error>> = Mutex::new(None);
 
@@ -31,6 +34,8 @@ pub struct Report {
     pub note: Option<String>,
     /// More fields of the JSON object.
     pub fields: Vec<(&'static str, Data)>,
+    /// Whether its maker has already cut it down for a model, so that it must not be cut again.
+    pub is_sized: bool,
     pub seed: Seed,
 }
 
@@ -52,6 +57,7 @@ impl From<Result<Data>> for Report {
             diagnostics: Vec::new(),
             note: None,
             fields: Vec::new(),
+            is_sized: false,
             seed: Seed::OfThisProcess,
         }
     }
@@ -168,14 +174,49 @@ impl Serialize for Json<'_> {
             Seed::OfThisProcess => object.serialize_entry("seed", seed)?,
             Seed::OfTheRun(seed) => object.serialize_entry("seed", seed)?,
         }
-        if !report.warnings.is_empty() {
-            object.serialize_entry("warnings", &report.warnings)?;
+        let mut warnings = report.warnings.clone();
+        warnings.extend(report.result.as_ref().ok().and_then(non_finite_warning));
+        if !warnings.is_empty() {
+            object.serialize_entry("warnings", &warnings)?;
         }
         report
             .fields
             .iter()
             .try_for_each(|(field, value)| object.serialize_entry(field, value))?;
         object.end()
+    }
+}
+
+/// Says which numbers of `value` JSON cannot hold.
+fn non_finite_warning(value: &Data) -> Option<String> {
+    let mut found = Vec::new();
+    find_non_finite(value, &mut Vec::new(), &mut found);
+    let more = if found.len() > MAX_NAMED {
+        ", and more"
+    } else {
+        ""
+    };
+    found.truncate(MAX_NAMED);
+    let list = found.join(", ");
+    (!found.is_empty())
+        .then(|| format!("JSON has no NaN or infinity, so these are null: {list}{more}"))
+}
+
+/// Adds to `found` the first few, as in `value["a"][0] = NaN`. `path` leads to `value`.
+fn find_non_finite(value: &Data, path: &mut Vec<Data>, found: &mut Vec<String>) {
+    if let Some(number) = value.as_float().filter(|number| !number.is_finite()) {
+        let steps = String::from_iter(path.iter().map(|step| format!("[{}]", step.preview(60))));
+        found.push(format!("value{steps} = {number}"));
+    }
+    let items = (0_i64..).map(Data::from).zip(value.items());
+    let fields = value.entries().map(|(name, part)| (name.into(), part));
+    for (step, part) in items.chain(fields) {
+        if found.len() > MAX_NAMED {
+            return;
+        }
+        path.push(step);
+        find_non_finite(&part, path, found);
+        path.pop();
     }
 }
 

@@ -1,12 +1,12 @@
 //! The host that the common options describe.
 
-use std::io::Write;
-
 use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, World};
 
 use crate::arguments::Common;
+use crate::printer::Printer;
+use crate::signals::{self, CtrlC};
 use crate::usage::wrong_usage;
-use crate::{progress, report, tools, views};
+use crate::{progress, tools};
 
 /// One command's hold on its world, which is opened only once the command needs it.
 pub struct Session<'a> {
@@ -15,7 +15,6 @@ pub struct Session<'a> {
     world: Option<World>,
     /// Stops the script.
     stop: CancelToken,
-    interrupted: CancelToken,
 }
 
 impl<'a> Session<'a> {
@@ -25,7 +24,6 @@ impl<'a> Session<'a> {
             seed,
             world: None,
             stop: CancelToken::new(),
-            interrupted: CancelToken::new(),
         }
     }
 
@@ -43,18 +41,11 @@ impl<'a> Session<'a> {
             .map_err(|error| self.common.explain_absence(error))
     }
 
-    /// The world, and the token that stops its script. Ctrl-C cancels that, so that tools are killed
-    /// and a Run keeps its savepoint. So does a closed pipe, if printing is all that the script can do.
+    /// The world, and the token that stops its script. A signal cancels that. So does a closed pipe,
+    /// if printing is all that the script can do.
     pub fn open_for_script(&mut self, writes_files: bool) -> Result<(World, CancelToken)> {
-        let (stop, interrupted) = (self.stop.clone(), self.interrupted.clone());
-        // Without a handler Ctrl-C ends the process, which a home survives.
-        let _ = ctrlc::set_handler(move || {
-            if interrupted.is_cancelled() {
-                std::process::exit(130);
-            }
-            interrupted.cancel();
-            stop.cancel();
-        });
+        signals::set_script(Some(self.stop.clone()));
+        signals::listen(CtrlC::EndsTheCommand);
         let only_prints =
             !writes_files && self.common.home.is_none() && self.common.tool.is_empty();
         let unread = if only_prints {
@@ -70,7 +61,7 @@ impl<'a> Session<'a> {
 
     /// Whether the script was stopped because nobody reads its output.
     pub fn has_lost_its_reader(&self) -> bool {
-        self.stop.is_cancelled() && !self.interrupted.is_cancelled()
+        self.stop.is_cancelled() && !signals::is_ending()
     }
 }
 
@@ -130,18 +121,11 @@ impl Common {
         }
         let bar = progress::Bar::default();
         let shown = bar.clone();
+        let printer = Printer::new(unread);
         builder
             .on_progress(move |report| shown.show(report))
-            .on_print(move |line| {
-                bar.beneath(
-                    || match writeln!(std::io::stdout(), "{}", views::for_stdout(line)) {
-                        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => {
-                            unread.cancel()
-                        }
-                        Err(error) => report::note_lost_output(error),
-                        Ok(()) => {}
-                    },
-                );
+            .on_print_checked(move |line, check_limits| {
+                bar.beneath(|| printer.print(line, check_limits))
             })
     }
 

@@ -1,4 +1,4 @@
-//! Diffs, trees and lists, as a person reads them.
+//! Styles, trees and lists, as a person reads them.
 
 use std::fmt::{self, Display, Write};
 use std::io::IsTerminal;
@@ -7,17 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanDuration;
-use manyworlds::{Data, FileAction, FileChange, Receipt, ReceiptOutcome, Review};
+use manyworlds::{Data, FileAction, FileChange, Receipt, ReceiptOutcome};
 
-const ADDED: Style = AnsiColor::Green.on_default();
-const REMOVED: Style = AnsiColor::Red.on_default();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
-const HEADING: Style = Style::new().bold();
-/// How long it may take to align a file with its earlier self. After that the diff is only longer.
-const PATIENCE: Duration = Duration::from_secs(1);
-/// A diff shows no more lines than this, and no more bytes of one value. A script chooses its size.
-const MAX_LINES: usize = 200_000;
-const MAX_VALUE: usize = 1 << 20;
+pub const ADDED: Style = AnsiColor::Green.on_default();
+pub const REMOVED: Style = AnsiColor::Red.on_default();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const HEADING: Style = Style::new().bold();
 
 /// A script's own control characters could steer a terminal, or hide a line from its reviewer.
 fn is_hidden(c: char) -> bool {
@@ -60,7 +55,7 @@ pub fn for_stdout(text: impl Display) -> impl Display {
 }
 
 /// One line in a style.
-fn styled(style: Style, text: &str) -> String {
+pub fn styled(style: Style, text: &str) -> String {
     format!("{style}{}{style:#}", Escaped(text, is_hidden))
 }
 
@@ -80,108 +75,8 @@ pub fn dim(text: &str) -> String {
     styled(Style::new().dimmed(), text)
 }
 
-fn field(data: &Data, key: &str) -> Data {
+pub fn field(data: &Data, key: &str) -> Data {
     data.get(key).unwrap_or_default()
-}
-
-pub fn review(review: &Review) -> String {
-    let mut lines = Vec::new();
-    for change in review.changes.items() {
-        if lines.len() > MAX_LINES {
-            lines.push(styled(
-                WARNING,
-                "the other changes are not shown: `diff --json` has them all",
-            ));
-            break;
-        }
-        let [system, key, before, after] =
-            ["system", "key", "before", "after"].map(|key| field(&change, key));
-        lines.push(styled(HEADING, &format!("{system} {key:?}")));
-        if system.as_str() == Some("fs") {
-            lines.extend(file_change(&before, &after));
-            continue;
-        }
-        for (style, sign, value) in [(REMOVED, '-', before), (ADDED, '+', after)] {
-            let shown = (!value.is_unit()).then(|| value.preview(MAX_VALUE));
-            lines.extend(
-                shown
-                    .iter()
-                    .map(|shown| styled(style, &format!("{sign} {shown}"))),
-            );
-            lines.extend(
-                shown
-                    .filter(|shown| shown.len() > MAX_VALUE)
-                    .map(|_| too_long()),
-            );
-        }
-    }
-    if lines.is_empty() {
-        lines.push("no changes".into());
-    }
-    for conflict in review.conflicts.items() {
-        let path = String::from_iter(
-            field(&conflict, "field")
-                .items()
-                .map(|name| format!("[{name:?}]")),
-        );
-        let [parent, child] = ["parent", "child"].map(|side| field(&conflict, side).preview(200));
-        let place = format!(
-            "{} {:?}{path}",
-            field(&conflict, "system"),
-            field(&conflict, "key")
-        );
-        lines.push(styled(
-            REMOVED.bold(),
-            &format!("conflict in {place}: the parent has {parent}, and the fork {child}"),
-        ));
-    }
-    lines.push(dim(&format!("review {}", review.token)));
-    lines.join("\n")
-}
-
-fn too_long() -> String {
-    styled(
-        WARNING,
-        "this is too long to show in full: `diff --json` has all of it",
-    )
-}
-
-fn file_change(before: &Data, after: &Data) -> Vec<String> {
-    let text = |side: &Data| {
-        side.as_str()
-            .or(side.is_unit().then_some(""))
-            .map(String::from)
-    };
-    let size = |side: &Data| {
-        side.as_bytes()
-            .map_or("no file".into(), |bytes| format!("{} bytes", bytes.len()))
-    };
-    let summary = dim(&format!("{} -> {}", size(before), size(after)));
-    let (Some(old), Some(new)) = (text(before), text(after)) else {
-        return vec![summary];
-    };
-    if [&old, &new]
-        .iter()
-        .any(|text| text.matches(['\n', '\r']).count() > 2 * MAX_LINES)
-    {
-        return vec![summary, too_long()];
-    }
-    let diff = similar::TextDiff::configure()
-        .timeout(PATIENCE)
-        .diff_lines(&old, &new)
-        .unified_diff()
-        .to_string();
-    let line = |line: &str| match line.chars().next() {
-        Some('+') => styled(ADDED, line),
-        Some('-') => styled(REMOVED, line),
-        Some(' ') => styled(Style::new(), line),
-        _ => dim(line),
-    };
-    (before.is_unit() || after.is_unit())
-        .then_some(summary)
-        .into_iter()
-        .chain(diff.split_terminator('\n').map(line))
-        .collect()
 }
 
 /// What an import or an export did, or would do.

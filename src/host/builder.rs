@@ -138,6 +138,18 @@ impl Builder {
 
     /// Takes each line as a script prints it. Without this, the lines are in the [`Outcome`](super::Outcome).
     pub fn on_print(self, print: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        self.on_print_checked(move |line, _| {
+            print(line);
+            Ok(())
+        })
+    }
+
+    /// Like [`Self::on_print`], for a printer that may have to wait. Its second argument fails once
+    /// the evaluation is out of time or cancelled: call it while waiting, and pass its error on.
+    pub fn on_print_checked(
+        self,
+        print: impl Fn(&str, &dyn Fn() -> Result<()>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self {
             printer: Some(Arc::new(print)),
             ..self

@@ -119,6 +119,20 @@ impl World {
         self.tree().root.named(name).map(|node| self.relative(node))
     }
 
+    /// Whether this world, which has a name and may be settled, lies beneath `ancestor`.
+    pub fn descends_from(&self, ancestor: &Self) -> bool {
+        let root = &self.tree().root;
+        root.descends_from(self.node(), ancestor.node().id)
+    }
+
+    /// Fails if a fork of this name would replace a record that is not this world's to replace: a
+    /// Run's, or that of a world that does not descend from this one. A script's `transfer` is held
+    /// to this, and so should any name be that untrusted code has chosen.
+    pub fn require_free_name(&self, name: &str) -> Result<()> {
+        let root = &self.tree().root;
+        root.require_name_for(&name.into(), self.node().id)
+    }
+
     /// This world and its open descendants that have names, each before its own children.
     pub fn worlds(&self) -> Vec<Self> {
         let (mut found, mut pending) = (Vec::new(), vec![self.clone()]);

@@ -10,8 +10,8 @@ use crate::worlds::{Stub, World, builtin};
 /// The most warnings that one evaluation keeps.
 const MAX_WARNINGS: usize = 16;
 
-/// Takes each line that a script prints.
-pub type Printer = Arc<dyn Fn(&str) + Send + Sync>;
+/// Takes each line that a script prints, with a way to look at the limits while it waits.
+pub type Printer = Arc<dyn Fn(&str, &dyn Fn() -> Result<()>) -> Result<()> + Send + Sync>;
 
 /// What an evaluation has to say, apart from its result.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Output {
         meter.reserve(line.len())?;
         match &self.printer {
             Some(printer) => Error::guard("the printer", || {
-                printer(line);
+                printer(line, &|| meter.check_clock())?;
                 meter.check()
             }),
             None => {

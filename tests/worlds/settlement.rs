@@ -17,6 +17,23 @@ const USES: [&str; 7] = [
 const SETTLEMENTS: [&str; 3] = ["merge()", "discard()", "transfer(\"t\")"];
 
 #[test]
+fn a_transfer_takes_no_name_whose_record_is_anothers() {
+    let main = crate::common::world();
+    let options = manyworlds::RunOptions::new().name("job");
+    main.run("1", &options).result.unwrap();
+    main.fork_named("gone").unwrap().discard().unwrap();
+    let draft = main.fork_named("draft").unwrap();
+    draft.fork_named("own").unwrap().discard().unwrap();
+    let transfer = |world: &manyworlds::World, name: &str| {
+        let result = world.eval(format!("world::fork().transfer({name:?})"));
+        result.is_ok()
+    };
+    assert!(!transfer(&main, "job") && !transfer(&draft, "job") && !transfer(&draft, "gone"));
+    assert!(transfer(&draft, "own") && transfer(&main, "gone"));
+    assert_eq!(main.runs().len(), 1);
+}
+
+#[test]
 fn text_runs_in_a_copy_of_the_parents_interpreter() {
     gives(
         r#"let n = 1; let bump = || { n += 1; n }; fn double(x) { 2 * x } let w = world::fork(); n = 50;

@@ -1,23 +1,14 @@
 //! The worlds that a client may name: the one that is served, and its descendants.
 
-use std::collections::HashSet;
-
 use manyworlds::{Code, Error, Result, World};
-use parking_lot::Mutex;
 
 pub struct Reach {
     top: World,
-    /// The ids of the descendants that were named while they were open. A settled world has no
-    /// parent to tell where it was.
-    known: Mutex<HashSet<String>>,
 }
 
 impl Reach {
     pub fn new(top: World) -> Self {
-        Self {
-            top,
-            known: Mutex::default(),
-        }
+        Self { top }
     }
 
     pub fn top(&self) -> &World {
@@ -69,25 +60,7 @@ impl Reach {
         Ok(world)
     }
 
-    /// Fails if a fork of this name would replace the record of a world that is out of reach.
-    pub fn require_name(&self, name: &str) -> Result<()> {
-        match self.top.named(name) {
-            Ok(holder) if !self.holds(&holder) => Err(Error::new(
-                Code::BadArgument,
-                format!("the name {name:?} is in use"),
-            )
-            .with_hint("choose another")),
-            _ => Ok(()),
-        }
-    }
-
     fn holds(&self, world: &World) -> bool {
-        if !self.is_confined() || self.known.lock().contains(&world.id()) {
-            return true;
-        }
-        let is_within = std::iter::successors(Some(world.clone()), World::parent)
-            .any(|at| at.id() == self.top.id());
-        self.known.lock().extend(is_within.then(|| world.id()));
-        is_within
+        world.id() == self.top.id() || world.descends_from(&self.top)
     }
 }

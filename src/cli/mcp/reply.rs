@@ -1,4 +1,5 @@
-//! A report as a tool's result: text for the model, and the object of `--json` beside it.
+//! A report as a tool's result: text, and the object of `--json` beside it. Clients show a model only
+//! one of the two, so each tells all that matters.
 
 use anstream::adapter::strip_str;
 use manyworlds::Data;
@@ -7,20 +8,20 @@ use rmcp::model::{CallToolResult, ContentBlock};
 use crate::report::Report;
 
 /// The most bytes of each part of a result. More would crowd out the rest of a model's context.
-const MAX_PART: usize = 24_000;
+pub const MAX_PART: usize = 24_000;
 /// Some clients' JSON parsers stop at about twice this depth, and the call is then never answered.
 const MAX_DEPTH: usize = 60;
 
 /// Leaves out the middle of a long text, and tells whether it did.
 fn cut(text: &mut String) -> bool {
-    let is_long = text.len() > MAX_PART;
-    if is_long {
-        let middle = text.floor_char_boundary(MAX_PART * 3 / 4)
-            ..text.ceil_char_boundary(text.len() - MAX_PART / 4);
-        let notice = format!("\n[truncated: {} bytes are cut here]\n", middle.len());
-        text.replace_range(middle, &notice);
+    if text.len() <= MAX_PART {
+        return false;
     }
-    is_long
+    let start = text.floor_char_boundary(MAX_PART * 3 / 4);
+    let end = text.ceil_char_boundary(text.len() - MAX_PART / 4);
+    let notice = format!("\n[truncated: {} bytes are cut here]\n", end - start);
+    text.replace_range(start..end, &notice);
+    true
 }
 
 fn is_deeper_than(depth: usize, value: &Data) -> bool {
@@ -28,74 +29,70 @@ fn is_deeper_than(depth: usize, value: &Data) -> bool {
     parts.any(|part| depth == 0 || is_deeper_than(depth - 1, &part))
 }
 
+/// Whether a value can be given as it is.
+pub fn fits(value: &Data) -> bool {
+    let mut room = [0; MAX_PART];
+    serde_json::to_writer(room.as_mut_slice(), value).is_ok() && !is_deeper_than(MAX_DEPTH, value)
+}
+
 /// Replaces a long or deep value with the start of its text, and tells whether it did.
 fn cut_value(value: &mut Data) -> bool {
-    let is_long = serde_json::to_writer(vec![0; MAX_PART].as_mut_slice(), value).is_err()
-        || is_deeper_than(MAX_DEPTH, value);
-    if is_long {
-        let notice =
-            "[truncated: the rest of the value is cut; keep it in a variable, and ask for a part]";
-        *value = format!("{}\n{notice}", value.preview(MAX_PART)).into();
+    if fits(value) {
+        return false;
     }
-    is_long
+    let notice =
+        "[truncated: the rest of the value is cut; keep it in a variable, and ask for a part]";
+    *value = format!("{}\n{notice}", value.preview(MAX_PART)).into();
+    true
+}
+
+/// Cuts each part of `report` that is too long, and tells whether there was one.
+fn cut_parts(report: &mut Report) -> bool {
+    let mut is_cut = cut(&mut report.output);
+    if let Ok(value) = &mut report.result {
+        is_cut |= cut_value(value);
+    }
+    for (_, value) in &mut report.fields {
+        is_cut |= cut_value(value);
+    }
+    if let Some(text) = &mut report.text {
+        is_cut |= cut(text);
+    }
+    is_cut
+}
+
+fn text_of(report: &Report) -> String {
+    let output = report.output.strip_suffix('\n').unwrap_or(&report.output);
+    let result = match (&report.result, &report.text) {
+        (Err(error), _) => error.render(false),
+        (Ok(_), Some(text)) => text.clone(),
+        (Ok(value), None) if value.is_unit() => String::new(),
+        (Ok(value), None) => value.to_string(),
+    };
+    let mut remarks = if report.diagnostics.is_empty() {
+        let warnings = report.warnings.iter().map(|it| format!("warning: {it}"));
+        Vec::from_iter(warnings).join("\n")
+    } else {
+        strip_str(&report.diagnostics.join("\n")).to_string()
+    };
+    cut(&mut remarks);
+    let mut parts = vec![output, &result, &remarks];
+    parts.retain(|part| !part.is_empty());
+    if parts.is_empty() {
+        return "()".into();
+    }
+    parts.join("\n")
 }
 
 pub fn of(mut report: Report, seed: u64) -> CallToolResult {
-    let values = report
-        .result
-        .iter_mut()
-        .chain(report.fields.iter_mut().map(|(_, value)| value));
-    let mut cuts = Vec::from_iter(values.map(cut_value));
-    cuts.push(cut(&mut report.output));
-    let mut shown = report
-        .text
-        .as_deref()
-        .map(|text| strip_str(text).to_string());
-    cuts.extend(shown.as_mut().map(cut));
-    if cuts.contains(&true) {
+    report.text = report.text.map(|text| strip_str(&text).to_string());
+    if !report.is_sized && cut_parts(&mut report) {
         report = report.with("truncated", true);
     }
-
-    let mut parts = Vec::from_iter(
-        report
-            .output
-            .strip_suffix('\n')
-            .or(Some(&report.output))
-            .map(String::from),
-    );
-    parts.push(match &report.result {
-        Ok(value) => shown.unwrap_or_else(|| {
-            if value.is_unit() {
-                String::new()
-            } else {
-                value.to_string()
-            }
-        }),
-        Err(error) => error.render(false),
-    });
-    let mut remarks = match report.diagnostics.as_slice() {
-        [] => Vec::from_iter(
-            report
-                .warnings
-                .iter()
-                .map(|warning| format!("warning: {warning}")),
-        )
-        .join("\n"),
-        diagnostics => strip_str(&diagnostics.join("\n")).to_string(),
-    };
-    cut(&mut remarks);
-    parts.push(remarks);
-    parts.retain(|part| !part.is_empty());
-
-    let content = vec![ContentBlock::text(if parts.is_empty() {
-        "()".into()
-    } else {
-        parts.join("\n")
-    })];
-    let mut result = if report.result.is_ok() {
-        CallToolResult::success(content)
-    } else {
-        CallToolResult::error(content)
+    let content = vec![ContentBlock::text(text_of(&report))];
+    let mut result = match report.result {
+        Ok(_) => CallToolResult::success(content),
+        Err(_) => CallToolResult::error(content),
     };
     result.structured_content = serde_json::to_value(report.json(seed)).ok();
     result

@@ -1,155 +1,20 @@
-//! The tools: how each is declared, and what it does.
+//! What each tool does.
 
 use std::collections::HashSet;
 
-use manyworlds::{CancelToken, Code, Error, MergeOptions, Result, Review, Script, World};
+use manyworlds::{
+    CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, Script, World,
+};
 use parking_lot::Mutex;
-use rmcp::model::{JsonObject, Tool, ToolAnnotations};
-use serde_json::json;
 
+use super::diff;
 use super::reach::Reach;
+use super::request::{Eval, Fork, Merge, Outreach, Request, Stale};
 use crate::arguments::Common;
 use crate::report::Report;
 use crate::{check, commands};
 
 const PRIMER: &str = include_str!("../../../docs/primer.md");
-
-#[derive(Clone, serde::Deserialize)]
-#[serde(rename_all = "lowercase", deny_unknown_fields)]
-pub enum Request {
-    Eval {
-        code: String,
-        world: Option<String>,
-    },
-    Check {
-        code: String,
-    },
-    Describe {
-        name: Option<String>,
-    },
-    Fork {
-        name: String,
-        from: Option<String>,
-    },
-    Diff {
-        world: String,
-    },
-    Merge {
-        world: String,
-        reviewed: Option<String>,
-    },
-    Discard {
-        world: String,
-    },
-    Worlds {},
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    Reads,
-    Adds,
-    Destroys,
-}
-
-/// A tool. Each argument is a string, and a `?` after its name makes it optional.
-struct Declaration {
-    name: &'static str,
-    effect: Effect,
-    description: &'static str,
-    arguments: &'static [(&'static str, &'static str)],
-}
-
-const CODE: (&str, &str) = ("code", "Rhai source text");
-const FORK: (&str, &str) = ("world", "The name of a fork");
-
-const DECLARATIONS: &[Declaration] = &[
-    Declaration {
-        name: "eval",
-        effect: Effect::Destroys,
-        description: "Run a Rhai script in a world, and give what it printed and its last value. Variables, \
-                      functions and data last from call to call. A script that fails is rolled back. \
-                      Read `describe` first.",
-        arguments: &[CODE, ("world?", "The world to run in, if not the top one")],
-    },
-    Declaration {
-        name: "check",
-        effect: Effect::Reads,
-        description: "Find the errors and likely mistakes in a Rhai script without running it.",
-        arguments: &[CODE],
-    },
-    Declaration {
-        name: "describe",
-        effect: Effect::Reads,
-        description: "Give a one-page Rhai primer, the signatures that scripts may call here, and the top \
-                      world's variables. With a name, give only the help on that.",
-        arguments: &[(
-            "name?",
-            "A namespace or a function, such as `kb` or `infer::smc_infer`",
-        )],
-    },
-    Declaration {
-        name: "fork",
-        effect: Effect::Adds,
-        description: "Make a named copy of a world, at once. Nothing done in it reaches its parent until it is merged.",
-        arguments: &[
-            ("name", "A name that no open world has"),
-            ("from?", "The world to fork, if not the top one"),
-        ],
-    },
-    Declaration {
-        name: "diff",
-        effect: Effect::Reads,
-        description: "Show what a fork has changed in kb, fs, log and counter, its conflicts, and a review token.",
-        arguments: &[FORK],
-    },
-    Declaration {
-        name: "merge",
-        effect: Effect::Destroys,
-        description: "Merge a fork's kb, fs, log and counter, but not its variables, into its parent, and end \
-                      the fork. A conflict changes nothing.",
-        arguments: &[
-            FORK,
-            (
-                "reviewed?",
-                "The token from `diff`: refuse if the fork has changed since",
-            ),
-        ],
-    },
-    Declaration {
-        name: "discard",
-        effect: Effect::Destroys,
-        description: "Drop a fork with all of its changes, and stop what runs in it.",
-        arguments: &[FORK],
-    },
-    Declaration {
-        name: "worlds",
-        effect: Effect::Reads,
-        description: "List the open worlds as a tree, the top one first.",
-        arguments: &[],
-    },
-];
-
-impl Request {
-    /// The request that a call stands for, or `None` if there is no such tool.
-    pub fn read(tool: &str, arguments: JsonObject) -> Option<Result<Self>> {
-        let declaration = DECLARATIONS
-            .iter()
-            .find(|declaration| declaration.name == tool)?;
-        Some(
-            serde_json::from_value(json!({ tool: arguments })).map_err(|error| {
-                let names = Vec::from_iter(declaration.arguments.iter().map(|(name, _)| *name));
-                Error::new(
-                    Code::BadArgument,
-                    format!("the arguments of `{tool}` are wrong: {error}"),
-                )
-                .with_hint(format!(
-                    "it takes {{{}}}, and each is a string",
-                    names.join(", ")
-                ))
-            }),
-        )
-    }
-}
 
 pub struct Tools {
     pub reach: Reach,
@@ -168,96 +33,96 @@ impl Tools {
         }
     }
 
-    pub fn list(&self) -> Vec<Tool> {
-        let tool = |&Declaration {
-                        name,
-                        effect,
-                        description,
-                        arguments,
-                    }: &Declaration| {
-            let property = |(name, about): &(&str, &str)| {
-                (
-                    name.trim_end_matches('?').into(),
-                    json!({ "type": "string", "description": about }),
-                )
-            };
-            let required = arguments
-                .iter()
-                .map(|(name, _)| *name)
-                .filter(|name| !name.ends_with('?'));
-            let schema = rmcp::model::object(json!({
-                "type": "object",
-                "properties": JsonObject::from_iter(arguments.iter().map(property)),
-                "required": Vec::from_iter(required),
-                "additionalProperties": false,
-            }));
-            let hints = ToolAnnotations::new()
-                .read_only(effect == Effect::Reads)
-                .destructive(effect == Effect::Destroys)
-                .open_world(name == "eval" && !self.common.tool.is_empty());
-            Tool::new(name, description, schema).with_annotations(hints)
-        };
-        DECLARATIONS.iter().map(tool).collect()
+    pub fn outreach(&self) -> Outreach {
+        if self.common.tool.is_empty() {
+            Outreach::Closed
+        } else {
+            Outreach::Open
+        }
     }
 
     pub fn perform(&self, request: &Request, stop: &CancelToken) -> Result<Report> {
-        let (reach, top) = (&self.reach, self.reach.top());
-        Ok(match request {
-            Request::Eval { code, world } => self.eval(
-                &reach.world(world.as_deref())?,
-                Script::new(code).cancelled_by(stop),
-            ),
-            Request::Check { code } => check::check(
-                top,
-                &self.common.with_data(Script::new(code)).cancelled_by(stop),
-            ),
-            Request::Describe { name } => Ok(self.describe(name.as_deref())?.into()).into(),
-            Request::Fork { name, from } => {
-                let parent = reach.world(from.as_deref())?;
-                reach.require_name(name)?;
-                let report = commands::fork(&parent, name)?;
-                if self.without_data.lock().contains(&parent.id()) {
-                    self.without_data.lock().insert(parent.named(name)?.id());
-                }
-                report
+        match request {
+            Request::Eval(eval) => self.eval(eval, stop),
+            Request::Check(check) => {
+                let world = self.reach.world(check.world.as_deref())?;
+                Ok(check::check(
+                    &world,
+                    &self.script(&check.code, &world, stop),
+                ))
             }
-            Request::Diff { world } => {
-                let world = reach.world(Some(world))?;
-                let mut review: Review = world.review()?;
-                if reach.is_boundary(&world) {
-                    // A conflict quotes what the parent holds now.
-                    review.conflicts = std::iter::empty::<()>().collect();
-                }
-                commands::review(review)
+            Request::Describe(describe) => {
+                let text = self.describe(describe.name.as_deref())?;
+                Ok(Ok(text.into()).into())
             }
-            Request::Merge { world, reviewed } => {
-                let options = reviewed.iter().fold(MergeOptions::new(), |options, token| {
-                    options.reviewed(token)
-                });
-                commands::settlement(
-                    reach
-                        .to_settle(world)?
-                        .merge_with(&options)
-                        .map_err(explain_conflict)?,
-                )
+            Request::Fork(fork) => self.fork(fork),
+            Request::Diff(target) => self.diff(&target.world),
+            Request::Merge(merge) => self.merge(merge),
+            Request::Discard(target) => {
+                let world = self.reach.to_settle(&target.world)?;
+                Ok(commands::settlement(world.discard()?))
             }
-            Request::Discard { world } => commands::settlement(reach.to_settle(world)?.discard()?),
-            Request::Worlds {} => commands::worlds(top),
-        })
+            Request::Worlds => Ok(commands::worlds(self.reach.top())),
+        }
     }
 
-    fn eval(&self, world: &World, script: Script) -> Report {
-        let has_data = !self.without_data.lock().contains(&world.id());
-        let script = if has_data {
-            script
-        } else {
+    fn script(&self, code: &str, world: &World, stop: &CancelToken) -> Script {
+        let script = Script::new(code).cancelled_by(stop);
+        if self.without_data.lock().contains(&world.id()) {
             self.common.with_data(script)
-        };
-        let report = check::with_warnings(world, script, |script| world.evaluate(script));
+        } else {
+            script
+        }
+    }
+
+    fn eval(&self, eval: &Eval, stop: &CancelToken) -> Result<Report> {
+        let world = self.reach.world(eval.world.as_deref())?;
+        let mut script = self.script(&eval.code, &world, stop);
+        for (name, value) in eval.inputs.iter().flatten() {
+            script = script.input(name, Data::from_serde(value)?);
+        }
+        let report = check::with_warnings(&world, script, |script| world.evaluate(script));
         if report.result.is_ok() {
             self.without_data.lock().remove(&world.id());
         }
-        report
+        Ok(report)
+    }
+
+    fn fork(&self, fork: &Fork) -> Result<Report> {
+        let parent = self.reach.world(fork.from.as_deref())?;
+        self.reach.top().require_free_name(&fork.name)?;
+        let mut options = ForkOptions::new();
+        for (resource, amount) in fork.grant.iter().flatten() {
+            options = options.grant(resource, *amount);
+        }
+        let report = commands::fork(&parent, &fork.name, &options)?;
+        let mut without_data = self.without_data.lock();
+        if without_data.contains(&parent.id()) {
+            without_data.insert(parent.named(&fork.name)?.id());
+        }
+        Ok(report)
+    }
+
+    fn diff(&self, name: &str) -> Result<Report> {
+        let world = self.reach.world(Some(name))?;
+        let mut review = world.review()?;
+        if self.reach.is_boundary(&world) {
+            review = review.without_conflicts();
+        }
+        Ok(diff::report(&review))
+    }
+
+    fn merge(&self, merge: &Merge) -> Result<Report> {
+        let mut options = MergeOptions::new();
+        if let Some(token) = &merge.reviewed {
+            options = options.reviewed(token);
+        }
+        if merge.stale == Some(Stale::Accept) {
+            options = options.accept_stale();
+        }
+        let world = self.reach.to_settle(&merge.world)?;
+        let descriptor = world.merge_with(&options).map_err(explain_conflict)?;
+        Ok(commands::settlement(descriptor))
     }
 
     fn describe(&self, name: Option<&str>) -> Result<String> {
@@ -304,7 +169,8 @@ impl Tools {
 fn explain_conflict(error: Error) -> Error {
     match error.code() {
         Code::Conflict => error.with_hint(
-            "`diff` shows both sides; make them agree with `eval`, or fork again and redo the change",
+            "`diff` shows both sides. Fork again and redo the change, or make the sides agree with `eval`; \
+             `stale: \"accept\"` merges in spite of a stale read",
         ),
         _ => error,
     }

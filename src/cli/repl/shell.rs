@@ -4,7 +4,8 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 
 use manyworlds::{
-    CancelToken, Checkpoint, Code, Data, Error, MergeOptions, Result, Script, Side, World,
+    CancelToken, Checkpoint, Code, Data, Error, ForkOptions, MergeOptions, Result, Script, Side,
+    World,
 };
 
 use super::{lexer, values};
@@ -27,7 +28,7 @@ pub const COMMANDS: &[(&str, &str)] = &[
         "Show what a fork, or the selected one, has changed",
     ),
     (
-        ":merge [NAME] [--on-conflict SIDE]",
+        ":merge [NAME] [--on-conflict SIDE] [--accept-stale]",
         "Merge a fork into its parent; SIDE is parent or child",
     ),
     (":discard [NAME]", "Drop a fork"),
@@ -45,8 +46,9 @@ pub const COMMANDS: &[(&str, &str)] = &[
     (":quit", "End the session, as Ctrl-D does"),
 ];
 
-pub fn is_quit(entry: &str) -> bool {
-    matches!(entry.trim(), ":quit" | ":q" | ":exit")
+pub fn is_merge(entry: &str) -> bool {
+    let command = entry.trim().strip_prefix(':');
+    command.is_some_and(|command| command.split_whitespace().next() == Some("merge"))
 }
 
 pub struct Shell<'a> {
@@ -78,27 +80,52 @@ impl<'a> Shell<'a> {
         &self.selected
     }
 
+    /// Whether the entry ends the session.
+    pub fn is_quit(&self, entry: &str) -> bool {
+        matches!(self.as_command(entry), Some("quit" | "q" | "exit"))
+    }
+
+    /// The command that an entry stands for. `quit`, `exit` and `help` need no colon, unless a script
+    /// has given the word a meaning.
+    fn as_command<'e>(&self, entry: &'e str) -> Option<&'e str> {
+        let entry = entry.trim();
+        if let Some(command) = entry.strip_prefix(':') {
+            return Some(command);
+        }
+        let entry = entry.trim_end_matches(';');
+        let command = match Vec::from_iter(entry.split_whitespace().take(3))[..] {
+            ["quit" | "quit()"] => "quit",
+            ["exit" | "exit()"] => "exit",
+            ["help"] => "help",
+            ["help", topic] if topic.starts_with(char::is_alphabetic) => entry,
+            _ => return None,
+        };
+        let word = command.split_whitespace().next()?;
+        let variables = self.selected.variables().unwrap_or_default();
+        let functions = self.selected.functions().unwrap_or_default();
+        let is_defined = variables.iter().any(|name| name == word)
+            || (entry.ends_with("()") && functions.iter().any(|signature| signature == entry));
+        (!is_defined).then_some(command)
+    }
+
     pub fn perform(&mut self, entry: &str, stop: &CancelToken) -> Report {
-        let report = match entry.trim().strip_prefix(':') {
+        let report = match self.as_command(entry) {
             Some(command) => self.command(command, stop),
-            None => {
-                self.entries += 1;
-                let report = self.evaluate(
-                    Script::new(entry).named(&format!("<entry {}>", self.entries)),
-                    stop,
-                );
-                // Rhai gives the last statement's value even so, but people end with `;` to hide it.
-                match lexer::last_of_substance(entry) == Some(";") && !self.common.json {
-                    true => report.map(|report| Report {
-                        result: report.result.map(|_| Data::UNIT),
-                        text: None,
-                        ..report
-                    }),
-                    false => report,
-                }
-            }
+            None => self.evaluate_entry(entry, stop),
         };
         report.unwrap_or_else(|error| Err(error).into())
+    }
+
+    fn evaluate_entry(&mut self, entry: &str, stop: &CancelToken) -> Result<Report> {
+        self.entries += 1;
+        let script = Script::new(entry).named(&format!("<entry {}>", self.entries));
+        let mut report = self.evaluate(script, stop)?;
+        // Rhai gives the last statement's value even so, but people end with `;` to hide it.
+        if lexer::last_of_substance(entry) == Some(";") && !self.common.json {
+            report.result = report.result.map(|_| Data::UNIT);
+            report.text = None;
+        }
+        Ok(report)
     }
 
     fn evaluate(&mut self, script: Script, stop: &CancelToken) -> Result<Report> {
@@ -119,7 +146,9 @@ impl<'a> Shell<'a> {
             }
             Err(_) => {}
         }
-        if world.has_changed_since(&before)? {
+        if world.has_merged_since(&before)? {
+            self.forget_history_of(&world.id());
+        } else if world.has_changed_since(&before)? {
             self.history.push_back((world.id(), before));
             self.history
                 .drain(..self.history.len().saturating_sub(MAX_UNDO));
@@ -131,7 +160,7 @@ impl<'a> Shell<'a> {
         let words = Vec::from_iter(line.split_whitespace());
         match words.as_slice() {
             ["fork", name] => {
-                let report = commands::fork(&self.selected, name)?;
+                let report = commands::fork(&self.selected, name, &ForkOptions::new())?;
                 let fork = self.selected.named(name)?;
                 self.with_data.insert(fork.id());
                 self.select(fork).map(|()| report)
@@ -144,20 +173,7 @@ impl<'a> Shell<'a> {
                 Ok(Ok(Data::UNIT).into())
             }
             ["diff", name @ ..] if name.len() < 2 => commands::diff(&self.named(name)?),
-            [
-                "merge",
-                name @ ..,
-                "--on-conflict",
-                side @ ("parent" | "child"),
-            ] if name.len() < 2 => self.merge(
-                name,
-                &MergeOptions::new().on_conflict(if *side == "parent" {
-                    Side::Parent
-                } else {
-                    Side::Child
-                }),
-            ),
-            ["merge", name @ ..] if name.len() < 2 => self.merge(name, &MergeOptions::new()),
+            ["merge", arguments @ ..] => self.merge(arguments),
             ["discard", name @ ..] if name.len() < 2 => {
                 self.settle(&self.named(name)?, World::discard)
             }
@@ -193,13 +209,34 @@ impl<'a> Shell<'a> {
         Ok(())
     }
 
-    fn merge(&mut self, name: &[&str], options: &MergeOptions) -> Result<Report> {
-        let world = self.named(name)?;
-        let parent = world.parent().map(|parent| parent.id());
-        let report = self.settle(&world, |world| world.merge_with(options))?;
-        // Going back beyond a merge would lose the fork's work, and the fork is gone.
-        self.history.retain(|(id, _)| Some(id) != parent.as_ref());
+    fn merge(&mut self, mut arguments: &[&str]) -> Result<Report> {
+        let mut options = MergeOptions::new();
+        let mut name = None;
+        loop {
+            (options, arguments) = match arguments {
+                [] => break,
+                ["--on-conflict", "parent", rest @ ..] => (options.on_conflict(Side::Parent), rest),
+                ["--on-conflict", "child", rest @ ..] => (options.on_conflict(Side::Child), rest),
+                ["--accept-stale", rest @ ..] => (options.accept_stale(), rest),
+                [first, rest @ ..] if name.is_none() && !first.starts_with('-') => {
+                    name = Some(*first);
+                    (options, rest)
+                }
+                _ => return Err(misuse("merge")),
+            };
+        }
+        let world = self.named(name.as_slice())?;
+        let parent = world.parent();
+        let report = self.settle(&world, |world| world.merge_with(&options))?;
+        if let Some(parent) = parent {
+            self.forget_history_of(&parent.id());
+        }
         Ok(report)
+    }
+
+    /// Going back beyond a merge would lose the fork's work, and the fork is gone.
+    fn forget_history_of(&mut self, world: &str) {
+        self.history.retain(|(id, _)| id != world);
     }
 
     fn settle(
@@ -208,7 +245,7 @@ impl<'a> Shell<'a> {
         settle: impl FnOnce(&World) -> Result<Data>,
     ) -> Result<Report> {
         let (parent, descriptor) = (world.parent(), settle(world)?);
-        self.history.retain(|(id, _)| *id != world.id());
+        self.forget_history_of(&world.id());
         if let Some(parent) = parent {
             if !self.first.is_open() {
                 self.first = parent.clone();
@@ -228,7 +265,7 @@ impl<'a> Shell<'a> {
             .ok_or_else(|| {
                 Error::new(Code::NotFound, "there is nothing to undo in this world").with_hint(
                     format!(
-                        ":undo reaches the session's last {MAX_UNDO} changes, and stops at a :merge"
+                        ":undo reaches the session's last {MAX_UNDO} changes, and stops at a merge"
                     ),
                 )
             })?;

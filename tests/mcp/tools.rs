@@ -1,140 +1,13 @@
-//! Speaks the Model Context Protocol to the real command, over its stdio.
-#![cfg(feature = "mcp")]
+//! Each tool, the order of requests, and what a confined client can reach.
 
-mod common;
-
-use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Write};
-use std::process::Child;
-use std::sync::mpsc::{Receiver, channel};
-use std::time::{Duration, Instant};
-
-use common::cli::Scratch;
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+use crate::client::{Client, wait_until};
+use crate::common::cli::Scratch;
+
 /// Lets a test know that a script has started, which then runs until it is stopped.
 const MARK: [&str; 4] = ["--tool", "mark=touch started; echo 1", "--timeout", "600"];
 const ENDLESS: &str = "kb::put(\"lost\", 1); tool::mark(); loop {}";
-
-struct Client {
-    server: Child,
-    lines: Receiver<String>,
-    answers: HashMap<u64, Value>,
-    sent: u64,
-}
-
-impl Client {
-    fn start(scratch: &Scratch, options: &[&str]) -> Self {
-        let mut server = scratch
-            .command(&[&["mcp"], options].concat())
-            .spawn()
-            .unwrap();
-        let (stdout, (sender, lines)) = (BufReader::new(server.stdout.take().unwrap()), channel());
-        std::thread::spawn(move || {
-            stdout
-                .lines()
-                .try_for_each(|line| sender.send(line.unwrap()))
-        });
-        let mut client = Self {
-            server,
-            lines,
-            answers: HashMap::new(),
-            sent: 0,
-        };
-        let hello = json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
-        let id = client.request("initialize", hello);
-        assert_eq!(
-            client.answer(id)["result"]["serverInfo"]["name"],
-            "manyworlds"
-        );
-        client.write(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }));
-        client
-    }
-
-    fn write(&mut self, message: &Value) {
-        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
-    }
-
-    fn request(&mut self, method: &str, params: Value) -> u64 {
-        self.sent += 1;
-        self.write(
-            &json!({ "jsonrpc": "2.0", "id": self.sent, "method": method, "params": params }),
-        );
-        self.sent
-    }
-
-    fn send(&mut self, tool: &str, arguments: Value) -> u64 {
-        self.request(
-            "tools/call",
-            json!({ "name": tool, "arguments": arguments }),
-        )
-    }
-
-    /// Every line of stdout must be a message of the protocol.
-    fn answer(&mut self, id: u64) -> Value {
-        while !self.answers.contains_key(&id) {
-            let message: Value =
-                serde_json::from_str(&self.lines.recv_timeout(PATIENCE).unwrap()).unwrap();
-            assert_eq!(message["jsonrpc"], "2.0");
-            self.answers
-                .insert(message["id"].as_u64().unwrap(), message);
-        }
-        self.answers.remove(&id).unwrap()
-    }
-
-    /// The text and the structured content of a call.
-    fn result(&mut self, id: u64) -> (String, Value) {
-        let result = self.answer(id)["result"].take();
-        assert_eq!(
-            result["isError"],
-            result["structuredContent"].get("error").is_some(),
-            "{result}"
-        );
-        (
-            result["content"][0]["text"].as_str().unwrap().into(),
-            result["structuredContent"].clone(),
-        )
-    }
-
-    fn call(&mut self, tool: &str, arguments: Value) -> (String, Value) {
-        let id = self.send(tool, arguments);
-        self.result(id)
-    }
-
-    #[track_caller]
-    fn value(&mut self, tool: &str, arguments: Value) -> Value {
-        let (text, object) = self.call(tool, arguments);
-        object
-            .get("value")
-            .unwrap_or_else(|| panic!("{text}"))
-            .clone()
-    }
-
-    fn code(&mut self, tool: &str, arguments: Value) -> Value {
-        self.call(tool, arguments).1["error"]["code"].clone()
-    }
-
-    fn close(mut self) {
-        drop(self.server.stdin.take());
-        wait_until(|| self.server.try_wait().unwrap().is_some());
-        assert!(self.server.wait().unwrap().success());
-    }
-}
-
-impl Drop for Client {
-    fn drop(&mut self) {
-        let _ = self.server.kill().and_then(|()| self.server.wait());
-    }
-}
-
-fn wait_until(mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < PATIENCE);
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 #[test]
 fn the_tools_have_closed_schemas_and_hints() {
@@ -148,7 +21,14 @@ fn the_tools_have_closed_schemas_and_hints() {
     let summary = |tool: &Value| {
         let (schema, hints) = (&tool["inputSchema"], &tool["annotations"]);
         assert_eq!(schema["additionalProperties"], false);
-        let arguments = Vec::from_iter(schema["properties"].as_object().unwrap().keys());
+        let properties = schema["properties"].as_object().unwrap();
+        for property in properties.values() {
+            assert!(
+                property["type"].is_string() && property["description"].is_string(),
+                "{property}"
+            );
+        }
+        let arguments = Vec::from_iter(properties.keys());
         json!([
             tool["name"],
             arguments,
@@ -160,12 +40,18 @@ fn the_tools_have_closed_schemas_and_hints() {
     assert_eq!(
         Value::from_iter(tools.iter().map(summary)),
         json!([
-            ["eval", ["code", "world"], ["code"], false, true],
-            ["check", ["code"], ["code"], true, false],
+            ["eval", ["code", "inputs", "world"], ["code"], false, true],
+            ["check", ["code", "world"], ["code"], true, false],
             ["describe", ["name"], [], true, false],
-            ["fork", ["from", "name"], ["name"], false, false],
+            ["fork", ["from", "grant", "name"], ["name"], false, false],
             ["diff", ["world"], ["world"], true, false],
-            ["merge", ["reviewed", "world"], ["world"], false, true],
+            [
+                "merge",
+                ["reviewed", "stale", "world"],
+                ["world"],
+                false,
+                true
+            ],
             ["discard", ["world"], ["world"], false, true],
             ["worlds", [], [], true, false],
         ])
@@ -258,11 +144,7 @@ fn long_results_are_cut_and_say_so() {
         let (text, object) = client.call(tool, arguments);
         assert!(text.len() < 60_000 && object.to_string().len() < 60_000);
         assert!(text.contains("[truncated") && object["truncated"] == true);
-        assert!(text.contains(if tool == "eval" {
-            "\nend\n"
-        } else {
-            "\nreview "
-        }));
+        assert_eq!(text.contains("\nend\n"), tool == "eval");
     }
 }
 
@@ -360,7 +242,9 @@ fn discarding_or_hanging_up_stops_an_evaluation() {
         "discarded"
     );
     assert_eq!(client.result(endless).1["error"]["code"], "cancelled");
-    client.send("eval", json!({ "code": ENDLESS }));
+    let endless = client.send("eval", json!({ "code": ENDLESS }));
+    drop(client.server.stdin.take());
+    assert_eq!(client.result(endless).1["error"]["code"], "cancelled");
     client.close();
 }
 
@@ -445,7 +329,7 @@ fn a_confined_client_reaches_only_its_world_and_the_descendants() {
     client.close();
 
     assert_eq!(person(&["eval", "kb::scan()"]), json!({ "k": "secret" }));
-    person(&["merge", "agent", "--on-conflict", "child"]);
+    person(&["merge", "agent", "--on-conflict", "child", "--accept-stale"]);
     assert_eq!(person(&["eval", "kb::scan()"]), json!({ "j": 2, "k": 1 }));
 }
 
@@ -475,4 +359,98 @@ fn a_fork_keeps_what_its_parent_made_of_the_data_and_a_deep_value_is_cut() {
         json!({"code": "let a = []; for i in 0..220 { a = [a]; } a"}),
     );
     assert_eq!(deep["truncated"], true);
+}
+
+#[test]
+fn a_merge_waits_for_the_discard_of_a_child_that_was_sent_before_it() {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, &[]);
+    let mut merges = Vec::new();
+    for _ in 0..30 {
+        client.send("fork", json!({ "name": "a" }));
+        client.send("fork", json!({ "name": "b", "from": "a" }));
+        client.send(
+            "eval",
+            json!({ "code": "for i in 0..9000 { }", "world": "b" }),
+        );
+        client.send("diff", json!({ "world": "b" }));
+        client.send("discard", json!({ "world": "b" }));
+        merges.push(client.send("merge", json!({ "world": "a" })));
+    }
+    let code = "for i in 0..90000 { } world::fork().transfer(\"made\");";
+    client.send("eval", json!({ "code": code }));
+    merges.push(client.send("merge", json!({ "world": "made" })));
+    for id in merges {
+        let (text, object) = client.result(id);
+        assert_eq!(object["value"]["status"], "merged", "{text}");
+    }
+}
+
+#[test]
+fn inputs_a_world_to_check_in_and_a_grant_are_taken_and_empty_arguments_are_absent() {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, &["--budget", "tokens=10"]);
+    client.value(
+        "fork",
+        json!({ "name": "a", "from": "", "grant": { "tokens": 4 } }),
+    );
+    let inputs = json!({ "text": "\"`${1}`", "rows": [{ "n": 1.5 }] });
+    let code = "fn own() { 1 } [text, rows[0].n, budget::balance().tokens]";
+    let value = client.value(
+        "eval",
+        json!({ "code": code, "world": "a", "inputs": inputs }),
+    );
+    assert_eq!(value, json!(["\"`${1}`", 1.5, 4]));
+    client.value("check", json!({ "code": "own()", "world": "a" }));
+    assert!(
+        client
+            .code("check", json!({ "code": "own()", "world": "" }))
+            .is_string()
+    );
+    let greedy = json!({ "name": "b", "grant": { "tokens": 7 } });
+    assert_eq!(client.code("fork", greedy), "budget_exceeded");
+    client.value(
+        "merge",
+        json!({ "world": "a", "reviewed": "", "stale": "" }),
+    );
+}
+
+#[test]
+fn numbers_that_json_lacks_are_named() {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, &[]);
+    let (_, object) = client.call(
+        "eval",
+        json!({ "code": "#{a: [1.0, sqrt(-1.0)], b: -exp(1e9)}" }),
+    );
+    let warning = object["warnings"][0].as_str().unwrap();
+    assert!(
+        warning.ends_with(r#"value["a"][1] = NaN, value["b"] = -inf"#),
+        "{warning}"
+    );
+}
+
+#[test]
+fn long_work_sends_progress_to_a_client_that_asks() {
+    let scratch = Scratch::new();
+    let mut client = Client::start(&scratch, &["--tool", "slow=sleep 1.5; echo 1"]);
+    let call = json!({ "name": "eval", "arguments": { "code": "tool::slow()" }, "_meta": { "progressToken": "t" } });
+    let id = client.request("tools/call", call);
+    client.result(id);
+    let first = &client.notifications[0];
+    assert_eq!(first["method"], "notifications/progress");
+    assert_eq!(first["params"]["progressToken"], "t");
+}
+
+#[test]
+fn no_client_takes_the_name_of_a_run() {
+    let scratch = Scratch::new();
+    scratch.value(&["run", "-", "--name", "job", "--home", "h"], "1");
+    let mut client = Client::start(&scratch, &["--home", "h"]);
+    assert_eq!(
+        client.code("fork", json!({ "name": "job" })),
+        "bad_argument"
+    );
+    let code = "world::fork().transfer(\"job\")";
+    assert_eq!(client.code("eval", json!({ "code": code })), "bad_argument");
 }
