@@ -218,3 +218,18 @@ fn a_new_line_that_both_sides_put_in_one_run_is_not_added_twice() {
     let texts = ["a - - - - - z", "a x - new - - - z", "a - - - new - - z"];
     assert_eq!(merge_words(texts), Err(Code::Conflict));
 }
+
+#[test]
+fn a_merge_is_the_same_whichever_side_is_the_parent() {
+    let main = world();
+    for seed in 0..cases(1000) {
+        let rng = &mut Rng::seed_from_u64(seed);
+        let length = rng.random_range(1..9);
+        let [base, a, b] = [(); 3].map(|()| String::from_iter((0..length).map(|_| label(rng))));
+        assert_eq!(
+            merge_texts(&main, [&base, &a, &b]),
+            merge_texts(&main, [&base, &b, &a]),
+            "seed {seed}"
+        );
+    }
+}

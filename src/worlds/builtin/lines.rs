@@ -18,7 +18,7 @@ use version::{Base, Version, touch};
 
 /// This bounds the time of a diff, which at worst grows as the lines to the power 1.5.
 const MAX_LINES: usize = 200_000;
-/// What merging holds for each line of the three texts, at most.
+/// About what merging holds for each line of the three texts.
 const BYTES_PER_LINE: usize = 64;
 
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
@@ -43,12 +43,11 @@ pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(St
     if let Some(parent_in_place) = parent_version.in_place()
         && let Some(child_in_place) = child_version.in_place()
     {
-        let in_place = Merged::new(&base, &parent_in_place, &child_in_place, winner);
-        let winning_lines = match winner {
-            Side::Parent => &parent,
-            Side::Child => &child,
+        merged = if merged.has_conflict {
+            Merged::new(&base, &parent_in_place, &child_in_place, winner)
+        } else {
+            merged.checked_by_line([&base, &parent, &child], winner)
         };
-        merged = merged.checked_against(in_place, winning_lines);
     }
     let text = merged.lines.iter().map(|&line| interner[line]).collect();
     Ok(Some((text, merged.has_conflict)))
@@ -82,19 +81,32 @@ impl Merged {
         }
     }
 
-    /// Settles between this merge and the one in which no line has moved. That one stands if this
-    /// has conflicts, and otherwise the lines on which they disagree are conflicts.
-    fn checked_against(self, mut in_place: Self, winning_lines: &[Token]) -> Self {
-        if self.has_conflict {
-            return in_place;
-        }
-        in_place.has_conflict = self.lines != in_place.lines;
-        for (at, line) in in_place.lines.iter_mut().enumerate() {
-            if self.lines.get(at) != Some(line) {
-                *line = winning_lines[at];
+    /// This merge of texts of one length, with a conflict at each line that does not hold what the
+    /// two sides made of it.
+    fn checked_by_line(self, [base, parent, child]: [&[Token]; 3], winner: Side) -> Self {
+        let mut has_conflict = self.lines.len() != base.len();
+        let mut lines = Vec::with_capacity(base.len());
+        for (at, &old) in base.iter().enumerate() {
+            let changed = if parent[at] == old {
+                child[at]
+            } else {
+                parent[at]
+            };
+            let is_agreed = child[at] == old || child[at] == changed;
+            if is_agreed && self.lines.get(at) == Some(&changed) {
+                lines.push(changed);
+                continue;
             }
+            has_conflict = true;
+            lines.push(match winner {
+                Side::Parent => parent[at],
+                Side::Child => child[at],
+            });
         }
-        in_place
+        Self {
+            lines,
+            has_conflict,
+        }
     }
 }
 
