@@ -89,7 +89,12 @@ impl World {
         let _turn = self.turn(&[]).await?;
         let mut world = self.node().check_out(Owner::Host)?;
         let _entered = world.policy.account.enter();
-        self.catch_up(&mut world, || self.root_meter(Vec::new()).watch())?;
+        if world.slots.iter().any(|(_, slot)| slot.following) {
+            let watch = || self.root_meter(Vec::new()).watch();
+            self.catch_up(&mut world, watch)?;
+            // The fork's basis must be a state that this world has had, or its reads would look stale.
+            world.check_in(None, self.is_durable().then(watch).as_ref())?;
+        }
         let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
         let node = world.fork_for_host(&options, name, note)?;
         Ok(Self::new(
