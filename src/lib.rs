@@ -103,15 +103,19 @@
 #![warn(missing_docs)]
 
 mod capabilities;
+mod error;
 mod formats;
 mod host;
 mod infer;
 mod interp;
+mod limits;
+mod memory;
 mod runtime;
 mod store;
 mod value;
 mod worlds;
 
+pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
 pub use host::{
     Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review,
@@ -120,9 +124,10 @@ pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Settle, Totals, World};
 pub use interp::{Check, Warning};
+pub use limits::CancelToken;
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};
-pub use value::{CancelToken, Code, Data, Error, Location, Result, Source};
+pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
 };

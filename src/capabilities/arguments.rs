@@ -2,7 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use crate::value::{Error, Map, Meter, Result, Text, Value, did_you_mean};
+use crate::error::{Error, Result, did_you_mean};
+use crate::limits::Meter;
+use crate::value::{Map, Text, Value};
 use crate::worlds::{Amounts, Stream};
 
 /// The error for an argument or an option. `what` names it, as in "the key".

@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 use futures_timer::Delay;
 
 use super::arguments::must_be;
+use crate::error::Result;
 use crate::runtime::{Body, Call, Declaration, Function};
-use crate::value::{Result, Value};
+use crate::value::Value;
 
 /// A century, which every system's clock can still add to the present.
 const LONGEST_SLEEP_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;

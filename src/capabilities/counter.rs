@@ -5,7 +5,7 @@ use super::kb::key;
 use super::{quick, reply};
 use crate::runtime::Function;
 use crate::value::Value;
-use crate::worlds::builtin::{COUNTER, add_to_count};
+use crate::worlds::systems::{COUNTER, add_to_count};
 
 pub fn functions() -> Vec<Function> {
     vec![

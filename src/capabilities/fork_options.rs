@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use super::arguments::{self, Options, must_be};
+use crate::error::{Error, Result};
 use crate::runtime::Request;
-use crate::value::{Error, Result, Text, Value};
+use crate::value::{Text, Value};
 use crate::worlds::{Access, ForkOptions, Narrowing, Snapshot, Stub};
 
 /// The options about a world's systems.

@@ -5,10 +5,12 @@ mod search;
 
 use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};
+use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Function};
-use crate::value::{Array, Code, Error, Meter, Result, Table, Text, Value, did_you_mean};
-use crate::worlds::builtin::{self, FS};
+use crate::value::{Array, Table, Text, Value};
+use crate::worlds::systems::{self, FS};
 
 /// How many paths are searched for the one that a wrong path may have meant.
 const SUGGESTED_AMONG: usize = 1000;
@@ -22,7 +24,7 @@ pub fn functions() -> Vec<Function> {
         ),
         quick("fs::read(path)", "A file's text.", |cx, args, meter| {
             let (fs, path) = (cx.world.table(FS)?, path(&args[0], meter)?);
-            reply(builtin::file_text(&path, contents(fs, &path, meter)?)?)
+            reply(systems::file_text(&path, contents(fs, &path, meter)?)?)
         }),
         quick(
             "fs::read_blob(path)",
@@ -40,14 +42,14 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 let (fs, path) = (cx.world.table(FS)?, text(&args[0], "the path")?);
                 meter.burn(path.len())?;
-                reply(fs.get(&builtin::plain_path(path)?).is_some())
+                reply(fs.get(&systems::plain_path(path)?).is_some())
             },
         ),
         quick("fs::remove(path)", "Deletes a file.", |cx, args, meter| {
             let path = path(&args[0], meter)?;
             let fs = cx.world.table_mut(FS)?;
             contents(fs, &path, meter)?;
-            builtin::remove_file(fs, &path);
+            systems::remove_file(fs, &path);
             reply(())
         }),
         quick(
@@ -86,7 +88,7 @@ pub fn functions() -> Vec<Function> {
 }
 
 fn path(given: &Value, meter: &mut Meter) -> Result<Text> {
-    let path = builtin::file_path(text(given, "the path")?)?;
+    let path = systems::file_path(text(given, "the path")?)?;
     meter.burn(path.len()).map(|()| path)
 }
 
@@ -97,7 +99,7 @@ fn contents<'a>(fs: &'a Table, path: &Text, meter: &mut Meter) -> Result<&'a Val
     meter.burn(fs.len().min(SUGGESTED_AMONG) * 8)?;
     let hint = did_you_mean(
         path,
-        builtin::files(fs)
+        systems::files(fs)
             .take(SUGGESTED_AMONG)
             .map(|(path, _)| path.as_str()),
     );
@@ -116,7 +118,7 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
         Value::Text(_) => args[1].take(),
         Value::Blob(blob) => {
             meter.reserve(blob.bytes().len())?;
-            builtin::file_contents(blob.bytes().to_vec())
+            systems::file_contents(blob.bytes().to_vec())
         }
         other => {
             meter.admit_data(other, "only data can be stored")?;
@@ -126,7 +128,7 @@ fn write(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
     };
     let fs = cx.world.table_mut(FS)?;
     require_no_clash(fs, &path)?;
-    builtin::write_file(fs, path, contents);
+    systems::write_file(fs, path, contents);
     reply(())
 }
 
@@ -139,12 +141,12 @@ fn rename(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
     let mut others = fs.clone();
     others.remove(&from);
     require_no_clash(&others, &to)?;
-    builtin::rename_file(fs, &from, to);
+    systems::rename_file(fs, &from, to);
     reply(())
 }
 
 fn require_no_clash(fs: &Table, path: &Text) -> Result<()> {
-    if let Some(other) = builtin::clashing_file(fs, path) {
+    if let Some(other) = systems::clashing_file(fs, path) {
         return Err(Error::bad_argument(format!(
             "{path:?} and {other:?} cannot both be files, since one is the other's folder"
         ))
@@ -155,14 +157,14 @@ fn require_no_clash(fs: &Table, path: &Text) -> Result<()> {
 
 fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
     let (fs, given) = (cx.world.table(FS)?, prefix(args, meter)?);
-    let mut prefix = builtin::plain_path(&given)?;
+    let mut prefix = systems::plain_path(&given)?;
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");
     }
     let paths = fs
         .with_prefix(&prefix)
         .map(|(path, _)| path)
-        .filter(|path| !builtin::is_note(path));
+        .filter(|path| !systems::is_note(path));
     reply(gather::<_, Array>(
         paths.map(|path| Value::from(path.clone())),
         meter,

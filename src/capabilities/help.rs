@@ -5,9 +5,11 @@ use std::sync::LazyLock;
 
 use super::arguments::{optional, text};
 use super::{quick, reply};
+use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Origin, Reply, prototypes};
+use crate::limits::Meter;
 use crate::runtime::{Context, Declaration, Function, Runtime};
-use crate::value::{Code, Error, Meter, Result, Text, Value, did_you_mean};
+use crate::value::{Text, Value};
 use crate::worlds::Policy;
 
 /// The most entries that a search by words shows.

@@ -3,9 +3,10 @@
 use super::arguments::{self, Options};
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
+use crate::error::{Error, Result};
 use crate::infer::{Kernel, Mcmc, Model, Scheme, Simulator, Smc, enumerate};
 use crate::runtime::{Function, Request};
-use crate::value::{Error, Result, Value};
+use crate::value::Value;
 use crate::worlds::{ForkOptions, Scope};
 
 const COMMON: &[&str] = &[

@@ -6,8 +6,9 @@ use super::arguments::Options;
 use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::nested;
 use super::world::pay_for_fork;
+use crate::error::Result;
 use crate::runtime::{Function, Request};
-use crate::value::{Result, Value};
+use crate::value::Value;
 use crate::worlds::ForkOptions;
 
 pub fn functions() -> Vec<Function> {

@@ -2,10 +2,12 @@
 
 use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};
+use crate::error::Result;
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Function};
-use crate::value::{Array, Map, Meter, Result, Text, Value};
-use crate::worlds::builtin::KB;
+use crate::value::{Array, Map, Text, Value};
+use crate::worlds::systems::KB;
 
 #[inline]
 pub fn key<'a>(given: &'a Value, meter: &mut Meter) -> Result<&'a Text> {

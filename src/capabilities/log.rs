@@ -2,10 +2,12 @@
 
 use super::arguments::{must_be, optional};
 use super::{gather, quick, reply};
+use crate::error::Result;
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Function};
-use crate::value::{Array, Meter, Result, Table, Text, Value};
-use crate::worlds::builtin::{LOG, log_key};
+use crate::value::{Array, Table, Text, Value};
+use crate::worlds::systems::{LOG, log_key};
 
 pub fn functions() -> Vec<Function> {
     vec![

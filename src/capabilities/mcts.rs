@@ -4,9 +4,10 @@ use super::arguments::{self, Options, must_be};
 use super::infer::begin;
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
+use crate::error::{Error, Result};
 use crate::infer::{Environment, Search};
 use crate::runtime::{Function, Request};
-use crate::value::{Error, Result, Value};
+use crate::value::Value;
 use crate::worlds::ForkOptions;
 
 const CALLBACKS: &[&str] = &["actions", "transition", "terminal", "reward", "player"];

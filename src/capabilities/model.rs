@@ -3,10 +3,12 @@
 
 use super::arguments::{must_be, optional};
 use super::{quick, reply};
+use crate::error::{Error, Result};
 use crate::infer::{Distribution, Family};
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Event, Function, Mode};
-use crate::value::{Error, Meter, Result, Value};
+use crate::value::Value;
 
 macro_rules! distributions {
     ($($family:ident $signature:literal $doc:literal,)*) => {

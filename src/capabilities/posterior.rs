@@ -2,9 +2,11 @@
 
 use super::arguments::must_be;
 use super::{quick, reply};
+use crate::error::Result;
 use crate::infer::{Posterior, summary};
+use crate::limits::Meter;
 use crate::runtime::Function;
-use crate::value::{Meter, Result, Value};
+use crate::value::Value;
 
 /// The fuel for each value that a method weighs or sorts.
 const STEPS_PER_VALUE: usize = 8;

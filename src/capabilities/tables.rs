@@ -2,11 +2,13 @@
 
 use super::arguments::{Options, must_be, optional, text};
 use super::{quick, reply};
+use crate::error::{Error, Result};
 use crate::formats::options::{DataFormat, DataOptions, DecimalMark};
 use crate::formats::{csv, files};
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Function};
-use crate::value::{Error, Meter, Result, Value};
+use crate::value::Value;
 
 const OPTIONS: &[&str] = &[
     "format",

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use super::arguments::{Options, must_be, optional, text};
 use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::{gather, nested, quick, reply};
+use crate::error::{Error, Result};
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
-use crate::value::{Array, Error, Meter, Result, Value, fields};
+use crate::value::{Array, Value, fields};
 use crate::worlds::{ForkOptions, Node, Paused, Settlement, Side, StaleReads, World};
 
 /// The fuel that making, describing or settling a world costs.
@@ -55,7 +57,7 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 let changes = node(&args[0])?
                     .committed(cx.world.actor())?
-                    .diff(None, &meter.watch())?;
+                    .diff(None, &meter.watchdog())?;
                 listed(changes, meter)
             },
         ),
@@ -66,7 +68,8 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 let child = node(&args[0])?;
                 let fork = child.committed(cx.world.actor())?;
-                let conflicts = fork.conflicts(&child.reads(), &cx.world.slots, &meter.watch())?;
+                let conflicts =
+                    fork.conflicts(&child.reads(), &cx.world.slots, &meter.watchdog())?;
                 listed(conflicts, meter)
             },
         ),
@@ -101,7 +104,7 @@ pub fn functions() -> Vec<Function> {
                 reply(cx.world.transfer(
                     node(&args[0])?,
                     text(&args[1], "the name")?,
-                    &meter.watch(),
+                    &meter.watchdog(),
                 )?)
             },
         ),
@@ -202,7 +205,7 @@ fn settle(
         winner,
         stale: stale.unwrap_or_default(),
         only: None,
-        watch: &meter.watch(),
+        watchdog: &meter.watchdog(),
     };
     reply(settlement(cx.world, node(&args[0])?, how)?)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
 
+use crate::hints;
 use crate::report::{Report, error_json};
 
 /// How long the check before an evaluation may take, since the time limit does not cover it.
@@ -24,7 +25,11 @@ pub fn check(world: &World, script: &Script) -> Report {
         None => Ok(Data::UNIT).into(),
         Some((first, _)) => Err(first.clone()).into(),
     };
-    let later_errors = check.errors.iter().skip(1).map(|error| error.render(true));
+    let later_errors = check
+        .errors
+        .iter()
+        .skip(1)
+        .map(|error| hints::reworded(error).render(true));
     let errors = check
         .errors
         .iter()

@@ -8,6 +8,7 @@ mod commands;
 mod data;
 mod diff;
 mod folders;
+mod hints;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod printer;

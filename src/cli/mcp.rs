@@ -49,7 +49,11 @@ pub fn serve(common: &Common, seed: u64) -> ExitCode {
     let Err(error) = try_serve(common, seed) else {
         return ExitCode::SUCCESS;
     };
-    let _ = writeln!(anstream::stderr(), "{}", error.render(true));
+    let _ = writeln!(
+        anstream::stderr(),
+        "{}",
+        crate::hints::reworded(&error).render(true)
+    );
     ExitCode::FAILURE
 }
 

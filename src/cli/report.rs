@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use manyworlds::{Code, Data, Error, Outcome, Result};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::views;
+use crate::{hints, views};
 
 /// How many of the numbers that JSON cannot hold a warning names.
 const MAX_NAMED: usize = 5;
@@ -131,10 +131,9 @@ impl Report {
         for warning in self.warnings.iter().filter(|_| self.diagnostics.is_empty()) {
             writeln!(stderr, "{}", views::warning(warning))?;
         }
-        self.result
-            .as_ref()
-            .err()
-            .map_or(Ok(()), |error| writeln!(stderr, "{}", error.render(true)))?;
+        if let Err(error) = &self.result {
+            writeln!(stderr, "{}", hints::reworded(error).render(true))?;
+        }
         self.diagnostics
             .iter()
             .try_for_each(|diagnostic| writeln!(stderr, "{diagnostic}"))?;
@@ -231,7 +230,7 @@ pub fn error_json(error: &Error) -> serde_json::Value {
         "message": error.message(),
         "line": error.location().map(|at| at.line),
         "column": error.location().map(|at| at.column),
-        "hint": error.hint(),
+        "hint": hints::reworded(error).hint(),
         "backtrace": Vec::from_iter(error.backtrace().iter().map(place)),
     })
 }

@@ -6,7 +6,9 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::quality::FixedState;
 
-use crate::value::{Array, Meter, Result, Shape, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Array, Shape, Value};
 
 /// What the tables here take for an item or a field.
 const ENTRY_BYTES: usize = 160;

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use super::lines::{indentation, line_start, next_line};
 use super::output::Output;
-use crate::value::{Charge, Meter, Result};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::memory::Charge;
 
 /// What an editor keeps for each item of a list.
 pub const ITEM_BYTES: usize = 256;

@@ -10,7 +10,9 @@ mod separator;
 mod writing;
 
 use super::options::{DataOptions, DecimalMark};
-use crate::value::{Array, Map, Meter, Result, Text, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Array, Map, Text, Value};
 use cells::Spelling;
 use columns::{Column, Kind};
 use layout::Layout;

@@ -13,7 +13,10 @@ use super::csv::parse_table;
 use super::json::{parse_json, parse_json_from_line};
 use super::messages::{bad_line, line_ends};
 use super::options::{DataFormat, DataOptions};
-use crate::value::{Array, Charge, Code, Error, Meter, Result, Value};
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::{Array, Value};
 
 /// How many bytes are read between two looks at the limits.
 const CHUNK: u64 = 1 << 20;

@@ -7,7 +7,10 @@ mod write;
 
 use super::lines::split_bom;
 use super::output::Output;
-use crate::value::{Charge, Meter, Result, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::Value;
 use layout::Layout;
 pub use read::{parse_json, parse_json_from_line};
 

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use crate::value::{Code, Error, Meter, Result, Text};
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
+use crate::value::Text;
 
 /// The byte order mark, if there is one, and the rest of `text`.
 pub fn split_bom(text: &str) -> (&str, &str) {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::value::{Code, Error};
+use crate::error::{Code, Error};
 
 pub fn bad_line(line: usize, cause: impl Display) -> Error {
     Error::new(Code::BadFile, format!("line {line}: {cause}"))

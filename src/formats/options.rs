@@ -3,7 +3,7 @@
 use encoding_rs::Encoding;
 
 use super::messages::quoted;
-use crate::value::{Error, Result};
+use crate::error::{Error, Result};
 
 /// How the text of a data file becomes a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! Text that is written under the limits.
 
-use crate::value::{Charge, Error, Meter, Result};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::memory::Charge;
 
 /// A growing text, which asks for its memory before it takes it.
 pub struct Output<'m> {

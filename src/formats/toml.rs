@@ -7,7 +7,9 @@ mod sections;
 mod write;
 
 use super::output::Output;
-use crate::value::{Code, Error, Meter, Result, Value, with_stack};
+use crate::error::{Code, Error, Result};
+use crate::limits::{Meter, with_stack};
+use crate::value::Value;
 use write::Writer;
 
 /// The table that `text` holds. Dates and times are text, as in ISO 8601.

@@ -7,7 +7,9 @@ mod scalars;
 mod write;
 
 use super::output::Output;
-use crate::value::{Meter, Result, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::Value;
 pub use read::{parse_yaml, parse_yaml_stream};
 
 /// The YAML text of data. If it is to be `like` the text that it came from, only what was edited

@@ -9,11 +9,14 @@ use serde::de::DeserializeOwned;
 
 use super::{Capability, Host, Shared};
 use crate::capabilities;
+use crate::error::{Error, Result};
 use crate::interp::Language;
+use crate::limits::{Bounds, CancelToken};
+use crate::memory::MemoryPool;
 use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home};
-use crate::value::{Account, Bounds, CancelToken, Error, Result, Text};
-use crate::worlds::{Catalog, Driver, Granted, System, builtin};
+use crate::value::Text;
+use crate::worlds::{Catalog, Driver, Granted, System, systems};
 
 /// What one evaluation may use, with everything that it starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,11 +40,11 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(super) fn bounds(self, account: &Account, cancel: Vec<CancelToken>) -> Bounds {
+    pub(super) fn bounds(self, memory_pool: &MemoryPool, cancel: Vec<CancelToken>) -> Bounds {
         Bounds {
             fuel: self.fuel,
             time: self.time,
-            memory: Some((account.clone(), self.memory)),
+            memory: Some((memory_pool.clone(), self.memory)),
             cancel,
         }
     }
@@ -227,7 +230,7 @@ impl Builder {
                 Capability::check(declaration)?;
             }
         }
-        let mut systems = Granted::from_iter(builtin::all().into_iter().map(|(name, _)| name));
+        let mut systems = Granted::from_iter(systems::all().into_iter().map(|(name, _)| name));
         let repeated = self
             .systems
             .iter()

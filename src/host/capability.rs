@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::{Error, Result};
 use crate::runtime::{Body, Call, Declaration, Function};
-use crate::value::{Data, Error, Result, Shape, Value};
+use crate::value::{Data, Shape, Value};
 
 /// A function that scripts call as `namespace::name(..)`, if their world has that namespace.
 ///
@@ -62,7 +63,7 @@ impl Capability {
         Self::asynchronous(declaration, move |call: Call, arguments| {
             let serve = serve.clone();
             blocking::unblock(move || {
-                let _entered = call.account().enter();
+                let _entered = call.memory_pool().enter();
                 Error::guard("a capability", || serve(call, arguments))
             })
         })

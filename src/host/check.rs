@@ -2,7 +2,8 @@
 
 use super::{Script, World};
 use crate::interp::{self, Check, Setting};
-use crate::value::{Account, Meter};
+use crate::limits::Meter;
+use crate::memory::MemoryPool;
 
 impl World {
     /// Finds a script's errors and likely mistakes without running it, and without waiting for
@@ -41,12 +42,12 @@ impl World {
             require_capability: &|namespace| runtime.require_namespace(&world.policy, namespace),
         };
         // An account of its own, so that checking takes no memory from a running evaluation.
-        let account = Account::open(None);
-        let _entered = account.enter();
+        let memory_pool = MemoryPool::open(None);
+        let _entered = memory_pool.enter();
         let bounds = self
             .tree()
             .limits
-            .bounds(&account, self.cancel_tokens(script.cancel.as_ref()));
+            .bounds(&memory_pool, self.cancel_tokens(script.cancel.as_ref()));
         interp::check(
             &setting,
             script.name(),

@@ -8,8 +8,10 @@ use tracing::Instrument;
 use super::script::admit_input;
 use super::world::Turn;
 use super::{Host, Script, World};
+use crate::error::Result;
+use crate::limits::{CancelToken, Meter, Watchdog};
 use crate::runtime::{self, Ending, Mode, Output, Task};
-use crate::value::{CancelToken, Data, Meter, Result, Value, Watch};
+use crate::value::{Data, Value};
 use crate::worlds::{self, Checkout, Owner};
 
 /// All that an evaluation gave.
@@ -36,7 +38,7 @@ impl Outcome {
 }
 
 /// One piece of work on a world, which is rolled back unless it is committed.
-pub(super) struct Sitting<'a> {
+pub(super) struct Transaction<'a> {
     owner: &'a World,
     pub world: Checkout,
     pub meter: Meter,
@@ -83,15 +85,15 @@ pub(super) fn call_task(
     ))
 }
 
-impl Sitting<'_> {
+impl Transaction<'_> {
     pub fn commit(&mut self) -> Result<()> {
-        let watch = self.owner.is_durable().then(|| self.meter.watch());
-        if let Some(watch) = &watch {
+        let watchdog = self.owner.is_durable().then(|| self.meter.watchdog());
+        if let Some(watchdog) = &watchdog {
             // A value that nothing can reach must not be stored, nor be a reason to refuse.
-            Arc::make_mut(&mut self.world.interpreter).collect(watch)?;
+            Arc::make_mut(&mut self.world.interpreter).collect(watchdog)?;
         }
         self.world.pass_reads_up();
-        self.world.check_in(None, watch.as_ref())
+        self.world.check_in(None, watchdog.as_ref())
     }
 
     /// Ends the work. What a failure leaves standing, its spending and its merges, is stored too.
@@ -171,22 +173,22 @@ impl World {
         let mut output = self.output();
         let work = async {
             self.require_no_run()?;
-            let mut sitting = self.sit(cancel).await?;
-            let account = sitting.world.policy.account.clone();
+            let mut transaction = self.sit(cancel).await?;
+            let memory_pool = transaction.world.policy.memory_pool.clone();
             let evaluation = async {
-                let task = task(&sitting.world, &mut output, &mut sitting.meter)?;
+                let task = task(&transaction.world, &mut output, &mut transaction.meter)?;
                 let value = evaluate_to_end(
                     self.host(),
-                    &mut sitting.world,
+                    &mut transaction.world,
                     task,
                     &mut output,
-                    &mut sitting.meter,
+                    &mut transaction.meter,
                 )
                 .await?;
-                sitting.commit().map(|()| value)
+                transaction.commit().map(|()| value)
             };
-            let result = account.scope(evaluation).await;
-            sitting.end(result)
+            let result = memory_pool.scope(evaluation).await;
+            transaction.end(result)
         };
         let result = work.await;
         Outcome::new(result, output)
@@ -200,14 +202,14 @@ impl World {
     }
 
     /// Takes this world's turn and checks it out. Its time starts now.
-    pub(super) async fn sit(&self, cancel: Option<&CancelToken>) -> Result<Sitting<'_>> {
+    pub(super) async fn sit(&self, cancel: Option<&CancelToken>) -> Result<Transaction<'_>> {
         let cancel = self.cancel_tokens(cancel);
         let _turn = self.turn(&cancel).await?;
         let mut world = self.node().check_out(Owner::Host)?;
         let meter = self.meter(&world, cancel)?;
         meter.check_clock()?;
-        self.catch_up(&mut world, || meter.watch())?;
-        Ok(Sitting {
+        self.catch_up(&mut world, || meter.watchdog())?;
+        Ok(Transaction {
             owner: self,
             world,
             meter,
@@ -216,10 +218,14 @@ impl World {
     }
 
     /// Brings the parent's changes into the systems of `own` that follow it.
-    pub(super) fn catch_up(&self, own: &mut Checkout, watch: impl FnOnce() -> Watch) -> Result<()> {
+    pub(super) fn catch_up(
+        &self,
+        own: &mut Checkout,
+        watchdog: impl FnOnce() -> Watchdog,
+    ) -> Result<()> {
         let follows = own.slots.iter().any(|(_, slot)| slot.following);
         match follows.then(|| self.parent()).flatten() {
-            Some(parent) => own.follow(&parent.committed()?.slots, watch),
+            Some(parent) => own.follow(&parent.committed()?.slots, watchdog),
             None => Ok(()),
         }
     }
@@ -230,9 +236,9 @@ impl World {
         change: impl FnOnce(&mut Checkout, &mut Meter) -> Result<T>,
     ) -> Result<T> {
         self.require_no_stopped_run()?;
-        let mut sitting = block_on(self.sit(None))?;
-        let _entered = sitting.world.policy.account.enter();
-        let result = change(&mut sitting.world, &mut sitting.meter);
-        result.and_then(|result| sitting.commit().map(|()| result))
+        let mut transaction = block_on(self.sit(None))?;
+        let _entered = transaction.world.policy.memory_pool.enter();
+        let result = change(&mut transaction.world, &mut transaction.meter);
+        result.and_then(|result| transaction.commit().map(|()| result))
     }
 }

@@ -16,8 +16,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{MergeOptions, Settle, World};
-use crate::value::{Code, Error, Result};
-use crate::worlds::builtin::{FS, input};
+use crate::error::{Code, Error, Result};
+use crate::worlds::systems::{FS, input};
 use disk::Folder;
 use ignored::Ignored;
 use memory::{Memory, Role};

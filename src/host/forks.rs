@@ -5,7 +5,9 @@ use std::sync::Arc;
 use futures_lite::future::block_on;
 
 use super::World;
-use crate::value::{CancelToken, Data, Error, Result, Text, Value};
+use crate::error::{Error, Remedy, Result};
+use crate::limits::CancelToken;
+use crate::value::{Data, Text, Value};
 use crate::worlds::{self, ForkOptions, Node, Owner, Settlement, Side, StaleReads, Status};
 
 /// How a fork is merged or refreshed. By default a conflict is an error, and changes nothing.
@@ -88,12 +90,12 @@ impl World {
     ) -> Result<Self> {
         let _turn = self.turn(&[]).await?;
         let mut world = self.node().check_out(Owner::Host)?;
-        let _entered = world.policy.account.enter();
+        let _entered = world.policy.memory_pool.enter();
         if world.slots.iter().any(|(_, slot)| slot.following) {
-            let watch = || self.root_meter(Vec::new()).watch();
-            self.catch_up(&mut world, watch)?;
+            let watchdog = || self.root_meter(Vec::new()).watchdog();
+            self.catch_up(&mut world, watchdog)?;
             // The fork's basis must be a state that this world has had, or its reads would look stale.
-            world.check_in(None, self.is_durable().then(watch).as_ref())?;
+            world.check_in(None, self.is_durable().then(watchdog).as_ref())?;
         }
         let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
         let node = world.fork_for_host(&options, name, note)?;
@@ -147,13 +149,13 @@ impl World {
             winner: options.winner,
             stale: options.stale,
             only: options.only.as_deref(),
-            watch: &meter.watch(),
+            watchdog: &meter.watchdog(),
         };
         if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
             return Ok(Data(descriptor));
         }
         let mut parent = parent?.node().check_out(Owner::Host)?;
-        let _entered = parent.policy.account.enter();
+        let _entered = parent.policy.memory_pool.enter();
         if let Some(token) = &options.reviewed {
             self.require_reviewed(token, &parent, &meter)?;
         }
@@ -176,10 +178,10 @@ impl World {
             only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
         let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
         let _turn = self.turn(&[]).await?;
-        let watch = &self.root_meter(Vec::new()).watch();
+        let watchdog = &self.root_meter(Vec::new()).watchdog();
         let how = Settlement {
             only,
-            ..Settlement::new(Owner::Host, watch)
+            ..Settlement::new(Owner::Host, watchdog)
         };
         if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
             return Ok(Data(descriptor));
@@ -196,7 +198,8 @@ impl World {
             Error::bad_argument(
                 "`main` is not a fork, so it has no parent to compare or settle with",
             )
-            .with_hint("name a fork: `worlds` lists them")
+            .with_hint("name a fork")
+            .with_remedy(Remedy::ListWorlds)
         })
     }
 

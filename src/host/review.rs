@@ -3,7 +3,9 @@
 use sha2::{Digest, Sha256};
 
 use super::World;
-use crate::value::{Array, Code, Data, Error, Meter, Result, Value, with_stack};
+use crate::error::{Code, Error, Result};
+use crate::limits::{Meter, with_stack};
+use crate::value::{Array, Data, Value};
 use crate::worlds::{self, Id};
 
 /// How many bytes of the digest a token shows. A script must not be able to search for a second
@@ -63,7 +65,7 @@ impl World {
 
     fn review_against(&self, parent: &worlds::World, meter: &Meter) -> Result<Review> {
         let world = self.committed()?;
-        let conflicts = world.conflicts(&self.node().reads(), &parent.slots, &meter.watch())?;
+        let conflicts = world.conflicts(&self.node().reads(), &parent.slots, &meter.watchdog())?;
         meter.admit(&conflicts)?;
         let changes = changes(&world, None, meter)?;
         Ok(Review::new(world.id, changes, conflicts))
@@ -83,7 +85,7 @@ impl World {
             Code::StaleReview,
             "the fork's changes or conflicts are not the ones that this token was given for",
         )
-        .with_hint("read its `diff` again, and pass the new token"))
+        .with_hint("review it again, and pass the new token"))
     }
 
     pub(super) fn diff_of(&self, only: Option<&[String]>) -> Result<Data> {
@@ -95,7 +97,7 @@ impl World {
 }
 
 fn changes(world: &worlds::World, only: Option<&[String]>, meter: &Meter) -> Result<Value> {
-    let changes = world.diff(only, &meter.watch())?;
+    let changes = world.diff(only, &meter.watchdog())?;
     meter.admit(&changes).map(|_| changes)
 }
 

@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_lite::future::block_on;
 
 use super::{MergeOptions, Outcome, Script, World};
-use crate::value::{Code, Data, Error, Result, Text};
+use crate::error::{Code, Error, Remedy, Result};
+use crate::value::{Data, Text};
 use crate::worlds::{self, ForkOptions};
 use record::{Record, Stage};
 pub use record::{RunInfo, RunStatus, Settle};
@@ -66,9 +67,9 @@ impl World {
         let holder = tree.root.named(&name);
         if holder.is_ok_and(|holder| holder.is_running()) {
             return Err(
-                Error::bad_argument(format!("the Run {name:?} has not ended")).with_hint(format!(
-                    "`resume {name}` continues it, and `discard {name}` drops its savepoint"
-                )),
+                Error::bad_argument(format!("the Run {name:?} has not ended"))
+                    .with_hint("resume it, or discard its savepoint")
+                    .with_remedy(Remedy::ResumeRun(name)),
             );
         }
         let with_all_money = |parent: &worlds::World| ForkOptions {
@@ -129,7 +130,7 @@ impl World {
         if record.settle != Settle::Deferred {
             return Err(
                 Error::bad_argument(format!("the Run {name:?} was not deferred"))
-                    .with_hint("`merge` and `discard` settle a world that is kept for review"),
+                    .with_hint("merge or discard a world that is kept for review"),
             );
         }
         world.require_no_run()?;
@@ -183,7 +184,7 @@ impl World {
                     self.name().unwrap_or_default()
                 ),
             )
-            .with_hint("`runs` lists the Runs")
+            .with_remedy(Remedy::ListWorlds)
         })
     }
 
@@ -224,7 +225,8 @@ impl World {
             Code::AlreadySettled,
             format!("the Run {name:?} did not succeed, and only its savepoint is kept"),
         )
-        .with_hint(format!("`resume {name}` continues it")))
+        .with_hint("resume it, or discard its savepoint")
+        .with_remedy(Remedy::ResumeRun(name)))
     }
 
     pub(super) fn require_released(&self) -> Result<()> {
@@ -236,7 +238,8 @@ impl World {
         let name = self.name().unwrap_or_default();
         Err(
             Error::new(Code::NotGranted, format!("the Run {name:?} is deferred"))
-                .with_hint(format!("`release {name}` merges it")),
+                .with_hint("release it to merge it")
+                .with_remedy(Remedy::ReleaseRun(name)),
         )
     }
 }

@@ -9,8 +9,10 @@ use parking_lot::Mutex;
 
 use super::evaluation::{call_task, evaluate_to_end};
 use super::{Outcome, Script, World};
+use crate::error::{Code, Error, Result};
+use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Output, Task};
-use crate::value::{CancelToken, Code, Data, Error, Meter, Result};
+use crate::value::Data;
 use crate::worlds::{self, ForkOptions, Owner};
 
 /// Owns speculative forks of one world, and lends them out as [`Lease`]s.
@@ -90,7 +92,7 @@ impl Shared {
     fn fork(self: &Arc<Self>, from: Option<&worlds::Lease>) -> Result<Lease> {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or_else(ended)?;
-        let _entered = open.scope.account().enter();
+        let _entered = open.scope.memory_pool().enter();
         self.parent
             .root_meter(Vec::new())
             .overdrawn()
@@ -220,9 +222,9 @@ impl Lease {
                 .into_iter()
                 .chain([self.scope.cancel.clone()])
                 .collect();
-            let (meter, account) = (
+            let (meter, memory_pool) = (
                 &mut parent.meter(world, cancel)?,
-                world.policy.account.clone(),
+                world.policy.memory_pool.clone(),
             );
             let evaluation = async {
                 meter.check_clock()?;
@@ -230,7 +232,7 @@ impl Lease {
                 let value = evaluate_to_end(parent.host(), world, task, &mut output, meter).await?;
                 world.check_in(None, None).map(|()| value)
             };
-            account.scope(evaluation).await
+            memory_pool.scope(evaluation).await
         };
         let result = work.await;
         if let Some(open) = &*self.scope.open.lock() {

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::{Host, Shared};
+use crate::error::{Error, Result};
 use crate::formats::files;
 use crate::formats::options::DataOptions;
 use crate::interp::Program;
+use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Output, Task};
-use crate::value::{CancelToken, Data, Error, Meter, Result, Text, Value};
+use crate::value::{Data, Text, Value};
 
 /// Source text with its name, its inputs and perhaps a cancel token. Text converts into one, so
 /// `world.eval("1 + 1")` works. It is cheap to clone.

@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicUsize;
 use parking_lot::Mutex;
 
 use super::{Limits, Shared};
+use crate::error::Result;
+use crate::limits::CancelToken;
 use crate::store::Setting;
-use crate::value::{CancelToken, Result};
 use crate::worlds::{self, EndCause, Id, Node, Policy, Root, Status, Stream, Wallet};
 
 /// How a root world differs from its host's defaults.
@@ -66,11 +67,11 @@ impl Tree {
             limits.memory,
             host.home.clone().map(|home| home as _),
         );
-        let _entered = root.account.enter();
+        let _entered = root.memory_pool.enter();
         let policy = Policy::new(
             host.namespaces.clone(),
             host.effects.clone(),
-            root.account.clone(),
+            root.memory_pool.clone(),
             options.context,
         );
         let (language, seed) = (&host.runtime.language, Stream::seed_of(host.seed, name));
@@ -151,7 +152,7 @@ fn plant(
 }
 
 fn end(root: &Root, first: &Node, cause: EndCause) -> Result<()> {
-    let _entered = root.account.enter();
+    let _entered = root.memory_pool.enter();
     let ended = first.end(
         Status::Discarded,
         Wallet {

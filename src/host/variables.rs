@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::World;
 use super::script::admit_input;
-use crate::value::{Data, Error, Result, Shape, Value};
-use crate::worlds::{self, builtin};
+use crate::error::{Error, Result};
+use crate::value::{Data, Shape, Value};
+use crate::worlds::{self, systems};
 
 /// A world's variables, functions and built-in systems at one moment. It shares its memory with the world.
 #[derive(Clone)]
@@ -128,7 +129,7 @@ impl World {
                 let (now, name) = (world.slot(system)?, earlier.root.catalog.name(system));
                 if now.head.is(&then.head) || now.following {
                     continue;
-                } else if system >= builtin::COUNT || !now.base.is(&then.base) {
+                } else if system >= systems::COUNT || !now.base.is(&then.base) {
                     return refuse(format!(
                         "`{name}` has changed in a way that cannot be undone"
                     ));

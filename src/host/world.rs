@@ -1,20 +1,17 @@
 //! The host's hold on one world: what it is, its money, and taking its turn.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
-use futures_timer::Delay;
 
 use super::{Host, Tree};
 use crate::capabilities;
+use crate::error::{Code, Error, Result};
+use crate::limits::{Bounds, CancelToken, Meter, with_stack};
 use crate::runtime::Declaration;
-use crate::value::{Bounds, CancelToken, Code, Data, Error, Meter, Result, with_stack};
+use crate::value::Data;
 use crate::worlds::{self, Amounts, Node, Owner, Receipt, Status};
-
-/// How often an evaluation that waits for its turn looks at its cancel tokens.
-const CANCEL_PERIOD: Duration = Duration::from_millis(20);
 
 /// A world that the host owns: a root, a named world, or a fork that Rust code made.
 ///
@@ -198,7 +195,7 @@ impl World {
 
     /// The bytes that this world's root and all of its forks keep alive, as the limit counts them.
     pub fn memory_used(&self) -> usize {
-        self.tree().root.account.used()
+        self.tree().root.memory_pool.used()
     }
 
     /// The descriptors of the settled worlds that a [`System`](crate::System) failed to clean up after.
@@ -242,9 +239,7 @@ impl World {
             return Ok(None);
         };
         let cancelled = async {
-            while !cancel.iter().any(CancelToken::is_cancelled) {
-                Delay::new(CANCEL_PERIOD).await;
-            }
+            CancelToken::any_cancelled(cancel).await;
             Err(Error::new(Code::Cancelled, "the evaluation was cancelled"))
         };
         async { Ok(Some(hosted.turn.lock_arc().await)) }
@@ -264,7 +259,11 @@ impl World {
     }
 
     pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {
-        Meter::new(self.tree().limits.bounds(&self.tree().root.account, cancel))
+        Meter::new(
+            self.tree()
+                .limits
+                .bounds(&self.tree().root.memory_pool, cancel),
+        )
     }
 }
 

@@ -1,7 +1,9 @@
 //! How well Markov chains have mixed: split R-hat and the effective sample size.
 
 use super::posterior::{Sample, numeric};
-use crate::value::{Meter, Result, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::Value;
 
 /// A longer chain is averaged in blocks, which keeps its autocorrelations cheap.
 const MAX_BLOCKS: usize = 1000;

@@ -7,7 +7,9 @@ use statrs::function::gamma::ln_gamma;
 use super::Distribution;
 use super::distribution::numbers;
 use super::draw::{ABOVE_ZERO, BELOW_ONE};
-use crate::value::{Array, Error, Meter, Result, Value, with_stack};
+use crate::error::{Error, Result};
+use crate::limits::{Meter, with_stack};
+use crate::value::{Array, Value};
 
 const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
 const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;

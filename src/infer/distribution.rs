@@ -1,7 +1,9 @@
 //! The families of distributions, and the checks on their parameters.
 
 use super::Posterior;
-use crate::value::{Array, Error, Kind, Meter, Record, Result, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, Kind, Record, Value};
 
 /// The bounds of a shape or a count, within which the samplers are known to be exact.
 const LARGEST: f64 = 1e15;

@@ -5,7 +5,9 @@ use rand_distr::{Beta, Binomial, Exp1, Gamma, Open01, Poisson, StandardNormal, S
 
 use super::Distribution;
 use super::distribution::numbers;
-use crate::value::{Array, Error, Meter, Result, VALUE_BYTES, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, VALUE_BYTES, Value};
 
 /// Rounding must not put a draw on the edge of the support, where a density may be infinite.
 pub(super) const ABOVE_ZERO: f64 = f64::MIN_POSITIVE;

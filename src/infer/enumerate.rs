@@ -4,7 +4,9 @@ use super::execution::Step;
 use super::model::{LastRejection, Rejection};
 use super::posterior::{self, Diagnostics, Sample, Weights};
 use super::{Distribution, Execution, Model, Simulator};
-use crate::value::{Charge, Error, Record, Result, Value};
+use crate::error::{Error, Result};
+use crate::memory::Charge;
+use crate::value::{Record, Value};
 
 /// A path that rests at a choice, and the outcomes that are still to be tried.
 struct Branch {

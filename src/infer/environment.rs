@@ -4,9 +4,10 @@ use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::{Execution, Simulator};
+use crate::error::{Error, Result};
 use crate::interp::{Closures, Machine};
 use crate::runtime::{Computation, Context, Mode, Rest};
-use crate::value::{Array, Error, Result, Value, fields};
+use crate::value::{Array, Value, fields};
 
 /// Up to this many actions are compared with one another; more are hashed.
 const FEW_ACTIONS: usize = 24;

@@ -4,8 +4,9 @@
 
 use super::model::{Rejection, in_particle};
 use super::{Model, Simulator};
+use crate::error::{Error, Result};
 use crate::runtime::{Computation, Context, Event, Mode, Rest};
-use crate::value::{Error, Record, Result, Value};
+use crate::value::{Record, Value};
 use crate::worlds::Lease;
 
 /// A world, with the `state` of what runs in it: a model, or a search's environment.

@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 
 use super::particle::Particle;
 use super::{Model, Simulator};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
 use crate::runtime::{Progress, Runtime};
-use crate::value::{Error, Meter, Result};
 
 /// How many slices each thread works before the task that waits for it has a turn.
 const SLICES_PER_ROUND: usize = 512;
@@ -95,7 +96,7 @@ pub(super) async fn advance(
     observations: usize,
     in_parallel: bool,
 ) -> Result<()> {
-    let (threads, account) = (&simulator.runtime.threads, simulator.scope.account());
+    let (threads, memory_pool) = (&simulator.runtime.threads, simulator.scope.memory_pool());
     let count = particles.len();
     let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
     let batches = Mutex::new(
@@ -120,7 +121,7 @@ pub(super) async fn advance(
     for round in 0_usize.. {
         if may_share && (in_parallel || round >= 32) {
             threads.on_each(|is_caller| {
-                let _entered = account.enter();
+                let _entered = memory_pool.enter();
                 queue.work(is_caller, SLICES_PER_ROUND, &mut simulator.meter.share());
             });
             simulator

@@ -11,7 +11,9 @@ use super::execution::Step;
 use super::model::{LastRejection, Rejection};
 use super::posterior::{self, Diagnostics, Sample};
 use super::{Distribution, Execution, Model, Simulator, chains};
-use crate::value::{Charge, Error, Record, Result, Value};
+use crate::error::{Error, Result};
+use crate::memory::Charge;
+use crate::value::{Record, Value};
 
 /// How often the later choices are drawn afresh instead of kept. Without that, a chain could not
 /// pass between states whose later choices have no value in common.

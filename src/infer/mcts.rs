@@ -4,7 +4,9 @@ use rand::RngExt;
 
 use super::environment::{Callbacks, Rewards, SearchState};
 use super::{Environment, Execution, Simulator};
-use crate::value::{Array, Charge, Result, Value, fields};
+use crate::error::Result;
+use crate::memory::Charge;
+use crate::value::{Array, Value, fields};
 
 pub struct Search {
     pub max_simulations: usize,

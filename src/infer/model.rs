@@ -1,7 +1,8 @@
 //! A model, and the ways in which an execution of it gets weight zero.
 
+use crate::error::{Code, Error, Location};
 use crate::interp::Closures;
-use crate::value::{Code, Error, Location, Value};
+use crate::value::Value;
 
 /// A model, and how its executions are treated.
 pub struct Model {

@@ -1,8 +1,10 @@
 //! A particle: an execution with a weight, which draws its own choices and stops at observations.
 
 use super::{Execution, Model};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
 use crate::runtime::{Context, Event, Mode, Output, Progress, Rest, Runtime};
-use crate::value::{Error, Meter, Record, Result, Value};
+use crate::value::{Record, Value};
 use crate::worlds::Ticket;
 
 #[derive(Clone)]

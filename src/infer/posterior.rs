@@ -3,7 +3,9 @@
 use super::density::each_equal;
 use super::distribution::numbers;
 use super::summary;
-use crate::value::{Array, Error, Kind, Map, Meter, Record, Result, VALUE_BYTES, Value, fields};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, Kind, Map, Record, VALUE_BYTES, Value, fields};
 
 /// A posterior's record holds its properties, the index of its best value, and its running total
 /// of weights.

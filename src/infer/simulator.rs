@@ -4,8 +4,10 @@ use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
 
+use crate::error::{Error, Result};
+use crate::limits::Meter;
 use crate::runtime::{Output, Report, Runtime};
-use crate::value::{Error, Meter, Result, Value};
+use crate::value::Value;
 use crate::worlds::Scope;
 
 const REPORT_PERIOD: Duration = Duration::from_millis(100);

@@ -8,7 +8,9 @@ use super::model::Rejection;
 use super::particle::{Particle, Status};
 use super::posterior::{self, Diagnostics, Sample, Weights};
 use super::{Execution, Model, Scheme, Simulator, generation};
-use crate::value::{Array, Charge, Error, Result, Value};
+use crate::error::{Error, Result};
+use crate::memory::Charge;
+use crate::value::{Array, Value};
 
 /// Work that takes less than this is not worth waking other threads for.
 const WORTH_SHARING: Duration = Duration::from_micros(200);
@@ -180,7 +182,7 @@ impl Population<'_> {
                 .zip(sources.chunks(COPY_BATCH))
                 .enumerate(),
         );
-        let (failure, account) = (Mutex::new(None::<Error>), simulator.scope.account());
+        let (failure, memory_pool) = (Mutex::new(None::<Error>), simulator.scope.memory_pool());
         let next = |from_front| {
             if from_front {
                 batches.lock().next()
@@ -189,7 +191,7 @@ impl Population<'_> {
             }
         };
         let copy = |is_caller| {
-            let _entered = account.enter();
+            let _entered = memory_pool.enter();
             while let Some((batch, (targets, sources))) = next(is_caller) {
                 for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
                     if let Err(error) =

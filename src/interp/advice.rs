@@ -13,7 +13,8 @@ use super::code::Code;
 use super::language::Language;
 use super::library::Library;
 use super::machine::Frame;
-use crate::value::{self, Error, Handle, Table, Text, Value, did_you_mean};
+use crate::error::{self, Error, did_you_mean};
+use crate::value::{Handle, Table, Text, Value};
 
 /// A script can catch errors in a loop, so the search for a fix looks at this many names at most.
 pub const MAX_CANDIDATES: usize = 500;
@@ -175,7 +176,7 @@ pub fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
 /// The error for syntax that the machine leaves out. `f!` stands for a call of `f` with `!`.
 pub fn unsupported(what: &str) -> Error {
     what.strip_suffix('!').map_or_else(
-        || Error::new(value::Code::Unsupported, format!("{what} is not supported")),
+        || Error::new(error::Code::Unsupported, format!("{what} is not supported")),
         scope_call,
     )
 }
@@ -191,7 +192,7 @@ pub fn scope_call(name: &str) -> Error {
         _ => format!("drop the `!`, and pass what it needs as arguments: `{name}(...)`"),
     };
     Error::new(
-        value::Code::Unsupported,
+        error::Code::Unsupported,
         format!("a call with `!`, as in `{name}!()`, is not supported"),
     )
     .with_hint(hint)

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::language::Link;
 use super::quick::{self, Quick};
-use crate::value::{Charge, Location, Shape, Source, Text, Value};
+use crate::error::{Location, Source};
+use crate::memory::Charge;
+use crate::value::{Shape, Text, Value};
 
 /// A register, counted from the base of its frame.
 pub type Reg = u32;

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::library::{Interpreter, Namespace};
-use crate::value::{Array, Error, Result, Shape, Target, Value, Watch};
+use crate::error::{Error, Result};
+use crate::limits::Watchdog;
+use crate::value::{Array, Shape, Target, Value};
 
 /// How much work is done between two looks at the clock.
 const WORK_PER_CHECK: usize = 4096;
 
 struct Marker<'a> {
     interpreter: &'a Interpreter,
-    watch: &'a Watch,
+    watchdog: &'a Watchdog,
     cells: Vec<bool>,
     units: Vec<bool>,
     containers: HashSet<usize>,
@@ -55,7 +57,7 @@ impl<'a> Marker<'a> {
             let walked_in_vain = asks && shape.is_none();
             if walked_in_vain || self.work >= self.next_check {
                 self.next_check = self.work + WORK_PER_CHECK;
-                self.watch.check()?;
+                self.watchdog.check()?;
             }
             if let Value::Function(function) = value {
                 let (Target::Named { unit, .. } | Target::Closure { unit, .. }) = function.target();
@@ -136,16 +138,16 @@ fn mark(marks: &mut [bool], index: u32) -> bool {
 
 impl Interpreter {
     /// Collects what neither the interpreter nor a running computation's `values` and `units`
-    /// reach. Tells whether that released anything. It gives up once `watch` fails.
+    /// reach. Tells whether that released anything. It gives up once `watchdog` fails.
     pub(super) fn collect_with<'a>(
         &mut self,
         mut values: impl Iterator<Item = &'a Value>,
         units: Vec<u32>,
-        watch: &Watch,
+        watchdog: &Watchdog,
     ) -> bool {
         let mut marker = Marker {
             interpreter: self,
-            watch,
+            watchdog,
             cells: vec![false; self.heap.slots.len()],
             units: vec![false; self.library.units.len()],
             containers: HashSet::default(),
@@ -175,8 +177,8 @@ impl Interpreter {
     }
 
     /// Collects what the top-level variables and functions do not reach. It fails if it may have given up.
-    pub fn collect(&mut self, watch: &Watch) -> Result<()> {
-        self.collect_with(std::iter::empty(), Vec::new(), watch);
-        watch.check()
+    pub fn collect(&mut self, watchdog: &Watchdog) -> Result<()> {
+        self.collect_with(std::iter::empty(), Vec::new(), watchdog);
+        watchdog.check()
     }
 }

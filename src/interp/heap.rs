@@ -1,6 +1,7 @@
 //! The captured variables of one interpreter.
 
-use crate::value::{Array, Cell, Meter, Value};
+use crate::limits::Meter;
+use crate::value::{Array, Cell, Value};
 
 /// Allocations between two collections, at the least.
 const MIN_PERIOD: u32 = 1024;

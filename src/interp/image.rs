@@ -15,7 +15,9 @@ use super::heap::Heap;
 use super::language::{Language, PRELUDE};
 use super::library::{FunctionId, Interpreter, Library, Namespace, PRELUDE_UNIT, Unit};
 use super::machine::{Frame, Machine};
-use crate::value::{self, Array, Bounds, Error, Meter, Result, Table, Text, Value, fields};
+use crate::error::{self, Error, Result};
+use crate::limits::{Bounds, Meter};
+use crate::value::{Array, Map, Table, Text, Value, fields};
 
 pub type Image = [Table; 2];
 
@@ -25,7 +27,7 @@ const MAIN: &str = "main";
 
 fn malformed() -> Error {
     Error::new(
-        value::Code::HomeCorrupt,
+        error::Code::HomeCorrupt,
         "it is damaged: a stored interpreter is malformed",
     )
 }
@@ -42,7 +44,7 @@ impl Writer {
         let address = value
             .as_array()
             .map(Array::address)
-            .or(value.as_map().map(value::Map::address));
+            .or(value.as_map().map(Map::address));
         match address.map(|address| {
             self.keys
                 .entry(address)

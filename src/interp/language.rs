@@ -17,7 +17,9 @@ use super::natives::Natives;
 use super::prelude::{self, PreludeFunction};
 use super::prototype::{Mode, Prototype};
 use super::{lower, parse};
-use crate::value::{Meter, Result, Text, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 
 /// A function that the machine's driver serves. Its id is its index in the list.
 #[derive(Clone)]

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use super::code::{Code, Program};
 use super::heap::Heap;
 use super::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
-use crate::value::{Charge, Function, Shape, Table, Target, Text, Value};
+use crate::memory::Charge;
+use crate::value::{Function, Shape, Table, Target, Text, Value};
 
 /// The unit of the prelude, which no library holds.
 pub const PRELUDE_UNIT: u32 = u32::MAX;

@@ -18,7 +18,9 @@ use super::advice::RequireNamespace;
 use super::language::Language;
 use super::library::Interpreter;
 use super::parse;
-use crate::value::{Error, Location, Meter, Result, Source, Text};
+use crate::error::{Error, Location, Result, Source};
+use crate::limits::Meter;
+use crate::value::Text;
 use variables::Variables;
 
 /// More findings of one kind than this help nobody.

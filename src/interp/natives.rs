@@ -11,7 +11,9 @@ use rhai::{AST, Caches, Dynamic, Engine, EvalAltResult, EvalContext, GlobalRunti
 use smallvec::SmallVec;
 
 use super::parse;
-use crate::value::{Code, Error, Meter, Printer, Result, Style, Text, Value};
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
+use crate::value::{Printer, Style, Text, Value};
 
 /// The fuel that crossing into the engine costs.
 const CALL_STEPS: usize = 16;

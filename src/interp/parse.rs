@@ -7,7 +7,8 @@ use rhai::{AST, Engine, LexError, OptimizationLevel, ParseError, ParseErrorType,
 
 use super::advice;
 use super::captures::Captures;
-use crate::value::{Code, Error, Location, Meter, Result, Source, Watch};
+use crate::error::{Code, Error, Location, Result, Source};
+use crate::limits::{Meter, Watchdog};
 
 /// The longest script, in bytes.
 pub const MAX_SOURCE: usize = 1 << 20;
@@ -33,7 +34,7 @@ thread_local! {
 }
 
 struct Watched {
-    watch: Watch,
+    watchdog: Watchdog,
     calls: u32,
     /// What has been built so far, which no account sees.
     bytes: usize,
@@ -47,7 +48,7 @@ fn must_stop(bytes: usize) -> bool {
         watched.calls = watched.calls.wrapping_add(1);
         watched.bytes += bytes;
         if watched.calls % CALLS_PER_CHECK == 0 && watched.passed.is_none() {
-            watched.passed = watched.watch.require(watched.bytes).err();
+            watched.passed = watched.watchdog.require(watched.bytes).err();
         }
         watched.passed.is_some()
     })
@@ -56,7 +57,7 @@ fn must_stop(bytes: usize) -> bool {
 /// Runs stock Rhai code, which gives up at the limits of `meter`.
 pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result<T> {
     let outer = WATCHED.replace(Some(Watched {
-        watch: meter.watch(),
+        watchdog: meter.watchdog(),
         calls: 0,
         bytes: 0,
         passed: None,

@@ -16,7 +16,9 @@ pub use matches::Matches;
 use pike_vm::PikeVm;
 use syntax::Barriers;
 
-use crate::value::{Error, Meter, Result, Text};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::Text;
 
 /// The most that a pattern's automaton may take.
 const MAX_COMPILED_BYTES: usize = 10 << 20;

@@ -19,7 +19,8 @@ use rhai::Engine;
 use super::code::Code;
 use super::prototype::{Mode, Origin, Prototype};
 use super::{lower, parse};
-use crate::value::{Bounds, Meter, Source};
+use crate::error::Source;
+use crate::limits::{Bounds, Meter};
 
 const FILES: &[(Origin, &str)] = &[
     (Origin::Rhai, include_str!("prelude/callbacks.rhai")),

@@ -7,8 +7,10 @@ use futures_lite::future::Boxed;
 use futures_util::future::BoxFuture;
 
 use super::{Call, Computation, Context};
+use crate::error::Result;
 use crate::interp::{Closures, HostFunction, Interpreter, Reply};
-use crate::value::{Meter, Result, Text, Value};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 use crate::worlds::{Amounts, Policy};
 
 /// What a script may know of a function. `help`, completion and the reference all come from these.

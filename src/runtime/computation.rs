@@ -7,8 +7,10 @@ use futures_lite::future::yield_now;
 
 use super::context::Interruption;
 use super::{Body, Context, Event, Request, outside};
+use crate::error::{Error, Location, Result};
 use crate::interp::{Closures, Interpreter, Machine, Stop};
-use crate::value::{Error, Location, MAX_NESTING, Meter, Result, Value};
+use crate::limits::{MAX_NESTING, Meter};
+use crate::value::Value;
 use crate::worlds::{Paused, Stub};
 
 /// The stack that one nested evaluation may need before it reaches the next, in a debug build.

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::{Body, Function, Runtime};
+use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Reply, Services};
-use crate::value::{Code, Error, Meter, Record, Result, Text, Value, did_you_mean};
-use crate::worlds::{Stub, World, builtin};
+use crate::limits::Meter;
+use crate::value::{Record, Text, Value};
+use crate::worlds::{Stub, World, systems};
 
 /// The most warnings that one evaluation keeps.
 const MAX_WARNINGS: usize = 16;
@@ -202,15 +204,15 @@ impl Services for Context<'_> {
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
         self.world.policy.require_capability(&"fs".into())?;
-        let file = builtin::file_path(&format!(
+        let file = systems::file_path(&format!(
             "{}.rhai",
             path.strip_suffix(".rhai").unwrap_or(path)
         ))?;
-        let files = self.world.table(builtin::FS)?;
+        let files = self.world.table(systems::FS)?;
         match files.get(&file) {
-            Some(contents) => builtin::file_text(&file, contents).map(|text| (file, text)),
+            Some(contents) => systems::file_text(&file, contents).map(|text| (file, text)),
             None => {
-                let paths = builtin::files(files)
+                let paths = systems::files(files)
                     .take(1000)
                     .map(|(path, _)| path.as_str());
                 let hint = did_you_mean(&file, paths).unwrap_or_else(|| {

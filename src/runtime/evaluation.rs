@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
+use crate::error::{Code, Error, Result};
 use crate::interp::{CHILD_SOURCE, Closures, Interpreter, Machine, Program};
-use crate::value::{Code, Error, Meter, Result, Text, Value};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 use crate::worlds::{Checkout, Node, Paused};
 
 /// The fuel that starting an evaluation costs.
@@ -81,7 +83,7 @@ pub async fn evaluate(
         // Whoever stopped it need not wait while all that it built is freed.
         Err(error) if matches!(error.code(), Code::Cancelled | Code::LimitTime) => {
             let systems = std::mem::take(&mut world.slots);
-            world.policy.account.free((computation, systems));
+            world.policy.memory_pool.free((computation, systems));
             return Err(error);
         }
         rest => rest?,
@@ -107,7 +109,7 @@ fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
     if meter.overdrawn().is_none() {
         return Ok(());
     }
-    Arc::make_mut(&mut world.interpreter).collect(&meter.watch())?;
+    Arc::make_mut(&mut world.interpreter).collect(&meter.watchdog())?;
     meter
         .overdrawn()
         .filter(|_| world.has_grown())
@@ -132,9 +134,9 @@ pub async fn evaluate_child(
     let bounds = world.policy.bounds().filter(|_| is_narrower);
     let has_limits = bounds.is_some();
     let mut inner = meter.nested(bounds)?;
-    let account = is_narrower.then(|| world.policy.account.clone());
+    let memory_pool = is_narrower.then(|| world.policy.memory_pool.clone());
     let work = async {
-        world.follow(&cx.world.slots, || inner.watch())?;
+        world.follow(&cx.world.slots, || inner.watchdog())?;
         let (ending, paused) =
             evaluate(cx.runtime, &mut world, task, mode, cx.output, &mut inner).await?;
         match &ending {
@@ -155,8 +157,8 @@ pub async fn evaluate_child(
         }
         world.check_in(paused, None).map(|()| ending)
     };
-    let mut result = match &account {
-        Some(account) => account.scope(work).await,
+    let mut result = match &memory_pool {
+        Some(memory_pool) => memory_pool.scope(work).await,
         None => work.await,
     };
     if has_limits {

@@ -4,22 +4,20 @@ use std::any::Any;
 use std::io::Read;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use futures_lite::FutureExt;
 use futures_lite::future::Boxed;
-use futures_timer::Delay;
 use parking_lot::Mutex;
 
 use super::Function;
+use crate::error::{Code, Error, Result};
 use crate::formats::json::parse_json;
-use crate::value::{
-    Account, CancelToken, Charge, Code, Data, Error, Meter, Result, Text, Value, Watch,
-};
-use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, builtin};
+use crate::limits::{CancelToken, Meter, Watchdog};
+use crate::memory::{Charge, MemoryPool};
+use crate::value::{Data, Text, Value};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, systems};
 
-/// How often a call that is waiting looks at the clock and the cancel tokens.
-const WATCH_PERIOD: Duration = Duration::from_millis(20);
 /// The fuel that a call costs, so that a loop of them soon looks at the limits.
 const CALL_STEPS: usize = 256;
 /// How many bytes are read between two looks at the limits.
@@ -36,7 +34,7 @@ struct Shared {
     world: Mutex<World>,
     context: Option<Arc<dyn Any + Send + Sync>>,
     used: Mutex<Option<Amounts>>,
-    watch: Watch,
+    watchdog: Watchdog,
     ended: CancelToken,
     meter: Meter,
 }
@@ -60,7 +58,7 @@ impl Call {
     /// Fails once the evaluation is out of time, cancelled or dropped. Long blocking work should
     /// ask now and then, since nothing else can stop its thread.
     pub fn check_limits(&self) -> Result<()> {
-        self.0.watch.check()?;
+        self.0.watchdog.check()?;
         match self.0.ended.is_cancelled() {
             true => Err(Error::new(Code::Cancelled, "the call is no longer awaited")),
             false => Ok(()),
@@ -70,7 +68,7 @@ impl Call {
     /// Reads one JSON value under the evaluation's limits, however much `source` holds. It blocks,
     /// and reads to the end unless a limit is passed. Malformed text gives `tool_failed`.
     pub fn read_json(&self, mut source: impl Read) -> Result<Data> {
-        let (_entered, mut meter) = (self.account().enter(), self.0.meter.share());
+        let (_entered, mut meter) = (self.memory_pool().enter(), self.0.meter.share());
         let (mut bytes, mut _charge) = (Vec::new(), Charge::new(0));
         while source.by_ref().take(READ_CHUNK).read_to_end(&mut bytes)? > 0 {
             _charge = Charge::new(bytes.len());
@@ -99,13 +97,13 @@ impl Call {
     /// A value of the selected world's `kb`.
     pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
         let world = self.0.world.lock();
-        let value = world.read_key(builtin::KB, &key.into())?;
+        let value = world.read_key(systems::KB, &key.into())?;
         Ok(value.cloned().map(Data))
     }
 
     /// Writes to the selected world's `kb`.
     pub fn kb_put(&self, key: &str, value: impl serde::Serialize) -> Result<()> {
-        let _entered = self.account().enter();
+        let _entered = self.memory_pool().enter();
         let value = Data::from_serde(value)?.0;
         self.0.world.lock().put(&key.into(), value)
     }
@@ -132,8 +130,8 @@ impl Call {
         world.change_state(system, change)
     }
 
-    pub(crate) fn account(&self) -> Account {
-        self.0.world.lock().policy.account.clone()
+    pub(crate) fn memory_pool(&self) -> MemoryPool {
+        self.0.world.lock().policy.memory_pool.clone()
     }
 }
 
@@ -270,7 +268,7 @@ pub(super) async fn call(
         world: Mutex::new(world.clone()),
         context: world.policy.context.clone(),
         used: Mutex::default(),
-        watch: meter.watch(),
+        watchdog: meter.watchdog(),
         ended: CancelToken::new(),
         meter: meter.share(),
     }));
@@ -281,7 +279,8 @@ pub(super) async fn call(
             .unwrap_or_else(|payload| Err(Error::panicked(&function.name, &*payload)))
     };
     let span = tracing::debug_span!("capability", name = function.name.as_str());
-    let result = tracing::Instrument::instrument(work.or(limit_passed(&call.0.watch)), span).await;
+    let expired = async { Err(call.0.watchdog.expired().await) };
+    let result = tracing::Instrument::instrument(work.or(expired), span).await;
 
     if let Some(record) = &mut record {
         call.0
@@ -296,15 +295,8 @@ pub(super) async fn call(
         };
     }
     let value = result?;
-    call.0.watch.check()?;
+    call.0.watchdog.check()?;
     meter.require(0)?;
     world.take_systems_of(&call.0.world.lock());
     Ok(value)
-}
-
-async fn limit_passed(watch: &Watch) -> Result<Value> {
-    loop {
-        Delay::new(WATCH_PERIOD).await;
-        watch.check()?;
-    }
 }

@@ -6,8 +6,10 @@ use super::disk::{Batch, Disk};
 use super::layers::{self, Layers, Stacked};
 use super::records::{self, Header, Key, Life, MAX_PLAIN_KEY, encode};
 use super::values::{Codec, Types, too_heavy};
+use crate::error::Result;
 use crate::interp::Machine;
-use crate::value::{Result, Text, Value, Watch};
+use crate::limits::Watchdog;
+use crate::value::{Text, Value};
 use crate::worlds::{Accounts, Entry, EntryState, Id, ReadSet, Receipts, Root, World};
 
 /// How many times its memory limit a root may weigh in a home, where keys and variables no longer
@@ -38,7 +40,7 @@ struct Draft<'a> {
     batch: Batch,
     /// The weight that the batch may still take on.
     room: usize,
-    watch: Option<&'a Watch>,
+    watchdog: Option<&'a Watchdog>,
 }
 
 impl Mirror {
@@ -49,7 +51,7 @@ impl Mirror {
         codecs: &[Codec],
         entries: &[Entry],
         receipts: &Receipts,
-        watch: Option<&Watch>,
+        watchdog: Option<&Watchdog>,
     ) -> Result<()> {
         let capacity = root.memory.saturating_mul(WEIGHT_PER_MEMORY);
         let mut draft = Draft {
@@ -60,7 +62,7 @@ impl Mirror {
             },
             batch: Batch::new(),
             room: capacity,
-            watch,
+            watchdog,
         };
         // What each world of an entry becomes. One that is settled has no layers.
         let mut changed = BTreeMap::new();
@@ -153,7 +155,7 @@ impl Mirror {
                 });
                 let prefix = Key::layer(&draft.root.name, id, name);
                 for (key, update) in layers::updates(old.as_ref(), new.as_ref()) {
-                    draft.watch.map_or(Ok(()), Watch::check)?;
+                    draft.watchdog.map_or(Ok(()), Watchdog::check)?;
                     let Some(difference) = update else { continue };
                     let record = difference
                         .map(|value| draft.entry(key, value))

@@ -6,7 +6,7 @@ use std::path::Path;
 use fjall::{Keyspace, KeyspaceCreateOptions, PersistMode, Slice};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::value::{Code, Error, Result};
+use crate::error::{Code, Error, Result};
 
 const KEYSPACE: &str = "records";
 /// A home is read once, so a cache would hold nothing but the blocks that commits look into.

@@ -11,7 +11,7 @@ use super::corrupt;
 use super::database::{Database, Records};
 use super::folder::{Folder, Mark, remove_folder};
 use super::records::{decode, encode, weight};
-use crate::value::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The key of the [`Tally`]. No root's name starts with this byte.
 const TALLY: &[u8] = b"\0";

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::corrupt;
-use crate::value::{Code, Error, Result};
+use crate::error::{Code, Error, Result};
 
 /// The format that this release writes, and the newest that it reads.
 const FORMAT: u64 = 1;

@@ -12,8 +12,9 @@ use super::layers::{self, Layers};
 use super::records::{self, Header, Key, Life, Open, decode};
 use super::values::Types;
 use super::{Home, corrupt};
+use crate::error::Result;
 use crate::interp::{Compiler, Interpreter, Language, Machine};
-use crate::value::{Result, Table, Text, Value};
+use crate::value::{Table, Text, Value};
 use crate::worlds::{
     Id, Node, Owner, Paused, Policy, ReadSet, Root, Slot, Status, Stream, SystemReads, World,
 };
@@ -185,7 +186,8 @@ impl<'a> Loader<'a> {
             parent.committed(Owner::Host).map(|it| it.policy)
         })?;
         if policy.narrowing != open.narrowing {
-            policy = Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new(), &policy.account));
+            policy =
+                Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new(), &policy.memory_pool));
         }
         let stream = Stream::seeded(if parent.is_some() {
             Stream::seed_of(seed, name)
@@ -219,11 +221,11 @@ impl<'a> Loader<'a> {
             .into_iter()
             .chain(saved)
             .map(String::from);
-        let (account, mut own) = (
-            node.committed(Owner::Host)?.policy.account.clone(),
+        let (memory_pool, mut own) = (
+            node.committed(Owner::Host)?.policy.memory_pool.clone(),
             Layers::new(),
         );
-        let _entered = account.enter();
+        let _entered = memory_pool.enter();
         for name in bases.chain(heads).chain(reads).chain(interpreter) {
             let mut table = layers::beneath(&name, &own, parent);
             self.apply(

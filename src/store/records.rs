@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 
 use super::corrupt;
 use super::values::Token;
-use crate::value::{Code, Error, Result, Text};
+use crate::error::{Code, Error, Result};
+use crate::value::Text;
 use crate::worlds::{Access, Id, Narrowing, Status, Stream};
 
 /// A longer key of a table is stored under its hash.

@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::corrupt;
+use crate::error::{Code, Error, Remedy, Result};
 use crate::infer::{FAMILIES, POSTERIOR};
 use crate::interp::KINDS;
-use crate::value::{
-    Array, Cell, Code, Data, Error, Function, Handle, HostValue, Map, Record, Result, Shape,
-};
-use crate::value::{Table, Target, Text, VALUE_BYTES, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{Array, Cell, Data, Function, Handle, HostValue, Map, Record, Shape};
+use crate::value::{Table, Target, Text, VALUE_BYTES, Value};
 use crate::worlds::{Catalog, Id, Node, Snapshot, State};
 
 /// What an array or a map weighs beyond its contents.
@@ -108,7 +108,7 @@ impl Types<'_> {
 
     pub fn state_of(self, system: usize, table: &Table) -> Result<State> {
         let driver = self.catalog.driver(system);
-        match system < crate::worlds::builtin::COUNT {
+        match system < crate::worlds::systems::COUNT {
             true => Ok(State::Table(table.clone())),
             false if self.catalog.is_shared(system) => driver.open(),
             false => driver.load(&Data(table.get(&Text::default()).cloned().into())),
@@ -269,7 +269,8 @@ fn malformed() -> Error {
 
 pub fn too_heavy() -> Error {
     Error::new(Code::LimitMemory, "written out, this is more than the memory limit lets a home read back")
-        .with_hint("a home keeps a value once for each key or variable that holds it: keep fewer copies, or raise the limit (--max-memory)")
+        .with_hint("a home keeps a value once for each key or variable that holds it: keep fewer copies, or raise the limit")
+.with_remedy(Remedy::RaiseMemory)
 }
 
 struct Writer<'a> {

@@ -7,9 +7,10 @@ use std::ops::Range;
 
 use triomphe::Arc;
 
-use super::memory::{drop_nested, unshare};
 use super::shape::ShapeCache;
-use super::{Charge, Shape, VALUE_BYTES, Value};
+use super::{Shape, VALUE_BYTES, Value};
+use crate::memory::Charge;
+use crate::memory::{drop_nested, unshare};
 
 const BITS: u32 = 5;
 const WIDTH: usize = 1 << BITS;

@@ -6,7 +6,8 @@ use std::any::Any;
 use rhai::Dynamic;
 use triomphe::Arc;
 
-use super::{Array, Charge, Text, Value};
+use super::{Array, Text, Value};
+use crate::memory::Charge;
 
 /// Bytes, copied on write.
 #[derive(Clone)]

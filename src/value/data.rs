@@ -6,7 +6,8 @@ use rhai::Dynamic;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Map, Printer, Reader, Result, Style, Value};
+use super::{Map, Printer, Reader, Style, Value};
+use crate::error::{Error, Result};
 
 /// A value outside any world: an input, a result, or an argument of a capability.
 ///

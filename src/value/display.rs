@@ -4,8 +4,8 @@ use std::fmt::{self, Write};
 
 use rhai::{Dynamic, FloatWrapper};
 
-use super::meter::with_stack;
 use super::{MAX_VALUE_DEPTH, Quoted, Value};
+use crate::limits::with_stack;
 
 /// Which of Rhai's two forms to write.
 #[derive(Clone, Copy, PartialEq, Eq)]

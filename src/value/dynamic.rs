@@ -4,8 +4,9 @@ use std::ops::{Range, RangeInclusive};
 
 use rhai::Dynamic;
 
-use super::meter::with_stack;
-use super::{Array, Code, Error, HostValue, MAX_VALUE_DEPTH, Map, Record, Result, Value};
+use super::{Array, HostValue, MAX_VALUE_DEPTH, Map, Record, Value};
+use crate::error::{Code, Error, Result};
+use crate::limits::with_stack;
 
 impl Value {
     /// Converts a value that has been admitted. Strings, blobs and an embedder's types are moved

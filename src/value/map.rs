@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use triomphe::Arc;
 
-use super::memory::{drop_nested, unshare};
 use super::shape::ShapeCache;
-use super::{Charge, Shape, Table, Text, Value};
+use super::{Shape, Table, Text, Value};
+use crate::memory::Charge;
+use crate::memory::{drop_nested, unshare};
 
 const MAX_FLAT: usize = 16;
 /// How many keys of a large map may change before its shape must be found by a walk over all of it.

@@ -6,8 +6,10 @@ use foldhash::HashSet;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde::{Serialize, Serializer};
 
-use super::meter::with_stack;
-use super::{Array, Error, MAX_VALUE_DEPTH, Map, Meter, Text, VALUE_BYTES, Value};
+use super::{Array, MAX_VALUE_DEPTH, Map, Text, VALUE_BYTES, Value};
+use crate::error::Error;
+use crate::limits::Meter;
+use crate::limits::with_stack;
 
 /// How many long keys a reader remembers, so that records share them.
 const KEY_SLOTS: usize = 64;

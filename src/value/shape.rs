@@ -5,7 +5,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Code, Error, Handle, Result, Target, VALUE_BYTES, Value};
+use super::{Handle, Target, VALUE_BYTES, Value};
+use crate::error::{Code, Error, Result};
 
 /// The most levels that a value may have when it is printed, compared, stored or converted.
 pub const MAX_VALUE_DEPTH: u32 = 256;
@@ -167,7 +168,7 @@ impl ShapeCache {
         if let Some(known) = self.get() {
             return Some(known);
         }
-        let shape = super::meter::with_stack(compute)?;
+        let shape = crate::limits::with_stack(compute)?;
         let Shape {
             bytes,
             levels,

@@ -6,7 +6,8 @@ use std::cmp::Ordering;
 use im::OrdMap;
 use im::ordmap::DiffItem;
 
-use super::{Charge, Text, Value};
+use super::{Text, Value};
+use crate::memory::Charge;
 
 /// An entry's share of a half-full B-tree node.
 const ENTRY_BYTES: usize = 64;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rhai::ImmutableString;
 use triomphe::Arc;
 
-use super::Charge;
+use crate::memory::Charge;
 
 const INLINE: usize = 14;
 const UNCOUNTED: usize = usize::MAX;

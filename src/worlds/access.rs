@@ -7,10 +7,11 @@
 
 use std::sync::Arc;
 
-use super::builtin::KB;
 use super::reads::Extent;
+use super::systems::KB;
 use super::{Node, Owner, ReadSet, Slots, World};
-use crate::value::{Error, Map, Result, Table, Text, Value};
+use crate::error::{Error, Result};
+use crate::value::{Map, Table, Text, Value};
 
 /// How many keys are looked at for those that a listing need not count. The rest do count.
 const MAX_EXEMPT: usize = 1024;

@@ -4,7 +4,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use super::{Entry, EntryState, Node, Owner, Paused, ReadLog, Status, World};
-use crate::value::{Error, Result, Shape, Value, Watch};
+use crate::error::{Error, Result};
+use crate::limits::Watchdog;
+use crate::value::{Shape, Value};
 
 /// A world at its memory limit may still add this many reads, so that it can look before it deletes.
 const FREE_READS: usize = 16_384;
@@ -111,16 +113,16 @@ impl World {
 }
 
 impl Checkout {
-    /// Commits the whole state and the paused computation, first to the journal if that is given a `watch`.
-    pub fn check_in(&mut self, paused: Option<Paused>, watch: Option<&Watch>) -> Result<()> {
+    /// Commits the whole state and the paused computation, first to the journal if that is given a `watchdog`.
+    pub fn check_in(&mut self, paused: Option<Paused>, watchdog: Option<&Watchdog>) -> Result<()> {
         self.save_reads();
         let mut world = self.world.clone();
         world.node = None;
         if self.actor != Owner::Scope {
             world.read_log = None;
         }
-        if watch.is_some() {
-            self.root.commit_within(watch, || {
+        if watchdog.is_some() {
+            self.root.commit_within(watchdog, || {
                 let savepoint = paused.as_ref().map(|it| Box::new(it.machine.clone()));
                 let state = EntryState::Open(Box::new(world.clone()), savepoint);
                 [self.node.entry().map(|entry| Entry { state, ..entry })]

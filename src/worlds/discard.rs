@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use super::node::Life;
 use super::root::Leftover;
-use super::{Hosted, Node, Owner, Settlement, Status, Wallet, World, builtin};
-use crate::value::{Code, Error, Result, Value, with_stack};
+use super::{Hosted, Node, Owner, Settlement, Status, Wallet, World, systems};
+use crate::error::{Code, Error, Result};
+use crate::limits::with_stack;
+use crate::value::Value;
 
 /// Why a world ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +24,7 @@ impl World {
     pub(super) fn release_systems(&self, descriptor: impl Fn() -> Value) -> Result<()> {
         let mut outcome = Ok(());
         for (system, slot) in self.slots.iter() {
-            if system >= builtin::COUNT && !self.root.catalog.is_shared(system) {
+            if system >= systems::COUNT && !self.root.catalog.is_shared(system) {
                 outcome = outcome.and(self.root.clean_up(Leftover {
                     descriptor: descriptor(),
                     system,

@@ -7,9 +7,10 @@ use std::time::Duration;
 use super::{
     Access, Amounts, Hosted, Id, Narrowing, Node, Owner, Policy, Slot, Slots, Snapshot, Status,
 };
-use super::{Stream, Stub, Wallet, World, builtin};
+use super::{Stream, Stub, Wallet, World, systems};
+use crate::error::{Code, Error, Remedy, Result};
 use crate::interp::Interpreter;
-use crate::value::{Code, Error, Result, Text, Value};
+use crate::value::{Text, Value};
 
 /// How a fork differs from its parent. By default it has the same authority, and no money.
 #[derive(Clone, Default)]
@@ -201,7 +202,7 @@ impl World {
         Ok(Arc::new(self.policy.narrowed(
             &options.narrowing,
             &options.stubs,
-            &parent.policy.account,
+            &parent.policy.memory_pool,
         )))
     }
 
@@ -236,12 +237,12 @@ impl World {
     /// Asks each outside system for a state of this world's own. If one fails, none is kept.
     #[inline]
     pub(super) fn fork_outside_systems(&mut self) -> Result<()> {
-        let root = (self.slots.0.len() > builtin::COUNT).then(|| self.root.clone());
+        let root = (self.slots.0.len() > systems::COUNT).then(|| self.root.clone());
         let Some(catalog) = root.as_ref().map(|root| &root.catalog) else {
             return Ok(());
         };
         for system in
-            (builtin::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system))
+            (systems::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system))
         {
             let Some(slot) = self.slots.get_mut(system) else {
                 continue;
@@ -255,7 +256,7 @@ impl World {
                 Err(error) => {
                     self.slots.0.truncate(system);
                     let _ = self.release_systems(|| self.describe(Owner::Scope, Status::Discarded));
-                    self.slots.0.truncate(builtin::COUNT);
+                    self.slots.0.truncate(systems::COUNT);
                     return Err(error.about(format!("`{}` failed to fork", catalog.name(system))));
                 }
             }
@@ -331,9 +332,8 @@ impl World {
             Code::NotGranted,
             "only `main` and named worlds can have durable children",
         )
-        .with_hint(
-            "a Run proposes its changes with `--settle review`; `eval` runs in `main` itself",
-        ))
+        .with_hint("keep the Run itself for review, or evaluate in a named world")
+        .with_remedy(Remedy::KeepRun))
     }
 
     /// A sibling of `original`, with its basis, its changes and its paused computation.

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Amounts, Id, ReadSet, Root, Status, World};
+use crate::error::Result;
 use crate::interp::Machine;
-use crate::value::{Result, Text, Value, Watch};
+use crate::limits::Watchdog;
+use crate::value::{Text, Value};
 
 /// By number, which is the order in which the calls began.
 pub type Receipts = BTreeMap<u64, Receipt>;
@@ -15,13 +17,13 @@ pub type Receipts = BTreeMap<u64, Receipt>;
 pub trait Journal: Send + Sync {
     /// Stores `entries`, `receipts` and the root's ledger all together or not at all, and returns
     /// once they would survive a crash. An entry replaces any other of its name, and a receipt any
-    /// of its number. `watch` may stop it until it begins to write.
+    /// of its number. `watchdog` may stop it until it begins to write.
     fn commit(
         &self,
         root: &Root,
         entries: &[Entry],
         receipts: &Receipts,
-        watch: Option<&Watch>,
+        watchdog: Option<&Watchdog>,
     ) -> Result<()>;
 
     fn receipts(&self, root: &Root) -> Result<Receipts>;

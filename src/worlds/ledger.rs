@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Id;
-use crate::value::{Code, Error, Result};
+use crate::error::{Code, Error, Remedy, Result};
 
 /// An amount of each resource, such as `tokens`.
 pub type Amounts = BTreeMap<String, i64>;
@@ -78,17 +78,18 @@ impl Books {
                 .copied()
                 .unwrap_or(0);
             if held < needed {
-                let hint = match wallet.id == wallet.anchor {
-                    true => format!("only the host can add more (--budget {resource}=N)"),
-                    false => {
-                        format!(
-                            "a fork has only what it is granted: `grant: #{{{resource}: {needed}}}`"
-                        )
-                    }
-                };
                 let message =
                     format!("this needs {needed} {resource}, and the wallet holds {held}");
-                return Err(Error::new(Code::BudgetExceeded, message).with_hint(hint));
+                let error = Error::new(Code::BudgetExceeded, message);
+                return Err(if wallet.id == wallet.anchor {
+                    error
+                        .with_hint("only the host can add more")
+                        .with_remedy(Remedy::Mint(resource.clone()))
+                } else {
+                    error.with_hint(format!(
+                        "a fork has only what it is granted: `grant: #{{{resource}: {needed}}}`"
+                    ))
+                });
             }
         }
         self.post(wallet, amounts, -1);

@@ -8,9 +8,11 @@ mod stale;
 
 use std::sync::Arc;
 
-use super::builtin;
+use super::systems;
 use super::{CommitPoint, Id, Node, Owner, ReadSet, Settlement, Side, Slots, State, Status, World};
-use crate::value::{Result, Value, Watch};
+use crate::error::Result;
+use crate::limits::Watchdog;
+use crate::value::Value;
 
 /// One step of a merge or a refresh, which happens whole or not at all.
 struct Step<'a> {
@@ -54,18 +56,21 @@ impl World {
             self.require_writable(system)?;
         }
         let (built_in, outside): (Vec<usize>, Vec<usize>) =
-            changed.iter().partition(|&&system| system < builtin::COUNT);
+            changed.iter().partition(|&&system| system < systems::COUNT);
 
         // The built-in systems can fail only before anything has changed, so they are worked out first.
         let mut states = Vec::with_capacity(built_in.len());
         for system in built_in {
-            states.push((system, fork.merged(system, &self.slots, winner, how.watch)?));
+            states.push((
+                system,
+                fork.merged(system, &self.slots, winner, how.watchdog)?,
+            ));
         }
         self.inherit_reads(&reads, &fork.slots);
         let copies = self.copies_of(child);
         for &system in &outside {
             let state = fork
-                .merged(system, &self.slots, winner, how.watch)
+                .merged(system, &self.slots, winner, how.watchdog)
                 .map_err(|error| {
                     let name = self.root.catalog.name(system);
                     error.about(format!("`{name}` failed to merge, and the fork stays open"))
@@ -114,8 +119,14 @@ impl World {
     }
 
     /// The next state of `system` in the `parent` of this fork.
-    fn merged(&self, system: usize, parent: &Slots, winner: Side, watch: &Watch) -> Result<State> {
-        self.with_sides(system, parent, watch, |sides| {
+    fn merged(
+        &self,
+        system: usize,
+        parent: &Slots,
+        winner: Side,
+        watchdog: &Watchdog,
+    ) -> Result<State> {
+        self.with_sides(system, parent, watchdog, |sides| {
             self.root.catalog.driver(system).merge(sides, winner)
         })
     }
@@ -159,7 +170,7 @@ impl World {
     fn apply(&mut self, step: Step) -> Result<()> {
         let before = (step.permanence == Permanence::Journaled).then(|| self.slots.clone());
         for (system, state) in step.states {
-            if system == builtin::KB {
+            if system == systems::KB {
                 self.take_marks_of(step.fork, &state);
             }
             *self.state_mut(system)? = state;

@@ -7,8 +7,11 @@ use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, EntryState, Id, ReadLog, ReadSet, World};
+use crate::error::{Code, Error, Remedy, Result};
 use crate::interp::Machine;
-use crate::value::{CancelToken, Charge, Code, Error, Handle, Result, Text, Value, fields};
+use crate::limits::CancelToken;
+use crate::memory::Charge;
+use crate::value::{Handle, Text, Value, fields};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
@@ -382,19 +385,17 @@ impl Node {
             .next()
             .map(|claim| claim.node.clone());
         let Some(first) = first else { return Ok(()) };
-        let child = first
-            .name()
-            .map_or_else(|| first.id.to_string(), |name| format!("{name:?}"));
-        Err(Error::new(
-            Code::OpenChildren,
-            format!("a world cannot be {action} while its child {child} is open"),
-        )
-        .with_hint(match first.name() {
-            Some(_) => format!(
-                "merge, resume or discard {child} first; `worlds` and `runs` list the others"
-            ),
-            None => "merge or discard its children first; `world::children()` lists them".into(),
-        }))
+        let refuse = |child: &str| {
+            let message = format!("a world cannot be {action} while its child {child} is open");
+            Error::new(Code::OpenChildren, message)
+        };
+        Err(match first.name() {
+            Some(name) => refuse(&format!("{name:?}"))
+                .with_hint(format!("merge, resume or discard {name:?} first"))
+                .with_remedy(Remedy::ListWorlds),
+            None => refuse(&first.id.to_string())
+                .with_hint("merge or discard its children first; `world::children()` lists them"),
+        })
     }
 
     /// What the journal keeps of this world, if it is durable.

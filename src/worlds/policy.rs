@@ -7,8 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Closures;
-use crate::value::{Account, Bounds, Charge, Code, Error, Result, Text, Value, did_you_mean};
+use crate::limits::Bounds;
+use crate::memory::{Charge, MemoryPool};
+use crate::value::{Text, Value};
 
 /// Names of capabilities or of effect classes.
 pub type Granted = BTreeSet<Text>;
@@ -42,7 +45,7 @@ pub struct Policy {
     pub narrowing: Narrowing,
     pub stubs: im::OrdMap<Text, Stub>,
     /// Where the world's memory is counted: its root's, unless it has a narrower limit.
-    pub account: Account,
+    pub memory_pool: MemoryPool,
     /// The embedder's own. Scripts can neither see nor set it.
     pub context: Option<Arc<dyn Any + Send + Sync>>,
     charge: Charge,
@@ -56,7 +59,7 @@ impl Policy {
     pub fn new(
         capabilities: Granted,
         effects: Granted,
-        account: Account,
+        memory_pool: MemoryPool,
         context: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Self {
         let (narrowing, stubs) = Default::default();
@@ -65,7 +68,7 @@ impl Policy {
             effects,
             narrowing,
             stubs,
-            account,
+            memory_pool,
             context,
             charge: Charge::new(POLICY_BYTES),
         }
@@ -108,7 +111,7 @@ impl Policy {
         &self,
         asked: &Narrowing,
         stubs: &BTreeMap<Text, Stub>,
-        parent: &Account,
+        parent: &MemoryPool,
     ) -> Self {
         let (mut policy, own) = (self.clone(), &self.narrowing);
         policy.capabilities.retain(|name| {
@@ -137,7 +140,7 @@ impl Policy {
             time: least(asked.time, own.time),
         };
         if policy.narrowing.memory != own.memory {
-            policy.account = Account::open(Some(parent));
+            policy.memory_pool = MemoryPool::open(Some(parent));
         }
         policy
     }
@@ -147,7 +150,7 @@ impl Policy {
         let Narrowing {
             fuel, memory, time, ..
         } = self.narrowing;
-        let memory = memory.map(|limit| (self.account.clone(), limit));
+        let memory = memory.map(|limit| (self.memory_pool.clone(), limit));
         (fuel.is_some() || memory.is_some() || time.is_some()).then(|| Bounds {
             fuel,
             time,

@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::value::{Charge, Map, Table, Text, Value};
+use crate::memory::Charge;
+use crate::value::{Map, Table, Text, Value};
 
 /// A log gets its filter after this many reads, so that a short evaluation never pays for one.
 const READS_BEFORE_FILTER: usize = 64;

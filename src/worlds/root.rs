@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
-use super::{Driver, Entry, Id, Journal, Ledger, Node, Receipt, Receipts, State, Status, builtin};
-use crate::value::{Account, Code, Error, Result, Text, Value, Watch, did_you_mean};
+use super::{Driver, Entry, Id, Journal, Ledger, Node, Receipt, Receipts, State, Status, systems};
+use crate::error::{Code, Error, Remedy, Result, did_you_mean};
+use crate::limits::Watchdog;
+use crate::memory::MemoryPool;
+use crate::value::{Text, Value};
 
 /// How many receipts, and how many settled names, a root without a home remembers.
 const REMEMBERED: usize = 10_000;
@@ -18,7 +21,7 @@ pub struct Catalog(Vec<(Text, Arc<dyn Driver>, bool)>);
 
 impl Catalog {
     pub fn new(others: Vec<(Text, Arc<dyn Driver>)>) -> Self {
-        let all = builtin::all().into_iter().chain(others);
+        let all = systems::all().into_iter().chain(others);
         Self(
             all.map(|(name, driver)| (name, driver.clone(), driver.is_shared()))
                 .collect(),
@@ -70,7 +73,7 @@ pub struct Root {
     pub name: Text,
     pub catalog: Arc<Catalog>,
     pub ledger: Ledger,
-    pub account: Account,
+    pub memory_pool: MemoryPool,
     /// The memory limit, which also bounds what one value may take in a home.
     pub memory: usize,
     pub journal: Option<Arc<dyn Journal>>,
@@ -99,7 +102,7 @@ impl Root {
             name: name.into(),
             catalog,
             ledger,
-            account: Account::open(None),
+            memory_pool: MemoryPool::open(None),
             memory,
             journal,
             names,
@@ -119,7 +122,8 @@ impl Root {
                 Code::NotFound,
                 format!("there is no world or Run named {name:?}"),
             )
-            .with_hint(hint.unwrap_or_else(|| "`worlds` and `runs` list them".into()))
+            .maybe_hint(hint)
+            .with_remedy(Remedy::ListWorlds)
         })
     }
 
@@ -212,7 +216,7 @@ impl Root {
     /// Like [`Self::commit`], for a script's work, which must be stored within its limits.
     pub fn commit_within<I: IntoIterator<Item = Option<Entry>>>(
         &self,
-        watch: Option<&Watch>,
+        watchdog: Option<&Watchdog>,
         entries: impl FnOnce() -> I,
     ) -> Result<()> {
         let Some(journal) = &self.journal else {
@@ -221,7 +225,7 @@ impl Root {
         let entries: Vec<_> = entries().into_iter().flatten().collect();
         let mut receipts = self.receipts.lock();
         let spendings = self.ledger.spendings();
-        journal.commit(self, &entries, &receipts, watch)?;
+        journal.commit(self, &entries, &receipts, watchdog)?;
         self.saved_spendings.store(spendings, SeqCst);
         receipts.clear();
         Ok(())

@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 use super::id::{IdBlock, mix};
 use super::{
     Checkout, EndCause, ForkOptions, Id, Node, Owner, ReadSet, Status, Stream, Wallet, World,
-    builtin,
+    systems,
 };
+use crate::error::{Code, Error, Result};
 use crate::interp::Interpreter;
-use crate::value::{Account, Code, Error, Result, Value};
+use crate::memory::MemoryPool;
+use crate::value::Value;
 
 /// What a scope shares with its leases. The money goes back once all of them are gone.
 struct Pool {
@@ -111,8 +113,8 @@ impl Scope {
     }
 
     /// Where the memory of the scope's worlds is counted.
-    pub fn account(&self) -> Account {
-        self.pool.template.policy.account.clone()
+    pub fn memory_pool(&self) -> MemoryPool {
+        self.pool.template.policy.memory_pool.clone()
     }
 
     pub fn has_only_built_in_systems(&self) -> bool {
@@ -120,7 +122,7 @@ impl Scope {
             .template
             .slots
             .iter()
-            .all(|(system, _)| system < builtin::COUNT)
+            .all(|(system, _)| system < systems::COUNT)
     }
 
     /// Pools the money of `leases`, and divides it evenly among those that are marked.
@@ -200,8 +202,8 @@ impl World {
     fn read_as(&mut self, parent: &Self) {
         self.read_log = parent.read_log.clone();
         if self.read_log.is_some()
-            && let Some(own) = self.slots.get_mut(builtin::KB)
-            && let Some(theirs) = parent.slots.get(builtin::KB)
+            && let Some(own) = self.slots.get_mut(systems::KB)
+            && let Some(theirs) = parent.slots.get(systems::KB)
         {
             own.base = theirs.base.clone();
             own.marks = theirs.marks.clone();
@@ -258,7 +260,7 @@ impl Lease {
             .take()
             .map(|node| node.end(Status::Discarded, pool.template.wallet, EndCause::Settled));
         world.root.ledger.sweep(world.wallet, pool.template.wallet);
-        if node.is_some() || world.slots.0.len() > builtin::COUNT {
+        if node.is_some() || world.slots.0.len() > systems::COUNT {
             let released =
                 world.release_systems(|| world.describe(Owner::Scope, Status::Discarded));
             if let Err(error) = node.transpose().and(released) {

@@ -2,7 +2,9 @@
 
 use super::node::Life;
 use super::{Entry, EntryState, Node, Owner, ReadSet, Side, Status, World};
-use crate::value::{Result, Value, Watch};
+use crate::error::Result;
+use crate::limits::Watchdog;
+use crate::value::Value;
 
 /// What a merge or a refresh does about reads that the parent has made stale.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -21,18 +23,18 @@ pub struct Settlement<'a> {
     pub stale: StaleReads,
     /// Some of its systems, instead of all that are open.
     pub only: Option<&'a [String]>,
-    pub watch: &'a Watch,
+    pub watchdog: &'a Watchdog,
 }
 
 impl<'a> Settlement<'a> {
     /// A settlement of the whole fork, which any conflict stops.
-    pub fn new(actor: Owner, watch: &'a Watch) -> Self {
+    pub fn new(actor: Owner, watchdog: &'a Watchdog) -> Self {
         Self {
             actor,
             winner: None,
             stale: StaleReads::Refuse,
             only: None,
-            watch,
+            watchdog,
         }
     }
 }

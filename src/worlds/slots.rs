@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::id::mix;
 use super::{Catalog, Id, State, Status};
-use crate::value::{Charge, Map, Table, Text, Value};
+use crate::memory::Charge;
+use crate::value::{Map, Table, Text, Value};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Access {

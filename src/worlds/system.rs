@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use crate::value::{Code, Data, Error, Result, Table, Watch};
+use crate::error::{Code, Error, Result};
+use crate::limits::Watchdog;
+use crate::value::{Data, Table};
 
 /// The side that wins a conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,13 +52,13 @@ pub struct Sides<'a, S> {
     pub child: &'a S,
     /// The fork's id. A settlement that is resumed comes with the same id and the same states.
     pub world: &'a str,
-    pub(super) watch: &'a Watch,
+    pub(super) watchdog: &'a Watchdog,
 }
 
 impl<S> Sides<'_, S> {
     /// Fails once the evaluation is out of time or cancelled. Call it now and then in long work.
     pub fn check_limits(&self) -> Result<()> {
-        self.watch.check()
+        self.watchdog.check()
     }
 }
 
@@ -207,14 +209,14 @@ fn typed<'a, S: Any>(sides: &Sides<'a, State>) -> Result<Sides<'a, S>> {
         parent,
         child,
         world,
-        watch,
+        watchdog,
     } = *sides;
     Ok(Sides {
         base: base.get()?,
         parent: parent.get()?,
         child: child.get()?,
         world,
-        watch,
+        watchdog,
     })
 }
 

@@ -3,11 +3,18 @@
 use std::sync::Arc;
 
 use super::{CommitPoint, Entry, EntryState, Hosted, Node, Owner, Status, Wallet, World};
-use crate::value::{Code, Error, Result, Text, Value, Watch};
+use crate::error::{Code, Error, Result};
+use crate::limits::Watchdog;
+use crate::value::{Text, Value};
 
 impl World {
     /// Hands `child` to the host as a durable world, and gives its descriptor.
-    pub fn transfer(&mut self, child: &Arc<Node>, name: &Text, watch: &Watch) -> Result<Value> {
+    pub fn transfer(
+        &mut self,
+        child: &Arc<Node>,
+        name: &Text,
+        watchdog: &Watchdog,
+    ) -> Result<Value> {
         let mut fork = child.committed(self.actor())?;
         self.require_durable()?;
         require_transferable(child, &fork)?;
@@ -33,7 +40,7 @@ impl World {
             };
             [self.entry_at_commit_point(), Some(entry)]
         };
-        if let Err(error) = self.root.commit_within(Some(watch), entries) {
+        if let Err(error) = self.root.commit_within(Some(watchdog), entries) {
             self.root.ledger.sweep(own, lent);
             self.root.set_name(name, former);
             return Err(error);

@@ -6,8 +6,10 @@ use std::sync::Arc;
 use super::node::Claim;
 use super::{Access, CommitPoint, Hosted, Id, Node, Owner, Policy, ReadLog, Root, Slot, Slots};
 use super::{Snapshot, State, Status, Stream, Wallet};
+use crate::error::{Code, Error, Result};
 use crate::interp::Interpreter;
-use crate::value::{Charge, Code, Error, Map, Result, Table, Text, Value};
+use crate::memory::Charge;
+use crate::value::{Map, Table, Text, Value};
 
 #[derive(Clone)]
 pub struct World {
@@ -73,7 +75,7 @@ impl World {
             merges: 0,
             read_log: None,
             _charge: Charge::new(
-                size_of::<Self>() + 96 + super::builtin::COUNT * size_of::<Slot>(),
+                size_of::<Self>() + 96 + super::systems::COUNT * size_of::<Slot>(),
             ),
         }
     }

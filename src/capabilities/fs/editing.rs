@@ -7,10 +7,12 @@ use memchr::{memchr_iter, memmem};
 use super::{contents, path, write};
 use crate::capabilities::arguments::{must_be, text};
 use crate::capabilities::reply;
+use crate::error::{Error, Result};
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::Context;
-use crate::value::{Error, Meter, Result, Text, Value};
-use crate::worlds::builtin::{self, FS};
+use crate::value::{Text, Value};
+use crate::worlds::systems::{self, FS};
 
 /// How many of the places of an ambiguous edit are named.
 const PLACES_NAMED: usize = 5;
@@ -26,12 +28,12 @@ pub fn edit(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<R
         );
     }
     let fs = cx.world.table_mut(FS)?;
-    let file = builtin::file_text(&path, contents(fs, &path, meter)?)?;
+    let file = systems::file_text(&path, contents(fs, &path, meter)?)?;
     meter.reserve(file.len() + 4 * (old.len() + new.len()))?;
     let (old, new) = with_line_ends_of(&file, old, new, meter)?;
     let start = only_place(&path, &file, &old, meter)?;
     let edited = [&file[..start], &new, &file[start + old.len()..]].concat();
-    builtin::write_file(fs, path, edited.into());
+    systems::write_file(fs, path, edited.into());
     reply(())
 }
 
@@ -112,11 +114,11 @@ pub fn append(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result
         }
         // Two parts that are not UTF-8 may make a whole that is.
         (Some(file), more) => {
-            let parts = [builtin::file_bytes(file), builtin::file_bytes(more)];
+            let parts = [systems::file_bytes(file), systems::file_bytes(more)];
             meter.reserve(parts[0].len() + parts[1].len())?;
-            builtin::file_contents(parts.concat())
+            systems::file_contents(parts.concat())
         }
     };
-    builtin::write_file(fs, path, appended);
+    systems::write_file(fs, path, appended);
     reply(())
 }

@@ -5,10 +5,12 @@ use memchr::{memchr, memchr_iter, memrchr};
 
 use crate::capabilities::arguments::{optional, text};
 use crate::capabilities::reply;
+use crate::error::{Error, Result};
 use crate::interp::{Pattern, Reply, Subject};
+use crate::limits::Meter;
 use crate::runtime::Context;
-use crate::value::{Array, Error, Map, Meter, Result, Table, Text, VALUE_BYTES, Value};
-use crate::worlds::builtin::{self, FS};
+use crate::value::{Array, Map, Table, Text, VALUE_BYTES, Value};
+use crate::worlds::systems::{self, FS};
 
 const MAX_GLOB_BYTES: usize = 4096;
 /// The fuel that compiling one byte of a glob costs.
@@ -151,7 +153,7 @@ impl Glob {
         for (path, contents) in fs.with_prefix(&self.prefix) {
             meter.burn(4 + path.len() * self.weight / 64)?;
             let is_match = |matcher: &GlobSet| matcher.is_match(path.as_str());
-            if !builtin::is_note(path) && self.matcher.as_ref().is_none_or(is_match) {
+            if !systems::is_note(path) && self.matcher.as_ref().is_none_or(is_match) {
                 visit(path, contents, meter)?;
             }
         }

@@ -5,6 +5,7 @@ use anstream::adapter::strip_str;
 use manyworlds::Data;
 use rmcp::model::{CallToolResult, ContentBlock};
 
+use crate::hints;
 use crate::report::Report;
 
 /// The most bytes of each part of a result. More would crowd out the rest of a model's context.
@@ -64,7 +65,7 @@ fn cut_parts(report: &mut Report) -> bool {
 fn text_of(report: &Report) -> String {
     let output = report.output.strip_suffix('\n').unwrap_or(&report.output);
     let result = match (&report.result, &report.text) {
-        (Err(error), _) => error.render(false),
+        (Err(error), _) => hints::reworded(error).render(false),
         (Ok(_), Some(text)) => text.clone(),
         (Ok(value), None) if value.is_unit() => String::new(),
         (Ok(value), None) => value.to_string(),

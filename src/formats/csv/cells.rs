@@ -4,8 +4,9 @@ use std::net::Ipv4Addr;
 
 use foldhash::HashSet;
 
+use crate::error::Result;
 use crate::formats::options::{DataOptions, DecimalMark as Mark};
-use crate::value::{Meter, Result};
+use crate::limits::Meter;
 
 /// What stands between thousands and is never a decimal mark.
 const GROUPERS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];

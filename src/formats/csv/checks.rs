@@ -5,8 +5,10 @@ use super::cells::{Class, Spelling, is_year};
 use super::columns::Column;
 use super::layout::Layout;
 use super::rows::{Cell, Row};
+use crate::error::{Error, Result};
 use crate::formats::messages::{bad_line, quoted};
-use crate::value::{Array, Error, Meter, Result, Value};
+use crate::limits::Meter;
+use crate::value::{Array, Value};
 
 /// What a spreadsheet's last row is called when it adds up the others.
 const TOTALS: [&str; 8] = [

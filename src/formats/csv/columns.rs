@@ -2,9 +2,10 @@
 
 use super::cells::{self, Class, Spelling};
 use super::rows::Cell;
+use crate::error::{Error, Result};
 use crate::formats::messages::{bad_line, quoted};
 use crate::formats::options::DecimalMark as Mark;
-use crate::value::{Error, Result, Text, Value};
+use crate::value::{Text, Value};
 
 /// What people also write for a missing number, though it may mean something else.
 const GAPS: [&str; 6] = ["n.a.", "none", "-", "–", "?", "."];

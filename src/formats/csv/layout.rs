@@ -5,9 +5,10 @@ use foldhash::HashSet;
 use super::cells::{Class, is_year};
 use super::rows::{Cell, Row, Rows};
 use super::separator::{self, SAMPLE};
+use crate::error::Result;
 use crate::formats::messages::{bad_line, quoted};
 use crate::formats::options::DataOptions;
-use crate::value::{Meter, Result};
+use crate::limits::Meter;
 
 /// How the header names the columns.
 #[derive(Clone, Copy, PartialEq)]

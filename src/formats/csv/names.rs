@@ -6,8 +6,10 @@ use super::Survey;
 use super::columns::Column;
 use super::layout::{Layout, Names};
 use super::rows::Cell;
+use crate::error::{Error, Result, did_you_mean};
 use crate::formats::messages::quoted;
-use crate::value::{Error, Meter, Result, Text, did_you_mean};
+use crate::limits::Meter;
+use crate::value::Text;
 
 /// Names each column that has a name or a value, and gives a warning for each name that is made up.
 pub fn assign(layout: &Layout, survey: &mut Survey, meter: &mut Meter) -> Result<Vec<String>> {

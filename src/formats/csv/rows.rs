@@ -5,8 +5,9 @@
 
 use std::borrow::Cow;
 
+use crate::error::{Error, Result};
 use crate::formats::messages::{bad_line, line_ends};
-use crate::value::{Error, Meter, Result};
+use crate::limits::Meter;
 
 /// Far more than a spreadsheet holds. It bounds the memory of one row.
 const MAX_COLUMNS: usize = 100_000;

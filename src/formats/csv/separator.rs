@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use super::cells::Class;
 use super::rows::{Row, Rows};
+use crate::error::Result;
 use crate::formats::messages::bad_line;
-use crate::value::{Meter, Result};
+use crate::limits::Meter;
 
 /// How many rows are read to choose the separator, and to find the header.
 pub const SAMPLE: usize = 64;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::value::{Array, Error, Meter, Result, Text, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, Text, Value};
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];

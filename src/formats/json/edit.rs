@@ -5,11 +5,14 @@ use std::ops::Range;
 use super::layout::{Layout, string_len, value_len};
 use super::parse_json;
 use super::write::{compact, write_string};
+use crate::error::{Code, Error, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES, MAX_MODEL_BYTES, margin_at, skip_gap};
 use crate::formats::lines::{about_like, indentation, line_start, split_bom};
 use crate::formats::output::Output;
-use crate::value::{Array, Charge, Code, Error, Map, Meter, Result, Text, Value, with_stack};
+use crate::limits::{Meter, with_stack};
+use crate::memory::Charge;
+use crate::value::{Array, Map, Text, Value};
 
 pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     let old = parse_json(like, Code::BadArgument, meter).map_err(about_like)?;

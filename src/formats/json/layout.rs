@@ -1,8 +1,8 @@
 //! The white space between the tokens of JSON.
 
+use crate::error::Result;
 use crate::formats::lines::{indentation, newline_of};
 use crate::formats::output::Output;
-use crate::value::Result;
 
 #[derive(Clone, Copy)]
 pub struct Layout<'a> {

@@ -5,8 +5,10 @@ use std::ops::Range;
 use serde::de::DeserializeSeed;
 
 use super::layout::string_len;
+use crate::error::{Code, Error, Result};
 use crate::formats::lines::{Place, split_bom};
-use crate::value::{Code, Error, Meter, Reader, Result, Value};
+use crate::limits::Meter;
+use crate::value::{Reader, Value};
 
 /// Reads any JSON value under the limits. Malformed text gives an error with `code`.
 pub fn parse_json(text: &str, code: Code, meter: &mut Meter) -> Result<Value> {

@@ -1,7 +1,9 @@
 //! Writing compact JSON.
 
+use crate::error::Result;
 use crate::formats::output::Output;
-use crate::value::{Meter, Result, Value, with_stack};
+use crate::limits::{Meter, with_stack};
+use crate::value::Value;
 
 /// The text of a value that has been admitted. What is not data is written as its text.
 pub fn compact(value: &Value, meter: &mut Meter) -> Result<String> {

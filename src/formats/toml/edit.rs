@@ -11,10 +11,12 @@ use super::inline::{InlineEditor, span_of};
 use super::read::read;
 use super::sections::{Block, Content, Sections, has_header, lines_of};
 use super::write::{Writer, is_array_of_tables, is_section};
+use crate::error::{Code, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::lines::{Frame, about_like, indentation, line_start};
 use crate::formats::output::Output;
-use crate::value::{Array, Code, Map, Meter, Result, Text, Value};
+use crate::limits::Meter;
+use crate::value::{Array, Map, Text, Value};
 
 /// An added table takes the order of at most this many keys from the one before it.
 const MAX_MODEL_KEYS: usize = 64;

@@ -5,10 +5,12 @@ use std::ops::Range;
 use toml_edit::{Datetime, InlineTable, Value as Toml};
 
 use super::write::Writer;
+use crate::error::Result;
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES, MAX_MODEL_BYTES, skip_gap};
 use crate::formats::output::Output;
-use crate::value::{Array, Map, Meter, Result, Text, Value};
+use crate::limits::Meter;
+use crate::value::{Array, Map, Text, Value};
 
 #[derive(Clone, Copy)]
 pub struct InlineEditor<'a> {

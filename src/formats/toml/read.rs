@@ -3,10 +3,11 @@
 use toml_edit::{Document, Item, Table, TableLike};
 use toml_parser::lexer::TokenKind;
 
+use crate::error::{Code, Error, Result};
 use crate::formats::lines::{Place, line_start, split_bom};
-use crate::value::{
-    Array, Charge, Code, Error, MAX_VALUE_DEPTH, Map, Meter, Result, VALUE_BYTES, Value,
-};
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::{Array, MAX_VALUE_DEPTH, Map, VALUE_BYTES, Value};
 
 /// The parser allows 80 levels of brackets, each with a key of 80 parts, and drops its tree by
 /// recursion.

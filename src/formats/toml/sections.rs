@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use toml_edit::{Item, Table};
 
+use crate::error::Result;
 use crate::formats::lines::{line_start, next_line};
 use crate::formats::output::Output;
-use crate::value::{Result, Text};
+use crate::value::Text;
 
 /// A header and its keys, or the keys before the first header.
 struct Section {

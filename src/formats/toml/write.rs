@@ -3,8 +3,10 @@
 use foldhash::HashSet;
 use toml_writer::{ToTomlKey, ToTomlValue, TomlString, TomlStringBuilder};
 
+use crate::error::Result;
 use crate::formats::output::Output;
-use crate::value::{Array, Map, Result, Text, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{Array, Map, Text, Value};
 
 /// The most bytes that a byte of text takes when it is escaped, in a buffer that has doubled.
 const ESCAPED_BYTES: usize = 12;

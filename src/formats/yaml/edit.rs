@@ -9,11 +9,14 @@ use super::write::{
     write_scalar,
 };
 use super::{parse_yaml, to_yaml};
+use crate::error::{Code, Error, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES};
 use crate::formats::lines::{Frame, about_like, indentation, line_start};
 use crate::formats::output::Output;
-use crate::value::{Charge, Code, Error, Map, Meter, Result, Text, Value, with_stack};
+use crate::limits::{Meter, with_stack};
+use crate::memory::Charge;
+use crate::value::{Map, Text, Value};
 
 pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     let old = parse_yaml(like, meter).map_err(blame_like)?;

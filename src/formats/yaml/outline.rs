@@ -8,9 +8,12 @@ use std::ops::Range;
 use saphyr_parser::{Event, Marker, ScalarStyle, Span, Tag};
 
 use super::read::{Builder, for_each_event};
+use crate::error::Result;
 use crate::formats::brackets::skip_gap;
 use crate::formats::lines::{indentation, line_start, next_line};
-use crate::value::{Charge, Meter, Result, Text, Value};
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::{Text, Value};
 
 pub struct Outline {
     pub root: Option<Node>,

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle, ScanError, Span, Tag};
 
 use super::scalars::{resolve, resolve_as};
+use crate::error::{Code, Error, Result};
 use crate::formats::lines::{Place, split_bom};
-use crate::value::{
-    Array, Charge, Code, Error, MAX_VALUE_DEPTH, Map, Meter, Result, Shape, Text, VALUE_BYTES,
-    Value, Watch,
-};
+use crate::limits::{Meter, Watchdog};
+use crate::memory::Charge;
+use crate::value::{Array, MAX_VALUE_DEPTH, Map, Shape, Text, VALUE_BYTES, Value};
 
 /// What the parser may hold for each punctuation mark that it has read ahead.
 const MARK_BYTES: usize = 256;
@@ -77,7 +77,7 @@ pub fn for_each_event(
     let lookahead = Lookahead {
         marks: Cell::new(0),
         limit: Cell::new(None),
-        watch: meter.watch(),
+        watchdog: meter.watchdog(),
     };
     for event in Parser::new_from_iter(text.chars().take_while(|&c| lookahead.allows(c))) {
         lookahead.reset()?;
@@ -93,7 +93,7 @@ pub fn for_each_event(
 struct Lookahead {
     marks: Cell<usize>,
     limit: Cell<Option<Error>>,
-    watch: Watch,
+    watchdog: Watchdog,
 }
 
 impl Lookahead {
@@ -104,7 +104,7 @@ impl Lookahead {
         let marks = self.marks.get() + 1;
         self.marks.set(marks);
         if marks.is_multiple_of(1024)
-            && let Err(error) = self.watch.require(marks * MARK_BYTES)
+            && let Err(error) = self.watchdog.require(marks * MARK_BYTES)
         {
             self.limit.set(Some(error));
             return false;

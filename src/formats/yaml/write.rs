@@ -3,8 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use crate::error::Result;
 use crate::formats::output::Output;
-use crate::value::{Result, Text, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{Text, Value};
 
 /// A key may take 1,024 characters without a `?`, and an escape takes six.
 const MAX_SIMPLE_KEY: usize = 1000 / 6;

@@ -9,9 +9,11 @@ use sha2::{Digest, Sha256};
 
 use super::ignored::Ignored;
 use super::{FileChange, SkipCause, memory};
+use crate::error::{Code, Error, Result};
 use crate::formats::files;
-use crate::value::{Code, Error, Meter, Result, Text, Value};
-use crate::worlds::builtin::{self, notes::Version};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
+use crate::worlds::systems::{self, notes::Version};
 
 /// How many bytes are hashed between two looks at the limits.
 const CHUNK: u64 = 1 << 20;
@@ -137,7 +139,7 @@ impl Folder {
         let mode = mode(&found.map_err(self.failure(path))?);
         let bytes = self.read_bytes(path, meter)?;
         let digest = memory::digest(&bytes);
-        Ok((builtin::file_contents(bytes), Version { digest, mode }))
+        Ok((systems::file_contents(bytes), Version { digest, mode }))
     }
 
     /// The digest of a file of any size.

@@ -8,9 +8,11 @@ use super::memory::{Link, Memory, Role};
 use super::survey::{Found, Sighting, Survey};
 use super::write::{Deletion, Mode, Steps, Write};
 use super::{FileAction, FileChange, FolderOptions, SkipCause, conflict};
-use crate::value::{Code, Error, Meter, Result, Text, Value};
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 use crate::worlds::Side;
-use crate::worlds::builtin::{self, notes, notes::Version};
+use crate::worlds::systems::{self, notes, notes::Version};
 
 /// The longest name and path that common file systems take.
 const MAX_NAME: usize = 255;
@@ -255,8 +257,8 @@ impl Planner<'_> {
         let (Value::Text(theirs), version) = self.folder.read(&pair.name, self.meter)? else {
             return Ok(None);
         };
-        let watch = self.meter.watch();
-        match builtin::merge_lines([basis, ours, &theirs], Side::Parent, &watch)? {
+        let watchdog = self.meter.watchdog();
+        match systems::merge_lines([basis, ours, &theirs], Side::Parent, &watchdog)? {
             Some((merged, has_conflict)) if !has_conflict && version.digest == *seen => {
                 let is_new = merged != theirs.as_str();
                 Ok(Some(Verdict::Merge(is_new.then(|| merged.into()))))

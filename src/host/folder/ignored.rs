@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::disk::{Folder, ends_of_parts};
-use crate::value::{Code, Error, Meter, Result};
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
 
 /// The rules of one folder, each file of which is read when it is first needed.
 pub struct Ignored<'a> {

@@ -3,9 +3,11 @@
 use super::disk::{self, Folder, Listing};
 use super::memory::{Link, Memory, Mirror, Role};
 use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
-use crate::value::{Error, Meter, Result, Text, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 use crate::worlds::Side;
-use crate::worlds::builtin::{self, input, notes};
+use crate::worlds::systems::{self, input, notes};
 
 /// Brings a folder's edits into the world that mirrors it, and lists what that changes.
 pub fn read(
@@ -126,7 +128,7 @@ fn forget_copy(mirror: &Mirror, listing: &Listing, memory: &mut Memory) {
 }
 
 fn plain_prefix(prefix: &str) -> Result<Text> {
-    let mut plain = builtin::plain_path(prefix)?;
+    let mut plain = systems::plain_path(prefix)?;
     if !plain.is_empty() {
         plain.push_str("/");
     }
@@ -153,7 +155,7 @@ enum Outcome {
 impl Import<'_> {
     /// Takes in the folder's file at `name`, or its absence.
     fn take(&mut self, name: &str, file: Option<(Value, notes::Version)>) -> Result<()> {
-        let path = builtin::file_path(&self.link.world_path(name))?;
+        let path = systems::file_path(&self.link.world_path(name))?;
         if self.memory.is_elsewhere(&self.link, &path) {
             let skip = FileChange::skip(name, SkipCause::OtherFolder);
             self.changes.push(skip);
@@ -191,7 +193,7 @@ impl Import<'_> {
             && let Some(Value::Text(ours)) = self.memory.fs.get(path)
             && let Some(Value::Text(theirs)) = theirs
             && let Some((merged, has_conflict)) =
-                builtin::merge_lines([basis, ours, theirs], winner, &self.meter.watch())?
+                systems::merge_lines([basis, ours, theirs], winner, &self.meter.watchdog())?
         {
             return Ok(if has_conflict && self.prefer.is_none() {
                 Outcome::Conflict
@@ -223,7 +225,7 @@ impl Import<'_> {
                 FileAction::Merge
             }
             Outcome::Replace => {
-                if let Some(other) = theirs.and(builtin::clashing_file(fs, path)) {
+                if let Some(other) = theirs.and(systems::clashing_file(fs, path)) {
                     let cause = format!("{name:?} cannot be a file beside the world's {other:?}");
                     self.conflicts.push(cause);
                     return;
@@ -231,7 +233,7 @@ impl Import<'_> {
                 if self.link.role == Role::Input {
                     input::add(fs, path);
                 }
-                let old = builtin::remove_file(fs, path);
+                let old = systems::remove_file(fs, path);
                 fs.set(path, theirs.cloned());
                 match (old, theirs) {
                     (None, _) => FileAction::Add,

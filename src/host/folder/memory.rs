@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 
 use sha2::{Digest, Sha256};
 
-use crate::value::{Error, Result, Table, Text, Value};
-use crate::worlds::builtin::notes::{self, Version};
-use crate::worlds::builtin::{self, FS, input};
+use crate::error::{Error, Result};
+use crate::value::{Table, Text, Value};
+use crate::worlds::systems::notes::{self, Version};
+use crate::worlds::systems::{self, FS, input};
 use crate::worlds::{self, State};
 
 /// The end of the label under which a Run with an input notes a copy. These notes reach the parent,
@@ -214,7 +215,7 @@ impl Memory {
     /// The paths of the files that an export is about.
     pub fn outgoing_paths(&self, link: &Link) -> Vec<Text> {
         let has_input = self.input().is_some();
-        builtin::files(&self.fs)
+        systems::files(&self.fs)
             .map(|(path, _)| path)
             .filter(|path| link.folder_path(path).is_some())
             .filter(|path| !has_input || input::is_result(&self.fs, &self.base, path))
@@ -296,7 +297,7 @@ impl Memory {
 
     /// The digest of one of the world's files.
     pub fn digest(&self, path: &Text) -> Option<Text> {
-        Some(digest(builtin::file_bytes(self.fs.get(path)?)))
+        Some(digest(systems::file_bytes(self.fs.get(path)?)))
     }
 }
 

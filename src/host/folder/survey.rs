@@ -8,8 +8,10 @@ use std::fs::Metadata;
 use std::io::ErrorKind;
 
 use super::disk::{self, Folder};
-use crate::value::{Meter, Result, Text};
-use crate::worlds::builtin::notes::Version;
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::Text;
+use crate::worlds::systems::notes::Version;
 
 /// What stands at a path.
 #[derive(Clone, PartialEq)]

@@ -12,8 +12,10 @@ use tempfile::{NamedTempFile, TempPath};
 use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX, ends_of_parts};
 use super::export::refusal;
 use super::survey::{Found, Survey};
-use crate::value::{Meter, Result, Text, Value};
-use crate::worlds::builtin;
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Text, Value};
+use crate::worlds::systems;
 
 /// A disk commits the syncs that wait side by side together, which is many times quicker.
 const MAX_SYNCS_AT_ONCE: usize = 16;
@@ -76,9 +78,9 @@ impl Steps {
             .num_threads(self.writes.len().clamp(1, MAX_SYNCS_AT_ONCE))
             .build()
             .map_err(io::Error::other)?;
-        let watch = meter.watch();
+        let watchdog = meter.watchdog();
         let stage = |write: &Write| {
-            watch.check()?;
+            watchdog.check()?;
             stage(root, write).map_err(folder.failure(&write.name))
         };
         let staged: Vec<_> =
@@ -198,7 +200,7 @@ fn stage(root: &Path, write: &Write) -> io::Result<TempPath> {
     let respelled = ends.find(|&end| write.spelling.get(..=end) != write.name.get(..=end));
     let beside = &write.name[..respelled.unwrap_or(write.name.len())];
     let mut file = temporary(root, beside, write.mode)?;
-    file.write_all(builtin::file_bytes(&write.contents))?;
+    file.write_all(systems::file_bytes(&write.contents))?;
     file.as_file().sync_all()?;
     Ok(file.into_temp_path())
 }

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Code, Data, Error, Value};
+use crate::error::{Code, Error};
+use crate::value::{Data, Value};
 use crate::worlds::{Node, Status};
 
 /// The most bytes that are kept of a savepoint's site.

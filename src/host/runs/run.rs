@@ -7,10 +7,12 @@ use futures_lite::future::block_on;
 use tracing::Instrument;
 
 use super::record::{Record, RunInfo, Settle, Stage};
-use crate::host::evaluation::{Sitting, admit_result};
+use crate::error::{Code, Error, Result};
+use crate::host::evaluation::{Transaction, admit_result};
 use crate::host::{FileChange, FolderOptions, MergeOptions, Outcome, Script, World};
+use crate::limits::{CancelToken, Meter};
 use crate::runtime::{self, Ending, Mode, Output, Task};
-use crate::value::{CancelToken, Code, Data, Error, Meter, Result, Value};
+use crate::value::{Data, Value};
 use crate::worlds::{self, Owner, Paused};
 
 /// A Run that is under way: evaluate it once, and then settle it.
@@ -129,13 +131,13 @@ impl Run {
             );
         }
         let work = async {
-            let mut sitting = world.sit(cancel).await?;
-            let account = sitting.world.policy.account.clone();
+            let mut transaction = world.sit(cancel).await?;
+            let memory_pool = transaction.world.policy.memory_pool.clone();
             let evaluation = async {
-                let task = task(&mut output, &mut sitting.meter)?;
-                self.drive(&mut sitting, task, &mut output).await
+                let task = task(&mut output, &mut transaction.meter)?;
+                self.drive(&mut transaction, task, &mut output).await
             };
-            account.scope(evaluation).await
+            memory_pool.scope(evaluation).await
         };
         let result = work
             .instrument(tracing::info_span!("run", world = %world.node().id))
@@ -149,24 +151,24 @@ impl Run {
 
     async fn drive(
         &mut self,
-        sitting: &mut Sitting<'_>,
+        transaction: &mut Transaction<'_>,
         mut task: Task,
         output: &mut Output,
     ) -> Result<Value> {
         let host = self.world.host().clone();
         loop {
-            let Sitting { world, meter, .. } = sitting;
+            let Transaction { world, meter, .. } = transaction;
             match runtime::evaluate(&host.0.runtime, world, task, Mode::Pausing, output, meter)
                 .await?
             {
                 (Ending::Paused { site, payload }, Some(paused)) => {
-                    let stored = self.store_savepoint(sitting, paused.clone(), &site, &payload);
+                    let stored = self.store_savepoint(transaction, paused.clone(), &site, &payload);
                     task = Task::Resume(Box::new(paused), stored.map(|()| payload));
                 }
                 (Ending::Done(value) | Ending::Paused { payload: value, .. }, _) => {
-                    let value = admit_result(value, &mut sitting.meter)?;
+                    let value = admit_result(value, &mut transaction.meter)?;
                     self.world.node().discard_children()?;
-                    return sitting.commit().map(|()| value);
+                    return transaction.commit().map(|()| value);
                 }
             }
         }
@@ -174,25 +176,27 @@ impl Run {
 
     fn store_savepoint(
         &mut self,
-        sitting: &mut Sitting,
+        transaction: &mut Transaction,
         mut paused: Paused,
         site: &Value,
         payload: &Value,
     ) -> Result<()> {
-        sitting.meter.check_clock()?;
-        sitting.world.require_no_children("stored at a savepoint")?;
+        transaction.meter.check_clock()?;
+        transaction
+            .world
+            .require_no_children("stored at a savepoint")?;
         paused.machine.answer(Ok(payload.clone()));
         let node = self.world.node();
-        let has_home = sitting.world.root.journal.is_some();
-        let watch = has_home.then(|| sitting.meter.watch());
-        if let Some(watch) = &watch {
-            paused.machine.tidy(watch)?;
+        let has_home = transaction.world.root.journal.is_some();
+        let watchdog = has_home.then(|| transaction.meter.watchdog());
+        if let Some(watchdog) = &watchdog {
+            paused.machine.tidy(watchdog)?;
         }
         let record = self.record.at_savepoint(site);
         node.set_note(record.to_note());
-        sitting
+        transaction
             .world
-            .check_in(Some(paused.clone()), watch.as_ref())
+            .check_in(Some(paused.clone()), watchdog.as_ref())
             .inspect_err(|_| node.set_note(self.record.to_note()))?;
         self.savepoint = Some((self.world.committed()?, paused));
         self.record = record;

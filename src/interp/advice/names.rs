@@ -1,10 +1,11 @@
 //! What an unknown name was meant to be. A running script and `check` get the same answers.
 
 use super::{MAX_CANDIDATES, UNIT, foreign};
+use crate::error::{Error, Result, did_you_mean};
 use crate::interp::language::Language;
 use crate::interp::library::Library;
 use crate::interp::{Origin, prototypes};
-use crate::value::{Error, Result, Text, did_you_mean};
+use crate::value::Text;
 
 /// A call, as it is written.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -254,7 +255,7 @@ impl<'a> Names<'a> {
                 .find(|sibling| sibling.starts_with(&format!("{last}_")))
         };
         if let Some(meant) = synonym
-            .or_else(|| crate::value::nearest(last, siblings.iter().copied()))
+            .or_else(|| crate::error::nearest(last, siblings.iter().copied()))
             .or_else(extended)
         {
             let meant = format!("{namespace}::{meant}");
@@ -281,7 +282,7 @@ impl<'a> Names<'a> {
             .map(|(home, _)| home)
             .chain(self.modules.iter().copied())
             .chain(["tool"]);
-        match crate::value::nearest(namespace, homes) {
+        match crate::error::nearest(namespace, homes) {
             Some(meant) => format!("did you mean `{meant}::{last}`?"),
             None if self.variables.contains(&namespace) => {
                 format!("a method takes a dot: `{namespace}.{last}(...)`")

@@ -2,7 +2,7 @@
 //!
 //! Rhai's own lexer cannot help here, since it stops at the very text that needs explaining.
 
-use crate::value::Location;
+use crate::error::Location;
 
 /// How many bytes on each side of the place are read.
 const CONTEXT: usize = 400;

@@ -4,7 +4,7 @@ use rhai::{LexError, ParseErrorType};
 
 use super::foreign::{DATES, FORMAT, INTERPOLATE, LITERALS, NOTHING, PATTERN, SETS, SORT_KEY};
 use super::scene::{Scene, TEXT, brace, is_number, is_word, tokens};
-use crate::value::Location;
+use crate::error::Location;
 
 const MAP: &str = "a map starts with `#{`, as in `#{name: \"a\"}`";
 const CLOSURE: &str = "a closure is written `|x| x + 1`";

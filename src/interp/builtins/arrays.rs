@@ -7,7 +7,9 @@ use std::ops::Range;
 use super::operators::items_equal;
 use super::sorting::{compare_keys, merge_sort};
 use super::{Context, count_of, extent, position, span};
-use crate::value::{Array, Error, Meter, Result, VALUE_BYTES, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, VALUE_BYTES, Value};
 
 builtins! { Rhai, args, cx;
     /// The number of items.

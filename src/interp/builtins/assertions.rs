@@ -2,7 +2,8 @@
 
 use super::Context;
 use super::operators::items_equal;
-use crate::value::{Code, Error, Result, Value};
+use crate::error::{Code, Error, Result};
+use crate::value::Value;
 
 builtins! { Added, args, cx;
     /// Fails with `assertion` unless `holds`.

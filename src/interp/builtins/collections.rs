@@ -9,7 +9,9 @@ use smallvec::SmallVec;
 use super::maps::ENTRY_BYTES;
 use super::operators::items_equal;
 use super::{Context, arrays, sequences, sorting};
-use crate::value::{Array, Error, Map, Meter, Result, Style, Text, VALUE_BYTES, Value, with_stack};
+use crate::error::{Error, Result};
+use crate::limits::{Meter, with_stack};
+use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
 
 /// What a small array takes, apart from its items.
 const ARRAY_BYTES: usize = 96;

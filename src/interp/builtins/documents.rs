@@ -1,7 +1,9 @@
 //! Reading and writing documents.
 
+use crate::error::{Code, Error, Result, did_you_mean};
 use crate::formats::{json, toml, yaml};
-use crate::value::{Code, Error, Map, Meter, Result, Text, Value, did_you_mean};
+use crate::limits::Meter;
+use crate::value::{Map, Text, Value};
 
 /// The widest indentation of one level.
 const MAX_INDENT: usize = 16;

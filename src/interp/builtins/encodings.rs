@@ -5,7 +5,9 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use sha2::{Digest, Sha256};
 
-use crate::value::{Blob, Error, Meter, Result, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Blob, Value};
 
 /// How many bytes are handled between two looks at the meter. Base64 takes three at a time.
 const CHUNK_BYTES: usize = 3 << 12;

@@ -1,7 +1,9 @@
 //! Values as text, by Python's format specifications, and text as lines.
 
 use super::Context;
-use crate::value::{Array, Error, Meter, Result, Style, Text, VALUE_BYTES, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, Style, Text, VALUE_BYTES, Value};
 
 /// The most digits that a number can be asked for.
 const MAX_PRECISION: usize = 1000;

@@ -1,6 +1,7 @@
 //! Functions on any value, and what the sandbox leaves out.
 
-use crate::value::{Code, Error, Result, Style, Target, Value};
+use crate::error::{Code, Error, Result};
+use crate::value::{Style, Target, Value};
 
 builtins! { Rhai, args, cx;
     /// The name of its type: "i64", "f64", "string", "array", "map", "bool", "()" and so on.

@@ -1,10 +1,12 @@
 //! Reading and changing the parts of a value: items, fields, characters, bits and properties.
 
 use super::{Context, operators, position, text};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::code::Operator;
 use crate::interp::natives::Access;
-use crate::value::{Error, Result, Style, Text, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{Style, Text, Value};
 
 /// One step into a value.
 pub struct Key {

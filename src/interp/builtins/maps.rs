@@ -1,6 +1,8 @@
 //! Rhai's map functions, apart from those with a callback.
 
-use crate::value::{Map, Meter, Result, VALUE_BYTES, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Map, VALUE_BYTES, Value};
 
 /// What one entry of a large map takes.
 pub(super) const ENTRY_BYTES: usize = 80;

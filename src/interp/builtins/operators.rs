@@ -1,10 +1,12 @@
 //! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
 
 use super::{Context, arrays, maps, text};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::code::{Operator, Prefix};
 use crate::interp::natives::Access;
-use crate::value::{Error, MAX_VALUE_DEPTH, Record, Result, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{MAX_VALUE_DEPTH, Record, Value};
 
 /// Arithmetic on two integers, unless it fails or gives something else.
 #[inline(always)]

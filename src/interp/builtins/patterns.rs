@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::Context;
+use crate::error::{Error, Result};
 use crate::interp::pattern::{Matches, Pattern, Subject};
-use crate::value::{Array, Error, Map, Meter, Result, Style, Text, VALUE_BYTES, Value};
+use crate::limits::Meter;
+use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
 
 /// What a match's map takes, apart from its texts and its groups.
 const MATCH_BYTES: usize = 512;

@@ -4,7 +4,8 @@
 use std::cmp::Ordering;
 
 use super::{Context, count_of, extent, position, span, text};
-use crate::value::{Error, Kind, Record, Result, Value};
+use crate::error::{Error, Result};
+use crate::value::{Kind, Record, Value};
 
 /// `range(from, to, step)`, of integers or of floats.
 pub static STEPS: Kind = Kind {

@@ -3,7 +3,9 @@
 use std::cmp::Ordering;
 
 use super::operators::refuse_text_against_number;
-use crate::value::{Array, Error, Meter, Result, Value, with_stack};
+use crate::error::{Error, Result};
+use crate::limits::{Meter, with_stack};
+use crate::value::{Array, Value};
 
 /// How many items are sorted in one piece, if none is slow to compare.
 const LONGEST_RUN: usize = 256;

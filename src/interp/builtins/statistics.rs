@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use super::sorting::{admit_key, compare_keys, unordered};
 use super::{Context, operators, text};
+use crate::error::{Error, Result};
 use crate::interp::code::Operator;
-use crate::value::{Array, Error, Result, Style, Text, Value};
+use crate::value::{Array, Style, Text, Value};
 
 builtins! { Added, args, cx;
     /// The sum of the numbers.

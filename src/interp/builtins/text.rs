@@ -1,7 +1,8 @@
 //! Strings and blobs: what must take constant time, and what must ask before Rhai allocates.
 
 use super::{Context, count_of, extent, position, span};
-use crate::value::{Blob, Result, Style, Text, Value};
+use crate::error::Result;
+use crate::value::{Blob, Style, Text, Value};
 
 /// What one piece of a split string takes, in Rhai's form and then in ours.
 const PIECE_BYTES: usize = 96;

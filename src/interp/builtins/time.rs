@@ -5,7 +5,9 @@ use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
-use crate::value::{Error, Meter, Result, Text, Value, fields};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Text, Value, fields};
 
 /// No date, format, span or zone is longer.
 const MAX_TEXT_BYTES: usize = 1000;

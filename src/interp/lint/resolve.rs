@@ -3,11 +3,12 @@
 use rhai::Position;
 
 use super::{Linter, MAX_FINDINGS, Name, Surroundings};
+use crate::error::{Error, Result};
 use crate::interp::advice::{self, Call, MAX_CANDIDATES, Names};
 use crate::interp::builtins::Context;
 use crate::interp::library::MAIN_UNIT;
 use crate::interp::prototype::Mode;
-use crate::value::{Error, Result, Text, Value};
+use crate::value::{Text, Value};
 
 /// The fuel that looking up one name costs.
 const NAME_STEPS: usize = 200;

@@ -9,8 +9,9 @@ use super::Linter;
 use super::habits::is_index;
 use super::variables::Role;
 use super::walk::plain_name;
+use crate::error::Result;
 use crate::interp::{Mode, Prototype, prototypes};
-use crate::value::{Result, Text};
+use crate::value::Text;
 
 /// Whether other languages have a method of this name that gives the changed value.
 pub fn looks_pure(name: &str) -> bool {

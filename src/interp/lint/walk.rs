@@ -7,9 +7,10 @@ use rhai::{
 
 use super::variables::Role;
 use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
+use crate::error::Result;
 use crate::interp::advice;
 use crate::interp::lower::{Link, closure_name, unroll};
-use crate::value::{Result, with_stack};
+use crate::limits::with_stack;
 
 /// The fuel that one node costs.
 const NODE_STEPS: usize = 4;

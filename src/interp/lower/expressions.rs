@@ -3,8 +3,9 @@
 use rhai::{Expr, FnCallExpr, FnPtr, Position};
 
 use super::{Lowerer, unknown_syntax};
+use crate::error::Result;
 use crate::interp::code::{Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site, THIS};
-use crate::value::{Array, Map, Result, Text, Value};
+use crate::value::{Array, Map, Text, Value};
 
 /// Whether evaluating `expr` could change a variable, so that one read earlier must be copied.
 pub(super) fn may_write(expr: &Expr) -> bool {

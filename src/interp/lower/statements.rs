@@ -6,8 +6,9 @@ use rhai::{
 };
 
 use super::{Loop, Lowerer, Variable, unknown_syntax};
+use crate::error::Result;
 use crate::interp::code::{Handler, Op, Operand, Operator, Reg, RootKind, THIS};
-use crate::value::{Record, Result, Value};
+use crate::value::{Record, Value};
 
 impl Lowerer<'_, '_> {
     /// Lowers the end of a function, so that each branch returns its value directly.

@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::frames::clear;
 use super::places::constant_changed;
 use super::{Cpu, Exit, Reply, Services, Stop};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::builtins::Context;
 use crate::interp::code::{Place, Reg, Site, THIS};
@@ -15,7 +16,8 @@ use crate::interp::language::{Link, Meanings, typed_key};
 use crate::interp::library::{FunctionId, PRELUDE_UNIT};
 use crate::interp::natives::{Access, Natives};
 use crate::interp::prelude::PreludeFunction;
-use crate::value::{Error, Function, Result, Target, Text, Value, with_stack};
+use crate::limits::with_stack;
+use crate::value::{Function, Target, Text, Value};
 
 /// A call whose receiver and arguments are on the stack.
 #[derive(Clone, Copy)]

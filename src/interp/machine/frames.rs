@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cpu, Exit, Stop, charge_for, places};
+use crate::error::{Error, Location, Result};
 use crate::interp::code::{Code, Op, Operand, Place};
 use crate::interp::heap::UNBOUND;
 use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
-use crate::value::{Error, Location, MAX_CALL_DEPTH, Result, VALUE_BYTES, Value};
+use crate::limits::MAX_CALL_DEPTH;
+use crate::value::{VALUE_BYTES, Value};
 
 /// A call in progress. A frame that is not the last rests on the instruction that made the next.
 #[derive(Clone, Copy, Serialize, Deserialize)]

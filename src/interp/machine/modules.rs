@@ -7,12 +7,14 @@ use foldhash::HashSet;
 
 use super::calls::{Call, Outcome};
 use super::{Cpu, Machine, Reply, Services};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::code::{Op, Site, THIS};
 use crate::interp::heap::UNBOUND;
 use crate::interp::language::Language;
 use crate::interp::library::{FunctionId, Library, Namespace};
-use crate::value::{Error, Function, Kind, Meter, Record, Result, Table, Target, Text, Value};
+use crate::limits::Meter;
+use crate::value::{Function, Kind, Record, Table, Target, Text, Value};
 
 /// An import inside a block, which lives in a register. It holds a pointer that has the alias for
 /// its name and the module for its unit.

@@ -3,11 +3,12 @@
 use smallvec::SmallVec;
 
 use super::Cpu;
+use crate::error::{Error, Result};
 use crate::interp::builtins::Context;
 use crate::interp::builtins::indexing::{self, Edit, Key};
 use crate::interp::code::{Operand, Place, Reg, RootKind, Step};
 use crate::interp::heap::Heap;
-use crate::value::{Cell, Error, Result, Value};
+use crate::value::{Cell, Value};
 
 #[cold]
 pub(super) fn constant_changed() -> Error {

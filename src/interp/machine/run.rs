@@ -1,8 +1,10 @@
 //! The outer loop: between stretches of the inner one, it raises errors, checks limits and collects.
 
 use super::{Exit, Machine, Services, Stop};
+use crate::error::{Code, Result};
 use crate::interp::language::Language;
-use crate::value::{Code, Meter, Result, Value, Watch};
+use crate::limits::{Meter, Watchdog};
+use crate::value::Value;
 
 impl Machine {
     /// Runs until the end, a request, or the end of a slice. An error ends the computation.
@@ -46,7 +48,7 @@ impl Machine {
             }
             let (exit, committed) = first.take().unwrap_or_else(|| {
                 if self.interpreter.heap.is_due() {
-                    self.collect(&meter.watch());
+                    self.collect(&meter.watchdog());
                 }
                 let mut cpu = self.cpu(language, meter);
                 (cpu.spin(services), cpu.committed)
@@ -70,7 +72,7 @@ impl Machine {
                 Err(error)
                     if error.code() == Code::LimitMemory
                         && !committed
-                        && self.collect(&meter.watch()) =>
+                        && self.collect(&meter.watchdog()) =>
                 {
                     None
                 }
@@ -81,7 +83,7 @@ impl Machine {
 
     fn check_limits(&mut self, meter: &mut Meter) -> Result<()> {
         match meter.next_slice() {
-            Err(error) if error.code() == Code::LimitMemory && self.collect(&meter.watch()) => {
+            Err(error) if error.code() == Code::LimitMemory && self.collect(&meter.watchdog()) => {
                 meter.require(0)
             }
             checked => checked,
@@ -89,25 +91,25 @@ impl Machine {
     }
 
     /// Drops all that the computation can no longer reach, before it is stored.
-    pub fn tidy(&mut self, watch: &Watch) -> Result<()> {
+    pub fn tidy(&mut self, watchdog: &Watchdog) -> Result<()> {
         self.stack.truncate(self.live_stack().len());
-        self.collect(watch);
-        watch.check()
+        self.collect(watchdog);
+        watchdog.check()
     }
 
     /// Collects before a call with `args` that runs other machines, since those cannot do it for this one.
     pub fn make_room(&mut self, args: &[Value], meter: &Meter) {
         if self.interpreter.heap.is_crowded(meter) {
-            self.collect_keeping(args, &meter.watch());
+            self.collect_keeping(args, &meter.watchdog());
             self.interpreter.heap.room = meter.room();
         }
     }
 
-    fn collect(&mut self, watch: &Watch) -> bool {
-        self.collect_keeping(&[], watch)
+    fn collect(&mut self, watchdog: &Watchdog) -> bool {
+        self.collect_keeping(&[], watchdog)
     }
 
-    fn collect_keeping(&mut self, kept: &[Value], watch: &Watch) -> bool {
+    fn collect_keeping(&mut self, kept: &[Value], watchdog: &Watchdog) -> bool {
         let units = self
             .frames
             .iter()
@@ -116,7 +118,7 @@ impl Machine {
         self.interpreter.collect_with(
             self.stack.iter().chain(&self.published).chain(kept),
             units,
-            watch,
+            watchdog,
         )
     }
 }

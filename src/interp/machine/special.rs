@@ -2,13 +2,12 @@
 
 use super::calls::Call;
 use super::{Cpu, Exit, Reply, Services};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
 use crate::interp::parse::MAX_SOURCE;
-use crate::value::{
-    Error, Function, Record, Result, Style, Target, Text, VALUE_BYTES, Value, fields,
-};
+use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Special {

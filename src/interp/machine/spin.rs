@@ -6,6 +6,7 @@
 use super::frames::clear;
 use super::window::Window;
 use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
+use crate::error::{Error, Result};
 use crate::interp::builtins::Context;
 use crate::interp::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
 use crate::interp::heap::{Heap, UNBOUND};
@@ -13,7 +14,8 @@ use crate::interp::language::{Language, Meanings};
 use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
 use crate::interp::natives::Access;
 use crate::interp::quick::{HostCall, Quick};
-use crate::value::{Error, MAX_CALL_DEPTH, Meter, Result, Target, Value};
+use crate::limits::{MAX_CALL_DEPTH, Meter};
+use crate::value::{Target, Value};
 
 /// The script's function that a site was last found to call.
 #[derive(Clone, Copy)]

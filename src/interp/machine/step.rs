@@ -1,12 +1,13 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
 use super::{Cpu, Exit, Services};
+use crate::error::{Error, Result};
 use crate::interp::advice;
 use crate::interp::builtins::indexing::Edit;
 use crate::interp::builtins::{operators, sequences};
 use crate::interp::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
 use crate::interp::heap::UNBOUND;
-use crate::value::{self, Error, Function, Map, Result, Shape, Style, Target, Text, Value};
+use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
 
 impl Cpu<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.

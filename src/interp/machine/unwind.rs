@@ -1,8 +1,9 @@
 //! Errors on their way out: `catch`, backtraces, and giving back what frames have borrowed.
 
 use super::{Cpu, Frame};
+use crate::error::{Error, Result};
 use crate::interp::code::Reg;
-use crate::value::{Error, Handle, Result, Value};
+use crate::value::{Handle, Value};
 
 impl Cpu<'_> {
     /// Moves to the `catch` block that takes `error`, or gives the error with its backtrace.

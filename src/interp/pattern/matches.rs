@@ -10,7 +10,8 @@ use regex_automata::Input;
 use smallvec::{SmallVec, smallvec};
 
 use super::{Pattern, PikeVm, Slot};
-use crate::value::{Meter, Result};
+use crate::error::Result;
+use crate::limits::Meter;
 
 /// The most work that the engine gets at once: some tens of milliseconds at worst.
 const MAX_WORK: usize = 1 << 22;

@@ -9,7 +9,8 @@ use regex_automata::util::primitives::{NonMaxUsize, StateID};
 use regex_syntax::hir::Hir;
 
 use super::{Slot, too_large, with_deep_stack};
-use crate::value::{Meter, Result};
+use crate::error::Result;
+use crate::limits::Meter;
 
 pub struct PikeVm {
     nfa: NFA,

@@ -4,7 +4,9 @@ use regex_syntax::ast::{self, Ast, ClassSetItem};
 use regex_syntax::hir::{self, Class, Hir, HirKind, Look};
 
 use super::{Subject, too_large};
-use crate::value::{Error, Meter, Result, Text, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 
 const MAX_SOURCE_BYTES: usize = 64 << 10;
 const MAX_GROUPS: usize = 250;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::value::{Array, Code, Data, Error, Result, Text, Value, Watch, fields};
+use crate::error::{Code, Error, Remedy, Result};
+use crate::limits::Watchdog;
+use crate::value::{Array, Data, Text, Value, fields};
 use crate::worlds::{Change, Conflict, Owner, ReadSet, Settlement, Side, Sides};
 use crate::worlds::{Slot, Slots, StaleReads, State, Status, World};
 
@@ -72,28 +74,29 @@ impl Obstacle {
         };
         if self.is_stale && how.stale == StaleReads::Refuse {
             let message = format!("the parent has changed what the fork read: {place}{more}");
-            return Error::new(Code::Conflict, message).with_hint(match how.actor {
-                Owner::Host => {
-                    "do the work again in a new fork; `diff` shows the stale reads, and \
-                     `--accept-stale` goes on in spite of them"
-                }
-                _ => {
+            let error = Error::new(Code::Conflict, message);
+            return match how.actor {
+                Owner::Host => error
+                    .with_hint("do the work again in a new fork, or accept the stale reads")
+                    .with_remedy(Remedy::AcceptStale),
+                _ => error.with_hint(
                     "do the work again in a new fork, or write without reading, as `kb::patch` and \
-                     `counter::add` do; `#{stale: \"accept\"}` goes on in spite of it"
-                }
-            });
+                     `counter::add` do; `#{stale: \"accept\"}` goes on in spite of it",
+                ),
+            };
         }
         let fields = self.conflict.field.iter();
         let path: String = fields.map(|field| format!("[{field:?}]")).collect();
         let message = format!("both sides changed {place}{path}{more}");
-        Error::new(Code::Conflict, message).with_hint(match how.actor {
-            Owner::Host => {
-                "`diff` shows the conflicts; `--on-conflict parent` or `child` picks a side"
-            }
-            _ => {
-                "`conflicts()` lists them; `#{on_conflict: \"parent\"}` or `\"child\"` picks a side"
-            }
-        })
+        let error = Error::new(Code::Conflict, message);
+        match how.actor {
+            Owner::Host => error
+                .with_hint("review the conflicts, and pick a side")
+                .with_remedy(Remedy::PickSide),
+            _ => error.with_hint(
+                "`conflicts()` lists them; `#{on_conflict: \"parent\"}` or `\"child\"` picks a side",
+            ),
+        }
     }
 }
 
@@ -130,7 +133,7 @@ impl World {
         &self,
         system: usize,
         parent: &Slots,
-        watch: &Watch,
+        watchdog: &Watchdog,
         ask: impl FnOnce(&Sides<State>) -> Result<T>,
     ) -> Result<T> {
         let own = self.slot(system)?;
@@ -148,12 +151,12 @@ impl World {
             parent: &parent.head,
             child: &own.head,
             world: &self.id.text(),
-            watch,
+            watchdog,
         })
     }
 
     /// What this world has changed since its basis.
-    pub fn diff(&self, only: Option<&[String]>, watch: &Watch) -> Result<Value> {
+    pub fn diff(&self, only: Option<&[String]>, watchdog: &Watchdog) -> Result<Value> {
         let catalog = &self.root.catalog;
         let mut all = Array::new();
         for system in self.changed(&self.chosen(only)?) {
@@ -163,7 +166,7 @@ impl World {
                 parent: &own.head,
                 child: &own.head,
                 world: &self.id.text(),
-                watch,
+                watchdog,
             })?;
             for change in changes {
                 all.push(describe_change(catalog.name(system), change));
@@ -173,8 +176,8 @@ impl World {
     }
 
     /// What this world and its `parent` have both changed, and which of its `reads` are stale.
-    pub fn conflicts(&self, reads: &ReadSet, parent: &Slots, watch: &Watch) -> Result<Value> {
-        let obstacles = self.obstacles(reads, parent, None, watch)?;
+    pub fn conflicts(&self, reads: &ReadSet, parent: &Slots, watchdog: &Watchdog) -> Result<Value> {
+        let obstacles = self.obstacles(reads, parent, None, watchdog)?;
         Ok(obstacles.into_iter().map(Obstacle::describe).collect())
     }
 
@@ -185,7 +188,7 @@ impl World {
         parent: &Slots,
         how: Settlement,
     ) -> Result<Side> {
-        let mut obstacles = self.obstacles(reads, parent, how.only, how.watch)?;
+        let mut obstacles = self.obstacles(reads, parent, how.only, how.watchdog)?;
         obstacles.retain(|obstacle| !obstacle.is_settled_by(how));
         match obstacles.split_first() {
             Some((first, others)) => Err(first.refusal(others.len(), how)),
@@ -199,13 +202,13 @@ impl World {
         reads: &ReadSet,
         parent: &Slots,
         only: Option<&[String]>,
-        watch: &Watch,
+        watchdog: &Watchdog,
     ) -> Result<Vec<Obstacle>> {
         let catalog = &self.root.catalog;
         let chosen = self.chosen(only)?;
         let mut all = Vec::new();
         for system in self.changed(&chosen) {
-            let conflicts = self.with_sides(system, parent, watch, |sides| {
+            let conflicts = self.with_sides(system, parent, watchdog, |sides| {
                 catalog.driver(system).precheck(sides)
             })?;
             all.extend(conflicts.into_iter().map(|conflict| Obstacle {
@@ -221,7 +224,7 @@ impl World {
             return Ok(all);
         }
         for (system, reads) in reads.iter() {
-            let stale = self.stale_reads(system, reads, parent, watch)?;
+            let stale = self.stale_reads(system, reads, parent, watchdog)?;
             add_stale(&mut all, catalog.name(system), stale);
         }
         all.sort_by(|a, b| a.system.cmp(&b.system));

@@ -2,7 +2,7 @@
 
 use crate::value::{Map, Table, Text};
 use crate::worlds::access::{KbView, Mark, is_same};
-use crate::worlds::builtin::KB;
+use crate::worlds::systems::KB;
 use crate::worlds::{Slot, State, World};
 
 fn patched_keys(marks: &Table) -> impl Iterator<Item = &Text> {

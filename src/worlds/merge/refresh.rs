@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::Step;
-use crate::value::{Result, Value, Watch};
-use crate::worlds::{CommitPoint, Node, ReadSet, Settlement, Side, Slots, Status, World, builtin};
+use crate::error::Result;
+use crate::limits::Watchdog;
+use crate::value::Value;
+use crate::worlds::{CommitPoint, Node, ReadSet, Settlement, Side, Slots, Status, World, systems};
 
 impl World {
     /// Brings this world's changes into `child`, and gives its descriptor.
@@ -13,7 +15,7 @@ impl World {
         let mut reads = child.reads();
         let winner = fork.precheck(&reads, &self.slots, how)?;
         let chosen = fork.chosen(how.only)?;
-        fork.take_in(&self.slots, &chosen, winner, how.watch)?;
+        fork.take_in(&self.slots, &chosen, winner, how.watchdog)?;
         match how.only {
             None => reads = ReadSet::default(),
             Some(_) => reads.clear_systems(&chosen),
@@ -37,7 +39,7 @@ impl World {
 
     /// Catches up with `parent` in the systems that follow it.
     #[inline]
-    pub fn follow(&mut self, parent: &Slots, watch: impl FnOnce() -> Watch) -> Result<()> {
+    pub fn follow(&mut self, parent: &Slots, watchdog: impl FnOnce() -> Watchdog) -> Result<()> {
         let is_open = |system| {
             parent
                 .get(system)
@@ -50,7 +52,7 @@ impl World {
         if systems.is_empty() {
             return Ok(());
         }
-        self.take_in(parent, &systems, Side::Parent, &watch())
+        self.take_in(parent, &systems, Side::Parent, &watchdog())
     }
 
     /// Takes the changes of `parent` into `systems`, and moves their basis.
@@ -59,7 +61,7 @@ impl World {
         parent: &Slots,
         systems: &[usize],
         winner: Side,
-        watch: &Watch,
+        watchdog: &Watchdog,
     ) -> Result<()> {
         let root = self.root.clone();
         for &system in systems {
@@ -70,8 +72,8 @@ impl World {
                 continue;
             };
             let driver = root.catalog.driver(system);
-            let is_built_in = system < builtin::COUNT;
-            let head = self.with_sides(system, parent, watch, |sides| {
+            let is_built_in = system < systems::COUNT;
+            let head = self.with_sides(system, parent, watchdog, |sides| {
                 if is_built_in && sides.base.is(sides.parent) {
                     Ok(sides.child.clone())
                 } else if is_built_in && sides.base.is(sides.child) {
@@ -92,7 +94,7 @@ impl World {
             } else {
                 self.next_version
             };
-            if system == builtin::KB {
+            if system == systems::KB {
                 slot.mark_refreshed(&head);
             }
             slot.versions = (head_version, theirs.versions.0);

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use crate::value::{Data, Result, Table, Text, Value, Watch};
-use crate::worlds::builtin::{LOG, log_key};
+use crate::error::Result;
+use crate::limits::Watchdog;
+use crate::value::{Data, Table, Text, Value};
+use crate::worlds::systems::{LOG, log_key};
 use crate::worlds::{Conflict, Slots, SystemReads, World};
 
 /// One system as it is in the basis, in the parent and in the fork.
@@ -25,19 +27,19 @@ impl Tables<'_> {
     }
 
     /// Every read of a log reaches its end, so each entry that came or went there is stale.
-    fn stale_entries(&self, watch: &Watch) -> Result<Vec<Conflict>> {
+    fn stale_entries(&self, watchdog: &Watchdog) -> Result<Vec<Conflict>> {
         let shorter = self.base.len().min(self.parent.len());
         let longer = self.base.len().max(self.parent.len());
         let mut stale = Vec::new();
         for index in shorter..longer {
-            watch.require(stale.len() * size_of::<Conflict>())?;
+            watchdog.require(stale.len() * size_of::<Conflict>())?;
             stale.push(self.conflict(&log_key(index), index.into()));
         }
         Ok(stale)
     }
 
     /// This costs what was read, however much else the parent has changed.
-    fn stale_keys(&self, reads: &SystemReads, watch: &Watch) -> Result<Vec<Conflict>> {
+    fn stale_keys(&self, reads: &SystemReads, watchdog: &Watchdog) -> Result<Vec<Conflict>> {
         let looked_up = reads.keys.iter().map(|(key, _)| key);
         let listed = reads.listings().flat_map(|(prefix, exempt)| {
             let entries = self.base.with_prefix(prefix);
@@ -47,7 +49,7 @@ impl Tables<'_> {
         });
         let mut stale = BTreeSet::new();
         for key in looked_up.chain(listed) {
-            watch.require(stale.len() * size_of::<Conflict>())?;
+            watchdog.require(stale.len() * size_of::<Conflict>())?;
             if self.base.get(key) != self.parent.get(key) {
                 stale.insert(key);
             }
@@ -64,7 +66,7 @@ impl World {
         system: usize,
         reads: &SystemReads,
         parent: &Slots,
-        watch: &Watch,
+        watchdog: &Watchdog,
     ) -> Result<Vec<Conflict>> {
         let (Some(own), Some(theirs)) = (self.slots.get(system), parent.get(system)) else {
             return Ok(Vec::new());
@@ -78,8 +80,8 @@ impl World {
             child: own.head.get()?,
         };
         match system {
-            LOG => tables.stale_entries(watch),
-            _ => tables.stale_keys(reads, watch),
+            LOG => tables.stale_entries(watchdog),
+            _ => tables.stale_keys(reads, watchdog),
         }
     }
 }

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use gix_imara_diff::{Algorithm, Diff, NoSliderHeuristic, Token};
 
-use crate::value::{Error, Result, Watch};
+use crate::error::{Error, Result};
+use crate::limits::Watchdog;
 
 /// A diff cannot be interrupted. Up to this many lines in all, it is over soon enough anyway.
 const QUICK_LINES: usize = 10_000;
@@ -39,8 +40,8 @@ impl Edit {
 
 /// The edits that make `new` of `old`, in order. A long diff runs on a thread of its own, which is
 /// left to finish alone if the evaluation ends first.
-pub fn edits(old: &[Token], new: &[Token], watch: &Watch) -> Result<Vec<Edit>> {
-    watch.check()?;
+pub fn edits(old: &[Token], new: &[Token], watchdog: &Watchdog) -> Result<Vec<Edit>> {
+    watchdog.check()?;
     if old.len() + new.len() <= QUICK_LINES {
         return Ok(myers(old, new));
     }
@@ -51,7 +52,7 @@ pub fn edits(old: &[Token], new: &[Token], watch: &Watch) -> Result<Vec<Edit>> {
     loop {
         match receiver.recv_timeout(POLL) {
             Ok(edits) => return Ok(edits),
-            Err(RecvTimeoutError::Timeout) => watch.check()?,
+            Err(RecvTimeoutError::Timeout) => watchdog.check()?,
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(Error::runtime("the lines of a file could not be aligned"));
             }

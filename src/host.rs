@@ -33,9 +33,11 @@ pub use tree::RootOptions;
 pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::memory::MemoryPool;
 use crate::runtime::{Printer, Runtime};
 use crate::store::Home;
-use crate::value::{Account, Error, Meter, Result};
 use crate::worlds::{Catalog, Granted, Root};
 use tree::Tree;
 
@@ -132,9 +134,9 @@ impl Host {
 
     /// Parses a script now, so that any number of worlds can run it without doing so again.
     pub fn compile(&self, script: impl Into<Script>) -> Result<Script> {
-        let (script, account) = (script.into(), Account::open(None));
-        let _entered = account.enter();
-        let meter = &mut Meter::new(self.0.limits.bounds(&account, Vec::new()));
+        let (script, memory_pool) = (script.into(), MemoryPool::open(None));
+        let _entered = memory_pool.enter();
+        let meter = &mut Meter::new(self.0.limits.bounds(&memory_pool, Vec::new()));
         let program = script.program(self, meter)?;
         Ok(script.compiled(self, program))
     }

@@ -19,8 +19,9 @@ pub use evaluation::{Ending, Task, evaluate, evaluate_child};
 pub use outside::Call;
 pub use threads::Threads;
 
+use crate::error::Result;
 use crate::interp::Language;
-use crate::value::{Result, Text};
+use crate::value::Text;
 use crate::worlds::Policy;
 
 /// How far an inference or a search has come.

@@ -46,7 +46,9 @@ mod time;
 use super::language::Language;
 use super::natives::{Access, Natives};
 use super::prototype::Prototype;
-use crate::value::{Kind, Meter, RANGE, RANGE_INCLUSIVE, Result, Value};
+use crate::error::Result;
+use crate::limits::Meter;
+use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
 
 /// The kinds of record that the language itself makes.
 pub static KINDS: &[&Kind] = &[

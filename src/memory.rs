@@ -1,6 +1,6 @@
 //! Counts the memory that values keep alive, without a global allocator.
 //!
-//! Every allocation holds a [`Charge`] against the [`Account`] that was entered on its thread when
+//! Every allocation holds a [`Charge`] against the [`MemoryPool`] that was entered on its thread when
 //! it was made, and gives it back when it is dropped, wherever that happens. What forks share is
 //! one allocation, so it counts once.
 
@@ -21,7 +21,7 @@ use parking_lot::{Mutex, RwLock};
 const UNIT: usize = 16;
 /// What an allocator adds to each block.
 const OVERHEAD: usize = 16;
-/// How many units a thread may owe to an account other than its own before it settles up.
+/// How many units a thread may owe to a pool other than its own before it settles up.
 const FOREIGN_BATCH: i64 = 2048;
 /// How many containers may be in the middle of being dropped on one stack.
 const DROP_DEPTH: u32 = 24;
@@ -35,7 +35,7 @@ struct Balance {
     id: u32,
     units: AtomicI64,
     closed: AtomicBool,
-    parent: Option<Account>,
+    parent: Option<MemoryPool>,
     /// The bytes that were alive when it was first seen above its limit, or 0 while it is within it.
     first_excess: AtomicUsize,
     /// In a root, the threads that are freeing what stopped evaluations had built.
@@ -75,7 +75,7 @@ fn post(id: u32, units: i64) {
 
 /// What this thread has not yet posted to the balances.
 struct Pending {
-    account: Cell<u32>,
+    pool: Cell<u32>,
     units: Cell<i64>,
     foreign: Cell<(u32, i64)>,
     drop_depth: Cell<u32>,
@@ -85,7 +85,7 @@ struct Pending {
 thread_local! {
     static PENDING: Pending = const {
         Pending {
-            account: Cell::new(UNMETERED),
+            pool: Cell::new(UNMETERED),
             units: Cell::new(0),
             foreign: Cell::new((UNMETERED, 0)),
             drop_depth: Cell::new(0),
@@ -97,20 +97,20 @@ thread_local! {
 
 impl Pending {
     fn flush(&self) {
-        post(self.account.get(), self.units.take());
-        let (account, units) = self.foreign.take();
-        post(account, units);
+        post(self.pool.get(), self.units.take());
+        let (pool, units) = self.foreign.take();
+        post(pool, units);
     }
 
     #[cold]
-    fn release_foreign(&self, account: u32, units: i64) {
+    fn release_foreign(&self, pool: u32, units: i64) {
         let (last, owed) = self.foreign.get();
-        if last == account && owed > -FOREIGN_BATCH && units < FOREIGN_BATCH {
-            self.foreign.set((account, owed - units));
+        if last == pool && owed > -FOREIGN_BATCH && units < FOREIGN_BATCH {
+            self.foreign.set((pool, owed - units));
         } else if units >= FOREIGN_BATCH {
-            post(account, -units);
+            post(pool, -units);
         } else {
-            self.foreign.set((account, -units));
+            self.foreign.set((pool, -units));
             post(last, owed);
         }
     }
@@ -118,7 +118,7 @@ impl Pending {
 
 /// The memory of one world and its descendants.
 #[derive(Clone)]
-pub struct Account(Arc<Opened>);
+pub struct MemoryPool(Arc<Opened>);
 
 struct Opened(Arc<Balance>);
 
@@ -129,8 +129,8 @@ impl Drop for Opened {
     }
 }
 
-impl Account {
-    /// Opens an account whose charges also count against `parent`.
+impl MemoryPool {
+    /// Opens a pool whose charges also count against `parent`.
     pub fn open(parent: Option<&Self>) -> Self {
         static NEXT: AtomicU32 = AtomicU32::new(1);
         let id = NEXT.fetch_add(1, Relaxed).max(1);
@@ -153,7 +153,7 @@ impl Account {
     pub fn used(&self) -> usize {
         let balance = &self.0.0;
         PENDING.with(|pending| {
-            if pending.account.get() == balance.id && pending.units.get() != 0 {
+            if pending.pool.get() == balance.id && pending.units.get() != 0 {
                 balance.add(pending.units.take());
             }
             pending.flush();
@@ -162,7 +162,7 @@ impl Account {
     }
 
     /// The most bytes that an evaluation which starts now may keep alive. That is `limit`, or for a
-    /// full account a little more than it holds, so that its world can still be read and emptied.
+    /// full pool a little more than it holds, so that its world can still be read and emptied.
     pub fn ceiling(&self, limit: usize) -> usize {
         let used = self.used();
         let first_excess = &self.0.0.first_excess;
@@ -188,7 +188,7 @@ impl Account {
         balance
     }
 
-    /// Drops `garbage` of this account's, on another thread if that could take long.
+    /// Drops `garbage` of this pool's, on another thread if that could take long.
     pub fn free(&self, garbage: impl Send + 'static) {
         if self.used() > QUICKLY_FREED {
             let free = move || {
@@ -209,7 +209,7 @@ impl Account {
         }
     }
 
-    /// Charges what this thread allocates to this account until the guard is dropped. The guard
+    /// Charges what this thread allocates to this pool until the guard is dropped. The guard
     /// must not live across an `await`: use [`Self::scope`] there.
     pub fn enter(&self) -> impl Drop + use<> {
         struct Entered(u32, std::marker::PhantomData<*const ()>);
@@ -221,7 +221,7 @@ impl Account {
         Entered(switch_to(self.0.0.id), std::marker::PhantomData)
     }
 
-    /// Charges what `future` allocates to this account, on whichever thread polls it.
+    /// Charges what `future` allocates to this pool, on whichever thread polls it.
     pub async fn scope<T>(&self, future: impl Future<Output = T>) -> T {
         let mut future = pin!(future);
         poll_fn(|context| {
@@ -232,18 +232,18 @@ impl Account {
     }
 }
 
-fn switch_to(account: u32) -> u32 {
+fn switch_to(pool: u32) -> u32 {
     PENDING.with(|pending| {
-        if pending.account.get() != account {
+        if pending.pool.get() != pool {
             pending.flush();
         }
-        pending.account.replace(account)
+        pending.pool.replace(pool)
     })
 }
 
-/// Bytes held against an account for as long as this lives. A clone is a new charge.
+/// Bytes held against a pool for as long as this lives. A clone is a new charge.
 pub struct Charge {
-    account: u32,
+    pool: u32,
     units: u32,
 }
 
@@ -259,7 +259,7 @@ impl Charge {
         PENDING.with(|pending| {
             pending.units.set(pending.units.get() + i64::from(units));
             Self {
-                account: pending.account.get(),
+                pool: pending.pool.get(),
                 units,
             }
         })
@@ -282,10 +282,10 @@ impl Drop for Charge {
     fn drop(&mut self) {
         PENDING.with(|pending| {
             let units = i64::from(self.units);
-            if pending.account.get() == self.account {
+            if pending.pool.get() == self.pool {
                 pending.units.set(pending.units.get() - units);
             } else {
-                pending.release_foreign(self.account, units);
+                pending.release_foreign(self.pool, units);
             }
         });
     }

@@ -1,21 +1,19 @@
-//! Values, errors and the meter. This layer never knows what runs it.
+//! The values of scripts. This layer never knows what runs it.
 //!
 //! Containers are shared and copied on write. That gives Rhai's by-value meaning without the
 //! copies, and it is why cloning the state of a world costs next to nothing.
 
+mod admit;
 mod array;
 mod boxed;
+mod caught;
 mod data;
 mod display;
 mod dynamic;
-mod error;
 mod map;
-mod memory;
-mod meter;
 mod quote;
 mod serde;
 mod shape;
-mod suggest;
 mod table;
 mod text;
 
@@ -26,16 +24,14 @@ pub use array::Array;
 pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE, Record, Target};
 pub use data::Data;
 pub use display::{Printer, Style};
-pub use error::{Code, Error, Location, Result, Source};
 pub use map::Map;
-pub use memory::{Account, Charge};
-pub use meter::{Bounds, CancelToken, MAX_CALL_DEPTH, MAX_NESTING, Meter, Watch, with_stack};
 pub use quote::Quoted;
 pub use serde::Reader;
 pub use shape::{MAX_VALUE_DEPTH, Shape};
-pub use suggest::{did_you_mean, nearest};
 pub use table::Table;
 pub use text::Text;
+
+use crate::limits::with_stack;
 
 /// A script's value: 16 bytes, with scalars and short strings inline.
 #[derive(Default)]

@@ -13,7 +13,9 @@ use foldhash::HashMap;
 use rhai::{AST, ImmutableString, Position, ScriptFuncDef, ScriptFuncPayload, Stmt};
 
 use super::code::{Code, Op, Operand, Reg, THIS};
-use crate::value::{Error, Meter, Result, Text, Value};
+use crate::error::{Error, Result};
+use crate::limits::Meter;
+use crate::value::{Text, Value};
 
 /// What one instruction takes, with its share of the tables beside it.
 const OP_BYTES: usize = 48;
@@ -333,7 +335,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
 fn unknown_syntax() -> Error {
     Error::new(
-        crate::value::Code::Unsupported,
+        crate::error::Code::Unsupported,
         "this syntax is not supported",
     )
 }

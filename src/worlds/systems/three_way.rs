@@ -1,7 +1,9 @@
 //! One three-way merge for keys, fields and files. `None` stands for what is absent.
 
 use super::{clashing_file, input, is_note, lines};
-use crate::value::{Data, Result, Table, Text, Value, Watch, with_stack};
+use crate::error::Result;
+use crate::limits::{Watchdog, with_stack};
+use crate::value::{Data, Table, Text, Value};
 use crate::worlds::{Conflict, Side, Sides};
 
 /// The parent with the child's changes, and the conflicts, which went to `winner`.
@@ -19,7 +21,7 @@ pub fn merge(
     let mut merger = Merger {
         merges_lines,
         winner,
-        watch: sides.watch,
+        watchdog: sides.watchdog,
         path: Vec::new(),
         conflicts: Vec::new(),
         conflict_bytes: 0,
@@ -41,7 +43,7 @@ pub fn merge(
 struct Merger<'a> {
     merges_lines: bool,
     winner: Side,
-    watch: &'a Watch,
+    watchdog: &'a Watchdog,
     /// The key, and then the fields that lead to the value in hand.
     path: Vec<Text>,
     conflicts: Vec<Conflict>,
@@ -62,7 +64,7 @@ impl Merger<'_> {
             .changes(sides.child)
             .filter(|(path, ..)| !is_note(path))
         {
-            self.watch.check()?;
+            self.watchdog.check()?;
             if child.is_none()
                 || merged.get(path).is_none()
                 || clashing_file(merged, path).is_none()
@@ -105,7 +107,7 @@ impl Merger<'_> {
         if parent == base {
             return Ok(child.cloned());
         }
-        self.watch.require(self.conflict_bytes)?;
+        self.watchdog.require(self.conflict_bytes)?;
         self.path.push(name.clone());
         let (merged, conflicted) = match (base, parent, child) {
             (Some(Value::Map(base)), Some(Value::Map(parent)), Some(Value::Map(child))) => {
@@ -124,7 +126,7 @@ impl Merger<'_> {
                 if self.merges_lines
                     && !is_note(name)
                     && let Some((text, conflicted)) =
-                        lines::merge([base, parent, child], self.winner, self.watch)? =>
+                        lines::merge([base, parent, child], self.winner, self.watchdog)? =>
             {
                 (Some(text.into()), conflicted)
             }

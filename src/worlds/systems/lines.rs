@@ -12,7 +12,8 @@ use std::ops::Range;
 use gix_imara_diff::{Interner, Token};
 use similar::DiffableStr;
 
-use crate::value::{Result, Watch};
+use crate::error::Result;
+use crate::limits::Watchdog;
 use crate::worlds::Side;
 use version::{Base, Version, touch};
 
@@ -23,12 +24,16 @@ const BYTES_PER_LINE: usize = 64;
 
 /// The merged text, and whether any lines conflicted and went to `winner`. `None` if a text is too
 /// long to be aligned. `texts` are the base's, the parent's and the child's.
-pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(String, bool)>> {
+pub fn merge(
+    texts: [&str; 3],
+    winner: Side,
+    watchdog: &Watchdog,
+) -> Result<Option<(String, bool)>> {
     let lengths = texts.map(|text| text.lines().count().max(text.matches('\r').count()));
     if lengths.iter().any(|&length| length > MAX_LINES) {
         return Ok(None);
     }
-    watch.require(BYTES_PER_LINE * lengths.iter().sum::<usize>())?;
+    watchdog.require(BYTES_PER_LINE * lengths.iter().sum::<usize>())?;
 
     let mut interner = Interner::new(lengths[0]);
     let [base, parent, child] = texts.map(|text| {
@@ -36,8 +41,8 @@ pub fn merge(texts: [&str; 3], winner: Side, watch: &Watch) -> Result<Option<(St
         Vec::from_iter(lines.map(|line| interner.intern(line)))
     });
     let common = Base::new(&base);
-    let parent_version = Version::aligned(&common, &parent, watch)?;
-    let child_version = Version::aligned(&common, &child, watch)?;
+    let parent_version = Version::aligned(&common, &parent, watchdog)?;
+    let child_version = Version::aligned(&common, &child, watchdog)?;
 
     let mut merged = Merged::new(&base, &parent_version, &child_version, winner);
     if let Some(parent_in_place) = parent_version.in_place()

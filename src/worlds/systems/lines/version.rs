@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use gix_imara_diff::Token;
 
 use super::diff::{self, Edit};
-use crate::value::{Result, Watch};
+use crate::error::Result;
+use crate::limits::Watchdog;
 
 /// How far a run of equal lines is followed from each edit, which keeps that linear.
 const MAX_RUN: usize = 32;
@@ -38,8 +39,8 @@ pub struct Version<'a> {
 
 impl<'a> Version<'a> {
     /// The version with the edits that a diff finds.
-    pub fn aligned(base: &'a Base, lines: &'a [Token], watch: &Watch) -> Result<Self> {
-        let edits = diff::edits(base.lines, lines, watch)?;
+    pub fn aligned(base: &'a Base, lines: &'a [Token], watchdog: &Watchdog) -> Result<Self> {
+        let edits = diff::edits(base.lines, lines, watchdog)?;
         Ok(Self { base, lines, edits })
     }
 

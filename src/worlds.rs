@@ -4,7 +4,6 @@
 //! an evaluation works on a [`Checkout`] of it, so rolling back is dropping a copy.
 
 mod access;
-pub mod builtin;
 mod checkout;
 mod discard;
 mod fork;
@@ -20,6 +19,7 @@ mod scope;
 mod settle;
 mod slots;
 mod system;
+pub mod systems;
 mod transfer;
 mod world;
 

@@ -24,9 +24,11 @@ pub use help::{declarations, find_functions, reference};
 
 use futures_util::future::BoxFuture;
 
+use crate::error::Result;
 use crate::interp::Reply;
+use crate::limits::Meter;
 use crate::runtime::{Body, Context, Declaration, Function, Request};
-use crate::value::{Meter, Result, Value};
+use crate::value::Value;
 
 /// Every built-in function, in the order of the reference.
 pub fn all() -> Vec<Function> {

@@ -10,7 +10,8 @@ mod three_way;
 use std::sync::Arc;
 
 use super::{Change, Conflict, Driver, Side, Sides, System};
-use crate::value::{Data, Error, Result, Table, Text, Value};
+use crate::error::{Error, Result};
+use crate::value::{Data, Table, Text, Value};
 
 pub use lines::merge as merge_lines;
 pub use paths::{clashing_file, file_bytes, file_contents, file_path, file_text, files, is_note};

@@ -22,7 +22,8 @@ use parking_lot::Mutex;
 pub use load::Setting;
 pub use values::Codec;
 
-use crate::value::{Code, Error, Result, Watch};
+use crate::error::{Code, Error, Result};
+use crate::limits::Watchdog;
 use crate::worlds::{Entry, Journal, Receipts, Root};
 use commit::Mirror;
 use database::Records;
@@ -78,14 +79,14 @@ impl Journal for Home {
         root: &Root,
         entries: &[Entry],
         receipts: &Receipts,
-        watch: Option<&Watch>,
+        watchdog: Option<&Watchdog>,
     ) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         // A root that was removed has nothing more to store.
         let Some(mirror) = mirrors.get_mut(root.name.as_str()) else {
             return Ok(());
         };
-        mirror.commit(disk, root, &self.codecs, entries, receipts, watch)
+        mirror.commit(disk, root, &self.codecs, entries, receipts, watchdog)
     }
 
     fn receipts(&self, root: &Root) -> Result<Receipts> {

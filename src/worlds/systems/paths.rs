@@ -3,7 +3,8 @@
 //! A file's key is its path from the root, which never starts with `/`. Keys that do are [`notes`].
 
 use super::{input, notes};
-use crate::value::{Error, Result, Table, Text, Value};
+use crate::error::{Error, Result};
+use crate::value::{Table, Text, Value};
 
 const MAX_PATH: usize = 4096;
 

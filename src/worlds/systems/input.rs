@@ -4,7 +4,8 @@
 //! have the same input, and merge into it like any others.
 
 use super::{clashing_file, notes};
-use crate::value::{Result, Table, Text, Value};
+use crate::error::Result;
+use crate::value::{Table, Text, Value};
 use crate::worlds::Sides;
 
 /// The label of the notes on the input's folder and on its files' versions there.

@@ -19,7 +19,10 @@ use super::code::{Op, Program, THIS};
 use super::heap::{Heap, UNBOUND};
 use super::language::Language;
 use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
-use crate::value::{Charge, Error, Location, Meter, Result, Table, Text, VALUE_BYTES, Value};
+use crate::error::{Error, Location, Result};
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::{Table, Text, VALUE_BYTES, Value};
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;
@@ -388,7 +391,7 @@ impl Machine {
         }
         if interpreter.heap.is_due() {
             // Garbage that stays does no harm here.
-            let _ = interpreter.collect(&meter.watch());
+            let _ = interpreter.collect(&meter.watchdog());
         }
         interpreter
     }

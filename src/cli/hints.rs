@@ -1,0 +1,39 @@
+//! Hints that name this command's flags and subcommands, which the library does not know.
+
+use manyworlds::{Error, Remedy};
+
+/// `error` with its remedy in the command's words.
+pub fn reworded(error: &Error) -> Error {
+    match error.remedy().and_then(|remedy| hint(remedy, error.hint())) {
+        Some(hint) => error.clone().with_hint(hint),
+        None => error.clone(),
+    }
+}
+
+fn hint(remedy: &Remedy, general: Option<&str>) -> Option<String> {
+    Some(match (remedy, general) {
+        (Remedy::RaiseFuel, Some(hint)) => format!("{hint} (--max-fuel)"),
+        (Remedy::RaiseTime, Some(hint)) => format!("{hint} (--timeout)"),
+        (Remedy::RaiseMemory, Some(hint)) => format!("{hint} (--max-memory)"),
+        (Remedy::Mint(resource), Some(hint)) => format!("{hint} (--budget {resource}=N)"),
+        (Remedy::AddTool(name), Some(hint)) => format!("{hint}; `--tool {name}=COMMAND` adds it"),
+        (Remedy::ListWorlds, Some(hint)) => format!("{hint} (`worlds` and `runs` list them)"),
+        (Remedy::ListWorlds, None) => "`worlds` and `runs` list them".into(),
+        (Remedy::AcceptStale, _) => {
+            "do the work again in a new fork; `diff` shows the stale reads, and \
+             `--accept-stale` goes on in spite of them"
+                .into()
+        }
+        (Remedy::PickSide, _) => {
+            "`diff` shows the conflicts; `--on-conflict parent` or `child` picks a side".into()
+        }
+        (Remedy::KeepRun, _) => {
+            "a Run proposes its changes with `--settle review`; `eval` runs in `main` itself".into()
+        }
+        (Remedy::ResumeRun(name), _) => {
+            format!("`resume {name}` continues it, and `discard {name}` drops its savepoint")
+        }
+        (Remedy::ReleaseRun(name), _) => format!("`release {name}` merges it"),
+        _ => return None,
+    })
+}

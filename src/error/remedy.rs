@@ -1,0 +1,30 @@
+//! What a host can do about an error, as data.
+
+/// A step that only the host can take. The error's hint says it in the library's words, and a front
+/// end can say it in its own, such as the name of a flag.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// Raise the root's limit on fuel.
+    RaiseFuel,
+    /// Raise the root's limit on time.
+    RaiseTime,
+    /// Raise the root's limit on memory.
+    RaiseMemory,
+    /// Mint more of this resource.
+    Mint(String),
+    /// Give scripts the tool with this name.
+    AddTool(String),
+    /// Merge in spite of stale reads.
+    AcceptStale,
+    /// Give the conflicts to one side.
+    PickSide,
+    /// Keep the Run for review, or evaluate in a named world.
+    KeepRun,
+    /// Look at the list of the named worlds and the Runs.
+    ListWorlds,
+    /// Resume the Run with this name, or discard it.
+    ResumeRun(String),
+    /// Release the Run with this name.
+    ReleaseRun(String),
+}
