@@ -153,7 +153,7 @@ fn unfolded(value: &Data) -> Option<String> {
 fn unfold(value: &Data, path: &mut String, lines: &mut String) -> Option<()> {
     let fields = value
         .entries()
-        .map(|(name, it)| (format!("[{name:?}]"), it));
+        .map(|(name, it)| (format!("[{:?}]", Data::from(name)), it));
     let items = value
         .items()
         .enumerate()

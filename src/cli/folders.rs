@@ -112,7 +112,8 @@ pub fn warn_of_unsaved(world: &World, mut report: Report) -> Report {
 
 fn listed(paths: &[String]) -> String {
     let (named, others) = paths.split_at(paths.len().min(NAMED));
-    let mut text = Vec::from_iter(named.iter().map(|path| format!("{path:?}"))).join(", ");
+    let quoted = |path: &String| format!("{:?}", Data::from(path.as_str()));
+    let mut text = Vec::from_iter(named.iter().map(quoted)).join(", ");
     if !others.is_empty() {
         text += &format!(" and {} more", others.len());
     }

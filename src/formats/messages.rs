@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::error::{Code, Error};
+use crate::value::Quoted;
 
 pub fn bad_line(line: usize, cause: impl Display) -> Error {
     Error::new(Code::BadFile, format!("line {line}: {cause}"))
@@ -11,8 +12,8 @@ pub fn bad_line(line: usize, cause: impl Display) -> Error {
 /// A cell or a name as a message shows it.
 pub fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
-        Some((cut, _)) => format!("{:?}...", &text[..cut]),
-        None => format!("{text:?}"),
+        Some((cut, _)) => format!("{}...", Quoted(&text[..cut])),
+        None => Quoted(text).to_string(),
     }
 }
 

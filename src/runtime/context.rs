@@ -6,7 +6,7 @@ use super::{Body, Function, Runtime};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Reply, Services};
 use crate::limits::Meter;
-use crate::value::{Record, Text, Value};
+use crate::value::{Quoted, Record, Text, Value};
 use crate::worlds::{Stub, World, systems};
 
 /// The most warnings that one evaluation keeps.
@@ -220,10 +220,11 @@ impl Services for Context<'_> {
                         "modules come from the world's own files: `fs::write({file:?}, source)`"
                     )
                 });
-                Err(
-                    Error::new(Code::NotFound, format!("there is no module {path:?}"))
-                        .with_hint(hint),
+                Err(Error::new(
+                    Code::NotFound,
+                    format!("there is no module {}", Quoted(path)),
                 )
+                .with_hint(hint))
             }
         }
     }

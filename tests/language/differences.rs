@@ -316,8 +316,18 @@ fn writing_in_any_script_is_shown_as_it_is() {
         let outcome = world().evaluate(format!("let m = {shown}; print(m); debug(m); m"));
         assert_eq!(format!("{:?}", outcome.result.unwrap()), shown);
         assert_eq!(outcome.output, format!("{shown}\n{shown}\n"));
-        let error = world().eval(format!(r#"fs::read("{word}")"#)).unwrap_err();
-        assert!(error.message().contains(word), "{error}");
+        for failing in [
+            r#"fs::read("WORD")"#,
+            r#"fs::write("WORD/", "")"#,
+            r#"import "WORD" as m;"#,
+            r#"time::parse("WORD")"#,
+            r#"assert_eq("WORD", 1)"#,
+        ] {
+            let error = world().eval(failing.replace("WORD", word)).unwrap_err();
+            assert!(error.message().contains(word), "{error}");
+        }
+        let outcome = world().evaluate(format!(r#"parse_csv("{word},{word}\n1,2")"#));
+        assert!(outcome.warnings[0].contains(word), "{:?}", outcome.warnings);
     }
 }
 

@@ -1,5 +1,5 @@
 //! What stock Rhai cannot be asked about: values and code that only look alike stay apart when
-//! they are resampled or stored.
+//! they are assigned or stored.
 
 use std::path::Path;
 
@@ -61,18 +61,14 @@ fn an_error_that_is_thrown_again_after_a_restart_keeps_its_place() {
 }
 
 #[test]
-fn a_resampled_particle_gets_its_ancestors_snapshot() {
-    let script = r#"
-        infer::smc_infer(|| {
-            let x = sample(bernoulli(0.5));
-            kb::put("x", x);
-            let then = world::snapshot().kb;
-            condition(x);
-            factor(0);
-            let past = world::fork(#{snapshots: #{kb: then}});
-            let seen = past.run(|| kb::get("x"));
-            past.discard();
-            seen
-        }, 50, #{resample_threshold: 1.0, world_policy: "fork"}).prob(true)"#;
-    assert_eq!(show(&world(), script), "1.0");
+fn a_variable_takes_a_snapshot_that_differs_only_in_its_world() {
+    let parent = world();
+    show(
+        &parent,
+        r#"kb::put("x", 1); let then = world::snapshot().kb;"#,
+    );
+    let child = parent.fork().unwrap();
+    show(&child, "then = world::snapshot().kb;");
+    let look_back = r#"world::fork(#{snapshots: #{kb: then}}).run(|| kb::get("x"))"#;
+    assert_eq!(show(&child, look_back), "1");
 }

@@ -5,7 +5,7 @@ use super::memory::{Link, Memory, Mirror, Role};
 use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
-use crate::value::{Text, Value};
+use crate::value::{Quoted, Text, Value};
 use crate::worlds::Side;
 use crate::worlds::systems::{self, input, notes};
 
@@ -216,7 +216,8 @@ impl Import<'_> {
         let fs = &mut self.memory.fs;
         let action = match outcome {
             Outcome::Conflict => {
-                self.conflicts.push(format!("{name:?} was changed in both"));
+                self.conflicts
+                    .push(format!("{} was changed in both", Quoted(name)));
                 return;
             }
             Outcome::Keep => FileAction::Keep,
@@ -226,7 +227,8 @@ impl Import<'_> {
             }
             Outcome::Replace => {
                 if let Some(other) = theirs.and(systems::clashing_file(fs, path)) {
-                    let cause = format!("{name:?} cannot be a file beside the world's {other:?}");
+                    let name = Quoted(name);
+                    let cause = format!("{name} cannot be a file beside the world's {other:?}");
                     self.conflicts.push(cause);
                     return;
                 }

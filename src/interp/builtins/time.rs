@@ -7,7 +7,7 @@ use jiff::{Span, Timestamp, ZonedDateTime};
 
 use crate::error::{Error, Result};
 use crate::limits::Meter;
-use crate::value::{Text, Value, fields};
+use crate::value::{Quoted, Text, Value, fields};
 
 /// No date, format, span or zone is longer.
 const MAX_TEXT_BYTES: usize = 1000;
@@ -125,14 +125,17 @@ fn parse(text: &str, format: Option<&str>, zone: TimeZone) -> Result<Timestamp> 
     let Some(format) = format else {
         return parse_standard(text, &zone).map_err(|error| {
             Error::bad_argument(format!(
-                "{text:?} is no date in ISO 8601 or RFC 2822: {error}"
+                "{} is no date in ISO 8601 or RFC 2822: {error}",
+                Quoted(text)
             ))
             .with_hint("for another form, give its format: `time::parse(text, \"%d/%m/%Y %H:%M\")`")
         });
     };
     parse_with_format(text, format.trim(), &zone).map_err(|error| {
         Error::bad_argument(format!(
-            "{text:?} is no date in the format {format:?}: {error}"
+            "{} is no date in the format {}: {error}",
+            Quoted(text),
+            Quoted(format)
         ))
         .with_hint(DIRECTIVES)
     })

@@ -4,7 +4,7 @@
 
 use super::{input, notes};
 use crate::error::{Error, Result};
-use crate::value::{Table, Text, Value};
+use crate::value::{Quoted, Table, Text, Value};
 
 const MAX_PATH: usize = 4096;
 
@@ -49,8 +49,9 @@ pub fn plain_path(path: &str) -> Result<Text> {
 pub fn file_path(path: &str) -> Result<Text> {
     let plain = plain_path(path)?;
     if plain.is_empty() || path.ends_with('/') {
+        let path = Quoted(path);
         return Err(
-            Error::bad_argument(format!("the path {path:?} names a folder, not a file"))
+            Error::bad_argument(format!("the path {path} names a folder, not a file"))
                 .with_hint("end it with a file's name; `fs::list(prefix)` lists a folder"),
         );
     }
