@@ -1,4 +1,4 @@
-//! Inference and search. Each algorithm is a way of forking a paused computation.
+//! Inference. Each algorithm is a way of forking a paused computation.
 //!
 //! This layer never knows Rhai or the disk, and has no fork or cleanup code of its own: every world
 //! is a lease from one [`Scope`](crate::worlds::Scope).
@@ -8,11 +8,9 @@ mod density;
 mod distribution;
 mod draw;
 mod enumerate;
-mod environment;
 mod execution;
 mod generation;
 mod mcmc;
-mod mcts;
 mod model;
 mod particle;
 mod posterior;
@@ -23,10 +21,8 @@ mod summary;
 
 pub use distribution::{Distribution, FAMILIES, Family};
 pub use enumerate::enumerate;
-pub use environment::Environment;
 pub use execution::Execution;
 pub use mcmc::{Kernel, Mcmc};
-pub use mcts::Search;
 pub use model::Model;
 pub use posterior::{POSTERIOR, Posterior};
 pub use resample::Scheme;

@@ -111,6 +111,7 @@ mod interp;
 mod limits;
 mod memory;
 mod runtime;
+mod search;
 mod store;
 mod value;
 mod worlds;

@@ -5,8 +5,8 @@ use super::infer::begin;
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
-use crate::infer::{Environment, Search};
 use crate::runtime::{Function, Request};
+use crate::search::{Environment, Search};
 use crate::value::Value;
 use crate::worlds::ForkOptions;
 

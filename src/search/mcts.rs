@@ -2,9 +2,10 @@
 
 use rand::RngExt;
 
+use super::Environment;
 use super::environment::{Callbacks, Rewards, SearchState};
-use super::{Environment, Execution, Simulator};
 use crate::error::Result;
+use crate::infer::{Execution, Simulator};
 use crate::memory::Charge;
 use crate::value::{Array, Value, fields};
 

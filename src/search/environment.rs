@@ -3,8 +3,8 @@
 use foldhash::HashSet;
 use smallvec::SmallVec;
 
-use super::{Execution, Simulator};
 use crate::error::{Error, Result};
+use crate::infer::{Execution, Simulator};
 use crate::interp::{Closures, Machine};
 use crate::runtime::{Computation, Context, Mode, Rest};
 use crate::value::{Array, Value, fields};

@@ -1,0 +1,9 @@
+//! Search. Each algorithm is a way of forking an execution and keeping the forks that do well.
+//!
+//! This layer never knows Rhai or the disk.
+
+mod environment;
+mod mcts;
+
+pub use environment::Environment;
+pub use mcts::Search;
