@@ -149,6 +149,21 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
             r#"`a` + "\n" + "a\\n" + `print("\n")`"#,
         ),
         ("plain_escape", r"`a\n${1}\n`", r#"`print("${1}\n${2}")`"#),
+        (
+            "pattern_as_text",
+            r##""a b".split(#"\s+"#)"##,
+            r##"re::split(#"\s+"#, "a b") + "a.b".split(".")"##,
+        ),
+        (
+            "index_as_item",
+            "for (key, value) in #{a: 1}.entries() { [key, value]; }",
+            "for (pair, i) in #{a: 1}.entries() { pair[1] + i; }",
+        ),
+        (
+            "index_as_item",
+            "#{a: 1}.entries().map(|key, value| [key, value])",
+            "#{a: 1}.entries().map(|pair, i| pair[1] + i).reduce(|sum, x| sum + x, 0)",
+        ),
         ("idle_main", "fn main() { 1 }", "fn main() { 1 } main()"),
         (
             "lost_change",

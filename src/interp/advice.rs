@@ -38,6 +38,9 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
         ("!", _) => {
             Some("`!` takes a boolean: write the test out, as in `n == 0` or `xs.is_empty()`")
         }
+        ("-", ["string"]) => {
+            Some("to sort text downwards, compare: `xs.sort(|a, b| a.name > b.name)`")
+        }
         ("^", _) => Some("`^` is exclusive or; a power is `x ** 2`"),
         ("*", ["string", "i64"]) => Some(r#"to repeat text, pad it: `let s = ""; s.pad(3, "-");`"#),
         ("*", ["array", "i64"]) => {

@@ -36,6 +36,7 @@ mod maths;
 mod numbers;
 pub mod operators;
 mod patterns;
+mod projection;
 pub mod sequences;
 mod sorting;
 pub mod standard;
@@ -49,6 +50,8 @@ use super::prototype::Prototype;
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
+
+pub use projection::project;
 
 /// The kinds of record that the language itself makes.
 pub static KINDS: &[&Kind] = &[

@@ -53,7 +53,7 @@ pub struct Pattern {
     /// The most work that one byte of text can cause.
     weight: usize,
     barriers: Barriers,
-    /// The name and the number of each named group, in order of name.
+    /// The name and the number of each named group.
     names: Vec<(String, usize)>,
     /// What it takes apart from `scratch` and `pike_vm`.
     fixed_bytes: usize,
@@ -155,9 +155,7 @@ impl Pattern {
 
 fn group_names(groups: &GroupInfo) -> Vec<(String, usize)> {
     let named = groups.pattern_names(PatternID::ZERO).enumerate();
-    let mut names = Vec::from_iter(named.filter_map(|(group, name)| Some((name?.into(), group))));
-    names.sort();
-    names
+    Vec::from_iter(named.filter_map(|(group, name)| Some((name?.into(), group))))
 }
 
 /// Compiling recurses as deep as the pattern nests.

@@ -99,3 +99,27 @@ fn every_kind_of_range_becomes_an_array() {
         "[[0, 1, 2], [1, 4, 9], [], [6, 4], [3, 4], [0.0, 0.5], 2]",
     );
 }
+
+/// A closure that only reads a part of its item is not called, unless an item lacks that part.
+#[test]
+fn a_key_is_the_same_whether_or_not_its_closure_is_called() {
+    gives(
+        r#"let rows = [#{a: [1, 2], s: "x"}, #{a: [3], s: "yz", t: 1}]; let other = #{s: "o"}; let field = "s";
+           [rows.count_by(|r| r.s), rows.count_by(|r| r.a[-1]), rows.count_by(|r| r.t), rows.count_by(|r| r.s.len),
+            rows.count_by(|r| other.s), rows.count_by(|r| r[field]), rows.count_by(|r| { r.s; 7 }),
+            rows.count_by(|| this.s), rows.count_by(|r, i| i), rows.count_by((|a, r| a.s).curry(other)),
+            rows.count_by(|r| other.a?.s), code_of(|| rows.count_by(|r| r.a[1]))]"#,
+        r#"[{"x": 1, "yz": 1}, {"2": 1, "3": 1}, {"": 1, "1": 1}, {"1": 1, "2": 1},
+            {"o": 2}, {"x": 1, "yz": 1}, {"7": 2},
+            {"x": 1, "yz": 1}, {"0": 1, "1": 1}, {"o": 2}, {"": 2}, "runtime"]"#,
+    );
+}
+
+#[test]
+fn grouping_by_a_field_takes_a_few_steps_for_each_row() {
+    gives(
+        "let rows = []; rows.pad(100000, #{team: 1});
+         world::fork(#{limits: #{fuel: 600000}}).run(|| rows.group_by(|row| row.team)[`1`].len())",
+        "100000",
+    );
+}

@@ -113,3 +113,21 @@ fn appending_changes_only_the_worlds_own_copy() {
         r#"[true, "a first line, not short\nb", "é", "bad_argument", "bad_argument"]"#,
     );
 }
+
+#[test]
+fn a_glob_that_is_probably_meant_for_any_depth_gets_a_warning() {
+    let world = world();
+    value(
+        &world,
+        r#"for path in ["a.py", "src/b.py", "src/c.rs", "d.md"] { fs::write(path, "x"); }"#,
+    );
+    for (script, warnings) in [
+        (r#"fs::grep("x", "*.py")"#, 1),
+        (r#"fs::glob("*.rs")"#, 1),
+        (r#"fs::glob("*.py")"#, 0),
+        (r#"fs::grep("x", "*.md")"#, 0),
+        (r#"fs::grep("x", "**/*.py")"#, 0),
+    ] {
+        assert_eq!(world.evaluate(script).warnings.len(), warnings, "{script}");
+    }
+}

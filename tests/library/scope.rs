@@ -14,6 +14,20 @@ fn every_world_has_the_library() {
 }
 
 #[test]
+fn check_knows_the_librarys_functions_and_their_arguments() {
+    let world = world();
+    let errors = |script: &str| world.check(script).errors.len();
+    assert_eq!(
+        errors(r#"time::format(0); time::format(0, "%F", "UTC"); re::replace("a", "b", |m| 1);"#),
+        0
+    );
+    assert_eq!(
+        errors(r#"time::format(0, "%F", "UTC", 1); re::tset("a", "b"); [1].chunks();"#),
+        3
+    );
+}
+
+#[test]
 fn a_scripts_own_names_come_first() {
     gives(
         r#"fn format(a, b) { "own" } fn unique() { "own" } fn map(f) { "own" } fn flatten(xs) { "own" }

@@ -26,6 +26,9 @@ pub fn glob(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<R
         paths.push(path.clone().into());
         Ok(())
     })?;
+    if paths.is_empty() {
+        glob.warn_if_too_shallow(cx, meter)?;
+    }
     reply(paths)
 }
 
@@ -43,6 +46,8 @@ pub fn grep(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<R
             _ => Ok(()),
         })
     })?;
+    // Other greps take such a glob for a file's name at any depth.
+    glob.warn_if_too_shallow(cx, meter)?;
     reply(hits)
 }
 
@@ -101,8 +106,7 @@ struct Glob {
     /// What every matching path starts with.
     prefix: Text,
     matcher: Option<GlobSet>,
-    /// The most work that one byte of a path can cause.
-    weight: usize,
+    pattern: String,
 }
 
 impl Glob {
@@ -139,7 +143,7 @@ impl Glob {
         Ok(Self {
             prefix: literal.unwrap_or_default().into(),
             matcher: Some(matcher.map_err(|error| malformed(error.kind()))?),
-            weight: pattern.len(),
+            pattern,
         })
     }
 
@@ -151,10 +155,34 @@ impl Glob {
         mut visit: impl FnMut(&Text, &Value, &mut Meter) -> Result<()>,
     ) -> Result<()> {
         for (path, contents) in fs.with_prefix(&self.prefix) {
-            meter.burn(4 + path.len() * self.weight / 64)?;
-            let is_match = |matcher: &GlobSet| matcher.is_match(path.as_str());
-            if !systems::is_note(path) && self.matcher.as_ref().is_none_or(is_match) {
+            if !systems::is_note(path) && self.matches(path, meter)? {
                 visit(path, contents, meter)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn matches(&self, path: &str, meter: &mut Meter) -> Result<bool> {
+        meter.burn(4 + path.len() * self.pattern.len() / 64)?;
+        Ok(self.matcher.as_ref().is_none_or(|set| set.is_match(path)))
+    }
+
+    /// Warns of a glob such as `*.py`, if it passes over a file in a folder that has such a name.
+    fn warn_if_too_shallow(&self, cx: &mut Context, meter: &mut Meter) -> Result<()> {
+        let pattern = &self.pattern;
+        if !pattern.contains('*') || pattern.contains('/') || pattern == "*" || pattern == "**" {
+            return Ok(());
+        }
+        for (path, _) in systems::files(cx.world.table(FS)?) {
+            meter.burn(1)?;
+            if let Some((_, name)) = path.rsplit_once('/')
+                && self.matches(name, meter)?
+            {
+                cx.output.warn(format!(
+                    "the glob {pattern:?} does not look into folders, so it passes over {path:?}; \
+                     for any depth, write \"**/{pattern}\""
+                ));
+                break;
             }
         }
         Ok(())

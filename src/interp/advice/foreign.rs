@@ -153,6 +153,21 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("Set uniq distinct", "", SETS),
     ("set", "array", SETS),
     ("chunk batched", "", "write `xs.chunks(n)`"),
+    (
+        "sum sum_by mean",
+        "array",
+        "it takes no closure: write `rows.map(|row| row.n).sum()`",
+    ),
+    (
+        "unique unique_by",
+        "array",
+        "for one item of each key: `rows.group_by(|row| row.id).values().map(|all| all[0])`",
+    ),
+    (
+        "to_map key_by",
+        "array",
+        "make the pairs first: `rows.map(|row| [row.id, row]).to_map()`",
+    ),
     ("fromEntries", "", "write `pairs.to_map()`"),
     ("dict", "array", "write `pairs.to_map()`"),
     ("pow powi powf", "", "a power is `x ** 2`"),

@@ -9,7 +9,7 @@ use crate::limits::Meter;
 use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
 
 /// What a match's map takes, apart from its texts and its groups.
-const MATCH_BYTES: usize = 512;
+const MATCH_BYTES: usize = 256;
 
 builtins! { Added, args, cx;
     /// Whether the regular expression (regex) matches anywhere in `text`. Write it as a raw string,
@@ -56,6 +56,7 @@ fn find(pattern: &Text, text: &str, most: usize, meter: &mut Meter) -> Result<Ar
     Pattern::with(pattern, Subject::Text, meter, |pattern, meter| {
         let mut matches = pattern.captures(text);
         let mut found = Array::new();
+        let empty = Empty::default();
         let mut counted_bytes = 0;
         let mut position = 0;
         while found.len() < most
@@ -63,26 +64,33 @@ fn find(pattern: &Text, text: &str, most: usize, meter: &mut Meter) -> Result<Ar
         {
             position += text[counted_bytes..span.start].chars().count();
             counted_bytes = span.start;
-            found.push(describe(&matches, position, meter)?.into());
+            found.push(describe(&matches, position, &empty, meter)?.into());
         }
         Ok(found)
     })
 }
 
+/// What all the matches without groups, or without names, share.
+#[derive(Default)]
+struct Empty {
+    groups: Array,
+    named: Map,
+}
+
 /// The map of the last match, which starts at the character `position`.
-fn describe(matches: &Matches, position: usize, meter: &mut Meter) -> Result<Map> {
+fn describe(matches: &Matches, position: usize, empty: &Empty, meter: &mut Meter) -> Result<Map> {
     let whole = matches.group(0).unwrap_or_default();
     meter.grow(MATCH_BYTES + whole.len())?;
-    let mut groups = Array::new();
+    let mut groups = empty.groups.clone();
     for group in matches.groups() {
         meter.grow(VALUE_BYTES + group.map_or(0, str::len))?;
         groups.push(group.into());
     }
-    let named = matches.names().iter().map(|(name, group)| {
-        let value = groups.get(group - 1).cloned();
-        (name.as_str().into(), value.into())
-    });
-    let named = Map::from_sorted(named.collect());
+    let mut named = empty.named.clone();
+    for (name, group) in matches.names() {
+        meter.grow(2 * VALUE_BYTES + name.len())?;
+        named.insert(name.as_str().into(), groups.get(group - 1).cloned().into());
+    }
     Ok(Map::from_sorted(vec![
         ("groups".into(), groups.into()),
         ("named".into(), named.into()),

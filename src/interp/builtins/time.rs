@@ -1,5 +1,6 @@
 //! `time::`, dates and times as Unix seconds. The zones are bundled, so no machine's setting counts.
 
+use jiff::fmt::rfc2822;
 use jiff::fmt::strtime::{self, BrokenDownTime, PosixCustom};
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::TimeZone;
@@ -13,6 +14,8 @@ use crate::value::{Quoted, Text, Value, fields};
 const MAX_TEXT_BYTES: usize = 1000;
 /// The fuel that a call costs.
 const CALL_STEPS: usize = 64;
+/// Like Python, it goes by the date where the weekday disagrees.
+static MAIL_DATES: rfc2822::DateTimeParser = rfc2822::DateTimeParser::new().relaxed_weekday(true);
 
 builtins! { Added, args, cx;
     /// A date or time as Unix seconds. It reads ISO 8601 and RFC 2822, or a strptime format such as
@@ -154,7 +157,7 @@ fn parse_standard(text: &str, zone: &TimeZone) -> Parsed {
         [_, _, _, _, b'-', b'0'..=b'3', b'0'..=b'9', b'0'..=b'9'] => "%Y-%j",
         [_, _, _, _, b'-', b'W', ..] => "%G-W%V-%u",
         [_, _, _, _, b'-', ..] => "%F %T%.f %z",
-        _ if text.contains(' ') => return jiff::fmt::rfc2822::parse(text).map(|at| at.timestamp()),
+        _ if text.contains(' ') => return MAIL_DATES.parse_timestamp(text),
         _ => return Err(error),
     };
     parse_with_format(text, format, zone).map_err(|_| error)
@@ -172,7 +175,7 @@ fn parse_iso(text: &str, zone: &TimeZone) -> Parsed {
 
 fn parse_with_format(text: &str, format: &str, zone: &TimeZone) -> Parsed {
     let error = match strtime::parse(format, text) {
-        Ok(fields) => return resolve(fields, zone),
+        Ok(fields) => return resolve(fields, text, zone),
         Err(error) => error,
     };
     // As in C and Python, `%z` and `%Z` each read more than one spelling of a zone.
@@ -181,16 +184,23 @@ fn parse_with_format(text: &str, format: &str, zone: &TimeZone) -> Parsed {
             matches!(directive, 'z' | 'Z').then_some(spelling)
         });
         if let Ok(fields) = strtime::parse(respelled, text) {
-            return resolve(fields, &TimeZone::UTC);
+            return resolve(fields, text, &TimeZone::UTC);
         }
     }
     Err(error)
 }
 
 /// The time that parsed fields mean. What they leave out is taken from the start of 1970.
-fn resolve(mut fields: BrokenDownTime, zone: &TimeZone) -> Parsed {
+fn resolve(mut fields: BrokenDownTime, text: &str, zone: &TimeZone) -> Parsed {
     if let Some(timestamp) = fields.timestamp() {
         return Ok(timestamp);
+    }
+    // `%Y` would read the 24 of "1/2/24" as a year of antiquity.
+    if let Some(year @ 0..1000) = fields.year()
+        && !text.contains(&format!("{year:04}"))
+    {
+        let why = format_args!("`%Y` takes four digits, and `%y` two");
+        return Err(jiff::Error::from_args(why));
     }
     let week = fields
         .iso_week()
@@ -202,6 +212,7 @@ fn resolve(mut fields: BrokenDownTime, zone: &TimeZone) -> Parsed {
     if week.is_none() && fields.day_of_year().is_none() {
         fields.set_month(fields.month().or(Some(1)))?;
         fields.set_day(fields.day().or(Some(1)))?;
+        fields.set_weekday(None);
     }
     if fields.hour().is_none() {
         fields.set_hour(Some(0))?;

@@ -118,6 +118,24 @@ impl<'t> Linter<'t> {
         }
     }
 
+    /// Warns of `text.split(#"\s+"#)` and its like, which look for those very characters.
+    pub(super) fn pattern_as_text(&mut self, name: &'t str, call: &FnCallExpr, at: Position) {
+        let instead = match name {
+            "split" => "re::split(pattern, text)",
+            "replace" => "re::replace(pattern, text, with)",
+            "contains" => "re::test(pattern, text)",
+            _ => return,
+        };
+        let signs = [r"\s+", r"\s*", r"\d+", r"\d{", r"\w+", r"\W+", "]+"];
+        if let Some(Expr::StringConstant(text, _)) = call.args.first()
+            && signs.iter().any(|sign| text.contains(sign))
+        {
+            let message = format!("`{name}` looks for plain text, and this looks like a pattern");
+            self.warn("pattern_as_text", at, message, format!("write `{instead}`"))
+                .function = Some(name);
+        }
+    }
+
     /// Warns of a script that only defines `main`.
     pub(super) fn idle_main(&mut self) {
         let main = self

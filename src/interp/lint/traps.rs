@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use foldhash::HashSet;
-use rhai::{Expr, FnCallExpr, Position, Stmt};
+use rhai::{Expr, FnCallExpr, Ident, Position, Stmt};
 
 use super::Linter;
 use super::habits::is_index;
@@ -12,6 +12,9 @@ use super::walk::plain_name;
 use crate::error::Result;
 use crate::interp::{Mode, Prototype, prototypes};
 use crate::value::Text;
+
+/// How many bytes of a line are read on from a place.
+const MAX_READ: usize = 200;
 
 /// Whether other languages have a method of this name that gives the changed value.
 pub fn looks_pure(name: &str) -> bool {
@@ -117,6 +120,44 @@ impl<'t> Linter<'t> {
             .function = Some("for_each");
         }
         Ok(())
+    }
+
+    /// Warns of `for (key, value) in m.entries()`.
+    pub(super) fn loop_over_pairs(&mut self, item: &Ident, counter: &Ident) -> Result<()> {
+        self.meter.burn(item.pos.position().unwrap_or(0))?;
+        let rest = self.text_at(item.pos);
+        let header = rest[..rest.floor_char_boundary(MAX_READ)]
+            .split(" {")
+            .next();
+        if header.is_some_and(|header| header.ends_with(".entries()")) {
+            self.pair_taken_apart(counter.as_str(), counter.pos);
+        }
+        Ok(())
+    }
+
+    /// Warns of `m.entries().map(|key, value| ..)`, where `at` is the place of `entries`.
+    pub(super) fn closure_over_pairs(&mut self, at: Position) -> Result<()> {
+        self.meter.burn(at.position().unwrap_or(0))?;
+        let rest = self.text_at(at);
+        let rest = &rest[..rest.floor_char_boundary(MAX_READ)];
+        if let Some((method, closure)) = rest.split_once("(|")
+            && let Some("map" | "filter" | "flat_map" | "find" | "some" | "all") =
+                method.strip_prefix("entries().")
+            && let Some((params, _)) = closure.split_once('|')
+            && let Some((_, second)) = params.split_once(',')
+        {
+            self.pair_taken_apart(second.trim(), at);
+        }
+        Ok(())
+    }
+
+    fn pair_taken_apart(&mut self, second: &str, at: Position) {
+        if !is_index(second) && second != "rank" {
+            let message = format!("`{second}` is the pair's index, and not its value");
+            let hint = "take the pair as one variable, and read `pair[0]` and `pair[1]`";
+            self.warn("index_as_item", at, message, hint.into())
+                .function = Some("entries");
+        }
     }
 
     /// Warns of a script that is still inside Markdown's fence, which makes it one string.

@@ -147,9 +147,10 @@ impl<'t> Linter<'t> {
             Stmt::For(parts, _) => {
                 let ((item, counter, flow), len) = (&**parts, self.variables.len());
                 self.expr(&flow.expr, Fate::Used)?;
-                counter
-                    .iter()
-                    .for_each(|counter| self.counted_loop(item, counter));
+                if let Some(counter) = counter {
+                    self.counted_loop(item, counter);
+                    self.loop_over_pairs(item, counter)?;
+                }
                 self.variables.enter_loop();
                 counter
                     .iter()
@@ -405,6 +406,10 @@ impl<'t> Linter<'t> {
             );
             if name == "log" && call.args.is_empty() {
                 self.logarithm(part.position).function = Some(name);
+            }
+            self.pattern_as_text(name, call, part.position);
+            if name == "entries" {
+                self.closure_over_pairs(part.position)?;
             }
             self.computes_keys |= name == "set";
             if name == "for_each" {

@@ -4,6 +4,7 @@ use super::calls::Call;
 use super::{Cpu, Exit, Reply, Services};
 use crate::error::{Error, Result};
 use crate::interp::advice;
+use crate::interp::builtins::project;
 use crate::interp::language::typed_key;
 use crate::interp::library::{FunctionId, MAIN_UNIT};
 use crate::interp::parse::MAX_SOURCE;
@@ -26,6 +27,7 @@ pub enum Special {
     GoesBefore,
     DoubtTest,
     DoubtComparator,
+    Project,
     WithProperty,
 }
 
@@ -59,6 +61,8 @@ prototypes! { Rhai, pub SPECIALS: Special;
     private "doubt_test(verdict)" => Special::DoubtTest;
     /// Warns of a comparator whose answer cannot order.
     private "doubt_comparator(verdict)" => Special::DoubtComparator;
+    /// What a closure gives for each item, or `()` unless it only reads a part of the item.
+    private "project(items, f)" => Special::Project;
     /// A copy of a record, with one property replaced.
     private "with_property(record, name, value)" => Special::WithProperty;
 }
@@ -183,6 +187,15 @@ impl<'a> Cpu<'a> {
                     .and_then(|doubt| Some(format!("{:?}: {doubt}", caller()?)))
                     .map(|doubt| services.warn(doubt))
                     .into()
+            }
+            (Special::Project, [Value::Array(items), Value::Function(function)]) => {
+                match *function.target() {
+                    Target::Closure { unit, ordinal } if function.curry().is_none() => {
+                        let closure = self.library.code(FunctionId { unit, ordinal });
+                        project(items, closure, self.meter)?.into()
+                    }
+                    _ => Value::Unit,
+                }
             }
             (Special::WithProperty, [Value::Record(record), Value::Text(name), value]) => {
                 self.meter

@@ -87,7 +87,7 @@ impl<'a> Matches<'a> {
         (1..self.slots.len() / 2).map(|group| self.group(group))
     }
 
-    /// The name and the number of each named group, in order of name.
+    /// The name and the number of each named group.
     pub fn names(&self) -> &[(String, usize)] {
         &self.pattern.names
     }

@@ -1,5 +1,14 @@
-// The functions with a callback that Rhai lacks, or that do more here. Most get all their keys from
-// `map`, where they can pause, and leave the rest to a private builtin.
+// The functions with a callback that Rhai lacks, or that do more here. Most get all their keys first,
+// which is where they can pause, and leave the rest to a private builtin.
+
+private fn "array".keys_by(f) {
+    let keys = project(this, f);
+    if keys != () { return keys; }
+    if arity(f, 0, 2) != 1 { return this.map(f); }
+    keys = [];
+    for item in this { keys.push(f.call(item)); }
+    keys
+}
 
 /// updates: array.sort_by(closure)
 /// Sorts stably by the key that `|item|` gives, smallest first. An array as key compares item by item, as in `|r| [r.team, -r.score]`. `|a, b|` is a comparator.
@@ -10,19 +19,19 @@ fn "array".sort_by(f) { this = this.order_by(f); }
 fn "array".order_by(f) {
     if arity(f, 0, 2) == 2 { return this.order(f); }
     let items = this;
-    order_by_keys(items, items.map(f))
+    order_by_keys(items, items.keys_by(f))
 }
 
 /// reads: array.group_by(closure)
 /// A map from the text of each key that `closure` gives to the array of its items.
 fn "array".group_by(f) {
     let items = this;
-    group_by_keys(items, items.map(f))
+    group_by_keys(items, items.keys_by(f))
 }
 
 /// reads: array.count_by(closure)
 /// A map from the text of each key that `closure` gives to its frequency.
-fn "array".count_by(f) { count_keys(this.map(f)) }
+fn "array".count_by(f) { count_keys(this.keys_by(f)) }
 
 /// reads: array.flat_map(closure)
 /// The items of the arrays that `closure` gives, one after another.
@@ -62,7 +71,7 @@ fn "array".min_by(f) { this.extreme(f, false) }
 // `f` gives an item's key, or compares two items as it would for `sort`. The first of equals wins.
 private fn "array".extreme(f, largest) {
     if this.is_empty() { return; }
-    if arity(f, 0, 2) < 2 { return this[position_of_extreme(this.map(f), largest)]; }
+    if arity(f, 0, 2) < 2 { return this[position_of_extreme(this.keys_by(f), largest)]; }
     let best = this[0];
     for item in this.extract(1) {
         if goes_before(if largest { f.call(best, item) } else { f.call(item, best) }) { best = item; }
