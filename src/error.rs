@@ -162,7 +162,12 @@ impl Error {
         }
     }
 
-    pub(crate) fn with_remedy(mut self, remedy: Remedy) -> Self {
+    pub(crate) fn with_remedy(mut self, mut remedy: Remedy) -> Self {
+        // A script chooses these names.
+        if let Remedy::Mint(name) | Remedy::AddTool(name) = &mut remedy {
+            *name = clipped(std::mem::take(name));
+            self.0.charge_more(name.len());
+        }
         self.0.remedy = Some(remedy);
         self
     }
