@@ -30,6 +30,9 @@ use crate::limits::Meter;
 use crate::runtime::{Body, Context, Declaration, Function, Request};
 use crate::value::Value;
 
+/// How many forks may be under way at once, unless a script says otherwise.
+const DEFAULT_CONCURRENCY: usize = 16;
+
 /// Every built-in function, in the order of the reference.
 pub fn all() -> Vec<Function> {
     let namespaces = [

@@ -192,6 +192,14 @@ impl Error {
         self
     }
 
+    /// Gives the world in which the outermost place so far lies a more telling `label`.
+    pub(crate) fn relabelled(mut self, label: String) -> Self {
+        if let Some(outermost) = self.0.trace.last_mut() {
+            outermost.within = Some(label);
+        }
+        self
+    }
+
     /// Puts `context` before the message.
     pub(crate) fn about(mut self, context: impl fmt::Display) -> Self {
         self.0.message = format!("{context}: {}", self.0.message);
@@ -236,6 +244,12 @@ impl Error {
     /// Whether code that runs at this meter level may catch the error.
     pub(crate) fn is_catchable_at(&self, level: u32) -> bool {
         self.0.level.is_none_or(|own| own > level)
+    }
+
+    /// Whether a fork that failed with this can be dropped, while work at this meter level goes on.
+    /// The evaluation's limits are never the fork's own, but its depth is.
+    pub(crate) fn is_droppable_at(&self, level: u32) -> bool {
+        self.is_catchable_at(level) || self.code() == Code::LimitDepth
     }
 }
 

@@ -8,6 +8,7 @@ mod computation;
 mod context;
 mod evaluation;
 mod outside;
+mod overlap;
 mod threads;
 
 use std::sync::Arc;
@@ -17,6 +18,7 @@ pub use computation::{Computation, Progress, Rest};
 pub use context::{Context, Event, Mode, Output, Printer};
 pub use evaluation::{Ending, Task, evaluate, evaluate_child};
 pub use outside::Call;
+pub use overlap::Overlap;
 pub use threads::Threads;
 
 use crate::error::Result;

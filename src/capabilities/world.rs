@@ -1,5 +1,7 @@
 //! `world::`, and the methods of a world's id.
 
+mod map;
+
 use std::sync::Arc;
 
 use super::arguments::{Options, must_be, optional, text};
@@ -7,13 +9,15 @@ use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::{gather, nested, quick, reply};
 use crate::error::{Error, Result};
 use crate::interp::Reply;
-use crate::limits::Meter;
+use crate::limits::{Meter, Watchdog};
 use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
 use crate::value::{Array, Value, fields};
-use crate::worlds::{ForkOptions, Node, Paused, Settlement, Side, StaleReads, World};
+use crate::worlds::{ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, World};
 
 /// The fuel that making, describing or settling a world costs.
 const WORLD_STEPS: usize = 64;
+/// The options of a merge.
+const SETTLING: &[&str] = &["on_conflict", "stale"];
 
 pub fn functions() -> Vec<Function> {
     vec![
@@ -24,6 +28,7 @@ pub fn functions() -> Vec<Function> {
              `capabilities`, `effects`, `stubs`, `grant`, `limits` (`#{fuel, memory, seconds}`) and `seed`.",
             |request| Box::pin(async { fork(request) }),
         ),
+        map::function(),
         quick("world::current()", "The id of this world.", |cx, _, _| {
             reply(cx.world.node().handle())
         }),
@@ -185,29 +190,30 @@ fn settle(
     cx: &mut Context,
     args: &[Value],
     meter: &mut Meter,
-    settlement: fn(&mut World, &Arc<Node>, Settlement) -> Result<Value>,
+    step: fn(&mut World, &Arc<Node>, Settlement) -> Result<Value>,
 ) -> Result<Reply> {
     meter.burn(WORLD_STEPS)?;
-    let options = Options::new(name, optional(args, 1), &[&["on_conflict", "stale"]])?;
-    let winner = options.choice(
-        "on_conflict",
-        &[("parent", Side::Parent), ("child", Side::Child)],
-    )?;
-    let stale = options.choice(
-        "stale",
-        &[
-            ("accept", StaleReads::Accept),
-            ("refuse", StaleReads::Refuse),
-        ],
-    )?;
-    let how = Settlement {
-        actor: cx.world.actor(),
-        winner,
-        stale: stale.unwrap_or_default(),
-        only: None,
-        watchdog: &meter.watchdog(),
-    };
-    reply(settlement(cx.world, node(&args[0])?, how)?)
+    let options = Options::new(name, optional(args, 1), &[SETTLING])?;
+    let watchdog = meter.watchdog();
+    let how = settlement(options, cx.world.actor(), &watchdog)?;
+    reply(step(cx.world, node(&args[0])?, how)?)
+}
+
+fn settlement<'a>(
+    options: Options,
+    actor: Owner,
+    watchdog: &'a Watchdog,
+) -> Result<Settlement<'a>> {
+    let sides = [("parent", Side::Parent), ("child", Side::Child)];
+    let stale = [
+        ("accept", StaleReads::Accept),
+        ("refuse", StaleReads::Refuse),
+    ];
+    Ok(Settlement {
+        winner: options.choice("on_conflict", &sides)?,
+        stale: options.choice("stale", &stale)?.unwrap_or_default(),
+        ..Settlement::new(actor, watchdog)
+    })
 }
 
 fn task(request: &mut Request) -> Result<Task> {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use futures_lite::future::yield_now;
+
 use super::MAX_NESTING;
 use super::level::{Bounds, Level, Watchdog};
 use crate::error::{Error, Result};
@@ -136,6 +138,16 @@ impl Meter {
         self.counted = SLICE;
         self.floor = 0;
         checked
+    }
+
+    /// After a slice of work outside the machine, checks the limits and lets other tasks have a turn.
+    #[inline]
+    pub async fn pause_if_due(&mut self) -> Result<()> {
+        if self.credit < 0 {
+            self.next_slice()?;
+            yield_now().await;
+        }
+        Ok(())
     }
 
     /// Asks for `bytes` before they are allocated. Nothing may have been changed yet, since the

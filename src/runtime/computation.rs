@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_lite::future::yield_now;
 
 use super::context::Interruption;
+use super::overlap::on_own_task;
 use super::{Body, Context, Event, Request, outside};
 use crate::error::{Error, Location, Result};
 use crate::interp::{Closures, Interpreter, Machine, Stop};
@@ -224,12 +225,15 @@ impl Computation {
             }
             Body::Quick(_) => return,
         };
-        let result = poll_fn(|task| {
+        let served = poll_fn(|task| {
             stacker::maybe_grow(STACK_PER_EVALUATION, 8 * STACK_PER_EVALUATION, || {
                 future.as_mut().poll(task)
             })
-        })
-        .await;
+        });
+        let result = match function.body {
+            Body::Nested(_) => served.await,
+            _ => on_own_task(served).await,
+        };
         drop(future);
         self.answer(result);
     }

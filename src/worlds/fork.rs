@@ -140,7 +140,7 @@ impl World {
     }
 
     /// The slots of a fork, before any outside system has been asked to fork.
-    fn slots_for(&self, options: &ForkOptions) -> Result<Slots> {
+    pub(super) fn slots_for(&self, options: &ForkOptions) -> Result<Slots> {
         let (catalog, mut slots) = (&self.root.catalog, Slots::default());
         let named = |names: &Vec<Text>| {
             names
@@ -265,7 +265,7 @@ impl World {
     }
 
     /// Pays a draft its grant and makes it a child of this world.
-    fn adopt(
+    pub(super) fn adopt(
         &mut self,
         mut child: Self,
         grant: &Amounts,

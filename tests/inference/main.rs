@@ -1,4 +1,4 @@
-//! Inference and search, against answers that are worked out here.
+//! Inference, against answers that are worked out here.
 
 #[path = "../common/mod.rs"]
 mod common;
@@ -10,4 +10,3 @@ mod particles;
 mod posteriors;
 mod replicas;
 mod resources;
-mod search;

@@ -1,0 +1,8 @@
+//! Tree search, the search over a program's runs, and forks that run side by side.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod map;
+mod mcts;
+mod probes;
