@@ -103,6 +103,7 @@
 #![warn(missing_docs)]
 
 mod capabilities;
+mod diagnose;
 mod error;
 mod formats;
 mod host;
@@ -116,6 +117,7 @@ mod store;
 mod value;
 mod worlds;
 
+pub use diagnose::{Check, Warning};
 pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
 pub use host::{
@@ -124,7 +126,6 @@ pub use host::{
 pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Settle, Totals, World};
-pub use interp::{Check, Warning};
 pub use limits::CancelToken;
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};

@@ -1,7 +1,7 @@
 //! Checking a script against a world, without running it.
 
 use super::{Script, World};
-use crate::interp::{self, Check, Setting};
+use crate::diagnose::{self, Check, Setting};
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
 
@@ -48,7 +48,7 @@ impl World {
             .tree()
             .limits
             .bounds(&memory_pool, self.cancel_tokens(script.cancel.as_ref()));
-        interp::check(
+        diagnose::check(
             &setting,
             script.name(),
             script.text(),

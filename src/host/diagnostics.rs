@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet, Title};
 
+use crate::diagnose::Warning;
 use crate::error::{Error, Location};
-use crate::interp::Warning;
 
 /// How many characters of a long line are kept after the place.
 const CONTEXT: usize = 120;

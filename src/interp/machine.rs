@@ -2,9 +2,14 @@
 //! stopped machine can be cloned, stored and resumed.
 
 mod calls;
+mod collect;
 mod frames;
+mod heap;
+pub mod image;
+pub mod library;
 mod modules;
 mod places;
+pub mod quick;
 mod run;
 mod special;
 mod spin;
@@ -14,15 +19,15 @@ mod window;
 
 use std::sync::Arc;
 
-use super::builtins::Context;
-use super::code::{Op, Program, THIS};
-use super::heap::{Heap, UNBOUND};
-use super::language::Language;
-use super::library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 use crate::error::{Error, Location, Result};
+use crate::interp::compile::code::{Op, Program, THIS};
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::memory::Charge;
 use crate::value::{Table, Text, VALUE_BYTES, Value};
+use heap::{Heap, UNBOUND};
+use library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 
 pub use frames::{Binding, Frame};
 pub use modules::IMPORT;

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
+use crate::diagnose::CHILD_SOURCE;
 use crate::error::{Code, Error, Result};
-use crate::interp::{CHILD_SOURCE, Closures, Interpreter, Machine, Program};
+use crate::interp::{Closures, Interpreter, Machine, Program};
 use crate::limits::Meter;
 use crate::value::{Text, Value};
 use crate::worlds::{Checkout, Node, Paused};

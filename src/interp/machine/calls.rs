@@ -6,16 +6,16 @@
 use std::ops::Range;
 
 use super::frames::clear;
+use super::library::{FunctionId, PRELUDE_UNIT};
 use super::places::constant_changed;
 use super::{Cpu, Exit, Reply, Services, Stop};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::builtins::Context;
-use crate::interp::code::{Place, Reg, Site, THIS};
-use crate::interp::language::{Link, Meanings, typed_key};
-use crate::interp::library::{FunctionId, PRELUDE_UNIT};
-use crate::interp::natives::{Access, Natives};
-use crate::interp::prelude::PreludeFunction;
+use crate::interp::compile::code::{Place, Reg, Site, THIS};
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::language::{Link, Meanings, typed_key};
+use crate::interp::stdlib::natives::{Access, Natives};
+use crate::interp::stdlib::prelude::PreludeFunction;
 use crate::limits::with_stack;
 use crate::value::{Function, Target, Text, Value};
 

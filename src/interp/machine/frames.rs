@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::heap::UNBOUND;
+use super::library::{FunctionId, Library, PRELUDE_UNIT};
 use super::{Cpu, Exit, Stop, charge_for, places};
 use crate::error::{Error, Location, Result};
-use crate::interp::code::{Code, Op, Operand, Place};
-use crate::interp::heap::UNBOUND;
-use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
+use crate::interp::compile::code::{Code, Op, Operand, Place};
 use crate::limits::MAX_CALL_DEPTH;
 use crate::value::{VALUE_BYTES, Value};
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::calls::{Call, Outcome};
+use super::heap::UNBOUND;
+use super::library::{FunctionId, Library, Namespace};
 use super::{Cpu, Machine, Reply, Services};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::code::{Op, Site, THIS};
-use crate::interp::heap::UNBOUND;
-use crate::interp::language::Language;
-use crate::interp::library::{FunctionId, Library, Namespace};
+use crate::interp::compile::code::{Op, Site, THIS};
+use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::value::{Function, Kind, Record, Table, Target, Text, Value};
 
@@ -172,10 +172,9 @@ impl<'a> Cpu<'a> {
                 };
                 let source = &library.program(unit).source;
                 compared += source.text().len();
-                if !services
-                    .read_module(&module.path)
-                    .is_ok_and(|(_, text)| crate::interp::parse::is_source_of(&text, source))
-                {
+                if !services.read_module(&module.path).is_ok_and(|(_, text)| {
+                    crate::interp::compile::parse::is_source_of(&text, source)
+                }) {
                     return false;
                 }
                 let imported = module

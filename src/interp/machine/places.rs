@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::Cpu;
+use super::heap::Heap;
 use crate::error::{Error, Result};
-use crate::interp::builtins::Context;
-use crate::interp::builtins::indexing::{self, Edit, Key};
-use crate::interp::code::{Operand, Place, Reg, RootKind, Step};
-use crate::interp::heap::Heap;
+use crate::interp::compile::code::{Operand, Place, Reg, RootKind, Step};
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::builtins::indexing::{self, Edit, Key};
 use crate::value::{Cell, Value};
 
 #[cold]

@@ -2,7 +2,7 @@
 
 use super::{Exit, Machine, Services, Stop};
 use crate::error::{Code, Result};
-use crate::interp::language::Language;
+use crate::interp::stdlib::language::Language;
 use crate::limits::{Meter, Watchdog};
 use crate::value::Value;
 

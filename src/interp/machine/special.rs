@@ -1,13 +1,13 @@
 //! The functions that need the machine itself: calling, currying, printing and reflection.
 
 use super::calls::Call;
+use super::library::{FunctionId, MAIN_UNIT};
 use super::{Cpu, Exit, Reply, Services};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::builtins::project;
-use crate::interp::language::typed_key;
-use crate::interp::library::{FunctionId, MAIN_UNIT};
-use crate::interp::parse::MAX_SOURCE;
+use crate::interp::compile::parse::MAX_SOURCE;
+use crate::interp::stdlib::builtins::project;
+use crate::interp::stdlib::language::typed_key;
 use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,16 +4,16 @@
 //! machine. A call that declines has changed nothing that matters.
 
 use super::frames::clear;
+use super::heap::{Heap, UNBOUND};
+use super::library::{FunctionId, Library, PRELUDE_UNIT};
+use super::quick::{HostCall, Quick};
 use super::window::Window;
 use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
 use crate::error::{Error, Result};
-use crate::interp::builtins::Context;
-use crate::interp::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
-use crate::interp::heap::{Heap, UNBOUND};
-use crate::interp::language::{Language, Meanings};
-use crate::interp::library::{FunctionId, Library, PRELUDE_UNIT};
-use crate::interp::natives::Access;
-use crate::interp::quick::{HostCall, Quick};
+use crate::interp::compile::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::language::{Language, Meanings};
+use crate::interp::stdlib::natives::Access;
 use crate::limits::{MAX_CALL_DEPTH, Meter};
 use crate::value::{Target, Value};
 

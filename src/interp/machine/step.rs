@@ -1,12 +1,12 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
+use super::heap::UNBOUND;
 use super::{Cpu, Exit, Services};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::builtins::indexing::Edit;
-use crate::interp::builtins::{operators, sequences};
-use crate::interp::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
-use crate::interp::heap::UNBOUND;
+use crate::interp::compile::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
+use crate::interp::stdlib::builtins::indexing::Edit;
+use crate::interp::stdlib::builtins::{operators, sequences};
 use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
 
 impl Cpu<'_> {

@@ -2,7 +2,7 @@
 
 use super::{Cpu, Frame};
 use crate::error::{Error, Result};
-use crate::interp::code::Reg;
+use crate::interp::compile::code::Reg;
 use crate::value::{Handle, Value};
 
 impl Cpu<'_> {

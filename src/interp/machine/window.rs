@@ -5,11 +5,11 @@
 //! afterwards stalls the processor.
 
 use super::frames::clear;
-use crate::interp::builtins::indexing::{stored, stored_mut};
-use crate::interp::builtins::operators::{compare, float, integer};
-use crate::interp::code::{Code, Operand, Operator, Place, Prefix, Reg};
-use crate::interp::heap::{Heap, UNBOUND};
-use crate::interp::quick::{Quick, Terms};
+use super::heap::{Heap, UNBOUND};
+use super::quick::{Quick, Terms};
+use crate::interp::compile::code::{Code, Operand, Operator, Place, Prefix, Reg};
+use crate::interp::stdlib::builtins::indexing::{stored, stored_mut};
+use crate::interp::stdlib::builtins::operators::{compare, float, integer};
 use crate::value::Value;
 
 /// `target = source.clone()`, where the two expressions cannot be borrowed at once.

@@ -11,13 +11,13 @@ use rhai::Engine;
 use rhai::packages::{Package, StandardPackage};
 
 use super::builtins::{self, Builtin};
-use super::code::Program;
-use super::machine::{SPECIALS, Special};
 use super::natives::Natives;
 use super::prelude::{self, PreludeFunction};
 use super::prototype::{Mode, Prototype};
-use super::{lower, parse};
 use crate::error::Result;
+use crate::interp::compile::code::Program;
+use crate::interp::compile::{lower, parse};
+use crate::interp::machine::{SPECIALS, Special};
 use crate::limits::Meter;
 use crate::value::{Text, Value};
 
@@ -152,7 +152,7 @@ pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
 });
 
 /// Links stored code of the prelude's, which sees nothing of the host's or the embedder's.
-pub fn link_in_prelude(code: &mut super::Code) {
+pub fn link_in_prelude(code: &mut crate::interp::Code) {
     let names = names_in_prelude(&PRELUDE.functions);
     for site in &mut code.sites {
         site.link = link(&names, &site.name);
@@ -213,7 +213,7 @@ impl NamesBuilder {
 }
 
 /// The prelude calls its own functions by the names that they are defined with.
-fn names_in_prelude(functions: &[super::Code]) -> Names {
+fn names_in_prelude(functions: &[crate::interp::Code]) -> Names {
     let mut names = NamesBuilder::new(|_| true);
     for (code, function) in prelude::callable(functions) {
         names.meanings(code.name.clone()).prelude.push(function);
@@ -249,7 +249,7 @@ fn link(names: &Names, name: &Text) -> Link {
 
 /// The engine and the table of names. It is immutable, so every world of a host shares it.
 pub struct Language {
-    pub(super) natives: Natives,
+    pub natives: Natives,
     names: Names,
     modules: HashSet<Text>,
 }
@@ -299,7 +299,7 @@ impl Language {
         Ok(Arc::new(Program::new(source, functions, false)))
     }
 
-    pub(super) fn link_sites(&self, code: &mut super::Code) {
+    pub fn link_sites(&self, code: &mut crate::interp::Code) {
         for site in &mut code.sites {
             site.link = self.link(&site.name);
             if !site.path.is_empty() {
@@ -313,7 +313,7 @@ impl Language {
         self.modules.contains(name)
     }
 
-    pub(super) fn link(&self, name: &Text) -> Link {
+    pub fn link(&self, name: &Text) -> Link {
         link(&self.names, name)
     }
 

@@ -10,12 +10,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::code::{Code, Program, THIS};
 use super::heap::Heap;
-use super::language::{Language, PRELUDE};
 use super::library::{FunctionId, Interpreter, Library, Namespace, PRELUDE_UNIT, Unit};
-use super::machine::{Frame, Machine};
+use super::{Frame, Machine};
 use crate::error::{self, Error, Result};
+use crate::interp::compile::code::{Code, Program, THIS};
+use crate::interp::stdlib::language::{Language, PRELUDE};
 use crate::limits::{Bounds, Meter};
 use crate::value::{Array, Map, Table, Text, Value, fields};
 
@@ -280,7 +280,7 @@ impl<'a> Reader<'a> {
                 .or_insert_with(|| library.program(unit).functions.clone());
             if unit == PRELUDE_UNIT {
                 // The prelude's text is this release's, so its stored code goes after the rest.
-                super::language::link_in_prelude(&mut code);
+                crate::interp::stdlib::language::link_in_prelude(&mut code);
                 ordinals.insert(id, functions.len() as u32);
                 functions.push(code);
             } else {

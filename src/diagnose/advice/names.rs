@@ -2,8 +2,8 @@
 
 use super::{MAX_CANDIDATES, UNIT, foreign};
 use crate::error::{Error, Result, did_you_mean};
-use crate::interp::language::Language;
-use crate::interp::library::Library;
+use crate::interp::machine::library::Library;
+use crate::interp::stdlib::language::Language;
 use crate::interp::{Origin, prototypes};
 use crate::value::Text;
 

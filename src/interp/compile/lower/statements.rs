@@ -7,7 +7,7 @@ use rhai::{
 
 use super::{Loop, Lowerer, Variable, unknown_syntax};
 use crate::error::Result;
-use crate::interp::code::{Handler, Op, Operand, Operator, Reg, RootKind, THIS};
+use crate::interp::compile::code::{Handler, Op, Operand, Operator, Reg, RootKind, THIS};
 use crate::value::{Record, Value};
 
 impl Lowerer<'_, '_> {

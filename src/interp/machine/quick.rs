@@ -4,8 +4,10 @@
 
 use std::num::NonZeroU16;
 
-use super::code::{Code, Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site};
-use super::language::NameBit;
+use crate::interp::compile::code::{
+    Code, Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site,
+};
+use crate::interp::stdlib::language::NameBit;
 
 /// `dst = a ? b`
 #[derive(Clone, Copy)]

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::language::Link;
-use super::quick::{self, Quick};
 use crate::error::{Location, Source};
+use crate::interp::machine::quick::{self, Quick};
+use crate::interp::stdlib::language::Link;
 use crate::memory::Charge;
 use crate::value::{Shape, Text, Value};
 

@@ -15,10 +15,10 @@ use foldhash::{HashMap, HashSet};
 use rhai::{AST, Position, ScriptFuncDef};
 
 use super::advice::RequireNamespace;
-use super::language::Language;
-use super::library::Interpreter;
-use super::parse;
 use crate::error::{Error, Location, Result, Source};
+use crate::interp::compile::parse;
+use crate::interp::machine::library::Interpreter;
+use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::value::Text;
 use variables::Variables;

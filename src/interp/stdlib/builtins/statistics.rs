@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use super::sorting::{admit_key, compare_keys, unordered};
 use super::{Context, operators, text};
 use crate::error::{Error, Result};
-use crate::interp::code::Operator;
+use crate::interp::compile::code::Operator;
 use crate::value::{Array, Style, Text, Value};
 
 builtins! { Added, args, cx;

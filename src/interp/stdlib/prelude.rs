@@ -16,10 +16,10 @@ use std::sync::{Arc, LazyLock};
 
 use rhai::Engine;
 
-use super::code::Code;
 use super::prototype::{Mode, Origin, Prototype};
-use super::{lower, parse};
 use crate::error::Source;
+use crate::interp::compile::code::Code;
+use crate::interp::compile::{lower, parse};
 use crate::limits::{Bounds, Meter};
 
 const FILES: &[(Origin, &str)] = &[

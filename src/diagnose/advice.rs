@@ -8,12 +8,12 @@ mod syntax;
 pub use names::{Call, Names, RequireNamespace, arguments, takes};
 pub use syntax::for_syntax;
 
-use super::builtins::Context;
-use super::code::Code;
-use super::language::Language;
-use super::library::Library;
-use super::machine::Frame;
 use crate::error::{self, Error, did_you_mean};
+use crate::interp::compile::code::Code;
+use crate::interp::machine::Frame;
+use crate::interp::machine::library::Library;
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::language::Language;
 use crate::value::{Handle, Table, Text, Value};
 
 /// A script can catch errors in a loop, so the search for a fix looks at this many names at most.

@@ -10,8 +10,8 @@ use parking_lot::RwLock;
 use rhai::{AST, Caches, Dynamic, Engine, EvalAltResult, EvalContext, GlobalRuntimeState, Scope};
 use smallvec::SmallVec;
 
-use super::parse;
 use crate::error::{Code, Error, Result};
+use crate::interp::compile::parse;
 use crate::limits::Meter;
 use crate::value::{Printer, Style, Text, Value};
 

@@ -7,7 +7,7 @@ use rhai::{ASTFlags, Expr, FnCallExpr, Position};
 use super::expressions::may_write;
 use super::{Lowerer, unknown_syntax};
 use crate::error::Result;
-use crate::interp::code::{Op, Operand, Operator, Place, Reg, RootKind, Step};
+use crate::interp::compile::code::{Op, Operand, Operator, Place, Reg, RootKind, Step};
 
 pub enum Link<'e> {
     Field(&'e str),

@@ -2,7 +2,7 @@
 
 use super::indexing::stored;
 use crate::error::Result;
-use crate::interp::code::{Code, Op, THIS};
+use crate::interp::compile::code::{Code, Op, THIS};
 use crate::limits::Meter;
 use crate::value::{Array, VALUE_BYTES, Value};
 

@@ -10,7 +10,7 @@ macro_rules! builtins {
         $mode:ident $signatures:literal $pattern:pat $(if $guard:expr)? => $body:expr;
     )*) => {
         #[allow(unused_variables)]
-        pub(super) static ALL: &[$crate::interp::builtins::Builtin] = &[$($crate::interp::builtins::Builtin {
+        pub(super) static ALL: &[$crate::interp::stdlib::builtins::Builtin] = &[$($crate::interp::stdlib::builtins::Builtin {
             prototype: prototype!($origin $mode $signatures concat!($($doc),+)),
             writes: mode!($mode).writes(),
             accepts: |$args| matches!($args, $pattern $(if $guard)?),
@@ -60,7 +60,7 @@ pub static KINDS: &[&Kind] = &[
     &sequences::STEPS,
     &sequences::CHARS,
     &sequences::BITS,
-    &super::machine::IMPORT,
+    &crate::interp::machine::IMPORT,
 ];
 
 /// One overload of a function.
@@ -132,7 +132,7 @@ impl Context<'_> {
     fn delegate(&mut self, name: &str, args: &mut [Value]) -> Result<Value> {
         self.native(name, args, Access::Write)?.ok_or_else(|| {
             let types: Vec<_> = args.iter().map(|arg| self.type_name(arg)).collect();
-            super::advice::no_overload(name, &types)
+            crate::diagnose::advice::no_overload(name, &types)
         })
     }
 

@@ -3,11 +3,11 @@
 use rhai::Position;
 
 use super::{Linter, MAX_FINDINGS, Name, Surroundings};
+use crate::diagnose::advice::{self, Call, MAX_CANDIDATES, Names};
 use crate::error::{Error, Result};
-use crate::interp::advice::{self, Call, MAX_CANDIDATES, Names};
-use crate::interp::builtins::Context;
-use crate::interp::library::MAIN_UNIT;
-use crate::interp::prototype::Mode;
+use crate::interp::machine::library::MAIN_UNIT;
+use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::prototype::Mode;
 use crate::value::{Text, Value};
 
 /// The fuel that looking up one name costs.

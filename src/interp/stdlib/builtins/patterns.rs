@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::interp::pattern::{Matches, Pattern, Subject};
+use crate::interp::stdlib::pattern::{Matches, Pattern, Subject};
 use crate::limits::Meter;
 use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
 

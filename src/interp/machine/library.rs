@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::code::{Code, Program};
 use super::heap::Heap;
-use super::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
+use crate::interp::compile::code::{Code, Program};
+use crate::interp::stdlib::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
 use crate::memory::Charge;
 use crate::value::{Function, Shape, Table, Target, Text, Value};
 
@@ -23,7 +23,7 @@ pub struct Interpreter {
     /// The top-level variables. A constant is a constant cell.
     pub(super) scope: Table,
     pub(super) heap: Heap,
-    pub(super) library: Arc<Library>,
+    pub library: Arc<Library>,
 }
 
 impl Interpreter {

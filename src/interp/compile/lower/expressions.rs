@@ -4,7 +4,9 @@ use rhai::{Expr, FnCallExpr, FnPtr, Position};
 
 use super::{Lowerer, unknown_syntax};
 use crate::error::Result;
-use crate::interp::code::{Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site, THIS};
+use crate::interp::compile::code::{
+    Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site, THIS,
+};
 use crate::value::{Array, Map, Text, Value};
 
 /// Whether evaluating `expr` could change a variable, so that one read earlier must be copied.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use rhai::{AST, Engine, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Token};
 
-use super::advice;
 use super::captures::Captures;
+use crate::diagnose::advice;
 use crate::error::{Code, Error, Location, Result, Source};
 use crate::limits::{Meter, Watchdog};
 

@@ -1,10 +1,10 @@
 //! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
 
 use super::{Context, arrays, maps, text};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::code::{Operator, Prefix};
-use crate::interp::natives::Access;
+use crate::interp::compile::code::{Operator, Prefix};
+use crate::interp::stdlib::natives::Access;
 use crate::limits::with_stack;
 use crate::value::{MAX_VALUE_DEPTH, Record, Value};
 

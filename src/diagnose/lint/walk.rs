@@ -7,9 +7,9 @@ use rhai::{
 
 use super::variables::Role;
 use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
+use crate::diagnose::advice;
 use crate::error::Result;
-use crate::interp::advice;
-use crate::interp::lower::{Link, closure_name, unroll};
+use crate::interp::compile::lower::{Link, closure_name, unroll};
 use crate::limits::with_stack;
 
 /// The fuel that one node costs.

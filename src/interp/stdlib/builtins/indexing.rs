@@ -1,10 +1,10 @@
 //! Reading and changing the parts of a value: items, fields, characters, bits and properties.
 
 use super::{Context, operators, position, text};
+use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::advice;
-use crate::interp::code::Operator;
-use crate::interp::natives::Access;
+use crate::interp::compile::code::Operator;
+use crate::interp::stdlib::natives::Access;
 use crate::limits::with_stack;
 use crate::value::{Style, Text, Value};
 

@@ -1,0 +1,6 @@
+//! From a script's text to bytecode. It knows no function by name, and runs nothing.
+
+mod captures;
+pub mod code;
+pub mod lower;
+pub mod parse;
