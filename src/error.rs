@@ -40,7 +40,7 @@ struct Details {
     remedy: Option<Remedy>,
     /// The failure of another library's, or of an embedder's, that led to this one.
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
-    /// What the error carries for the script that catches it. Values lie in a later layer.
+    /// What a later layer knows of it: its typed cause, or what a script that catches it gets.
     payload: Option<Arc<dyn Any + Send + Sync>>,
     /// For a limit, the meter level that set it. Only code outside that level can catch it.
     level: Option<u32>,
@@ -174,6 +174,11 @@ impl Error {
 
     pub(crate) fn payload<T: Any>(&self) -> Option<&T> {
         self.0.payload.as_ref()?.downcast_ref()
+    }
+
+    pub(crate) fn take_payload<T: Any + Send + Sync>(&mut self) -> Option<Arc<T>> {
+        let payload = self.0.payload.take_if(|payload| payload.is::<T>())?;
+        payload.downcast().ok()
     }
 
     pub(crate) fn with_payload<T: Any + Send + Sync>(mut self, payload: T) -> Self {

@@ -4,14 +4,15 @@
 //! `stdlib`, `machine`.
 
 pub mod compile;
+pub mod fault;
 #[macro_use]
 pub mod stdlib;
 pub mod machine;
 
-pub use compile::code::{Code, Program};
 pub use machine::image::Compiler;
 pub use machine::library::Interpreter;
-pub use machine::{Closures, Machine, Reply, Services, Stop};
+pub use machine::program::Program;
+pub use machine::{Closures, Environment, Machine, Reply, Services, Stop};
 pub use stdlib::builtins::KINDS;
 pub use stdlib::language::{HostFunction, Language, prototypes};
 pub use stdlib::pattern::{Pattern, Subject};

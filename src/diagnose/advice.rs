@@ -1,20 +1,20 @@
-//! The words of the language's errors, with the fix where we can tell one.
+//! Words the fix for a typed error of the interpreter's, where we can tell one.
 
 mod foreign;
 mod names;
 mod scene;
 mod syntax;
 
-pub use names::{Call, Names, RequireNamespace, arguments, takes};
-pub use syntax::for_syntax;
+pub use names::{Call, Names, RequireNamespace, takes};
 
-use crate::error::{self, Error, did_you_mean};
-use crate::interp::compile::code::Code;
+use std::sync::Arc;
+
+use crate::error::{Error, Result, did_you_mean};
+use crate::interp::fault::Fault;
 use crate::interp::machine::Frame;
-use crate::interp::machine::library::Library;
-use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::language::Language;
-use crate::value::{Handle, Table, Text, Value};
+use crate::interp::{Environment, Language, Program};
+use crate::limits::Meter;
+use crate::value::{Handle, Text, Value};
 
 /// A script can catch errors in a loop, so the search for a fix looks at this many names at most.
 pub const MAX_CANDIDATES: usize = 500;
@@ -27,9 +27,50 @@ pub const CHILD_SOURCE: &str = "<child>";
 const UNIT: &str = "`()` comes from a missing key, a `reduce` without a start, or a method such as `sort` \
                     or `trim` that changes its variable and gives nothing; `(x ?? 0)` supplies a default";
 
-pub fn no_operator(symbol: &str, types: &[String]) -> Error {
+/// Compiles a script, and explains a mistake in its syntax. `name` is what errors call it.
+pub fn compile(
+    language: &Language,
+    name: &str,
+    text: &str,
+    meter: &mut Meter,
+) -> Result<Arc<Program>> {
+    Program::compile(language, name, text, meter).map_err(|error| explain(error, language))
+}
+
+/// Gives `error` the hint for its fault, if that needs no running machine.
+pub fn explain(mut error: Error, language: &Language) -> Error {
+    match error.take_payload::<Fault>() {
+        Some(fault) => explain_fault(error, &fault, language),
+        None => error,
+    }
+}
+
+fn explain_fault(error: Error, fault: &Fault, language: &Language) -> Error {
+    let hint = match fault {
+        Fault::Syntax(cause) => error
+            .location()
+            .and_then(|at| syntax::for_syntax(cause, at)),
+        Fault::ScopeCall(name) => Some(for_scope_call(name)),
+        Fault::NoOperator { symbol, types } => for_operator(symbol, types).map(Into::into),
+        Fault::NoCondition { type_name } => Some(for_condition(type_name).into()),
+        Fault::NoIndex {
+            type_name,
+            key_type,
+        } => for_index(type_name, key_type).map(Into::into),
+        Fault::NoProperty {
+            value,
+            type_name,
+            name,
+        } => for_property(value, type_name, name, language),
+        Fault::ClosureArity { params, given } => Some(for_closure(params.len(), *given).into()),
+        Fault::Unsupported(_) | Fault::NoFunction { .. } | Fault::NoVariable(_) => None,
+    };
+    error.maybe_hint(hint)
+}
+
+fn for_operator(symbol: &str, types: &[String]) -> Option<&'static str> {
     let types = Vec::from_iter(types.iter().map(String::as_str));
-    let hint = match (symbol.trim_end_matches('='), types.as_slice()) {
+    match (symbol.trim_end_matches('='), types.as_slice()) {
         ("+" | "-", ["()", "i64" | "f64"]) => Some(
             "`()` comes from a missing key, a `reduce` without a start, or a method such as `sort` that \
              gives nothing; count with `m[key] = (m[key] ?? 0) + 1`",
@@ -59,29 +100,20 @@ pub fn no_operator(symbol: &str, types: &[String]) -> Error {
         }
         (_, ["array", _] | [_, "array"]) => Some("work on each item: `xs.map(|x| x * 2)`"),
         _ => None,
-    };
-    Error::runtime(format!("`{symbol}` does not take {}", types.join(" and ")))
-        .maybe_hint(hint.map(Into::into))
+    }
 }
 
-pub fn no_overload(name: &str, types: &[String]) -> Error {
-    Error::runtime(format!(
-        "there is no function `{name}({})`",
-        types.join(", ")
-    ))
+fn for_condition(type_name: &str) -> &'static str {
+    match type_name {
+        "Distribution" => "draw a value first: `sample(bernoulli(0.5))`",
+        _ => {
+            "write the test out, as in `n != 0`, `x != ()` or `!xs.is_empty()`; a default is `x ?? 0`"
+        }
+    }
 }
 
-pub fn no_condition(type_name: &str) -> Error {
-    Error::runtime(format!("a condition must be true or false, not a value of type {type_name}")).with_hint(
-        match type_name {
-            "Distribution" => "draw a value first: `sample(bernoulli(0.5))`",
-            _ => "write the test out, as in `n != 0`, `x != ()` or `!xs.is_empty()`; a default is `x ?? 0`",
-        },
-    )
-}
-
-pub fn no_index(type_name: &str, key_type: &str) -> Error {
-    let hint = match (type_name, key_type) {
+fn for_index(type_name: &str, key_type: &str) -> Option<&'static str> {
+    match (type_name, key_type) {
         ("()", _) | (_, "()") => Some(UNIT),
         ("map", _) => Some("a map's keys are strings: `m[key.to_string()]`"),
         ("array", "range" | "range=") => Some("take a part of an array with `xs.extract(1..3)`"),
@@ -90,20 +122,15 @@ pub fn no_index(type_name: &str, key_type: &str) -> Error {
             Some("an array takes an integer; for string keys, start from the map `#{}`")
         }
         _ => None,
-    };
-    Error::runtime(format!(
-        "a value of type {type_name} cannot be indexed by one of type {key_type}"
-    ))
-    .maybe_hint(hint.map(Into::into))
+    }
 }
 
-pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
-    let type_name = cx.type_name(value);
+fn for_property(value: &Value, type_name: &str, name: &str, language: &Language) -> Option<String> {
     let fields = match value {
         Value::Record(record) => record.fields().first().and_then(Value::as_map),
         _ => None,
     };
-    let hint = match name {
+    match name {
         _ if value.is_unit() => Some(format!(
             "what is before the dot is `()`, as a missing key is, or `{{}}` written for `#{{}}`; `x?.{name}` gives `()` then"
         )),
@@ -124,10 +151,9 @@ pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
             "an array has items, such as `xs[0]`; for named fields, start from the map `#{}`"
                 .into(),
         ),
-        _ if takes(cx.language, name, 1) => Some(format!("it is a method: write `.{name}()`")),
+        _ if takes(language, name, 1) => Some(format!("it is a method: write `.{name}()`")),
         _ => {
-            let getters = cx
-                .language
+            let getters = language
                 .natives
                 .arities()
                 .keys()
@@ -138,151 +164,132 @@ pub fn no_property(value: &Value, name: &str, cx: &Context) -> Error {
                 .map(|(key, _)| key.as_str());
             did_you_mean(name, fields.take(MAX_CANDIDATES).chain(getters))
         }
-    };
-    Error::runtime(format!(
-        "a value of type {type_name} has no property `{name}`"
-    ))
-    .maybe_hint(hint)
-}
-
-pub fn wrong_closure_arity(code: &Code, given: usize) -> Error {
-    let captures = code.captures as usize;
-    let (params, given) = (
-        code.params.get(captures..).unwrap_or_default(),
-        given.saturating_sub(captures),
-    );
-    let message = format!(
-        "the closure `|{}|` takes {}, and is given {given}",
-        Vec::from_iter(params.iter().map(Text::as_str)).join(", "),
-        names::arguments(params.len()),
-    );
-    Error::runtime(message).with_hint(match (params.len(), given) {
-        (1, 2) => "give it one parameter for each argument; `sort` passes two, as in `|a, b| a.age - b.age`, and `sort_by` takes a key",
-        _ => "give it one parameter for each argument, even for one that it does not use",
-    })
-}
-
-/// The warning for a callback whose answer Rhai silently takes for "no".
-pub fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
-    let given = verdict.type_name();
-    match (verdict, is_comparator) {
-        (Value::Bool(_) | Value::Unit, _) | (Value::Int(_) | Value::Float(_), true) => None,
-        (_, true) => Some(format!(
-            "the comparator gave a value of type {given}, which leaves the order as it is; write `|a, b| a < b`"
-        )),
-        (_, false) => Some(format!(
-            "the closure gave a value of type {given}, and only `true` counts; write the test out, as in `|x| x != 0`"
-        )),
     }
 }
 
-/// The error for syntax that the machine leaves out. `f!` stands for a call of `f` with `!`.
-pub fn unsupported(what: &str) -> Error {
-    what.strip_suffix('!').map_or_else(
-        || Error::new(error::Code::Unsupported, format!("{what} is not supported")),
-        scope_call,
-    )
+fn for_closure(params: usize, given: usize) -> &'static str {
+    match (params, given) {
+        (1, 2) => {
+            "give it one parameter for each argument; `sort` passes two, as in `|a, b| a.age - b.age`, and `sort_by` takes a key"
+        }
+        _ => "give it one parameter for each argument, even for one that it does not use",
+    }
 }
 
-/// The error for a call such as `f!()`, which in Rhai runs `f` in its caller's scope.
-pub fn scope_call(name: &str) -> Error {
-    let hint = match name {
+fn for_scope_call(name: &str) -> String {
+    match name {
         "println" | "print" | "eprintln" | "dbg" => {
             "there are no macros: write print(`x is ${x}`)".into()
         }
         "format" | "write" | "writeln" => foreign::INTERPOLATE.into(),
         "panic" | "unreachable" | "todo" => r#"there are no macros: write `throw "why"`"#.into(),
         _ => format!("drop the `!`, and pass what it needs as arguments: `{name}(...)`"),
-    };
-    Error::new(
-        error::Code::Unsupported,
-        format!("a call with `!`, as in `{name}!()`, is not supported"),
-    )
-    .with_hint(hint)
+    }
 }
 
-/// Where a machine is, and what it can see from there.
-pub struct Site<'a> {
+/// Explains the errors of a machine that has stopped at one.
+pub struct Advisor<'a> {
     pub language: &'a Language,
-    pub library: &'a Library,
-    pub frames: &'a [Frame],
-    pub scope: &'a Table,
+    pub environment: &'a Environment<'a>,
     pub require_namespace: RequireNamespace<'a>,
 }
 
-impl<'a> Site<'a> {
-    pub fn no_function(&self, name: &Text, args: &[Value], method: bool) -> Error {
-        let types = Vec::from_iter(args.iter().map(|arg| self.language.natives.type_name(arg)));
-        let is_property = |value: &Value| match value {
-            Value::Record(record) => record
-                .fields()
-                .first()
-                .and_then(Value::as_map)?
-                .get(name)
-                .map(drop),
-            Value::Map(map) => map.get(name).map(drop),
-            _ => None,
+impl<'a> Advisor<'a> {
+    /// Gives `error` the hint for its fault, if it has one.
+    pub fn explain(&self, mut error: Error) -> Error {
+        let Some(fault) = error.take_payload::<Fault>() else {
+            return error;
         };
-        let hint = match args {
-            [receiver] if method && is_property(receiver).is_some() => Some(format!(
-                "it is a property: write `.{name}` without the parentheses"
-            )),
-            _ => self.names(name).for_call(
-                Call {
-                    name,
-                    count: args.len(),
-                    method,
-                },
-                &types,
-            ),
-        };
-        Error::runtime(format!(
-            "there is no function `{name}({})`",
-            types.join(", ")
-        ))
-        .maybe_hint(hint)
+        match &*fault {
+            _ if error.hint().is_some() => error,
+            Fault::NoFunction {
+                name,
+                types,
+                receiver,
+            } => self.no_function(error, name, types, receiver.as_ref()),
+            Fault::NoVariable(name) => error.with_hint(self.no_variable(name)),
+            other => explain_fault(error, other, self.language),
+        }
     }
 
-    pub fn no_variable(&self, name: &Text) -> Error {
+    fn no_function(
+        &self,
+        error: Error,
+        name: &Text,
+        types: &[String],
+        receiver: Option<&Value>,
+    ) -> Error {
+        let properties = match receiver {
+            Some(Value::Record(record)) => record.fields().first().and_then(Value::as_map),
+            Some(Value::Map(map)) => Some(map),
+            _ => None,
+        };
+        if types.len() == 1 && properties.is_some_and(|all| all.get(name).is_some()) {
+            return error.with_hint(format!(
+                "it is a property: write `.{name}` without the parentheses"
+            ));
+        }
+        let call = Call {
+            name,
+            count: types.len(),
+            method: receiver.is_some(),
+        };
+        let types = Vec::from_iter(types.iter().map(String::as_str));
+        self.names(name).explain_call(error, call, &types)
+    }
+
+    fn no_variable(&self, name: &Text) -> String {
         let declares = |frame: &Frame| {
-            self.library.program(frame.function.unit).functions[0]
+            self.environment
+                .library
+                .program(frame.function.unit)
+                .functions[0]
                 .globals
                 .contains(name)
         };
-        let is_outer = self.scope.get(name).is_some()
-            || [self.frames.first(), self.frames.last()]
-                .into_iter()
-                .flatten()
-                .any(declares);
+        let is_outer = self.environment.scope.get(name).is_some()
+            || [
+                self.environment.frames.first(),
+                self.environment.frames.last(),
+            ]
+            .into_iter()
+            .flatten()
+            .any(declares);
         let is_in_function = self
+            .environment
             .frames
             .last()
             .is_some_and(|frame| frame.function.ordinal > 0);
-        let constants = &self.library.namespace(self.unit()).constants;
+        let constants = &self.environment.library.namespace(self.unit()).constants;
         let outer = match constants.get(name) {
             Some(_) => Some(true),
             None => is_outer.then_some(false),
         };
         let mut names = self.names(name);
-        names.is_in_child = self.library.program(self.unit()).source.name() == CHILD_SOURCE;
-        names.no_variable(name, outer.filter(|_| is_in_function))
+        names.is_in_child =
+            self.environment.library.program(self.unit()).source.name() == CHILD_SOURCE;
+        names.for_missing_variable(name, outer.filter(|_| is_in_function))
     }
 
     fn unit(&self) -> u32 {
-        self.frames.last().map_or(0, |frame| frame.function.unit)
+        self.environment
+            .frames
+            .last()
+            .map_or(0, |frame| frame.function.unit)
     }
 
     /// What `wanted` may have been meant to be.
     fn names(&self, wanted: &str) -> Names<'a> {
-        let (library, unit) = (self.library, self.unit());
+        let (library, unit) = (self.environment.library, self.unit());
         let mut names = Names::of(self.language, self.require_namespace, library, unit, wanted);
         names.variables.extend(
-            self.scope
+            self.environment
+                .scope
                 .iter()
                 .map(|(name, _)| name.as_str())
                 .take(MAX_CANDIDATES),
         );
-        if let Some(frame) = self.frames.last() {
+        if let Some(frame) = self.environment.frames.last() {
             names
                 .variables
                 .extend(library.code(frame.function).params.iter().map(Text::as_str));

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use rhai::{AST, Position, ScriptFuncDef};
 
-use super::advice::RequireNamespace;
+use super::advice::{self, RequireNamespace};
 use crate::error::{Error, Location, Result, Source};
 use crate::interp::compile::parse;
 use crate::interp::machine::library::Interpreter;
@@ -137,7 +137,7 @@ pub fn check(setting: &Setting, name: &str, text: &str, meter: &mut Meter) -> Ch
         )
     });
     checked.unwrap_or_else(|error| Check {
-        errors: vec![error],
+        errors: vec![advice::explain(error, setting.language)],
         warnings: Vec::new(),
     })
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 
 use super::{Host, Shared};
+use crate::diagnose;
 use crate::error::{Error, Result};
 use crate::formats::files;
 use crate::formats::options::DataOptions;
@@ -120,11 +121,7 @@ impl Script {
             Some((compiler, program)) if compiler.as_ptr() == Arc::as_ptr(&host.0) => {
                 Ok(program.clone())
             }
-            _ => host
-                .0
-                .runtime
-                .language
-                .compile(&self.name, &self.text, meter),
+            _ => diagnose::compile(&host.0.runtime.language, &self.name, &self.text, meter),
         }
     }
 

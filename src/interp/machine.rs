@@ -9,7 +9,8 @@ pub mod image;
 pub mod library;
 mod modules;
 mod places;
-pub mod quick;
+pub mod program;
+mod quick;
 mod run;
 mod special;
 mod spin;
@@ -20,7 +21,7 @@ mod window;
 use std::sync::Arc;
 
 use crate::error::{Error, Location, Result};
-use crate::interp::compile::code::{Op, Program, THIS};
+use crate::interp::compile::code::{Op, THIS};
 use crate::interp::stdlib::builtins::Context;
 use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
@@ -30,8 +31,7 @@ use heap::{Heap, UNBOUND};
 use library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 
 pub use frames::{Binding, Frame};
-pub use modules::IMPORT;
-pub use special::{SPECIALS, Special};
+use program::Program;
 
 /// What a running machine needs from its driver.
 pub trait Services {
@@ -51,6 +51,17 @@ pub trait Services {
 
     /// The name and the text of the file that `import path` means.
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)>;
+
+    /// Adds what it can to an error that has just been raised, before any script catches it.
+    fn explain(&self, error: Error, environment: &Environment) -> Error;
+}
+
+/// Where a machine is, and the names that it can see from there.
+pub struct Environment<'a> {
+    pub library: &'a Library,
+    pub frames: &'a [Frame],
+    /// The top-level variables of earlier evaluations.
+    pub scope: &'a Table,
 }
 
 /// The driver's answer to a call.

@@ -8,3 +8,4 @@ pub mod language;
 pub mod natives;
 pub mod pattern;
 pub mod prelude;
+pub mod special;

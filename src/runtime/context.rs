@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::{Body, Function, Runtime};
+use crate::diagnose::Advisor;
 use crate::error::{Code, Error, Result, did_you_mean};
-use crate::interp::{Reply, Services};
+use crate::interp::{Environment, Reply, Services};
 use crate::limits::Meter;
 use crate::value::{Quoted, Record, Text, Value};
 use crate::worlds::{Stub, World, systems};
@@ -200,6 +201,15 @@ impl Services for Context<'_> {
 
     fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()> {
         self.output.print(&line, meter)
+    }
+
+    fn explain(&self, error: Error, environment: &Environment) -> Error {
+        let advisor = Advisor {
+            language: &self.runtime.language,
+            environment,
+            require_namespace: &|namespace| self.require_namespace(namespace),
+        };
+        advisor.explain(error)
     }
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {

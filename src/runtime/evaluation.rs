@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Computation, Context, Event, Mode, Output, Rest, Runtime};
-use crate::diagnose::CHILD_SOURCE;
+use crate::diagnose::{self, CHILD_SOURCE};
 use crate::error::{Code, Error, Result};
 use crate::interp::{Closures, Interpreter, Machine, Program};
 use crate::limits::Meter;
@@ -38,7 +38,7 @@ impl Task {
     fn begin(self, runtime: &Runtime, own: &Interpreter, meter: &mut Meter) -> Result<Computation> {
         Ok(match self {
             Self::Source(text, inputs) => {
-                let program = runtime.language.compile(CHILD_SOURCE, &text, meter)?;
+                let program = diagnose::compile(&runtime.language, CHILD_SOURCE, &text, meter)?;
                 return Self::Script(program, inputs).begin(runtime, own, meter);
             }
             Self::Script(program, inputs) => {

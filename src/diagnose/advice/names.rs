@@ -1,7 +1,8 @@
 //! What an unknown name was meant to be. A running script and `check` get the same answers.
 
 use super::{MAX_CANDIDATES, UNIT, foreign};
-use crate::error::{Error, Result, did_you_mean};
+use crate::error::{Error, Remedy, Result, did_you_mean};
+use crate::interp::fault::arguments;
 use crate::interp::machine::library::Library;
 use crate::interp::stdlib::language::Language;
 use crate::interp::{Origin, prototypes};
@@ -32,10 +33,6 @@ pub struct Names<'a> {
     pub modules: Vec<&'a str>,
     /// Whether the script is text that another script has given to a child.
     pub is_in_child: bool,
-}
-
-pub fn arguments(count: usize) -> String {
-    format!("{count} argument{}", if count == 1 { "" } else { "s" })
 }
 
 /// Whether the language has a function `name` of `count` arguments, a receiver included.
@@ -137,8 +134,26 @@ impl<'a> Names<'a> {
         names.filter(|name| !self.is_denied(name))
     }
 
-    /// The fix for a call that no function takes. `types` is empty if they are not known.
-    pub fn for_call(&self, call: Call, types: &[&str]) -> Option<String> {
+    /// Adds the fix for a call that no function takes. `types` is empty if they are not known.
+    pub fn explain_call(&self, error: Error, call: Call, types: &[&str]) -> Error {
+        if let Some(hint) = self.for_call(call, types) {
+            return error.with_hint(hint);
+        }
+        match call.name.rsplit_once("::") {
+            Some(("tool", tool)) => {
+                let hint = format!(
+                    "no tool has this name; a fork can answer it with `stubs: #{{\"tool::{tool}\": |x| ...}}`"
+                );
+                error
+                    .with_hint(hint)
+                    .with_remedy(Remedy::AddTool(tool.into()))
+            }
+            _ => error,
+        }
+    }
+
+    /// The fix that lies within the script, if there is one.
+    fn for_call(&self, call: Call, types: &[&str]) -> Option<String> {
         let Call {
             name,
             count,
@@ -173,8 +188,7 @@ impl<'a> Names<'a> {
             return Some(format!("it is called as `{signature}`"));
         }
         if let Some((namespace, last)) = name.rsplit_once("::") {
-            let fix = usage(name).unwrap_or_else(|| self.for_qualified(name, namespace, last));
-            return Some(fix);
+            return usage(name).or_else(|| self.for_qualified(name, namespace, last));
         }
         let counts = Vec::from_iter(
             (usize::from(method)..=4).filter(|&count| takes(self.language, name, count)),
@@ -229,9 +243,9 @@ impl<'a> Names<'a> {
         }
     }
 
-    fn for_qualified(&self, name: &str, namespace: &str, last: &str) -> String {
+    fn for_qualified(&self, name: &str, namespace: &str, last: &str) -> Option<String> {
         if let Some(fix) = foreign::qualified(name) {
-            return fix.into();
+            return Some(fix.into());
         }
         let provided = self
             .provided()
@@ -259,30 +273,28 @@ impl<'a> Names<'a> {
             .or_else(extended)
         {
             let meant = format!("{namespace}::{meant}");
-            return match usage(&meant) {
+            return Some(match usage(&meant) {
                 Some(usage) => format!("did you mean `{meant}`? {usage}"),
                 None => format!("did you mean `{meant}`?"),
-            };
+            });
         }
         if namespace == "tool" {
-            return format!(
-                "no tool has this name: add `--tool {last}=COMMAND`, or answer it in a fork with `stubs: #{{\"{name}\": |x| ...}}`"
-            );
+            return None;
         }
         if !siblings.is_empty() {
-            return format!(
+            return Some(format!(
                 "`{namespace}::` has `{}`",
                 siblings[..siblings.len().min(30)].join("`, `")
-            );
+            ));
         }
         if let Some(fix) = foreign::variable(namespace.split("::").next().unwrap_or_default()) {
-            return fix.into();
+            return Some(fix.into());
         }
         let homes = parts()
             .map(|(home, _)| home)
             .chain(self.modules.iter().copied())
             .chain(["tool"]);
-        match crate::error::nearest(namespace, homes) {
+        Some(match crate::error::nearest(namespace, homes) {
             Some(meant) => format!("did you mean `{meant}::{last}`?"),
             None if self.variables.contains(&namespace) => {
                 format!("a method takes a dot: `{namespace}.{last}(...)`")
@@ -290,20 +302,19 @@ impl<'a> Names<'a> {
             None => format!(
                 "`help()` lists the capabilities, and a module needs `import \"{namespace}\" as {namespace};`"
             ),
-        }
+        })
     }
 
-    /// The error for an unknown variable. `outer` is set if a `fn` has one of this name outside it,
+    /// The fix for an unknown variable. `outer` is set if a `fn` has one of this name outside it,
     /// and tells whether that is a constant.
-    pub fn no_variable(&self, name: &str, outer: Option<bool>) -> Error {
-        let hint = match outer {
+    pub fn for_missing_variable(&self, name: &str, outer: Option<bool>) -> String {
+        match outer {
             Some(true) => format!("a `fn` reaches an outer constant as `global::{name}`"),
             Some(false) => format!(
                 "a `fn` cannot see outer variables: pass `{name}` as an argument, or declare it `const` and write `global::{name}`"
             ),
             None => self.for_variable(name),
-        };
-        Error::runtime(format!("there is no variable `{name}`")).with_hint(hint)
+        }
     }
 
     fn for_variable(&self, name: &str) -> String {

@@ -5,6 +5,7 @@ use rhai::Position;
 use super::{Linter, MAX_FINDINGS, Name, Surroundings};
 use crate::diagnose::advice::{self, Call, MAX_CANDIDATES, Names};
 use crate::error::{Error, Result};
+use crate::interp::fault::{self, Fault};
 use crate::interp::machine::library::MAIN_UNIT;
 use crate::interp::stdlib::builtins::Context;
 use crate::interp::stdlib::prototype::Mode;
@@ -148,10 +149,12 @@ impl<'t> Linter<'t> {
         }
         let is_outer =
             surroundings.in_fn && (self.top_level.contains_key(name) || self.is_given(name));
-        Ok(Some(self.names(name).no_variable(
-            name,
-            is_outer.then(|| self.is_constant(name)),
-        )))
+        let outer = is_outer.then(|| self.is_constant(name));
+        let hint = self.names(name).for_missing_variable(name, outer);
+        Ok(Some(
+            advice::explain(Fault::NoVariable(name.into()).into(), self.setting.language)
+                .with_hint(hint),
+        ))
     }
 
     fn function_call(&mut self, call: Call) -> Option<Error> {
@@ -186,15 +189,15 @@ impl<'t> Linter<'t> {
         } else if advice::takes(language, name, count) {
             return self.left_out(name, count);
         }
-        let given = advice::arguments(count - usize::from(method));
+        let given = fault::arguments(count - usize::from(method));
         let error = Error::runtime(format!("there is no function `{name}` that takes {given}"));
-        Some(error.maybe_hint(self.names(name).for_call(call, &[])))
+        Some(self.names(name).explain_call(error, call, &[]))
     }
 
     /// Whether `x.name()` could call a closure that the map `x` holds.
     fn may_be_in_a_map(&self, name: &str) -> bool {
         let mut units = self.setting.interpreter.library.units.iter().flatten();
-        let is_closure = |code: &crate::interp::Code| code.name.is_empty();
+        let is_closure = |code: &crate::interp::machine::program::Routine| code.name.is_empty();
         self.is_mentioned(name)
             || (self.computes_keys && (self.has_closures || !self.definitions.is_empty()))
             || !self.modules.is_empty()

@@ -10,6 +10,7 @@ use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
 use crate::diagnose::advice;
 use crate::error::Result;
 use crate::interp::compile::lower::{Link, closure_name, unroll};
+use crate::interp::fault::Fault;
 use crate::limits::with_stack;
 
 /// The fuel that one node costs.
@@ -326,8 +327,9 @@ impl<'t> Linter<'t> {
         self.all(&call.args)?;
         if call.capture_parent_scope {
             if self.errors.len() < MAX_FINDINGS {
-                self.errors
-                    .push(advice::scope_call(name).at(self.locate(position)));
+                let error =
+                    advice::explain(Fault::ScopeCall(name.into()).into(), self.setting.language);
+                self.errors.push(error.at(self.locate(position)));
             }
         } else if let Some(module) = call.namespace.path.first() {
             self.note(

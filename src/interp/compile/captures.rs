@@ -6,7 +6,7 @@
 use foldhash::HashSet;
 use rhai::Token;
 
-use crate::interp::stdlib::language::hash_name;
+use super::code::hash_name;
 
 /// The most comparisons of names that the open closures may need: about a tenth of a second.
 const MAX_WORK: usize = 1 << 26;

@@ -1,17 +1,11 @@
 //! The lowered form of a script: compact code for a register machine.
 //!
 //! A savepoint stores the code that its frames point into, so what is serialised here is part of
-//! the home's format. Links, constants and the specialised form are restored beside it.
-
-use std::sync::Arc;
+//! the home's format. Constants are stored beside it.
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Location, Source};
-use crate::interp::machine::quick::{self, Quick};
-use crate::interp::stdlib::language::Link;
-use crate::memory::Charge;
-use crate::value::{Shape, Text, Value};
+use crate::value::{Text, Value};
 
 /// A register, counted from the base of its frame.
 pub type Reg = u32;
@@ -300,8 +294,6 @@ pub struct Site {
     pub count: u32,
     /// Where the receiver or the first argument lies, if it is not already in the window.
     pub place: Option<Place>,
-    #[serde(skip)]
-    pub link: Link,
 }
 
 impl Site {
@@ -353,71 +345,10 @@ pub struct Code {
     pub exports: Vec<(Text, Reg)>,
     #[serde(skip)]
     pub constants: Vec<Value>,
-    #[serde(skip)]
-    pub quick: Box<[Quick]>,
 }
 
-impl Code {
-    fn bytes(&self) -> usize {
-        size_of::<Self>()
-            + self.ops.capacity() * (size_of::<Op>() + size_of::<Quick>() + 4)
-            + (self.constants.capacity() + self.globals.capacity()) * size_of::<Value>()
-            + self.places.capacity() * (size_of::<Place>() + 48)
-            + self.sites.capacity() * size_of::<Site>()
-    }
-}
-
-/// A whole script. It depends on no world, so any number of them can run it.
-pub struct Program {
-    pub source: Arc<Source>,
-    /// The top level, then the named functions in source order, then the closures as they are met.
-    pub functions: Vec<Code>,
-    /// The prelude is left out of backtraces, and does not see a script's functions.
-    pub is_prelude: bool,
-    charge: Charge,
-}
-
-impl Program {
-    /// A program of `functions` whose sites are linked.
-    pub fn new(source: Arc<Source>, mut functions: Vec<Code>, is_prelude: bool) -> Self {
-        for code in &mut functions {
-            code.quick = quick::specialise(code);
-        }
-        let charge = Charge::new(functions.iter().map(Code::bytes).sum());
-        Self {
-            source,
-            functions,
-            is_prelude,
-            charge,
-        }
-    }
-
-    /// The memory that the program holds, with its source and its literals.
-    pub fn bytes(&self) -> usize {
-        let literals = self.functions.iter().flat_map(|code| &code.constants);
-        let literals: usize = literals.filter_map(Shape::of).map(Shape::bytes).sum();
-        self.charge.bytes() + self.source.text().len() + literals
-    }
-
-    /// Where the instruction `pc` of a function came from.
-    pub fn locate(&self, ordinal: u32, pc: usize) -> Option<Location> {
-        let code = self
-            .functions
-            .get(ordinal as usize)
-            .filter(|_| !self.is_prelude)?;
-        let (line, column) = *code.positions.get(pc)?;
-        let function = if ordinal > 0 && code.name.is_empty() {
-            "a closure"
-        } else {
-            &code.name
-        };
-        Some(Location {
-            source: self.source.clone(),
-            line: usize::from(line.max(1)),
-            column: usize::from(column.max(1)),
-            // Each frame that an error passes makes a copy.
-            function: function[..function.floor_char_boundary(200)].into(),
-            within: None,
-        })
-    }
+/// The hash of a name, which is the same in every process.
+pub fn hash_name(name: &str) -> u64 {
+    use std::hash::BuildHasher;
+    foldhash::quality::FixedState::default().hash_one(name)
 }

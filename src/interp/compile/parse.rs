@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rhai::{AST, Engine, LexError, OptimizationLevel, ParseError, ParseErrorType, Position, Token};
 
 use super::captures::Captures;
-use crate::diagnose::advice;
 use crate::error::{Code, Error, Location, Result, Source};
+use crate::interp::fault::Fault;
 use crate::limits::{Meter, Watchdog};
 
 /// The longest script, in bytes.
@@ -187,8 +187,7 @@ fn syntax_error(error: &ParseError, source: &Arc<Source>) -> Error {
                 "name the inner parts with `let`, or use `switch` for a long chain of `else if`",
             )
         }
-        cause => Error::new(Code::Syntax, cause.to_string())
-            .maybe_hint(advice::for_syntax(cause, &location)),
+        cause => Fault::Syntax(cause.clone()).into(),
     }
     .at(location)
 }

@@ -8,10 +8,11 @@ use std::ops::Range;
 use super::frames::clear;
 use super::library::{FunctionId, PRELUDE_UNIT};
 use super::places::constant_changed;
+use super::program::Routine;
 use super::{Cpu, Exit, Reply, Services, Stop};
-use crate::diagnose::advice;
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Place, Reg, Site, THIS};
+use crate::interp::compile::code::{Code, Place, Reg, THIS};
+use crate::interp::fault::Fault;
 use crate::interp::stdlib::builtins::Context;
 use crate::interp::stdlib::language::{Link, Meanings, typed_key};
 use crate::interp::stdlib::natives::{Access, Natives};
@@ -45,10 +46,13 @@ impl<'a> Cpu<'a> {
     #[inline(never)]
     pub(super) fn call(
         &mut self,
-        site: &'a Site,
+        code: &'a Routine,
+        index: u32,
         dst: Reg,
         services: &mut dyn Services,
     ) -> Outcome {
+        let site = &code.sites[index as usize];
+        let link = &code.links[index as usize];
         let window = self.slot(site.window);
         let count = site.count as usize;
         let call = Call {
@@ -64,7 +68,7 @@ impl<'a> Cpu<'a> {
         }
         let unit = self.frame().function.unit;
         if !site.path.is_empty() {
-            return self.call_qualified(site, call, services);
+            return self.call_qualified(site, link, call, services);
         }
         if call.method
             && let Value::Map(map) = &self.stack[call.window]
@@ -74,9 +78,9 @@ impl<'a> Cpu<'a> {
         {
             return self.call_pointer(&function.clone(), call, 0, services);
         }
-        match self.find_function(&site.link, unit, &call) {
+        match self.find_function(link, unit, &call) {
             Some(function) => self.call_script(function, call),
-            None => self.call_provided(&site.name, &site.link, unit, call, services),
+            None => self.call_provided(&site.name, link, unit, call, services),
         }
     }
 
@@ -160,7 +164,7 @@ impl<'a> Cpu<'a> {
                 let function = FunctionId { unit, ordinal };
                 let code = self.library.code(function);
                 if code.params.len() != call.count {
-                    return Err(advice::wrong_closure_arity(code, call.count));
+                    return Err(wrong_closure_arity(code, call.count));
                 }
                 self.call_script(function, call)
             }
@@ -251,7 +255,7 @@ impl<'a> Cpu<'a> {
         }
         match self.call_engine(call, |args, cx, access| cx.native(name, args, access))? {
             Some(value) => self.complete(call, Reply::Value(value)),
-            None => Err(self.no_function(name, &call, services)),
+            None => Err(self.no_function(name, &call)),
         }
     }
 
@@ -268,15 +272,14 @@ impl<'a> Cpu<'a> {
     }
 
     #[cold]
-    pub(super) fn no_function(&self, name: &Text, call: &Call, services: &dyn Services) -> Error {
-        let site = advice::Site {
-            language: self.language,
-            library: self.library,
-            frames: self.frames,
-            scope: self.scope,
-            require_namespace: &|namespace| services.require_namespace(namespace),
-        };
-        site.no_function(name, &self.stack[call.args()], call.method)
+    pub(super) fn no_function(&self, name: &Text, call: &Call) -> Error {
+        let args = &self.stack[call.args()];
+        let type_name = |arg| self.language.natives.type_name(arg).into();
+        Error::from(Fault::NoFunction {
+            name: name.clone(),
+            types: args.iter().map(type_name).collect(),
+            receiver: args.first().filter(|_| call.method).cloned(),
+        })
     }
 
     /// The place that a native may change: in function style, never a constant or captured one.
@@ -378,4 +381,13 @@ impl<'a> Cpu<'a> {
         )
         .map(|()| None)
     }
+}
+
+#[cold]
+fn wrong_closure_arity(closure: &Code, given: usize) -> Error {
+    let captures = closure.captures as usize;
+    Error::from(Fault::ClosureArity {
+        params: closure.params.get(captures..).unwrap_or_default().to_vec(),
+        given: given.saturating_sub(captures),
+    })
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::heap::UNBOUND;
 use super::library::{FunctionId, Library, PRELUDE_UNIT};
+use super::program::Routine;
 use super::{Cpu, Exit, Stop, charge_for, places};
 use crate::error::{Error, Location, Result};
 use crate::interp::compile::code::{Code, Op, Operand, Place};
@@ -55,7 +56,7 @@ impl<'a> Cpu<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn code(&self) -> &'a Code {
+    pub(super) fn code(&self) -> &'a Routine {
         self.library.code(self.frame().function)
     }
 

@@ -12,10 +12,11 @@ use foldhash::HashMap;
 
 use super::heap::Heap;
 use super::library::{FunctionId, Interpreter, Library, Namespace, PRELUDE_UNIT, Unit};
+use super::program::{PRELUDE, Program, Routine};
 use super::{Frame, Machine};
 use crate::error::{self, Error, Result};
-use crate::interp::compile::code::{Code, Program, THIS};
-use crate::interp::stdlib::language::{Language, PRELUDE};
+use crate::interp::compile::code::{Code, THIS};
+use crate::interp::stdlib::language::Language;
 use crate::limits::{Bounds, Meter};
 use crate::value::{Array, Map, Table, Text, Value, fields};
 
@@ -133,7 +134,8 @@ impl<'a> Compiler<'a> {
             {
                 Entry::Occupied(known) => known.get().clone(),
                 Entry::Vacant(new) => new
-                    .insert(self.language.compile(
+                    .insert(Program::compile(
+                        self.language,
                         name,
                         source,
                         &mut Meter::new(Bounds::default()),
@@ -280,11 +282,10 @@ impl<'a> Reader<'a> {
                 .or_insert_with(|| library.program(unit).functions.clone());
             if unit == PRELUDE_UNIT {
                 // The prelude's text is this release's, so its stored code goes after the rest.
-                crate::interp::stdlib::language::link_in_prelude(&mut code);
                 ordinals.insert(id, functions.len() as u32);
-                functions.push(code);
+                functions.push(Routine::in_prelude(code));
             } else {
-                self.compiler.language.link_sites(&mut code);
+                let code = Routine::new(code, self.compiler.language);
                 ordinals.insert(id, ordinal);
                 *functions
                     .get_mut(ordinal as usize)
@@ -355,7 +356,7 @@ impl Machine {
             std::collections::BTreeSet::from_iter(self.frames.iter().map(|frame| frame.function))
         {
             let key = format!("code/{}/{}", id.unit, id.ordinal);
-            let code = self.interpreter.library.code(id);
+            let code: &Code = self.interpreter.library.code(id);
             writer.put_all(&format!("{key}/constants"), code.constants.iter());
             writer.put(key, &packed(code)?);
         }

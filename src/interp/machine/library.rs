@@ -5,8 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::heap::Heap;
-use crate::interp::compile::code::{Code, Program};
-use crate::interp::stdlib::language::{NameBit, PRELUDE, function_key, hash_name, typed_key};
+use super::program::{PRELUDE, Program, Routine};
+use crate::interp::compile::code::{Code, hash_name};
+use crate::interp::stdlib::language::{NameBit, function_key, typed_key};
 use crate::memory::Charge;
 use crate::value::{Function, Shape, Table, Target, Text, Value};
 
@@ -292,7 +293,7 @@ impl Library {
     }
 
     #[inline(always)]
-    pub fn code(&self, id: FunctionId) -> &Code {
+    pub fn code(&self, id: FunctionId) -> &Routine {
         &self.program(id.unit).functions[id.ordinal as usize]
     }
 
@@ -327,7 +328,7 @@ impl Library {
     }
 
     /// The named functions that code in `unit` sees.
-    pub fn functions(&self, unit: u32) -> impl Iterator<Item = &Code> {
+    pub fn functions(&self, unit: u32) -> impl Iterator<Item = &Routine> {
         let namespaces = self.module(unit).into_iter().chain([&self.main]);
         namespaces
             .flat_map(|namespace| namespace.functions.values())

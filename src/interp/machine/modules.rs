@@ -8,17 +8,15 @@ use foldhash::HashSet;
 use super::calls::{Call, Outcome};
 use super::heap::UNBOUND;
 use super::library::{FunctionId, Library, Namespace};
+use super::program::Program;
 use super::{Cpu, Machine, Reply, Services};
-use crate::diagnose::advice;
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Op, Site, THIS};
-use crate::interp::stdlib::language::Language;
+use crate::interp::fault::Fault;
+use crate::interp::stdlib::builtins::IMPORT;
+use crate::interp::stdlib::language::{Language, Link};
 use crate::limits::Meter;
-use crate::value::{Function, Kind, Record, Table, Target, Text, Value};
-
-/// An import inside a block, which lives in a register. It holds a pointer that has the alias for
-/// its name and the module for its unit.
-pub static IMPORT: Kind = Kind::plain("module", "import", 0);
+use crate::value::{Function, Record, Table, Target, Text, Value};
 
 impl Machine {
     /// Runs the current instruction, which changes the library.
@@ -53,7 +51,7 @@ impl Machine {
                     None => {
                         return self.load(
                             path,
-                            language.compile(&file, &text, meter)?,
+                            Program::compile(language, &file, &text, meter)?,
                             language,
                             meter,
                         );
@@ -91,7 +89,7 @@ impl Machine {
     fn load(
         &mut self,
         path: Text,
-        program: Arc<crate::interp::Program>,
+        program: Arc<Program>,
         language: &Language,
         meter: &mut Meter,
     ) -> Result<()> {
@@ -281,6 +279,7 @@ impl<'a> Cpu<'a> {
     pub(super) fn call_qualified(
         &mut self,
         site: &'a Site,
+        link: &Link,
         call: Call<'a>,
         services: &mut dyn Services,
     ) -> Outcome {
@@ -290,15 +289,14 @@ impl<'a> Cpu<'a> {
                 .library
                 .namespace(unit)
                 .functions
-                .get(&site.link.key(call.count))
+                .get(&link.key(call.count))
                 .copied();
             if let Some(function) =
                 function.filter(|function| !self.library.code(*function).private)
             {
                 return self.call_script(function, call);
             }
-        } else if let Some(function) = site
-            .link
+        } else if let Some(function) = link
             .meanings
             .as_ref()
             .and_then(|m| m.host_function(&self.stack[call.args()]))
@@ -307,9 +305,9 @@ impl<'a> Cpu<'a> {
         }
         let name = site.qualified_name();
         if module.is_some() {
-            return Err(self.no_function(&name, &call, services));
+            return Err(self.no_function(&name, &call));
         }
-        let meanings = site.link.meanings.as_ref();
+        let meanings = link.meanings.as_ref();
         let is_declared = meanings.is_some_and(|meanings| !meanings.host.is_empty());
         if !is_declared
             && self.language.has_module(&site.path[0])
@@ -323,7 +321,7 @@ impl<'a> Cpu<'a> {
         }
         if meanings.is_some_and(|meanings| meanings.are_built_in()) {
             let unit = self.frame().function.unit;
-            return self.call_provided(&name, &site.link, unit, call, services);
+            return self.call_provided(&name, link, unit, call, services);
         }
         // The refusal is the same whether or not the namespace has this name.
         services.require_namespace(&site.path[0])?;
@@ -332,11 +330,11 @@ impl<'a> Cpu<'a> {
         {
             return self.complete(call, reply);
         }
-        Err(self.no_function(&name, &call, services))
+        Err(self.no_function(&name, &call))
     }
 
     /// The value of a name that is no variable: a function, or a constant of a module.
-    pub(super) fn look_up(&mut self, name: &Text, services: &dyn Services) -> Result<Value> {
+    pub(super) fn look_up(&mut self, name: &Text) -> Result<Value> {
         let unit = self.frame().function.unit;
         let library = self.library;
         let found = match name.rsplit_once("::") {
@@ -368,16 +366,7 @@ impl<'a> Cpu<'a> {
                 .language
                 .natives
                 .constant(name, self.meter)?
-                .ok_or_else(|| {
-                    advice::Site {
-                        language: self.language,
-                        library,
-                        frames: self.frames,
-                        scope: self.scope,
-                        require_namespace: &|namespace| services.require_namespace(namespace),
-                    }
-                    .no_variable(name)
-                }),
+                .ok_or_else(|| Fault::NoVariable(name.clone()).into()),
         }
     }
 }

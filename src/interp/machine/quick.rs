@@ -7,7 +7,7 @@ use std::num::NonZeroU16;
 use crate::interp::compile::code::{
     Code, Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site,
 };
-use crate::interp::stdlib::language::NameBit;
+use crate::interp::stdlib::language::{Link, NameBit};
 
 /// `dst = a ? b`
 #[derive(Clone, Copy)]
@@ -59,9 +59,8 @@ pub struct HostCall {
 }
 
 impl HostCall {
-    fn at(site: &Site, dst: Reg) -> Option<Self> {
-        let meanings = site
-            .link
+    fn at(site: &Site, link: &Link, dst: Reg) -> Option<Self> {
+        let meanings = link
             .meanings
             .as_ref()
             .filter(|meanings| meanings.are_ordinary())?;
@@ -79,7 +78,7 @@ impl HostCall {
                 first: (site.window + 1).try_into().ok()?,
                 variable,
                 count: site.count.try_into().ok()?,
-                name: site.link.bit(),
+                name: link.bit(),
                 is_qualified: !site.path.is_empty(),
             },
         )
@@ -202,16 +201,16 @@ pub enum Quick {
 }
 
 /// The specialised form of `code`, whose sites are linked.
-pub fn specialise(code: &Code) -> Box<[Quick]> {
+pub fn specialise(code: &Code, links: &[Link]) -> Box<[Quick]> {
     let following = code.ops.iter().skip(1).map(Some).chain([None]);
     code.ops
         .iter()
         .zip(following)
-        .map(|(op, next)| quicken(code, *op, next))
+        .map(|(op, next)| quicken(code, links, *op, next))
         .collect()
 }
 
-fn quicken(code: &Code, op: Op, next: Option<&Op>) -> Quick {
+fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
     match op {
         Op::Move { dst, src } if src.is_temporary() => Quick::Take {
             dst,
@@ -328,7 +327,9 @@ fn quicken(code: &Code, op: Op, next: Option<&Op>) -> Quick {
                 src,
             },
         },
-        Op::Call { dst, site } => call(&code.sites[site as usize], dst, site),
+        Op::Call { dst, site } => {
+            call(&code.sites[site as usize], &links[site as usize], dst, site)
+        }
         Op::Return { src } => Quick::Return { src },
         _ => Quick::Slow,
     }
@@ -346,20 +347,19 @@ fn binary(operator: Operator, terms: Terms) -> Quick {
     }
 }
 
-fn call(about: &Site, dst: Reg, site: u32) -> Quick {
+fn call(about: &Site, link: &Link, dst: Reg, site: u32) -> Quick {
     let is_on_variable = about
         .place
         .as_ref()
         .is_some_and(|place| place.steps.is_empty());
-    let builtins = about
-        .link
+    let builtins = link
         .meanings
         .as_ref()
         .filter(|meanings| meanings.are_only_builtins());
     let may_write =
         builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
     if !about.method
-        && let Some(call) = HostCall::at(about, dst)
+        && let Some(call) = HostCall::at(about, link, dst)
     {
         Quick::CallHost(call)
     } else if !about.path.is_empty() {

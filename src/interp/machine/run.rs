@@ -1,6 +1,6 @@
 //! The outer loop: between stretches of the inner one, it raises errors, checks limits and collects.
 
-use super::{Exit, Machine, Services, Stop};
+use super::{Environment, Exit, Machine, Services, Stop};
 use crate::error::{Code, Result};
 use crate::interp::stdlib::language::Language;
 use crate::limits::{Meter, Watchdog};
@@ -38,6 +38,12 @@ impl Machine {
         let mut failure = self.failure.take();
         loop {
             if let Some(error) = failure.take() {
+                let environment = Environment {
+                    library: &self.interpreter.library,
+                    frames: &self.frames,
+                    scope: &self.interpreter.scope,
+                };
+                let error = services.explain(error, &environment);
                 // Making an error may take long, and a loop that catches it burns little fuel.
                 let passed = if error.is_catchable_at(meter.level()) {
                     meter.check_clock().err()

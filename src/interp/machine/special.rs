@@ -3,69 +3,12 @@
 use super::calls::Call;
 use super::library::{FunctionId, MAIN_UNIT};
 use super::{Cpu, Exit, Reply, Services};
-use crate::diagnose::advice;
 use crate::error::{Error, Result};
 use crate::interp::compile::parse::MAX_SOURCE;
 use crate::interp::stdlib::builtins::project;
 use crate::interp::stdlib::language::typed_key;
+use crate::interp::stdlib::special::Special;
 use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Special {
-    Call,
-    Curry,
-    Pointer,
-    IsDefined,
-    Metadata,
-    Exit,
-    Print,
-    Debug,
-    // Only the prelude can call the rest.
-    Arity,
-    CallOn,
-    IsScript,
-    GoesBefore,
-    DoubtTest,
-    DoubtComparator,
-    Project,
-    WithProperty,
-}
-
-prototypes! { Rhai, pub SPECIALS: Special;
-    /// Calls a closure or a function pointer.
-    reads "Fn.call(arguments...)" => Special::Call;
-    /// The same function, with its first arguments filled in.
-    reads "Fn.curry(arguments...)" => Special::Curry;
-    /// A pointer to the function of this name.
-    reads "Fn(name)" => Special::Pointer;
-    /// Whether a `fn` of this name and number of parameters is defined.
-    reads "is_def_fn(name, count) | is_def_fn(this_type, name, count)" => Special::IsDefined;
-    /// A map about each `fn` that is defined.
-    reads "get_fn_metadata_list(name?, count?)" => Special::Metadata;
-    /// Ends the script, with this value.
-    reads "exit(value?)" => Special::Exit;
-    /// Writes a line of output.
-    reads "print(value?)" => Special::Print;
-    /// Writes a line of output, with strings in quotes.
-    reads "debug(value?)" => Special::Debug;
-
-    /// How many arguments to give a callback.
-    private "arity(f, low, high)" => Special::Arity;
-    /// `item.call(f)`, also where the item is a function.
-    private "call_on(item, f, arguments...)" => Special::CallOn;
-    /// Whether a script has defined the function.
-    private "is_script(f)" => Special::IsScript;
-    /// Whether a comparator's answer puts its first argument first.
-    private "goes_before(verdict)" => Special::GoesBefore;
-    /// Warns of a test that gave no boolean.
-    private "doubt_test(verdict)" => Special::DoubtTest;
-    /// Warns of a comparator whose answer cannot order.
-    private "doubt_comparator(verdict)" => Special::DoubtComparator;
-    /// What a closure gives for each item, or `()` unless it only reads a part of the item.
-    private "project(items, f)" => Special::Project;
-    /// A copy of a record, with one property replaced.
-    private "with_property(record, name, value)" => Special::WithProperty;
-}
 
 impl<'a> Cpu<'a> {
     /// Makes the call, or gives `None` if the function does not take these arguments.
@@ -176,7 +119,7 @@ impl<'a> Cpu<'a> {
                 || verdict.as_number().is_some_and(|sign| sign < 0.0))
             .into(),
             (Special::DoubtTest | Special::DoubtComparator, [verdict]) => {
-                let doubt = advice::odd_verdict(special == Special::DoubtComparator, verdict);
+                let doubt = odd_verdict(special == Special::DoubtComparator, verdict);
                 let caller = || {
                     self.frames
                         .iter()
@@ -293,5 +236,19 @@ impl<'a> Cpu<'a> {
             }
             about
         }))
+    }
+}
+
+/// The warning for a callback whose answer Rhai silently takes for "no".
+fn odd_verdict(is_comparator: bool, verdict: &Value) -> Option<String> {
+    let given = verdict.type_name();
+    match (verdict, is_comparator) {
+        (Value::Bool(_) | Value::Unit, _) | (Value::Int(_) | Value::Float(_), true) => None,
+        (_, true) => Some(format!(
+            "the comparator gave a value of type {given}, which leaves the order as it is; write `|a, b| a < b`"
+        )),
+        (_, false) => Some(format!(
+            "the closure gave a value of type {given}, and only `true` counts; write the test out, as in `|x| x != 0`"
+        )),
     }
 }

@@ -6,13 +6,14 @@
 use super::frames::clear;
 use super::heap::{Heap, UNBOUND};
 use super::library::{FunctionId, Library, PRELUDE_UNIT};
+use super::program::Routine;
 use super::quick::{HostCall, Quick};
 use super::window::Window;
 use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
 use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::language::{Language, Meanings};
+use crate::interp::stdlib::language::{Language, Link, Meanings};
 use crate::interp::stdlib::natives::Access;
 use crate::limits::{MAX_CALL_DEPTH, Meter};
 use crate::value::{Target, Value};
@@ -24,7 +25,7 @@ struct Callee<'a> {
     /// The unit that made the call. Units can share their code, and with it their sites.
     caller: u32,
     function: FunctionId,
-    code: &'a Code,
+    code: &'a Routine,
 }
 
 type Callees<'a> = [Option<Callee<'a>>; 4];
@@ -45,7 +46,7 @@ struct InnerLoop<'s, 'a> {
     stack: &'s mut [Value],
     heap: &'s mut Heap,
     base: usize,
-    code: &'a Code,
+    code: &'a Routine,
     function: FunctionId,
     pc: u32,
     frames: &'s mut Vec<Frame>,
@@ -90,11 +91,9 @@ impl<'a> Cpu<'a> {
                 Halt::Request => Some(Exit::Stop(Stop::Request)),
                 Halt::Refused(error) | Halt::Failed(error) => return Err(error),
                 Halt::Declined => match code.ops[pc as usize] {
-                    Op::Call { dst, site } => {
-                        self.call(&code.sites[site as usize], dst, services)?
-                    }
+                    Op::Call { dst, site } => self.call(code, site, dst, services)?,
                     Op::Return { src } => self.leave(code, src)?,
-                    op => self.step(code, op, services)?,
+                    op => self.step(code, op)?,
                 },
             };
             if let Some(exit) = exit {
@@ -178,6 +177,7 @@ impl<'a> InnerLoop<'_, 'a> {
     #[inline(always)]
     fn call_function(&mut self, index: u32, dst: Reg) -> Flow {
         let (site, window) = self.site(index);
+        let link = &self.code.links[index as usize];
         let unit = self.function.unit;
         if let Some(place) = &site.place {
             self.window()
@@ -192,8 +192,8 @@ impl<'a> InnerLoop<'_, 'a> {
             return self.enter(callee.function, callee.code, window);
         }
         if unit != PRELUDE_UNIT
-            && self.library.may_define(site.link.bit())
-            && let Some(function) = self.library.find(unit, site.link.key(site.count as usize))
+            && self.library.may_define(link.bit())
+            && let Some(function) = self.library.find(unit, link.key(site.count as usize))
         {
             let code = self.library.code(function);
             *cached = Some(Callee {
@@ -205,13 +205,8 @@ impl<'a> InnerLoop<'_, 'a> {
             return self.enter(function, code, window);
         }
         let args = &mut self.stack[window + 1..][..site.count as usize];
-        let Some(meanings) = site
-            .link
-            .meanings
-            .as_deref()
-            .filter(|all| all.are_ordinary())
-        else {
-            return self.call_native(site, window, dst);
+        let Some(meanings) = link.meanings.as_deref().filter(|all| all.are_ordinary()) else {
+            return self.call_native(site, link, window, dst);
         };
         if meanings.host_function(args).is_some() {
             return Err(Halt::Declined);
@@ -237,11 +232,10 @@ impl<'a> InnerLoop<'_, 'a> {
 
     /// Calls a function of the engine's on numbers.
     #[inline(always)]
-    fn call_native(&mut self, site: &Site, window: usize, dst: Reg) -> Flow {
+    fn call_native(&mut self, site: &Site, link: &Link, window: usize, dst: Reg) -> Flow {
         let (below, window) = self.stack.split_at_mut(window);
         let args = &mut window[1..=site.count as usize];
-        let is_only_meaning = site
-            .link
+        let is_only_meaning = link
             .meanings
             .as_deref()
             .is_none_or(Meanings::are_only_the_embedders);
@@ -280,10 +274,11 @@ impl<'a> InnerLoop<'_, 'a> {
     #[inline(always)]
     fn call_builtin(&mut self, index: u32, dst: Reg) -> Flow {
         let (site, window) = self.site(index);
+        let link = &self.code.links[index as usize];
         let (place, meanings) = site
             .place
             .as_ref()
-            .zip(site.link.meanings.as_ref())
+            .zip(link.meanings.as_ref())
             .ok_or(Halt::Declined)?;
         let (below, window) = self.stack.split_at_mut(window);
         let variable = &mut below[self.base + place.root as usize];
@@ -291,7 +286,7 @@ impl<'a> InnerLoop<'_, 'a> {
             Value::Map(map) => map.get(&site.name).is_some(),
             other => matches!(other, Value::Cell(_)),
         };
-        if is_overridden || self.library.may_define(site.link.bit()) {
+        if is_overridden || self.library.may_define(link.bit()) {
             return Err(Halt::Declined);
         }
         let args = &mut window[usize::from(!site.method)..=site.count as usize];
@@ -366,7 +361,7 @@ impl<'a> InnerLoop<'_, 'a> {
 
     /// Starts a function that has no receiver.
     #[inline(always)]
-    fn enter(&mut self, function: FunctionId, code: &'a Code, window: usize) -> Flow {
+    fn enter(&mut self, function: FunctionId, code: &'a Routine, window: usize) -> Flow {
         let has_room = has_room(self.frames, self.stack.len(), window, code);
         let caller = self
             .frames

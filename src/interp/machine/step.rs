@@ -1,10 +1,10 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
 use super::heap::UNBOUND;
-use super::{Cpu, Exit, Services};
-use crate::diagnose::advice;
+use super::{Cpu, Exit};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
+use crate::interp::fault::Fault;
 use crate::interp::stdlib::builtins::indexing::Edit;
 use crate::interp::stdlib::builtins::{operators, sequences};
 use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
@@ -12,12 +12,7 @@ use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
 impl Cpu<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
     #[inline(never)]
-    pub(super) fn step(
-        &mut self,
-        code: &Code,
-        op: Op,
-        services: &dyn Services,
-    ) -> Result<Option<Exit>> {
+    pub(super) fn step(&mut self, code: &Code, op: Op) -> Result<Option<Exit>> {
         let pc = self.frame().pc;
         let next = match op {
             Op::Publish { .. } | Op::Import { .. } => return Ok(Some(Exit::Define)),
@@ -71,7 +66,7 @@ impl Cpu<'_> {
                     .map(|item| self.write(variable, item).map(|()| to))
                     .transpose()?
             }
-            _ => self.perform(code, op, services).map(|()| None)?,
+            _ => self.perform(code, op).map(|()| None)?,
         };
         let next = next.unwrap_or(pc + 1);
         self.meter.credit -= 1 + i64::from(pc.saturating_sub(next));
@@ -82,7 +77,10 @@ impl Cpu<'_> {
     fn truth(&mut self, condition: &Value) -> Result<bool> {
         match condition {
             Value::Bool(holds) => Ok(*holds),
-            other => Err(advice::no_condition(&self.context().type_name(other))),
+            other => {
+                let type_name = self.context().type_name(other);
+                Err(Fault::NoCondition { type_name }.into())
+            }
         }
     }
 
@@ -139,7 +137,7 @@ impl Cpu<'_> {
     }
 
     /// Runs an instruction that never jumps.
-    fn perform(&mut self, code: &Code, op: Op, services: &dyn Services) -> Result<()> {
+    fn perform(&mut self, code: &Code, op: Op) -> Result<()> {
         let base = self.frame().base as usize;
         let registers =
             |first: Reg, count: usize| base + first as usize..base + first as usize + count;
@@ -157,8 +155,8 @@ impl Cpu<'_> {
                 }
                 return Ok(());
             }
-            Op::Require { variable } => return self.require(code, variable, services),
-            Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name), services)?),
+            Op::Require { variable } => return self.require(code, variable),
+            Op::Lookup { dst, name } => (dst, self.look_up(&self.text(name))?),
             Op::IsDefined { dst, name, locals } => {
                 (dst, self.is_defined(code, name, locals)?.into())
             }
@@ -255,14 +253,14 @@ impl Cpu<'_> {
             }
             Op::Throw { src } => return Err(Error::throw(self.take(src))),
             Op::Caught { dst, error } => (dst, self.caught(error).map(Error::to_caught).into()),
-            Op::Unsupported { what } => return Err(advice::unsupported(&self.text(what))),
+            Op::Unsupported { what } => return Err(Fault::unsupported(&self.text(what)).into()),
             // The inner loop never declines the others.
             _ => return Ok(()),
         };
         self.write(dst, value)
     }
 
-    fn require(&mut self, code: &Code, variable: Reg, services: &dyn Services) -> Result<()> {
+    fn require(&mut self, code: &Code, variable: Reg) -> Result<()> {
         let slot = self.slot(variable);
         if !matches!(self.stack[slot], Value::Cell(UNBOUND)) {
             return Ok(());
@@ -275,7 +273,7 @@ impl Cpu<'_> {
                 "call the function as a method, as in `value.name()`, or pass the value as an argument",
             ));
         };
-        let found = self.look_up(name, services)?;
+        let found = self.look_up(name)?;
         self.stack[slot] = Value::Cell(self.heap.allocate(found, true));
         // It only stands in for a variable, so it must not be published as one.
         if let (1, Some(published)) = (self.frames.len(), self.published.get_mut(slot - 1)) {

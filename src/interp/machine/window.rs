@@ -6,8 +6,9 @@
 
 use super::frames::clear;
 use super::heap::{Heap, UNBOUND};
+use super::program::Routine;
 use super::quick::{Quick, Terms};
-use crate::interp::compile::code::{Code, Operand, Operator, Place, Prefix, Reg};
+use crate::interp::compile::code::{Operand, Operator, Place, Prefix, Reg};
 use crate::interp::stdlib::builtins::indexing::{stored, stored_mut};
 use crate::interp::stdlib::builtins::operators::{compare, float, integer};
 use crate::value::Value;
@@ -50,7 +51,7 @@ macro_rules! calculate {
 /// The registers and the constants of one frame.
 pub(super) struct Window<'a> {
     pub registers: &'a mut [Value],
-    pub code: &'a Code,
+    pub code: &'a Routine,
     pub heap: &'a mut Heap,
 }
 

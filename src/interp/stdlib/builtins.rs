@@ -47,11 +47,16 @@ mod time;
 use super::language::Language;
 use super::natives::{Access, Natives};
 use super::prototype::Prototype;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::interp::fault;
 use crate::limits::Meter;
 use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
 
 pub use projection::project;
+
+/// An import inside a block, which lives in a register. It holds a pointer that has the alias for
+/// its name and the module for its unit.
+pub static IMPORT: Kind = Kind::plain("module", "import", 0);
 
 /// The kinds of record that the language itself makes.
 pub static KINDS: &[&Kind] = &[
@@ -60,7 +65,7 @@ pub static KINDS: &[&Kind] = &[
     &sequences::STEPS,
     &sequences::CHARS,
     &sequences::BITS,
-    &crate::interp::machine::IMPORT,
+    &IMPORT,
 ];
 
 /// One overload of a function.
@@ -132,7 +137,7 @@ impl Context<'_> {
     fn delegate(&mut self, name: &str, args: &mut [Value]) -> Result<Value> {
         self.native(name, args, Access::Write)?.ok_or_else(|| {
             let types: Vec<_> = args.iter().map(|arg| self.type_name(arg)).collect();
-            crate::diagnose::advice::no_overload(name, &types)
+            Error::runtime(fault::no_function(name, &types))
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
-use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
 
@@ -14,11 +13,9 @@ use super::builtins::{self, Builtin};
 use super::natives::Natives;
 use super::prelude::{self, PreludeFunction};
 use super::prototype::{Mode, Prototype};
-use crate::error::Result;
-use crate::interp::compile::code::Program;
-use crate::interp::compile::{lower, parse};
-use crate::interp::machine::{SPECIALS, Special};
-use crate::limits::Meter;
+use super::special::{SPECIALS, Special};
+use crate::interp::compile::code::{Code, Site, hash_name};
+use crate::interp::compile::parse;
 use crate::value::{Text, Value};
 
 /// A function that the machine's driver serves. Its id is its index in the list.
@@ -127,10 +124,6 @@ impl Link {
     }
 }
 
-pub fn hash_name(name: &str) -> u64 {
-    foldhash::quality::FixedState::default().hash_one(name)
-}
-
 #[inline]
 pub fn function_key(name_hash: u64, count: usize) -> u64 {
     name_hash.wrapping_add((count as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
@@ -141,22 +134,10 @@ pub fn typed_key(key: u64, type_name: &str) -> u64 {
     key ^ hash_name(type_name).rotate_left(17)
 }
 
-/// The functions that take a callback, written in Rhai so that they can pause like any other.
-pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
-    let (source, mut functions) = prelude::compile();
-    let names = names_in_prelude(&functions);
-    for site in functions.iter_mut().flat_map(|code| &mut code.sites) {
-        site.link = link(&names, &site.name);
-    }
-    Program::new(source, functions, true)
-});
-
-/// Links stored code of the prelude's, which sees nothing of the host's or the embedder's.
-pub fn link_in_prelude(code: &mut crate::interp::Code) {
-    let names = names_in_prelude(&PRELUDE.functions);
-    for site in &mut code.sites {
-        site.link = link(&names, &site.name);
-    }
+/// What a name stands for in the prelude, which sees nothing of the host's or the embedder's.
+pub fn link_in_prelude(name: &Text) -> Link {
+    static NAMES: LazyLock<Names> = LazyLock::new(|| names_in_prelude(&prelude::LOWERED.1));
+    link(&NAMES, name)
 }
 
 /// The declaration of every function that all worlds have.
@@ -213,7 +194,7 @@ impl NamesBuilder {
 }
 
 /// The prelude calls its own functions by the names that they are defined with.
-fn names_in_prelude(functions: &[crate::interp::Code]) -> Names {
+fn names_in_prelude(functions: &[Code]) -> Names {
     let mut names = NamesBuilder::new(|_| true);
     for (code, function) in prelude::callable(functions) {
         names.meanings(code.name.clone()).prelude.push(function);
@@ -223,7 +204,7 @@ fn names_in_prelude(functions: &[crate::interp::Code]) -> Names {
 
 fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> Names {
     let mut names = NamesBuilder::new(|prototype| prototype.mode != Mode::Private);
-    for (code, function) in prelude::callable(&PRELUDE.functions) {
+    for (code, function) in prelude::callable(&prelude::LOWERED.1) {
         if let Some(declared) = prelude::declaration_of(code) {
             names.declare(&declared.prototype, |meanings| {
                 meanings.prelude.push(function)
@@ -291,21 +272,13 @@ impl Language {
         }
     }
 
-    /// Parses and lowers a script. `name` is what errors call it.
-    pub fn compile(&self, name: &str, text: &str, meter: &mut Meter) -> Result<Arc<Program>> {
-        let source = parse::source(name, text)?;
-        let mut functions = parse::with_tree(self.natives.engine(), &source, meter, lower::lower)?;
-        functions.iter_mut().for_each(|code| self.link_sites(code));
-        Ok(Arc::new(Program::new(source, functions, false)))
-    }
-
-    pub fn link_sites(&self, code: &mut crate::interp::Code) {
-        for site in &mut code.sites {
-            site.link = self.link(&site.name);
-            if !site.path.is_empty() {
-                site.link.meanings = self.names.get(&site.qualified_name()).cloned();
-            }
+    /// What the name at a call's site stands for.
+    pub fn link_site(&self, site: &Site) -> Link {
+        let mut link = self.link(&site.name);
+        if !site.path.is_empty() {
+            link.meanings = self.names.get(&site.qualified_name()).cloned();
         }
+        link
     }
 
     /// Whether the embedder registered a static module of this name.

@@ -99,7 +99,7 @@ fn read_declaration(
 }
 
 /// The prelude's text and its code, not yet linked.
-pub fn compile() -> (Arc<Source>, Vec<Code>) {
+pub static LOWERED: LazyLock<(Arc<Source>, Vec<Code>)> = LazyLock::new(|| {
     let mut engine = Engine::new_raw();
     parse::configure(&mut engine);
     let text = String::from_iter(FILES.iter().map(|(_, text)| *text));
@@ -108,7 +108,7 @@ pub fn compile() -> (Arc<Source>, Vec<Code>) {
     let functions =
         parse::with_tree(&engine, &source, meter, lower::lower).expect("the prelude is valid Rhai");
     (source, functions)
-}
+});
 
 pub fn declaration_of(code: &Code) -> Option<&'static Declared> {
     DECLARED.iter().find(|declared| {

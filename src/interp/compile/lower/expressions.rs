@@ -440,7 +440,6 @@ impl Lowerer<'_, '_> {
             window,
             count: call.args.len() as u32,
             place,
-            link: Default::default(),
         });
         self.emit(Op::Call {
             dst,

@@ -1,9 +1,9 @@
 //! Reading and changing the parts of a value: items, fields, characters, bits and properties.
 
 use super::{Context, operators, position, text};
-use crate::diagnose::advice;
 use crate::error::{Error, Result};
 use crate::interp::compile::code::Operator;
+use crate::interp::fault::Fault;
 use crate::interp::stdlib::natives::Access;
 use crate::limits::with_stack;
 use crate::value::{Style, Text, Value};
@@ -143,7 +143,18 @@ pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
 }
 
 fn no_index(value: &Value, key: &Value, cx: &Context) -> Error {
-    advice::no_index(&cx.type_name(value), &cx.type_name(key))
+    Error::from(Fault::NoIndex {
+        type_name: cx.type_name(value),
+        key_type: cx.type_name(key),
+    })
+}
+
+fn no_property(value: &Value, name: &Text, cx: &Context) -> Error {
+    Error::from(Fault::NoProperty {
+        value: value.clone(),
+        type_name: cx.type_name(value),
+        name: name.clone(),
+    })
 }
 
 fn by_indexer(value: &Value, key: &Value, cx: &mut Context) -> Result<Option<Value>> {
@@ -177,8 +188,9 @@ fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
     };
     match found {
         Some(found) => Ok(found),
-        None => by_indexer(value, &name.clone().into(), cx)?
-            .ok_or_else(|| advice::no_property(value, name, cx)),
+        None => {
+            by_indexer(value, &name.clone().into(), cx)?.ok_or_else(|| no_property(value, name, cx))
+        }
     }
 }
 

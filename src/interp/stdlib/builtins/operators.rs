@@ -1,9 +1,9 @@
 //! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
 
 use super::{Context, arrays, maps, text};
-use crate::diagnose::advice;
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Operator, Prefix};
+use crate::interp::fault::Fault;
 use crate::interp::stdlib::natives::Access;
 use crate::limits::with_stack;
 use crate::value::{MAX_VALUE_DEPTH, Record, Value};
@@ -150,10 +150,11 @@ fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Resu
         None if operator.compares() && differ_in_type(a, b, cx) && !are_incomparable(a, b) => {
             Ok((operator == Operator::NotEqual).into())
         }
-        None => Err(advice::no_operator(
-            operator.symbol(),
-            &[cx.type_name(a), cx.type_name(b)],
-        )),
+        None => Err(Fault::NoOperator {
+            symbol: operator.symbol(),
+            types: vec![cx.type_name(a), cx.type_name(b)],
+        }
+        .into()),
     }
 }
 
@@ -310,5 +311,8 @@ pub fn unary(operator: Prefix, value: &Value, cx: &mut Context) -> Result<Value>
         (Prefix::Plus, _) => "+",
     };
     let result = cx.native(symbol, &mut [value.clone()], Access::Write)?;
-    result.ok_or_else(|| advice::no_operator(symbol, &[cx.type_name(value)]))
+    result.ok_or_else(|| {
+        let types = vec![cx.type_name(value)];
+        Fault::NoOperator { symbol, types }.into()
+    })
 }

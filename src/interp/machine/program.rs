@@ -1,0 +1,128 @@
+//! Bytecode made ready to run: its calls linked, and its instructions specialised.
+
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
+
+use super::quick::{self, Quick};
+use crate::error::{Location, Result, Source};
+use crate::interp::compile::code::{Code, Op, Place, Site};
+use crate::interp::compile::{lower, parse};
+use crate::interp::stdlib::language::{Language, Link, link_in_prelude};
+use crate::interp::stdlib::prelude;
+use crate::limits::Meter;
+use crate::memory::Charge;
+use crate::value::{Shape, Value};
+
+/// The functions that take a callback, written in Rhai so that they can pause like any other.
+pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
+    let (source, lowered) = &*prelude::LOWERED;
+    let functions = lowered.iter().cloned().map(Routine::in_prelude);
+    Program::new(source.clone(), functions.collect(), true)
+});
+
+/// One function, closure or top level, ready to run.
+#[derive(Clone)]
+pub struct Routine {
+    code: Code,
+    /// What the name at each of its sites stands for.
+    pub(super) links: Box<[Link]>,
+    pub(super) quick: Box<[Quick]>,
+}
+
+impl Routine {
+    pub(super) fn new(code: Code, language: &Language) -> Self {
+        Self::linked(code, |site| language.link_site(site))
+    }
+
+    /// Code of the prelude's, which sees nothing of the host's or the embedder's.
+    pub(super) fn in_prelude(code: Code) -> Self {
+        Self::linked(code, |site| link_in_prelude(&site.name))
+    }
+
+    fn linked(code: Code, link: impl Fn(&Site) -> Link) -> Self {
+        let links: Box<[Link]> = code.sites.iter().map(link).collect();
+        let quick = quick::specialise(&code, &links);
+        Self { code, links, quick }
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + self.ops.capacity() * (size_of::<Op>() + size_of::<Quick>() + 4)
+            + (self.constants.capacity() + self.globals.capacity()) * size_of::<Value>()
+            + self.places.capacity() * (size_of::<Place>() + 48)
+            + self.sites.capacity() * (size_of::<Site>() + size_of::<Link>())
+    }
+}
+
+impl Deref for Routine {
+    type Target = Code;
+
+    #[inline(always)]
+    fn deref(&self) -> &Code {
+        &self.code
+    }
+}
+
+/// A whole script. It depends on no world, so any number of them can run it.
+pub struct Program {
+    pub source: Arc<Source>,
+    /// The top level, then the named functions in source order, then the closures as they are met.
+    pub functions: Vec<Routine>,
+    /// The prelude is left out of backtraces, and does not see a script's functions.
+    pub is_prelude: bool,
+    charge: Charge,
+}
+
+impl Program {
+    pub fn new(source: Arc<Source>, functions: Vec<Routine>, is_prelude: bool) -> Self {
+        let charge = Charge::new(functions.iter().map(Routine::bytes).sum());
+        Self {
+            source,
+            functions,
+            is_prelude,
+            charge,
+        }
+    }
+
+    /// Parses, lowers and links a script. `name` is what errors call it.
+    pub fn compile(
+        language: &Language,
+        name: &str,
+        text: &str,
+        meter: &mut Meter,
+    ) -> Result<Arc<Self>> {
+        let source = parse::source(name, text)?;
+        let lowered = parse::with_tree(language.natives.engine(), &source, meter, lower::lower)?;
+        let functions = lowered.into_iter().map(|code| Routine::new(code, language));
+        Ok(Arc::new(Self::new(source, functions.collect(), false)))
+    }
+
+    /// The memory that the program holds, with its source and its literals.
+    pub fn bytes(&self) -> usize {
+        let literals = self.functions.iter().flat_map(|code| &code.constants);
+        let literals: usize = literals.filter_map(Shape::of).map(Shape::bytes).sum();
+        self.charge.bytes() + self.source.text().len() + literals
+    }
+
+    /// Where the instruction `pc` of a function came from.
+    pub fn locate(&self, ordinal: u32, pc: usize) -> Option<Location> {
+        let code = self
+            .functions
+            .get(ordinal as usize)
+            .filter(|_| !self.is_prelude)?;
+        let (line, column) = *code.positions.get(pc)?;
+        let function = if ordinal > 0 && code.name.is_empty() {
+            "a closure"
+        } else {
+            &code.name
+        };
+        Some(Location {
+            source: self.source.clone(),
+            line: usize::from(line.max(1)),
+            column: usize::from(column.max(1)),
+            // Each frame that an error passes makes a copy.
+            function: function[..function.floor_char_boundary(200)].into(),
+            within: None,
+        })
+    }
+}
