@@ -5,14 +5,14 @@ mod names;
 mod scene;
 mod syntax;
 
-pub use names::{Call, Names, RequireNamespace, takes};
+pub use names::{KnownNames, RequireNamespace, WrittenCall, takes};
 
 use std::sync::Arc;
 
 use crate::error::{Error, Result, did_you_mean};
 use crate::interp::fault::Fault;
-use crate::interp::machine::Frame;
-use crate::interp::{Environment, Language, Program};
+use crate::interp::machine::CallFrame;
+use crate::interp::{Language, MachineView, Program};
 use crate::limits::Meter;
 use crate::value::{Handle, Text, Value};
 
@@ -190,7 +190,7 @@ fn for_scope_call(name: &str) -> String {
 /// Explains the errors of a machine that has stopped at one.
 pub struct Advisor<'a> {
     pub language: &'a Language,
-    pub environment: &'a Environment<'a>,
+    pub view: &'a MachineView<'a>,
     pub require_namespace: RequireNamespace<'a>,
 }
 
@@ -229,7 +229,7 @@ impl<'a> Advisor<'a> {
                 "it is a property: write `.{name}` without the parentheses"
             ));
         }
-        let call = Call {
+        let call = WrittenCall {
             name,
             count: types.len(),
             method: receiver.is_some(),
@@ -239,57 +239,51 @@ impl<'a> Advisor<'a> {
     }
 
     fn no_variable(&self, name: &Text) -> String {
-        let declares = |frame: &Frame| {
-            self.environment
-                .library
-                .program(frame.function.unit)
-                .functions[0]
+        let declares = |frame: &CallFrame| {
+            self.view.library.program(frame.function.unit).functions[0]
                 .globals
                 .contains(name)
         };
-        let is_outer = self.environment.scope.get(name).is_some()
-            || [
-                self.environment.frames.first(),
-                self.environment.frames.last(),
-            ]
-            .into_iter()
-            .flatten()
-            .any(declares);
+        let is_outer = self.view.scope.get(name).is_some()
+            || [self.view.frames.first(), self.view.frames.last()]
+                .into_iter()
+                .flatten()
+                .any(declares);
         let is_in_function = self
-            .environment
+            .view
             .frames
             .last()
             .is_some_and(|frame| frame.function.ordinal > 0);
-        let constants = &self.environment.library.namespace(self.unit()).constants;
+        let constants = &self.view.library.namespace(self.unit()).constants;
         let outer = match constants.get(name) {
             Some(_) => Some(true),
             None => is_outer.then_some(false),
         };
         let mut names = self.names(name);
-        names.is_in_child =
-            self.environment.library.program(self.unit()).source.name() == CHILD_SOURCE;
+        names.is_in_child = self.view.library.program(self.unit()).source.name() == CHILD_SOURCE;
         names.for_missing_variable(name, outer.filter(|_| is_in_function))
     }
 
     fn unit(&self) -> u32 {
-        self.environment
+        self.view
             .frames
             .last()
             .map_or(0, |frame| frame.function.unit)
     }
 
     /// What `wanted` may have been meant to be.
-    fn names(&self, wanted: &str) -> Names<'a> {
-        let (library, unit) = (self.environment.library, self.unit());
-        let mut names = Names::of(self.language, self.require_namespace, library, unit, wanted);
+    fn names(&self, wanted: &str) -> KnownNames<'a> {
+        let (library, unit) = (self.view.library, self.unit());
+        let mut names =
+            KnownNames::of(self.language, self.require_namespace, library, unit, wanted);
         names.variables.extend(
-            self.environment
+            self.view
                 .scope
                 .iter()
                 .map(|(name, _)| name.as_str())
                 .take(MAX_CANDIDATES),
         );
-        if let Some(frame) = self.environment.frames.last() {
+        if let Some(frame) = self.view.frames.last() {
             names
                 .variables
                 .extend(library.code(frame.function).params.iter().map(Text::as_str));

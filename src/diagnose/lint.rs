@@ -27,7 +27,7 @@ use variables::Variables;
 const MAX_FINDINGS: usize = 50;
 
 /// The world in which a script would run.
-pub struct Setting<'a> {
+pub struct LintContext<'a> {
     pub language: &'a Language,
     pub interpreter: &'a Interpreter,
     /// The script's inputs, and whether each is a constant.
@@ -102,7 +102,7 @@ struct Suspicion<'t> {
 }
 
 struct Linter<'t> {
-    setting: &'t Setting<'t>,
+    context: &'t LintContext<'t>,
     source: &'t Arc<Source>,
     meter: &'t mut Meter,
     lines: Vec<&'t str>,
@@ -127,24 +127,24 @@ struct Linter<'t> {
 }
 
 /// Checks a script. A syntax error or a limit is the only error if there is one.
-pub fn check(setting: &Setting, name: &str, text: &str, meter: &mut Meter) -> Check {
+pub fn check(context: &LintContext, name: &str, text: &str, meter: &mut Meter) -> Check {
     let checked = parse::source(name, text).and_then(|source| {
         parse::with_tree(
-            setting.language.natives.engine(),
+            context.language.natives.engine(),
             &source,
             meter,
-            |tree, meter| Linter::new(setting, &source, tree, meter).check(tree),
+            |tree, meter| Linter::new(context, &source, tree, meter).check(tree),
         )
     });
     checked.unwrap_or_else(|error| Check {
-        errors: vec![advice::explain(error, setting.language)],
+        errors: vec![advice::explain(error, context.language)],
         warnings: Vec::new(),
     })
 }
 
 impl<'t> Linter<'t> {
     fn new(
-        setting: &'t Setting<'t>,
+        context: &'t LintContext<'t>,
         source: &'t Arc<Source>,
         tree: &'t AST,
         meter: &'t mut Meter,
@@ -157,7 +157,7 @@ impl<'t> Linter<'t> {
                 .push(&**def)
         });
         Self {
-            setting,
+            context,
             source,
             meter,
             lines: source.text().lines().take(u16::MAX.into()).collect(),
@@ -167,7 +167,7 @@ impl<'t> Linter<'t> {
             surroundings: Surroundings::default(),
             uses: HashMap::default(),
             declared: HashSet::default(),
-            top_level: setting.inputs.iter().copied().collect(),
+            top_level: context.inputs.iter().copied().collect(),
             modules: HashSet::default(),
             mentioned: HashSet::default(),
             computes_keys: false,

@@ -1,7 +1,7 @@
 //! Checking a script against a world, without running it.
 
 use super::{Script, World};
-use crate::diagnose::{self, Check, Setting};
+use crate::diagnose::{self, Check, LintContext};
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
 
@@ -29,7 +29,7 @@ impl World {
             }
         };
         let runtime = &self.host().0.runtime;
-        let setting = Setting {
+        let setting = LintContext {
             language: &runtime.language,
             interpreter: &world.interpreter,
             inputs: script.input_names().collect(),

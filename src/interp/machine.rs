@@ -3,6 +3,7 @@
 
 mod calls;
 mod collect;
+mod dispatch;
 mod frames;
 mod heap;
 pub mod image;
@@ -10,19 +11,18 @@ pub mod library;
 mod modules;
 mod places;
 pub mod program;
-mod quick;
+mod registers;
 mod run;
 mod special;
-mod spin;
+mod specialise;
 mod step;
 mod unwind;
-mod window;
 
 use std::sync::Arc;
 
 use crate::error::{Error, Location, Result};
 use crate::interp::compile::code::{Op, THIS};
-use crate::interp::stdlib::builtins::Context;
+use crate::interp::stdlib::builtins::BuiltinContext;
 use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::memory::Charge;
@@ -30,7 +30,7 @@ use crate::value::{Table, Text, VALUE_BYTES, Value};
 use heap::{Heap, UNBOUND};
 use library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 
-pub use frames::{Binding, Frame};
+pub use frames::{Binding, CallFrame};
 use program::Program;
 
 /// What a running machine needs from its driver.
@@ -53,13 +53,13 @@ pub trait Services {
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)>;
 
     /// Adds what it can to an error that has just been raised, before any script catches it.
-    fn explain(&self, error: Error, environment: &Environment) -> Error;
+    fn explain(&self, error: Error, view: &MachineView) -> Error;
 }
 
 /// Where a machine is, and the names that it can see from there.
-pub struct Environment<'a> {
+pub struct MachineView<'a> {
     pub library: &'a Library,
-    pub frames: &'a [Frame],
+    pub frames: &'a [CallFrame],
     /// The top-level variables of earlier evaluations.
     pub scope: &'a Table,
 }
@@ -92,7 +92,7 @@ pub struct Closures {
 pub struct Machine {
     pub(super) interpreter: Interpreter,
     pub(super) stack: Vec<Value>,
-    pub(super) frames: Vec<Frame>,
+    pub(super) frames: Vec<CallFrame>,
     /// Each top-level variable as the scope last saw it, or else what [`Self::keep`] was given.
     pub(super) published: Vec<Value>,
     /// Whether a register may hold an import, so that `a::b` must look for one.
@@ -103,13 +103,13 @@ pub struct Machine {
 }
 
 /// A machine, taken apart for as long as its library stays the same.
-struct Cpu<'a> {
+struct Evaluator<'a> {
     language: &'a Language,
     library: &'a Library,
     scope: &'a Table,
     heap: &'a mut Heap,
     stack: &'a mut Vec<Value>,
-    frames: &'a mut Vec<Frame>,
+    frames: &'a mut Vec<CallFrame>,
     published: &'a mut [Value],
     imports_in_blocks: bool,
     charge: &'a mut Charge,
@@ -118,7 +118,7 @@ struct Cpu<'a> {
     committed: bool,
 }
 
-/// What a [`Cpu`] cannot do itself.
+/// What a [`Evaluator`] cannot do itself.
 enum Exit {
     Stop(Stop),
     /// `exit(value)`
@@ -127,9 +127,9 @@ enum Exit {
     Define,
 }
 
-impl Cpu<'_> {
-    fn context(&mut self) -> Context<'_> {
-        Context {
+impl Evaluator<'_> {
+    fn context(&mut self) -> BuiltinContext<'_> {
+        BuiltinContext {
             language: self.language,
             meter: self.meter,
         }
@@ -216,7 +216,7 @@ impl Machine {
         self.stack.extend(registers);
         self.stack.resize_with(reach as usize, Value::default);
         self.frames.clear();
-        self.frames.push(Frame {
+        self.frames.push(CallFrame {
             function,
             base: 0,
             reach,
@@ -270,7 +270,7 @@ impl Machine {
     }
 
     #[inline]
-    fn cpu<'a>(&'a mut self, language: &'a Language, meter: &'a mut Meter) -> Cpu<'a> {
+    fn evaluator<'a>(&'a mut self, language: &'a Language, meter: &'a mut Meter) -> Evaluator<'a> {
         let Self {
             interpreter:
                 Interpreter {
@@ -285,7 +285,7 @@ impl Machine {
             ..
         } = self;
         let imports_in_blocks = self.imports_in_blocks;
-        Cpu {
+        Evaluator {
             language,
             library,
             scope,
@@ -369,7 +369,7 @@ impl Machine {
             // A variable is on loan to a method, so a copy of the machine gives it back.
             let mut copy = Self::idle(self.interpreter.clone());
             copy.copy_from(self);
-            copy.cpu(language, meter).unwind_until(|_| false);
+            copy.evaluator(language, meter).unwind_until(|_| false);
             return copy.snapshot(language, meter);
         }
         self.publish();
@@ -413,10 +413,10 @@ impl Machine {
     }
 }
 
-fn charge_for(stack: &Vec<Value>, frames: &Vec<Frame>) -> Charge {
+fn charge_for(stack: &Vec<Value>, frames: &Vec<CallFrame>) -> Charge {
     Charge::new(
         size_of::<Machine>()
             + stack.capacity() * VALUE_BYTES
-            + frames.capacity() * size_of::<Frame>(),
+            + frames.capacity() * size_of::<CallFrame>(),
     )
 }

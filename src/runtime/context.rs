@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Body, Function, Runtime};
 use crate::diagnose::Advisor;
 use crate::error::{Code, Error, Result, did_you_mean};
-use crate::interp::{Environment, Reply, Services};
+use crate::interp::{MachineView, Reply, Services};
 use crate::limits::Meter;
 use crate::value::{Quoted, Record, Text, Value};
 use crate::worlds::{Stub, World, systems};
@@ -203,10 +203,10 @@ impl Services for Context<'_> {
         self.output.print(&line, meter)
     }
 
-    fn explain(&self, error: Error, environment: &Environment) -> Error {
+    fn explain(&self, error: Error, view: &MachineView) -> Error {
         let advisor = Advisor {
             language: &self.runtime.language,
-            environment,
+            view,
             require_namespace: &|namespace| self.require_namespace(namespace),
         };
         advisor.explain(error)

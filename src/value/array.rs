@@ -22,7 +22,7 @@ pub struct Array(Arc<Items>);
 
 struct Items {
     tail: Vec<Value>,
-    root: Node,
+    root: ArrayNode,
     /// How many slots the trie holds: a multiple of `WIDTH`.
     rooted: usize,
     /// How many leading slots were emptied by `pop_front`. Zero while there is no trie.
@@ -34,11 +34,11 @@ struct Items {
 }
 
 #[derive(Clone, Default)]
-enum Node {
+enum ArrayNode {
     #[default]
     Empty,
     Leaf(Arc<Chunk<Value>>),
-    Branch(Arc<Chunk<Node>>),
+    Branch(Arc<Chunk<ArrayNode>>),
 }
 
 /// A write touches the count of references and the shape, so the two lie in one cache line.
@@ -82,7 +82,7 @@ impl Chunk<Value> {
     }
 }
 
-impl Node {
+impl ArrayNode {
     #[inline(always)]
     fn leaf(&self, mut shift: u32, slot: usize) -> &[Value] {
         let mut node = self;
@@ -156,16 +156,18 @@ impl Items {
 
     fn root_tail(&mut self) {
         if self.rooted == WIDTH << self.shift {
-            self.root = Node::Branch(Chunk::new([std::mem::take(&mut self.root)]));
+            self.root = ArrayNode::Branch(Chunk::new([std::mem::take(&mut self.root)]));
             self.shift += BITS;
         }
-        *self.root.leaf_place(self.shift, self.rooted) = Node::Leaf(Chunk::taking(&mut self.tail));
+        *self.root.leaf_place(self.shift, self.rooted) =
+            ArrayNode::Leaf(Chunk::taking(&mut self.tail));
         self.rooted += WIDTH;
     }
 
     fn unroot_tail(&mut self) {
         self.rooted -= WIDTH;
-        if let Node::Leaf(leaf) = std::mem::take(self.root.leaf_place(self.shift, self.rooted)) {
+        if let ArrayNode::Leaf(leaf) = std::mem::take(self.root.leaf_place(self.shift, self.rooted))
+        {
             self.tail.extend(Arc::unwrap_or_clone(leaf).slots);
             self.charge = Self::charge_for(self.tail.capacity());
         }
@@ -177,7 +179,7 @@ impl Items {
 
     /// Drops a trie that holds no items.
     fn flatten(&mut self) {
-        self.root = Node::Empty;
+        self.root = ArrayNode::Empty;
         self.rooted = 0;
         self.start = 0;
         self.shift = 0;
@@ -220,7 +222,7 @@ impl Array {
         let shape = ShapeCache::default();
         Self(Arc::new(Items {
             tail,
-            root: Node::Empty,
+            root: ArrayNode::Empty,
             rooted: 0,
             start: 0,
             shift: 0,
@@ -268,7 +270,7 @@ impl Array {
         match slot.checked_sub(items.rooted) {
             Some(at) => items.tail.get_mut(at),
             None => match items.root.leaf_place(items.shift, slot) {
-                Node::Leaf(leaf) => Some(&mut Chunk::edit(leaf)[slot & MASK]),
+                ArrayNode::Leaf(leaf) => Some(&mut Chunk::edit(leaf)[slot & MASK]),
                 _ => None,
             },
         }

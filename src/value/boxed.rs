@@ -243,9 +243,9 @@ impl Record {
 
 /// An opaque id of something that the host keeps, such as a world. No script can make one.
 #[derive(Clone)]
-pub struct Handle(Arc<Held>);
+pub struct Handle(Arc<HandleParts>);
 
-struct Held {
+struct HandleParts {
     type_name: &'static str,
     id: u64,
     object: Box<dyn Any + Send + Sync>,
@@ -259,8 +259,8 @@ impl Handle {
     pub const ERROR: &str = "error";
 
     pub fn new(type_name: &'static str, id: u64, object: impl Any + Send + Sync) -> Self {
-        let _charge = Charge::new(size_of::<Held>() + size_of_val(&object) + 24);
-        Self(Arc::new(Held {
+        let _charge = Charge::new(size_of::<HandleParts>() + size_of_val(&object) + 24);
+        Self(Arc::new(HandleParts {
             type_name,
             id,
             object: Box::new(object),

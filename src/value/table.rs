@@ -14,18 +14,18 @@ const ENTRY_BYTES: usize = 64;
 
 /// An ordered map whose copies share all that they have not changed.
 #[derive(Clone, Default)]
-pub struct Table(OrdMap<Key, Entry>);
+pub struct Table(OrdMap<ChargedKey, TableValue>);
 
 /// The charge rides on the key, which the tree clones whenever it copies a node.
 #[derive(Clone)]
-struct Key {
+struct ChargedKey {
     text: Text,
     _charge: Charge,
 }
 
 /// Compares by identity, so that a diff never walks a value.
 #[derive(Clone)]
-struct Entry(Value);
+struct TableValue(Value);
 
 impl Table {
     pub fn len(&self) -> usize {
@@ -53,11 +53,11 @@ impl Table {
 
     pub fn insert(&mut self, key: Text, value: Value) {
         self.0.insert(
-            Key {
+            ChargedKey {
                 text: key,
                 _charge: Charge::new(ENTRY_BYTES),
             },
-            Entry(value),
+            TableValue(value),
         );
     }
 
@@ -124,34 +124,34 @@ impl FromIterator<(Text, Value)> for Table {
     }
 }
 
-impl Borrow<Text> for Key {
+impl Borrow<Text> for ChargedKey {
     fn borrow(&self) -> &Text {
         &self.text
     }
 }
 
-impl Ord for Key {
+impl Ord for ChargedKey {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         self.text.cmp(&other.text)
     }
 }
 
-impl PartialOrd for Key {
+impl PartialOrd for ChargedKey {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
-impl PartialEq for Key {
+impl PartialEq for ChargedKey {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
     }
 }
 
-impl Eq for Key {}
+impl Eq for ChargedKey {}
 
-impl PartialEq for Entry {
+impl PartialEq for TableValue {
     fn eq(&self, other: &Self) -> bool {
         self.0.is(&other.0)
     }

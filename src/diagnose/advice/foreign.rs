@@ -1,6 +1,6 @@
 //! Names from JavaScript, Python and Rust, each with the way to say it in Rhai.
 
-use super::names::Call;
+use super::names::WrittenCall;
 
 pub const INTERPOLATE: &str = "put values into text between backticks: `x is ${x}`";
 pub const NOTHING: &str = "nothing is written `()`";
@@ -413,7 +413,7 @@ pub fn qualified(name: &str) -> Option<&'static str> {
 }
 
 /// The fix for a call whose first argument has the type `first`, if that is known.
-pub fn function(call: Call, first: Option<&str>) -> Option<&'static str> {
+pub fn function(call: WrittenCall, first: Option<&str>) -> Option<&'static str> {
     let fits = |types: &str| match first {
         Some(first) => types.is_empty() || has(types, first),
         None => types.is_empty() || call.name == "range",

@@ -10,7 +10,7 @@ use crate::value::Text;
 
 /// A call, as it is written.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Call<'a> {
+pub struct WrittenCall<'a> {
     /// With its namespace, if it has one.
     pub name: &'a str,
     /// How many arguments it has, a receiver included.
@@ -22,7 +22,7 @@ pub struct Call<'a> {
 pub type RequireNamespace<'a> = &'a dyn Fn(&Text) -> Result<()>;
 
 /// The names that a script has given, beside those of the language.
-pub struct Names<'a> {
+pub struct KnownNames<'a> {
     language: &'a Language,
     require_namespace: RequireNamespace<'a>,
     pub variables: Vec<&'a str>,
@@ -38,12 +38,15 @@ pub struct Names<'a> {
 /// Whether the language has a function `name` of `count` arguments, a receiver included.
 pub fn takes(language: &Language, name: &str, count: usize) -> bool {
     let name = Text::from(name);
-    let is_ours = language.link(&name).meanings.is_some_and(|meanings| {
-        let mut host = meanings.host.iter();
-        let mut prototypes = meanings.prototypes.iter();
+    let is_ours = language.link(&name).overloads.is_some_and(|overloads| {
+        let mut host = overloads.host.iter();
+        let mut prototypes = overloads.prototypes.iter();
         host.any(|(_, function)| function.arity.contains(&count))
             || prototypes.any(|prototype| prototype.takes(&name, count))
-            || meanings.embedder.iter().any(|params| params.len() == count)
+            || overloads
+                .embedder
+                .iter()
+                .any(|params| params.len() == count)
     });
     is_ours
         || language
@@ -62,7 +65,7 @@ fn usage(name: &str) -> Option<String> {
     (!signatures.is_empty()).then(|| format!("it is called as `{signatures}`"))
 }
 
-impl<'a> Names<'a> {
+impl<'a> KnownNames<'a> {
     /// What code in `unit` sees of `library`, with the contents of the module that `wanted` names.
     pub fn of(
         language: &'a Language,
@@ -135,7 +138,7 @@ impl<'a> Names<'a> {
     }
 
     /// Adds the fix for a call that no function takes. `types` is empty if they are not known.
-    pub fn explain_call(&self, error: Error, call: Call, types: &[&str]) -> Error {
+    pub fn explain_call(&self, error: Error, call: WrittenCall, types: &[&str]) -> Error {
         if let Some(hint) = self.for_call(call, types) {
             return error.with_hint(hint);
         }
@@ -153,8 +156,8 @@ impl<'a> Names<'a> {
     }
 
     /// The fix that lies within the script, if there is one.
-    fn for_call(&self, call: Call, types: &[&str]) -> Option<String> {
-        let Call {
+    fn for_call(&self, call: WrittenCall, types: &[&str]) -> Option<String> {
+        let WrittenCall {
             name,
             count,
             method,
@@ -176,11 +179,11 @@ impl<'a> Names<'a> {
         let declared = self
             .language
             .link(&name.into())
-            .meanings
+            .overloads
             .filter(|_| !self.is_denied(name))
-            .and_then(|meanings| {
+            .and_then(|overloads| {
                 let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
-                let mut host = meanings.host.iter().map(|(_, function)| function);
+                let mut host = overloads.host.iter().map(|(_, function)| function);
                 host.find(|function| function.receiver.as_deref().is_none_or(fits))
                     .map(|function| function.signature.clone())
             });
@@ -206,8 +209,13 @@ impl<'a> Names<'a> {
     }
 
     /// `counts` are the numbers of arguments that the language's functions of this name take.
-    fn for_unqualified(&self, call: Call, types: &[&str], counts: &[usize]) -> Option<String> {
-        let Call {
+    fn for_unqualified(
+        &self,
+        call: WrittenCall,
+        types: &[&str],
+        counts: &[usize],
+    ) -> Option<String> {
+        let WrittenCall {
             name,
             count,
             method,

@@ -3,12 +3,12 @@
 use rhai::Position;
 
 use super::{Linter, MAX_FINDINGS, Name, Surroundings};
-use crate::diagnose::advice::{self, Call, MAX_CANDIDATES, Names};
+use crate::diagnose::advice::{self, KnownNames, MAX_CANDIDATES, WrittenCall};
 use crate::error::{Error, Result};
 use crate::interp::fault::{self, Fault};
 use crate::interp::machine::library::MAIN_UNIT;
-use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::prototype::Mode;
+use crate::interp::stdlib::builtins::BuiltinContext;
+use crate::interp::stdlib::prototype::FunctionMode;
 use crate::value::{Text, Value};
 
 /// The fuel that looking up one name costs.
@@ -34,7 +34,7 @@ impl<'t> Linter<'t> {
                     ref name,
                     count,
                     method,
-                } => self.function_call(Call {
+                } => self.function_call(WrittenCall {
                     name,
                     count,
                     method,
@@ -72,8 +72,8 @@ impl<'t> Linter<'t> {
 
     /// Whether the world or the script's inputs have this variable.
     pub(super) fn is_given(&self, name: &str) -> bool {
-        self.setting.inputs.iter().any(|(input, _)| *input == name)
-            || self.setting.interpreter.variable(&name.into()).is_some()
+        self.context.inputs.iter().any(|(input, _)| *input == name)
+            || self.context.interpreter.variable(&name.into()).is_some()
     }
 
     /// The number of parameters of each `fn` of this name, in the script or the world.
@@ -85,7 +85,7 @@ impl<'t> Linter<'t> {
             .flatten()
             .map(|def| def.params.len());
         let earlier = self
-            .setting
+            .context
             .interpreter
             .functions()
             .filter(move |(defined, _)| defined.as_str() == name);
@@ -99,28 +99,28 @@ impl<'t> Linter<'t> {
 
     /// Like [`Self::is_standard`], for a call in function style, which cannot mean a map's closure.
     pub(super) fn is_standard_function(&self, name: &str) -> bool {
-        let meanings = self.setting.language.link(&name.into()).meanings;
+        let overloads = self.context.language.link(&name.into()).overloads;
         self.defined(name).next().is_none()
-            && meanings
-                .is_none_or(|meanings| meanings.embedder.is_empty() && meanings.host.is_empty())
+            && overloads
+                .is_none_or(|overloads| overloads.embedder.is_empty() && overloads.host.is_empty())
     }
 
     fn is_module(&self, alias: &str) -> bool {
         self.modules.contains(alias)
             || self
-                .setting
+                .context
                 .interpreter
                 .library
                 .main
                 .import(&alias.into())
                 .is_some()
-            || self.setting.language.has_module(&alias.into())
+            || self.context.language.has_module(&alias.into())
     }
 
     fn is_constant(&self, name: &str) -> bool {
         self.top_level.get(name) == Some(&true)
             || self
-                .setting
+                .context
                 .interpreter
                 .library
                 .main
@@ -139,7 +139,7 @@ impl<'t> Linter<'t> {
         };
         if exists
             || self
-                .setting
+                .context
                 .language
                 .natives
                 .constant(name, self.meter)?
@@ -152,29 +152,29 @@ impl<'t> Linter<'t> {
         let outer = is_outer.then(|| self.is_constant(name));
         let hint = self.names(name).for_missing_variable(name, outer);
         Ok(Some(
-            advice::explain(Fault::NoVariable(name.into()).into(), self.setting.language)
+            advice::explain(Fault::NoVariable(name.into()).into(), self.context.language)
                 .with_hint(hint),
         ))
     }
 
-    fn function_call(&mut self, call: Call) -> Option<Error> {
-        let Call {
+    fn function_call(&mut self, call: WrittenCall) -> Option<Error> {
+        let WrittenCall {
             name,
             count,
             method,
         } = call;
-        let language = self.setting.language;
+        let language = self.context.language;
         if let Some((alias, _)) = name.split_once("::") {
             let is_declared = language
                 .link(&name.into())
-                .meanings
-                .is_some_and(|meanings| !meanings.host.is_empty());
-            let is_stubbed = self.setting.stubs.contains(&name)
+                .overloads
+                .is_some_and(|overloads| !overloads.host.is_empty());
+            let is_stubbed = self.context.stubs.contains(&name)
                 || self.is_mentioned(name)
                 || self.is_mentioned(&format!("{alias}::"));
             if self.is_module(alias) {
                 return None;
-            } else if let Err(denial) = (self.setting.require_capability)(&alias.into()) {
+            } else if let Err(denial) = (self.context.require_capability)(&alias.into()) {
                 return Some(denial);
             } else if (is_stubbed && !is_declared) || advice::takes(language, name, count) {
                 return None;
@@ -196,7 +196,7 @@ impl<'t> Linter<'t> {
 
     /// Whether `x.name()` could call a closure that the map `x` holds.
     fn may_be_in_a_map(&self, name: &str) -> bool {
-        let mut units = self.setting.interpreter.library.units.iter().flatten();
+        let mut units = self.context.interpreter.library.units.iter().flatten();
         let is_closure = |code: &crate::interp::machine::program::Routine| code.name.is_empty();
         self.is_mentioned(name)
             || (self.computes_keys && (self.has_closures || !self.definitions.is_empty()))
@@ -209,22 +209,22 @@ impl<'t> Linter<'t> {
 
     /// The error of a standard function that the sandbox refuses, whatever its arguments.
     fn left_out(&mut self, name: &str, count: usize) -> Option<Error> {
-        let language = self.setting.language;
-        let meanings = language.link(&name.into()).meanings?;
+        let language = self.context.language;
+        let overloads = language.link(&name.into()).overloads?;
         let mut args = vec![Value::Unit; count];
-        let builtin = meanings.builtin(&args)?;
-        if builtin.prototype.mode != Mode::Refuses || !self.is_standard(name) {
+        let builtin = overloads.builtin(&args)?;
+        if builtin.prototype.mode != FunctionMode::Refuses || !self.is_standard(name) {
             return None;
         }
         let meter = &mut *self.meter;
-        (builtin.run)(&mut args, &mut Context { language, meter }).err()
+        (builtin.run)(&mut args, &mut BuiltinContext { language, meter }).err()
     }
 
-    fn names(&self, wanted: &str) -> Names<'t> {
-        let (setting, interpreter) = (self.setting, self.setting.interpreter);
-        let mut names = Names::of(
-            setting.language,
-            setting.require_capability,
+    fn names(&self, wanted: &str) -> KnownNames<'t> {
+        let (context, interpreter) = (self.context, self.context.interpreter);
+        let mut names = KnownNames::of(
+            context.language,
+            context.require_capability,
             &interpreter.library,
             MAIN_UNIT,
             wanted,

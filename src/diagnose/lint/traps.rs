@@ -7,10 +7,10 @@ use rhai::{Expr, FnCallExpr, Ident, Position, Stmt};
 
 use super::Linter;
 use super::habits::is_index;
-use super::variables::Role;
+use super::variables::VariableRole;
 use super::walk::plain_name;
 use crate::error::Result;
-use crate::interp::{Mode, Prototype, prototypes};
+use crate::interp::{FunctionMode, Prototype, prototypes};
 use crate::value::Text;
 
 /// How many bytes of a line are read on from a place.
@@ -35,7 +35,7 @@ pub fn looks_pure(name: &str) -> bool {
 /// Whether the standard function of this name changes its first argument and gives `()`.
 pub fn changes_in_place(name: &str) -> bool {
     static NAMES: LazyLock<HashSet<Text>> = LazyLock::new(|| {
-        let updating = prototypes().filter(|prototype| prototype.mode == Mode::Updates);
+        let updating = prototypes().filter(|prototype| prototype.mode == FunctionMode::Updates);
         updating.flat_map(Prototype::names).collect()
     });
     NAMES.contains(&Text::from(name))
@@ -231,15 +231,15 @@ impl<'t> Linter<'t> {
                 continue;
             };
             let (what, hint) = match variable.role {
-                Role::Parameter => (
+                VariableRole::Parameter => (
                     "the argument",
                     format!("return `{name}`, or change `this` in a method"),
                 ),
-                Role::Item => (
+                VariableRole::Item => (
                     "the loop's item",
                     "change the array itself: `for i in 0..xs.len() { xs[i] = ...; }`".into(),
                 ),
-                Role::Local | Role::Captured => continue,
+                VariableRole::Local | VariableRole::Captured => continue,
             };
             self.warn(
                 "lost_change",
@@ -264,7 +264,7 @@ impl<'t> Linter<'t> {
                 names.find(|(name, _)| {
                     self.variables
                         .get(name)
-                        .is_some_and(|variable| variable.role == Role::Item)
+                        .is_some_and(|variable| variable.role == VariableRole::Item)
                 })
             }
             _ => None,

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use rhai::Position;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum VariableRole {
     Local,
     Parameter,
     /// The variable of a `for` loop.
@@ -13,9 +13,9 @@ pub enum Role {
     Captured,
 }
 
-pub struct Variable<'t> {
+pub struct LintedVariable<'t> {
     pub name: &'t str,
-    pub role: Role,
+    pub role: VariableRole,
     /// The loop variable that a closure in this variable has captured, and where.
     pub keeps: Option<(&'t str, Position)>,
     /// Whether a closure has captured it, and so may read it at any time.
@@ -28,7 +28,7 @@ pub struct Variable<'t> {
     written: Option<(Position, u64)>,
 }
 
-impl Variable<'_> {
+impl LintedVariable<'_> {
     /// The place of a change that nothing reads.
     pub fn lost_change(&self) -> Option<Position> {
         self.written
@@ -39,7 +39,7 @@ impl Variable<'_> {
 
 #[derive(Default)]
 pub struct Variables<'t> {
-    stack: Vec<Variable<'t>>,
+    stack: Vec<LintedVariable<'t>>,
     /// The places on the stack of each name, innermost last.
     by_name: HashMap<&'t str, Vec<usize>>,
     /// When each loop around the walk began, outermost first.
@@ -57,10 +57,10 @@ impl<'t> Variables<'t> {
         self.stack.len()
     }
 
-    pub fn declare(&mut self, name: &'t str, role: Role) -> &mut Variable<'t> {
+    pub fn declare(&mut self, name: &'t str, role: VariableRole) -> &mut LintedVariable<'t> {
         let declared = self.tick();
         self.by_name.entry(name).or_default().push(self.stack.len());
-        self.stack.push_mut(Variable {
+        self.stack.push_mut(LintedVariable {
             name,
             role,
             keeps: None,
@@ -73,7 +73,7 @@ impl<'t> Variables<'t> {
     }
 
     /// Ends the variables after the first `len`.
-    pub fn close(&mut self, len: usize) -> Vec<Variable<'t>> {
+    pub fn close(&mut self, len: usize) -> Vec<LintedVariable<'t>> {
         let ended = self.stack.split_off(len);
         for variable in &ended {
             self.by_name.get_mut(variable.name).and_then(Vec::pop);
@@ -81,7 +81,7 @@ impl<'t> Variables<'t> {
         ended
     }
 
-    pub fn get(&mut self, name: &str) -> Option<&mut Variable<'t>> {
+    pub fn get(&mut self, name: &str) -> Option<&mut LintedVariable<'t>> {
         self.stack.get_mut(*self.by_name.get(name)?.last()?)
     }
 

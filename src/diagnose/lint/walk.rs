@@ -5,11 +5,11 @@ use rhai::{
     ScriptFuncPayload, Stmt,
 };
 
-use super::variables::Role;
+use super::variables::VariableRole;
 use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
 use crate::diagnose::advice;
 use crate::error::Result;
-use crate::interp::compile::lower::{Link, closure_name, unroll};
+use crate::interp::compile::lower::{ChainLink, closure_name, unroll};
 use crate::interp::fault::Fault;
 use crate::limits::with_stack;
 
@@ -65,9 +65,9 @@ impl<'t> Linter<'t> {
             self.declare(
                 param,
                 if at < captures {
-                    Role::Captured
+                    VariableRole::Captured
                 } else {
-                    Role::Parameter
+                    VariableRole::Parameter
                 },
             );
         }
@@ -96,8 +96,8 @@ impl<'t> Linter<'t> {
         Ok(())
     }
 
-    fn declare(&mut self, name: &'t str, role: Role) {
-        if role != Role::Captured {
+    fn declare(&mut self, name: &'t str, role: VariableRole) {
+        if role != VariableRole::Captured {
             self.declared.insert(name);
         }
         self.variables.declare(name, role);
@@ -156,7 +156,7 @@ impl<'t> Linter<'t> {
                 counter
                     .iter()
                     .chain([item])
-                    .for_each(|name| self.declare(name.as_str(), Role::Item));
+                    .for_each(|name| self.declare(name.as_str(), VariableRole::Item));
                 self.block(flow.body.statements(), Fate::Dropped)?;
                 self.variables.leave_loop();
                 self.close(len);
@@ -169,7 +169,7 @@ impl<'t> Linter<'t> {
                 let (name, keeps) = (parts.0.as_str(), self.kept_item(&parts.1));
                 self.value(&parts.1)?;
                 self.declared.insert(name);
-                let variable = self.variables.declare(name, Role::Local);
+                let variable = self.variables.declare(name, VariableRole::Local);
                 (variable.keeps, variable.is_literal_map) =
                     (keeps, matches!(parts.1, Expr::Map(..)));
             }
@@ -206,7 +206,7 @@ impl<'t> Linter<'t> {
         self.surroundings = outer;
         plain_name(&flow.expr)
             .into_iter()
-            .for_each(|name| self.declare(name, Role::Local));
+            .for_each(|name| self.declare(name, VariableRole::Local));
         self.block(flow.branch.statements(), Fate::Dropped)?;
         self.close(len);
         Ok(())
@@ -217,12 +217,12 @@ impl<'t> Linter<'t> {
         let (root, parts) = unroll(target).unwrap_or((target, Vec::new()));
         for part in parts {
             match part.link {
-                Link::Field(name) => drop(self.mentioned.insert(name.into())),
-                Link::Index(index) => {
+                ChainLink::Field(name) => drop(self.mentioned.insert(name.into())),
+                ChainLink::Index(index) => {
                     self.computes_keys |= !index.is_constant();
                     self.expr(index, Fate::Used)?;
                 }
-                Link::Method(call) => self.all(&call.args)?,
+                ChainLink::Method(call) => self.all(&call.args)?,
             }
         }
         if let Some(variable) = plain_name(target).and_then(|name| self.variables.get(name)) {
@@ -328,7 +328,7 @@ impl<'t> Linter<'t> {
         if call.capture_parent_scope {
             if self.errors.len() < MAX_FINDINGS {
                 let error =
-                    advice::explain(Fault::ScopeCall(name.into()).into(), self.setting.language);
+                    advice::explain(Fault::ScopeCall(name.into()).into(), self.context.language);
                 self.errors.push(error.at(self.locate(position)));
             }
         } else if let Some(module) = call.namespace.path.first() {
@@ -370,16 +370,16 @@ impl<'t> Linter<'t> {
             (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
         for (at, part) in parts.iter().enumerate() {
             let call = match part.link {
-                Link::Field(name) if at == 0 => {
+                ChainLink::Field(name) if at == 0 => {
                     self.property_of_map(root, name, part.position);
                     continue;
                 }
-                Link::Field(_) => continue,
-                Link::Index(index) => {
+                ChainLink::Field(_) => continue,
+                ChainLink::Index(index) => {
                     self.expr(index, Fate::Used)?;
                     continue;
                 }
-                Link::Method(call) => call,
+                ChainLink::Method(call) => call,
             };
             let (name, fate) = (
                 call.name.as_str(),
@@ -445,6 +445,6 @@ impl<'t> Linter<'t> {
     fn is_own_variable(&mut self, root: &Expr) -> bool {
         let variable = plain_name(root).and_then(|name| self.variables.get(name));
         (self.surroundings.in_fn || self.surroundings.in_closure)
-            && variable.is_some_and(|variable| variable.role != Role::Captured)
+            && variable.is_some_and(|variable| variable.role != VariableRole::Captured)
     }
 }

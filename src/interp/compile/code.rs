@@ -258,10 +258,10 @@ pub enum Op {
 
 /// A variable and a path into it, such as `a.b[i]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Place {
+pub struct PlaceExpr {
     pub root: Reg,
     pub kind: RootKind,
-    pub steps: Vec<Step>,
+    pub steps: Vec<PathStep>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -273,7 +273,7 @@ pub enum RootKind {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct PathStep {
     pub key: Operand,
     /// `.key`, as against `[key]`.
     pub field: bool,
@@ -284,7 +284,7 @@ pub struct Step {
 /// A call. The register `window` is the callee's `this`, and the arguments follow it. The one
 /// before it is the machine's, for the duration of the call.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Site {
+pub struct CallSite {
     /// The modules before the name, as in `a::b::name()`.
     pub path: Vec<Text>,
     pub name: Text,
@@ -293,10 +293,10 @@ pub struct Site {
     pub window: Reg,
     pub count: u32,
     /// Where the receiver or the first argument lies, if it is not already in the window.
-    pub place: Option<Place>,
+    pub place: Option<PlaceExpr>,
 }
 
-impl Site {
+impl CallSite {
     pub fn qualified_name(&self) -> Text {
         (self
             .path
@@ -322,7 +322,7 @@ pub struct Handler {
 
 /// One function, closure or top level.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Code {
+pub struct Bytecode {
     /// Empty for a closure and for the top level.
     pub name: Text,
     pub this_type: Option<Text>,
@@ -335,8 +335,8 @@ pub struct Code {
     pub ops: Vec<Op>,
     /// The line and the column of each instruction.
     pub positions: Vec<(u16, u16)>,
-    pub places: Vec<Place>,
-    pub sites: Vec<Site>,
+    pub places: Vec<PlaceExpr>,
+    pub sites: Vec<CallSite>,
     /// Innermost first.
     pub handlers: Vec<Handler>,
     /// The top-level variables that the script mentions, in the registers after `THIS`.

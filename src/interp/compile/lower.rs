@@ -1,4 +1,4 @@
-//! Lowers Rhai's syntax tree to [`Code`], keeping Rhai's order of evaluation.
+//! Lowers Rhai's syntax tree to [`Bytecode`], keeping Rhai's order of evaluation.
 //!
 //! This file holds the bookkeeping: registers, variables, constants and jumps.
 
@@ -6,13 +6,13 @@ mod chains;
 mod expressions;
 mod statements;
 
-pub use chains::{Link, unroll};
+pub use chains::{ChainLink, unroll};
 pub use expressions::closure_name;
 
 use foldhash::HashMap;
 use rhai::{AST, ImmutableString, Position, ScriptFuncDef, ScriptFuncPayload, Stmt};
 
-use super::code::{Code, Op, Operand, Reg, THIS};
+use super::code::{Bytecode, Op, Operand, Reg, THIS};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::value::{Text, Value};
@@ -21,7 +21,7 @@ use crate::value::{Text, Value};
 const OP_BYTES: usize = 48;
 
 /// Gives the top level, then the named functions in source order, then the closures as they are met.
-pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
+pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Bytecode>> {
     let (closures, mut queue): (Vec<_>, Vec<_>) = tree
         .iter_fn_def()
         .map(|def| &**def)
@@ -41,7 +41,7 @@ pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
         .into_iter()
         .map(|def| (def.name.clone(), (def, None)))
         .collect();
-    let mut script = Script {
+    let mut script = SharedLowering {
         meter,
         queue,
         closures,
@@ -61,7 +61,7 @@ pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Code>> {
 }
 
 /// What the functions of one script share.
-struct Script<'a> {
+struct SharedLowering<'a> {
     meter: &'a mut Meter,
     /// The functions after the top level, in the order of their ordinals.
     queue: Vec<&'a ScriptFuncDef>,
@@ -71,14 +71,14 @@ struct Script<'a> {
 }
 
 #[derive(Clone, Copy)]
-struct Variable {
+struct Local {
     register: Reg,
     constant: bool,
     /// The value of a constant that is a literal.
     literal: Option<Operand>,
 }
 
-impl Variable {
+impl Local {
     fn plain(register: Reg) -> Self {
         Self {
             register,
@@ -99,17 +99,17 @@ struct Loop {
 
 /// The state of the registers and the names at the start of a block.
 #[derive(Clone, Copy)]
-struct Mark {
+struct BlockStart {
     next: Reg,
     declared: usize,
 }
 
 /// Lowers one function.
 struct Lowerer<'s, 'a> {
-    script: &'s mut Script<'a>,
-    code: Code,
+    script: &'s mut SharedLowering<'a>,
+    code: Bytecode,
     /// The variables in scope, innermost last for each name.
-    variables: HashMap<Text, Vec<Variable>>,
+    variables: HashMap<Text, Vec<Local>>,
     declared: Vec<Text>,
     /// The register of each top-level variable, when this is the top level.
     globals: Option<HashMap<Text, Reg>>,
@@ -123,7 +123,7 @@ struct Lowerer<'s, 'a> {
 }
 
 impl<'s, 'a> Lowerer<'s, 'a> {
-    fn new(script: &'s mut Script<'a>, globals: Option<Vec<Text>>) -> Self {
+    fn new(script: &'s mut SharedLowering<'a>, globals: Option<Vec<Text>>) -> Self {
         let registers = globals
             .as_ref()
             .map(|names| names.iter().cloned().zip(THIS + 1..).collect());
@@ -131,10 +131,10 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         let next = THIS + 1 + globals.len() as Reg;
         Self {
             script,
-            code: Code {
+            code: Bytecode {
                 globals,
                 registers: next,
-                ..Code::default()
+                ..Bytecode::default()
             },
             variables: HashMap::default(),
             declared: Vec::new(),
@@ -147,12 +147,12 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         }
     }
 
-    fn top_level(mut self, statements: &[Stmt]) -> Result<Code> {
+    fn top_level(mut self, statements: &[Stmt]) -> Result<Bytecode> {
         self.returning(statements)?;
         Ok(self.code)
     }
 
-    fn function(mut self, def: &ScriptFuncDef) -> Result<Code> {
+    fn function(mut self, def: &ScriptFuncDef) -> Result<Bytecode> {
         let ScriptFuncPayload::Statements(body) = &def.body else {
             return Err(unknown_syntax());
         };
@@ -165,7 +165,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         self.code.params = def.params.iter().cloned().map(Into::into).collect();
         for param in &def.params {
             let register = self.allocate(1);
-            self.declare(param, Variable::plain(register));
+            self.declare(param, Local::plain(register));
         }
         self.at(body.position());
         self.returning(body.statements())?;
@@ -174,7 +174,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
 
     /// The ordinal of the closure that Rhai calls `name`.
     fn closure(&mut self, name: &str) -> Result<u32> {
-        let Script {
+        let SharedLowering {
             closures, queue, ..
         } = &mut *self.script;
         let (def, ordinal) = closures.get_mut(name).ok_or_else(unknown_syntax)?;
@@ -251,16 +251,16 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         result
     }
 
-    fn open_block(&mut self) -> Mark {
+    fn open_block(&mut self) -> BlockStart {
         self.blocks += 1;
-        Mark {
+        BlockStart {
             next: self.next,
             declared: self.declared.len(),
         }
     }
 
     /// Forgets a block's variables without clearing their registers.
-    fn forget_block(&mut self, mark: Mark) {
+    fn forget_block(&mut self, mark: BlockStart) {
         for name in self.declared.drain(mark.declared..) {
             self.variables.get_mut(&name).and_then(Vec::pop);
         }
@@ -268,7 +268,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         self.next = mark.next;
     }
 
-    fn close_block(&mut self, mark: Mark) -> Result<()> {
+    fn close_block(&mut self, mark: BlockStart) -> Result<()> {
         self.clear_from(mark.next)?;
         self.forget_block(mark);
         Ok(())
@@ -288,7 +288,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         self.globals.is_some() && self.blocks == 0
     }
 
-    fn declare(&mut self, name: &str, variable: Variable) {
+    fn declare(&mut self, name: &str, variable: Local) {
         self.variables
             .entry(name.into())
             .or_default()
@@ -296,7 +296,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         self.declared.push(name.into());
     }
 
-    fn declared(&self, name: &str) -> Option<Variable> {
+    fn declared(&self, name: &str) -> Option<Local> {
         self.variables.get(&Text::from(name))?.last().copied()
     }
 
@@ -316,7 +316,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
     }
 
     /// The variable `name`, with a check that it exists if an earlier evaluation must have made it.
-    fn variable(&mut self, name: &str, position: Position) -> Result<Option<Variable>> {
+    fn variable(&mut self, name: &str, position: Position) -> Result<Option<Local>> {
         if let Some(variable) = self.declared(name) {
             return Ok(Some(variable));
         }
@@ -324,7 +324,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
             return Ok(None);
         };
         self.at(position).emit(Op::Require { variable })?;
-        Ok(Some(Variable::plain(variable)))
+        Ok(Some(Local::plain(variable)))
     }
 
     fn unsupported(&mut self, what: &str) -> Result<()> {

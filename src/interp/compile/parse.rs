@@ -28,12 +28,12 @@ const TOO_MANY_CAPTURES: &str = "a closure mentions too many variables for how d
 thread_local! {
     /// The limits of the stock Rhai code that is running on this thread. The engine is shared
     /// and immutable, so its callbacks have no other way to find them.
-    static WATCHED: RefCell<Option<Watched>> = const { RefCell::new(None) };
+    static WATCHED: RefCell<Option<StockLimits>> = const { RefCell::new(None) };
     /// The closures of the script that this thread is parsing.
     static CAPTURES: RefCell<Captures> = RefCell::default();
 }
 
-struct Watched {
+struct StockLimits {
     watchdog: Watchdog,
     calls: u32,
     /// What has been built so far, which no account sees.
@@ -56,7 +56,7 @@ fn must_stop(bytes: usize) -> bool {
 
 /// Runs stock Rhai code, which gives up at the limits of `meter`.
 pub fn watched<T>(meter: &Meter, what: &str, work: impl FnOnce() -> T) -> Result<T> {
-    let outer = WATCHED.replace(Some(Watched {
+    let outer = WATCHED.replace(Some(StockLimits {
         watchdog: meter.watchdog(),
         calls: 0,
         bytes: 0,

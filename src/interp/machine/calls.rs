@@ -9,30 +9,30 @@ use super::frames::clear;
 use super::library::{FunctionId, PRELUDE_UNIT};
 use super::places::constant_changed;
 use super::program::Routine;
-use super::{Cpu, Exit, Reply, Services, Stop};
+use super::{Evaluator, Exit, Reply, Services, Stop};
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Code, Place, Reg, THIS};
+use crate::interp::compile::code::{Bytecode, PlaceExpr, Reg, THIS};
 use crate::interp::fault::Fault;
-use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::language::{Link, Meanings, typed_key};
-use crate::interp::stdlib::natives::{Access, Natives};
+use crate::interp::stdlib::builtins::BuiltinContext;
+use crate::interp::stdlib::language::{Overloads, Symbol, typed_key};
+use crate::interp::stdlib::natives::{Natives, ReceiverAccess};
 use crate::interp::stdlib::prelude::PreludeFunction;
 use crate::limits::with_stack;
 use crate::value::{Function, Target, Text, Value};
 
 /// A call whose receiver and arguments are on the stack.
 #[derive(Clone, Copy)]
-pub(super) struct Call<'a> {
+pub(super) struct Invocation<'a> {
     /// The slot of the receiver. The arguments follow it.
     pub window: usize,
     pub count: usize,
     pub method: bool,
     /// Where the receiver, or else the first argument, was copied from.
-    pub place: Option<&'a Place>,
+    pub place: Option<&'a PlaceExpr>,
     pub dst: Reg,
 }
 
-impl Call<'_> {
+impl Invocation<'_> {
     /// The slots of the receiver, if there is one, and the arguments.
     #[inline(always)]
     pub fn args(&self) -> Range<usize> {
@@ -40,9 +40,9 @@ impl Call<'_> {
     }
 }
 
-pub(super) type Outcome = Result<Option<Exit>>;
+pub(super) type CallResult = Result<Option<Exit>>;
 
-impl<'a> Cpu<'a> {
+impl<'a> Evaluator<'a> {
     #[inline(never)]
     pub(super) fn call(
         &mut self,
@@ -50,12 +50,12 @@ impl<'a> Cpu<'a> {
         index: u32,
         dst: Reg,
         services: &mut dyn Services,
-    ) -> Outcome {
+    ) -> CallResult {
         let site = &code.sites[index as usize];
         let link = &code.links[index as usize];
         let window = self.slot(site.window);
         let count = site.count as usize;
-        let call = Call {
+        let call = Invocation {
             window,
             count,
             method: site.method,
@@ -86,7 +86,7 @@ impl<'a> Cpu<'a> {
 
     /// The script's function that a call from `unit` means.
     #[inline(always)]
-    fn find_function(&mut self, link: &Link, unit: u32, call: &Call) -> Option<FunctionId> {
+    fn find_function(&mut self, link: &Symbol, unit: u32, call: &Invocation) -> Option<FunctionId> {
         if unit == PRELUDE_UNIT || !self.library.may_define(link.bit()) {
             return None;
         }
@@ -109,7 +109,7 @@ impl<'a> Cpu<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn call_script(&mut self, function: FunctionId, call: Call) -> Outcome {
+    pub(super) fn call_script(&mut self, function: FunctionId, call: Invocation) -> CallResult {
         let code = self.library.code(function);
         self.enter(
             function,
@@ -124,9 +124,9 @@ impl<'a> Cpu<'a> {
     pub(super) fn call_host(
         &mut self,
         function: u32,
-        call: Call,
+        call: Invocation,
         services: &mut dyn Services,
-    ) -> Outcome {
+    ) -> CallResult {
         self.committed = true;
         let reply = services.call(function, &mut self.stack[call.args()], self.meter)?;
         self.complete(call, reply)
@@ -136,10 +136,10 @@ impl<'a> Cpu<'a> {
     pub(super) fn call_pointer(
         &mut self,
         function: &Function,
-        mut call: Call<'a>,
+        mut call: Invocation<'a>,
         skip: usize,
         services: &mut dyn Services,
-    ) -> Outcome {
+    ) -> CallResult {
         let first = call.window + 1;
         let curried = function.curry().map_or(0, |curry| curry.len());
         self.committed = true;
@@ -193,7 +193,7 @@ impl<'a> Cpu<'a> {
 
     /// Ends a call that made no frame.
     #[inline(always)]
-    pub(super) fn complete(&mut self, call: Call, reply: Reply) -> Outcome {
+    pub(super) fn complete(&mut self, call: Invocation, reply: Reply) -> CallResult {
         clear(&mut self.stack[call.window..call.args().end]);
         self.meter.credit -= 1;
         let Reply::Value(value) = reply else {
@@ -209,33 +209,34 @@ impl<'a> Cpu<'a> {
     pub(super) fn call_provided(
         &mut self,
         name: &Text,
-        link: &Link,
+        link: &Symbol,
         unit: u32,
-        call: Call<'a>,
+        call: Invocation<'a>,
         services: &mut dyn Services,
-    ) -> Outcome {
-        if let Some(meanings) = &link.meanings {
-            if let Some(special) = meanings.special
+    ) -> CallResult {
+        if let Some(overloads) = &link.overloads {
+            if let Some(special) = overloads.special
                 && let Some(exit) = self.call_special(special, call, services)?
             {
                 return Ok(exit);
             }
             let args = &self.stack[call.args()];
-            if !meanings
+            if !overloads
                 .embedder
                 .iter()
                 .any(|params| Natives::accepts(params, args))
             {
-                if let Some(function) = meanings.host_function(args) {
+                if let Some(function) = overloads.host_function(args) {
                     return self.call_host(function, call, services);
                 }
-                if let Some(function) = self.find_in_prelude(name, meanings, unit, &call)? {
+                if let Some(function) = self.find_in_prelude(name, overloads, unit, &call)? {
                     return self.call_prelude(function, call);
                 }
-                if let Some(builtin) = meanings.builtin(&self.stack[call.args()]) {
-                    let run = |args: &mut [Value], cx: &mut Context, _| (builtin.run)(args, cx);
+                if let Some(builtin) = overloads.builtin(&self.stack[call.args()]) {
+                    let run =
+                        |args: &mut [Value], cx: &mut BuiltinContext, _| (builtin.run)(args, cx);
                     let value = if builtin.writes {
-                        let is_refused = |place: &Place| {
+                        let is_refused = |place: &PlaceExpr| {
                             (call.method || place.root == THIS) && self.is_constant(place)
                         };
                         if call.place.is_some_and(is_refused) {
@@ -243,11 +244,15 @@ impl<'a> Cpu<'a> {
                         }
                         self.with_receiver(call, true, run)?
                     } else {
-                        let context = &mut Context {
+                        let context = &mut BuiltinContext {
                             language: self.language,
                             meter: self.meter,
                         };
-                        run(&mut self.stack[call.args()], context, Access::Refuse)?
+                        run(
+                            &mut self.stack[call.args()],
+                            context,
+                            ReceiverAccess::Refuse,
+                        )?
                     };
                     return self.complete(call, Reply::Value(value));
                 }
@@ -261,8 +266,8 @@ impl<'a> Cpu<'a> {
 
     pub(super) fn call_engine(
         &mut self,
-        call: Call,
-        native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<Option<Value>>,
+        call: Invocation,
+        native: impl FnOnce(&mut [Value], &mut BuiltinContext, ReceiverAccess) -> Result<Option<Value>>,
     ) -> Result<Option<Value>> {
         let moves = matches!(
             self.stack[call.args()].first(),
@@ -272,7 +277,7 @@ impl<'a> Cpu<'a> {
     }
 
     #[cold]
-    pub(super) fn no_function(&self, name: &Text, call: &Call) -> Error {
+    pub(super) fn no_function(&self, name: &Text, call: &Invocation) -> Error {
         let args = &self.stack[call.args()];
         let type_name = |arg| self.language.natives.type_name(arg).into();
         Error::from(Fault::NoFunction {
@@ -283,8 +288,8 @@ impl<'a> Cpu<'a> {
     }
 
     /// The place that a native may change: in function style, never a constant or captured one.
-    fn writable_place<'p>(&self, call: &Call<'p>) -> Option<&'p Place> {
-        let by_value = |place: &Place| {
+    fn writable_place<'p>(&self, call: &Invocation<'p>) -> Option<&'p PlaceExpr> {
+        let by_value = |place: &PlaceExpr| {
             place.root != THIS && (self.is_constant(place) || self.captured(place).is_some())
         };
         call.place.filter(|place| call.method || !by_value(place))
@@ -294,22 +299,22 @@ impl<'a> Cpu<'a> {
     #[inline]
     fn with_receiver<T>(
         &mut self,
-        call: Call,
+        call: Invocation,
         moves: bool,
-        native: impl FnOnce(&mut [Value], &mut Context, Access) -> Result<T>,
+        native: impl FnOnce(&mut [Value], &mut BuiltinContext, ReceiverAccess) -> Result<T>,
     ) -> Result<T> {
         let place = self.writable_place(&call);
         let first = call.args().start;
         let access = if place.is_some_and(|place| self.is_constant(place)) {
-            Access::Refuse
+            ReceiverAccess::Refuse
         } else {
-            Access::Write
+            ReceiverAccess::Write
         };
-        let place = place.filter(|_| access == Access::Write);
+        let place = place.filter(|_| access == ReceiverAccess::Write);
         let original = place
             .filter(|place| !(moves && self.vacate(place)))
             .map(|_| self.stack[first].clone());
-        let context = &mut Context {
+        let context = &mut BuiltinContext {
             language: self.language,
             meter: self.meter,
         };
@@ -326,16 +331,16 @@ impl<'a> Cpu<'a> {
     fn find_in_prelude(
         &mut self,
         name: &Text,
-        meanings: &Meanings,
+        overloads: &Overloads,
         unit: u32,
-        call: &Call,
+        call: &Invocation,
     ) -> Result<Option<PreludeFunction>> {
         let first = call.args().start;
         let fits = |function: &&PreludeFunction| {
             function.count + 1 == call.args().len()
                 && function.is_method_of(self.stack[first].type_name())
         };
-        let Some(function) = meanings.prelude.iter().find(fits) else {
+        let Some(function) = overloads.prelude.iter().find(fits) else {
             return Ok(None);
         };
         let slot = first + 1 + function.callback;
@@ -360,7 +365,7 @@ impl<'a> Cpu<'a> {
         Ok(matches!(self.stack[slot], Value::Function(_)).then_some(*function))
     }
 
-    fn call_prelude(&mut self, function: PreludeFunction, call: Call) -> Outcome {
+    fn call_prelude(&mut self, function: PreludeFunction, call: Invocation) -> CallResult {
         let place = self.writable_place(&call);
         if place.is_some_and(|place| self.is_constant(place)) && function.writes {
             return Err(constant_changed());
@@ -384,7 +389,7 @@ impl<'a> Cpu<'a> {
 }
 
 #[cold]
-fn wrong_closure_arity(closure: &Code, given: usize) -> Error {
+fn wrong_closure_arity(closure: &Bytecode, given: usize) -> Error {
     let captures = closure.captures as usize;
     Error::from(Fault::ClosureArity {
         params: closure.params.get(captures..).unwrap_or_default().to_vec(),

@@ -5,15 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::heap::UNBOUND;
 use super::library::{FunctionId, Library, PRELUDE_UNIT};
 use super::program::Routine;
-use super::{Cpu, Exit, Stop, charge_for, places};
+use super::{Evaluator, Exit, Stop, charge_for, places};
 use crate::error::{Error, Location, Result};
-use crate::interp::compile::code::{Code, Op, Operand, Place};
+use crate::interp::compile::code::{Bytecode, Op, Operand, PlaceExpr};
 use crate::limits::MAX_CALL_DEPTH;
 use crate::value::{VALUE_BYTES, Value};
 
 /// A call in progress. A frame that is not the last rests on the instruction that made the next.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Frame {
+pub struct CallFrame {
     pub function: FunctionId,
     /// Where its registers start on the stack.
     pub base: u32,
@@ -33,7 +33,7 @@ pub enum Binding {
     Copied,
 }
 
-impl Frame {
+impl CallFrame {
     pub(super) fn locate(&self, library: &Library) -> Option<Location> {
         library
             .program(self.function.unit)
@@ -49,9 +49,9 @@ pub(super) fn clear(registers: &mut [Value]) {
     }
 }
 
-impl<'a> Cpu<'a> {
+impl<'a> Evaluator<'a> {
     #[inline(always)]
-    pub(super) fn frame(&self) -> Frame {
+    pub(super) fn frame(&self) -> CallFrame {
         self.frames[self.frames.len() - 1]
     }
 
@@ -97,9 +97,9 @@ impl<'a> Cpu<'a> {
     pub(super) fn enter(
         &mut self,
         function: FunctionId,
-        code: &Code,
+        code: &Bytecode,
         window: usize,
-        receiver: Option<Option<&Place>>,
+        receiver: Option<Option<&PlaceExpr>>,
     ) -> Result<()> {
         if self.frames.len() > MAX_CALL_DEPTH {
             return Err(Error::calls_too_deep());
@@ -116,7 +116,7 @@ impl<'a> Cpu<'a> {
             }
         };
         self.meter.credit -= code.ops.len() as i64;
-        self.frames.push(Frame {
+        self.frames.push(CallFrame {
             function,
             base: window as u32,
             reach: reach as u32,
@@ -128,7 +128,7 @@ impl<'a> Cpu<'a> {
 
     /// Makes the copy of the receiver in `window` stand for the `place` that it was read from.
     #[inline(never)]
-    fn bind(&mut self, place: &Place, window: usize) -> Binding {
+    fn bind(&mut self, place: &PlaceExpr, window: usize) -> Binding {
         let captured = self.captured(place);
         match captured {
             Some(cell) if place.steps.is_empty() => self.stack[window] = Value::Cell(cell),
@@ -148,7 +148,7 @@ impl<'a> Cpu<'a> {
 
     /// Removes the last frame, and gives its `this` back to the caller.
     #[inline(always)]
-    pub(super) fn pop_frame(&mut self, code: &Code) -> Result<()> {
+    pub(super) fn pop_frame(&mut self, code: &Bytecode) -> Result<()> {
         let Some(frame) = self.frames.pop() else {
             return Ok(());
         };
@@ -162,7 +162,7 @@ impl<'a> Cpu<'a> {
         returned
     }
 
-    fn give_back(&mut self, callee: Frame) -> Result<()> {
+    fn give_back(&mut self, callee: CallFrame) -> Result<()> {
         let base = callee.base as usize;
         let original = self.stack[base - 1].take();
         let this = self.stack[base].take();
@@ -186,7 +186,7 @@ impl<'a> Cpu<'a> {
 
     /// Returns from the last frame.
     #[inline(never)]
-    pub(super) fn leave(&mut self, code: &Code, src: Operand) -> Result<Option<Exit>> {
+    pub(super) fn leave(&mut self, code: &Bytecode, src: Operand) -> Result<Option<Exit>> {
         let value = self.take(src);
         if self.frames.len() == 1 {
             return Ok(Some(Exit::Stop(Stop::Done(value))));

@@ -13,9 +13,9 @@ use foldhash::HashMap;
 use super::heap::Heap;
 use super::library::{FunctionId, Interpreter, Library, Namespace, PRELUDE_UNIT, Unit};
 use super::program::{PRELUDE, Program, Routine};
-use super::{Frame, Machine};
+use super::{CallFrame, Machine};
 use crate::error::{self, Error, Result};
-use crate::interp::compile::code::{Code, THIS};
+use crate::interp::compile::code::{Bytecode, THIS};
 use crate::interp::stdlib::language::Language;
 use crate::limits::{Bounds, Meter};
 use crate::value::{Array, Map, Table, Text, Value, fields};
@@ -34,13 +34,13 @@ fn malformed() -> Error {
 }
 
 #[derive(Default)]
-struct Writer {
+struct ImageWriter {
     table: Table,
     /// The first key of each container. A constant, for one, is held in three places.
     keys: HashMap<usize, Text>,
 }
 
-impl Writer {
+impl ImageWriter {
     fn put(&mut self, key: String, value: &Value) {
         let address = value
             .as_array()
@@ -146,12 +146,12 @@ impl<'a> Compiler<'a> {
     }
 }
 
-struct Reader<'a> {
+struct ImageReader<'a> {
     table: Table,
     compiler: &'a Compiler<'a>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> ImageReader<'a> {
     fn new(image: &Table, compiler: &'a Compiler<'a>) -> Self {
         let mut table = image.clone();
         for (alias, first) in image.with_prefix(&ALIAS.to_string().into()) {
@@ -267,7 +267,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Puts the stored code of each frame into `library`, whatever this release would lower its text to.
-    fn restore_code(&self, frames: &mut [Frame], library: &mut Library) -> Result<()> {
+    fn restore_code(&self, frames: &mut [CallFrame], library: &mut Library) -> Result<()> {
         let mut units = BTreeMap::new();
         let mut ordinals = BTreeMap::new();
         for id @ FunctionId { unit, ordinal } in frames.iter().map(|frame| frame.function) {
@@ -275,7 +275,7 @@ impl<'a> Reader<'a> {
                 continue;
             }
             let key = format!("code/{unit}/{ordinal}");
-            let mut code: Code = self.packed(&key)?;
+            let mut code: Bytecode = self.packed(&key)?;
             code.constants = self.list(&format!("{key}/constants"))?;
             let functions = units
                 .entry(unit)
@@ -327,13 +327,13 @@ fn packed(value: &impl serde::Serialize) -> Result<Value> {
 
 impl Interpreter {
     pub fn image(&self) -> Image {
-        let mut writer = Writer::default();
+        let mut writer = ImageWriter::default();
         writer.put_interpreter(self);
         [self.scope.clone(), writer.table]
     }
 
     pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
-        Reader::new(rest, compiler).interpreter(variables)
+        ImageReader::new(rest, compiler).interpreter(variables)
     }
 
     /// The top-level variable that holds this very value.
@@ -346,7 +346,7 @@ impl Interpreter {
 
 impl Machine {
     pub fn image(&self) -> Result<Image> {
-        let mut writer = Writer::default();
+        let mut writer = ImageWriter::default();
         writer.put_interpreter(&self.interpreter);
         writer.put_all("published", self.published.iter());
         writer.put_all("stack", self.live_stack().iter());
@@ -356,7 +356,7 @@ impl Machine {
             std::collections::BTreeSet::from_iter(self.frames.iter().map(|frame| frame.function))
         {
             let key = format!("code/{}/{}", id.unit, id.ordinal);
-            let code: &Code = self.interpreter.library.code(id);
+            let code: &Bytecode = self.interpreter.library.code(id);
             writer.put_all(&format!("{key}/constants"), code.constants.iter());
             writer.put(key, &packed(code)?);
         }
@@ -364,7 +364,7 @@ impl Machine {
     }
 
     pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
-        let reader = Reader::new(rest, compiler);
+        let reader = ImageReader::new(rest, compiler);
         let mut machine = Self::idle(reader.interpreter(variables)?);
         machine.published = reader.list("published")?;
         machine.stack = reader.list("stack")?;
@@ -374,7 +374,7 @@ impl Machine {
             &mut machine.frames,
             Arc::make_mut(&mut machine.interpreter.library),
         )?;
-        let fits = |frame: &Frame| {
+        let fits = |frame: &CallFrame| {
             let code = machine.interpreter.library.code(frame.function);
             (frame.pc as usize) < code.ops.len()
                 && frame.base as usize + code.registers as usize <= machine.stack.len()

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::heap::Heap;
 use super::program::{PRELUDE, Program, Routine};
-use crate::interp::compile::code::{Code, hash_name};
+use crate::interp::compile::code::{Bytecode, hash_name};
 use crate::interp::stdlib::language::{NameBit, function_key, typed_key};
 use crate::memory::Charge;
 use crate::value::{Function, Shape, Table, Target, Text, Value};
@@ -182,7 +182,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub fn define(&mut self, code: &Code, id: FunctionId) {
+    pub fn define(&mut self, code: &Bytecode, id: FunctionId) {
         let key = function_key(hash_name(&code.name), code.params.len());
         let key = code
             .this_type

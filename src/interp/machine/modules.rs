@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::calls::{Call, Outcome};
+use super::calls::{CallResult, Invocation};
 use super::heap::UNBOUND;
 use super::library::{FunctionId, Library, Namespace};
 use super::program::Program;
-use super::{Cpu, Machine, Reply, Services};
+use super::{Evaluator, Machine, Reply, Services};
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Op, Site, THIS};
+use crate::interp::compile::code::{CallSite, Op, THIS};
 use crate::interp::fault::Fault;
 use crate::interp::stdlib::builtins::IMPORT;
-use crate::interp::stdlib::language::{Language, Link};
+use crate::interp::stdlib::language::{Language, Symbol};
 use crate::limits::Meter;
 use crate::value::{Function, Record, Table, Target, Text, Value};
 
@@ -26,14 +26,14 @@ impl Machine {
         services: &mut dyn Services,
         meter: &mut Meter,
     ) -> Result<()> {
-        let mut cpu = self.cpu(language, meter);
-        let frame = cpu.frame();
-        let code = cpu.code();
+        let mut evaluator = self.evaluator(language, meter);
+        let frame = evaluator.frame();
+        let code = evaluator.code();
         let module = match code.ops[frame.pc as usize] {
             Op::Publish { name, src } => {
-                let name = cpu.take(name).as_text().cloned().unwrap_or_default();
-                let value = cpu.take(src);
-                cpu.go_to(frame.pc + 1);
+                let name = evaluator.take(name).as_text().cloned().unwrap_or_default();
+                let value = evaluator.take(src);
+                evaluator.go_to(frame.pc + 1);
                 self.library_mut()
                     .namespace_mut(frame.function.unit)
                     .constants
@@ -41,12 +41,12 @@ impl Machine {
                 return Ok(());
             }
             Op::Import { path, .. } => {
-                let Value::Text(path) = cpu.take(path) else {
+                let Value::Text(path) = evaluator.take(path) else {
                     return Err(Error::runtime("`import` takes a path as a string"));
                 };
-                cpu.meter.reserve_each(path.len(), 4)?;
+                evaluator.meter.reserve_each(path.len(), 4)?;
                 let (file, text) = services.read_module(&path)?;
-                match cpu.loaded(&path, &text, services)? {
+                match evaluator.loaded(&path, &text, services)? {
                     Some(module) => module,
                     None => {
                         return self.load(
@@ -66,17 +66,19 @@ impl Machine {
 
     /// Leaves a module's top level, and gives the module to the `import` that ran it.
     pub(super) fn end_module(&mut self, language: &Language, meter: &mut Meter) -> Result<()> {
-        let mut cpu = self.cpu(language, meter);
-        let module = cpu.frame().function.unit;
-        let code = cpu.code();
-        let export = |(name, register): &(Text, _)| (name.clone(), &cpu.stack[cpu.slot(*register)]);
+        let mut evaluator = self.evaluator(language, meter);
+        let module = evaluator.frame().function.unit;
+        let code = evaluator.code();
+        let export = |(name, register): &(Text, _)| {
+            (name.clone(), &evaluator.stack[evaluator.slot(*register)])
+        };
         let exports = code
             .exports
             .iter()
             .map(export)
             .filter(|(_, value)| !matches!(value, Value::Cell(UNBOUND)));
         let exports: Table = exports.map(|(name, value)| (name, value.clone())).collect();
-        cpu.pop_frame(code)?;
+        evaluator.pop_frame(code)?;
         self.library_mut().namespace_mut(module).exports = Some(exports);
         self.bind_import(module, language, meter);
         Ok(())
@@ -94,23 +96,23 @@ impl Machine {
         meter: &mut Meter,
     ) -> Result<()> {
         let unit = self.interpreter.add_unit(program, Some(path));
-        let mut cpu = self.cpu(language, meter);
-        let window = cpu.slot(cpu.code().registers);
+        let mut evaluator = self.evaluator(language, meter);
+        let window = evaluator.slot(evaluator.code().registers);
         let top_level = FunctionId { unit, ordinal: 0 };
-        cpu.enter(top_level, cpu.library.code(top_level), window, None)?;
-        let globals = cpu.code().globals.len();
-        cpu.stack[window + 1..][..globals].fill(Value::Cell(UNBOUND));
+        evaluator.enter(top_level, evaluator.library.code(top_level), window, None)?;
+        let globals = evaluator.code().globals.len();
+        evaluator.stack[window + 1..][..globals].fill(Value::Cell(UNBOUND));
         Ok(())
     }
 
     fn bind_import(&mut self, module: u32, language: &Language, meter: &mut Meter) {
-        let mut cpu = self.cpu(language, meter);
-        let frame = cpu.frame();
-        let Op::Import { alias, slot, .. } = cpu.code().ops[frame.pc as usize] else {
+        let mut evaluator = self.evaluator(language, meter);
+        let frame = evaluator.frame();
+        let Op::Import { alias, slot, .. } = evaluator.code().ops[frame.pc as usize] else {
             return;
         };
-        let alias = cpu.take(alias).as_text().cloned().unwrap_or_default();
-        cpu.go_to(frame.pc + 1);
+        let alias = evaluator.take(alias).as_text().cloned().unwrap_or_default();
+        evaluator.go_to(frame.pc + 1);
         if slot == THIS {
             self.library_mut()
                 .namespace_mut(frame.function.unit)
@@ -131,7 +133,7 @@ impl Machine {
     }
 }
 
-impl<'a> Cpu<'a> {
+impl<'a> Evaluator<'a> {
     /// The module that has already been made of this file, unless it or one that it imports has changed.
     fn loaded(
         &mut self,
@@ -278,11 +280,11 @@ impl<'a> Cpu<'a> {
     /// Calls `a::name(..)`: in an import, a capability, an embedder's module, or a stub.
     pub(super) fn call_qualified(
         &mut self,
-        site: &'a Site,
-        link: &Link,
-        call: Call<'a>,
+        site: &'a CallSite,
+        link: &Symbol,
+        call: Invocation<'a>,
         services: &mut dyn Services,
-    ) -> Outcome {
+    ) -> CallResult {
         let module = self.module(&site.path);
         if let Some(unit) = module {
             let function = self
@@ -297,7 +299,7 @@ impl<'a> Cpu<'a> {
                 return self.call_script(function, call);
             }
         } else if let Some(function) = link
-            .meanings
+            .overloads
             .as_ref()
             .and_then(|m| m.host_function(&self.stack[call.args()]))
         {
@@ -307,8 +309,8 @@ impl<'a> Cpu<'a> {
         if module.is_some() {
             return Err(self.no_function(&name, &call));
         }
-        let meanings = link.meanings.as_ref();
-        let is_declared = meanings.is_some_and(|meanings| !meanings.host.is_empty());
+        let overloads = link.overloads.as_ref();
+        let is_declared = overloads.is_some_and(|overloads| !overloads.host.is_empty());
         if !is_declared
             && self.language.has_module(&site.path[0])
             && let Some(value) = self.call_engine(call, |args, cx, access| {
@@ -319,7 +321,7 @@ impl<'a> Cpu<'a> {
         {
             return self.complete(call, Reply::Value(value));
         }
-        if meanings.is_some_and(|meanings| meanings.are_built_in()) {
+        if overloads.is_some_and(|overloads| overloads.are_built_in()) {
             let unit = self.frame().function.unit;
             return self.call_provided(&name, link, unit, call, services);
         }

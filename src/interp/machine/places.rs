@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::Cpu;
+use super::Evaluator;
 use super::heap::Heap;
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Operand, Place, Reg, RootKind, Step};
-use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::builtins::indexing::{self, Edit, Key};
+use crate::interp::compile::code::{Operand, PathStep, PlaceExpr, Reg, RootKind};
+use crate::interp::stdlib::builtins::BuiltinContext;
+use crate::interp::stdlib::builtins::indexing::{self, PathKey, PlaceEdit};
 use crate::value::{Cell, Value};
 
 #[cold]
@@ -27,7 +27,7 @@ pub(super) fn assign(register: &mut Value, heap: &mut Heap, mut value: Value) ->
     variable(register, heap).map(|variable| variable.take_from(&mut value))
 }
 
-impl Cpu<'_> {
+impl Evaluator<'_> {
     #[inline(always)]
     pub(super) fn slot(&self, register: Reg) -> usize {
         (self.frame().base + register) as usize
@@ -65,7 +65,7 @@ impl Cpu<'_> {
     }
 
     #[inline]
-    pub(super) fn captured(&self, place: &Place) -> Option<Cell> {
+    pub(super) fn captured(&self, place: &PlaceExpr) -> Option<Cell> {
         if let Value::Cell(cell) = self.stack[self.slot(place.root)] {
             Some(cell)
         } else {
@@ -74,12 +74,12 @@ impl Cpu<'_> {
     }
 
     #[inline]
-    pub(super) fn is_constant(&self, place: &Place) -> bool {
+    pub(super) fn is_constant(&self, place: &PlaceExpr) -> bool {
         place.kind == RootKind::Constant || self.captured(place).is_some_and(|cell| cell.constant)
     }
 
-    fn keys(&self, steps: &[Step]) -> SmallVec<[Key; 4]> {
-        let key = |step: &Step| Key {
+    fn keys(&self, steps: &[PathStep]) -> SmallVec<[PathKey; 4]> {
+        let key = |step: &PathStep| PathKey {
             value: self.read(step.key).clone(),
             field: step.field,
             optional: step.optional,
@@ -89,7 +89,7 @@ impl Cpu<'_> {
 
     /// A copy of the value at `place`.
     #[inline]
-    pub(super) fn load(&mut self, place: &Place) -> Result<Value> {
+    pub(super) fn load(&mut self, place: &PlaceExpr) -> Result<Value> {
         let mut value = self.heap.resolve(&self.stack[self.slot(place.root)]);
         for (at, step) in place.steps.iter().enumerate() {
             match indexing::stored(value, self.read(step.key)) {
@@ -100,7 +100,7 @@ impl Cpu<'_> {
         Ok(value.clone())
     }
 
-    fn load_computed(&mut self, mut value: Value, steps: &[Step]) -> Result<Value> {
+    fn load_computed(&mut self, mut value: Value, steps: &[PathStep]) -> Result<Value> {
         for key in self.keys(steps) {
             if key.optional && value.is_unit() {
                 break;
@@ -111,7 +111,7 @@ impl Cpu<'_> {
     }
 
     /// Whether each step to `place` is an item of an array or a field of a map.
-    pub(super) fn is_stored(&self, place: &Place) -> bool {
+    pub(super) fn is_stored(&self, place: &PlaceExpr) -> bool {
         let root = self.heap.resolve(&self.stack[self.slot(place.root)]);
         let found =
             place
@@ -125,7 +125,7 @@ impl Cpu<'_> {
     }
 
     /// Empties `place` if its value is stored there, so that a copy of it is no longer shared.
-    pub(super) fn vacate(&mut self, place: &Place) -> bool {
+    pub(super) fn vacate(&mut self, place: &PlaceExpr) -> bool {
         let keys = self.keys(&place.steps);
         let slot = self.slot(place.root);
         let root = variable(&mut self.stack[slot], self.heap).ok();
@@ -136,7 +136,7 @@ impl Cpu<'_> {
         found.map(Value::take).is_some()
     }
 
-    pub(super) fn modify(&mut self, place: &Place, edit: Edit, new: &Value) -> Result<()> {
+    pub(super) fn modify(&mut self, place: &PlaceExpr, edit: PlaceEdit, new: &Value) -> Result<()> {
         if place.kind == RootKind::Constant {
             return Err(constant_changed());
         }
@@ -148,7 +148,7 @@ impl Cpu<'_> {
             &keys,
             edit,
             new,
-            &mut Context {
+            &mut BuiltinContext {
                 language: self.language,
                 meter: self.meter,
             },
@@ -156,16 +156,16 @@ impl Cpu<'_> {
     }
 
     #[inline]
-    pub(super) fn write_back(&mut self, place: &Place, value: Value) -> Result<()> {
+    pub(super) fn write_back(&mut self, place: &PlaceExpr, value: Value) -> Result<()> {
         if place.steps.is_empty() {
             self.write(place.root, value)
         } else {
-            self.modify(place, Edit::WriteBack, &value)
+            self.modify(place, PlaceEdit::WriteBack, &value)
         }
     }
 
     /// Drops the temporaries that `place` was made of.
-    pub(super) fn release_place(&mut self, place: &Place) {
+    pub(super) fn release_place(&mut self, place: &PlaceExpr) {
         for step in &place.steps {
             self.release(step.key);
         }

@@ -3,11 +3,11 @@
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
-use super::quick::{self, Quick};
+use super::specialise::{self, Specialised};
 use crate::error::{Location, Result, Source};
-use crate::interp::compile::code::{Code, Op, Place, Site};
+use crate::interp::compile::code::{Bytecode, CallSite, Op, PlaceExpr};
 use crate::interp::compile::{lower, parse};
-use crate::interp::stdlib::language::{Language, Link, link_in_prelude};
+use crate::interp::stdlib::language::{Language, Symbol, link_in_prelude};
 use crate::interp::stdlib::prelude;
 use crate::limits::Meter;
 use crate::memory::Charge;
@@ -23,42 +23,46 @@ pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
 /// One function, closure or top level, ready to run.
 #[derive(Clone)]
 pub struct Routine {
-    code: Code,
+    code: Bytecode,
     /// What the name at each of its sites stands for.
-    pub(super) links: Box<[Link]>,
-    pub(super) quick: Box<[Quick]>,
+    pub(super) links: Box<[Symbol]>,
+    pub(super) specialised: Box<[Specialised]>,
 }
 
 impl Routine {
-    pub(super) fn new(code: Code, language: &Language) -> Self {
+    pub(super) fn new(code: Bytecode, language: &Language) -> Self {
         Self::linked(code, |site| language.link_site(site))
     }
 
     /// Code of the prelude's, which sees nothing of the host's or the embedder's.
-    pub(super) fn in_prelude(code: Code) -> Self {
+    pub(super) fn in_prelude(code: Bytecode) -> Self {
         Self::linked(code, |site| link_in_prelude(&site.name))
     }
 
-    fn linked(code: Code, link: impl Fn(&Site) -> Link) -> Self {
-        let links: Box<[Link]> = code.sites.iter().map(link).collect();
-        let quick = quick::specialise(&code, &links);
-        Self { code, links, quick }
+    fn linked(code: Bytecode, link: impl Fn(&CallSite) -> Symbol) -> Self {
+        let links: Box<[Symbol]> = code.sites.iter().map(link).collect();
+        let specialised = specialise::specialise(&code, &links);
+        Self {
+            code,
+            links,
+            specialised,
+        }
     }
 
     fn bytes(&self) -> usize {
         size_of::<Self>()
-            + self.ops.capacity() * (size_of::<Op>() + size_of::<Quick>() + 4)
+            + self.ops.capacity() * (size_of::<Op>() + size_of::<Specialised>() + 4)
             + (self.constants.capacity() + self.globals.capacity()) * size_of::<Value>()
-            + self.places.capacity() * (size_of::<Place>() + 48)
-            + self.sites.capacity() * (size_of::<Site>() + size_of::<Link>())
+            + self.places.capacity() * (size_of::<PlaceExpr>() + 48)
+            + self.sites.capacity() * (size_of::<CallSite>() + size_of::<Symbol>())
     }
 }
 
 impl Deref for Routine {
-    type Target = Code;
+    type Target = Bytecode;
 
     #[inline(always)]
-    fn deref(&self) -> &Code {
+    fn deref(&self) -> &Bytecode {
         &self.code
     }
 }

@@ -1,6 +1,6 @@
 //! The outer loop: between stretches of the inner one, it raises errors, checks limits and collects.
 
-use super::{Environment, Exit, Machine, Services, Stop};
+use super::{Exit, Machine, MachineView, Services, Stop};
 use crate::error::{Code, Result};
 use crate::interp::stdlib::language::Language;
 use crate::limits::{Meter, Watchdog};
@@ -18,10 +18,10 @@ impl Machine {
         let mut exit = None;
         // A particle goes from one request to the next, and needs none of the rest.
         if self.failure.is_none() && !self.interpreter.heap.is_due() {
-            let mut cpu = self.cpu(language, meter);
-            match cpu.spin(services) {
+            let mut evaluator = self.evaluator(language, meter);
+            match evaluator.dispatch(services) {
                 Ok(Exit::Stop(Stop::Request)) => return Ok(Stop::Request),
-                other => exit = Some((other, cpu.committed)),
+                other => exit = Some((other, evaluator.committed)),
             }
         }
         self.run_on(exit, language, services, meter)
@@ -38,26 +38,27 @@ impl Machine {
         let mut failure = self.failure.take();
         loop {
             if let Some(error) = failure.take() {
-                let environment = Environment {
+                let view = MachineView {
                     library: &self.interpreter.library,
                     frames: &self.frames,
                     scope: &self.interpreter.scope,
                 };
-                let error = services.explain(error, &environment);
+                let error = services.explain(error, &view);
                 // Making an error may take long, and a loop that catches it burns little fuel.
                 let passed = if error.is_catchable_at(meter.level()) {
                     meter.check_clock().err()
                 } else {
                     None
                 };
-                self.cpu(language, meter).raise(passed.unwrap_or(error))?;
+                self.evaluator(language, meter)
+                    .raise(passed.unwrap_or(error))?;
             }
             let (exit, committed) = first.take().unwrap_or_else(|| {
                 if self.interpreter.heap.is_due() {
                     self.collect(&meter.watchdog());
                 }
-                let mut cpu = self.cpu(language, meter);
-                (cpu.spin(services), cpu.committed)
+                let mut evaluator = self.evaluator(language, meter);
+                (evaluator.dispatch(services), evaluator.committed)
             });
             failure = match exit {
                 Ok(Exit::Stop(Stop::Slice)) => match self.check_limits(meter) {
@@ -67,7 +68,7 @@ impl Machine {
                 Ok(Exit::Stop(stop)) => return Ok(stop),
                 Ok(Exit::Quit(value)) => {
                     // While a module is being imported, it ends only that module.
-                    self.cpu(language, meter)
+                    self.evaluator(language, meter)
                         .unwind_until(|frame| frame.function.ordinal == 0);
                     if self.frames.len() == 1 {
                         return Ok(Stop::Done(value));

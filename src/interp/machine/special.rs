@@ -1,8 +1,8 @@
 //! The functions that need the machine itself: calling, currying, printing and reflection.
 
-use super::calls::Call;
+use super::calls::Invocation;
 use super::library::{FunctionId, MAIN_UNIT};
-use super::{Cpu, Exit, Reply, Services};
+use super::{Evaluator, Exit, Reply, Services};
 use crate::error::{Error, Result};
 use crate::interp::compile::parse::MAX_SOURCE;
 use crate::interp::stdlib::builtins::project;
@@ -10,13 +10,13 @@ use crate::interp::stdlib::language::typed_key;
 use crate::interp::stdlib::special::Special;
 use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
 
-impl<'a> Cpu<'a> {
+impl<'a> Evaluator<'a> {
     /// Makes the call, or gives `None` if the function does not take these arguments.
     #[inline]
     pub(super) fn call_special(
         &mut self,
         special: Special,
-        call: Call<'a>,
+        call: Invocation<'a>,
         services: &mut dyn Services,
     ) -> Result<Option<Option<Exit>>> {
         if !matches!(special, Special::Call | Special::CallOn) {
@@ -32,7 +32,7 @@ impl<'a> Cpu<'a> {
         let (slot, call, skip) = match self.stack[call.args()] {
             [Value::Function(_), ..] if special == Special::Call => (
                 first,
-                Call {
+                Invocation {
                     method: false,
                     ..call
                 },
@@ -50,7 +50,7 @@ impl<'a> Cpu<'a> {
     fn special_value(
         &mut self,
         special: Special,
-        call: Call,
+        call: Invocation,
         services: &mut dyn Services,
     ) -> Result<Option<Value>> {
         let unit = self.frame().function.unit;

@@ -1,18 +1,20 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
 use super::heap::UNBOUND;
-use super::{Cpu, Exit};
+use super::{Evaluator, Exit};
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Code, Op, Operand, Operator, Place, Reg, RootKind, THIS};
+use crate::interp::compile::code::{
+    Bytecode, Op, Operand, Operator, PlaceExpr, Reg, RootKind, THIS,
+};
 use crate::interp::fault::Fault;
-use crate::interp::stdlib::builtins::indexing::Edit;
+use crate::interp::stdlib::builtins::indexing::PlaceEdit;
 use crate::interp::stdlib::builtins::{operators, sequences};
 use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
 
-impl Cpu<'_> {
+impl Evaluator<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
     #[inline(never)]
-    pub(super) fn step(&mut self, code: &Code, op: Op) -> Result<Option<Exit>> {
+    pub(super) fn step(&mut self, code: &Bytecode, op: Op) -> Result<Option<Exit>> {
         let pc = self.frame().pc;
         let next = match op {
             Op::Publish { .. } | Op::Import { .. } => return Ok(Some(Exit::Define)),
@@ -114,17 +116,17 @@ impl Cpu<'_> {
 
     fn update(&mut self, root: Reg, operator: Operator, src: Operand) -> Result<()> {
         self.set(
-            &Place {
+            &PlaceExpr {
                 root,
                 kind: RootKind::Variable,
                 steps: Vec::new(),
             },
-            Edit::Update(operator),
+            PlaceEdit::Update(operator),
             src,
         )
     }
 
-    fn set(&mut self, place: &Place, edit: Edit, src: Operand) -> Result<()> {
+    fn set(&mut self, place: &PlaceExpr, edit: PlaceEdit, src: Operand) -> Result<()> {
         let new = self.read(src).clone();
         self.modify(place, edit, &new)?;
         self.release(src);
@@ -137,7 +139,7 @@ impl Cpu<'_> {
     }
 
     /// Runs an instruction that never jumps.
-    fn perform(&mut self, code: &Code, op: Op) -> Result<()> {
+    fn perform(&mut self, code: &Bytecode, op: Op) -> Result<()> {
         let base = self.frame().base as usize;
         let registers =
             |first: Reg, count: usize| base + first as usize..base + first as usize + count;
@@ -247,7 +249,7 @@ impl Cpu<'_> {
             } => {
                 return self.set(
                     &code.places[place as usize],
-                    operator.map_or(Edit::Assign, Edit::Update),
+                    operator.map_or(PlaceEdit::Assign, PlaceEdit::Update),
                     src,
                 );
             }
@@ -260,7 +262,7 @@ impl Cpu<'_> {
         self.write(dst, value)
     }
 
-    fn require(&mut self, code: &Code, variable: Reg) -> Result<()> {
+    fn require(&mut self, code: &Bytecode, variable: Reg) -> Result<()> {
         let slot = self.slot(variable);
         if !matches!(self.stack[slot], Value::Cell(UNBOUND)) {
             return Ok(());
@@ -282,7 +284,7 @@ impl Cpu<'_> {
         Ok(())
     }
 
-    fn is_defined(&mut self, code: &Code, name: Operand, locals: Operand) -> Result<bool> {
+    fn is_defined(&mut self, code: &Bytecode, name: Operand, locals: Operand) -> Result<bool> {
         let Value::Text(name) = self.take(name) else {
             return Err(Error::runtime(
                 "`is_def_var` takes a variable's name as a string",

@@ -1,11 +1,11 @@
 //! Errors on their way out: `catch`, backtraces, and giving back what frames have borrowed.
 
-use super::{Cpu, Frame};
+use super::{CallFrame, Evaluator};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::Reg;
 use crate::value::{Handle, Value};
 
-impl Cpu<'_> {
+impl Evaluator<'_> {
     /// Moves to the `catch` block that takes `error`, or gives the error with its backtrace.
     #[cold]
     pub(super) fn raise(&mut self, mut error: Error) -> Result<()> {
@@ -64,7 +64,7 @@ impl Cpu<'_> {
     }
 
     /// Ends calls until `stops_at` a frame or at the script's top level, which then holds all of its variables.
-    pub(super) fn unwind_until(&mut self, stops_at: impl Fn(Frame) -> bool) {
+    pub(super) fn unwind_until(&mut self, stops_at: impl Fn(CallFrame) -> bool) {
         while self.frames.len() > 1 && !stops_at(self.frame()) {
             let _ = self.pop_frame(self.code());
         }

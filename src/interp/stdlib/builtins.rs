@@ -45,7 +45,7 @@ mod text;
 mod time;
 
 use super::language::Language;
-use super::natives::{Access, Natives};
+use super::natives::{Natives, ReceiverAccess};
 use super::prototype::Prototype;
 use crate::error::{Error, Result};
 use crate::interp::fault;
@@ -74,7 +74,7 @@ pub struct Builtin {
     /// Whether it may change its first argument.
     pub writes: bool,
     pub accepts: fn(&[Value]) -> bool,
-    pub run: fn(&mut [Value], &mut Context) -> Result<Value>,
+    pub run: fn(&mut [Value], &mut BuiltinContext) -> Result<Value>,
 }
 
 pub fn all() -> impl Iterator<Item = &'static Builtin> {
@@ -99,18 +99,18 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
 }
 
 /// What a builtin may use.
-pub struct Context<'a> {
+pub struct BuiltinContext<'a> {
     pub language: &'a Language,
     pub meter: &'a mut Meter,
 }
 
-impl Context<'_> {
+impl BuiltinContext<'_> {
     /// Calls one of the engine's functions, or gives `None` if none takes these arguments.
     pub fn native(
         &mut self,
         name: &str,
         args: &mut [Value],
-        access: Access,
+        access: ReceiverAccess,
     ) -> Result<Option<Value>> {
         let is_ours = |arg: &Value| match arg {
             Value::Array(_) | Value::Map(_) | Value::Function(_) | Value::Handle(_) => true,
@@ -119,10 +119,10 @@ impl Context<'_> {
         };
         // Every standard function on these is a builtin, so only an embedder's can want them.
         if args.iter().any(is_ours) {
-            let meanings = self.language.link(&name.into()).meanings;
-            let overloads = meanings
+            let overloads = self.language.link(&name.into()).overloads;
+            let overloads = overloads
                 .as_ref()
-                .map_or(&[][..], |meanings| &meanings.embedder);
+                .map_or(&[][..], |overloads| &overloads.embedder);
             if !overloads
                 .iter()
                 .any(|params| Natives::accepts(params, args))
@@ -135,10 +135,11 @@ impl Context<'_> {
 
     /// Leaves the work of a builtin to Rhai, once the meter has allowed it.
     fn delegate(&mut self, name: &str, args: &mut [Value]) -> Result<Value> {
-        self.native(name, args, Access::Write)?.ok_or_else(|| {
-            let types: Vec<_> = args.iter().map(|arg| self.type_name(arg)).collect();
-            Error::runtime(fault::no_function(name, &types))
-        })
+        self.native(name, args, ReceiverAccess::Write)?
+            .ok_or_else(|| {
+                let types: Vec<_> = args.iter().map(|arg| self.type_name(arg)).collect();
+                Error::runtime(fault::no_function(name, &types))
+            })
     }
 
     pub fn type_name(&self, value: &Value) -> String {

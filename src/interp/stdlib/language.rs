@@ -12,9 +12,9 @@ use rhai::packages::{Package, StandardPackage};
 use super::builtins::{self, Builtin};
 use super::natives::Natives;
 use super::prelude::{self, PreludeFunction};
-use super::prototype::{Mode, Prototype};
+use super::prototype::{FunctionMode, Prototype};
 use super::special::{SPECIALS, Special};
-use crate::interp::compile::code::{Code, Site, hash_name};
+use crate::interp::compile::code::{Bytecode, CallSite, hash_name};
 use crate::interp::compile::parse;
 use crate::value::{Text, Value};
 
@@ -33,7 +33,7 @@ pub struct HostFunction {
 
 /// All that a name can mean, apart from a script's own functions.
 #[derive(Default)]
-pub struct Meanings {
+pub struct Overloads {
     pub special: Option<Special>,
     pub builtins: Vec<&'static Builtin>,
     pub prelude: Vec<PreludeFunction>,
@@ -44,7 +44,7 @@ pub struct Meanings {
     pub prototypes: Vec<&'static Prototype>,
 }
 
-impl Meanings {
+impl Overloads {
     /// Whether a call can only mean one of the host's functions, or else a builtin.
     #[inline(always)]
     pub fn are_ordinary(&self) -> bool {
@@ -96,9 +96,9 @@ impl Meanings {
 
 /// A name, resolved once so that calls need not look it up.
 #[derive(Clone, Default)]
-pub struct Link {
+pub struct Symbol {
     hash: u64,
-    pub meanings: Option<Arc<Meanings>>,
+    pub overloads: Option<Arc<Overloads>>,
 }
 
 /// Which of 256 bits stands for a name, and for the others that hash alike.
@@ -111,7 +111,7 @@ impl NameBit {
     }
 }
 
-impl Link {
+impl Symbol {
     #[inline(always)]
     pub fn bit(&self) -> NameBit {
         NameBit(self.hash as u8)
@@ -135,8 +135,8 @@ pub fn typed_key(key: u64, type_name: &str) -> u64 {
 }
 
 /// What a name stands for in the prelude, which sees nothing of the host's or the embedder's.
-pub fn link_in_prelude(name: &Text) -> Link {
-    static NAMES: LazyLock<Names> = LazyLock::new(|| names_in_prelude(&prelude::LOWERED.1));
+pub fn link_in_prelude(name: &Text) -> Symbol {
+    static NAMES: LazyLock<SymbolTable> = LazyLock::new(|| names_in_prelude(&prelude::LOWERED.1));
     link(&NAMES, name)
 }
 
@@ -150,88 +150,88 @@ pub fn prototypes() -> impl Iterator<Item = &'static Prototype> {
         .chain(builtins::standard::ALL)
 }
 
-type Names = HashMap<Text, Arc<Meanings>>;
+type SymbolTable = HashMap<Text, Arc<Overloads>>;
 
 /// A table of names that is being filled.
 #[derive(Default)]
-struct NamesBuilder(HashMap<Text, Meanings>);
+struct SymbolTableBuilder(HashMap<Text, Overloads>);
 
-impl NamesBuilder {
+impl SymbolTableBuilder {
     /// Starts with those of the machine's functions and the builtins that are `visible`.
     fn new(visible: impl Fn(&Prototype) -> bool) -> Self {
         let mut names = Self::default();
         for (prototype, special) in SPECIALS {
             if visible(prototype) {
-                names.declare(prototype, |meanings| meanings.special = Some(*special));
+                names.declare(prototype, |overloads| overloads.special = Some(*special));
             }
         }
         for builtin in builtins::all().filter(|builtin| visible(&builtin.prototype)) {
-            names.declare(&builtin.prototype, |meanings| {
-                meanings.builtins.push(builtin)
+            names.declare(&builtin.prototype, |overloads| {
+                overloads.builtins.push(builtin)
             });
         }
         names
     }
 
-    fn declare(&mut self, prototype: &'static Prototype, implement: impl Fn(&mut Meanings)) {
+    fn declare(&mut self, prototype: &'static Prototype, implement: impl Fn(&mut Overloads)) {
         for name in prototype.names() {
-            let meanings = self.meanings(name);
-            meanings.prototypes.push(prototype);
-            implement(meanings);
+            let overloads = self.overloads(name);
+            overloads.prototypes.push(prototype);
+            implement(overloads);
         }
     }
 
-    fn meanings(&mut self, name: Text) -> &mut Meanings {
+    fn overloads(&mut self, name: Text) -> &mut Overloads {
         self.0.entry(name).or_default()
     }
 
-    fn finish(self) -> Names {
+    fn finish(self) -> SymbolTable {
         self.0
             .into_iter()
-            .map(|(name, meanings)| (name, Arc::new(meanings)))
+            .map(|(name, overloads)| (name, Arc::new(overloads)))
             .collect()
     }
 }
 
 /// The prelude calls its own functions by the names that they are defined with.
-fn names_in_prelude(functions: &[Code]) -> Names {
-    let mut names = NamesBuilder::new(|_| true);
+fn names_in_prelude(functions: &[Bytecode]) -> SymbolTable {
+    let mut names = SymbolTableBuilder::new(|_| true);
     for (code, function) in prelude::callable(functions) {
-        names.meanings(code.name.clone()).prelude.push(function);
+        names.overloads(code.name.clone()).prelude.push(function);
     }
     names.finish()
 }
 
-fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> Names {
-    let mut names = NamesBuilder::new(|prototype| prototype.mode != Mode::Private);
+fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> SymbolTable {
+    let mut names = SymbolTableBuilder::new(|prototype| prototype.mode != FunctionMode::Private);
     for (code, function) in prelude::callable(&prelude::LOWERED.1) {
         if let Some(declared) = prelude::declaration_of(code) {
-            names.declare(&declared.prototype, |meanings| {
-                meanings.prelude.push(function)
+            names.declare(&declared.prototype, |overloads| {
+                overloads.prelude.push(function)
             });
         }
     }
     for (id, function) in (0..).zip(host) {
-        let meanings = names.meanings(function.name.as_str().into());
-        meanings.host.push((id, function.clone()));
+        let overloads = names.overloads(function.name.as_str().into());
+        overloads.host.push((id, function.clone()));
     }
     for (name, params) in embedder {
-        names.meanings(name).embedder.push(params);
+        names.overloads(name).embedder.push(params);
     }
     names.finish()
 }
 
-fn link(names: &Names, name: &Text) -> Link {
-    Link {
+fn link(names: &SymbolTable, name: &Text) -> Symbol {
+    Symbol {
         hash: hash_name(name),
-        meanings: names.get(name).cloned(),
+        overloads: names.get(name).cloned(),
     }
 }
 
 /// The engine and the table of names. It is immutable, so every world of a host shares it.
 pub struct Language {
     pub natives: Natives,
-    names: Names,
+    names: SymbolTable,
     modules: HashSet<Text>,
 }
 
@@ -273,10 +273,10 @@ impl Language {
     }
 
     /// What the name at a call's site stands for.
-    pub fn link_site(&self, site: &Site) -> Link {
+    pub fn link_site(&self, site: &CallSite) -> Symbol {
         let mut link = self.link(&site.name);
         if !site.path.is_empty() {
-            link.meanings = self.names.get(&site.qualified_name()).cloned();
+            link.overloads = self.names.get(&site.qualified_name()).cloned();
         }
         link
     }
@@ -286,7 +286,7 @@ impl Language {
         self.modules.contains(name)
     }
 
-    pub fn link(&self, name: &Text) -> Link {
+    pub fn link(&self, name: &Text) -> Symbol {
         link(&self.names, name)
     }
 

@@ -26,19 +26,19 @@ const FEW: usize = 4;
 const MAX_ARGUMENTS: usize = 32;
 
 /// Rhai's resolution cache for one engine on one thread.
-struct Session {
+struct EngineCache {
     engine: u64,
     global: GlobalRuntimeState,
     caches: Caches,
 }
 
 thread_local! {
-    static SESSION: Cell<Option<Box<Session>>> = const { Cell::new(None) };
+    static ENGINE_CACHE: Cell<Option<Box<EngineCache>>> = const { Cell::new(None) };
 }
 
 /// What a native may do to its first argument.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Access {
+pub enum ReceiverAccess {
     /// Change it in place.
     Write,
     /// Nothing: it is a constant, and a native that would change it fails.
@@ -116,10 +116,10 @@ impl Natives {
         &self,
         name: &str,
         args: &mut [Value],
-        access: Access,
+        access: ReceiverAccess,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
-        if access == Access::Write
+        if access == ReceiverAccess::Write
             && args.len() <= FEW
             && args.iter().all(|arg| arg.as_number().is_some())
         {
@@ -136,7 +136,7 @@ impl Natives {
         &self,
         name: &str,
         args: &mut [Value],
-        access: Access,
+        access: ReceiverAccess,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
         Self::cross(name, args, access, meter, |args, meter| {
@@ -148,7 +148,7 @@ impl Natives {
     fn cross(
         name: &str,
         args: &mut [Value],
-        access: Access,
+        access: ReceiverAccess,
         meter: &mut Meter,
         native: impl FnOnce(&mut [Dynamic], &Meter) -> Result<Evaluated>,
     ) -> Result<Option<Value>> {
@@ -163,11 +163,12 @@ impl Natives {
             dynamics.push(arg.clone().into_dynamic()?);
         }
         if let Some(first) = args.first_mut() {
-            let moves = access == Access::Write && matches!(first, Value::Blob(_) | Value::Host(_));
+            let moves =
+                access == ReceiverAccess::Write && matches!(first, Value::Blob(_) | Value::Host(_));
             let dynamic = if moves { first.take() } else { first.clone() }.into_dynamic()?;
             dynamics.insert(
                 0,
-                if access == Access::Refuse {
+                if access == ReceiverAccess::Refuse {
                     dynamic.into_read_only()
                 } else {
                     dynamic
@@ -175,7 +176,7 @@ impl Natives {
             );
         }
         let result = native(&mut dynamics, meter);
-        if let (Some(first), Some(after), Access::Write) =
+        if let (Some(first), Some(after), ReceiverAccess::Write) =
             (args.first_mut(), dynamics.into_iter().next(), access)
         {
             let unchanged = |text: &Text| {
@@ -211,12 +212,12 @@ impl Natives {
     }
 
     fn call_raw(&self, name: &str, args: &mut [Dynamic]) -> Result<Dynamic, Box<EvalAltResult>> {
-        let mut session = SESSION
+        let mut cache = ENGINE_CACHE
             .take()
-            .filter(|session| session.engine == self.id)
+            .filter(|cache| cache.engine == self.id)
             .unwrap_or_else(|| {
                 let global = self.engine.new_global_runtime_state();
-                Box::new(Session {
+                Box::new(EngineCache {
                     engine: self.id,
                     global,
                     caches: Caches::new(),
@@ -226,15 +227,15 @@ impl Natives {
         let mut args = args.iter_mut().collect::<SmallVec<[_; FEW]>>();
         let result = EvalContext::new(
             &self.engine,
-            &mut session.global,
-            &mut session.caches,
+            &mut cache.global,
+            &mut cache.caches,
             &mut scope,
             None,
         )
         .call_native_fn_raw(name, true, &mut args);
         // The cache also remembers misses, whose names a script chooses.
-        if session.caches.fn_resolution_cache_mut().dict.len() < 4096 {
-            SESSION.set(Some(session));
+        if cache.caches.fn_resolution_cache_mut().dict.len() < 4096 {
+            ENGINE_CACHE.set(Some(cache));
         }
         result
     }

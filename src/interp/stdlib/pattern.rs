@@ -32,7 +32,7 @@ const STATE_BYTES: usize = 32;
 const LOOKUP_STEPS: usize = 8;
 
 /// Where a group starts or ends. Group `n` has the slots `2n` and `2n + 1`.
-type Slot = Option<NonMaxUsize>;
+type GroupSlot = Option<NonMaxUsize>;
 
 /// What a pattern is matched against.
 #[derive(Clone, Copy, PartialEq)]
@@ -113,7 +113,7 @@ impl Pattern {
         let regex = built.ok_or_else(too_large)?;
         // A search may keep two sets of slots for each state.
         let slots = regex.group_info().slot_len();
-        meter.require(size + size / STATE_BYTES * slots * 2 * size_of::<Slot>())?;
+        meter.require(size + size / STATE_BYTES * slots * 2 * size_of::<GroupSlot>())?;
         Ok(Self {
             scratch: regex.create_cache(),
             pike_vm: None,

@@ -16,9 +16,9 @@ use std::sync::{Arc, LazyLock};
 
 use rhai::Engine;
 
-use super::prototype::{Mode, Origin, Prototype};
+use super::prototype::{FunctionMode, Origin, Prototype};
 use crate::error::Source;
-use crate::interp::compile::code::Code;
+use crate::interp::compile::code::Bytecode;
 use crate::interp::compile::{lower, parse};
 use crate::limits::{Bounds, Meter};
 
@@ -78,9 +78,9 @@ fn read_declaration(
 ) -> Option<Declared> {
     let (words, signatures) = head.split_once(": ")?;
     let mode = match words.trim_end_matches(", by name") {
-        "reads" => Mode::Reads,
-        "writes" => Mode::Writes,
-        "updates" => Mode::Updates,
+        "reads" => FunctionMode::Reads,
+        "writes" => FunctionMode::Writes,
+        "updates" => FunctionMode::Updates,
         _ => return None,
     };
     let doc = lines.next()?.strip_prefix("/// ")?;
@@ -99,7 +99,7 @@ fn read_declaration(
 }
 
 /// The prelude's text and its code, not yet linked.
-pub static LOWERED: LazyLock<(Arc<Source>, Vec<Code>)> = LazyLock::new(|| {
+pub static LOWERED: LazyLock<(Arc<Source>, Vec<Bytecode>)> = LazyLock::new(|| {
     let mut engine = Engine::new_raw();
     parse::configure(&mut engine);
     let text = String::from_iter(FILES.iter().map(|(_, text)| *text));
@@ -110,14 +110,14 @@ pub static LOWERED: LazyLock<(Arc<Source>, Vec<Code>)> = LazyLock::new(|| {
     (source, functions)
 });
 
-pub fn declaration_of(code: &Code) -> Option<&'static Declared> {
+pub fn declaration_of(code: &Bytecode) -> Option<&'static Declared> {
     DECLARED.iter().find(|declared| {
         code.this_type.as_deref() == Some(declared.receiver) && code.name.as_str() == declared.name
     })
 }
 
 /// The functions that a call can reach: methods with a callback, which is the parameter `f`.
-pub fn callable(functions: &[Code]) -> impl Iterator<Item = (&Code, PreludeFunction)> {
+pub fn callable(functions: &[Bytecode]) -> impl Iterator<Item = (&Bytecode, PreludeFunction)> {
     (0..).zip(functions).filter_map(|(ordinal, code)| {
         let mut receivers = DECLARED.iter().map(|declared| declared.receiver);
         let declared = declaration_of(code);

@@ -4,15 +4,15 @@ use std::ops::RangeInclusive;
 
 use crate::value::Text;
 
-/// The [`Mode`] that a declaration's first word stands for.
+/// The [`FunctionMode`] that a declaration's first word stands for.
 #[rustfmt::skip]
 macro_rules! mode {
-    (reads) => { $crate::interp::Mode::Reads };
-    (property) => { $crate::interp::Mode::Property };
-    (writes) => { $crate::interp::Mode::Writes };
-    (updates) => { $crate::interp::Mode::Updates };
-    (refuses) => { $crate::interp::Mode::Refuses };
-    (private) => { $crate::interp::Mode::Private };
+    (reads) => { $crate::interp::FunctionMode::Reads };
+    (property) => { $crate::interp::FunctionMode::Property };
+    (writes) => { $crate::interp::FunctionMode::Writes };
+    (updates) => { $crate::interp::FunctionMode::Updates };
+    (refuses) => { $crate::interp::FunctionMode::Refuses };
+    (private) => { $crate::interp::FunctionMode::Private };
 }
 
 macro_rules! prototype {
@@ -46,13 +46,13 @@ pub struct Prototype {
     /// method `array.push(item)`. A `?` marks an optional argument, and `...` any number of them.
     pub signatures: &'static str,
     pub doc: &'static str,
-    pub mode: Mode,
+    pub mode: FunctionMode,
     pub origin: Origin,
 }
 
 /// Who may call a function, and what it does to its first argument.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum FunctionMode {
     /// It changes nothing.
     Reads,
     /// It changes nothing, and may be written without parentheses.
@@ -67,7 +67,7 @@ pub enum Mode {
     Private,
 }
 
-impl Mode {
+impl FunctionMode {
     pub const fn writes(self) -> bool {
         matches!(self, Self::Writes | Self::Updates)
     }
@@ -89,7 +89,7 @@ impl Prototype {
     pub fn names(&self) -> Vec<Text> {
         let mut names = Vec::from_iter(self.signatures().map(name).map(Text::from));
         names.dedup();
-        if self.mode == Mode::Property {
+        if self.mode == FunctionMode::Property {
             names.push(format!("get${}", names[0]).into());
         }
         names
@@ -109,14 +109,14 @@ impl Prototype {
 
     /// Whether a script's call of it can succeed.
     pub fn is_callable(&self) -> bool {
-        !matches!(self.mode, Mode::Refuses | Mode::Private)
+        !matches!(self.mode, FunctionMode::Refuses | FunctionMode::Private)
     }
 
     /// What it does, in a line.
     pub fn help(&self) -> String {
         let doc = self.doc.trim();
         match self.mode {
-            Mode::Updates => format!("{doc} It works in place and gives `()`."),
+            FunctionMode::Updates => format!("{doc} It works in place and gives `()`."),
             _ => doc.into(),
         }
     }

@@ -7,32 +7,32 @@ use rhai::{ASTFlags, Expr, FnCallExpr, Position};
 use super::expressions::may_write;
 use super::{Lowerer, unknown_syntax};
 use crate::error::Result;
-use crate::interp::compile::code::{Op, Operand, Operator, Place, Reg, RootKind, Step};
+use crate::interp::compile::code::{Op, Operand, Operator, PathStep, PlaceExpr, Reg, RootKind};
 
-pub enum Link<'e> {
+pub enum ChainLink<'e> {
     Field(&'e str),
     Index(&'e Expr),
     Method(&'e FnCallExpr),
 }
 
-pub struct Part<'e> {
-    pub link: Link<'e>,
+pub struct ChainPart<'e> {
+    pub link: ChainLink<'e>,
     optional: bool,
     pub position: Position,
 }
 
-impl Part<'_> {
+impl ChainPart<'_> {
     fn may_write(&self) -> bool {
         match self.link {
-            Link::Field(_) => false,
-            Link::Index(index) => may_write(index),
-            Link::Method(_) => true,
+            ChainLink::Field(_) => false,
+            ChainLink::Index(index) => may_write(index),
+            ChainLink::Method(_) => true,
         }
     }
 }
 
 /// Unrolls Rhai's right-leaning tree into the start of the chain and what follows it.
-pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
+pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<ChainPart<'_>>)> {
     let (Expr::Dot(first, ..) | Expr::Index(first, ..)) = node else {
         return Err(unknown_syntax());
     };
@@ -45,12 +45,12 @@ pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
             last => (last, false),
         };
         let link = match (node, expr) {
-            (Expr::Index(..), _) => Link::Index(expr),
-            (_, Expr::Property(property, _)) => Link::Field(&property.2),
-            (_, Expr::MethodCall(call, _)) => Link::Method(call),
+            (Expr::Index(..), _) => ChainLink::Index(expr),
+            (_, Expr::Property(property, _)) => ChainLink::Field(&property.2),
+            (_, Expr::MethodCall(call, _)) => ChainLink::Method(call),
             _ => return Err(unknown_syntax()),
         };
-        parts.push(Part {
+        parts.push(ChainPart {
             link,
             optional: flags.contains(ASTFlags::NEGATED),
             position: expr.start_position(),
@@ -65,11 +65,11 @@ pub fn unroll(mut node: &Expr) -> Result<(&Expr, Vec<Part<'_>>)> {
 
 impl Lowerer<'_, '_> {
     /// Evaluates a part's index or arguments. For a method, gives the register of the first.
-    fn prepare(&mut self, part: &Part, may_change: bool) -> Result<Operand> {
+    fn prepare(&mut self, part: &ChainPart, may_change: bool) -> Result<Operand> {
         match part.link {
-            Link::Field(name) => Ok(self.constant(name)),
-            Link::Index(index) => self.operand_now(index, may_change),
-            Link::Method(call) => {
+            ChainLink::Field(name) => Ok(self.constant(name)),
+            ChainLink::Index(index) => self.operand_now(index, may_change),
+            ChainLink::Method(call) => {
                 self.allocate(2);
                 self.values(&call.args).map(Operand::temporary)
             }
@@ -78,7 +78,7 @@ impl Lowerer<'_, '_> {
 
     pub(super) fn chain(&mut self, expr: &Expr, dst: Reg) -> Result<()> {
         let (start, parts) = unroll(expr)?;
-        let may_change = may_write(start) || parts.iter().any(Part::may_write);
+        let may_change = may_write(start) || parts.iter().any(ChainPart::may_write);
         let keys = parts
             .iter()
             .map(|part| self.prepare(part, may_change))
@@ -90,10 +90,10 @@ impl Lowerer<'_, '_> {
             let is_last = at + 1 == parts.len();
             let optional = part.optional;
             self.at(part.position);
-            let Link::Method(call) = part.link else {
-                place.steps.push(Step {
+            let ChainLink::Method(call) = part.link else {
+                place.steps.push(PathStep {
                     key,
-                    field: matches!(part.link, Link::Field(_)),
+                    field: matches!(part.link, ChainLink::Field(_)),
                     optional,
                 });
                 if is_last {
@@ -119,7 +119,7 @@ impl Lowerer<'_, '_> {
             let result = if is_last { dst } else { window - 1 };
             let receiver = std::mem::replace(
                 &mut place,
-                Place {
+                PlaceExpr {
                     root: result,
                     kind: RootKind::Temporary,
                     steps: Vec::new(),
@@ -137,7 +137,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// Ends the chain with `()` in `dst` if an optional step on the way to a method meets `()`.
-    fn skip_if_unit(&mut self, place: &Place, optional: bool, dst: Reg) -> Result<Vec<usize>> {
+    fn skip_if_unit(&mut self, place: &PlaceExpr, optional: bool, dst: Reg) -> Result<Vec<usize>> {
         let optional = place
             .steps
             .iter()
@@ -146,9 +146,9 @@ impl Lowerer<'_, '_> {
         let mut skips = Vec::new();
         for (len, _) in optional.enumerate().filter(|(_, optional)| *optional) {
             // The call needs the keys again, so this look must not use them up.
-            let kept = |step: &Step| {
+            let kept = |step: &PathStep| {
                 if step.key.is_temporary() {
-                    Step {
+                    PathStep {
                         key: Operand::variable(step.key.index() as Reg),
                         ..*step
                     }
@@ -158,7 +158,7 @@ impl Lowerer<'_, '_> {
             };
             let steps = place.steps[..len].iter().map(kept).collect();
             self.get(
-                Place {
+                PlaceExpr {
                     root: place.root,
                     kind: RootKind::Variable,
                     steps,
@@ -178,7 +178,7 @@ impl Lowerer<'_, '_> {
         Ok(skips)
     }
 
-    fn get(&mut self, place: Place, dst: Reg) -> Result<()> {
+    fn get(&mut self, place: PlaceExpr, dst: Reg) -> Result<()> {
         let op = if place.steps.is_empty() && place.kind == RootKind::Temporary {
             Op::Move {
                 dst,
@@ -196,7 +196,7 @@ impl Lowerer<'_, '_> {
 
     pub(super) fn set(
         &mut self,
-        place: Place,
+        place: PlaceExpr,
         operator: Option<Operator>,
         src: Operand,
     ) -> Result<()> {
@@ -217,19 +217,19 @@ impl Lowerer<'_, '_> {
         position: Position,
     ) -> Result<()> {
         let (start, parts) = unroll(target)?;
-        let may_change = parts.iter().any(Part::may_write);
+        let may_change = parts.iter().any(ChainPart::may_write);
         let src = self.operand_now(value, may_change)?;
         let mut steps = Vec::new();
         for part in &parts {
-            if let Link::Method(_) = part.link {
+            if let ChainLink::Method(_) = part.link {
                 return self
                     .at(part.position)
                     .unsupported("an assignment to the result of a method");
             }
             let key = self.prepare(part, may_change)?;
-            steps.push(Step {
+            steps.push(PathStep {
                 key,
-                field: matches!(part.link, Link::Field(_)),
+                field: matches!(part.link, ChainLink::Field(_)),
                 optional: part.optional,
             });
         }
@@ -243,6 +243,6 @@ impl Lowerer<'_, '_> {
             step.key = self.temporary(|this, dst| this.emit(Op::Move { dst, src }).map(drop))?;
         }
         self.at(position)
-            .set(Place { steps, ..place }, operator, src)
+            .set(PlaceExpr { steps, ..place }, operator, src)
     }
 }

@@ -5,7 +5,7 @@ use rhai::{Expr, FnCallExpr, FnPtr, Position};
 use super::{Lowerer, unknown_syntax};
 use crate::error::Result;
 use crate::interp::compile::code::{
-    Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site, THIS,
+    CallSite, Op, Operand, Operator, PlaceExpr, Prefix, Reg, RootKind, THIS,
 };
 use crate::value::{Array, Map, Text, Value};
 
@@ -138,9 +138,9 @@ impl Lowerer<'_, '_> {
     }
 
     /// The start of a chain or the target of an assignment, as a place without steps.
-    pub(super) fn root(&mut self, expr: &Expr) -> Result<Place> {
+    pub(super) fn root(&mut self, expr: &Expr) -> Result<PlaceExpr> {
         let place = |root, kind| {
-            Ok(Place {
+            Ok(PlaceExpr {
                 root,
                 kind,
                 steps: Vec::new(),
@@ -425,10 +425,10 @@ impl Lowerer<'_, '_> {
         call: &FnCallExpr,
         method: bool,
         window: Reg,
-        place: Option<Place>,
+        place: Option<PlaceExpr>,
         dst: Reg,
     ) -> Result<()> {
-        self.code.sites.push(Site {
+        self.code.sites.push(CallSite {
             path: call
                 .namespace
                 .path

@@ -5,7 +5,7 @@ use rhai::{
     SwitchCasesCollection,
 };
 
-use super::{Loop, Lowerer, Variable, unknown_syntax};
+use super::{Local, Loop, Lowerer, unknown_syntax};
 use crate::error::Result;
 use crate::interp::compile::code::{Handler, Op, Operand, Operator, Reg, RootKind, THIS};
 use crate::value::{Record, Value};
@@ -114,7 +114,7 @@ impl Lowerer<'_, '_> {
             }
             Stmt::Share(names) => {
                 for (name, _) in names.iter() {
-                    if let Some(Variable {
+                    if let Some(Local {
                         register, constant, ..
                     }) = self.variable(name.as_str(), name.pos)?
                     {
@@ -188,7 +188,7 @@ impl Lowerer<'_, '_> {
         }
         self.declare(
             name,
-            Variable {
+            Local {
                 register,
                 constant,
                 literal,
@@ -380,11 +380,11 @@ impl Lowerer<'_, '_> {
         if let Some((counter, count)) = count {
             let src = self.constant(-1_i64);
             self.emit(Op::Move { dst: count, src })?;
-            self.declare(counter.as_str(), Variable::plain(count + 1));
+            self.declare(counter.as_str(), Local::plain(count + 1));
         }
         // One variable serves every turn, so closures that capture it share it, as in Rhai.
         let variable = self.allocate(1);
-        self.declare(name.as_str(), Variable::plain(variable));
+        self.declare(name.as_str(), Local::plain(variable));
 
         let entry = self.jump()?;
         let to = self.label();
@@ -452,7 +452,7 @@ impl Lowerer<'_, '_> {
         if let Expr::Variable(variable, ..) = &flow.expr {
             let dst = self.allocate(1);
             self.emit(Op::Caught { dst, error })?;
-            self.declare(&variable.1, Variable::plain(dst));
+            self.declare(&variable.1, Local::plain(dst));
         }
         self.block(flow.branch.statements(), None)?;
         let end = self.label();

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::operators::items_equal;
 use super::sorting::{compare_keys, merge_sort};
-use super::{Context, count_of, extent, position, span};
+use super::{BuiltinContext, count_of, extent, position, span};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::value::{Array, VALUE_BYTES, Value};
@@ -168,7 +168,7 @@ fn to_vec(array: &Array, meter: &mut Meter) -> Result<Vec<Value>> {
     Ok(array.iter().cloned().collect())
 }
 
-fn index_of(array: &Array, wanted: &Value, start: i64, cx: &mut Context) -> Result<i64> {
+fn index_of(array: &Array, wanted: &Value, start: i64, cx: &mut BuiltinContext) -> Result<i64> {
     let range = span(array.len(), start, i64::MAX);
     for (at, item) in range.clone().zip(array.range(range)) {
         if items_equal(item, wanted, 0, cx)? {
@@ -178,7 +178,7 @@ fn index_of(array: &Array, wanted: &Value, start: i64, cx: &mut Context) -> Resu
     Ok(-1)
 }
 
-fn dedup(array: &Array, cx: &mut Context) -> Result<Array> {
+fn dedup(array: &Array, cx: &mut BuiltinContext) -> Result<Array> {
     cx.meter.reserve_each(array.len(), VALUE_BYTES)?;
     let mut kept = Array::new();
     let mut last = None;

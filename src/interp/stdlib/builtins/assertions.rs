@@ -1,6 +1,6 @@
 //! Assertions.
 
-use super::Context;
+use super::BuiltinContext;
 use super::operators::items_equal;
 use crate::error::{Code, Error, Result};
 use crate::value::Value;
@@ -26,7 +26,7 @@ fn assert(holds: bool, message: impl FnOnce() -> String) -> Result<()> {
     }
 }
 
-fn assert_near(args: [&Value; 3], cx: &Context) -> Result<()> {
+fn assert_near(args: [&Value; 3], cx: &BuiltinContext) -> Result<()> {
     let [Some(a), Some(b), Some(tolerance)] = args.map(Value::as_number) else {
         let types = args.map(|arg| cx.type_name(arg)).join(", ");
         return Err(Error::bad_argument(format!(

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::maps::ENTRY_BYTES;
 use super::operators::items_equal;
-use super::{Context, arrays, sequences, sorting};
+use super::{BuiltinContext, arrays, sequences, sorting};
 use crate::error::{Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
@@ -47,7 +47,7 @@ builtins! { Added, args, cx;
 
 /// The key of a map that a value stands for: its text.
 #[inline]
-fn key_text(key: &Value, cx: &mut Context) -> Result<Text> {
+fn key_text(key: &Value, cx: &mut BuiltinContext) -> Result<Text> {
     let text = match key {
         Value::Text(text) => text.clone(),
         Value::Int(n) => itoa::Buffer::new().format(*n).into(),
@@ -61,7 +61,7 @@ fn key_text(key: &Value, cx: &mut Context) -> Result<Text> {
 fn tally<Total: Default + Into<Value>>(
     items: &Array,
     keys: &Array,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
     add: impl Fn(&mut Total, &Value),
 ) -> Result<Map> {
     let mut places = HashMap::<Text, usize>::default();
@@ -93,7 +93,7 @@ fn reserve_scratch(len: usize, entry_bytes: usize, meter: &mut Meter) -> Result<
     meter.grow(entry_bytes)
 }
 
-fn unique(array: &Array, cx: &mut Context) -> Result<Array> {
+fn unique(array: &Array, cx: &mut BuiltinContext) -> Result<Array> {
     let hashing = foldhash::fast::RandomState::default();
     let mut seen = HashMap::<u64, SmallVec<[&Value; 1]>>::default();
     let mut kept = Array::new();
@@ -171,7 +171,7 @@ fn chunks(array: &Array, size: i64, meter: &mut Meter) -> Result<Array> {
     Ok(chunks)
 }
 
-fn to_map(pairs: &Array, cx: &mut Context) -> Result<Map> {
+fn to_map(pairs: &Array, cx: &mut BuiltinContext) -> Result<Map> {
     let mut map = Map::new();
     for (at, pair) in pairs.iter().enumerate() {
         let pair_items = pair.as_array().filter(|items| items.len() == 2);
@@ -197,7 +197,7 @@ fn entries(map: &Map, meter: &mut Meter) -> Result<Array> {
     Ok(entries)
 }
 
-fn to_array(range: &Value, cx: &mut Context) -> Result<Array> {
+fn to_array(range: &Value, cx: &mut BuiltinContext) -> Result<Array> {
     let [mut at, source] = sequences::start(range.clone(), cx)?;
     let mut items = Array::new();
     while let Some(item) = sequences::next(&mut at, &source) {

@@ -14,7 +14,7 @@ builtins! { Added, args, cx;
     /// With `#{indent: 2}`, one item to a line. With `#{like: text}`, the text that the value came
     /// from, changed only where the value was.
     reads "to_json(value, options)" [value, Value::Map(options)] => {
-        let options = Options::new("to_json", options, &["indent", "like"])?;
+        let options = DocumentOptions::new("to_json", options, &["indent", "like"])?;
         json::to_json(value, options.indent()?.as_deref(), options.like()?, cx.meter)?
     };
     /// Any JSON value. `null` becomes `()`.
@@ -25,7 +25,7 @@ builtins! { Added, args, cx;
     /// With `#{like: text}`, the text that the value came from, comments included, changed only
     /// where the value was.
     reads "to_toml(value, options)" [value, Value::Map(options)] => {
-        toml::to_toml(value, Options::new("to_toml", options, &["like"])?.like()?, cx.meter)?
+        toml::to_toml(value, DocumentOptions::new("to_toml", options, &["like"])?.like()?, cx.meter)?
     };
     /// The map that TOML text holds. Dates and times become text.
     reads "parse_toml(text)" [Value::Text(text)] => toml::parse_toml(text, cx.meter)?;
@@ -35,7 +35,7 @@ builtins! { Added, args, cx;
     /// With `#{like: text}`, the text that the value came from, comments included, changed only
     /// where the value was.
     reads "to_yaml(value, options)" [value, Value::Map(options)] => {
-        yaml::to_yaml(value, Options::new("to_yaml", options, &["like"])?.like()?, cx.meter)?
+        yaml::to_yaml(value, DocumentOptions::new("to_yaml", options, &["like"])?.like()?, cx.meter)?
     };
     /// The value of a YAML 1.2 document, in which `no` and `on` are text.
     reads "parse_yaml(text)" [Value::Text(text)] => yaml::parse_yaml(text, cx.meter)?;
@@ -46,7 +46,7 @@ builtins! { Added, args, cx;
 }
 
 fn parse_yaml(text: &str, options: &Map, meter: &mut Meter) -> Result<Value> {
-    let options = Options::new("parse_yaml", options, &["all"])?;
+    let options = DocumentOptions::new("parse_yaml", options, &["all"])?;
     match options.get("all") {
         Some(Value::Bool(true)) => yaml::parse_yaml_stream(text, meter),
         Some(Value::Bool(false)) | None => yaml::parse_yaml(text, meter),
@@ -55,12 +55,12 @@ fn parse_yaml(text: &str, options: &Map, meter: &mut Meter) -> Result<Value> {
 }
 
 /// The options of one call. One that is `()` is absent.
-struct Options<'a> {
+struct DocumentOptions<'a> {
     function: &'static str,
     given: &'a Map,
 }
 
-impl<'a> Options<'a> {
+impl<'a> DocumentOptions<'a> {
     fn new(function: &'static str, given: &'a Map, known: &[&str]) -> Result<Self> {
         let Some(unknown) = given.keys().find(|key| !known.contains(&key.as_str())) else {
             return Ok(Self { function, given });

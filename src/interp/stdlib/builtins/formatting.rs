@@ -1,6 +1,6 @@
 //! Values as text, by Python's format specifications, and text as lines.
 
-use super::Context;
+use super::BuiltinContext;
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::value::{Array, Style, Text, VALUE_BYTES, Value};
@@ -53,9 +53,9 @@ struct Spec {
 }
 
 /// What is left of a spec while it is read.
-struct Reader<'a>(&'a str);
+struct SpecReader<'a>(&'a str);
 
-impl Reader<'_> {
+impl SpecReader<'_> {
     fn one_of(&mut self, options: &str) -> Option<char> {
         let first = self.0.chars().next().filter(|&c| options.contains(c))?;
         self.0 = &self.0[first.len_utf8()..];
@@ -74,7 +74,7 @@ impl Spec {
     fn parse(text: &str) -> Option<Self> {
         const ALIGNMENTS: &str = "<>^=";
         let mut spec = Self::default();
-        let mut reader = Reader(text);
+        let mut reader = SpecReader(text);
         let mut chars = text.chars();
         let first = chars.next();
         if chars.as_str().starts_with(|c| ALIGNMENTS.contains(c)) {
@@ -117,7 +117,7 @@ struct Numeral {
     tail: String,
 }
 
-fn format(value: &Value, spec_text: &Text, cx: &mut Context) -> Result<String> {
+fn format(value: &Value, spec_text: &Text, cx: &mut BuiltinContext) -> Result<String> {
     cx.meter.burn(NUMBER_STEPS + spec_text.len())?;
     let spec = Spec::parse(spec_text).ok_or_else(|| {
         Error::bad_argument(format!("{spec_text:?} is no format spec")).with_hint(

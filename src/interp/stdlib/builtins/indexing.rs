@@ -1,15 +1,15 @@
 //! Reading and changing the parts of a value: items, fields, characters, bits and properties.
 
-use super::{Context, operators, position, text};
+use super::{BuiltinContext, operators, position, text};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::Operator;
 use crate::interp::fault::Fault;
-use crate::interp::stdlib::natives::Access;
+use crate::interp::stdlib::natives::ReceiverAccess;
 use crate::limits::with_stack;
 use crate::value::{Style, Text, Value};
 
 /// One step into a value.
-pub struct Key {
+pub struct PathKey {
     pub value: Value,
     /// `.key`, as against `[key]`.
     pub field: bool,
@@ -18,7 +18,7 @@ pub struct Key {
 
 /// What is done at the end of a path.
 #[derive(Clone, Copy)]
-pub enum Edit {
+pub enum PlaceEdit {
     Assign,
     Update(Operator),
     /// Returns a receiver after a method, where that is possible: a property may have no setter.
@@ -106,7 +106,7 @@ fn char_range(text: &Text, key: &Value) -> Option<Result<(usize, usize)>> {
 }
 
 /// Any part of `value`.
-pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
+pub fn read(value: &Value, key: &PathKey, cx: &mut BuiltinContext) -> Result<Value> {
     Ok(match (value, &key.value) {
         (Value::Map(map), Value::Text(name)) => {
             cx.meter.burn_bytes(name.len())?;
@@ -142,14 +142,14 @@ pub fn read(value: &Value, key: &Key, cx: &mut Context) -> Result<Value> {
     })
 }
 
-fn no_index(value: &Value, key: &Value, cx: &Context) -> Error {
+fn no_index(value: &Value, key: &Value, cx: &BuiltinContext) -> Error {
     Error::from(Fault::NoIndex {
         type_name: cx.type_name(value),
         key_type: cx.type_name(key),
     })
 }
 
-fn no_property(value: &Value, name: &Text, cx: &Context) -> Error {
+fn no_property(value: &Value, name: &Text, cx: &BuiltinContext) -> Error {
     Error::from(Fault::NoProperty {
         value: value.clone(),
         type_name: cx.type_name(value),
@@ -157,15 +157,15 @@ fn no_property(value: &Value, name: &Text, cx: &Context) -> Error {
     })
 }
 
-fn by_indexer(value: &Value, key: &Value, cx: &mut Context) -> Result<Option<Value>> {
+fn by_indexer(value: &Value, key: &Value, cx: &mut BuiltinContext) -> Result<Option<Value>> {
     cx.native(
         "index$get$",
         &mut [value.clone(), key.clone()],
-        Access::Write,
+        ReceiverAccess::Write,
     )
 }
 
-fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
+fn property(value: &Value, name: &Text, cx: &mut BuiltinContext) -> Result<Value> {
     if let (Value::Array(array), b"len") = (value, name.as_bytes()) {
         return Ok(array.len().into());
     }
@@ -180,11 +180,11 @@ fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
     let mut getter = Text::from("get$");
     let args = &mut [value.clone()];
     getter.push_str(name);
-    let meanings = cx.language.link(&getter).meanings;
-    let builtins = meanings.iter().flat_map(|meanings| &meanings.builtins);
+    let overloads = cx.language.link(&getter).overloads;
+    let builtins = overloads.iter().flat_map(|overloads| &overloads.builtins);
     let found = match builtins.into_iter().find(|builtin| (builtin.accepts)(args)) {
         Some(builtin) if !matches!(value, Value::Host(_)) => Some((builtin.run)(args, cx)?),
-        _ => cx.native(&getter, args, Access::Write)?,
+        _ => cx.native(&getter, args, ReceiverAccess::Write)?,
     };
     match found {
         Some(found) => Ok(found),
@@ -197,10 +197,10 @@ fn property(value: &Value, name: &Text, cx: &mut Context) -> Result<Value> {
 /// Applies `edit` with `new` to the part of `value` at the end of `path`.
 pub fn modify(
     mut value: &mut Value,
-    path: &[Key],
-    edit: Edit,
+    path: &[PathKey],
+    edit: PlaceEdit,
     new: &Value,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<()> {
     for (at, key) in path.iter().enumerate() {
         let rest = &path[at + 1..];
@@ -208,7 +208,7 @@ pub fn modify(
             cx.meter.burn_bytes(name.len())?;
             match edit {
                 _ if map.get(name).is_some() => {}
-                Edit::WriteBack => return Ok(()),
+                PlaceEdit::WriteBack => return Ok(()),
                 _ if rest.is_empty() => map.insert(name.clone(), Value::Unit),
                 _ => return modify(&mut Value::Unit, rest, edit, new, cx),
             }
@@ -225,29 +225,29 @@ pub fn modify(
         value = part;
     }
     match edit {
-        Edit::Update(operator) => return operators::update(operator, value, new, cx),
-        Edit::Assign | Edit::WriteBack => *value = new.clone(),
+        PlaceEdit::Update(operator) => return operators::update(operator, value, new, cx),
+        PlaceEdit::Assign | PlaceEdit::WriteBack => *value = new.clone(),
     }
     Ok(())
 }
 
 fn modify_computed(
     value: &mut Value,
-    key: &Key,
-    rest: &[Key],
-    edit: Edit,
+    key: &PathKey,
+    rest: &[PathKey],
+    edit: PlaceEdit,
     new: &Value,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<()> {
     let is_host = matches!(value, Value::Host(_));
-    let assigns = rest.is_empty() && !matches!(edit, Edit::Update(_));
+    let assigns = rest.is_empty() && !matches!(edit, PlaceEdit::Update(_));
     let mut part = if assigns && is_host {
         Value::Unit
     } else {
         read(value, key, cx)?
     };
     modify(&mut part, rest, edit, new, cx)?;
-    let required = rest.is_empty() && !matches!(edit, Edit::WriteBack);
+    let required = rest.is_empty() && !matches!(edit, PlaceEdit::WriteBack);
     if !key.field && !is_host {
         return if rest.is_empty() {
             write_piece(value, &key.value, &part, cx)
@@ -260,7 +260,7 @@ fn modify_computed(
             .into_iter()
             .chain(more.iter().copied().cloned())
             .collect();
-        let result = cx.native(name, &mut args, Access::Write);
+        let result = cx.native(name, &mut args, ReceiverAccess::Write);
         *value = args.swap_remove(0);
         result.map(|found| found.is_some())
     };
@@ -281,7 +281,7 @@ fn modify_computed(
 }
 
 /// Stores a byte, a character, a slice or some bits, which have been read before.
-fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut Context) -> Result<()> {
+fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut BuiltinContext) -> Result<()> {
     let mut splice = |text: &Text, (start, end), new: &Value| {
         let new = cx.language.natives.to_text(new, Style::Plain, cx.meter)?;
         cx.meter.reserve(2 * text.len() + new.len())?;

@@ -1,10 +1,10 @@
 //! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
 
-use super::{Context, arrays, maps, text};
+use super::{BuiltinContext, arrays, maps, text};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Operator, Prefix};
 use crate::interp::fault::Fault;
-use crate::interp::stdlib::natives::Access;
+use crate::interp::stdlib::natives::ReceiverAccess;
 use crate::limits::with_stack;
 use crate::value::{MAX_VALUE_DEPTH, Record, Value};
 
@@ -106,7 +106,7 @@ pub fn arithmetic(operator: Operator, a: &Value, b: &Value) -> Option<Value> {
     }
 }
 
-pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
+pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut BuiltinContext) -> Result<Value> {
     if operator.compares() {
         return comparison(operator, a, b, 0, cx);
     }
@@ -140,11 +140,11 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Res
     }
 }
 
-fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Result<Value> {
+fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut BuiltinContext) -> Result<Value> {
     match cx.native(
         operator.symbol(),
         &mut [a.clone(), b.clone()],
-        Access::Write,
+        ReceiverAccess::Write,
     )? {
         Some(value) => Ok(value),
         None if operator.compares() && differ_in_type(a, b, cx) && !are_incomparable(a, b) => {
@@ -158,7 +158,7 @@ fn by_engine(operator: Operator, a: &Value, b: &Value, cx: &mut Context) -> Resu
     }
 }
 
-fn differ_in_type(a: &Value, b: &Value, cx: &Context) -> bool {
+fn differ_in_type(a: &Value, b: &Value, cx: &BuiltinContext) -> bool {
     match (a, b) {
         // Several kinds go by the name `range`, and Rhai has compared the two plain ones if it can.
         (Value::Record(a), Value::Record(b)) => {
@@ -201,7 +201,7 @@ fn comparison(
     a: &Value,
     b: &Value,
     depth: u32,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<Value> {
     if let Some(holds) = compare(operator, a, b) {
         return Ok(holds.into());
@@ -241,7 +241,7 @@ fn comparison(
 fn all_equal<'v>(
     pairs: impl Iterator<Item = (&'v Value, &'v Value)>,
     depth: u32,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<bool> {
     if depth >= MAX_VALUE_DEPTH {
         return Err(Error::too_deep());
@@ -258,7 +258,7 @@ fn all_equal<'v>(
 
 /// Whether two items of containers are `==`.
 #[inline]
-pub fn items_equal(a: &Value, b: &Value, depth: u32, cx: &mut Context) -> Result<bool> {
+pub fn items_equal(a: &Value, b: &Value, depth: u32, cx: &mut BuiltinContext) -> Result<bool> {
     cx.meter.burn(1)?;
     match compare(Operator::Equal, a, b) {
         Some(equal) => Ok(equal),
@@ -274,7 +274,7 @@ pub fn update(
     operator: Operator,
     target: &mut Value,
     operand: &Value,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<()> {
     if let Some(number) = arithmetic(operator, target, operand) {
         target.overwrite(number);
@@ -291,7 +291,7 @@ pub fn update(
         }
         _ => {
             let mut args = [target.take(), operand.clone()];
-            let assigned = cx.native(operator.assignment(), &mut args, Access::Write);
+            let assigned = cx.native(operator.assignment(), &mut args, ReceiverAccess::Write);
             *target = args[0].take();
             if assigned?.is_none() {
                 *target = binary(operator, target, operand, cx)?;
@@ -301,7 +301,7 @@ pub fn update(
     Ok(())
 }
 
-pub fn unary(operator: Prefix, value: &Value, cx: &mut Context) -> Result<Value> {
+pub fn unary(operator: Prefix, value: &Value, cx: &mut BuiltinContext) -> Result<Value> {
     let symbol = match (operator, value) {
         (Prefix::Not, Value::Bool(b)) => return Ok((!b).into()),
         (Prefix::Minus, Value::Float(x)) => return Ok((-x).into()),
@@ -310,7 +310,7 @@ pub fn unary(operator: Prefix, value: &Value, cx: &mut Context) -> Result<Value>
         (Prefix::Minus, _) => "-",
         (Prefix::Plus, _) => "+",
     };
-    let result = cx.native(symbol, &mut [value.clone()], Access::Write)?;
+    let result = cx.native(symbol, &mut [value.clone()], ReceiverAccess::Write)?;
     result.ok_or_else(|| {
         let types = vec![cx.type_name(value)];
         Fault::NoOperator { symbol, types }.into()

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Context;
+use super::BuiltinContext;
 use crate::error::{Error, Result};
 use crate::interp::stdlib::pattern::{Matches, Pattern, Subject};
 use crate::limits::Meter;
@@ -120,7 +120,9 @@ fn split(pattern: &Text, text: &str, meter: &mut Meter) -> Result<Array> {
 fn replace(pattern: &Text, text: &str, with: &str, meter: &mut Meter) -> Result<Text> {
     Pattern::with(pattern, Subject::Text, meter, |pattern, meter| {
         let template = parse_template(with, pattern, meter)?;
-        let has_groups = template.iter().any(|part| matches!(part, Part::Group(1..)));
+        let has_groups = template
+            .iter()
+            .any(|part| matches!(part, ReplacementPart::Group(1..)));
         let matches = if has_groups {
             pattern.captures(text)
         } else {
@@ -129,8 +131,8 @@ fn replace(pattern: &Text, text: &str, with: &str, meter: &mut Meter) -> Result<
         rewrite(matches, text, meter, |matches, out, meter| {
             for part in &template {
                 let piece = match part {
-                    Part::Literal(span) => &with[span.clone()],
-                    Part::Group(group) => matches.group(*group).unwrap_or_default(),
+                    ReplacementPart::Literal(span) => &with[span.clone()],
+                    ReplacementPart::Group(group) => matches.group(*group).unwrap_or_default(),
                 };
                 push(out, piece, meter)?;
             }
@@ -139,7 +141,7 @@ fn replace(pattern: &Text, text: &str, with: &str, meter: &mut Meter) -> Result<
     })
 }
 
-fn fill(pattern: &Text, text: &str, values: &Array, cx: &mut Context) -> Result<Text> {
+fn fill(pattern: &Text, text: &str, values: &Array, cx: &mut BuiltinContext) -> Result<Text> {
     // Printing may call an embedder's code, so it is done before the pattern is borrowed.
     let mut replacements = Array::new();
     for value in values.iter() {
@@ -180,17 +182,21 @@ fn push(out: &mut Text, piece: &str, meter: &mut Meter) -> Result<()> {
 }
 
 /// A part of a replacement.
-enum Part {
+enum ReplacementPart {
     /// These bytes of the template.
     Literal(Range<usize>),
     Group(usize),
 }
 
-fn parse_template(template: &str, pattern: &Pattern, meter: &mut Meter) -> Result<Vec<Part>> {
+fn parse_template(
+    template: &str,
+    pattern: &Pattern,
+    meter: &mut Meter,
+) -> Result<Vec<ReplacementPart>> {
     meter.burn_bytes(template.len())?;
     refuse_backslash_groups(template, pattern, meter)?;
     let dollars = memchr::memchr_iter(b'$', template.as_bytes()).count();
-    meter.reserve_each(dollars, 4 * size_of::<Part>())?;
+    meter.reserve_each(dollars, 4 * size_of::<ReplacementPart>())?;
     let mut parts = Vec::new();
     let mut at = 0;
     while let Some(offset) = template[at..].find('$') {
@@ -199,17 +205,17 @@ fn parse_template(template: &str, pattern: &Pattern, meter: &mut Meter) -> Resul
         let after = &template[dollar + 1..];
         match group_reference(after)? {
             Some((name, len)) => {
-                parts.push(Part::Literal(at..dollar));
-                parts.push(Part::Group(group_number(name, pattern)?));
+                parts.push(ReplacementPart::Literal(at..dollar));
+                parts.push(ReplacementPart::Group(group_number(name, pattern)?));
                 at = dollar + 1 + len;
             }
             None => {
-                parts.push(Part::Literal(at..dollar + 1));
+                parts.push(ReplacementPart::Literal(at..dollar + 1));
                 at = dollar + 1 + usize::from(after.starts_with('$'));
             }
         }
     }
-    parts.push(Part::Literal(at..template.len()));
+    parts.push(ReplacementPart::Literal(at..template.len()));
     Ok(parts)
 }
 

@@ -2,12 +2,12 @@
 
 use super::indexing::stored;
 use crate::error::Result;
-use crate::interp::compile::code::{Code, Op, THIS};
+use crate::interp::compile::code::{Bytecode, Op, THIS};
 use crate::limits::Meter;
 use crate::value::{Array, VALUE_BYTES, Value};
 
 /// What `closure` would give for each item, if all that it does is read a part that each one has.
-pub fn project(items: &Array, closure: &Code, meter: &mut Meter) -> Result<Option<Array>> {
+pub fn project(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Result<Option<Array>> {
     let Some(path) = path_read_by(closure) else {
         return Ok(None);
     };
@@ -24,7 +24,7 @@ pub fn project(items: &Array, closure: &Code, meter: &mut Meter) -> Result<Optio
 }
 
 /// The constant keys that lead from the only parameter to the result.
-fn path_read_by(closure: &Code) -> Option<Vec<&Value>> {
+fn path_read_by(closure: &Bytecode) -> Option<Vec<&Value>> {
     let [Op::Get { dst, place }, Op::Return { src }, ..] = closure.ops[..] else {
         return None;
     };

@@ -3,7 +3,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Context, count_of, extent, position, span, text};
+use super::{BuiltinContext, count_of, extent, position, span, text};
 use crate::error::{Error, Result};
 use crate::value::{Kind, Record, Value};
 
@@ -70,7 +70,7 @@ fn steps(from: &Value, to: &Value, step: &Value) -> Result<Record> {
 }
 
 /// The state of a loop over `value`, before its first turn.
-pub fn start(value: Value, cx: &mut Context) -> Result<[Value; 2]> {
+pub fn start(value: Value, cx: &mut BuiltinContext) -> Result<[Value; 2]> {
     Ok(match &value {
         Value::Array(_) | Value::Text(_) | Value::Blob(_) => [Value::Int(0), value],
         Value::Record(record) if let Some((from, to, inclusive)) = record.as_range() => {

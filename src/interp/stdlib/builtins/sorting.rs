@@ -47,7 +47,7 @@ pub fn merge_sort<T: Default>(
 }
 
 #[derive(Default)]
-struct Keyed {
+struct KeyedItem {
     key: Value,
     index: usize,
     weight: usize,
@@ -55,16 +55,16 @@ struct Keyed {
 
 /// `items` in the order of `keys`, which has a key for each.
 pub fn by_keys(items: &Array, keys: &Array, meter: &mut Meter) -> Result<Array> {
-    meter.reserve_each(keys.len(), 2 * size_of::<Keyed>() + size_of::<Value>())?;
+    meter.reserve_each(keys.len(), 2 * size_of::<KeyedItem>() + size_of::<Value>())?;
     let mut keyed = Vec::with_capacity(keys.len());
     for (index, key) in keys.iter().enumerate() {
-        keyed.push(Keyed {
+        keyed.push(KeyedItem {
             key: key.clone(),
             index,
             weight: admit_key(key, meter)?,
         });
     }
-    let compare = |a: &Keyed, b: &Keyed| {
+    let compare = |a: &KeyedItem, b: &KeyedItem| {
         compare_keys(&a.key, &b.key).unwrap_or_else(|(a, b)| family(a).cmp(family(b)))
     };
     let sorted = merge_sort(keyed, compare, |keyed| keyed.weight, meter)?;

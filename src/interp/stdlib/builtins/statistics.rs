@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::sorting::{admit_key, compare_keys, unordered};
-use super::{Context, operators, text};
+use super::{BuiltinContext, operators, text};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::Operator;
 use crate::value::{Array, Style, Text, Value};
@@ -48,7 +48,7 @@ builtins! { Added, args, cx;
     };
 }
 
-fn log_sum_exp(array: &Array, cx: &mut Context) -> Result<f64> {
+fn log_sum_exp(array: &Array, cx: &mut BuiltinContext) -> Result<f64> {
     let mut largest = f64::NEG_INFINITY;
     for item in array.iter() {
         let x = number("log_sum_exp", item, cx)?;
@@ -67,7 +67,7 @@ fn log_sum_exp(array: &Array, cx: &mut Context) -> Result<f64> {
 }
 
 /// Like `sum`, it gives an integer if it gets only integers.
-fn dot(a: &Array, b: &Array, cx: &mut Context) -> Result<Value> {
+fn dot(a: &Array, b: &Array, cx: &mut BuiltinContext) -> Result<Value> {
     if a.len() != b.len() {
         return Err(Error::bad_argument(format!(
             "`dot` takes arrays of one length, and gets {} and {} items",
@@ -85,7 +85,7 @@ fn dot(a: &Array, b: &Array, cx: &mut Context) -> Result<Value> {
     Ok(total)
 }
 
-fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {
+fn number(function: &str, item: &Value, cx: &mut BuiltinContext) -> Result<f64> {
     cx.meter.burn(1)?;
     item.as_number().ok_or_else(|| {
         Error::bad_argument(format!(
@@ -100,7 +100,7 @@ fn number(function: &str, item: &Value, cx: &mut Context) -> Result<f64> {
 fn extreme<'a>(
     array: &'a Array,
     wanted: Ordering,
-    cx: &mut Context,
+    cx: &mut BuiltinContext,
 ) -> Result<Option<(usize, &'a Value)>> {
     let mut best: Option<(usize, &Value)> = None;
     for (at, item) in array.iter().enumerate() {
@@ -117,7 +117,7 @@ fn extreme<'a>(
     Ok(best)
 }
 
-fn join(array: &Array, between: &Value, cx: &mut Context) -> Result<Text> {
+fn join(array: &Array, between: &Value, cx: &mut BuiltinContext) -> Result<Text> {
     let between = text::addend(between, cx)?.into();
     let mut joined = Text::default();
     for (at, item) in array.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! Strings and blobs: what must take constant time, and what must ask before Rhai allocates.
 
-use super::{Context, count_of, extent, position, span};
+use super::{BuiltinContext, count_of, extent, position, span};
 use crate::error::Result;
 use crate::value::{Blob, Style, Text, Value};
 
@@ -129,7 +129,11 @@ builtins! { Rhai, args, cx;
 }
 
 /// The characters in `range`. Finding them takes constant time only in ASCII.
-pub(super) fn slice(text: &Text, range: std::ops::Range<usize>, cx: &mut Context) -> Result<Text> {
+pub(super) fn slice(
+    text: &Text,
+    range: std::ops::Range<usize>,
+    cx: &mut BuiltinContext,
+) -> Result<Text> {
     cx.meter.burn(if text.is_ascii() {
         0
     } else {
@@ -140,13 +144,13 @@ pub(super) fn slice(text: &Text, range: std::ops::Range<usize>, cx: &mut Context
     Ok(part.into())
 }
 
-fn extract(blob: &Blob, start: i64, count: i64, cx: &mut Context) -> Result<Blob> {
+fn extract(blob: &Blob, start: i64, count: i64, cx: &mut BuiltinContext) -> Result<Blob> {
     let part = &blob.bytes()[span(blob.bytes().len(), start, count)];
     cx.meter.reserve(part.len()).map(|()| part.to_vec().into())
 }
 
 /// Repeats `padding` until `text` has `len` characters. Rhai adds one at a time, which takes far longer.
-fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut Context) -> Result<()> {
+fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut BuiltinContext) -> Result<()> {
     let missing = len.saturating_sub(text.char_count());
     let period = padding.char_count();
     if let Some(times) = missing.checked_div(period).filter(|_| missing > 0) {
@@ -163,7 +167,7 @@ fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut Context) -> Result<
 }
 
 /// How often `pattern` occurs. Without one, how many words there are.
-fn occurrences(text: &str, pattern: Option<&Value>, cx: &mut Context) -> Result<usize> {
+fn occurrences(text: &str, pattern: Option<&Value>, cx: &mut BuiltinContext) -> Result<usize> {
     cx.meter.burn(text.len() / 4)?;
     Ok(match pattern {
         Some(Value::Text(part)) => text.matches(part.as_str()).count(),
@@ -174,7 +178,7 @@ fn occurrences(text: &str, pattern: Option<&Value>, cx: &mut Context) -> Result<
 }
 
 /// The text that `value` adds to a string.
-pub(super) fn addend(value: &Value, cx: &mut Context) -> Result<Text> {
+pub(super) fn addend(value: &Value, cx: &mut BuiltinContext) -> Result<Text> {
     match value {
         Value::Blob(blob) => {
             // A byte that is not UTF-8 becomes three, which are copied once more.
@@ -192,7 +196,7 @@ pub(super) fn addend(value: &Value, cx: &mut Context) -> Result<Text> {
     }
 }
 
-pub(super) fn append(text: &mut Text, more: &Value, cx: &mut Context) -> Result<()> {
+pub(super) fn append(text: &mut Text, more: &Value, cx: &mut BuiltinContext) -> Result<()> {
     let more = addend(more, cx)?;
     if text.is_empty() {
         *text = more;

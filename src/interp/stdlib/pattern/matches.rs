@@ -9,7 +9,7 @@ use std::ops::Range;
 use regex_automata::Input;
 use smallvec::{SmallVec, smallvec};
 
-use super::{Pattern, PikeVm, Slot};
+use super::{GroupSlot, Pattern, PikeVm};
 use crate::error::Result;
 use crate::limits::Meter;
 
@@ -31,7 +31,7 @@ pub struct Matches<'a> {
     /// Where the current piece ends: at a barrier, or with the text.
     piece_end: Option<usize>,
     last_match_end: Option<usize>,
-    slots: SmallVec<[Slot; 8]>,
+    slots: SmallVec<[GroupSlot; 8]>,
 }
 
 impl<'a> Matches<'a> {

@@ -8,7 +8,7 @@ use regex_automata::util::prefilter::Prefilter;
 use regex_automata::util::primitives::{NonMaxUsize, StateID};
 use regex_syntax::hir::Hir;
 
-use super::{Slot, too_large, with_deep_stack};
+use super::{GroupSlot, too_large, with_deep_stack};
 use crate::error::Result;
 use crate::limits::Meter;
 
@@ -21,27 +21,27 @@ pub struct PikeVm {
     round: u64,
     /// The states that were visited since the meter was last paid.
     visits: usize,
-    pending: Vec<Task>,
+    pending: Vec<EpsilonTask>,
 }
 
 /// The attempts at a match that are still alive, the preferred first.
 #[derive(Default)]
-struct Threads {
+struct ThreadList {
     states: Vec<StateID>,
     /// Each thread's slots, one after another.
-    slots: Vec<Slot>,
+    slots: Vec<GroupSlot>,
 }
 
-impl Threads {
+impl ThreadList {
     fn clear(&mut self) {
         self.states.clear();
         self.slots.clear();
     }
 }
 
-enum Task {
+enum EpsilonTask {
     Visit(StateID),
-    RestoreSlot(usize, Slot),
+    RestoreSlot(usize, GroupSlot),
 }
 
 impl PikeVm {
@@ -70,12 +70,12 @@ impl PikeVm {
         &mut self,
         text: &str,
         range: Range<usize>,
-        found: &mut [Slot],
+        found: &mut [GroupSlot],
         meter: &mut Meter,
     ) -> Result<()> {
         let haystack = text.as_bytes();
-        let mut current = Threads::default();
-        let mut next = Threads::default();
+        let mut current = ThreadList::default();
+        let mut next = ThreadList::default();
         let mut slots = vec![None; found.len()];
         let mut has_matched = false;
         let mut at = range.start;
@@ -142,16 +142,16 @@ impl PikeVm {
     fn spawn(
         &mut self,
         start: StateID,
-        slots: &mut [Slot],
+        slots: &mut [GroupSlot],
         haystack: &[u8],
         at: usize,
-        threads: &mut Threads,
+        threads: &mut ThreadList,
     ) {
-        self.pending.push(Task::Visit(start));
+        self.pending.push(EpsilonTask::Visit(start));
         while let Some(task) = self.pending.pop() {
             let id = match task {
-                Task::Visit(id) => id,
-                Task::RestoreSlot(slot, value) => {
+                EpsilonTask::Visit(id) => id,
+                EpsilonTask::RestoreSlot(slot, value) => {
                     slots[slot] = value;
                     continue;
                 }
@@ -163,23 +163,24 @@ impl PikeVm {
             match self.nfa.state(id) {
                 State::Look { look, next } => {
                     if self.nfa.look_matcher().matches(*look, haystack, at) {
-                        self.pending.push(Task::Visit(*next));
+                        self.pending.push(EpsilonTask::Visit(*next));
                     }
                 }
                 State::Union { alternates } => {
                     let last_first = alternates.iter().rev();
-                    self.pending.extend(last_first.copied().map(Task::Visit));
+                    self.pending
+                        .extend(last_first.copied().map(EpsilonTask::Visit));
                 }
                 State::BinaryUnion { alt1, alt2 } => {
-                    self.pending.extend([*alt2, *alt1].map(Task::Visit));
+                    self.pending.extend([*alt2, *alt1].map(EpsilonTask::Visit));
                 }
                 State::Capture { next, slot, .. } => {
                     if let Some(value) = slots.get_mut(slot.as_usize()) {
                         let before = std::mem::replace(value, NonMaxUsize::new(at));
                         self.pending
-                            .push(Task::RestoreSlot(slot.as_usize(), before));
+                            .push(EpsilonTask::RestoreSlot(slot.as_usize(), before));
                     }
-                    self.pending.push(Task::Visit(*next));
+                    self.pending.push(EpsilonTask::Visit(*next));
                 }
                 State::Fail => {}
                 State::ByteRange { .. }

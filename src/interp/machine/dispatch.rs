@@ -7,21 +7,23 @@ use super::frames::clear;
 use super::heap::{Heap, UNBOUND};
 use super::library::{FunctionId, Library, PRELUDE_UNIT};
 use super::program::Routine;
-use super::quick::{HostCall, Quick};
-use super::window::Window;
-use super::{Binding, Cpu, Exit, Frame, Reply, Services, Stop};
+use super::registers::Registers;
+use super::specialise::{HostCall, Specialised};
+use super::{Binding, CallFrame, Evaluator, Exit, Reply, Services, Stop};
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{Code, Op, Operand, Place, Reg, RootKind, Site, THIS};
-use crate::interp::stdlib::builtins::Context;
-use crate::interp::stdlib::language::{Language, Link, Meanings};
-use crate::interp::stdlib::natives::Access;
+use crate::interp::compile::code::{
+    Bytecode, CallSite, Op, Operand, PlaceExpr, Reg, RootKind, THIS,
+};
+use crate::interp::stdlib::builtins::BuiltinContext;
+use crate::interp::stdlib::language::{Language, Overloads, Symbol};
+use crate::interp::stdlib::natives::ReceiverAccess;
 use crate::limits::{MAX_CALL_DEPTH, Meter};
 use crate::value::{Target, Value};
 
 /// The script's function that a site was last found to call.
 #[derive(Clone, Copy)]
 struct Callee<'a> {
-    site: &'a Site,
+    site: &'a CallSite,
     /// The unit that made the call. Units can share their code, and with it their sites.
     caller: u32,
     function: FunctionId,
@@ -49,7 +51,7 @@ struct InnerLoop<'s, 'a> {
     code: &'a Routine,
     function: FunctionId,
     pc: u32,
-    frames: &'s mut Vec<Frame>,
+    frames: &'s mut Vec<CallFrame>,
     library: &'a Library,
     language: &'a Language,
     meter: &'s mut Meter,
@@ -57,13 +59,13 @@ struct InnerLoop<'s, 'a> {
     imports_in_blocks: bool,
 }
 
-impl<'a> Cpu<'a> {
+impl<'a> Evaluator<'a> {
     /// Runs until something needs the whole machine.
     #[inline(never)]
-    pub(super) fn spin(&mut self, services: &mut dyn Services) -> Result<Exit> {
+    pub(super) fn dispatch(&mut self, services: &mut dyn Services) -> Result<Exit> {
         let mut callees = Callees::default();
         loop {
-            let Frame {
+            let CallFrame {
                 function, base, pc, ..
             } = self.frame();
             let code = self.code();
@@ -107,8 +109,8 @@ impl<'a> InnerLoop<'_, 'a> {
     #[inline(always)]
     fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
         loop {
-            // Not `self.window()`, which would borrow the meter too.
-            let window = Window {
+            // Not `self.registers()`, which would borrow the meter too.
+            let window = Registers {
                 registers: &mut self.stack[self.base..],
                 code: self.code,
                 heap: self.heap,
@@ -117,20 +119,20 @@ impl<'a> InnerLoop<'_, 'a> {
             if self.meter.credit < 0 {
                 return Err(Halt::Slice);
             }
-            match self.code.quick[self.pc as usize] {
-                Quick::CallHost(ref call) => self.call_host(call, services)?,
-                Quick::CallFunction { dst, site } => self.call_function(site, dst)?,
-                Quick::CallBuiltin { dst, site } => self.call_builtin(site, dst)?,
-                Quick::CallClosure { site } => self.call_closure(site)?,
-                Quick::Return { src } => self.leave(src)?,
+            match self.code.specialised[self.pc as usize] {
+                Specialised::CallHost(ref call) => self.call_host(call, services)?,
+                Specialised::CallFunction { dst, site } => self.call_function(site, dst)?,
+                Specialised::CallBuiltin { dst, site } => self.call_builtin(site, dst)?,
+                Specialised::CallClosure { site } => self.call_closure(site)?,
+                Specialised::Return { src } => self.leave(src)?,
                 _ => return Err(Halt::Declined),
             }
         }
     }
 
     #[inline(always)]
-    fn window(&mut self) -> Window<'_> {
-        Window {
+    fn registers(&mut self) -> Registers<'_> {
+        Registers {
             registers: &mut self.stack[self.base..],
             code: self.code,
             heap: self.heap,
@@ -139,7 +141,7 @@ impl<'a> InnerLoop<'_, 'a> {
 
     /// A site of this frame, and where its window is.
     #[inline(always)]
-    fn site(&self, index: u32) -> (&'a Site, usize) {
+    fn site(&self, index: u32) -> (&'a CallSite, usize) {
         let site = &self.code.sites[index as usize];
         (site, self.base + site.window as usize)
     }
@@ -155,7 +157,7 @@ impl<'a> InnerLoop<'_, 'a> {
             return Err(Halt::Declined);
         }
         if let Some(variable) = call.variable {
-            self.window()
+            self.registers()
                 .copy(call.first.into(), Operand::variable(variable.get().into()))
                 .ok_or(Halt::Declined)?;
         }
@@ -180,7 +182,7 @@ impl<'a> InnerLoop<'_, 'a> {
         let link = &self.code.links[index as usize];
         let unit = self.function.unit;
         if let Some(place) = &site.place {
-            self.window()
+            self.registers()
                 .copy(site.window + 1, Operand::variable(place.root))
                 .ok_or(Halt::Declined)?;
         }
@@ -205,19 +207,19 @@ impl<'a> InnerLoop<'_, 'a> {
             return self.enter(function, code, window);
         }
         let args = &mut self.stack[window + 1..][..site.count as usize];
-        let Some(meanings) = link.meanings.as_deref().filter(|all| all.are_ordinary()) else {
+        let Some(overloads) = link.overloads.as_deref().filter(|all| all.are_ordinary()) else {
             return self.call_native(site, link, window, dst);
         };
-        if meanings.host_function(args).is_some() {
+        if overloads.host_function(args).is_some() {
             return Err(Halt::Declined);
         }
-        let builtin = meanings
+        let builtin = overloads
             .builtin(args)
             .filter(|builtin| !builtin.writes)
             .ok_or(Halt::Declined)?;
         match (builtin.run)(
             args,
-            &mut Context {
+            &mut BuiltinContext {
                 language: self.language,
                 meter: self.meter,
             },
@@ -232,24 +234,24 @@ impl<'a> InnerLoop<'_, 'a> {
 
     /// Calls a function of the engine's on numbers.
     #[inline(always)]
-    fn call_native(&mut self, site: &Site, link: &Link, window: usize, dst: Reg) -> Flow {
+    fn call_native(&mut self, site: &CallSite, link: &Symbol, window: usize, dst: Reg) -> Flow {
         let (below, window) = self.stack.split_at_mut(window);
         let args = &mut window[1..=site.count as usize];
         let is_only_meaning = link
-            .meanings
+            .overloads
             .as_deref()
-            .is_none_or(Meanings::are_only_the_embedders);
+            .is_none_or(Overloads::are_only_the_embedders);
         // A native may change `this`, even where it is captured.
         let is_on_this = site.place.as_ref().is_some_and(|place| place.root == THIS);
         if !is_only_meaning || is_on_this || args.iter().any(|arg| arg.as_number().is_none()) {
             return Err(Halt::Declined);
         }
-        let mut result = self
-            .language
-            .natives
-            .call(&site.name, args, Access::Write, self.meter);
+        let mut result =
+            self.language
+                .natives
+                .call(&site.name, args, ReceiverAccess::Write, self.meter);
         if let (
-            Some(Place {
+            Some(PlaceExpr {
                 root,
                 kind: RootKind::Variable,
                 ..
@@ -275,10 +277,10 @@ impl<'a> InnerLoop<'_, 'a> {
     fn call_builtin(&mut self, index: u32, dst: Reg) -> Flow {
         let (site, window) = self.site(index);
         let link = &self.code.links[index as usize];
-        let (place, meanings) = site
+        let (place, overloads) = site
             .place
             .as_ref()
-            .zip(link.meanings.as_ref())
+            .zip(link.overloads.as_ref())
             .ok_or(Halt::Declined)?;
         let (below, window) = self.stack.split_at_mut(window);
         let variable = &mut below[self.base + place.root as usize];
@@ -291,10 +293,10 @@ impl<'a> InnerLoop<'_, 'a> {
         }
         let args = &mut window[usize::from(!site.method)..=site.count as usize];
         std::mem::swap(variable, &mut args[0]);
-        let builtin = meanings
+        let builtin = overloads
             .builtin(args)
             .filter(|builtin| !builtin.writes || place.kind == RootKind::Variable);
-        let mut context = Context {
+        let mut context = BuiltinContext {
             language: self.language,
             meter: self.meter,
         };
@@ -314,7 +316,7 @@ impl<'a> InnerLoop<'_, 'a> {
     #[inline(always)]
     fn deliver(&mut self, dst: Reg, result: &mut Value) -> Flow {
         let constant = || Halt::Failed(super::places::constant_changed());
-        self.window()
+        self.registers()
             .variable(dst)
             .ok_or_else(constant)?
             .take_from(result);
@@ -371,7 +373,7 @@ impl<'a> InnerLoop<'_, 'a> {
         caller.pc = self.pc;
         let base = window as u32;
         let reach = caller.reach.max(window as u32 + code.registers);
-        self.frames.push(Frame {
+        self.frames.push(CallFrame {
             function,
             base,
             reach,
@@ -401,7 +403,7 @@ impl<'a> InnerLoop<'_, 'a> {
         if let [
             ..,
             caller,
-            Frame {
+            CallFrame {
                 binding: Binding::None,
                 ..
             },
@@ -436,6 +438,6 @@ impl<'a> InnerLoop<'_, 'a> {
 
 /// Whether a call of `code` needs neither more frames than are allowed nor a longer stack.
 #[inline(always)]
-fn has_room(frames: &[Frame], stack: usize, window: usize, code: &Code) -> bool {
+fn has_room(frames: &[CallFrame], stack: usize, window: usize, code: &Bytecode) -> bool {
     frames.len() <= MAX_CALL_DEPTH && window + code.registers as usize <= stack
 }

@@ -7,8 +7,8 @@
 use super::frames::clear;
 use super::heap::{Heap, UNBOUND};
 use super::program::Routine;
-use super::quick::{Quick, Terms};
-use crate::interp::compile::code::{Operand, Operator, Place, Prefix, Reg};
+use super::specialise::{Specialised, Terms};
+use crate::interp::compile::code::{Operand, Operator, PlaceExpr, Prefix, Reg};
 use crate::interp::stdlib::builtins::indexing::{stored, stored_mut};
 use crate::interp::stdlib::builtins::operators::{compare, float, integer};
 use crate::value::Value;
@@ -49,13 +49,13 @@ macro_rules! calculate {
 }
 
 /// The registers and the constants of one frame.
-pub(super) struct Window<'a> {
+pub(super) struct Registers<'a> {
     pub registers: &'a mut [Value],
     pub code: &'a Routine,
     pub heap: &'a mut Heap,
 }
 
-impl Window<'_> {
+impl Registers<'_> {
     #[inline(always)]
     fn register(&mut self, register: Reg) -> &mut Value {
         &mut self.registers[register as usize]
@@ -129,7 +129,7 @@ impl Window<'_> {
     }
 
     #[inline(always)]
-    fn find(&self, place: &Place) -> Option<&Value> {
+    fn find(&self, place: &PlaceExpr) -> Option<&Value> {
         let mut value = self.read(Operand::variable(place.root));
         for step in &place.steps {
             value = stored(value, self.read(step.key))?;
@@ -155,7 +155,7 @@ impl Window<'_> {
 
     /// Assigns to an item or a field that exists, or updates a number there.
     #[inline(never)]
-    fn set(mut self, place: &Place, operator: Option<Operator>, src: Operand) -> Option<()> {
+    fn set(mut self, place: &PlaceExpr, operator: Option<Operator>, src: Operand) -> Option<()> {
         let new = self.read(src).clone();
         let mut root = self.variable(place.root)?.take();
         let done = (|| {
@@ -205,37 +205,37 @@ impl Window<'_> {
 
     /// Runs the instruction at `pc`, and gives where to jump to, if anywhere.
     #[inline(always)]
-    fn perform(&mut self, quick: &Quick, pc: u32) -> Option<Option<u32>> {
+    fn perform(&mut self, specialised: &Specialised, pc: u32) -> Option<Option<u32>> {
         let branch = |taken: bool, to: u32| Some(taken.then_some(to));
-        match *quick {
-            Quick::Copy { dst, src } => self.copy(dst, src)?,
-            Quick::Take { dst, src } => self.take(dst, src)?,
-            Quick::ClearOne { register } => self.register(register).release(),
-            Quick::Clear { from, count } => {
+        match *specialised {
+            Specialised::Copy { dst, src } => self.copy(dst, src)?,
+            Specialised::Take { dst, src } => self.take(dst, src)?,
+            Specialised::ClearOne { register } => self.register(register).release(),
+            Specialised::Clear { from, count } => {
                 clear(&mut self.registers[from as usize..][..count as usize])
             }
-            Quick::Require { variable }
+            Specialised::Require { variable }
                 if !matches!(self.register(variable), Value::Cell(UNBOUND)) => {}
-            Quick::Unary { operator, dst, src } => self.unary(operator, dst, src)?,
-            Quick::Add(terms) => self.arithmetic(Operator::Add, terms)?,
-            Quick::Subtract(terms) => self.arithmetic(Operator::Subtract, terms)?,
-            Quick::Multiply(terms) => self.arithmetic(Operator::Multiply, terms)?,
-            Quick::Divide(terms) => self.arithmetic(Operator::Divide, terms)?,
-            Quick::Remainder(terms) => self.arithmetic(Operator::Remainder, terms)?,
-            Quick::Arithmetic(operator, terms) => self.arithmetic(operator, terms)?,
-            Quick::Compare(operator, Terms { dst, a, b }) => {
+            Specialised::Unary { operator, dst, src } => self.unary(operator, dst, src)?,
+            Specialised::Add(terms) => self.arithmetic(Operator::Add, terms)?,
+            Specialised::Subtract(terms) => self.arithmetic(Operator::Subtract, terms)?,
+            Specialised::Multiply(terms) => self.arithmetic(Operator::Multiply, terms)?,
+            Specialised::Divide(terms) => self.arithmetic(Operator::Divide, terms)?,
+            Specialised::Remainder(terms) => self.arithmetic(Operator::Remainder, terms)?,
+            Specialised::Arithmetic(operator, terms) => self.arithmetic(operator, terms)?,
+            Specialised::Compare(operator, Terms { dst, a, b }) => {
                 let holds = compare(operator, self.read(a), self.read(b))?;
                 self.variable(dst)?.overwrite(Value::Bool(holds));
             }
-            Quick::Jump { to } => return branch(true, to),
-            Quick::JumpIf {
+            Specialised::Jump { to } => return branch(true, to),
+            Specialised::JumpIf {
                 condition,
                 when,
                 to,
             } if let Value::Bool(holds) = self.read(condition) => {
                 return branch(*holds == when, to);
             }
-            Quick::JumpIfCompare {
+            Specialised::JumpIfCompare {
                 operator,
                 when,
                 orders,
@@ -248,10 +248,10 @@ impl Window<'_> {
                     (a, b) => branch(compare(operator, a, b)? == when, to),
                 };
             }
-            Quick::JumpIfUnit { src, when, to } => {
+            Specialised::JumpIfUnit { src, when, to } => {
                 return branch(self.register(src).is_unit() == when, to);
             }
-            Quick::JumpIfCase { src, case, to } => {
+            Specialised::JumpIfCase { src, case, to } => {
                 return match (self.read(Operand::variable(src)), self.read(case)) {
                     (Value::Int(subject), Value::Int(case)) => branch(subject == case, to),
                     (Value::Text(subject), Value::Text(case)) if case.len() <= 64 => {
@@ -260,7 +260,7 @@ impl Window<'_> {
                     _ => None,
                 };
             }
-            Quick::Count {
+            Specialised::Count {
                 inclusive,
                 state,
                 from,
@@ -269,25 +269,25 @@ impl Window<'_> {
                 self.count(state, from, to, inclusive)?;
                 return branch(true, pc + 2);
             }
-            Quick::Next {
+            Specialised::Next {
                 state,
                 variable,
                 to,
             } => return branch(self.next(state, variable)?, to),
-            Quick::Part { dst, root, key } => {
+            Specialised::Part { dst, root, key } => {
                 copy!(stored(self.read(Operand::variable(root)), self.read(key))? => self.variable(dst)?);
             }
-            Quick::Get { dst, place } => {
+            Specialised::Get { dst, place } => {
                 copy!(self.find(&self.code.places[place as usize])? => self.variable(dst)?);
             }
-            Quick::SetPart { root, key, src } => self.set_part(root, key, src)?,
-            Quick::Set {
+            Specialised::SetPart { root, key, src } => self.set_part(root, key, src)?,
+            Specialised::Set {
                 operator,
                 place,
                 src,
             } => {
                 // A window of its own lets this one stay in the processor's registers.
-                let window = Window {
+                let window = Registers {
                     registers: self.registers,
                     code: self.code,
                     heap: self.heap,
@@ -302,7 +302,7 @@ impl Window<'_> {
     /// Runs from `pc` until an instruction declines or the `credit` is used up, and gives where that was.
     #[inline(always)]
     pub fn run(mut self, mut pc: u32, credit: &mut i64) -> u32 {
-        let instructions = &*self.code.quick;
+        let instructions = &*self.code.specialised;
         loop {
             match self.perform(&instructions[pc as usize], pc) {
                 None => return pc,

@@ -5,9 +5,9 @@
 use std::num::NonZeroU16;
 
 use crate::interp::compile::code::{
-    Code, Op, Operand, Operator, Place, Prefix, Reg, RootKind, Site,
+    Bytecode, CallSite, Op, Operand, Operator, PlaceExpr, Prefix, Reg, RootKind,
 };
-use crate::interp::stdlib::language::{Link, NameBit};
+use crate::interp::stdlib::language::{NameBit, Symbol};
 
 /// `dst = a ? b`
 #[derive(Clone, Copy)]
@@ -59,12 +59,12 @@ pub struct HostCall {
 }
 
 impl HostCall {
-    fn at(site: &Site, link: &Link, dst: Reg) -> Option<Self> {
-        let meanings = link
-            .meanings
+    fn at(site: &CallSite, link: &Symbol, dst: Reg) -> Option<Self> {
+        let overloads = link
+            .overloads
             .as_ref()
-            .filter(|meanings| meanings.are_ordinary())?;
-        let [(id, function)] = &meanings.host[..] else {
+            .filter(|overloads| overloads.are_ordinary())?;
+        let [(id, function)] = &overloads.host[..] else {
             return None;
         };
         let variable = match &site.place {
@@ -87,7 +87,7 @@ impl HostCall {
 
 /// What is not explained here means what the [`Op`] of that name does.
 #[derive(Clone, Copy)]
-pub enum Quick {
+pub enum Specialised {
     /// Left to the rest of the machine.
     Slow,
     Copy {
@@ -201,39 +201,41 @@ pub enum Quick {
 }
 
 /// The specialised form of `code`, whose sites are linked.
-pub fn specialise(code: &Code, links: &[Link]) -> Box<[Quick]> {
+pub fn specialise(code: &Bytecode, links: &[Symbol]) -> Box<[Specialised]> {
     let following = code.ops.iter().skip(1).map(Some).chain([None]);
     code.ops
         .iter()
         .zip(following)
-        .map(|(op, next)| quicken(code, links, *op, next))
+        .map(|(op, next)| specialise_op(code, links, *op, next))
         .collect()
 }
 
-fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
+fn specialise_op(code: &Bytecode, links: &[Symbol], op: Op, next: Option<&Op>) -> Specialised {
     match op {
-        Op::Move { dst, src } if src.is_temporary() => Quick::Take {
+        Op::Move { dst, src } if src.is_temporary() => Specialised::Take {
             dst,
             src: src.index() as Reg,
         },
-        Op::Move { dst, src } => Quick::Copy { dst, src },
-        Op::Clear { from, count: 1 } => Quick::ClearOne { register: from },
-        Op::Clear { from, count } => Quick::Clear { from, count },
-        Op::Require { variable } => Quick::Require { variable },
-        Op::Unary { operator, dst, src } => Quick::Unary { operator, dst, src },
+        Op::Move { dst, src } => Specialised::Copy { dst, src },
+        Op::Clear { from, count: 1 } => Specialised::ClearOne { register: from },
+        Op::Clear { from, count } => Specialised::Clear { from, count },
+        Op::Require { variable } => Specialised::Require { variable },
+        Op::Unary { operator, dst, src } => Specialised::Unary { operator, dst, src },
         Op::Binary {
             operator: operator @ (Operator::Range | Operator::RangeInclusive),
             dst,
             a,
             b,
         } => match next {
-            Some(&Op::Iterate { state, src }) if src == Operand::temporary(dst) => Quick::Count {
-                inclusive: operator == Operator::RangeInclusive,
-                state,
-                from: a,
-                to: b,
-            },
-            _ => Quick::Slow,
+            Some(&Op::Iterate { state, src }) if src == Operand::temporary(dst) => {
+                Specialised::Count {
+                    inclusive: operator == Operator::RangeInclusive,
+                    state,
+                    from: a,
+                    to: b,
+                }
+            }
+            _ => Specialised::Slow,
         },
         Op::Binary {
             operator,
@@ -253,12 +255,12 @@ fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
                 b: src,
             },
         ),
-        Op::Jump { to } => Quick::Jump { to },
+        Op::Jump { to } => Specialised::Jump { to },
         Op::JumpIf {
             condition,
             when,
             to,
-        } => Quick::JumpIf {
+        } => Specialised::JumpIf {
             condition,
             when,
             to,
@@ -269,7 +271,7 @@ fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
             b,
             when,
             to,
-        } => Quick::JumpIfCompare {
+        } => Specialised::JumpIfCompare {
             operator,
             when,
             orders: Orders::giving(operator, when),
@@ -277,51 +279,51 @@ fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
             b,
             to,
         },
-        Op::JumpIfUnit { src, when, to } => Quick::JumpIfUnit { src, when, to },
+        Op::JumpIfUnit { src, when, to } => Specialised::JumpIfUnit { src, when, to },
         Op::JumpIfCase {
             src,
             case,
             range: false,
             to,
-        } => Quick::JumpIfCase { src, case, to },
+        } => Specialised::JumpIfCase { src, case, to },
         Op::Next {
             state,
             variable,
             to,
-        } => Quick::Next {
+        } => Specialised::Next {
             state,
             variable,
             to,
         },
         Op::Get { dst, place } => match &code.places[place as usize] {
-            Place {
+            PlaceExpr {
                 kind: RootKind::Temporary,
                 ..
-            } => Quick::Slow,
-            Place { root, steps, .. } if let [step] = steps[..] => Quick::Part {
+            } => Specialised::Slow,
+            PlaceExpr { root, steps, .. } if let [step] = steps[..] => Specialised::Part {
                 dst,
                 root: *root,
                 key: step.key,
             },
-            _ => Quick::Get { dst, place },
+            _ => Specialised::Get { dst, place },
         },
         Op::Set {
             place,
             operator,
             src,
         } => match &code.places[place as usize] {
-            Place {
+            PlaceExpr {
                 kind: RootKind::Constant | RootKind::Temporary,
                 ..
-            } => Quick::Slow,
-            Place { root, steps, .. } if let ([step], None) = (&steps[..], operator) => {
-                Quick::SetPart {
+            } => Specialised::Slow,
+            PlaceExpr { root, steps, .. } if let ([step], None) = (&steps[..], operator) => {
+                Specialised::SetPart {
                     root: *root,
                     key: step.key,
                     src,
                 }
             }
-            _ => Quick::Set {
+            _ => Specialised::Set {
                 operator,
                 place,
                 src,
@@ -330,49 +332,49 @@ fn quicken(code: &Code, links: &[Link], op: Op, next: Option<&Op>) -> Quick {
         Op::Call { dst, site } => {
             call(&code.sites[site as usize], &links[site as usize], dst, site)
         }
-        Op::Return { src } => Quick::Return { src },
-        _ => Quick::Slow,
+        Op::Return { src } => Specialised::Return { src },
+        _ => Specialised::Slow,
     }
 }
 
-fn binary(operator: Operator, terms: Terms) -> Quick {
+fn binary(operator: Operator, terms: Terms) -> Specialised {
     match operator {
-        Operator::Add => Quick::Add(terms),
-        Operator::Subtract => Quick::Subtract(terms),
-        Operator::Multiply => Quick::Multiply(terms),
-        Operator::Divide => Quick::Divide(terms),
-        Operator::Remainder => Quick::Remainder(terms),
-        _ if operator.compares() => Quick::Compare(operator, terms),
-        _ => Quick::Arithmetic(operator, terms),
+        Operator::Add => Specialised::Add(terms),
+        Operator::Subtract => Specialised::Subtract(terms),
+        Operator::Multiply => Specialised::Multiply(terms),
+        Operator::Divide => Specialised::Divide(terms),
+        Operator::Remainder => Specialised::Remainder(terms),
+        _ if operator.compares() => Specialised::Compare(operator, terms),
+        _ => Specialised::Arithmetic(operator, terms),
     }
 }
 
-fn call(about: &Site, link: &Link, dst: Reg, site: u32) -> Quick {
+fn call(about: &CallSite, link: &Symbol, dst: Reg, site: u32) -> Specialised {
     let is_on_variable = about
         .place
         .as_ref()
         .is_some_and(|place| place.steps.is_empty());
     let builtins = link
-        .meanings
+        .overloads
         .as_ref()
-        .filter(|meanings| meanings.are_only_builtins());
+        .filter(|overloads| overloads.are_only_builtins());
     let may_write =
-        builtins.is_some_and(|meanings| meanings.builtins.iter().any(|builtin| builtin.writes));
+        builtins.is_some_and(|overloads| overloads.builtins.iter().any(|builtin| builtin.writes));
     if !about.method
         && let Some(call) = HostCall::at(about, link, dst)
     {
-        Quick::CallHost(call)
+        Specialised::CallHost(call)
     } else if !about.path.is_empty() {
-        Quick::Slow
+        Specialised::Slow
     } else if !about.method && is_on_variable && may_write {
-        Quick::CallBuiltin { dst, site }
+        Specialised::CallBuiltin { dst, site }
     } else if !about.method {
-        Quick::CallFunction { dst, site }
+        Specialised::CallFunction { dst, site }
     } else if is_on_variable && about.name.as_bytes() == b"call" {
-        Quick::CallClosure { site }
+        Specialised::CallClosure { site }
     } else if is_on_variable && builtins.is_some() {
-        Quick::CallBuiltin { dst, site }
+        Specialised::CallBuiltin { dst, site }
     } else {
-        Quick::Slow
+        Specialised::Slow
     }
 }
