@@ -41,3 +41,18 @@ fn modules_follow_the_code_map() {
         }
     }
 }
+
+#[test]
+fn the_parts_of_the_interpreter_form_no_circle() {
+    let parts = ["fault", "compile", "stdlib", "machine"];
+    for path in sources(Path::new("src/interp")) {
+        let part = path.with_extension("");
+        let part = part.iter().nth(2).unwrap();
+        let at = parts.iter().position(|known| part == *known).unwrap();
+        let text = std::fs::read_to_string(&path).unwrap();
+        for later in &parts[at + 1..] {
+            let uses = text.contains(&format!("crate::interp::{later}"));
+            assert!(!uses, "{} uses {later}", path.display());
+        }
+    }
+}
