@@ -2,7 +2,7 @@
 
 mod common;
 
-use manyworlds::{CancelToken, Code, ForkOptions, Limits, Script, World};
+use manyworlds::{CancelToken, Code, ForkOptions, Limits, Remedy, Script, World};
 
 #[track_caller]
 fn assert_clean(world: &World, script: impl Into<Script>) {
@@ -22,7 +22,7 @@ fn each_error_is_the_one_that_running_gives() {
         ("print(1);\nkb::delte(\"a\");", "kb::delete"),
         ("kb::put(\"a\")", "kb::put(key, data)"),
         ("wrold::fork()", "world::fork"),
-        ("tool::ask(1)", "--tool ask="),
+        ("tool::ask(1)", "no tool has this name"),
         ("sample()", "sample(dist)"),
         ("world::fork().run()", "World.run("),
         ("[1].push()", "takes 1 argument"),
@@ -296,12 +296,12 @@ fn the_example_scripts_have_no_errors() {
                 .map(|rest| rest.split('=').next().unwrap());
             let check = common::world()
                 .check(data.fold(Script::new(&text), |script, name| script.input(name, ())));
-            let is_given = |hint: &str| hint.contains("--tool");
+            let is_given = |remedy: &Remedy| matches!(remedy, Remedy::AddTool(_));
             assert!(
                 check
                     .errors
                     .iter()
-                    .all(|error| error.hint().is_some_and(is_given)),
+                    .all(|error| error.remedy().is_some_and(is_given)),
                 "{path:?}: {check:?}"
             );
             assert!(check.warnings.is_empty(), "{path:?}: {check:?}");
