@@ -34,6 +34,7 @@ pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
 use crate::error::{Error, Result};
+use crate::interp::Program;
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
 use crate::runtime::{Printer, Runtime};
@@ -134,11 +135,22 @@ impl Host {
 
     /// Parses a script now, so that any number of worlds can run it without doing so again.
     pub fn compile(&self, script: impl Into<Script>) -> Result<Script> {
-        let (script, memory_pool) = (script.into(), MemoryPool::open(None));
+        let script = script.into();
+        let program = self.program(&script)?;
+        Ok(script.compiled(self, program))
+    }
+
+    /// The instructions that a script is lowered to, as text for a person to read. Its form may
+    /// change in any release.
+    pub fn disassemble(&self, script: impl Into<Script>) -> Result<String> {
+        Ok(self.program(&script.into())?.disassemble())
+    }
+
+    fn program(&self, script: &Script) -> Result<Arc<Program>> {
+        let memory_pool = MemoryPool::open(None);
         let _entered = memory_pool.enter();
         let meter = &mut Meter::new(self.0.limits.bounds(&memory_pool, Vec::new()));
-        let program = script.program(self, meter)?;
-        Ok(script.compiled(self, program))
+        script.program(self, meter)
     }
 }
 

@@ -32,6 +32,9 @@ pub enum Command {
     Check {
         /// The script, or `-` for standard input
         file: PathBuf,
+        /// Print the instructions that the script is lowered to
+        #[arg(long)]
+        lowered: bool,
     },
     /// Evaluate entries as they are typed (the default)
     Repl,

@@ -41,6 +41,18 @@ pub fn check(world: &World, script: &Script) -> Report {
     }
 }
 
+/// The report of `check --lowered`: that of `check`, with the instructions if the script parses.
+pub fn lowered(world: &World, script: &Script) -> Report {
+    let report = check(world, script);
+    let Ok(listing) = world.host().disassemble(script) else {
+        return report;
+    };
+    Report {
+        text: Some(listing.trim_end().into()),
+        ..report.with("lowered", Data::from(listing.as_str()))
+    }
+}
+
 /// Evaluates `script` by way of `evaluate`, and adds the warnings that `check` has for it in `world`.
 pub fn with_warnings(
     world: &World,

@@ -121,9 +121,14 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
             let script = common.with_data(Script::new(code)).cancelled_by(&stop);
             check::with_warnings(&world, script, |script| world.evaluate(script))
         }
-        Command::Check { file } => {
+        Command::Check { file, lowered } => {
             let script = common.with_data(read_script(file)?);
-            check::check(&session.open()?, &script)
+            let world = session.open()?;
+            if *lowered {
+                check::lowered(&world, &script)
+            } else {
+                check::check(&world, &script)
+            }
         }
         Command::Repl => unreachable!("`perform` starts the REPL"),
         #[cfg(feature = "mcp")]

@@ -2,5 +2,6 @@
 
 mod captures;
 pub mod code;
+pub mod disassemble;
 pub mod lower;
 pub mod parse;

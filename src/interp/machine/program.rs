@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use super::specialise::{self, Specialised};
 use crate::error::{Location, Result, Source};
 use crate::interp::compile::code::{Bytecode, CallSite, Op, PlaceExpr};
+use crate::interp::compile::disassemble::Disassembly;
 use crate::interp::compile::{lower, parse};
 use crate::interp::stdlib::language::{Language, Symbol, link_in_prelude};
 use crate::interp::stdlib::prelude;
@@ -99,6 +100,13 @@ impl Program {
         let lowered = parse::with_tree(language.natives.engine(), &source, meter, lower::lower)?;
         let functions = lowered.into_iter().map(|code| Routine::new(code, language));
         Ok(Arc::new(Self::new(source, functions.collect(), false)))
+    }
+
+    /// Its bytecode as text.
+    pub fn disassemble(&self) -> String {
+        let functions = self.functions.iter().enumerate();
+        let listings = functions.map(|(ordinal, code)| Disassembly { ordinal, code }.to_string());
+        Vec::from_iter(listings).join("\n")
     }
 
     /// The memory that the program holds, with its source and its literals.
