@@ -14,7 +14,7 @@ mod threads;
 use std::sync::Arc;
 
 pub use capability::{Body, Declaration, Function, Request};
-pub use computation::{Computation, Progress, Rest};
+pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, Output, Printer};
 pub use evaluation::{Ending, Task, evaluate, evaluate_child};
 pub use outside::Call;

@@ -13,8 +13,9 @@ use parking_lot::Mutex;
 use super::particle::Particle;
 use super::{Model, Simulator};
 use crate::error::{Error, Result};
+use crate::interp::Stop;
 use crate::limits::Meter;
-use crate::runtime::{Progress, Runtime};
+use crate::runtime::Runtime;
 
 /// How many slices each thread works before the task that waits for it has a turn.
 const SLICES_PER_ROUND: usize = 512;
@@ -67,8 +68,8 @@ impl WorkQueue<'_, '_> {
                 meter.credit -= SWITCH_STEPS;
                 match particle.advance(self.runtime, self.model, &mut spare, meter) {
                     None => {}
-                    Some(Progress::Slice) if slices > 1 => slices -= 1,
-                    Some(Progress::Slice) => {
+                    Some(Stop::Slice) if slices > 1 => slices -= 1,
+                    Some(Stop::Slice) => {
                         let (mut batches, rest) =
                             (self.batches.lock(), (start + at, &mut batch[at..]));
                         return if from_front {

@@ -2,8 +2,9 @@
 
 use super::{Execution, Model};
 use crate::error::{Error, Result};
+use crate::interp::Stop;
 use crate::limits::Meter;
-use crate::runtime::{Context, Event, Mode, Output, Progress, Rest, Runtime};
+use crate::runtime::{Context, Event, Mode, Output, Rest, Runtime};
 use crate::value::{Record, Value};
 use crate::worlds::Ticket;
 
@@ -54,7 +55,7 @@ impl Particle {
         model: &Model,
         spare: &mut Option<Record>,
         meter: &mut Meter,
-    ) -> Option<Progress> {
+    ) -> Option<Stop<Rest>> {
         let mut cx = Context::new(
             runtime,
             &mut self.execution.world,
@@ -65,7 +66,7 @@ impl Particle {
         let progress = self.execution.state.computation.advance(&mut cx, meter);
         *spare = cx.spare.take();
         match progress {
-            Ok(Progress::Rest(rest)) => self.settle(Ok(rest), model, meter),
+            Ok(Stop::Done(rest)) => self.settle(Ok(rest), model, meter),
             Ok(unfinished) => return Some(unfinished),
             Err(error) => self.settle(Err(error), model, meter),
         }

@@ -71,9 +71,10 @@ pub enum Reply {
     Later,
 }
 
-/// Why a machine stopped without failing.
-pub enum Stop {
-    Done(Value),
+/// Why a machine, or what drives one, stopped without failing.
+pub enum Stop<T = Value> {
+    /// It has got as far as it was to go.
+    Done(T),
     /// A call is waiting for its answer.
     Request,
     /// A slice of work is done, and other tasks may have a turn.

@@ -24,15 +24,6 @@ pub enum Rest {
     Event(Event),
 }
 
-/// Why [`Computation::advance`] returned.
-pub enum Progress {
-    Rest(Rest),
-    /// A slice of work is done.
-    Slice,
-    /// Only [`Computation::drive`] can serve its request.
-    Waiting,
-}
-
 #[derive(Clone)]
 pub struct Computation {
     pub machine: Machine,
@@ -140,15 +131,16 @@ impl Computation {
             .fold(self.machine.bytes(), |bytes, stub| bytes + stub.bytes())
     }
 
-    /// Runs for as long as that needs no waiting, and for no more than a slice.
+    /// Runs for as long as that needs no waiting, and for no more than a slice. Only
+    /// [`Self::drive`] can serve the request that it may stop at.
     #[inline(always)]
-    pub fn advance(&mut self, cx: &mut Context, meter: &mut Meter) -> Result<Progress> {
+    pub fn advance(&mut self, cx: &mut Context, meter: &mut Meter) -> Result<Stop<Rest>> {
         while self.request.is_none() {
             match self.innermost_mut().run(&cx.runtime.language, cx, meter) {
-                Ok(Stop::Slice) => return Ok(Progress::Slice),
+                Ok(Stop::Slice) => return Ok(Stop::Slice),
                 Ok(Stop::Request) => match cx.interruption.take() {
                     Some(Interruption::Event(event)) => {
-                        return Ok(Progress::Rest(Rest::Event(event)));
+                        return Ok(Stop::Done(Rest::Event(event)));
                     }
                     Some(Interruption::Request(id, args)) => {
                         self.request = Some(Box::new((id, args)))
@@ -157,7 +149,7 @@ impl Computation {
                     None => return Err(Error::runtime("a call was never answered")),
                 },
                 Ok(Stop::Done(value)) if self.stubs.is_empty() => {
-                    return Ok(Progress::Rest(Rest::Done(value)));
+                    return Ok(Stop::Done(Rest::Done(value)));
                 }
                 Err(error) if self.stubs.is_empty() => return Err(error),
                 Ok(Stop::Done(value)) => {
@@ -166,7 +158,7 @@ impl Computation {
                 Err(error) => self.leave_stub(Err(error)),
             }
         }
-        Ok(Progress::Waiting)
+        Ok(Stop::Request)
     }
 
     fn enter_stub(&mut self, stub: &Stub, args: &[Value], meter: &mut Meter) {
@@ -198,9 +190,9 @@ impl Computation {
     pub async fn drive(&mut self, cx: &mut Context<'_>, meter: &mut Meter) -> Result<Rest> {
         loop {
             match self.advance(cx, meter)? {
-                Progress::Rest(rest) => return Ok(rest),
-                Progress::Slice => yield_now().await,
-                Progress::Waiting => self.serve(cx, meter).await,
+                Stop::Done(rest) => return Ok(rest),
+                Stop::Slice => yield_now().await,
+                Stop::Request => self.serve(cx, meter).await,
             }
         }
     }
