@@ -270,6 +270,10 @@ impl Lowerer<'_, '_> {
                 tests[arm].push(value.clone());
             }
         }
+        // Rhai keeps the cases in the order of their hashes, which differs between processes.
+        for values in &mut tests {
+            values.sort_by_cached_key(|value| format!("{value:?}"));
+        }
         let exact = tests
             .into_iter()
             .enumerate()
