@@ -8,10 +8,10 @@ mod evaluation;
 mod folder;
 mod forks;
 mod review;
+mod roots;
 mod runs;
 mod scope;
 mod script;
-mod tree;
 mod variables;
 mod world;
 
@@ -20,27 +20,28 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use builder::{Builder, Limits};
+pub use builder::Builder;
 pub use capability::Capability;
 pub use evaluation::Outcome;
 pub use folder::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use forks::{MergeOptions, Part};
 pub use review::Review;
-pub use runs::{Run, RunInfo, RunOptions, RunStatus, Settle};
+pub use roots::RootOptions;
+pub use runs::{Run, RunInfo, RunOptions, RunStatus};
 pub use scope::{Lease, WorldScope};
 pub use script::Script;
-pub use tree::RootOptions;
 pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
 use crate::error::{Error, Result};
 use crate::interp::Program;
+use crate::limits::Limits;
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
 use crate::runtime::{Printer, Runtime};
 use crate::store::Home;
-use crate::worlds::{Catalog, Granted, Root};
-use tree::Tree;
+use crate::worlds::Settle;
+use crate::worlds::{Catalog, Granted, Tree};
 
 /// A sandbox: one Rhai engine, its capabilities, and any number of root worlds.
 ///
@@ -63,7 +64,9 @@ struct Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.trees.get_mut().values().for_each(|tree| tree.close());
+        for tree in self.trees.get_mut().values() {
+            tree.close();
+        }
     }
 }
 
@@ -85,7 +88,7 @@ impl Host {
 
     /// The root world `main`.
     pub fn main(&self) -> Result<World> {
-        self.root(Root::MAIN, RootOptions::new())
+        self.root(Tree::MAIN, RootOptions::new())
     }
 
     /// The root world with this name, which is made, or read from the home, on first use.
@@ -94,14 +97,17 @@ impl Host {
     /// only when this call is the one that opens it.
     pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
         let mut trees = self.0.trees.lock();
-        let first =
-            |tree: &Arc<Tree>| World::new(self.clone(), tree.clone(), tree.node.clone(), None);
+        let first = |tree: &Arc<Tree>| {
+            let node = tree.named(Tree::MAIN)?;
+            Ok(World::new(self.clone(), tree.clone(), node, None))
+        };
         if let Some(tree) = trees.get(name) {
-            return Ok(first(tree));
+            return first(tree);
         }
-        let tree = Tree::open(&self.0, name, options)?;
-        let world = first(trees.entry(name.into()).or_insert(tree));
-        world.note_killed_runs().map(|()| world)
+        let tree = roots::open(&self.0, name, options)?;
+        let world = first(trees.entry(name.into()).or_insert(tree))?;
+        world.note_killed_runs()?;
+        Ok(world)
     }
 
     /// The names of the root worlds, sorted, with those in the home that are not open yet.

@@ -75,7 +75,7 @@
 //! # Serve many tenants
 //!
 //! ```
-//! use manyworlds::{Code, Host, Limits, RootOptions};
+//! use manyworlds::{Code, Host, RootOptions};
 //!
 //! # futures_lite::future::block_on(async {
 //! let host = Host::new();
@@ -120,19 +120,18 @@ mod worlds;
 pub use diagnose::{Check, Warning};
 pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
-pub use host::{
-    Builder, Capability, Checkpoint, Host, Limits, MergeOptions, Outcome, Part, Review,
-};
+pub use host::{Builder, Capability, Checkpoint, Host, MergeOptions, Outcome, Part, Review};
 pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{Lease, WorldScope};
-pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Settle, Totals, World};
-pub use limits::CancelToken;
+pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Totals, World};
+pub use limits::{CancelToken, Limits};
 pub use rhai;
 pub use runtime::{Call, Declaration, Report};
 pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
 };
+pub use worlds::{Descriptor, MergeConflict, Settle, Status, SystemChange, SystemDescriptor};
 
 /// The manual's examples in Rust.
 #[cfg(doctest)]

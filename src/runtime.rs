@@ -10,16 +10,18 @@ mod evaluation;
 mod outside;
 mod overlap;
 mod threads;
+mod transaction;
 
 use std::sync::Arc;
 
 pub use capability::{Body, Declaration, Function, Request};
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, Output, Printer};
-pub use evaluation::{Ending, Task, evaluate, evaluate_child};
+pub use evaluation::{Ending, Task};
 pub use outside::Call;
 pub use overlap::Overlap;
 pub use threads::Threads;
+pub use transaction::{Transaction, evaluate_child};
 
 use crate::error::Result;
 use crate::interp::Language;

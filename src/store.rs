@@ -24,7 +24,7 @@ pub use values::Codec;
 
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::worlds::{Entry, Journal, Receipts, Root};
+use crate::worlds::{Entry, Journal, Receipts, Tree};
 use commit::Mirror;
 use database::Records;
 use disk::{Batch, Disk};
@@ -76,7 +76,7 @@ impl Home {
 impl Journal for Home {
     fn commit(
         &self,
-        root: &Root,
+        root: &Tree,
         entries: &[Entry],
         receipts: &Receipts,
         watchdog: Option<&Watchdog>,
@@ -89,7 +89,7 @@ impl Journal for Home {
         mirror.commit(disk, root, &self.codecs, entries, receipts, watchdog)
     }
 
-    fn receipts(&self, root: &Root) -> Result<Receipts> {
+    fn receipts(&self, root: &Tree) -> Result<Receipts> {
         let stored = self.state.lock().disk.scan(&Key::receipts(&root.name))?;
         stored
             .iter()
@@ -97,7 +97,7 @@ impl Journal for Home {
             .collect()
     }
 
-    fn remove(&self, root: &Root) -> Result<()> {
+    fn remove(&self, root: &Tree) -> Result<()> {
         let State { disk, mirrors, .. } = &mut *self.state.lock();
         let all = disk.scan(&Key::root(&root.name))?;
         disk.write(

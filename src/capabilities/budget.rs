@@ -11,7 +11,7 @@ pub fn functions() -> Vec<Function> {
             "budget::balance()",
             "What this world's wallet holds, such as `#{tokens: 70}`.",
             |cx, _, meter| {
-                let balance = cx.world.root.ledger.balance(cx.world.wallet);
+                let balance = cx.world.tree().ledger.balance(cx.world.wallet());
                 meter.burn(8 * (1 + balance.len()))?;
                 reply(Map::from_iter(
                     balance
@@ -28,9 +28,9 @@ pub fn functions() -> Vec<Function> {
                 meter.reserve(4 * bytes)?;
                 reply(
                     cx.world
-                        .root
+                        .tree()
                         .ledger
-                        .spend(cx.world.wallet, &amounts(&args[0], "what is spent")?)?,
+                        .spend(cx.world.wallet(), &amounts(&args[0], "what is spent")?)?,
                 )
             },
         ),

@@ -115,7 +115,7 @@ fn limits(given: &Value) -> Result<Narrowing> {
 fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
     // A name that nothing declares is allowed, so that a script can be tried without its tools.
     // What the world is denied counts as undeclared, so that a refusal reveals no name.
-    let policy = &request.cx.world.policy;
+    let policy = &request.cx.world.policy();
     let declared = request.cx.runtime.function(name).filter(|function| {
         let namespace = function.namespace.as_ref();
         namespace.is_none_or(|namespace| policy.capabilities.contains(namespace))

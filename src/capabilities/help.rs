@@ -38,7 +38,7 @@ fn help(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply
         Value::Unit => None,
         given => Some(text(given, "the topic")?.as_str()),
     };
-    let declarations = declarations(cx.runtime, &cx.world.policy);
+    let declarations = declarations(cx.runtime, cx.world.policy());
     meter.burn((declarations.len() + RHAIS_OWN.len()) * ENTRY_STEPS)?;
     let text = reference(&declarations, topic)?;
     meter.reserve(text.len())?;

@@ -64,7 +64,7 @@ pub fn functions() -> Vec<Function> {
 /// Opens the scope of an inference or a search.
 pub fn begin<'a>(request: &'a mut Request, fork: &ForkOptions) -> Result<Simulator<'a>> {
     let interpreter = request.interpreter();
-    let is_nested = request.cx.world.simulated;
+    let is_nested = request.cx.world.is_simulated();
     let scope = Scope::open(request.cx.world, fork, interpreter)?;
     Simulator::new(
         request.cx.runtime,

@@ -102,13 +102,13 @@ fn sample(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Rep
     let distribution = Distribution::of(&args[0])?;
     if let (Mode::Tracing, Value::Record(record)) = (cx.mode, &args[0]) {
         return Ok(cx.raise(Event::Sample(record.clone())));
-    } else if cx.world.enumerated {
+    } else if cx.world.is_enumerated() {
         return Err(Error::bad_argument(
             "`enumerate` cannot branch at a `sample` inside a child's `run`",
         )
         .with_hint("draw in the model itself, before the fork, and hand the value to the child"));
     }
-    let rng = &mut cx.world.stream.rng;
+    let rng = &mut cx.world.stream_mut().rng;
     // A float that is built last need not be moved through memory.
     if let Some(x) = distribution.draw_float(rng) {
         recycle(cx, &mut args[0]);

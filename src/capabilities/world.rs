@@ -12,7 +12,7 @@ use crate::interp::Reply;
 use crate::limits::{Meter, Watchdog};
 use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
 use crate::value::{Array, Value, fields};
-use crate::worlds::{ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, World};
+use crate::worlds::{Descriptor, ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, WorldState};
 
 /// The fuel that making, describing or settling a world costs.
 const WORLD_STEPS: usize = 64;
@@ -37,7 +37,7 @@ pub fn functions() -> Vec<Function> {
             "The ids of the open children that this world owns.",
             |cx, _, meter| {
                 reply(gather::<_, Array>(
-                    cx.world.node().children(false).iter().map(Node::handle),
+                    cx.world.node().children().iter().map(Node::handle),
                     meter,
                 )?)
             },
@@ -74,7 +74,7 @@ pub fn functions() -> Vec<Function> {
                 let child = node(&args[0])?;
                 let fork = child.committed(cx.world.actor())?;
                 let conflicts =
-                    fork.conflicts(&child.reads(), &cx.world.slots, &meter.watchdog())?;
+                    fork.conflicts(&child.reads(), cx.world.slots(), &meter.watchdog())?;
                 listed(conflicts, meter)
             },
         ),
@@ -83,19 +83,19 @@ pub fn functions() -> Vec<Function> {
             "Merges the child's systems, never its variables, into this world. `on_conflict` (\"parent\" or \
              \"child\") picks a side, and `stale: \"accept\"` merges in spite of stale reads; without them \
              a conflict changes nothing.",
-            |cx, args, meter| settle("merge", cx, args, meter, World::merge),
+            |cx, args, meter| settle("merge", cx, args, meter, WorldState::merge),
         ),
         quick(
             "World.refresh(options?)",
             "Brings this world's changes into the child. It takes `on_conflict` and `stale`.",
-            |cx, args, meter| settle("refresh", cx, args, meter, World::refresh),
+            |cx, args, meter| settle("refresh", cx, args, meter, WorldState::refresh),
         ),
         quick(
             "World.discard()",
             "Drops the child and its descendants.",
             |cx, args, meter| {
                 settle("discard", cx, args, meter, |world, child, how| {
-                    let wallet = world.wallet;
+                    let wallet = world.wallet();
                     world.node().discard(child, wallet, how)
                 })
             },
@@ -144,9 +144,11 @@ fn node(given: &Value) -> Result<&Arc<Node>> {
     Node::of(given).ok_or_else(|| must_be("the receiver", "a world", given))
 }
 
-fn listed(items: Value, meter: &mut Meter) -> Result<Reply> {
-    meter.burn(WORLD_STEPS + 16 * items.as_array().map_or(0, Array::len))?;
-    meter.require(0).and_then(|()| reply(items))
+fn listed(items: Vec<impl Into<Value>>, meter: &mut Meter) -> Result<Reply> {
+    meter.burn(WORLD_STEPS + 16 * items.len())?;
+    let items = Value::from_iter(items);
+    meter.require(0)?;
+    reply(items)
 }
 
 /// Pays for a new world, and for reading the argument `options`.
@@ -190,7 +192,7 @@ fn settle(
     cx: &mut Context,
     args: &[Value],
     meter: &mut Meter,
-    step: fn(&mut World, &Arc<Node>, Settlement) -> Result<Value>,
+    step: fn(&mut WorldState, &Arc<Node>, Settlement) -> Result<Descriptor>,
 ) -> Result<Reply> {
     meter.burn(WORLD_STEPS)?;
     let options = Options::new(name, optional(args, 1), &[SETTLING])?;

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,44 +10,11 @@ use super::{Capability, Host, Shared};
 use crate::capabilities;
 use crate::error::{Error, Result};
 use crate::interp::Language;
-use crate::limits::{Bounds, CancelToken};
-use crate::memory::MemoryPool;
+use crate::limits::Limits;
 use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home};
 use crate::value::Text;
 use crate::worlds::{Catalog, Driver, Granted, System, systems};
-
-/// What one evaluation may use, with everything that it starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Limits {
-    /// From parsing to the result, waiting included. The default is 60 s.
-    pub time: Option<Duration>,
-    /// Deterministic steps. The default is no limit.
-    pub fuel: Option<u64>,
-    /// The bytes that a root world and all of its forks keep alive. The default is 1 GiB.
-    pub memory: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            time: Some(Duration::from_secs(60)),
-            fuel: None,
-            memory: 1 << 30,
-        }
-    }
-}
-
-impl Limits {
-    pub(super) fn bounds(self, memory_pool: &MemoryPool, cancel: Vec<CancelToken>) -> Bounds {
-        Bounds {
-            fuel: self.fuel,
-            time: self.time,
-            memory: Some((memory_pool.clone(), self.memory)),
-            cancel,
-        }
-    }
-}
 
 /// Builds a [`Host`].
 #[must_use]
@@ -98,7 +64,7 @@ impl Builder {
         self
     }
 
-    /// Adds a capability. Root worlds get its namespace and its effect classes.
+    /// Adds a capability. Tree worlds get its namespace and its effect classes.
     pub fn capability(mut self, capability: Capability) -> Self {
         self.functions.push(capability.0);
         self

@@ -31,15 +31,15 @@ impl World {
         let runtime = &self.host().0.runtime;
         let setting = LintContext {
             language: &runtime.language,
-            interpreter: &world.interpreter,
+            interpreter: world.interpreter(),
             inputs: script.input_names().collect(),
             stubs: world
-                .policy
+                .policy()
                 .stubs
                 .keys()
                 .map(|name| name.as_str())
                 .collect(),
-            require_capability: &|namespace| runtime.require_namespace(&world.policy, namespace),
+            require_capability: &|namespace| runtime.require_namespace(world.policy(), namespace),
         };
         // An account of its own, so that checking takes no memory from a running evaluation.
         let memory_pool = MemoryPool::open(None);

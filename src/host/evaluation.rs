@@ -1,18 +1,15 @@
 //! Evaluating in a world that the host owns.
 
-use std::sync::Arc;
-
 use futures_lite::future::block_on;
 use tracing::Instrument;
 
 use super::script::admit_input;
-use super::world::Turn;
 use super::{Host, Script, World};
 use crate::error::Result;
-use crate::limits::{CancelToken, Meter, Watchdog};
-use crate::runtime::{self, Ending, Mode, Output, Task};
+use crate::limits::{CancelToken, Meter};
+use crate::runtime::{Output, Task, Transaction};
 use crate::value::{Data, Value};
-use crate::worlds::{self, Checkout, Owner};
+use crate::worlds::{Checkout, Owner, WorldState};
 
 /// All that an evaluation gave.
 #[derive(Debug)]
@@ -37,40 +34,8 @@ impl Outcome {
     }
 }
 
-/// One piece of work on a world, which is rolled back unless it is committed.
-pub(super) struct Transaction<'a> {
-    owner: &'a World,
-    pub world: Checkout,
-    pub meter: Meter,
-    /// Declared last, so that a rollback is over before the next turn begins.
-    _turn: Turn,
-}
-
-/// Runs `task` to its end, and admits its result.
-pub(super) async fn evaluate_to_end(
-    host: &Host,
-    world: &mut Checkout,
-    task: Task,
-    output: &mut Output,
-    meter: &mut Meter,
-) -> Result<Value> {
-    match runtime::evaluate(&host.0.runtime, world, task, Mode::Plain, output, meter)
-        .await?
-        .0
-    {
-        Ending::Done(value) | Ending::Paused { payload: value, .. } => admit_result(value, meter),
-    }
-}
-
-/// The limits cover writing the result too, and whatever happened since their last check.
-pub(super) fn admit_result(result: Value, meter: &mut Meter) -> Result<Value> {
-    let bytes = meter.admit(&result)?.bytes();
-    meter.burn_bytes(bytes)?;
-    meter.check().map(|()| result)
-}
-
 pub(super) fn call_task(
-    world: &worlds::World,
+    world: &WorldState,
     name: &str,
     args: impl IntoIterator<Item = Data>,
     meter: &Meter,
@@ -80,46 +45,16 @@ pub(super) fn call_task(
         .map(|arg| admit_input(&arg, meter))
         .collect::<Result<_>>()?;
     Ok(Task::Call(
-        world.interpreter.function_named(&name.into()),
+        world.interpreter().function_named(&name.into()),
         args,
     ))
-}
-
-impl Transaction<'_> {
-    pub fn commit(&mut self) -> Result<()> {
-        let watchdog = self.owner.is_durable().then(|| self.meter.watchdog());
-        if let Some(watchdog) = &watchdog {
-            // A value that nothing can reach must not be stored, nor be a reason to refuse.
-            Arc::make_mut(&mut self.world.interpreter).collect(watchdog)?;
-        }
-        self.world.pass_reads_up();
-        self.world.check_in(None, watchdog.as_ref())
-    }
-
-    /// Ends the work. What a failure leaves standing, its spending and its merges, is stored too.
-    fn end<T>(self, result: Result<T>) -> Result<T> {
-        let Self {
-            owner,
-            world,
-            _turn,
-            ..
-        } = self;
-        let result = result.map_err(|error| world.explain_rollback(error));
-        drop(world);
-        if result.is_err() {
-            let _ = owner
-                .tree()
-                .root
-                .commit(|| [owner.node().entry().filter(|_| owner.is_durable())]);
-        }
-        result
-    }
 }
 
 impl World {
     /// Evaluates a script in this world. Its variables and functions last.
     ///
-    /// If it fails, it changes nothing, unless its error says what had to be kept. With a home, the result is returned once it would survive a crash.
+    /// If it fails, it changes nothing, unless its error says what had to be kept. With a home, the
+    /// result is returned once it would survive a crash.
     pub fn eval(&self, script: impl Into<Script>) -> Result<Data> {
         self.evaluate(script).result
     }
@@ -138,7 +73,7 @@ impl World {
     /// Like [`Self::eval_async`], with what the script printed and its warnings.
     pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
-        let span = tracing::info_span!("eval", root = self.tree().root.name.as_str(), world = %self.node().id, script = script.name());
+        let span = tracing::info_span!("eval", root = self.tree().name.as_str(), world = %self.node().id, script = script.name());
         self.perform(script.cancel.as_ref(), |_, output, meter| {
             script.task(self.host(), output, meter)
         })
@@ -158,7 +93,7 @@ impl World {
         args: impl IntoIterator<Item = Data>,
     ) -> Result<Data> {
         let args = Vec::from_iter(args);
-        let span = tracing::info_span!("call", root = self.tree().root.name.as_str(), world = %self.node().id, name);
+        let span = tracing::info_span!("call", root = self.tree().name.as_str(), world = %self.node().id, name);
         self.perform(None, |world, _, meter| call_task(world, name, args, meter))
             .instrument(span)
             .await
@@ -168,27 +103,15 @@ impl World {
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&worlds::World, &mut Output, &mut Meter) -> Result<Task>,
+        task: impl FnOnce(&WorldState, &mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let mut output = self.output();
         let work = async {
             self.require_no_run()?;
-            let mut transaction = self.sit(cancel).await?;
-            let memory_pool = transaction.world.policy.memory_pool.clone();
-            let evaluation = async {
-                let task = task(&transaction.world, &mut output, &mut transaction.meter)?;
-                let value = evaluate_to_end(
-                    self.host(),
-                    &mut transaction.world,
-                    task,
-                    &mut output,
-                    &mut transaction.meter,
-                )
-                .await?;
-                transaction.commit().map(|()| value)
-            };
-            let result = memory_pool.scope(evaluation).await;
-            transaction.end(result)
+            let cancel = self.cancel_tokens(cancel);
+            let _turn = self.turn(&cancel).await?;
+            let transaction = self.begin(cancel)?;
+            self.host().complete(transaction, task, &mut output).await
         };
         let result = work.await;
         Outcome::new(result, output)
@@ -201,33 +124,15 @@ impl World {
         }
     }
 
-    /// Takes this world's turn and checks it out. Its time starts now.
-    pub(super) async fn sit(&self, cancel: Option<&CancelToken>) -> Result<Transaction<'_>> {
-        let cancel = self.cancel_tokens(cancel);
-        let _turn = self.turn(&cancel).await?;
-        let mut world = self.node().check_out(Owner::Host)?;
-        let meter = self.meter(&world, cancel)?;
-        meter.check_clock()?;
-        self.catch_up(&mut world, || meter.watchdog())?;
-        Ok(Transaction {
-            owner: self,
-            world,
-            meter,
-            _turn,
-        })
-    }
-
-    /// Brings the parent's changes into the systems of `own` that follow it.
-    pub(super) fn catch_up(
-        &self,
-        own: &mut Checkout,
-        watchdog: impl FnOnce() -> Watchdog,
-    ) -> Result<()> {
-        let follows = own.slots.iter().any(|(_, slot)| slot.following);
-        match follows.then(|| self.parent()).flatten() {
-            Some(parent) => own.follow(&parent.committed()?.slots, watchdog),
-            None => Ok(()),
+    /// Begins a transaction, whose time starts now. The caller holds this world's turn until it ends.
+    pub(super) fn begin(&self, cancel: Vec<CancelToken>) -> Result<Transaction> {
+        let world = self.node().check_out(Owner::Host)?;
+        let follows = world.slots().iter().any(|(_, slot)| slot.following);
+        let mut transaction = Transaction::for_host(world, self.root_meter(cancel))?;
+        if follows && let Some(parent) = self.parent() {
+            transaction.follow(&parent.committed()?)?;
         }
+        Ok(transaction)
     }
 
     /// Changes this world from Rust, under its limits, all at once or not at all.
@@ -236,9 +141,27 @@ impl World {
         change: impl FnOnce(&mut Checkout, &mut Meter) -> Result<T>,
     ) -> Result<T> {
         self.require_no_stopped_run()?;
-        let mut transaction = block_on(self.sit(None))?;
-        let _entered = transaction.world.policy.memory_pool.enter();
-        let result = change(&mut transaction.world, &mut transaction.meter);
-        result.and_then(|result| transaction.commit().map(|()| result))
+        let cancel = self.cancel_tokens(None);
+        let _turn = block_on(self.turn(&cancel))?;
+        let mut transaction = self.begin(cancel)?;
+        let result = transaction.edit(change)?;
+        transaction.commit(None)?;
+        Ok(result)
+    }
+}
+
+impl Host {
+    /// Evaluates what `task` gives in `transaction`, and ends that.
+    pub(super) async fn complete(
+        &self,
+        mut transaction: Transaction,
+        task: impl FnOnce(&WorldState, &mut Output, &mut Meter) -> Result<Task>,
+        output: &mut Output,
+    ) -> Result<Value> {
+        let result = match transaction.edit(|world, meter| task(world, output, meter)) {
+            Ok(task) => transaction.complete(&self.0.runtime, task, output).await,
+            Err(error) => Err(error),
+        };
+        transaction.end(result)
     }
 }

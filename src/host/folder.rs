@@ -229,7 +229,7 @@ impl World {
         let folder = self.folder(folder)?;
         self.edit(|world, meter| {
             let mut memory = Memory::of(world)?;
-            let run = world.id.text();
+            let run = world.id().text();
             let changes = import::read_as_input(&folder, &mut memory, &run, options, meter)?;
             if !options.is_dry_run {
                 memory.store(world)?;
@@ -302,8 +302,14 @@ impl World {
         if !self.unsaved_files().is_empty()
             && let Ok(world) = self.committed()
         {
-            let name = |system| world.root.catalog.name(system).to_string();
-            let all = || world.slots.open().map(|(system, _)| name(system)).collect();
+            let name = |system| world.tree().catalog.name(system).to_string();
+            let all = || {
+                world
+                    .slots()
+                    .open()
+                    .map(|(system, _)| name(system))
+                    .collect()
+            };
             let systems = options.only.get_or_insert_with(all);
             systems.retain(|system| *system != name(FS));
         }

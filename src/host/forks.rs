@@ -7,8 +7,10 @@ use futures_lite::future::block_on;
 use super::World;
 use crate::error::{Error, Remedy, Result};
 use crate::limits::CancelToken;
-use crate::value::{Data, Text, Value};
-use crate::worlds::{self, ForkOptions, Node, Owner, Settlement, Side, StaleReads, Status};
+use crate::value::{Data, Text};
+use crate::worlds::{
+    self, Descriptor, ForkOptions, Node, Owner, RunRecord, Settlement, Side, StaleReads, Status,
+};
 
 /// How a fork is merged or refreshed. By default a conflict is an error, and changes nothing.
 #[derive(Clone, Debug, Default)]
@@ -57,7 +59,7 @@ impl MergeOptions {
     }
 }
 
-type SettleFn = fn(&mut worlds::World, &Arc<Node>, Settlement) -> Result<Value>;
+type SettleFn = fn(&mut worlds::WorldState, &Arc<Node>, Settlement) -> Result<Descriptor>;
 
 impl World {
     /// A fork with the same authority and no money, in constant time. It lasts as long as it is held.
@@ -78,27 +80,32 @@ impl World {
     /// Like [`Self::fork_with`], but holds no thread while it waits for this world's turn.
     pub async fn fork_async(&self, name: Option<&str>, options: &ForkOptions) -> Result<Self> {
         self.require_no_run()?;
-        self.fork_noted(name.map(Text::from), Value::Unit, |_| options.clone())
+        self.fork_for(name.map(Text::from), None, |_| options.clone())
             .await
     }
 
-    pub(super) async fn fork_noted(
+    pub(super) async fn fork_for(
         &self,
         name: Option<Text>,
-        note: Value,
-        options: impl FnOnce(&worlds::World) -> ForkOptions,
+        run: Option<RunRecord>,
+        options: impl FnOnce(&worlds::WorldState) -> ForkOptions,
     ) -> Result<Self> {
         let _turn = self.turn(&[]).await?;
-        let mut world = self.node().check_out(Owner::Host)?;
-        let _entered = world.policy.memory_pool.enter();
-        if world.slots.iter().any(|(_, slot)| slot.following) {
-            let watchdog = || self.root_meter(Vec::new()).watchdog();
-            self.catch_up(&mut world, watchdog)?;
+        let mut transaction = self.begin(Vec::new())?;
+        if transaction
+            .world
+            .slots()
+            .iter()
+            .any(|(_, slot)| slot.following)
+        {
             // The fork's basis must be a state that this world has had, or its reads would look stale.
-            world.check_in(None, self.is_durable().then(watchdog).as_ref())?;
+            transaction.commit(None)?;
         }
-        let (parent, options) = (name.is_none().then(|| self.clone()), options(&world));
-        let node = world.fork_for_host(&options, name, note)?;
+        let parent = name.is_none().then(|| self.clone());
+        let node = transaction.edit(|world, _| {
+            let options = options(world);
+            world.fork_for_host(&options, name, run)
+        })?;
         Ok(Self::new(
             self.host().clone(),
             self.tree().clone(),
@@ -122,14 +129,14 @@ impl World {
         self.require_no_run()?;
         self.require_released()?;
         let options = self.sparing_unsaved_files(options);
-        self.settle_with(&options, worlds::World::merge).await
+        self.settle_with(&options, worlds::WorldState::merge).await
     }
 
     /// Takes in the parent's changes, and moves the basis.
     pub fn refresh(&self, options: &MergeOptions) -> Result<Data> {
         self.require_no_run()?;
         self.committed()?;
-        block_on(self.settle_with(options, worlds::World::refresh))
+        block_on(self.settle_with(options, worlds::WorldState::refresh))
     }
 
     pub(super) async fn settle_with(
@@ -152,14 +159,14 @@ impl World {
             watchdog: &meter.watchdog(),
         };
         if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
-            return Ok(Data(descriptor));
+            return Ok(descriptor.into());
         }
         let mut parent = parent?.node().check_out(Owner::Host)?;
-        let _entered = parent.policy.memory_pool.enter();
+        let _entered = parent.policy().memory_pool.enter();
         if let Some(token) = &options.reviewed {
             self.require_reviewed(token, &parent, &meter)?;
         }
-        settle(&mut parent, self.node(), how).map(Data)
+        settle(&mut parent, self.node(), how).map(Data::from)
     }
 
     /// Cancels this fork's evaluations, drops it, and gives its descriptor. Its money returns to its parent.
@@ -184,13 +191,13 @@ impl World {
             ..Settlement::new(Owner::Host, watchdog)
         };
         if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
-            return Ok(Data(descriptor));
+            return Ok(descriptor.into());
         }
         let parent = parent?;
         parent
             .node()
-            .discard(node, parent.committed()?.wallet, how)
-            .map(Data)
+            .discard(node, parent.committed()?.wallet(), how)
+            .map(Data::from)
     }
 
     pub(super) fn parent_to_settle_with(&self) -> Result<Self> {
@@ -209,9 +216,9 @@ impl World {
         self.parent_to_settle_with()?;
         let mut open = Vec::from_iter(
             world
-                .slots
+                .slots()
                 .open()
-                .map(|(system, _)| world.root.catalog.name(system).as_str()),
+                .map(|(system, _)| world.tree().catalog.name(system).as_str()),
         );
         let mut named = parts.concat();
         open.sort_unstable();

@@ -6,7 +6,7 @@ use super::World;
 use crate::error::{Code, Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Data, Value};
-use crate::worlds::{self, Id};
+use crate::worlds::{self, Id, MergeConflict, SystemChange};
 
 /// How many bytes of the digest a token shows. A script must not be able to search for a second
 /// diff with the same token.
@@ -55,6 +55,23 @@ impl World {
         self.diff_of(None)
     }
 
+    /// Like [`Self::diff`], as Rust's types.
+    pub fn changes(&self) -> Result<Vec<SystemChange>> {
+        self.require_no_stopped_run()?;
+        let world = self.committed()?;
+        self.parent_to_settle_with()?;
+        world.diff(None, &self.root_meter(Vec::new()).watchdog())
+    }
+
+    /// What stands in the way of merging this fork now, sorted by system and key.
+    pub fn conflicts(&self) -> Result<Vec<MergeConflict>> {
+        self.require_no_stopped_run()?;
+        let world = self.committed()?;
+        let parent = self.parent_to_settle_with()?.committed()?;
+        let watchdog = self.root_meter(Vec::new()).watchdog();
+        world.conflicts(&self.node().reads(), parent.slots(), &watchdog)
+    }
+
     /// The changes, the conflicts with the parent, and a review token.
     pub fn review(&self) -> Result<Review> {
         self.require_no_stopped_run()?;
@@ -63,19 +80,20 @@ impl World {
         self.review_against(&parent, &self.root_meter(Vec::new()))
     }
 
-    fn review_against(&self, parent: &worlds::World, meter: &Meter) -> Result<Review> {
+    fn review_against(&self, parent: &worlds::WorldState, meter: &Meter) -> Result<Review> {
         let world = self.committed()?;
-        let conflicts = world.conflicts(&self.node().reads(), &parent.slots, &meter.watchdog())?;
+        let conflicts = world.conflicts(&self.node().reads(), parent.slots(), &meter.watchdog())?;
+        let conflicts = Value::from_iter(conflicts);
         meter.admit(&conflicts)?;
         let changes = changes(&world, None, meter)?;
-        Ok(Review::new(world.id, changes, conflicts))
+        Ok(Review::new(world.id(), changes, conflicts))
     }
 
     /// Fails unless a review against `parent` would still give the token `reviewed`.
     pub(super) fn require_reviewed(
         &self,
         reviewed: &str,
-        parent: &worlds::World,
+        parent: &worlds::WorldState,
         meter: &Meter,
     ) -> Result<()> {
         if self.review_against(parent, meter)?.token == reviewed.trim() {
@@ -96,8 +114,8 @@ impl World {
     }
 }
 
-fn changes(world: &worlds::World, only: Option<&[String]>, meter: &Meter) -> Result<Value> {
-    let changes = world.diff(only, &meter.watchdog())?;
+fn changes(world: &worlds::WorldState, only: Option<&[String]>, meter: &Meter) -> Result<Value> {
+    let changes = Value::from_iter(world.diff(only, &meter.watchdog())?);
     meter.admit(&changes).map(|_| changes)
 }
 

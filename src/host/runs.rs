@@ -1,6 +1,6 @@
 //! Runs: a script in a fork of its own, which is then settled by a policy.
 
-mod record;
+mod info;
 mod run;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,9 +10,8 @@ use futures_lite::future::block_on;
 use super::{MergeOptions, Outcome, Script, World};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::value::{Data, Text};
-use crate::worlds::{self, ForkOptions};
-use record::{Record, Stage};
-pub use record::{RunInfo, RunStatus, Settle};
+use crate::worlds::{self, ForkOptions, RunRecord, RunStage, Settle};
+pub use info::{RunInfo, RunStatus};
 pub use run::Run;
 
 /// How a Run is named and settled.
@@ -62,9 +61,9 @@ impl World {
     pub fn start_run(&self, label: &str, options: &RunOptions) -> Result<Run> {
         self.require_no_run()?;
         let tree = self.tree();
-        let record = Record::new(label, options.settle, self.host().seed());
+        let record = RunRecord::new(label, options.settle, self.host().seed());
         let name = options.name.clone().unwrap_or_else(|| self.next_run_name());
-        let holder = tree.root.named(&name);
+        let holder = tree.named(&name);
         if holder.is_ok_and(|holder| holder.is_running()) {
             return Err(
                 Error::bad_argument(format!("the Run {name:?} has not ended"))
@@ -72,12 +71,12 @@ impl World {
                     .with_remedy(Remedy::ResumeRun(name)),
             );
         }
-        let with_all_money = |parent: &worlds::World| ForkOptions {
-            grant: tree.root.ledger.holdings(parent.wallet),
+        let with_all_money = |parent: &worlds::WorldState| ForkOptions {
+            grant: tree.ledger.holdings(parent.wallet()),
             ..ForkOptions::new().purpose("run")
         };
         let world =
-            block_on(self.fork_noted(Some(Text::from(name)), record.to_note(), with_all_money))?;
+            block_on(self.fork_for(Some(Text::from(name)), Some(record.clone()), with_all_money))?;
         tree.live_runs.lock().insert(world.node().id);
         Ok(Run::new(world, record, None))
     }
@@ -86,7 +85,7 @@ impl World {
         let tree = self.tree();
         loop {
             let name = format!("run-{}", tree.run_number.fetch_add(1, Relaxed) + 1);
-            if !tree.root.has_name(&name) {
+            if !tree.has_name(&name) {
                 return name;
             }
         }
@@ -110,8 +109,8 @@ impl World {
                 format!("the Run {name:?} is running"),
             ));
         }
-        tree.root.ledger.sweep(parent.wallet, state.wallet);
-        record.stage = Stage::Running;
+        tree.ledger.sweep(parent.wallet(), state.wallet());
+        record.stage = RunStage::Running;
         record.error = None;
         let run = Run::new(world, record, Some((state, *savepoint)));
         run.store_record()?;
@@ -140,15 +139,17 @@ impl World {
     /// The Runs of this world's root, oldest first. Each is a [`RunInfo`] as data:
     /// `#{name, id, script, settle, status, began, savepoint, resumable, error}`.
     pub fn runs(&self) -> Vec<Data> {
-        let named = self.tree().root.all_named();
-        let infos = named
-            .iter()
-            .filter_map(|node| Some(Record::of(node)?.info(node)));
+        let as_data = |run: RunInfo| Data::from_serde(run).unwrap_or_default();
+        self.run_infos().into_iter().map(as_data).collect()
+    }
+
+    /// Like [`Self::runs`], as Rust's types.
+    pub fn run_infos(&self) -> Vec<RunInfo> {
+        let named = self.tree().all_named();
+        let infos = named.iter().filter_map(|node| Some(node.run()?.info(node)));
         let mut runs = Vec::from_iter(infos);
         runs.sort_by(|a, b| a.began.total_cmp(&b.began));
-        runs.iter()
-            .map(|run| Data::from_serde(run).unwrap_or_default())
-            .collect()
+        runs
     }
 
     /// What is known of the Run whose world this is.
@@ -159,14 +160,14 @@ impl World {
     /// Notes the Runs that were under way when the home's last process died, and drops those that
     /// have no savepoint.
     pub(super) fn note_killed_runs(&self) -> Result<()> {
-        let mut running = self.tree().root.all_named();
+        let mut running = self.tree().all_named();
         running.retain(|node| node.is_running());
         for node in running {
-            if let Some(mut record) = Record::of(&node)
-                && record.stage == Stage::Running
+            if let Some(mut record) = node.run()
+                && record.stage == RunStage::Running
             {
-                record.stage = Stage::Killed;
-                node.set_note(record.to_note());
+                record.stage = RunStage::Killed;
+                node.set_run(Some(record.clone()));
             }
             if !node.is_paused() {
                 self.relative(node).discard()?;
@@ -175,8 +176,8 @@ impl World {
         Ok(())
     }
 
-    fn run_record(&self) -> Result<Record> {
-        Record::of(self.node()).ok_or_else(|| {
+    fn run_record(&self) -> Result<RunRecord> {
+        self.node().run().ok_or_else(|| {
             Error::new(
                 Code::NotFound,
                 format!(
@@ -188,13 +189,13 @@ impl World {
         })
     }
 
-    fn merge_or_keep(&self, mut record: Record, options: &MergeOptions) -> Result<Data> {
+    fn merge_or_keep(&self, mut record: RunRecord, options: &MergeOptions) -> Result<Data> {
         if self.is_open() {
-            record.stage = Stage::Review;
-            self.node().set_note(record.to_note());
+            record.stage = RunStage::Review;
+            self.node().set_run(Some(record.clone()));
         }
         let options = self.sparing_unsaved_files(options);
-        block_on(self.settle_with(&options, worlds::World::merge)).or_else(|error| {
+        block_on(self.settle_with(&options, worlds::WorldState::merge)).or_else(|error| {
             if !self.is_open() {
                 return Err(error);
             }
@@ -231,7 +232,10 @@ impl World {
 
     pub(super) fn require_released(&self) -> Result<()> {
         if !self.is_open()
-            || Record::of(self.node()).is_none_or(|record| record.stage != Stage::Deferred)
+            || self
+                .node()
+                .run()
+                .is_none_or(|record| record.stage != RunStage::Deferred)
         {
             return Ok(());
         }

@@ -7,11 +7,11 @@ use async_lock::MutexGuardArc;
 use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
-use super::evaluation::{call_task, evaluate_to_end};
+use super::evaluation::call_task;
 use super::{Outcome, Script, World};
 use crate::error::{Code, Error, Result};
 use crate::limits::{CancelToken, Meter};
-use crate::runtime::{Output, Task};
+use crate::runtime::{Output, Task, Transaction};
 use crate::value::Data;
 use crate::worlds::{self, ForkOptions, Owner};
 
@@ -74,7 +74,7 @@ impl World {
         options.purpose.get_or_insert("scope".into());
         let _turn = block_on(self.turn(&[]))?;
         let mut world = self.node().check_out(Owner::Host)?;
-        let interpreter = world.interpreter.clone();
+        let interpreter = world.interpreter().clone();
         let open = Open {
             scope: worlds::Scope::open(&mut world, &options, interpreter)?,
             places: BTreeMap::new(),
@@ -93,10 +93,9 @@ impl Shared {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or_else(ended)?;
         let _entered = open.scope.memory_pool().enter();
-        self.parent
-            .root_meter(Vec::new())
-            .overdrawn()
-            .map_or(Ok(()), Err)?;
+        if let Some(error) = self.parent.root_meter(Vec::new()).overdrawn() {
+            return Err(error);
+        }
         let place = Arc::new(async_lock::Mutex::new(Some(open.scope.fork(from)?)));
         open.forks += 1;
         open.places.insert(open.forks, place.clone());
@@ -175,13 +174,9 @@ impl Lease {
 
     /// The world's descriptor.
     pub fn describe(&self) -> Result<Data> {
-        Ok(Data(
-            block_on(self.lock())
-                .as_mut()
-                .ok_or_else(ended)?
-                .node()
-                .describe(),
-        ))
+        let mut place = block_on(self.lock());
+        let world = place.as_mut().ok_or_else(ended)?;
+        Ok(world.node().describe().into())
     }
 
     /// Like [`World::eval`], under the limits of the scope's parent.
@@ -210,36 +205,24 @@ impl Lease {
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
-        task: impl FnOnce(&worlds::World, &mut Output, &mut Meter) -> Result<Task>,
+        task: impl FnOnce(&worlds::WorldState, &mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
-        let (parent, mut place) = (&self.scope.parent, self.lock().await);
+        let parent = &self.scope.parent;
+        let mut place = self.lock().await;
         let mut output = parent.output();
         let work = async {
-            let mut loan = place.as_mut().ok_or_else(ended)?.check_out()?;
-            let world = loan.world()?;
-            let cancel = parent
-                .cancel_tokens(cancel)
-                .into_iter()
-                .chain([self.scope.cancel.clone()])
-                .collect();
-            let (meter, memory_pool) = (
-                &mut parent.meter(world, cancel)?,
-                world.policy.memory_pool.clone(),
-            );
-            let evaluation = async {
-                meter.check_clock()?;
-                let task = task(world, &mut output, meter)?;
-                let value = evaluate_to_end(parent.host(), world, task, &mut output, meter).await?;
-                world.check_in(None, None).map(|()| value)
-            };
-            memory_pool.scope(evaluation).await
+            let (_loan, world) = place.as_mut().ok_or_else(ended)?.lend()?;
+            let mut cancel = parent.cancel_tokens(cancel);
+            cancel.push(self.scope.cancel.clone());
+            let transaction = Transaction::for_host(world, parent.root_meter(cancel))?;
+            parent.host().complete(transaction, task, &mut output).await
         };
         let result = work.await;
         if let Some(open) = &*self.scope.open.lock() {
             open.scope.save_reads(parent.node());
         }
         // What it spent must outlast the process, like any other spending.
-        let synced = parent.tree().root.sync();
+        let synced = parent.tree().sync();
         Outcome::new(result.and_then(|value| synced.map(|()| value)), output)
     }
 }

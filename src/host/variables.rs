@@ -1,7 +1,5 @@
 //! A world's variables, read and written from Rust.
 
-use std::sync::Arc;
-
 use super::World;
 use super::script::admit_input;
 use crate::error::{Error, Result};
@@ -10,7 +8,7 @@ use crate::worlds::{self, systems};
 
 /// A world's variables, functions and built-in systems at one moment. It shares its memory with the world.
 #[derive(Clone)]
-pub struct Checkpoint(worlds::World);
+pub struct Checkpoint(worlds::WorldState);
 
 impl World {
     /// A top-level variable.
@@ -18,7 +16,7 @@ impl World {
         let (world, meter) = (self.committed()?, self.root_meter(Vec::new()));
         let admitted = |value: &Value| meter.admit(value).map(|_| Data(value.clone()));
         world
-            .interpreter
+            .interpreter()
             .variable(&name.into())
             .map(admitted)
             .transpose()
@@ -28,7 +26,7 @@ impl World {
     pub fn set(&self, name: &str, value: impl Into<Data>) -> Result<()> {
         self.edit(|world, meter| {
             let value = admit_input(&value.into(), meter)?;
-            Arc::make_mut(&mut world.interpreter).define(name.into(), value, false);
+            world.interpreter_mut().define(name.into(), value, false);
             Ok(())
         })
     }
@@ -37,7 +35,7 @@ impl World {
     pub fn variables(&self) -> Result<Vec<String>> {
         Ok(self
             .committed()?
-            .interpreter
+            .interpreter()
             .variables()
             .map(|(name, ..)| name.to_string())
             .collect())
@@ -52,7 +50,7 @@ impl World {
                 Vec::from_iter(params.iter().map(|param| param.as_str())).join(", ")
             )
         };
-        let mut signatures: Vec<_> = world.interpreter.functions().map(signature).collect();
+        let mut signatures: Vec<_> = world.interpreter().functions().map(signature).collect();
         signatures.sort();
         Ok(signatures)
     }
@@ -66,7 +64,7 @@ impl World {
             rhai::Scope::new(),
         );
         let mut bytes = 0_usize;
-        for (name, value, is_constant) in world.interpreter.variables() {
+        for (name, value, is_constant) in world.interpreter().variables() {
             // Rhai's values share nothing, so together they must fit the limit written out.
             bytes = bytes.saturating_add(Shape::require(value)?.bytes());
             meter.admit_bytes(bytes)?;
@@ -85,7 +83,9 @@ impl World {
             for (name, is_constant, dynamic) in scope.iter() {
                 let value = Value::from_dynamic(dynamic)
                     .map_err(|error| error.about(format!("`{name}`")))?;
-                Arc::make_mut(&mut world.interpreter).define(name.into(), value, is_constant);
+                world
+                    .interpreter_mut()
+                    .define(name.into(), value, is_constant);
             }
             meter.require(0)
         })
@@ -99,8 +99,9 @@ impl World {
     /// Whether a variable, a function or a system has been written since the checkpoint.
     pub fn has_changed_since(&self, Checkpoint(earlier): &Checkpoint) -> Result<bool> {
         let world = self.committed()?;
-        let (then, now) = (&earlier.interpreter, &world.interpreter);
-        let mut systems = earlier.slots.open();
+        let then = earlier.interpreter();
+        let now = world.interpreter();
+        let mut systems = earlier.slots().open();
         Ok(systems
             .any(|(system, then)| !world.slot(system).is_ok_and(|now| now.head.is(&then.head)))
             || !then.has_same_definitions(now)
@@ -110,7 +111,7 @@ impl World {
     /// Whether a child that outlived an evaluation has been merged since the checkpoint. Its work is
     /// then nowhere else, and [`Self::restore`] would drop it.
     pub fn has_merged_since(&self, Checkpoint(earlier): &Checkpoint) -> Result<bool> {
-        Ok(self.committed()?.merges != earlier.merges)
+        Ok(self.committed()?.merges() != earlier.merges())
     }
 
     /// Puts the variables, the functions and the built-in systems back. Money that was spent stays
@@ -122,11 +123,11 @@ impl World {
             )))
         };
         self.edit(|world, _| {
-            if earlier.id != world.id {
+            if earlier.id() != world.id() {
                 return refuse("it is another world's".into());
             }
-            for (system, then) in earlier.slots.open() {
-                let (now, name) = (world.slot(system)?, earlier.root.catalog.name(system));
+            for (system, then) in earlier.slots().open() {
+                let (now, name) = (world.slot(system)?, earlier.tree().catalog.name(system));
                 if now.head.is(&then.head) || now.following {
                     continue;
                 } else if system >= systems::COUNT || !now.base.is(&then.base) {
@@ -135,9 +136,9 @@ impl World {
                     ));
                 }
                 world.require_writable(system)?;
-                world.slots.0[system] = Some(then.clone());
+                world.restore_slot(system, then.clone());
             }
-            world.interpreter = earlier.interpreter.clone();
+            world.set_interpreter(earlier.interpreter().clone());
             Ok(())
         })
     }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
 
-use super::{Host, Tree};
+use super::Host;
 use crate::capabilities;
 use crate::error::{Code, Error, Result};
-use crate::limits::{Bounds, CancelToken, Meter, with_stack};
+use crate::limits::{CancelToken, Meter, with_stack};
 use crate::runtime::Declaration;
 use crate::value::Data;
-use crate::worlds::{self, Amounts, Node, Owner, Receipt, Status};
+use crate::worlds::{self, Amounts, Descriptor, Node, Owner, Receipt, Status, Tree};
 
 /// A world that the host owns: a root, a named world, or a fork that Rust code made.
 ///
@@ -92,7 +92,12 @@ impl World {
 
     /// `#{id, parent, purpose, owner, status, systems}`, with `name` if it has one.
     pub fn describe(&self) -> Data {
-        Data(self.node().describe())
+        self.descriptor().into()
+    }
+
+    /// Like [`Self::describe`], as Rust's types.
+    pub fn descriptor(&self) -> Descriptor {
+        self.node().describe()
     }
 
     /// Whether it is neither merged nor discarded.
@@ -113,28 +118,28 @@ impl World {
 
     /// The world of the same root that has this name. It may be settled.
     pub fn named(&self, name: &str) -> Result<Self> {
-        self.tree().root.named(name).map(|node| self.relative(node))
+        self.tree().named(name).map(|node| self.relative(node))
     }
 
     /// Whether this world, which has a name and may be settled, lies beneath `ancestor`.
     pub fn descends_from(&self, ancestor: &Self) -> bool {
-        let root = &self.tree().root;
-        root.descends_from(self.node(), ancestor.node().id)
+        let tree = self.tree();
+        tree.descends_from(self.node(), ancestor.node().id)
     }
 
     /// Fails if a fork of this name would replace a record that is not this world's to replace: a
     /// Run's, or that of a world that does not descend from this one. A script's `transfer` is held
     /// to this, and so should any name be that untrusted code has chosen.
     pub fn require_free_name(&self, name: &str) -> Result<()> {
-        let root = &self.tree().root;
-        root.require_name_for(&name.into(), self.node().id)
+        let tree = self.tree();
+        tree.require_name_for(&name.into(), self.node().id)
     }
 
     /// This world and its open descendants that have names, each before its own children.
     pub fn worlds(&self) -> Vec<Self> {
         let (mut found, mut pending) = (Vec::new(), vec![self.clone()]);
         while let Some(world) = pending.pop() {
-            let mut children = world.node().children(true);
+            let mut children = world.node().hosted_children();
             children.retain(|child| child.name().is_some() && !child.is_running());
             children.sort_by_cached_key(|child| std::cmp::Reverse(child.name()));
             pending.extend(children.into_iter().map(|child| self.relative(child)));
@@ -147,7 +152,7 @@ impl World {
     pub fn declarations(&self) -> Result<Vec<Declaration>> {
         Ok(capabilities::declarations(
             &self.host().0.runtime,
-            &self.committed()?.policy,
+            self.committed()?.policy(),
         ))
     }
 
@@ -164,22 +169,22 @@ impl World {
 
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
-        let root = &self.tree().root;
-        root.ledger.mint(
-            self.committed()?.wallet,
+        let tree = self.tree();
+        tree.ledger.mint(
+            self.committed()?.wallet(),
             &Amounts::from([(resource.into(), amount)]),
         )?;
-        root.sync()
+        tree.sync()
     }
 
     /// What this world's wallet holds.
     pub fn balance(&self) -> Result<Amounts> {
-        Ok(self.tree().root.ledger.balance(self.committed()?.wallet))
+        Ok(self.tree().ledger.balance(self.committed()?.wallet()))
     }
 
     /// The money of this world's root, with all of its forks.
     pub fn totals(&self) -> Totals {
-        let (accounts, held) = self.tree().root.ledger.totals();
+        let (accounts, held) = self.tree().ledger.totals();
         Totals {
             minted: accounts.minted,
             spent: accounts.spent,
@@ -190,34 +195,31 @@ impl World {
     /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
     /// last 10,000.
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
-        self.tree().root.receipts()
+        self.tree().receipts()
     }
 
     /// The bytes that this world's root and all of its forks keep alive, as the limit counts them.
     pub fn memory_used(&self) -> usize {
-        self.tree().root.memory_pool.used()
+        self.tree().memory_pool.used()
     }
 
     /// The descriptors of the settled worlds that a [`System`](crate::System) failed to clean up after.
     pub fn leftovers(&self) -> Vec<Data> {
-        self.tree().root.leftovers().into_iter().map(Data).collect()
+        self.tree()
+            .leftovers()
+            .into_iter()
+            .map(Data::from)
+            .collect()
     }
 
     /// Asks the systems again to free the [`Self::leftovers`]. It is safe to repeat.
     pub fn retry_cleanup(&self) -> Result<()> {
-        self.tree().root.retry_cleanup()
+        self.tree().retry_cleanup()
     }
 
     /// The state that the last evaluation or settlement left.
-    pub(super) fn committed(&self) -> Result<worlds::World> {
+    pub(super) fn committed(&self) -> Result<worlds::WorldState> {
         self.node().committed(Owner::Host)
-    }
-
-    /// Whether a commit of this world must reach the home. A Run has only its savepoints there.
-    pub(super) fn is_durable(&self) -> bool {
-        self.tree().root.journal.is_some()
-            && self.node().name().is_some()
-            && !self.node().is_running()
     }
 
     /// All that may stop work in this world.
@@ -247,23 +249,8 @@ impl World {
             .await
     }
 
-    /// A meter for the root's limits, and within those for the narrower ones of `world`.
-    pub(super) fn meter(&self, world: &worlds::World, cancel: Vec<CancelToken>) -> Result<Meter> {
-        let meter = self.root_meter(cancel);
-        world
-            .policy
-            .bounds()
-            .map_or(Ok(meter.share()), |narrower: Bounds| {
-                meter.nested(Some(narrower))
-            })
-    }
-
     pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {
-        Meter::new(
-            self.tree()
-                .limits
-                .bounds(&self.tree().root.memory_pool, cancel),
-        )
+        Meter::new(self.tree().limits.bounds(&self.tree().memory_pool, cancel))
     }
 }
 

@@ -33,7 +33,7 @@ async fn explore(
     let (mut samples, mut about, mut last_rejection) =
         (Vec::new(), Diagnostics::default(), LastRejection::NONE);
     let mut first = Execution::begin(simulator, model)?;
-    first.world.enumerated = true;
+    first.world.mark_enumerated();
     let (mut next, mut _charge) = (Some((first, 0.0)), Charge::new(0));
     while let Some((mut execution, log_prior)) = next {
         match execution.step(simulator, model).await? {

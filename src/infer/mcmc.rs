@@ -139,7 +139,7 @@ impl Chain<'_, '_> {
                 .take(address)
                 .filter(|old| can_reuse(&old.distribution, &distribution));
             let draw = old.map_or_else(
-                || prior.draw(&mut execution.world.stream.rng, meter),
+                || prior.draw(&mut execution.world.stream_mut().rng, meter),
                 |old| Ok(old.draw.clone()),
             )?;
             let log_prior = prior.score_kept_draw(&draw, meter)?;

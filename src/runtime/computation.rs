@@ -99,7 +99,7 @@ impl Computation {
     pub(super) fn own_interpreter(&mut self, cx: &Context, meter: &mut Meter) -> Arc<Interpreter> {
         match self.is_own {
             true => Arc::new(self.machine.snapshot(&cx.runtime.language, meter)),
-            false => cx.world.interpreter.clone(),
+            false => cx.world.interpreter().clone(),
         }
     }
 

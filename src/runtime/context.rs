@@ -8,7 +8,7 @@ use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{MachineView, Reply, Services};
 use crate::limits::Meter;
 use crate::value::{Quoted, Record, Text, Value};
-use crate::worlds::{Stub, World, systems};
+use crate::worlds::{Stub, WorldState, systems};
 
 /// The most warnings that one evaluation keeps.
 const MAX_WARNINGS: usize = 16;
@@ -103,7 +103,7 @@ pub(super) enum Interruption {
 
 pub struct Context<'a> {
     pub runtime: &'a Runtime,
-    pub world: &'a mut World,
+    pub world: &'a mut WorldState,
     pub output: &'a mut Output,
     pub mode: Mode,
     /// A distribution that is done with, whose allocation the next one takes over.
@@ -115,7 +115,7 @@ impl<'a> Context<'a> {
     #[inline]
     pub fn new(
         runtime: &'a Runtime,
-        world: &'a mut World,
+        world: &'a mut WorldState,
         output: &'a mut Output,
         mode: Mode,
     ) -> Self {
@@ -145,7 +145,7 @@ impl<'a> Context<'a> {
     fn call_if_granted(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
         let function = &self.runtime.functions[id as usize];
         let granted = match &function.namespace {
-            Some(namespace) => self.world.policy.require_capability(namespace),
+            Some(namespace) => self.world.policy().require_capability(namespace),
             None => Ok(()),
         };
         match function.body {
@@ -164,7 +164,7 @@ impl<'a> Context<'a> {
     }
 
     fn call_stub(&mut self, name: &Text, args: &mut [Value]) -> Option<Reply> {
-        let stub = Box::new(self.world.policy.stubs.get(name)?.clone());
+        let stub = Box::new(self.world.policy().stubs.get(name)?.clone());
         Some(self.interrupt(Interruption::Stub(stub, taken(args))))
     }
 }
@@ -192,7 +192,7 @@ impl Services for Context<'_> {
 
     fn require_namespace(&self, namespace: &Text) -> Result<()> {
         self.runtime
-            .require_namespace(&self.world.policy, namespace)
+            .require_namespace(self.world.policy(), namespace)
     }
 
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {
@@ -213,7 +213,7 @@ impl Services for Context<'_> {
     }
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
-        self.world.policy.require_capability(&"fs".into())?;
+        self.world.policy().require_capability(&"fs".into())?;
         let file = systems::file_path(&format!(
             "{}.rhai",
             path.strip_suffix(".rhai").unwrap_or(path)

@@ -8,7 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::interp::{Closures, Interpreter, Machine, Program};
 use crate::limits::Meter;
 use crate::value::{Text, Value};
-use crate::worlds::{Checkout, Node, Paused};
+use crate::worlds::{Checkout, Paused};
 
 /// The fuel that starting an evaluation costs.
 const START_STEPS: usize = 32;
@@ -32,6 +32,15 @@ pub enum Task {
 pub enum Ending {
     Done(Value),
     Paused { site: Value, payload: Value },
+}
+
+impl Ending {
+    /// The result, or the payload of a savepoint.
+    pub fn into_value(self) -> Value {
+        match self {
+            Self::Done(value) | Self::Paused { payload: value, .. } => value,
+        }
+    }
 }
 
 impl Task {
@@ -67,7 +76,7 @@ impl Task {
 
 /// Runs `task` in `world`, which the caller then checks in, with the computation if it has paused.
 /// After an error the caller must not check it in.
-pub async fn evaluate(
+pub(super) async fn evaluate(
     runtime: &Runtime,
     world: &mut Checkout,
     task: Task,
@@ -76,15 +85,15 @@ pub async fn evaluate(
     meter: &mut Meter,
 ) -> Result<(Ending, Option<Paused>)> {
     meter.burn(START_STEPS)?;
-    let mut computation = task.begin(runtime, &world.interpreter, meter)?;
+    let mut computation = task.begin(runtime, world.interpreter(), meter)?;
     let rest = match computation
         .drive(&mut Context::new(runtime, world, output, mode), meter)
         .await
     {
         // Whoever stopped it need not wait while all that it built is freed.
         Err(error) if matches!(error.code(), Code::Cancelled | Code::LimitTime) => {
-            let systems = std::mem::take(&mut world.slots);
-            world.policy.memory_pool.free((computation, systems));
+            let systems = world.take_slots();
+            world.policy().memory_pool.free((computation, systems));
             return Err(error);
         }
         rest => rest?,
@@ -92,7 +101,7 @@ pub async fn evaluate(
     let ended = match rest {
         Rest::Done(value) => {
             if let Some(interpreter) = computation.finish(meter) {
-                world.interpreter = Arc::new(interpreter);
+                world.set_interpreter(Arc::new(interpreter));
             }
             (Ending::Done(value), None)
         }
@@ -110,67 +119,9 @@ fn require_room(world: &mut Checkout, meter: &Meter) -> Result<()> {
     if meter.overdrawn().is_none() {
         return Ok(());
     }
-    Arc::make_mut(&mut world.interpreter).collect(&meter.watchdog())?;
-    meter
-        .overdrawn()
-        .filter(|_| world.has_grown())
-        .map_or(Ok(()), Err)
-}
-
-/// Runs `task` in a `child` of the selected world, under the child's limits, and commits it.
-pub async fn evaluate_child(
-    cx: &mut Context<'_>,
-    child: &Arc<Node>,
-    task: impl FnOnce(Option<Box<Paused>>) -> Result<Task>,
-    mode: Mode,
-    meter: &mut Meter,
-) -> Result<Ending> {
-    let mut world = child.check_out(cx.world.actor())?;
-    let paused = child.paused();
-    meter.burn_bytes(paused.as_deref().map_or(0, Paused::bytes))?;
-    // A computation is used up by resuming it, even if that fails.
-    let task = task(paused)?;
-    child.forget_paused();
-    let is_narrower = !Arc::ptr_eq(&world.policy, &cx.world.policy);
-    let bounds = world.policy.bounds().filter(|_| is_narrower);
-    let has_limits = bounds.is_some();
-    let mut inner = meter.nested(bounds)?;
-    let memory_pool = is_narrower.then(|| world.policy.memory_pool.clone());
-    let work = async {
-        world.follow(&cx.world.slots, || inner.watchdog())?;
-        let (ending, paused) =
-            evaluate(cx.runtime, &mut world, task, mode, cx.output, &mut inner).await?;
-        match &ending {
-            Ending::Done(value) => inner.admit_result(value)?,
-            Ending::Paused { site, payload } => {
-                inner.admit_result(site).and(inner.admit_result(payload))?
-            }
-        }
-        if is_narrower {
-            inner.check()?;
-        }
-        // A paused computation holds memory too, and each `resume` could add a little unseen.
-        if has_limits
-            && paused.is_some()
-            && let Some(error) = inner.overdrawn()
-        {
-            return Err(error);
-        }
-        world.check_in(paused, None).map(|()| ending)
-    };
-    let mut result = match &memory_pool {
-        Some(memory_pool) => memory_pool.scope(work).await,
-        None => work.await,
-    };
-    if has_limits {
-        let fits = |thrown: &Value| inner.admit(thrown).is_ok();
-        result = result.map_err(|error| error.contained(inner.level(), fits));
+    world.interpreter_mut().collect(&meter.watchdog())?;
+    match meter.overdrawn() {
+        Some(error) if world.has_grown() => Err(error),
+        _ => Ok(()),
     }
-    meter.absorb(inner);
-    // The caller learns from an error too, so the reads count however it ended.
-    cx.world.inherit_reads_of(&world);
-    result.map_err(|error| {
-        let error = world.explain_rollback(error);
-        error.leaving(|| format!("the world {}", child.id))
-    })
 }

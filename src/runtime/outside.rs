@@ -16,7 +16,7 @@ use crate::formats::json::parse_json;
 use crate::limits::{CancelToken, Meter, Watchdog};
 use crate::memory::{Charge, MemoryPool};
 use crate::value::{Data, Text, Value};
-use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World, systems};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Tree, Wallet, WorldState, systems};
 
 /// The fuel that a call costs, so that a loop of them soon looks at the limits.
 const CALL_STEPS: usize = 256;
@@ -31,7 +31,7 @@ pub struct Call(Arc<Shared>);
 
 struct Shared {
     args: Vec<Data>,
-    world: Mutex<World>,
+    world: Mutex<WorldState>,
     context: Option<Arc<dyn Any + Send + Sync>>,
     used: Mutex<Option<Amounts>>,
     watchdog: Watchdog,
@@ -47,7 +47,7 @@ impl Call {
 
     /// The id of the selected world.
     pub fn world_id(&self) -> String {
-        self.0.world.lock().id.to_string()
+        self.0.world.lock().id().to_string()
     }
 
     /// The context that the root world was opened with, if it has this type.
@@ -112,7 +112,7 @@ impl Call {
     pub fn state<S: Any + Clone>(&self, system: &str) -> Result<S> {
         let world = self.0.world.lock();
         world
-            .slot(world.root.catalog.require(system)?)?
+            .slot(world.tree().catalog.require(system)?)?
             .head
             .get()
             .cloned()
@@ -126,28 +126,28 @@ impl Call {
         change: impl FnOnce(&mut S) -> Result<T>,
     ) -> Result<T> {
         let mut world = self.0.world.lock();
-        let system = world.root.catalog.require(system)?;
+        let system = world.tree().catalog.require(system)?;
         world.change_state(system, change)
     }
 
     pub(crate) fn memory_pool(&self) -> MemoryPool {
-        self.0.world.lock().policy.memory_pool.clone()
+        self.0.world.lock().policy().memory_pool.clone()
     }
 }
 
 /// A live call's receipt, which is written however the call ends, even if it is dropped.
 struct Record {
-    root: Arc<Root>,
+    root: Arc<Tree>,
     wallet: Wallet,
     number: u64,
     receipt: Receipt,
 }
 
 impl Record {
-    fn new(function: &Function, world: &World) -> Self {
+    fn new(function: &Function, world: &WorldState) -> Self {
         let receipt = Receipt {
-            world: world.id.to_string(),
-            within: world.wallet.anchor.to_string(),
+            world: world.id().to_string(),
+            within: world.wallet().anchor.to_string(),
             capability: function.name.to_string(),
             effects: function.declaration.effects.clone(),
             cost: Amounts::new(),
@@ -158,12 +158,12 @@ impl Record {
                 .as_secs_f64(),
         };
         let number = world
-            .root
+            .tree()
             .next_receipt
             .fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         Self {
-            root: world.root.clone(),
-            wallet: world.wallet,
+            root: world.tree().clone(),
+            wallet: world.wallet(),
             number,
             receipt,
         }
@@ -219,12 +219,17 @@ impl Drop for EndOnDrop {
     }
 }
 
-fn permit(function: &Function, args: &[Value], world: &World, meter: &mut Meter) -> Result<()> {
+fn permit(
+    function: &Function,
+    args: &[Value],
+    world: &WorldState,
+    meter: &mut Meter,
+) -> Result<()> {
     function
         .namespace
         .iter()
-        .try_for_each(|namespace| world.policy.require_capability(namespace))?;
-    let lacks = |class: &&String| !world.policy.effects.contains(&Text::from(class.as_str()));
+        .try_for_each(|namespace| world.policy().require_capability(namespace))?;
+    let lacks = |class: &&String| !world.policy().effects.contains(&Text::from(class.as_str()));
     if let Some(class) = function.declaration.effects.iter().find(lacks) {
         let name = &function.name;
         let message = format!("`{name}` has the effect {class:?}, which this world may not have");
@@ -242,7 +247,7 @@ pub(super) async fn call(
     function: &Function,
     serve: &(dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync),
     args: Vec<Value>,
-    world: &mut World,
+    world: &mut WorldState,
     meter: &mut Meter,
 ) -> Result<Value> {
     meter.burn(CALL_STEPS)?;
@@ -266,7 +271,7 @@ pub(super) async fn call(
     let call = Call(Arc::new(Shared {
         args: args.into_iter().map(Data).collect(),
         world: Mutex::new(world.clone()),
-        context: world.policy.context.clone(),
+        context: world.policy().context.clone(),
         used: Mutex::default(),
         watchdog: meter.watchdog(),
         ended: CancelToken::new(),

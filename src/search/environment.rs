@@ -8,6 +8,7 @@ use crate::infer::{Execution, Simulator};
 use crate::interp::{Closures, Machine};
 use crate::runtime::{Computation, Context, Mode, Rest};
 use crate::value::{Array, Value, fields};
+use crate::worlds::Access;
 
 /// Up to this many actions are compared with one another; more are hashed.
 const FEW_ACTIONS: usize = 24;
@@ -80,7 +81,11 @@ impl<'a, 'j> Callbacks<'a, 'j> {
     }
 
     async fn run(&mut self, at: &mut Execution<SearchState>, may_write: bool) -> Result<Value> {
-        at.world.read_only = !may_write;
+        at.world.limit_access(if may_write {
+            Access::Write
+        } else {
+            Access::Read
+        });
         self.simulator.meter.credit -= 8;
         let cx = &mut Context::new(
             self.simulator.runtime,

@@ -9,8 +9,8 @@ use super::values::{Codec, Types, too_heavy};
 use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
-use crate::value::{Text, Value};
-use crate::worlds::{Accounts, Entry, EntryState, Id, ReadSet, Receipts, Root, World};
+use crate::value::{Data, Text, Value};
+use crate::worlds::{Accounts, Entry, EntryState, Id, ReadSet, Receipts, Tree, WorldState};
 
 /// How many times its memory limit a root may weigh in a home, where keys and variables no longer
 /// share their values, and a savepoint holds them again.
@@ -35,7 +35,7 @@ pub struct Stored {
 }
 
 struct Draft<'a> {
-    root: &'a Root,
+    root: &'a Tree,
     types: Types<'a>,
     batch: Batch,
     /// The weight that the batch may still take on.
@@ -47,13 +47,13 @@ impl Mirror {
     pub fn commit(
         &mut self,
         disk: &mut Disk,
-        root: &Root,
+        root: &Tree,
         codecs: &[Codec],
         entries: &[Entry],
         receipts: &Receipts,
         watchdog: Option<&Watchdog>,
     ) -> Result<()> {
-        let capacity = root.memory.saturating_mul(WEIGHT_PER_MEMORY);
+        let capacity = root.limits.memory.saturating_mul(WEIGHT_PER_MEMORY);
         let mut draft = Draft {
             root,
             types: Types {
@@ -181,7 +181,7 @@ fn holder(entries: &[Entry], world: Id, layer: &str, key: &Text, value: Option<&
         .find(|entry| entry.id == world)
         .and_then(|entry| match &entry.state {
             EntryState::Open(_, Some(machine)) => machine.variable_holding(value?),
-            EntryState::Open(world, None) => world.interpreter.variable_holding(value?),
+            EntryState::Open(world, None) => world.interpreter().variable_holding(value?),
             EntryState::Settled(..) => None,
         });
     match (layer.split_once('/'), variable) {
@@ -193,7 +193,7 @@ fn holder(entries: &[Entry], world: Id, layer: &str, key: &Text, value: Option<&
 
 impl Draft<'_> {
     fn entry(&mut self, key: &Text, value: Option<&Value>) -> Result<Vec<u8>> {
-        let write = |value| self.types.write(value, self.root.memory, self.room);
+        let write = |value| self.types.write(value, self.root.limits.memory, self.room);
         let (value, weight) = value.map(write).transpose()?.unwrap_or_default();
         let weight = RECORD_BYTES + key.len() + weight;
         self.room = self.room.checked_sub(weight).ok_or_else(too_heavy)?;
@@ -207,16 +207,16 @@ impl Draft<'_> {
     }
 
     fn stored(&self, entry: &Entry) -> Result<Stored> {
-        let tokens = |value| {
+        let tokens = |value: &Value| {
             self.types
                 .write(value, usize::MAX, usize::MAX)
                 .map(|(tokens, _)| tokens)
         };
         let (life, layers) = match &entry.state {
-            EntryState::Settled(status, descriptor) => (
+            EntryState::Settled(descriptor) => (
                 Life::Settled {
-                    status: *status,
-                    descriptor: tokens(descriptor)?,
+                    status: descriptor.status(),
+                    descriptor: tokens(&descriptor.clone().into())?,
                 },
                 Layers::new(),
             ),
@@ -228,7 +228,7 @@ impl Draft<'_> {
             name: entry.name.clone(),
             id: entry.id,
             parent: entry.parent,
-            note: tokens(&entry.note)?,
+            note: tokens(&Data::from_serde(&entry.run)?.0)?,
             life,
         };
         Ok(Stored {
@@ -240,14 +240,14 @@ impl Draft<'_> {
 
     fn open(
         &self,
-        world: &World,
+        world: &WorldState,
         reads: &ReadSet,
         savepoint: Option<&Machine>,
     ) -> Result<(Life, Layers)> {
         let (mut layers, mut systems) = (Layers::new(), BTreeMap::new());
-        for (system, slot) in world.slots.iter() {
+        for (system, slot) in world.slots().iter() {
             let name = self.root.catalog.name(system);
-            if world.parent.is_some() {
+            if world.parent().is_some() {
                 layers.insert(layers::base(name), self.types.table_of(system, &slot.base)?);
             }
             layers.insert(layers::head(name), self.types.table_of(system, &slot.head)?);
@@ -275,7 +275,7 @@ impl Draft<'_> {
             [layers::VARIABLES, layers::INTERPRETER]
                 .map(String::from)
                 .into_iter()
-                .zip(world.interpreter.image()),
+                .zip(world.interpreter().image()),
         );
         if let Some(machine) = savepoint {
             layers.extend(
@@ -286,11 +286,11 @@ impl Draft<'_> {
             );
         }
         let open = records::Open {
-            lineage: world.lineage,
-            purpose: world.purpose.clone(),
-            narrowing: world.policy.narrowing.clone(),
+            lineage: world.lineage(),
+            purpose: world.purpose().clone(),
+            narrowing: world.policy().narrowing.clone(),
             systems,
-            stream: savepoint.map(|_| world.stream.clone()),
+            stream: savepoint.map(|_| world.stream().clone()),
         };
         Ok((Life::Open(Box::new(open)), layers))
     }

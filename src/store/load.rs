@@ -14,9 +14,10 @@ use super::values::Types;
 use super::{Home, corrupt};
 use crate::error::Result;
 use crate::interp::{Compiler, Interpreter, Language, Machine};
-use crate::value::{Table, Text, Value};
+use crate::value::{Data, Table, Text, Value};
 use crate::worlds::{
-    Id, Node, Owner, Paused, Policy, ReadSet, Root, Slot, Status, Stream, SystemReads, World,
+    Descriptor, Id, Kept, Node, Owner, Paused, Policy, ReadSet, RunRecord, Slot, Status, Stream,
+    SystemReads, Tree, WorldState,
 };
 
 /// The bytes of the shortest record that is worth looking for again.
@@ -24,7 +25,7 @@ const MIN_SHARED: usize = 512;
 
 /// What a host gives the worlds that it opens.
 pub struct Setting<'a> {
-    pub root: &'a Arc<Root>,
+    pub root: &'a Arc<Tree>,
     pub language: &'a Language,
     /// The root world's.
     pub policy: &'a Arc<Policy>,
@@ -91,7 +92,7 @@ impl<'a> Loader<'a> {
             );
         }
         let main = root
-            .named(Root::MAIN)
+            .named(Tree::MAIN)
             .map_err(|_| corrupt("a root has no first world"))?;
         if let Some(accounts) = self.records.get(&Key::ledger(&root.name)[..]) {
             mirror.accounts = decode(accounts)?;
@@ -133,20 +134,22 @@ impl<'a> Loader<'a> {
                 note,
                 life,
             } = decode(record)?;
-            let note = self.types.read(note, &self.nodes)?.unwrap_or_default();
+            let run = self.types.read(note, &self.nodes)?.unwrap_or_default();
+            let run: Option<RunRecord> = Data(run).to().map_err(corrupt)?;
             match life {
                 Life::Open(open) => children
                     .entry(parent)
                     .or_default()
-                    .push((name, id, note, open, record)),
-                Life::Settled { status, descriptor } => {
+                    .push((name, id, run, open, record)),
+                Life::Settled { descriptor, .. } => {
                     let descriptor = self
                         .types
                         .read(descriptor, &self.nodes)?
                         .unwrap_or_default();
-                    let node =
-                        Node::ended(id, parent, Some(name.clone()), Some((status, descriptor)));
-                    node.set_note(note);
+                    let descriptor = Descriptor::from_value(&descriptor)
+                        .ok_or_else(|| corrupt("a descriptor cannot be read"))?;
+                    let node = Node::settled(descriptor);
+                    node.set_run(run);
                     root.set_name(&name, Some(node.clone()));
                     self.nodes.insert(id, node);
                 }
@@ -154,12 +157,12 @@ impl<'a> Loader<'a> {
         }
         let (mut planted, mut parents) = (Vec::new(), vec![None::<Arc<Node>>]);
         while let Some(parent) = parents.pop() {
-            for (name, id, note, open, record) in children
+            for (name, id, run, open, record) in children
                 .remove(&parent.as_ref().map(|node| node.id))
                 .unwrap_or_default()
             {
                 let node = self.plant(&name, id, &open, parent.as_ref())?;
-                node.set_note(note);
+                node.set_run(run);
                 self.nodes.insert(id, node.clone());
                 parents.push(Some(node.clone()));
                 planted.push((node, open, record));
@@ -182,25 +185,19 @@ impl<'a> Loader<'a> {
         let Setting {
             root, policy, seed, ..
         } = *self.setting;
-        let mut policy = parent.map_or(Ok(policy.clone()), |parent| {
-            parent.committed(Owner::Host).map(|it| it.policy)
-        })?;
-        if policy.narrowing != open.narrowing {
-            policy =
-                Arc::new(policy.narrowed(&open.narrowing, &BTreeMap::new(), &policy.memory_pool));
-        }
         let stream = Stream::seeded(if parent.is_some() {
             Stream::seed_of(seed, name)
         } else {
             seed
         });
-        let mut world = World::bare(id, root.clone(), policy, stream, Arc::default());
-        (world.parent, world.lineage, world.purpose) = (
-            parent.map(|node| node.id),
-            open.lineage,
-            open.purpose.clone(),
-        );
-        world.plant(name, parent)
+        let kept = Kept {
+            id,
+            lineage: open.lineage,
+            purpose: &open.purpose,
+            narrowing: &open.narrowing,
+            stream,
+        };
+        WorldState::plant_kept(root, policy, name, parent, kept)
     }
 
     fn layers(&self, node: &Node, open: &Open, parent: Option<&Layers>) -> Result<Layers> {
@@ -222,7 +219,7 @@ impl<'a> Loader<'a> {
             .chain(saved)
             .map(String::from);
         let (memory_pool, mut own) = (
-            node.committed(Owner::Host)?.policy.memory_pool.clone(),
+            node.committed(Owner::Host)?.policy().memory_pool.clone(),
             Layers::new(),
         );
         let _entered = memory_pool.enter();
@@ -266,7 +263,6 @@ impl<'a> Loader<'a> {
         let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
         let state = |system, table: &Table| self.types.state_of(system, table);
         let mut reads = ReadSet::default();
-        world.slots.0.resize(self.types.catalog.len(), None);
         for (
             name,
             records::System {
@@ -283,15 +279,18 @@ impl<'a> Loader<'a> {
                 .get(&layers::base(&name))
                 .filter(|base| !base.is(&top));
             let base = base.map_or(Ok(head.clone()), |base| state(system, base))?;
-            world.slots.0[system] = Some(Slot {
-                head,
-                base,
-                versions,
-                marks: layer(&layers::marks(&name)),
-                access,
-                following,
-                status,
-            });
+            world.restore_slot(
+                system,
+                Slot {
+                    head,
+                    base,
+                    versions,
+                    marks: layer(&layers::marks(&name)),
+                    access,
+                    following,
+                    status,
+                },
+            );
             *reads.of_system(system) = SystemReads {
                 keys: layer(&layers::read_keys(&name)),
                 prefixes: layer(&layers::read_prefixes(&name)),
@@ -302,21 +301,19 @@ impl<'a> Loader<'a> {
             world.open_systems()?;
         }
         let image = [layers::VARIABLES, layers::INTERPRETER].map(layer);
-        world.interpreter = Arc::new(Interpreter::from_image(&image, compiler)?);
+        world.set_interpreter(Arc::new(Interpreter::from_image(&image, compiler)?));
         let mut paused = None;
         if let Some(stream) = open.stream {
             let machine = Machine::from_image(
                 &[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer),
                 compiler,
             )?;
-            (world.stream, paused) = (
-                stream,
-                Some(Paused {
-                    machine,
-                    stubs: Vec::new(),
-                    is_own: true,
-                }),
-            );
+            *world.stream_mut() = stream;
+            paused = Some(Paused {
+                machine,
+                stubs: Vec::new(),
+                is_own: true,
+            });
         }
         world.check_in(paused, None)
     }

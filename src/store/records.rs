@@ -10,7 +10,7 @@ use super::corrupt;
 use super::values::Token;
 use crate::error::{Code, Error, Result};
 use crate::value::Text;
-use crate::worlds::{Access, Id, Narrowing, Status, Stream};
+use crate::worlds::{Access, Id, Narrowing, Status, Stream, Versions};
 
 /// A longer key of a table is stored under its hash.
 pub const MAX_PLAIN_KEY: usize = 512;
@@ -104,7 +104,7 @@ pub struct Open {
 
 #[derive(Serialize, Deserialize)]
 pub struct System {
-    pub versions: (u64, u64),
+    pub versions: Versions,
     pub access: Access,
     pub following: bool,
     pub status: Status,

@@ -165,7 +165,7 @@ impl Types<'_> {
                 Token::World(id, parent) => worlds
                     .get(&id)
                     .cloned()
-                    .unwrap_or_else(|| Node::ended(id, parent, None, None))
+                    .unwrap_or_else(|| Node::lost(id, parent))
                     .handle(),
                 token => self.build(token, &mut stack)?,
             };

@@ -9,12 +9,15 @@ use std::sync::Arc;
 
 use super::reads::Extent;
 use super::systems::KB;
-use super::{Node, Owner, ReadSet, Slots, World};
+use super::{Node, Owner, ReadSet, Slots, WorldState};
 use crate::error::{Error, Result};
-use crate::value::{Map, Table, Text, Value};
+use crate::value::{Map, Shape, Table, Text, Value};
 
 /// How many keys are looked at for those that a listing need not count. The rest do count.
 const MAX_EXEMPT: usize = 1024;
+
+/// The most bytes of a value that each `put` compares with the basis.
+const MAX_COMPARED: usize = 4096;
 
 /// What a slot's `marks` say of a key of `kb`.
 #[derive(Clone, Copy, PartialEq)]
@@ -45,6 +48,12 @@ pub(super) fn is_same(a: Option<&Value>, b: Option<&Value>) -> bool {
         (None, None) => true,
         _ => false,
     }
+}
+
+/// Like [`is_same`], and true also of small values that are equal, which a home reads back as one.
+fn is_alike(a: Option<&Value>, b: Option<&Value>) -> bool {
+    let is_small = |value| Shape::of(value).is_some_and(|shape| shape.bytes() <= MAX_COMPARED);
+    is_same(a, b) || (b.is_some_and(is_small) && a == b)
 }
 
 /// A fork's `kb`, with what tells its own keys from its parent's.
@@ -89,7 +98,7 @@ fn key_set<'a>(keys: impl Iterator<Item = &'a Text>) -> Map {
     keys.map(|key| (key.clone(), Value::Unit)).collect()
 }
 
-impl World {
+impl WorldState {
     /// The value of `key` in a built-in system. A fork remembers the read.
     #[inline]
     pub fn read_key(&self, system: usize, key: &Text) -> Result<Option<&Value>> {
@@ -154,7 +163,7 @@ impl World {
         };
         // A particle spares itself the look at the basis. At worst, a later read then counts.
         let is_as_before = !self.simulated
-            && (slot.base.as_table()).is_some_and(|base| is_same(base.get(key), value));
+            && (slot.base.as_table()).is_some_and(|base| is_alike(base.get(key), value));
         if is_as_before {
             Mark::Replaced.set(&mut slot.marks, key);
         } else if slot.marks.get(key).is_some() {

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{Entry, EntryState, Node, Owner, Paused, ReadLog, Status, World};
+use super::{Entry, EntryState, Node, Owner, Paused, ReadLog, Status, WorldState};
 use crate::error::{Error, Result};
 use crate::limits::Watchdog;
 use crate::value::{Shape, Value};
@@ -22,7 +22,7 @@ pub(super) enum CommitPoint {
 /// The copy of a world that one evaluation or settlement works on. Unless it is checked in, the
 /// world goes back to its last commit point.
 pub struct Checkout {
-    world: World,
+    world: WorldState,
     node: Arc<Node>,
     actor: Owner,
 }
@@ -49,7 +49,7 @@ impl Node {
     }
 }
 
-impl World {
+impl WorldState {
     /// Gives a fork a new log of its reads. A root has nobody to be stale against.
     pub(super) fn start_read_log(&mut self) -> Option<Arc<ReadLog>> {
         self.read_log = self.parent.map(|_| Arc::default());
@@ -122,7 +122,7 @@ impl Checkout {
             world.read_log = None;
         }
         if watchdog.is_some() {
-            self.root.commit_within(watchdog, || {
+            self.tree.commit_within(watchdog, || {
                 let savepoint = paused.as_ref().map(|it| Box::new(it.machine.clone()));
                 let state = EntryState::Open(Box::new(world.clone()), savepoint);
                 [self.node.entry().map(|entry| Entry { state, ..entry })]
@@ -181,15 +181,15 @@ impl Drop for Checkout {
 }
 
 impl Deref for Checkout {
-    type Target = World;
+    type Target = WorldState;
 
-    fn deref(&self) -> &World {
+    fn deref(&self) -> &WorldState {
         &self.world
     }
 }
 
 impl DerefMut for Checkout {
-    fn deref_mut(&mut self) -> &mut World {
+    fn deref_mut(&mut self) -> &mut WorldState {
         &mut self.world
     }
 }

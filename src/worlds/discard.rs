@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::node::Life;
-use super::root::Leftover;
-use super::{Hosted, Node, Owner, Settlement, Status, Wallet, World, systems};
+use super::tree::Leftover;
+use super::{Descriptor, Hosted, Node, Owner, Settlement, Status, Wallet, WorldState, systems};
 use crate::error::{Code, Error, Result};
 use crate::limits::with_stack;
-use crate::value::Value;
 
 /// Why a world ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,14 +17,14 @@ pub enum EndCause {
     Closed,
 }
 
-impl World {
+impl WorldState {
     /// Tells each outside system that this fork's state is no longer needed, even after one fails.
     #[inline]
-    pub(super) fn release_systems(&self, descriptor: impl Fn() -> Value) -> Result<()> {
+    pub(super) fn release_systems(&self, descriptor: impl Fn() -> Descriptor) -> Result<()> {
         let mut outcome = Ok(());
         for (system, slot) in self.slots.iter() {
-            if system >= systems::COUNT && !self.root.catalog.is_shared(system) {
-                outcome = outcome.and(self.root.clean_up(Leftover {
+            if system >= systems::COUNT && !self.tree.catalog.is_shared(system) {
+                outcome = outcome.and(self.tree.clean_up(Leftover {
                     descriptor: descriptor(),
                     system,
                     state: slot.head.clone(),
@@ -38,7 +37,12 @@ impl World {
 
 impl Node {
     /// Drops `child`, or some of its systems. Its money returns to `wallet`, which is this world's.
-    pub fn discard(&self, child: &Arc<Self>, wallet: Wallet, how: Settlement) -> Result<Value> {
+    pub fn discard(
+        &self,
+        child: &Arc<Self>,
+        wallet: Wallet,
+        how: Settlement,
+    ) -> Result<Descriptor> {
         if let Some(descriptor) = child.repeated(Status::Discarded, how)? {
             return Ok(descriptor);
         }
@@ -58,7 +62,7 @@ impl Node {
             }
         }
         let entry = || [child.entry_as(&fork, &child.reads(), ends)];
-        fork.root.commit(entry)?;
+        fork.tree.commit(entry)?;
         child.lock().open()?.world.slots = fork.slots;
         match ends {
             Some(status) => self.end_child(child, status, wallet),
@@ -68,7 +72,7 @@ impl Node {
 
     /// Fails if the host still owns a child of this world.
     pub fn require_no_hosted_children(&self) -> Result<()> {
-        let Some(child) = self.children(true).pop() else {
+        let Some(child) = self.hosted_children().pop() else {
             return Ok(());
         };
         let child = match child.name() {
@@ -92,7 +96,7 @@ impl Node {
     /// Discards the children that scripts have left open, newest first, even after one fails.
     pub fn discard_children(&self) -> Result<()> {
         let mut outcome = Ok(());
-        for child in self.children(false).iter().rev() {
+        for child in self.children().iter().rev() {
             outcome = outcome.and(self.abandon(child));
         }
         outcome
@@ -100,7 +104,12 @@ impl Node {
 
     /// Ends `child`, and then uses up the claim on it. In that order, another thread cannot settle
     /// this world while the child's money is still on its way to `wallet`.
-    pub(super) fn end_child(&self, child: &Self, status: Status, wallet: Wallet) -> Result<Value> {
+    pub(super) fn end_child(
+        &self,
+        child: &Self,
+        status: Status,
+        wallet: Wallet,
+    ) -> Result<Descriptor> {
         if !self.lock().open()?.children.contains_key(&child.number) {
             return Ok(child.describe());
         }
@@ -115,13 +124,13 @@ impl Node {
     }
 
     /// Ends this world, after its descendants, newest first. What is left of their money goes to `wallet`.
-    pub fn end(&self, status: Status, wallet: Wallet, cause: EndCause) -> Result<Value> {
+    pub fn end(&self, status: Status, wallet: Wallet, cause: EndCause) -> Result<Descriptor> {
         let mut inner = self.lock();
         let Life::Open(open) = &inner.life else {
-            return Ok(Value::Unit);
+            return Ok(inner.descriptor());
         };
         let descriptor = inner.describe(&open.world, status);
-        let settled = Life::Settled(status, descriptor.clone());
+        let settled = Life::Settled(descriptor.clone());
         let Life::Open(open) = std::mem::replace(&mut inner.life, settled) else {
             return Ok(descriptor);
         };
@@ -139,7 +148,7 @@ impl Node {
             outcome = outcome.and(ended.map(drop));
         }
         if releases {
-            open.world.root.ledger.sweep(open.world.wallet, wallet);
+            open.world.tree.ledger.sweep(open.world.wallet, wallet);
             if self.parent.is_some() {
                 outcome = outcome.and(open.world.release_systems(|| descriptor.clone()));
             }

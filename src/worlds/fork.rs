@@ -1,130 +1,18 @@
 //! Forking and copying. This is the only place where a world gets its authority.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::{
-    Access, Amounts, Hosted, Id, Narrowing, Node, Owner, Policy, Slot, Slots, Snapshot, Status,
+    Access, Amounts, Authority, ForkOptions, Hosted, Id, Identity, Narrowing, Node, Owner,
 };
-use super::{Stream, Stub, Wallet, World, systems};
+use super::{Policy, RunRecord, Slot, Slots, Status, Stream, Wallet, WorldState, systems};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::interp::Interpreter;
-use crate::value::{Text, Value};
+use crate::value::Text;
 
-/// How a fork differs from its parent. By default it has the same authority, and no money.
-#[derive(Clone, Default)]
-pub struct ForkOptions {
-    pub(crate) purpose: Option<Text>,
-    pub(crate) systems: Option<Vec<Text>>,
-    pub(crate) rights: Vec<(Text, Access)>,
-    pub(crate) following: bool,
-    pub(crate) snapshots: Vec<(Text, Snapshot)>,
-    pub(crate) narrowing: Narrowing,
-    pub(crate) stubs: BTreeMap<Text, Stub>,
-    pub(crate) grant: Amounts,
-    pub(crate) seed: Option<u64>,
-}
-
-fn texts<C: FromIterator<Text>>(names: &[&str]) -> Option<C> {
-    Some(names.iter().copied().map(Text::from).collect())
-}
-
-impl ForkOptions {
-    /// The defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Sets the tag in the fork's descriptor.
-    #[must_use]
-    pub fn purpose(self, purpose: &str) -> Self {
-        Self {
-            purpose: Some(purpose.into()),
-            ..self
-        }
-    }
-
-    /// Leaves out every system but these.
-    #[must_use]
-    pub fn systems(self, names: &[&str]) -> Self {
-        Self {
-            systems: texts(names),
-            ..self
-        }
-    }
-
-    /// Refuses writes to this system.
-    #[must_use]
-    pub fn read_only(mut self, system: &str) -> Self {
-        self.rights.push((system.into(), Access::Read));
-        self
-    }
-
-    /// Lets convergent systems show the parent's later changes.
-    #[must_use]
-    pub fn following(self) -> Self {
-        Self {
-            following: true,
-            ..self
-        }
-    }
-
-    /// Leaves out every namespace of capabilities but these.
-    #[must_use]
-    pub fn capabilities(mut self, namespaces: &[&str]) -> Self {
-        self.narrowing.capabilities = texts(namespaces);
-        self
-    }
-
-    /// Leaves out every effect class but these.
-    #[must_use]
-    pub fn effects(mut self, classes: &[&str]) -> Self {
-        self.narrowing.effects = texts(classes);
-        self
-    }
-
-    /// Moves money from the parent's wallet. What is left returns on settlement.
-    #[must_use]
-    pub fn grant(mut self, resource: &str, amount: i64) -> Self {
-        self.grant.insert(resource.into(), amount);
-        self
-    }
-
-    /// Narrows the fuel of each evaluation.
-    #[must_use]
-    pub fn max_fuel(mut self, steps: u64) -> Self {
-        self.narrowing.fuel = Some(steps);
-        self
-    }
-
-    /// Narrows the bytes that the fork may keep, beyond what it shares with its parent.
-    #[must_use]
-    pub fn max_memory(mut self, bytes: usize) -> Self {
-        self.narrowing.memory = Some(bytes);
-        self
-    }
-
-    /// Narrows the time of each evaluation.
-    #[must_use]
-    pub fn timeout(mut self, time: Duration) -> Self {
-        self.narrowing.time = Some(time);
-        self
-    }
-
-    /// Sets the fork's random stream, which is otherwise derived from its parent's.
-    #[must_use]
-    pub fn seed(self, seed: u64) -> Self {
-        Self {
-            seed: Some(seed),
-            ..self
-        }
-    }
-}
-
-impl World {
+impl WorldState {
     fn system_to_pass_on(&self, name: &str) -> Result<usize> {
-        let catalog = &self.root.catalog;
+        let catalog = &self.tree.catalog;
         let lacks = || {
             Error::new(
                 Code::NotGranted,
@@ -141,54 +29,58 @@ impl World {
 
     /// The slots of a fork, before any outside system has been asked to fork.
     pub(super) fn slots_for(&self, options: &ForkOptions) -> Result<Slots> {
-        let (catalog, mut slots) = (&self.root.catalog, Slots::default());
-        let named = |names: &Vec<Text>| {
-            names
-                .iter()
-                .map(|name| self.system_to_pass_on(name))
-                .collect::<Result<Vec<_>>>()
-        };
-        let chosen = options.systems.as_ref().map(named).transpose()?;
-        for (system, own) in self
-            .slots
-            .open()
-            .filter(|(system, _)| chosen.as_ref().is_none_or(|chosen| chosen.contains(system)))
-        {
-            let access = if self.read_only {
-                Access::Read
-            } else {
-                own.access
-            };
-            let following = options.following && catalog.driver(system).is_convergent();
-            slots.0.resize(self.slots.0.len(), None);
-            slots.0[system] = Some(Slot {
-                following,
-                ..Slot::new(own.head.clone(), own.head.clone(), own.versions.0, access)
-            });
-        }
+        let mut slots = self.inherited_slots(options)?;
         for (name, access) in &options.rights {
             let system = self.system_to_pass_on(name)?;
             if *access == Access::Write {
                 self.require_writable(system)?;
             }
-            slots
-                .get_mut(system)
-                .into_iter()
-                .for_each(|slot| slot.access = *access);
+            if let Some(slot) = slots.get_mut(system) {
+                slot.access = *access;
+            }
         }
         for (name, snapshot) in &options.snapshots {
             let system = self.system_to_pass_on(name)?;
-            let slot = slots
-                .get_mut(system)
-                .filter(|_| snapshot.system == system && snapshot.lineage == self.lineage);
-            let slot = slot.ok_or_else(|| {
-                Error::bad_argument(format!(
+            let is_own = snapshot.system == system && snapshot.lineage == self.lineage;
+            let Some(slot) = slots.get_mut(system).filter(|_| is_own) else {
+                let message = format!(
                     "`snapshots.{name}` must be a snapshot of this world's `{name}`, which the fork must have"
-                ))
-                .with_hint(format!("take it in this world: `world::snapshot().{name}`"))
-            })?;
-            (slot.head, slot.base) = (snapshot.state.clone(), snapshot.state.clone());
-            slot.versions = (snapshot.version, snapshot.version);
+                );
+                let hint = format!("take it in this world: `world::snapshot().{name}`");
+                return Err(Error::bad_argument(message).with_hint(hint));
+            };
+            *slot = Slot {
+                following: slot.following,
+                ..Slot::new(snapshot.state.clone(), snapshot.version, slot.access)
+            };
+        }
+        Ok(slots)
+    }
+
+    /// A slot at this world's head for each system that `options` passes on.
+    fn inherited_slots(&self, options: &ForkOptions) -> Result<Slots> {
+        let mut chosen = None;
+        if let Some(names) = &options.systems {
+            let systems = names.iter().map(|name| self.system_to_pass_on(name));
+            chosen = Some(systems.collect::<Result<Vec<usize>>>()?);
+        }
+        let mut slots = Slots::default();
+        for (system, own) in self.slots.open() {
+            if chosen
+                .as_ref()
+                .is_some_and(|chosen| !chosen.contains(&system))
+            {
+                continue;
+            }
+            let access = if self.read_only {
+                Access::Read
+            } else {
+                own.access
+            };
+            let mut slot = Slot::new(own.head.clone(), own.versions.head, access);
+            slot.following = options.following && self.tree.catalog.driver(system).is_convergent();
+            slots.0.resize(self.slots.0.len(), None);
+            slots.0[system] = Some(slot);
         }
         Ok(slots)
     }
@@ -212,38 +104,53 @@ impl World {
         options: &ForkOptions,
         interpreter: Arc<Interpreter>,
     ) -> Result<Self> {
-        let (id, slots, policy) = (
-            Id::fresh(),
-            self.slots_for(options)?,
-            self.policy_for(options, self)?,
-        );
-        let stream = options
-            .seed
-            .map_or_else(|| self.stream.derive(), Stream::seeded);
-        let mut child = Self::bare(id, self.root.clone(), policy, stream, interpreter);
-        (child.parent, child.slots, child.simulated) = (Some(self.id), slots, self.simulated);
-        child.enumerated = self.enumerated;
-        child.purpose = options
-            .purpose
-            .clone()
-            .unwrap_or_else(|| "experiment".into());
-        child.wallet = Wallet {
+        let id = Id::fresh();
+        let identity = Identity {
             id,
-            anchor: self.wallet.anchor,
+            parent: Some(self.id),
+            lineage: id,
+            purpose: options
+                .purpose
+                .clone()
+                .unwrap_or_else(|| "experiment".into()),
         };
+        let authority = Authority {
+            slots: self.slots_for(options)?,
+            policy: self.policy_for(options, self)?,
+            wallet: self.wallet_for(id),
+        };
+        let stream = self.stream_for(options);
+        let mut child = Self::new(self.tree.clone(), identity, authority, stream, interpreter);
+        child.simulated = self.simulated;
+        child.enumerated = self.enumerated;
         Ok(child)
+    }
+
+    fn wallet_for(&self, child: Id) -> Wallet {
+        Wallet {
+            id: child,
+            anchor: self.wallet.anchor,
+        }
+    }
+
+    fn stream_for(&mut self, options: &ForkOptions) -> Stream {
+        match options.seed {
+            Some(seed) => Stream::seeded(seed),
+            None => self.stream.derive(),
+        }
     }
 
     /// Asks each outside system for a state of this world's own. If one fails, none is kept.
     #[inline]
     pub(super) fn fork_outside_systems(&mut self) -> Result<()> {
-        let root = (self.slots.0.len() > systems::COUNT).then(|| self.root.clone());
-        let Some(catalog) = root.as_ref().map(|root| &root.catalog) else {
+        if self.slots.0.len() <= systems::COUNT {
             return Ok(());
-        };
-        for system in
-            (systems::COUNT..self.slots.0.len()).filter(|&system| !catalog.is_shared(system))
-        {
+        }
+        let catalog = self.tree.catalog.clone();
+        for system in systems::COUNT..self.slots.0.len() {
+            if catalog.is_shared(system) {
+                continue;
+            }
             let Some(slot) = self.slots.get_mut(system) else {
                 continue;
             };
@@ -273,11 +180,11 @@ impl World {
         hosted: Option<Arc<Hosted>>,
     ) -> Result<Arc<Node>> {
         let wallet = child.wallet;
-        self.root.ledger.grant(self.wallet, wallet, grant)?;
+        self.tree.ledger.grant(self.wallet, wallet, grant)?;
         let node = child
             .fork_outside_systems()
             .and_then(|()| child.adopted_by(self.node(), owner, hosted));
-        node.inspect_err(|_| self.root.ledger.sweep(wallet, self.wallet))
+        node.inspect_err(|_| self.tree.ledger.sweep(wallet, self.wallet))
     }
 
     /// A child that this world owns, whose own interpreter starts as `interpreter`.
@@ -295,7 +202,7 @@ impl World {
         &mut self,
         options: &ForkOptions,
         name: Option<Text>,
-        note: Value,
+        run: Option<RunRecord>,
     ) -> Result<Arc<Node>> {
         let mut child = self.draft(options, self.interpreter.clone())?;
         if name.is_some() {
@@ -304,12 +211,12 @@ impl World {
         }
         let hosted = Hosted::new(name.clone(), Some(self.node().clone()));
         let node = self.adopt(child, &options.grant, Owner::Host, Some(hosted))?;
-        node.set_note(note);
+        node.set_run(run);
         let Some(name) = name else { return Ok(node) };
-        let recorded = self.root.claim_name(&name, &node).and_then(|former| {
-            self.root
+        let recorded = self.tree.claim_name(&name, &node).and_then(|former| {
+            self.tree
                 .commit(|| [node.entry()])
-                .inspect_err(|_| self.root.set_name(&name, former))
+                .inspect_err(|_| self.tree.set_name(&name, former))
         });
         if let Err(error) = recorded {
             let wallet = self.wallet;
@@ -342,21 +249,23 @@ impl World {
             Ok((open.world.clone(), open.paused.clone()))
         })?;
         original.require_no_children("copied")?;
-        let (id, policy) = (Id::fresh(), source.policy_for(options, self)?);
-        let stream = options
-            .seed
-            .map_or_else(|| self.stream.derive(), Stream::seeded);
-        let mut copy = Self::bare(id, self.root.clone(), policy, stream, source.interpreter);
-        (copy.parent, copy.slots, copy.simulated) = (source.parent, source.slots, source.simulated);
-        (copy.lineage, copy.wallet) = (
-            source.lineage,
-            Wallet {
-                id,
-                anchor: self.wallet.anchor,
-            },
-        );
+        let id = Id::fresh();
+        let policy = source.policy_for(options, self)?;
+        let identity = Identity {
+            id,
+            parent: source.parent,
+            lineage: source.lineage,
+            purpose: options.purpose.clone().unwrap_or(source.purpose),
+        };
+        let authority = Authority {
+            slots: source.slots,
+            policy,
+            wallet: self.wallet_for(id),
+        };
+        let stream = self.stream_for(options);
+        let mut copy = Self::new(source.tree, identity, authority, stream, source.interpreter);
+        copy.simulated = source.simulated;
         copy.enumerated = source.enumerated;
-        copy.purpose = options.purpose.clone().unwrap_or(source.purpose);
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;
         let reads = original.reads();
         let family = *original.lock().open()?.family.get_or_insert(original.id);

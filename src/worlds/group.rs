@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use super::{Checkout, ForkOptions, Node, Owner, Settlement, Status, Wallet, World};
+use super::{Checkout, ForkOptions, Node, Owner, Settlement, Status, Wallet, WorldState};
 use crate::error::Result;
 use crate::interp::Interpreter;
 use crate::limits::Watchdog;
@@ -15,7 +15,7 @@ use crate::limits::Watchdog;
 /// Dropping it discards the members, and returns what is left of the grant.
 pub struct ForkGroup {
     /// The caller as it was when the group was opened. Its reads are still the caller's own.
-    caller: World,
+    caller: WorldState,
     hub: Checkout,
     options: ForkOptions,
 }
@@ -24,7 +24,7 @@ impl ForkGroup {
     /// A group whose members are forks of `caller` with these `options`. The grant is for all of
     /// them together, and without one they spend from the caller's wallet.
     pub fn open(
-        caller: &mut World,
+        caller: &mut WorldState,
         options: ForkOptions,
         interpreter: Arc<Interpreter>,
     ) -> Result<Self> {
@@ -49,7 +49,7 @@ impl ForkGroup {
     }
 
     /// The world that owns the members.
-    pub fn caller(&self) -> &World {
+    pub fn caller(&self) -> &WorldState {
         &self.caller
     }
 
@@ -64,7 +64,7 @@ impl ForkGroup {
         self.admit(member)
     }
 
-    fn draft(&mut self) -> Result<World> {
+    fn draft(&mut self) -> Result<WorldState> {
         self.options.seed = Some(self.hub.stream.next_seed());
         let interpreter = self.hub.interpreter.clone();
         let mut member = self.caller.draft(&self.options, interpreter)?;
@@ -72,7 +72,7 @@ impl ForkGroup {
         Ok(member)
     }
 
-    fn admit(&mut self, mut member: World) -> Result<Arc<Node>> {
+    fn admit(&mut self, mut member: WorldState) -> Result<Arc<Node>> {
         member.fork_outside_systems()?;
         member.adopted_by(self.hub.node(), self.caller.actor(), None)
     }
@@ -89,7 +89,7 @@ impl ForkGroup {
     }
 
     /// Brings into `caller` all that has been merged.
-    pub fn commit(mut self, caller: &mut World, watchdog: &Watchdog) -> Result<()> {
+    pub fn commit(mut self, caller: &mut WorldState, watchdog: &Watchdog) -> Result<()> {
         self.hub.check_in(None, None)?;
         let how = Settlement::new(Owner::World(caller.id), watchdog);
         caller.merge(self.hub.node(), how).map(drop)

@@ -29,6 +29,11 @@ impl Id {
         IdBlock(NEXT.fetch_add(count as u64, Relaxed))
     }
 
+    /// The id that [`Self::text`] wrote.
+    pub fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text, 16).ok().map(Self)
+    }
+
     pub fn text(self) -> Text {
         Text::hexadecimal(self.0)
     }

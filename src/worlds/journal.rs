@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Id, ReadSet, Root, Status, World};
+use super::{Amounts, Descriptor, Id, ReadSet, RunRecord, Tree, WorldState};
 use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
-use crate::value::{Text, Value};
+use crate::value::Text;
 
 /// By number, which is the order in which the calls began.
 pub type Receipts = BTreeMap<u64, Receipt>;
@@ -20,16 +20,16 @@ pub trait Journal: Send + Sync {
     /// of its number. `watchdog` may stop it until it begins to write.
     fn commit(
         &self,
-        root: &Root,
+        root: &Tree,
         entries: &[Entry],
         receipts: &Receipts,
         watchdog: Option<&Watchdog>,
     ) -> Result<()>;
 
-    fn receipts(&self, root: &Root) -> Result<Receipts>;
+    fn receipts(&self, root: &Tree) -> Result<Receipts>;
 
     /// Deletes all that is stored of a root.
-    fn remove(&self, root: &Root) -> Result<()>;
+    fn remove(&self, root: &Tree) -> Result<()>;
 }
 
 /// One durable world.
@@ -37,16 +37,15 @@ pub struct Entry {
     pub id: Id,
     pub parent: Option<Id>,
     pub name: Text,
-    pub note: Value,
+    pub run: Option<RunRecord>,
     pub reads: ReadSet,
     pub state: EntryState,
 }
 
 pub enum EntryState {
     /// With a Run's last savepoint, if it has one.
-    Open(Box<World>, Option<Box<Machine>>),
-    /// With its descriptor.
-    Settled(Status, Value),
+    Open(Box<WorldState>, Option<Box<Machine>>),
+    Settled(Descriptor),
 }
 
 /// The record of one call of a live capability, or of its refusal.

@@ -8,17 +8,21 @@ mod stale;
 
 use std::sync::Arc;
 
+pub use compare::{MergeConflict, SystemChange};
+
 use super::systems;
-use super::{CommitPoint, Id, Node, Owner, ReadSet, Settlement, Side, Slots, State, Status, World};
+use super::{
+    CommitPoint, Descriptor, Id, Node, Owner, ReadSet, Settlement, Side, Slots, State, Status,
+    WorldState,
+};
 use crate::error::Result;
 use crate::limits::Watchdog;
-use crate::value::Value;
 
 /// One step of a merge or a refresh, which happens whole or not at all.
 struct Step<'a> {
     child: &'a Node,
     /// What the child becomes.
-    fork: &'a World,
+    fork: &'a WorldState,
     /// What the child has then read.
     reads: &'a ReadSet,
     /// The parent's next states.
@@ -40,9 +44,9 @@ enum Permanence {
     Journaled,
 }
 
-impl World {
+impl WorldState {
     /// Merges `child` into this world, its parent, and gives its descriptor.
-    pub fn merge(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Value> {
+    pub fn merge(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Descriptor> {
         if let Some(descriptor) = child.repeated(Status::Merged, how)? {
             return Ok(descriptor);
         }
@@ -72,7 +76,7 @@ impl World {
             let state = fork
                 .merged(system, &self.slots, winner, how.watchdog)
                 .map_err(|error| {
-                    let name = self.root.catalog.name(system);
+                    let name = self.tree.catalog.name(system);
                     error.about(format!("`{name}` failed to merge, and the fork stays open"))
                 })?;
             fork.set_status(&[system], Status::Merged);
@@ -127,7 +131,7 @@ impl World {
         watchdog: &Watchdog,
     ) -> Result<State> {
         self.with_sides(system, parent, watchdog, |sides| {
-            self.root.catalog.driver(system).merge(sides, winner)
+            self.tree.catalog.driver(system).merge(sides, winner)
         })
     }
 
@@ -181,7 +185,7 @@ impl World {
                 let child = step.child.entry_as(step.fork, step.reads, step.ends);
                 [self.entry_at_commit_point(), child]
             };
-            if let Err(error) = self.root.commit(entries) {
+            if let Err(error) = self.tree.commit(entries) {
                 self.slots = before;
                 return Err(error);
             }
@@ -200,7 +204,7 @@ impl World {
         let Some(family) = family_of(child) else {
             return Vec::new();
         };
-        let mut copies = self.node().children(false);
+        let mut copies = self.node().children();
         copies.retain(|other| other.id != child.id && family_of(other) == Some(family));
         copies
     }

@@ -6,21 +6,34 @@ use std::sync::Arc;
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, EntryState, Id, ReadLog, ReadSet, World};
+use super::{
+    Descriptor, Entry, EntryState, Id, ReadLog, ReadSet, RunRecord, SystemDescriptor, WorldState,
+    systems,
+};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::interp::Machine;
 use crate::limits::CancelToken;
 use crate::memory::Charge;
-use crate::value::{Handle, Text, Value, fields};
+use crate::value::{Handle, Text, Value};
 
+/// Whether a world is open, or how it was settled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Status {
+    /// It can be used.
     Open,
+    /// Its changes went into its parent.
     Merged,
+    /// Its changes were dropped.
     Discarded,
 }
 
 impl Status {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        let all = [Self::Open, Self::Merged, Self::Discarded];
+        all.into_iter().find(|status| status.name() == name)
+    }
+
+    /// The word that scripts see.
     pub fn name(self) -> &'static str {
         match self {
             Self::Open => "open",
@@ -88,7 +101,7 @@ impl Hosted {
 }
 
 pub(super) struct Open {
-    pub world: World,
+    pub world: WorldState,
     /// By the number of each fork, so the newest is last.
     pub children: BTreeMap<u64, Claim>,
     pub forks: u64,
@@ -101,15 +114,15 @@ pub(super) struct Open {
 
 pub(super) enum Life {
     Open(Box<Open>),
-    Settled(Status, Value),
+    Settled(Descriptor),
 }
 
 pub(super) struct Inner {
     pub owner: Owner,
     pub hosted: Option<Arc<Hosted>>,
     pub life: Life,
-    /// Data that the host keeps with the world, such as the state of its Run.
-    pub note: Value,
+    /// The Run that the world was forked for.
+    pub run: Option<Box<RunRecord>>,
 }
 
 pub struct Node {
@@ -125,7 +138,7 @@ impl Inner {
     pub fn open(&mut self) -> Result<&mut Open> {
         match &mut self.life {
             Life::Open(open) => Ok(open),
-            Life::Settled(status, _) => Err(Error::new(
+            Life::Settled(Descriptor { status, .. }) => Err(Error::new(
                 Code::AlreadySettled,
                 format!("the world is already {}", status.name()),
             )
@@ -150,12 +163,18 @@ impl Inner {
         )
     }
 
-    pub fn describe(&self, world: &World, status: Status) -> Value {
-        let mut descriptor = world.describe(self.owner, status);
-        if let (Value::Map(map), Some(name)) = (&mut descriptor, self.name()) {
-            map.insert("name".into(), name.clone().into());
+    pub fn describe(&self, world: &WorldState, status: Status) -> Descriptor {
+        Descriptor {
+            name: self.name().cloned(),
+            ..world.describe(self.owner, status)
         }
-        descriptor
+    }
+
+    pub fn descriptor(&self) -> Descriptor {
+        match &self.life {
+            Life::Open(open) => self.describe(&open.world, Status::Open),
+            Life::Settled(descriptor) => descriptor.clone(),
+        }
     }
 
     pub fn name(&self) -> Option<&Text> {
@@ -165,12 +184,13 @@ impl Inner {
 
 impl Node {
     pub(super) fn new(
-        world: World,
+        world: WorldState,
         number: u64,
         owner: Owner,
         hosted: Option<Arc<Hosted>>,
     ) -> Arc<Self> {
-        let (id, parent) = (world.id, world.parent);
+        let id = world.id;
+        let parent = world.parent;
         let open = Open {
             world,
             children: BTreeMap::new(),
@@ -187,7 +207,7 @@ impl Node {
                 owner,
                 hosted,
                 life: Life::Open(Box::new(open)),
-                note: Value::Unit,
+                run: None,
             },
         )
     }
@@ -198,39 +218,37 @@ impl Node {
             parent,
             number,
             inner: Mutex::new(inner),
-            _charge: Charge::new(size_of::<Self>() + 48),
+            _charge: Charge::new(
+                size_of::<Self>() + systems::COUNT * size_of::<SystemDescriptor>() + 48,
+            ),
         })
     }
 
-    /// A world that ended in another process. Only one that the host owned has its `descriptor`.
-    pub fn ended(
-        id: Id,
-        parent: Option<Id>,
-        name: Option<Text>,
-        settled: Option<(Status, Value)>,
-    ) -> Arc<Self> {
-        let owner = parent
-            .filter(|_| name.is_none())
-            .map_or(Owner::Host, Owner::World);
-        let (status, descriptor) = settled.unwrap_or_else(|| {
-            let descriptor = fields! {
-                "id" => id, "parent" => parent, "purpose" => "experiment", "owner" => parent,
-                "status" => Status::Discarded.name(), "systems" => fields! {},
-            };
-            (Status::Discarded, descriptor)
-        });
-        let hosted = name.map(|name| Hosted::new(Some(name), None));
-        Self::with_life(
+    /// A named world that was settled in another process.
+    pub fn settled(descriptor: Descriptor) -> Arc<Self> {
+        let inner = Inner {
+            owner: descriptor.owner,
+            hosted: descriptor
+                .name
+                .clone()
+                .map(|name| Hosted::new(Some(name), None)),
+            life: Life::Settled(descriptor.clone()),
+            run: None,
+        };
+        Self::with_life(descriptor.id, descriptor.parent, 0, inner)
+    }
+
+    /// A world without a name, which ended with its process. A stored variable may still hold its id.
+    pub fn lost(id: Id, parent: Option<Id>) -> Arc<Self> {
+        Self::settled(Descriptor {
             id,
             parent,
-            0,
-            Inner {
-                owner,
-                hosted,
-                life: Life::Settled(status, descriptor),
-                note: Value::Unit,
-            },
-        )
+            owner: parent.map_or(Owner::Host, Owner::World),
+            name: None,
+            purpose: "experiment".into(),
+            status: Status::Discarded,
+            systems: Arc::new([]),
+        })
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -270,32 +288,28 @@ impl Node {
     }
 
     pub fn status(&self) -> Status {
-        if let Life::Settled(status, _) = self.lock().life {
-            status
-        } else {
-            Status::Open
+        match &self.lock().life {
+            Life::Open(_) => Status::Open,
+            Life::Settled(descriptor) => descriptor.status,
         }
     }
 
-    pub fn note(&self) -> Value {
-        self.lock().note.clone()
+    /// The record of the Run that this world was forked for.
+    pub fn run(&self) -> Option<RunRecord> {
+        self.lock().run.as_deref().cloned()
     }
 
-    /// The note reaches the journal with the world's next commit.
-    pub fn set_note(&self, note: Value) {
-        self.lock().note = note;
+    /// The record reaches the journal with the world's next commit.
+    pub fn set_run(&self, run: Option<RunRecord>) {
+        self.lock().run = run.map(Box::new);
     }
 
-    pub fn describe(&self) -> Value {
-        let inner = self.lock();
-        match &inner.life {
-            Life::Open(open) => inner.describe(&open.world, Status::Open),
-            Life::Settled(_, descriptor) => descriptor.clone(),
-        }
+    pub fn describe(&self) -> Descriptor {
+        self.lock().descriptor()
     }
 
     /// A copy of the state that was last committed.
-    pub fn committed(&self, actor: Owner) -> Result<World> {
+    pub fn committed(&self, actor: Owner) -> Result<WorldState> {
         self.as_owner(actor, |open| Ok(open.world.clone()))
     }
 
@@ -346,33 +360,34 @@ impl Node {
     }
 
     pub fn forget_paused(&self) {
-        self.lock()
-            .open()
-            .into_iter()
-            .for_each(|open| open.paused = None);
+        if let Life::Open(open) = &mut self.lock().life {
+            open.paused = None;
+        }
     }
 
     /// Whether this is the world of a Run that has not ended.
     pub fn is_running(&self) -> bool {
         let inner = self.lock();
         matches!(inner.life, Life::Open(_))
-            && inner
-                .note
-                .as_map()
-                .is_some_and(|note| note.field("running").is_some())
+            && inner.run.as_ref().is_some_and(|run| !run.has_succeeded())
     }
 
-    /// The open children that the host owns, or those that scripts do, oldest first.
-    pub fn children(&self, hosted: bool) -> Vec<Arc<Self>> {
-        let mut inner = self.lock();
-        let claims = inner
-            .open()
-            .into_iter()
-            .flat_map(|open| open.children.values());
-        claims
-            .filter(|claim| claim.is_hosted == hosted)
-            .map(|claim| claim.node.clone())
-            .collect()
+    /// The open children that scripts own, oldest first.
+    pub fn children(&self) -> Vec<Arc<Self>> {
+        self.children_where(|claim| !claim.is_hosted)
+    }
+
+    /// The open children that the host owns, oldest first.
+    pub fn hosted_children(&self) -> Vec<Arc<Self>> {
+        self.children_where(|claim| claim.is_hosted)
+    }
+
+    fn children_where(&self, is_wanted: impl Fn(&Claim) -> bool) -> Vec<Arc<Self>> {
+        let Life::Open(open) = &self.lock().life else {
+            return Vec::new();
+        };
+        let claims = open.children.values().filter(|claim| is_wanted(claim));
+        claims.map(|claim| claim.node.clone()).collect()
     }
 
     /// Fails if the world has children that are not settled. `action` is what they prevent.
@@ -404,7 +419,7 @@ impl Node {
         let name = inner.name()?.clone();
         let mut reads = ReadSet::default();
         let state = match &inner.life {
-            Life::Settled(status, descriptor) => EntryState::Settled(*status, descriptor.clone()),
+            Life::Settled(descriptor) => EntryState::Settled(descriptor.clone()),
             Life::Open(open) => {
                 reads = open.reads.clone();
                 let savepoint = open.paused.as_ref().map(|paused| paused.machine.clone());
@@ -415,7 +430,7 @@ impl Node {
             id: self.id,
             parent: self.parent,
             name,
-            note: inner.note.clone(),
+            run: inner.run.as_deref().cloned(),
             reads,
             state,
         })

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::id::{IdBlock, mix};
 use super::{
-    Checkout, EndCause, ForkOptions, Id, Node, Owner, ReadSet, Status, Stream, Wallet, World,
+    Checkout, EndCause, ForkOptions, Id, Node, Owner, ReadSet, Status, Stream, Wallet, WorldState,
     systems,
 };
 use crate::error::{Code, Error, Result};
@@ -21,7 +21,7 @@ use crate::value::Value;
 
 /// What a scope shares with its leases. The money goes back once all of them are gone.
 struct Pool {
-    template: World,
+    template: WorldState,
     source: Wallet,
     alive: AtomicUsize,
     cleanup_failure: Mutex<Option<Error>>,
@@ -30,7 +30,7 @@ struct Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.template
-            .root
+            .tree
             .ledger
             .sweep(self.template.wallet, self.source);
     }
@@ -47,14 +47,14 @@ pub struct Scope {
 impl Scope {
     /// Opens a scope whose worlds are frozen forks of `parent`, and moves the grant into it.
     pub fn open(
-        parent: &mut World,
+        parent: &mut WorldState,
         options: &ForkOptions,
         interpreter: Arc<Interpreter>,
     ) -> Result<Self> {
         let mut template = parent.draft(options, interpreter)?;
         (template.simulated, template.enumerated) = (true, false);
         template.read_as(parent);
-        let catalog = &parent.root.catalog;
+        let catalog = &parent.tree.catalog;
         if let Some((system, _)) = template
             .slots
             .iter()
@@ -70,7 +70,7 @@ impl Scope {
             .with_hint("leave it out with `systems`"));
         }
         parent
-            .root
+            .tree
             .ledger
             .grant(parent.wallet, template.wallet, &options.grant)?;
         let (stream, (alive, cleanup_failure)) = (template.stream.clone(), Default::default());
@@ -129,11 +129,11 @@ impl Scope {
     pub fn divide<'a>(&self, leases: impl Iterator<Item = (bool, &'a mut Lease)>) {
         let (pool, mut wallets) = (&self.pool.template, Vec::new());
         for (shares, lease) in leases {
-            pool.root.ledger.sweep(lease.wallet, pool.wallet);
+            pool.tree.ledger.sweep(lease.wallet, pool.wallet);
             lease.wallet.id = lease.id;
             wallets.extend(shares.then_some(lease.wallet));
         }
-        pool.root.ledger.split(pool.wallet, &wallets);
+        pool.tree.ledger.split(pool.wallet, &wallets);
     }
 
     /// Adds what the scope's worlds have read to the read set of `parent`. A scope needs this only
@@ -197,7 +197,7 @@ pub struct Ticket {
     seed: u64,
 }
 
-impl World {
+impl WorldState {
     /// Makes this template's reads count as those of `parent`, which is what they are judged against.
     fn read_as(&mut self, parent: &Self) {
         self.read_log = parent.read_log.clone();
@@ -219,7 +219,7 @@ impl World {
 
 /// One world of a scope.
 pub struct Lease {
-    world: World,
+    world: WorldState,
     pool: Arc<Pool>,
     number: u64,
 }
@@ -239,17 +239,16 @@ impl Lease {
         world.begin_again(ticket)
     }
 
-    /// A copy for one evaluation, which commits and rolls back as in any other world.
-    pub fn check_out(&mut self) -> Result<Loan<'_>> {
-        Ok(Loan {
-            checkout: Some(self.world.node().check_out(Owner::Scope)?),
-            lease: self,
-        })
+    /// Lends the world for one evaluation, which commits and rolls back as in any other world. The
+    /// checkout must be dropped before the loan.
+    pub fn lend(&mut self) -> Result<(Loan<'_>, Checkout)> {
+        let checkout = self.world.node().check_out(Owner::Scope)?;
+        Ok((Loan(self), checkout))
     }
 
     /// The descriptor that the world has once it is discarded.
     pub fn final_descriptor(&self) -> Value {
-        self.world.describe(Owner::Scope, Status::Discarded)
+        self.world.describe(Owner::Scope, Status::Discarded).into()
     }
 
     #[inline]
@@ -259,7 +258,7 @@ impl Lease {
             .node
             .take()
             .map(|node| node.end(Status::Discarded, pool.template.wallet, EndCause::Settled));
-        world.root.ledger.sweep(world.wallet, pool.template.wallet);
+        world.tree.ledger.sweep(world.wallet, pool.template.wallet);
         if node.is_some() || world.slots.0.len() > systems::COUNT {
             let released =
                 world.release_systems(|| world.describe(Owner::Scope, Status::Discarded));
@@ -270,27 +269,16 @@ impl Lease {
     }
 }
 
-/// From [`Lease::check_out`]. However it ends, the lease then takes what its node has committed.
-pub struct Loan<'a> {
-    checkout: Option<Checkout>,
-    lease: &'a mut Lease,
-}
-
-impl Loan<'_> {
-    pub fn world(&mut self) -> Result<&mut Checkout> {
-        self.checkout
-            .as_mut()
-            .ok_or_else(|| Error::runtime("the loan has ended"))
-    }
-}
+/// From [`Lease::lend`]. However it ends, the lease then takes what its node has committed.
+pub struct Loan<'a>(&'a mut Lease);
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        self.checkout = None;
-        let world = &mut self.lease.world;
+        let world = &mut self.0.world;
         if let Ok(committed) = world.node().committed(Owner::Scope) {
             world.take_systems_of(&committed);
-            (world.interpreter, world.stream) = (committed.interpreter, committed.stream);
+            world.interpreter = committed.interpreter;
+            world.stream = committed.stream;
         }
     }
 }
@@ -303,15 +291,15 @@ impl Drop for Lease {
 }
 
 impl Deref for Lease {
-    type Target = World;
+    type Target = WorldState;
 
-    fn deref(&self) -> &World {
+    fn deref(&self) -> &WorldState {
         &self.world
     }
 }
 
 impl DerefMut for Lease {
-    fn deref_mut(&mut self) -> &mut World {
+    fn deref_mut(&mut self) -> &mut WorldState {
         &mut self.world
     }
 }

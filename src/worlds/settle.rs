@@ -1,10 +1,9 @@
 //! What all settlements share: who makes one, repeating one, and what the journal gets of it.
 
 use super::node::Life;
-use super::{Entry, EntryState, Node, Owner, ReadSet, Side, Status, World};
+use super::{Descriptor, Entry, EntryState, Node, Owner, ReadSet, Side, Status, WorldState};
 use crate::error::Result;
 use crate::limits::Watchdog;
-use crate::value::Value;
 
 /// What a merge or a refresh does about reads that the parent has made stale.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,7 +38,7 @@ impl<'a> Settlement<'a> {
     }
 }
 
-impl World {
+impl WorldState {
     pub(super) fn set_status(&mut self, systems: &[usize], status: Status) {
         for &system in systems {
             if let Some(slot) = self.slots.get_mut(system) {
@@ -49,53 +48,37 @@ impl World {
     }
 }
 
-/// Whether a descriptor shows that `system` is settled with `status`, alone or with its world.
-fn shows_status(descriptor: &Value, system: &str, status: Status) -> bool {
-    fn field<'a>(value: &'a Value, name: &str) -> Option<&'a Value> {
-        value.as_map()?.field(name)
-    }
-    let Some(slot) = field(descriptor, "systems").and_then(|systems| field(systems, system)) else {
-        return false;
-    };
-    field(slot, "status").or(field(descriptor, "status")) == Some(&status.name().into())
-}
-
 impl Node {
     /// The descriptor, if this very settlement has been made before.
-    pub fn repeated(&self, status: Status, how: Settlement) -> Result<Option<Value>> {
+    pub fn repeated(&self, status: Status, how: Settlement) -> Result<Option<Descriptor>> {
         let mut inner = self.lock();
         inner.require_owner(how.actor)?;
-        let repeated = match (&inner.life, how.only) {
-            (Life::Settled(ended, descriptor), None) if *ended == status => {
-                Some(descriptor.clone())
-            }
-            (_, None | Some([])) => None,
-            (life, Some(systems)) => {
-                let descriptor = match life {
-                    Life::Settled(_, descriptor) => descriptor.clone(),
-                    Life::Open(open) => inner.describe(&open.world, Status::Open),
-                };
-                let is_done = |system: &String| shows_status(&descriptor, system, status);
-                systems.iter().all(is_done).then_some(descriptor)
+        let is_repeated = match (&inner.life, how.only) {
+            (Life::Settled(descriptor), None) => descriptor.status == status,
+            (_, None | Some([])) => false,
+            (_, Some(systems)) => {
+                let descriptor = inner.descriptor();
+                systems.iter().all(|it| descriptor.has_settled(it, status))
             }
         };
-        if repeated.is_none() {
-            inner.open()?;
+        if is_repeated {
+            return Ok(Some(inner.descriptor()));
         }
-        Ok(repeated)
+        inner.open()?;
+        Ok(None)
     }
 
     /// What the journal must hold once this world has the state `world` and these `reads`, or `ends`.
     pub(super) fn entry_as(
         &self,
-        world: &World,
+        world: &WorldState,
         reads: &ReadSet,
         ends: Option<Status>,
     ) -> Option<Entry> {
         let mut entry = self.entry()?;
         entry.reads = reads.clone();
         if let Some(status) = ends {
-            entry.state = EntryState::Settled(status, self.lock().describe(world, status));
+            entry.state = EntryState::Settled(self.lock().describe(world, status));
         } else if let EntryState::Open(stored, _) = &mut entry.state {
             **stored = world.clone();
         }

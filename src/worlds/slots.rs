@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::id::mix;
-use super::{Catalog, Id, State, Status};
+use super::{Id, State, Status};
 use crate::memory::Charge;
-use crate::value::{Map, Table, Text, Value};
+use crate::value::{Table, Value};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub enum Access {
@@ -13,12 +13,31 @@ pub enum Access {
     Write,
 }
 
+/// Labels of a slot's states, for descriptors. Every write makes a new one. They are stored as a pair.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u64, u64)", into = "(u64, u64)")]
+pub struct Versions {
+    pub head: u64,
+    pub base: u64,
+}
+
+impl From<(u64, u64)> for Versions {
+    fn from((head, base): (u64, u64)) -> Self {
+        Self { head, base }
+    }
+}
+
+impl From<Versions> for (u64, u64) {
+    fn from(versions: Versions) -> Self {
+        (versions.head, versions.base)
+    }
+}
+
 #[derive(Clone)]
 pub struct Slot {
     pub head: State,
     pub base: State,
-    /// Labels of the head and the basis for descriptors. Every write makes a new one.
-    pub versions: (u64, u64),
+    pub versions: Versions,
     /// For `kb`, the keys whose value does not tell whether the fork has replaced it.
     pub marks: Table,
     pub access: Access,
@@ -28,11 +47,15 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn new(head: State, base: State, version: u64, access: Access) -> Self {
+    /// A slot that is at its basis.
+    pub fn new(state: State, version: u64, access: Access) -> Self {
         Self {
-            head,
-            base,
-            versions: (version, version),
+            head: state.clone(),
+            base: state,
+            versions: Versions {
+                head: version,
+                base: version,
+            },
             marks: Table::default(),
             access,
             following: false,
@@ -40,39 +63,9 @@ impl Slot {
         }
     }
 
-    fn describe(&self, is_shared: bool) -> Value {
-        let label = |version| Id(mix(version, 0)).into();
-        let mode = if self.following {
-            "following"
-        } else {
-            "frozen"
-        };
-        let mut about = vec![
-            ("base".into(), label(self.versions.1)),
-            ("head".into(), label(self.versions.0)),
-            (
-                "mode".into(),
-                if is_shared { "shared" } else { mode }.into(),
-            ),
-            (
-                "rights".into(),
-                if self.access == Access::Write {
-                    "write"
-                } else {
-                    "read"
-                }
-                .into(),
-            ),
-        ];
-        if self.status != Status::Open {
-            about.push(("status".into(), self.status.name().into()));
-        }
-        Map::from_sorted(about).into()
-    }
-
     /// Whether there has been a write since the basis, even one that changed nothing.
     pub fn is_written(&self) -> bool {
-        self.versions.0 != self.versions.1
+        self.versions.head != self.versions.base
     }
 
     /// An embedder's state is a new one after every fork, so only its rights can rule a change out.
@@ -165,28 +158,5 @@ impl Slots {
                 (own, other) => own.clone_from(other),
             }
         }
-    }
-
-    pub fn describe(&self, catalog: &Catalog) -> Value {
-        let mut described = Vec::<(Text, Value)>::with_capacity(self.0.len());
-        let mut previous = None;
-        for (system, slot) in self.iter() {
-            let traits = (
-                slot.versions,
-                slot.access,
-                slot.following,
-                slot.status,
-                catalog.is_shared(system),
-            );
-            // Systems that were never written look alike, and can share one map.
-            let about = match described.last().filter(|_| previous == Some(traits)) {
-                Some((_, alike)) => alike.clone(),
-                None => slot.describe(catalog.is_shared(system)),
-            };
-            previous = Some(traits);
-            described.push((catalog.name(system).clone(), about));
-        }
-        described.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        Map::from_sorted(described).into()
     }
 }

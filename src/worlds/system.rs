@@ -176,6 +176,14 @@ impl State {
         }
     }
 
+    /// Whether the two are known to hold the same. For tables this costs what they do not share.
+    pub fn equals(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Table(a), Self::Table(b)) => a.changes(b).all(|(_, a, b)| a == b),
+            _ => self.is(other),
+        }
+    }
+
     /// Whether the two are copies of one state that neither has changed.
     #[inline]
     pub fn is(&self, other: &Self) -> bool {

@@ -2,24 +2,26 @@
 
 use std::sync::Arc;
 
-use super::{CommitPoint, Entry, EntryState, Hosted, Node, Owner, Status, Wallet, World};
+use super::{
+    CommitPoint, Descriptor, Entry, EntryState, Hosted, Node, Owner, Status, Wallet, WorldState,
+};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::value::{Text, Value};
+use crate::value::Text;
 
-impl World {
+impl WorldState {
     /// Hands `child` to the host as a durable world, and gives its descriptor.
     pub fn transfer(
         &mut self,
         child: &Arc<Node>,
         name: &Text,
         watchdog: &Watchdog,
-    ) -> Result<Value> {
+    ) -> Result<Descriptor> {
         let mut fork = child.committed(self.actor())?;
         self.require_durable()?;
         require_transferable(child, &fork)?;
-        self.root.require_name_for(name, self.id)?;
-        let former = self.root.claim_name(name, child)?;
+        self.tree.require_name_for(name, self.id)?;
+        let former = self.tree.claim_name(name, child)?;
 
         let lent = fork.wallet;
         let own = Wallet {
@@ -27,22 +29,22 @@ impl World {
             anchor: fork.id,
         };
         fork.wallet = own;
-        self.root.ledger.sweep(lent, own);
+        self.tree.ledger.sweep(lent, own);
         self.save_reads();
         let entries = || {
             let entry = Entry {
                 id: fork.id,
                 parent: fork.parent,
                 name: name.clone(),
-                note: Value::Unit,
+                run: None,
                 reads: child.reads(),
                 state: EntryState::Open(Box::new(fork.clone()), None),
             };
             [self.entry_at_commit_point(), Some(entry)]
         };
-        if let Err(error) = self.root.commit_within(Some(watchdog), entries) {
-            self.root.ledger.sweep(own, lent);
-            self.root.set_name(name, former);
+        if let Err(error) = self.tree.commit_within(Some(watchdog), entries) {
+            self.tree.ledger.sweep(own, lent);
+            self.tree.set_name(name, former);
             return Err(error);
         }
         self.commit_point(CommitPoint::Transfer);
@@ -61,7 +63,7 @@ impl World {
     }
 }
 
-fn require_transferable(child: &Node, fork: &World) -> Result<()> {
+fn require_transferable(child: &Node, fork: &WorldState) -> Result<()> {
     child.require_no_children("transferred")?;
     if child.is_paused() {
         return Err(Error::bad_argument("a paused world cannot be transferred")

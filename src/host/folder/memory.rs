@@ -84,21 +84,21 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn of(world: &worlds::World) -> Result<Self> {
+    pub fn of(world: &worlds::WorldState) -> Result<Self> {
         Ok(Self {
             fs: world.table(FS)?.clone(),
             base: world.slot(FS)?.base.get::<Table>()?.clone(),
         })
     }
 
-    pub fn store(self, world: &mut worlds::World) -> Result<()> {
+    pub fn store(self, world: &mut worlds::WorldState) -> Result<()> {
         if self.fs.is(world.table(FS)?) {
             return Ok(());
         }
         *world.table_mut(FS)? = self.fs;
-        if let Some(slot) = world.slots.get_mut(FS) {
-            slot.base = State::Table(self.base);
-        }
+        let mut slot = world.slot(FS)?.clone();
+        slot.base = State::Table(self.base);
+        world.restore_slot(FS, slot);
         Ok(())
     }
 

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use futures_lite::future::block_on;
 use tracing::Instrument;
 
-use super::record::{Record, RunInfo, Settle, Stage};
+use super::RunInfo;
 use crate::error::{Code, Error, Result};
-use crate::host::evaluation::{Transaction, admit_result};
 use crate::host::{FileChange, FolderOptions, MergeOptions, Outcome, Script, World};
 use crate::limits::{CancelToken, Meter};
-use crate::runtime::{self, Ending, Mode, Output, Task};
+use crate::runtime::{Ending, Mode, Output, Task, Transaction};
 use crate::value::{Data, Value};
-use crate::worlds::{self, Owner, Paused};
+use crate::worlds::{self, Owner, Paused, RunRecord, RunStage, Settle};
 
 /// A Run that is under way: evaluate it once, and then settle it.
 ///
@@ -22,9 +21,9 @@ use crate::worlds::{self, Owner, Paused};
 #[must_use]
 pub struct Run {
     world: World,
-    record: Record,
+    record: RunRecord,
     /// The world and the computation at the last savepoint.
-    savepoint: Option<(worlds::World, Paused)>,
+    savepoint: Option<(worlds::WorldState, Paused)>,
     has_succeeded: bool,
     has_ended: bool,
 }
@@ -32,8 +31,8 @@ pub struct Run {
 impl Run {
     pub(super) fn new(
         world: World,
-        record: Record,
-        savepoint: Option<(worlds::World, Paused)>,
+        record: RunRecord,
+        savepoint: Option<(worlds::WorldState, Paused)>,
     ) -> Self {
         Self {
             world,
@@ -131,13 +130,11 @@ impl Run {
             );
         }
         let work = async {
-            let mut transaction = world.sit(cancel).await?;
-            let memory_pool = transaction.world.policy.memory_pool.clone();
-            let evaluation = async {
-                let task = task(&mut output, &mut transaction.meter)?;
-                self.drive(&mut transaction, task, &mut output).await
-            };
-            memory_pool.scope(evaluation).await
+            let cancel = world.cancel_tokens(cancel);
+            let _turn = world.turn(&cancel).await?;
+            let mut transaction = world.begin(cancel)?;
+            let task = transaction.edit(|_, meter| task(&mut output, meter))?;
+            self.drive(&mut transaction, task, &mut output).await
         };
         let result = work
             .instrument(tracing::info_span!("run", world = %world.node().id))
@@ -151,24 +148,22 @@ impl Run {
 
     async fn drive(
         &mut self,
-        transaction: &mut Transaction<'_>,
+        transaction: &mut Transaction,
         mut task: Task,
         output: &mut Output,
     ) -> Result<Value> {
         let host = self.world.host().clone();
         loop {
-            let Transaction { world, meter, .. } = transaction;
-            match runtime::evaluate(&host.0.runtime, world, task, Mode::Pausing, output, meter)
-                .await?
-            {
+            let evaluation = transaction.evaluate(&host.0.runtime, task, Mode::Pausing, output);
+            match evaluation.await? {
                 (Ending::Paused { site, payload }, Some(paused)) => {
-                    let stored = self.store_savepoint(transaction, paused.clone(), &site, &payload);
+                    let stored = self.store_savepoint(transaction, &paused, &site, &payload);
                     task = Task::Resume(Box::new(paused), stored.map(|()| payload));
                 }
-                (Ending::Done(value) | Ending::Paused { payload: value, .. }, _) => {
-                    let value = admit_result(value, &mut transaction.meter)?;
+                (ending, _) => {
                     self.world.node().discard_children()?;
-                    return transaction.commit().map(|()| value);
+                    transaction.commit(None)?;
+                    return Ok(ending.into_value());
                 }
             }
         }
@@ -177,28 +172,26 @@ impl Run {
     fn store_savepoint(
         &mut self,
         transaction: &mut Transaction,
-        mut paused: Paused,
+        paused: &Paused,
         site: &Value,
         payload: &Value,
     ) -> Result<()> {
-        transaction.meter.check_clock()?;
-        transaction
-            .world
-            .require_no_children("stored at a savepoint")?;
-        paused.machine.answer(Ok(payload.clone()));
+        let answered = transaction.edit(|world, meter| -> Result<Paused> {
+            meter.check_clock()?;
+            world.require_no_children("stored at a savepoint")?;
+            let mut answered = paused.clone();
+            answered.machine.answer(Ok(payload.clone()));
+            Ok(answered)
+        })?;
         let node = self.world.node();
-        let has_home = transaction.world.root.journal.is_some();
-        let watchdog = has_home.then(|| transaction.meter.watchdog());
-        if let Some(watchdog) = &watchdog {
-            paused.machine.tidy(watchdog)?;
-        }
         let record = self.record.at_savepoint(site);
-        node.set_note(record.to_note());
-        transaction
-            .world
-            .check_in(Some(paused.clone()), watchdog.as_ref())
-            .inspect_err(|_| node.set_note(self.record.to_note()))?;
-        self.savepoint = Some((self.world.committed()?, paused));
+        node.set_run(Some(record.clone()));
+        if let Err(error) = transaction.commit(Some(answered)) {
+            node.set_run(Some(self.record.clone()));
+            return Err(error);
+        }
+        let world = self.world.committed()?;
+        self.savepoint = node.paused().map(|paused| (world, *paused));
         self.record = record;
         Ok(())
     }
@@ -223,17 +216,17 @@ impl Run {
             other => other,
         };
         let stage = if policy == Settle::Deferred {
-            Stage::Deferred
+            RunStage::Deferred
         } else {
-            Stage::Review
+            RunStage::Review
         };
-        let record = Record {
+        let record = RunRecord {
             stage,
             settle: policy,
             ..self.record.clone()
         };
         self.return_money()?;
-        self.world.node().set_note(record.to_note());
+        self.world.node().set_run(Some(record.clone()));
         let settled = match policy {
             Settle::Automatic => self.world.merge_or_keep(record, &MergeOptions::new()),
             Settle::Discard => self.world.discard(),
@@ -252,25 +245,21 @@ impl Run {
 
     fn return_money(&self) -> Result<()> {
         let parent = self.world.parent_to_settle_with();
-        self.world
-            .tree()
-            .root
-            .ledger
-            .sweep(self.world.committed()?.wallet, parent?.committed()?.wallet);
+        self.world.tree().ledger.sweep(
+            self.world.committed()?.wallet(),
+            parent?.committed()?.wallet(),
+        );
         Ok(())
     }
 
     pub(super) fn store_record(&self) -> Result<()> {
-        self.world.node().set_note(self.record.to_note());
-        self.world
-            .tree()
-            .root
-            .commit(|| [self.world.node().entry()])
+        self.world.node().set_run(Some(self.record.clone()));
+        self.world.tree().commit(|| [self.world.node().entry()])
     }
 
     fn fail(&mut self, error: &Error) {
         self.has_ended = true;
-        self.record.stage = Stage::Failed;
+        self.record.stage = RunStage::Failed;
         self.record.error = Some(format!("{}: {}", error.code(), error.message()));
         // The caller has the first error. If the home fails too, it later shows the Run as killed.
         let _ = self.fall_back();
@@ -281,7 +270,7 @@ impl Run {
         let node = Arc::clone(self.world.node());
         let cleaned = node.discard_children();
         self.return_money()?;
-        node.set_note(self.record.to_note());
+        node.set_run(Some(self.record.clone()));
         let Some((state, paused)) = self.savepoint.take() else {
             return self.world.discard().map(drop);
         };

@@ -4,61 +4,81 @@ use std::collections::BTreeSet;
 
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Watchdog;
-use crate::value::{Array, Data, Text, Value, fields};
+use crate::value::{Data, Text, Value, fields};
 use crate::worlds::{Change, Conflict, Owner, ReadSet, Settlement, Side, Sides};
-use crate::worlds::{Slot, Slots, StaleReads, State, Status, World};
+use crate::worlds::{Slot, Slots, StaleReads, State, Status, WorldState};
+
+/// A change in one of a fork's systems.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SystemChange {
+    /// The system's name, such as `kb`.
+    pub system: String,
+    /// The key, and its values before and after.
+    pub change: Change,
+}
 
 /// Something that stands in the way of a merge.
-struct Obstacle {
-    system: Text,
-    conflict: Conflict,
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct MergeConflict {
+    /// The system's name, such as `kb`.
+    pub system: String,
+    /// The key, and its values in the basis, the parent and the fork.
+    pub conflict: Conflict,
     /// Whether the two sides changed it differently.
-    both_changed: bool,
+    pub both_changed: bool,
     /// Whether the fork read it, and the parent has changed it since.
-    is_stale: bool,
+    pub is_stale: bool,
 }
 
 fn plain(data: Option<Data>) -> Value {
     data.map(|data| data.0).into()
 }
 
-fn describe_change(system: &Text, change: Change) -> Value {
-    let is_unit = |side: &Option<Data>| side.as_ref().is_some_and(Data::is_unit);
-    // What is absent also shows as `()`, so a stored `()` needs more words.
-    let is_ambiguous = is_unit(&change.before) || is_unit(&change.after);
-    let is_added = change.before.is_none();
-    let is_removed = change.after.is_none();
-    let mut described = fields! {
-        "system" => system.clone(),
-        "key" => change.key.0,
-        "before" => plain(change.before),
-        "after" => plain(change.after),
-    };
-    if is_ambiguous && let Value::Map(map) = &mut described {
-        map.insert("added".into(), is_added.into());
-        map.insert("removed".into(), is_removed.into());
+/// The map that scripts see: `#{system, key, before, after}`.
+impl From<SystemChange> for Value {
+    fn from(SystemChange { system, change }: SystemChange) -> Self {
+        let is_unit = |side: &Option<Data>| side.as_ref().is_some_and(Data::is_unit);
+        // What is absent also shows as `()`, so a stored `()` needs more words.
+        let is_ambiguous = is_unit(&change.before) || is_unit(&change.after);
+        let is_added = change.before.is_none();
+        let is_removed = change.after.is_none();
+        let mut described = fields! {
+            "system" => system,
+            "key" => change.key.0,
+            "before" => plain(change.before),
+            "after" => plain(change.after),
+        };
+        if is_ambiguous && let Value::Map(map) = &mut described {
+            map.insert("added".into(), is_added.into());
+            map.insert("removed".into(), is_removed.into());
+        }
+        described
     }
-    described
 }
 
-impl Obstacle {
-    fn describe(self) -> Value {
+/// The map that scripts see: `#{system, key, field, base, parent, child}`.
+impl From<MergeConflict> for Value {
+    fn from(found: MergeConflict) -> Self {
         let mut described = fields! {
-            "system" => self.system,
-            "key" => self.conflict.key.0,
-            "field" => Value::from_iter(self.conflict.field),
-            "base" => plain(self.conflict.base),
-            "parent" => plain(self.conflict.parent),
-            "child" => plain(self.conflict.child),
+            "system" => found.system,
+            "key" => found.conflict.key.0,
+            "field" => Value::from_iter(found.conflict.field),
+            "base" => plain(found.conflict.base),
+            "parent" => plain(found.conflict.parent),
+            "child" => plain(found.conflict.child),
         };
-        if self.is_stale
+        if found.is_stale
             && let Value::Map(map) = &mut described
         {
             map.insert("stale".into(), true.into());
         }
         described
     }
+}
 
+impl MergeConflict {
     /// Whether the settlement `how` has been told what to do about it.
     fn is_settled_by(&self, how: Settlement) -> bool {
         let blocks_as_write = self.both_changed && how.winner.is_none();
@@ -100,10 +120,10 @@ impl Obstacle {
     }
 }
 
-impl World {
+impl WorldState {
     /// The systems that a settlement is about, in order of name.
     pub(in crate::worlds) fn chosen(&self, only: Option<&[String]>) -> Result<Vec<usize>> {
-        let catalog = &self.root.catalog;
+        let catalog = &self.tree.catalog;
         let mut chosen = Vec::with_capacity(self.slots.0.len());
         match only {
             None => chosen.extend(self.slots.open().map(|(system, _)| system)),
@@ -124,7 +144,7 @@ impl World {
     pub(super) fn changed(&self, systems: &[usize]) -> impl Iterator<Item = usize> {
         systems.iter().copied().filter(|&system| {
             let is_changed = self.slots.get(system).is_some_and(Slot::is_changed);
-            is_changed && !self.root.catalog.is_shared(system)
+            is_changed && !self.tree.catalog.is_shared(system)
         })
     }
 
@@ -141,7 +161,7 @@ impl World {
             .get(system)
             .filter(|slot| slot.status == Status::Open)
         else {
-            let name = self.root.catalog.name(system);
+            let name = self.tree.catalog.name(system);
             let message = format!("the parent's `{name}` is already settled");
             return Err(Error::new(Code::AlreadySettled, message).with_hint("discard the fork"));
         };
@@ -156,9 +176,9 @@ impl World {
     }
 
     /// What this world has changed since its basis.
-    pub fn diff(&self, only: Option<&[String]>, watchdog: &Watchdog) -> Result<Value> {
-        let catalog = &self.root.catalog;
-        let mut all = Array::new();
+    pub fn diff(&self, only: Option<&[String]>, watchdog: &Watchdog) -> Result<Vec<SystemChange>> {
+        let catalog = &self.tree.catalog;
+        let mut all = Vec::new();
         for system in self.changed(&self.chosen(only)?) {
             let own = self.slot(system)?;
             let changes = catalog.driver(system).diff(&Sides {
@@ -169,16 +189,21 @@ impl World {
                 watchdog,
             })?;
             for change in changes {
-                all.push(describe_change(catalog.name(system), change));
+                let system = catalog.name(system).to_string();
+                all.push(SystemChange { system, change });
             }
         }
-        Ok(all.into())
+        Ok(all)
     }
 
     /// What this world and its `parent` have both changed, and which of its `reads` are stale.
-    pub fn conflicts(&self, reads: &ReadSet, parent: &Slots, watchdog: &Watchdog) -> Result<Value> {
-        let obstacles = self.obstacles(reads, parent, None, watchdog)?;
-        Ok(obstacles.into_iter().map(Obstacle::describe).collect())
+    pub fn conflicts(
+        &self,
+        reads: &ReadSet,
+        parent: &Slots,
+        watchdog: &Watchdog,
+    ) -> Result<Vec<MergeConflict>> {
+        self.obstacles(reads, parent, None, watchdog)
     }
 
     /// Fails unless `how` settles all that stands in the way, and gives the side that wins.
@@ -203,16 +228,16 @@ impl World {
         parent: &Slots,
         only: Option<&[String]>,
         watchdog: &Watchdog,
-    ) -> Result<Vec<Obstacle>> {
-        let catalog = &self.root.catalog;
+    ) -> Result<Vec<MergeConflict>> {
+        let catalog = &self.tree.catalog;
         let chosen = self.chosen(only)?;
         let mut all = Vec::new();
         for system in self.changed(&chosen) {
             let conflicts = self.with_sides(system, parent, watchdog, |sides| {
                 catalog.driver(system).precheck(sides)
             })?;
-            all.extend(conflicts.into_iter().map(|conflict| Obstacle {
-                system: catalog.name(system).clone(),
+            all.extend(conflicts.into_iter().map(|conflict| MergeConflict {
+                system: catalog.name(system).to_string(),
                 conflict,
                 both_changed: true,
                 is_stale: false,
@@ -233,13 +258,13 @@ impl World {
 }
 
 /// Adds the `stale` keys of one system. A key that is there already as a conflict is marked instead.
-fn add_stale(all: &mut Vec<Obstacle>, system: &Text, stale: Vec<Conflict>) {
+fn add_stale(all: &mut Vec<MergeConflict>, system: &str, stale: Vec<Conflict>) {
     if stale.is_empty() {
         return;
     }
     let key_of = |conflict: &Conflict| conflict.key.0.as_text().cloned();
     let stale_keys: BTreeSet<Option<Text>> = stale.iter().map(key_of).collect();
-    let mut own: Vec<Obstacle> = all.extract_if(.., |it| it.system == *system).collect();
+    let mut own: Vec<MergeConflict> = all.extract_if(.., |it| it.system == system).collect();
     let mut listed = BTreeSet::new();
     for obstacle in &mut own {
         let key = key_of(&obstacle.conflict);
@@ -248,8 +273,8 @@ fn add_stale(all: &mut Vec<Obstacle>, system: &Text, stale: Vec<Conflict>) {
     }
     for conflict in stale {
         if !listed.contains(&key_of(&conflict)) {
-            own.push(Obstacle {
-                system: system.clone(),
+            own.push(MergeConflict {
+                system: system.into(),
                 conflict,
                 both_changed: false,
                 is_stale: true,

@@ -3,7 +3,7 @@
 use crate::value::{Map, Table, Text};
 use crate::worlds::access::{KbView, Mark, is_same};
 use crate::worlds::systems::KB;
-use crate::worlds::{Slot, State, World};
+use crate::worlds::{Slot, State, WorldState};
 
 fn patched_keys(marks: &Table) -> impl Iterator<Item = &Text> {
     let patched = marks
@@ -49,7 +49,7 @@ impl Slot {
     }
 }
 
-impl World {
+impl WorldState {
     /// Updates this world's marks, before `merged` becomes its `kb` by a merge of `fork`.
     pub(super) fn take_marks_of(&mut self, fork: &Self, merged: &State) {
         let views = (

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::Step;
 use crate::error::Result;
 use crate::limits::Watchdog;
-use crate::value::Value;
-use crate::worlds::{CommitPoint, Node, ReadSet, Settlement, Side, Slots, Status, World, systems};
+use crate::worlds::{
+    CommitPoint, Descriptor, Node, ReadSet, Settlement, Side, Slots, Status, WorldState, systems,
+};
 
-impl World {
+impl WorldState {
     /// Brings this world's changes into `child`, and gives its descriptor.
-    pub fn refresh(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Value> {
+    pub fn refresh(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Descriptor> {
         let mut fork = child.committed(how.actor)?;
         let mut reads = child.reads();
         let winner = fork.precheck(&reads, &self.slots, how)?;
@@ -63,15 +64,12 @@ impl World {
         winner: Side,
         watchdog: &Watchdog,
     ) -> Result<()> {
-        let root = self.root.clone();
+        let catalog = self.tree.catalog.clone();
         for &system in systems {
-            let Some(theirs) = parent
-                .get(system)
-                .filter(|_| !root.catalog.is_shared(system))
-            else {
+            let Some(theirs) = parent.get(system).filter(|_| !catalog.is_shared(system)) else {
                 continue;
             };
-            let driver = root.catalog.driver(system);
+            let driver = catalog.driver(system);
             let is_built_in = system < systems::COUNT;
             let head = self.with_sides(system, parent, watchdog, |sides| {
                 if is_built_in && sides.base.is(sides.parent) {
@@ -87,17 +85,18 @@ impl World {
             let Some(slot) = self.slots.get_mut(system) else {
                 continue;
             };
-            let head_version = if head.is(&theirs.head) {
-                theirs.versions.0
+            let head_version = if head.equals(&theirs.head) {
+                theirs.versions.head
             } else if head.is(&slot.head) {
-                slot.versions.0
+                slot.versions.head
             } else {
                 self.next_version
             };
             if system == systems::KB {
                 slot.mark_refreshed(&head);
             }
-            slot.versions = (head_version, theirs.versions.0);
+            slot.versions.head = head_version;
+            slot.versions.base = theirs.versions.head;
             slot.head = head;
             slot.base = base;
         }

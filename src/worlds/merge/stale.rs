@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value};
 use crate::worlds::systems::{LOG, log_key};
-use crate::worlds::{Conflict, Slots, SystemReads, World};
+use crate::worlds::{Conflict, Slots, SystemReads, WorldState};
 
 /// One system as it is in the basis, in the parent and in the fork.
 struct Tables<'a> {
@@ -59,7 +59,7 @@ impl Tables<'_> {
     }
 }
 
-impl World {
+impl WorldState {
     /// The `reads` of `system` that `parent` has changed since this fork's basis, in order of key.
     pub(super) fn stale_reads(
         &self,

@@ -1,14 +1,15 @@
 //! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
-use super::{Driver, Entry, Id, Journal, Ledger, Node, Receipt, Receipts, State, Status, systems};
+use super::{Catalog, Descriptor, EndCause, Entry, Id, Journal, Ledger, Node, Receipt, Receipts};
+use super::{State, Status, Wallet};
 use crate::error::{Code, Error, Remedy, Result, did_you_mean};
-use crate::limits::Watchdog;
+use crate::limits::{CancelToken, Limits, Watchdog};
 use crate::memory::MemoryPool;
 use crate::value::{Text, Value};
 
@@ -16,66 +17,27 @@ use crate::value::{Text, Value};
 const REMEMBERED: usize = 10_000;
 const MAX_NAME: usize = 128;
 
-/// The systems of a host, the built-in ones first.
-pub struct Catalog(Vec<(Text, Arc<dyn Driver>, bool)>);
-
-impl Catalog {
-    pub fn new(others: Vec<(Text, Arc<dyn Driver>)>) -> Self {
-        let all = systems::all().into_iter().chain(others);
-        Self(
-            all.map(|(name, driver)| (name, driver.clone(), driver.is_shared()))
-                .collect(),
-        )
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn name(&self, system: usize) -> &Text {
-        &self.0[system].0
-    }
-
-    pub fn driver(&self, system: usize) -> &dyn Driver {
-        &*self.0[system].1
-    }
-
-    pub fn is_shared(&self, system: usize) -> bool {
-        self.0[system].2
-    }
-
-    pub fn find(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|(known, ..)| &**known == name)
-    }
-
-    pub fn require(&self, name: &str) -> Result<usize> {
-        self.find(name).ok_or_else(|| {
-            Error::new(Code::NoSystem, format!("there is no system {name:?}"))
-                .with_hint(self.suggest(name))
-        })
-    }
-
-    pub fn suggest(&self, name: &str) -> String {
-        let names = || self.0.iter().map(|(name, ..)| name.as_str());
-        did_you_mean(name, names())
-            .unwrap_or_else(|| format!("the systems are {:?}", Vec::from_iter(names())))
-    }
-}
-
 /// A fork's state that its system failed to free.
 pub(super) struct Leftover {
-    pub descriptor: Value,
+    pub descriptor: Descriptor,
     pub system: usize,
     pub state: State,
 }
 
-pub struct Root {
+/// A root world with all of its forks.
+pub struct Tree {
     pub name: Text,
     pub catalog: Arc<Catalog>,
     pub ledger: Ledger,
     pub memory_pool: MemoryPool,
-    /// The memory limit, which also bounds what one value may take in a home.
-    pub memory: usize,
+    /// The limit on memory also bounds what one value may take in a home.
+    pub limits: Limits,
+    /// Stops every evaluation in the tree.
+    pub removing: CancelToken,
+    /// The Runs that this process is in the middle of.
+    pub live_runs: Mutex<BTreeSet<Id>>,
+    /// The last number that was tried in the name of a Run.
+    pub run_number: AtomicUsize,
     pub journal: Option<Arc<dyn Journal>>,
     /// The durable worlds. A settled one stays until its name is used again.
     names: Mutex<BTreeMap<Text, Arc<Node>>>,
@@ -87,30 +49,73 @@ pub struct Root {
     pub(super) leftovers: Mutex<Vec<Leftover>>,
 }
 
-impl Root {
+impl Tree {
     pub const MAIN: &str = "main";
 
     pub fn new(
         name: &str,
         catalog: Arc<Catalog>,
-        memory: usize,
+        limits: Limits,
         journal: Option<Arc<dyn Journal>>,
     ) -> Arc<Self> {
-        let (ledger, names, receipts, next_receipt, saved_spendings, leftovers) =
-            Default::default();
         Arc::new(Self {
             name: name.into(),
             catalog,
-            ledger,
+            ledger: Ledger::default(),
             memory_pool: MemoryPool::open(None),
-            memory,
+            limits,
+            removing: CancelToken::new(),
+            live_runs: Mutex::default(),
+            run_number: AtomicUsize::new(0),
             journal,
-            names,
-            receipts,
-            next_receipt,
-            saved_spendings,
-            leftovers,
+            names: Mutex::default(),
+            receipts: Mutex::default(),
+            next_receipt: AtomicU64::new(0),
+            saved_spendings: AtomicU64::new(0),
+            leftovers: Mutex::default(),
         })
+    }
+
+    /// Frees the worlds, which refer to the tree and to one another. Those in a home stay there.
+    pub fn close(&self) {
+        // What a dropped evaluation spent has not been stored yet. Nobody is left to tell of a failure.
+        let _ = self.sync();
+        let _ = self.end(match self.journal {
+            Some(_) => EndCause::Closed,
+            None => EndCause::Settled,
+        });
+    }
+
+    /// Cancels the evaluations, and frees the worlds, in the home too.
+    pub async fn remove(&self) -> Result<()> {
+        self.removing.cancel();
+        let mut turns = Vec::new();
+        let mut pending = Vec::from_iter(self.named(Self::MAIN));
+        while let Some(node) = pending.pop() {
+            if let Some(hosted) = node.hosted() {
+                turns.push(hosted.turn.lock_arc().await);
+            }
+            pending.extend(node.hosted_children());
+        }
+        let removed = match &self.journal {
+            Some(journal) => journal.remove(self),
+            None => Ok(()),
+        };
+        removed.and(self.end(EndCause::Settled))
+    }
+
+    /// Ends all the worlds, and forgets their names.
+    pub fn end(&self, cause: EndCause) -> Result<()> {
+        let _entered = self.memory_pool.enter();
+        let names = std::mem::take(&mut *self.names.lock());
+        if let Some(root) = names.get(&Text::from(Self::MAIN)) {
+            let wallet = Wallet {
+                id: root.id,
+                anchor: root.id,
+            };
+            root.end(Status::Discarded, wallet, cause)?;
+        }
+        Ok(())
     }
 
     /// The world with this name, open or settled.
@@ -129,11 +134,6 @@ impl Root {
 
     pub fn has_name(&self, name: &str) -> bool {
         self.names.lock().contains_key(&Text::from(name))
-    }
-
-    pub fn forget_names(&self) {
-        let names = std::mem::take(&mut *self.names.lock());
-        drop(names);
     }
 
     /// In order of name.
@@ -160,7 +160,7 @@ impl Root {
         let Some(holder) = self.names.lock().get(name).cloned() else {
             return Ok(());
         };
-        if holder.note().is_unit() && self.descends_from(&holder, claimant) {
+        if holder.run().is_none() && self.descends_from(&holder, claimant) {
             return Ok(());
         }
         Err(Error::bad_argument(format!("the name {name:?} is in use")).with_hint("choose another"))
@@ -268,14 +268,14 @@ impl Root {
     }
 
     /// The descriptors of the settled worlds that a system failed to clean up after.
-    pub fn leftovers(&self) -> Vec<Value> {
+    pub fn leftovers(&self) -> Vec<Descriptor> {
         let mut descriptors: Vec<_> = self
             .leftovers
             .lock()
             .iter()
             .map(|left| left.descriptor.clone())
             .collect();
-        descriptors.dedup();
+        descriptors.dedup_by_key(|descriptor| descriptor.id);
         descriptors
     }
 

@@ -1,0 +1,79 @@
+//! Opening a root world.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::Shared;
+use crate::error::Result;
+use crate::limits::Limits;
+use crate::store::Setting;
+use crate::worlds::{EndCause, Policy, Stream, Tree, WorldState};
+
+/// How a root world differs from its host's defaults.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct RootOptions {
+    limits: Option<Limits>,
+    context: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+impl RootOptions {
+    /// The host's limits, and no context.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives the root limits of its own.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self {
+            limits: Some(limits),
+            ..self
+        }
+    }
+
+    /// Gives the root a value, such as a tenant, that capabilities read with
+    /// [`Call::context`](crate::Call::context). Forks inherit it, and scripts can neither see nor set it.
+    pub fn context(self, context: impl Any + Send + Sync) -> Self {
+        Self {
+            context: Some(Arc::new(context)),
+            ..self
+        }
+    }
+}
+
+/// Opens the root world `name`: from the home if it is there, and otherwise a new one.
+pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<Tree>> {
+    Tree::check_name(name)?;
+    let limits = options.limits.unwrap_or(host.limits);
+    let journal = host.home.clone().map(|home| home as _);
+    let tree = Tree::new(name, host.catalog.clone(), limits, journal);
+    let _entered = tree.memory_pool.enter();
+    let policy = Policy::new(
+        host.namespaces.clone(),
+        host.effects.clone(),
+        tree.memory_pool.clone(),
+        options.context,
+    );
+    let setting = Setting {
+        root: &tree,
+        language: &host.runtime.language,
+        policy: &Arc::new(policy),
+        seed: Stream::seed_of(host.seed, name),
+    };
+    if let Err(error) = load_or_plant(host, &setting) {
+        // Worlds and their tree hold one another, and would keep the home locked.
+        let _ = tree.end(EndCause::Closed);
+        return Err(error);
+    }
+    Ok(tree)
+}
+
+fn load_or_plant(host: &Shared, setting: &Setting) -> Result<()> {
+    if let Some(home) = &host.home
+        && home.load(setting)?.is_some()
+    {
+        return Ok(());
+    }
+    let root = WorldState::plant_root(setting.root, setting.policy, setting.seed)?;
+    setting.root.commit(|| [root.entry()])
+}
