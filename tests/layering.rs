@@ -115,7 +115,14 @@ fn a_module_uses_only_those_above_it() {
     let layers = layers();
     // The command is a crate of its own, so the compiler keeps it to the public API.
     for (at, layer) in layers.iter().enumerate().filter(|(_, it)| *it != "cli") {
-        for file in sources(&Path::new("src").join(layer)) {
+        let mut files = sources(&Path::new("src").join(layer));
+        // Tests go through the public interface.
+        files.retain(|file| {
+            !file
+                .iter()
+                .any(|part| part == "tests" || part == "tests.rs")
+        });
+        for file in files {
             for path in paths_in(&file) {
                 let first = path.first().cloned().unwrap_or_default();
                 let is_allowed = match layer.as_str() {
