@@ -12,7 +12,9 @@ use crate::interp::Reply;
 use crate::limits::{Meter, Watchdog};
 use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
 use crate::value::{Array, Value, fields};
-use crate::worlds::{Descriptor, ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, WorldState};
+use crate::worlds::{
+    Descriptor, ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, WorldState,
+};
 
 /// The fuel that making, describing or settling a world costs.
 const WORLD_STEPS: usize = 64;

@@ -118,7 +118,7 @@ async fn map(mut request: Request<'_, '_>) -> Result<Value> {
         how,
         ahead: BTreeMap::new(),
         values: Array::new(),
-        running: Overlap::new(&cx.runtime.threads, cx.world.policy.memory_pool.clone()),
+        running: Overlap::new(&cx.runtime.threads, cx.world.policy().memory_pool.clone()),
         group: ForkGroup::open(cx.world, fork, interpreter)?,
     };
     let concurrency = concurrency.unwrap_or(DEFAULT_CONCURRENCY);
