@@ -3,29 +3,34 @@
 //! This layer never knows Rhai or the disk, and has no fork or cleanup code of its own: every world
 //! is a lease from one [`Scope`](crate::worlds::Scope).
 
-mod chains;
-mod density;
+mod cholesky;
 mod distribution;
-mod draw;
 mod enumerate;
 mod execution;
+mod filter;
+mod fit;
+mod genealogy;
 mod generation;
 mod mcmc;
 mod model;
+mod parallel;
 mod particle;
 mod posterior;
+mod prior;
 mod resample;
 mod simulator;
 mod smc;
-mod summary;
+mod survey;
+mod trace;
 
-pub use distribution::{Distribution, FAMILIES, Family};
-pub use enumerate::enumerate;
+pub use distribution::{Distribution, FAMILIES, Family, Refusal};
+pub use enumerate::{NOT_EXACT, enumerate};
 pub use execution::Execution;
-pub use mcmc::{Kernel, Mcmc};
-pub use model::Model;
-pub use posterior::{POSTERIOR, Posterior};
+pub use filter::Resampling;
+pub use fit::Fit;
+pub use mcmc::{AMPLE_ESS, KernelKind, Mcmc};
+pub use model::{Model, Tolerance};
+pub use posterior::{Check, Numbers, POSTERIOR, Posterior, summary};
 pub use resample::Scheme;
 pub use simulator::Simulator;
 pub use smc::Smc;
-pub use summary::summary;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use capability::{Body, Declaration, Function, Request};
 pub use computation::{Computation, Rest};
-pub use context::{Context, Event, Mode, Output, Printer};
+pub use context::{Context, Event, Mode, NumericFault, Output, Printer, Tally};
 pub use evaluation::{Ending, Task};
 pub use outside::Call;
 pub use overlap::Overlap;

@@ -34,7 +34,7 @@ use checkout::CommitPoint;
 pub use descriptor::{Descriptor, SystemDescriptor};
 pub use discard::EndCause;
 pub use group::ForkGroup;
-pub use id::{Id, Stream};
+pub use id::{Id, Stream, mix};
 pub use journal::{Entry, EntryState, Journal, Receipt, ReceiptOutcome, Receipts};
 pub use ledger::{Accounts, Amounts, Ledger, Wallet};
 pub use merge::{MergeConflict, SystemChange};

@@ -1,7 +1,7 @@
 //! `mcts::`, tree search.
 
 use super::arguments::{self, Options, must_be};
-use super::infer::begin;
+use super::infer::{begin, note_random_answer};
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
@@ -81,6 +81,7 @@ async fn search(mut request: Request<'_, '_>) -> Result<Value> {
         ForkOptions::new().purpose("search").effects(&[]).seed(0),
         &request,
     )?;
+    note_random_answer(&mut request);
     let mut simulator = begin(&mut request, &fork)?;
     let found = search.run(&mut simulator, &environment, state).await;
     simulator.end(found)

@@ -3,7 +3,7 @@
 use super::arguments::must_be;
 use super::{quick, reply};
 use crate::error::Result;
-use crate::infer::{Posterior, summary};
+use crate::infer::{Numbers, Posterior, summary};
 use crate::limits::Meter;
 use crate::runtime::Function;
 use crate::value::Value;
@@ -13,9 +13,16 @@ const STEPS_PER_VALUE: usize = 8;
 
 fn paid<'a>(receiver: &'a Value, meter: &mut Meter) -> Result<Posterior<'a>> {
     let posterior = Posterior::of(receiver)?;
-    meter
-        .burn(posterior.values.len() * STEPS_PER_VALUE)
-        .map(|()| posterior)
+    meter.burn(posterior.values.len() * STEPS_PER_VALUE)?;
+    Ok(posterior)
+}
+
+/// The values of a posterior as numbers, unless their figures are known to be wrong.
+fn trusted_numbers(receiver: &Value, meter: &mut Meter) -> Result<Numbers> {
+    let posterior = paid(receiver, meter)?;
+    let numbers = posterior.numbers()?;
+    posterior.require_converged()?;
+    Ok(numbers)
 }
 
 pub fn functions() -> Vec<Function> {
@@ -23,12 +30,12 @@ pub fn functions() -> Vec<Function> {
         quick(
             "Posterior.mean()",
             "The weighted mean. Booleans count as 0 and 1.",
-            |_, args, meter| reply(paid(&args[0], meter)?.numbers()?.mean()),
+            |_, args, meter| reply(trusted_numbers(&args[0], meter)?.mean()),
         ),
         quick(
             "Posterior.sd()",
             "The weighted standard deviation.",
-            |_, args, meter| reply(paid(&args[0], meter)?.numbers()?.sd()),
+            |_, args, meter| reply(trusted_numbers(&args[0], meter)?.sd()),
         ),
         quick(
             "Posterior.quantile(q)",
@@ -39,9 +46,8 @@ pub fn functions() -> Vec<Function> {
                     .filter(|share| (0.0..=1.0).contains(share));
                 let share =
                     share.ok_or_else(|| must_be("a quantile", "a number from 0 to 1", &args[1]))?;
-                let posterior = paid(&args[0], meter)?;
-                let [index] = posterior.numbers()?.quantiles([share]);
-                reply(posterior.values.get(index).cloned())
+                let [index] = trusted_numbers(&args[0], meter)?.quantile_indices([share]);
+                reply(Posterior::of(&args[0])?.values.get(index).cloned())
             },
         ),
         quick(
@@ -52,7 +58,9 @@ pub fn functions() -> Vec<Function> {
                     return Err(must_be("the argument of `prob`", "a value", &args[1])
                     .with_hint("for the probability of an event, write `post.map(|x| x > 3).prob(true)`"));
                 }
-                reply(paid(&args[0], meter)?.probability(&args[1], meter)?)
+                let posterior = paid(&args[0], meter)?;
+                posterior.require_converged()?;
+                reply(posterior.probability(&args[1], meter)?)
             },
         ),
         quick(
@@ -61,9 +69,24 @@ pub fn functions() -> Vec<Function> {
             |_, args, _| reply(Posterior::of(&args[0])?.best()),
         ),
         quick(
+            "Posterior.table()",
+            "`[#{name, mean, sd, q05, q50, q95, ess, r_hat, mcse}]`, with a row for each number at any depth of the result.",
+            |_, args, meter| reply(paid(&args[0], meter)?.table(meter)?),
+        ),
+        quick(
+            "Posterior.draws()",
+            "One flat map for each draw, with `chain`, `draw` and `weight`, ready for `to_csv`.",
+            |_, args, meter| reply(paid(&args[0], meter)?.draws(meter)?),
+        ),
+        quick(
+            "Posterior.to_svg()",
+            "A picture: a density and the chains' traces for each number, or a band over a long array.",
+            |_, args, meter| reply(paid(&args[0], meter)?.to_svg(meter)?),
+        ),
+        quick(
             "Posterior.summary()",
-            "Its figures as data. A posterior also has the properties `values`, `weights`, `ess`, `r_hat`, \
-             `ancestors`, `dropped`, `log_evidence` and `worlds`.",
+            "Its figures as data. A posterior also has the properties `values`, `weights`, `method`, `ess`, `r_hat`, \
+             `unconverged`, `complete`, `ancestors`, `dropped`, `log_evidence` and `worlds`.",
             |_, args, meter| {
                 let bytes = meter.admit(&args[0])?.bytes();
                 meter.burn_bytes(bytes)?;

@@ -61,6 +61,8 @@ codes! {
     ToolFailed = "tool_failed",
     /// Every particle has weight zero.
     Degenerate = "degenerate",
+    /// A figure was asked of a posterior that is known to be wrong.
+    Unconverged = "unconverged",
     /// The time limit was passed.
     LimitTime = "limit_time",
     /// The fuel was used up.

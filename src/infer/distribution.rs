@@ -1,172 +1,142 @@
-//! The families of distributions, and the checks on their parameters.
+//! Distributions, as views of the records that scripts hold.
+
+mod cumulative;
+mod density;
+mod draw;
+mod family;
+
+pub(super) use density::{each_equal, log_add, normal_density};
+pub(super) use draw::{ABOVE_ZERO, BELOW_ONE, correlated, log_gamma_draw, positive, shares};
+pub use family::{FAMILIES, Family, Refusal};
 
 use super::Posterior;
 use crate::error::{Error, Result};
-use crate::limits::Meter;
-use crate::value::{Array, Kind, Record, Value};
-
-/// The bounds of a shape or a count, within which the samplers are known to be exact.
-const LARGEST: f64 = 1e15;
-const SMALLEST: f64 = 1e-300;
-
-macro_rules! families {
-    ($($variant:ident = $name:literal,)*) => {
-        #[derive(Clone, Copy, PartialEq)]
-        pub enum Family { $($variant,)* }
-
-        const BY_TAG: &[Family] = &[$(Family::$variant,)*];
-
-        /// The kind of each family's records, in the order of [`Family`].
-        pub static FAMILIES: [Kind; BY_TAG.len()] =
-            [$(Kind::plain("Distribution", $name, Family::$variant as u8),)*];
-    };
-}
-
-families! {
-    Normal = "normal", LogNormal = "log_normal", StudentT = "student_t", Uniform = "uniform", Beta = "beta",
-    Gamma = "gamma", Exponential = "exponential", Dirichlet = "dirichlet", Bernoulli = "bernoulli",
-    Binomial = "binomial", Poisson = "poisson", Categorical = "categorical", Choice = "choice",
-}
-
-/// What a parameter must be.
-#[derive(Clone, Copy)]
-enum Rule {
-    Finite,
-    Positive,
-    Shape,
-    Probability,
-    Count,
-    Rate,
-    Weight,
-}
-
-impl Rule {
-    #[inline(always)]
-    fn allows(self, x: f64) -> bool {
-        match self {
-            Self::Finite => x.is_finite(),
-            Self::Positive => x > 0.0 && x.is_finite(),
-            Self::Shape => (SMALLEST..=LARGEST).contains(&x),
-            Self::Probability => (0.0..=1.0).contains(&x),
-            Self::Count => (0.0..=LARGEST).contains(&x) && x.fract() == 0.0,
-            Self::Rate => (0.0..=LARGEST).contains(&x),
-            Self::Weight => x >= 0.0 && x.is_finite(),
-        }
-    }
-
-    fn wording(self) -> &'static str {
-        match self {
-            Self::Finite => "a finite number",
-            Self::Positive => "a finite number above 0",
-            Self::Shape => "a number above 0 and up to 1e15",
-            Self::Probability => "a number from 0 to 1",
-            Self::Count => "a whole number from 0 to 1e15",
-            Self::Rate => "a number from 0 to 1e15",
-            Self::Weight => "a finite number that is not negative",
-        }
-    }
-}
-
-impl Family {
-    fn kind(self) -> &'static Kind {
-        &FAMILIES[self as usize]
-    }
-
-    #[inline(always)]
-    fn parameters(self) -> &'static [(&'static str, Rule)] {
-        match self {
-            Self::Normal => &[("mean", Rule::Finite), ("sd", Rule::Positive)],
-            Self::LogNormal => &[("mu", Rule::Finite), ("sigma", Rule::Positive)],
-            Self::StudentT => &[
-                ("df", Rule::Shape),
-                ("location", Rule::Finite),
-                ("scale", Rule::Positive),
-            ],
-            Self::Uniform => &[("low", Rule::Finite), ("high", Rule::Finite)],
-            Self::Beta => &[("a", Rule::Shape), ("b", Rule::Shape)],
-            Self::Gamma => &[("shape", Rule::Shape), ("scale", Rule::Positive)],
-            Self::Exponential => &[("rate", Rule::Positive)],
-            Self::Bernoulli => &[("p", Rule::Probability)],
-            Self::Binomial => &[("n", Rule::Count), ("p", Rule::Probability)],
-            Self::Poisson => &[("rate", Rule::Rate)],
-            Self::Dirichlet | Self::Categorical | Self::Choice => &[],
-        }
-    }
-
-    #[inline(always)]
-    fn number(self, name: &str, rule: Rule, given: &Value) -> Result<f64> {
-        given
-            .as_number()
-            .filter(|&x| rule.allows(x))
-            .ok_or_else(|| self.refuse(name, rule.wording(), given))
-    }
-
-    #[cold]
-    fn refuse(self, name: &str, wanted: &str, given: &Value) -> Error {
-        Error::bad_argument(format!(
-            "in `{}`, {name} must be {wanted}, and is {given:?}",
-            self.kind().name
-        ))
-    }
-
-    /// The distribution with these parameters, in the allocation of `spare` if that is free.
-    #[inline(always)]
-    pub fn with(self, args: &[Value], spare: Option<Record>, meter: &mut Meter) -> Result<Record> {
-        let (parameters, mut numbers) = (self.parameters(), [0.0; Record::MAX_FIELDS]);
-        if let ([], [items]) = (parameters, args) {
-            return self.over(items, meter);
-        }
-        for ((number, &(name, rule)), given) in numbers.iter_mut().zip(parameters).zip(args) {
-            *number = self.number(name, rule, given)?;
-        }
-        if self == Self::Uniform && !Rule::Positive.allows(numbers[1] - numbers[0]) {
-            return Err(self.refuse("high", &format!("above low ({})", numbers[0]), &args[1]));
-        }
-        Ok(Record::of_floats(
-            self.kind(),
-            &numbers[..parameters.len()],
-            spare,
-        ))
-    }
-
-    fn over(self, given: &Value, meter: &mut Meter) -> Result<Record> {
-        let items = given.as_array().filter(|items| !items.is_empty());
-        let items = items
-            .ok_or_else(|| self.refuse("the argument", "an array that is not empty", given))?;
-        if self != Self::Choice {
-            meter.burn(items.len())?;
-            let rule = if self == Self::Dirichlet {
-                Rule::Shape
-            } else {
-                Rule::Weight
-            };
-            let total = items
-                .iter()
-                .map(|item| self.number("each item", rule, item))
-                .sum::<Result<f64>>()?;
-            self.number("the sum", Rule::Positive, &total.into())?;
-        }
-        Ok(Record::new(self.kind(), [given.clone()]))
-    }
-}
+use crate::limits::with_stack;
+use crate::value::{Array, Record, Value};
+use family::BY_TAG;
 
 /// A view of a distribution whose parameters have been checked.
 #[derive(Clone, Copy)]
 pub enum Distribution<'a> {
-    Normal { mean: f64, sd: f64 },
-    LogNormal { mu: f64, sigma: f64 },
-    StudentT { df: f64, location: f64, scale: f64 },
-    Uniform { low: f64, high: f64 },
-    Beta { a: f64, b: f64 },
-    Gamma { shape: f64, scale: f64 },
-    Exponential { rate: f64 },
+    Normal {
+        mean: f64,
+        sd: f64,
+    },
+    LogNormal {
+        mu: f64,
+        sigma: f64,
+    },
+    StudentT {
+        df: f64,
+        location: f64,
+        scale: f64,
+    },
+    Uniform {
+        low: f64,
+        high: f64,
+    },
+    Beta {
+        a: f64,
+        b: f64,
+    },
+    Gamma {
+        shape: f64,
+        scale: f64,
+    },
+    Exponential {
+        rate: f64,
+    },
     Dirichlet(&'a Array),
-    Bernoulli { p: f64 },
-    Binomial { n: f64, p: f64 },
-    Poisson { rate: f64 },
+    Bernoulli {
+        p: f64,
+    },
+    Binomial {
+        n: f64,
+        p: f64,
+    },
+    Poisson {
+        rate: f64,
+    },
     Categorical(&'a Array),
     Choice(&'a Array),
+    Cauchy {
+        location: f64,
+        scale: f64,
+    },
+    HalfNormal {
+        sd: f64,
+    },
+    HalfCauchy {
+        scale: f64,
+    },
+    Laplace {
+        location: f64,
+        scale: f64,
+    },
+    NegativeBinomial {
+        mean: f64,
+        dispersion: f64,
+    },
+    MultivariateNormal {
+        mean: &'a Array,
+        factor: &'a Array,
+    },
+    Truncated(Truncation<'a>),
+    Mixture {
+        weights: &'a Array,
+        parts: &'a Array,
+    },
     Posterior(Posterior<'a>),
+}
+
+/// A distribution that is cut off at two bounds, which may be infinite.
+#[derive(Clone, Copy)]
+pub struct Truncation<'a> {
+    /// The whole distribution, and the log of its mass between the bounds.
+    kept: &'a Array,
+    low: f64,
+    high: f64,
+}
+
+impl<'a> Truncation<'a> {
+    fn whole(self) -> Result<Distribution<'a>> {
+        Distribution::of(self.kept.get(0).unwrap_or(const { &Value::Unit }))
+    }
+
+    fn log_mass(self) -> f64 {
+        self.kept.get(1).and_then(Value::as_number).unwrap_or(0.0)
+    }
+}
+
+/// What a distribution's values are.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Support {
+    Floats {
+        low: f64,
+        high: f64,
+    },
+    /// Whole numbers from 0 up.
+    Counts,
+    Other,
+}
+
+impl Support {
+    fn union(self, other: Self) -> Self {
+        match (self, other) {
+            (
+                Self::Floats { low, high },
+                Self::Floats {
+                    low: from,
+                    high: to,
+                },
+            ) => Self::Floats {
+                low: low.min(from),
+                high: high.max(to),
+            },
+            (Self::Counts, Self::Counts) => Self::Counts,
+            _ => Self::Other,
+        }
+    }
 }
 
 impl<'a> Distribution<'a> {
@@ -178,6 +148,11 @@ impl<'a> Distribution<'a> {
             None
         };
         found.ok_or_else(|| no_distribution(value))
+    }
+
+    /// The distribution of a choice that an execution rests at.
+    pub(super) fn of_choice(record: &'a Record) -> Result<Self> {
+        Self::in_record(record).ok_or_else(|| Error::runtime("the choice has no distribution"))
     }
 
     #[inline(always)]
@@ -207,13 +182,69 @@ impl<'a> Distribution<'a> {
             (Family::Poisson, &[Float(rate)]) => Self::Poisson { rate },
             (Family::Categorical, [Array(weights)]) => Self::Categorical(weights),
             (Family::Choice, [Array(items)]) => Self::Choice(items),
+            (family, fields) => return Self::among_rarer(*family, fields),
+        })
+    }
+
+    /// The rest of [`Self::in_record`], which is kept out of the callers' inner loops.
+    fn among_rarer(family: Family, fields: &'a [Value]) -> Option<Self> {
+        use Value::{Array, Float};
+        Some(match (family, fields) {
+            (Family::Cauchy, &[Float(location), Float(scale)]) => Self::Cauchy { location, scale },
+            (Family::HalfNormal, &[Float(sd)]) => Self::HalfNormal { sd },
+            (Family::HalfCauchy, &[Float(scale)]) => Self::HalfCauchy { scale },
+            (Family::Laplace, &[Float(location), Float(scale)]) => {
+                Self::Laplace { location, scale }
+            }
+            (Family::NegativeBinomial, &[Float(mean), Float(dispersion)]) => {
+                Self::NegativeBinomial { mean, dispersion }
+            }
+            (Family::MultivariateNormal, [Array(mean), _, Array(factor)]) => {
+                Self::MultivariateNormal { mean, factor }
+            }
+            (Family::Truncated, [Array(kept), low, high]) => Self::Truncated(Truncation {
+                kept,
+                low: low.as_number().unwrap_or(f64::NEG_INFINITY),
+                high: high.as_number().unwrap_or(f64::INFINITY),
+            }),
+            (Family::Mixture, [Array(weights), Array(parts)]) => Self::Mixture { weights, parts },
             _ => return None,
         })
     }
 
-    /// Whether its values are single real numbers.
-    pub fn is_continuous(self) -> bool {
-        !matches!(self, Self::Dirichlet(_) | Self::Poisson { .. }) && self.outcomes().is_none()
+    pub(super) fn support(self) -> Support {
+        let floats = |low, high| Support::Floats { low, high };
+        match self {
+            Self::Normal { .. }
+            | Self::StudentT { .. }
+            | Self::Cauchy { .. }
+            | Self::Laplace { .. } => floats(f64::NEG_INFINITY, f64::INFINITY),
+            Self::LogNormal { .. }
+            | Self::Gamma { .. }
+            | Self::Exponential { .. }
+            | Self::HalfNormal { .. }
+            | Self::HalfCauchy { .. } => floats(0.0, f64::INFINITY),
+            Self::Uniform { low, high } => floats(low, high),
+            Self::Beta { .. } => floats(0.0, 1.0),
+            Self::Binomial { .. }
+            | Self::Poisson { .. }
+            | Self::NegativeBinomial { .. }
+            | Self::Categorical(_) => Support::Counts,
+            Self::Truncated(cut) => match with_stack(|| cut.whole().map(Self::support)) {
+                Ok(Support::Floats { low, high }) => floats(low.max(cut.low), high.min(cut.high)),
+                Ok(other) => other,
+                Err(_) => Support::Other,
+            },
+            Self::Mixture { weights, parts } => components(weights, parts)
+                .map(|(_, component)| with_stack(|| component.support()))
+                .reduce(Support::union)
+                .unwrap_or(Support::Other),
+            Self::Dirichlet(_)
+            | Self::MultivariateNormal { .. }
+            | Self::Bernoulli { .. }
+            | Self::Choice(_)
+            | Self::Posterior(_) => Support::Other,
+        }
     }
 
     /// How many draws there can be, if finitely many.
@@ -223,6 +254,11 @@ impl<'a> Distribution<'a> {
             Self::Binomial { n, .. } => Some(n as usize + 1),
             Self::Categorical(items) | Self::Choice(items) => Some(items.len()),
             Self::Posterior(posterior) => Some(posterior.values.len()),
+            Self::Truncated(cut) if self.support() == Support::Counts => {
+                let up_to_bound = cut.high.is_finite().then(|| (cut.high + 1.0) as usize);
+                let of_whole = with_stack(|| cut.whole().ok()?.outcomes());
+                up_to_bound.into_iter().chain(of_whole).min()
+            }
             _ => None,
         }
     }
@@ -255,6 +291,20 @@ fn no_distribution(value: &Value) -> Error {
         Value::Array(_) => "`choice(array)` draws an item, and `categorical(weights)` an index",
         _ => "make one with a function such as `normal(0, 1)` or `bernoulli(0.5)`",
     })
+}
+
+/// The components of a mixture that have weight, each with the logarithm of its share.
+fn components<'a>(
+    weights: &'a Array,
+    parts: &'a Array,
+) -> impl Iterator<Item = (f64, Distribution<'a>)> {
+    let total: f64 = numbers(weights).sum();
+    numbers(weights)
+        .zip(parts.iter())
+        .filter(|(weight, _)| *weight > 0.0)
+        .filter_map(move |(weight, part)| {
+            Some(((weight / total).ln(), Distribution::of(part).ok()?))
+        })
 }
 
 /// The items of an array that holds only numbers.

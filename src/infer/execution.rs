@@ -2,10 +2,15 @@
 //!
 //! This is all that the algorithms know of the machine.
 
+use futures_lite::future::yield_now;
+
 use super::model::{Rejection, in_particle};
-use super::{Model, Simulator};
+use super::posterior::Origin;
+use super::{Distribution, Family, Model, POSTERIOR, Simulator};
 use crate::error::{Error, Result};
-use crate::runtime::{Computation, Context, Event, Mode, Rest};
+use crate::interp::Stop;
+use crate::limits::Meter;
+use crate::runtime::{Computation, Context, Event, Mode, Rest, Tally};
 use crate::value::{Record, Value};
 use crate::worlds::Lease;
 
@@ -38,14 +43,29 @@ pub struct ModelState {
     pub(super) observations: usize,
     /// The sum of their log weights.
     pub(super) log_likelihood: f64,
+    /// Its first draw from an earlier posterior.
+    pub(super) origin: Option<Origin>,
+    /// Whether it has used a random answer that is none of its own choices.
+    pub(super) has_hidden_draws: bool,
+    mixture: Option<Box<MixtureStage>>,
+}
+
+/// To the algorithms, a draw from a mixture is two choices: of a component, and then from it.
+#[derive(Clone)]
+enum MixtureStage {
+    Choosing(Record),
+    Chosen(Record),
 }
 
 /// Where an execution of a model has stopped.
 pub(super) enum Step {
     /// At a choice from this distribution, which it must be given.
     Choice(Record),
+    /// It has made as many observations as it was to.
+    Observed,
     Done(Value),
-    Rejected(Rejection),
+    /// It has weight zero, and the simulator knows why.
+    Rejected,
 }
 
 impl Execution {
@@ -55,6 +75,9 @@ impl Execution {
             computation: Computation::calling(&model.function, &model.closures),
             observations: 0,
             log_likelihood: 0.0,
+            origin: None,
+            has_hidden_draws: false,
+            mixture: None,
         };
         Self::new(simulator, state)
     }
@@ -76,9 +99,54 @@ impl Execution {
         32 + self.state.computation.bytes() / 32
     }
 
-    /// Gives the choice that is waiting its value.
-    pub(super) fn choose(&mut self, value: Value) {
+    /// Gives the choice that is waiting a `draw` from its `distribution`.
+    pub(super) fn choose(&mut self, distribution: &Record, draw: Value) -> Result<()> {
+        let index = draw.as_int().unwrap_or(0) as usize;
+        if let Some(MixtureStage::Choosing(mixture)) = self.state.mixture.take().as_deref()
+            && let Distribution::Mixture { parts, .. } = Distribution::of_choice(mixture)?
+            && let Some(Value::Record(component)) = parts.get(index)
+        {
+            self.state.mixture = Some(Box::new(MixtureStage::Chosen(component.clone())));
+            return Ok(());
+        }
+        if self.state.origin.is_none() && distribution.is_a(&POSTERIOR) {
+            self.state.origin = Some(Origin {
+                posterior: distribution.clone(),
+                row: index as u32,
+            });
+        }
+        let value = Distribution::of_choice(distribution)?.value_of(draw);
         self.state.computation.answer(Ok(value));
+        Ok(())
+    }
+
+    /// Answers the whole call of `sample` that is waiting, from the world's own random stream.
+    pub(super) fn choose_at_random(
+        &mut self,
+        distribution: &Record,
+        meter: &mut Meter,
+    ) -> Result<()> {
+        let stage = self.state.mixture.take();
+        let distribution = match stage.as_deref() {
+            Some(MixtureStage::Choosing(mixture)) => mixture,
+            _ => distribution,
+        };
+        let draw =
+            Distribution::of_choice(distribution)?.draw(&mut self.world.stream_mut().rng, meter)?;
+        self.choose(distribution, draw)
+    }
+
+    /// The choice that a draw from `distribution` begins with.
+    fn offer(&mut self, distribution: Record) -> Step {
+        if !distribution.is_a(Family::Mixture.kind()) {
+            return Step::Choice(distribution);
+        }
+        let weights = Record::new(
+            Family::Categorical.kind(),
+            distribution.fields().first().cloned(),
+        );
+        self.state.mixture = Some(Box::new(MixtureStage::Choosing(distribution)));
+        Step::Choice(weights)
     }
 
     /// Scores the observation that is waiting, and tells whether the execution survives it.
@@ -97,41 +165,95 @@ impl Execution {
         Ok(true)
     }
 
-    /// Runs to the next choice or to the end.
+    /// Runs to the next choice, to the end, or until it has made this many `observations`.
     pub(super) async fn step(
         &mut self,
         simulator: &mut Simulator<'_>,
         model: &Model,
+        observations: usize,
     ) -> Result<Step> {
-        match self.run(simulator).await {
-            Ok(step) => Ok(step),
-            Err(error) if model.drops(&error) => Ok(Step::Rejected(Rejection::Dropped(error))),
-            Err(error) => Err(in_particle(error, None)),
+        if let Some(MixtureStage::Chosen(component)) = self.state.mixture.take().as_deref() {
+            return Ok(self.offer(component.clone()));
         }
+        let mut tally = Tally::default();
+        let rejection = match self.run(simulator, observations, &mut tally).await {
+            Ok(Step::Rejected) => Rejection::Impossible(self.state.computation.location()),
+            Ok(step) => {
+                simulator.rejections.runs += usize::from(matches!(step, Step::Done(_)));
+                return Ok(step);
+            }
+            Err(error) => model
+                .reject(error, tally.fault)
+                .map_err(|error| in_particle(error, None))?,
+        };
+        simulator.rejections.runs += 1;
+        simulator.rejections.count(&rejection);
+        simulator
+            .rejections
+            .record(rejection, self.state.observations);
+        Ok(Step::Rejected)
     }
 
-    async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<Step> {
+    async fn run(
+        &mut self,
+        simulator: &mut Simulator<'_>,
+        observations: usize,
+        tally: &mut Tally,
+    ) -> Result<Step> {
+        let mut is_waiting = false;
         loop {
-            let world = &mut self.world;
-            let mut cx = Context::new(simulator.runtime, world, simulator.output, Mode::Tracing);
-            let computation = &mut self.state.computation;
-            match computation.drive(&mut cx, &mut simulator.meter).await? {
-                Rest::Done(value) => {
+            let state = &mut self.state;
+            let mut cx = Context::new(
+                simulator.runtime,
+                &mut self.world,
+                simulator.output,
+                Mode::Tracing,
+            );
+            // Observations short of the last are added up without stopping the machine.
+            let allowance = observations.saturating_sub(state.observations + 1);
+            cx.tally.allowance = allowance;
+            cx.tally.log_likelihood = state.log_likelihood;
+            let progress = if is_waiting {
+                state
+                    .computation
+                    .drive(&mut cx, &mut simulator.meter)
+                    .await
+                    .map(Stop::Done)
+            } else {
+                state.computation.advance(&mut cx, &mut simulator.meter)
+            };
+            *tally = cx.tally;
+            state.observations += allowance - tally.allowance;
+            state.log_likelihood = tally.log_likelihood;
+            // Only a call that is waited for can run another world, or ask the host.
+            state.has_hidden_draws |= tally.has_hidden_draws;
+            is_waiting = false;
+            match progress? {
+                Stop::Slice => yield_now().await,
+                Stop::Request => {
+                    simulator.return_to_caller().await;
+                    is_waiting = true;
+                }
+                Stop::Done(Rest::Done(value)) => {
                     simulator.meter.admit_result(&value)?;
                     return Ok(Step::Done(value));
                 }
-                Rest::Event(Event::Sample(distribution)) => {
+                Stop::Done(Rest::Event(Event::Sample(distribution))) => {
                     self.require_no_children()?;
-                    return Ok(Step::Choice(distribution));
+                    return Ok(self.offer(distribution));
                 }
-                Rest::Event(Event::Weight(log_weight)) => {
+                Stop::Done(Rest::Event(Event::Weight(log_weight))) => {
                     self.require_no_children()?;
                     if !self.observe(log_weight)? {
-                        let place = self.state.computation.location();
-                        return Ok(Step::Rejected(Rejection::Impossible(place)));
+                        return Ok(Step::Rejected);
+                    }
+                    if self.state.observations >= observations {
+                        return Ok(Step::Observed);
                     }
                 }
-                Rest::Event(Event::Savepoint { payload, .. }) => computation.answer(Ok(payload)),
+                Stop::Done(Rest::Event(Event::Savepoint { payload, .. })) => {
+                    state.computation.answer(Ok(payload));
+                }
             }
         }
     }

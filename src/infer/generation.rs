@@ -10,15 +10,14 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
+use super::parallel::SLICES_PER_ROUND;
 use super::particle::Particle;
 use super::{Model, Simulator};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::interp::Stop;
 use crate::limits::Meter;
 use crate::runtime::Runtime;
 
-/// How many slices each thread works before the task that waits for it has a turn.
-const SLICES_PER_ROUND: usize = 512;
 /// More batches than threads even out particles of different speeds.
 const BATCHES_PER_THREAD: usize = 8;
 /// The fuel that stopping and starting a particle costs.
@@ -40,8 +39,8 @@ struct WorkQueue<'a, 'p> {
 }
 
 impl WorkQueue<'_, '_> {
-    fn work(&self, from_front: bool, slices: usize, meter: &mut Meter) {
-        let (mut slices, mut spare) = (slices, None);
+    fn work(&self, from_front: bool, mut slices: usize, meter: &mut Meter) {
+        let mut spare = None;
         loop {
             let mut batches = self.batches.lock();
             let Some((start, batch)) = (if from_front {
@@ -56,7 +55,7 @@ impl WorkQueue<'_, '_> {
             while at < batch.len() && start + at < self.first_failure.load(Relaxed) {
                 let particle = &mut batch[at];
                 if !particle.is_behind(self.observations) {
-                    if particle.fatal_error(self.model).is_some() {
+                    if particle.fatal_error().is_some() {
                         self.first_failure.fetch_min(start + at, Relaxed);
                     }
                     if !particle.printed.is_empty() {
@@ -70,8 +69,8 @@ impl WorkQueue<'_, '_> {
                     None => {}
                     Some(Stop::Slice) if slices > 1 => slices -= 1,
                     Some(Stop::Slice) => {
-                        let (mut batches, rest) =
-                            (self.batches.lock(), (start + at, &mut batch[at..]));
+                        let mut batches = self.batches.lock();
+                        let rest = (start + at, &mut batch[at..]);
                         return if from_front {
                             batches.push_front(rest)
                         } else {
@@ -97,7 +96,8 @@ pub(super) async fn advance(
     observations: usize,
     in_parallel: bool,
 ) -> Result<()> {
-    let (threads, memory_pool) = (&simulator.runtime.threads, simulator.scope.memory_pool());
+    let threads = &simulator.runtime.threads;
+    let memory_pool = simulator.scope.memory_pool();
     let count = particles.len();
     let size = count.div_ceil(threads.count() * BATCHES_PER_THREAD).max(1);
     let batches = Mutex::new(
@@ -106,19 +106,16 @@ pub(super) async fn advance(
             .zip(particles.chunks_mut(size))
             .collect(),
     );
-    let (first_failure, (any_waiting, any_printed)) =
-        (AtomicUsize::new(usize::MAX), Default::default());
     let queue = WorkQueue {
         runtime: simulator.runtime,
         model,
         observations,
         batches,
-        first_failure,
-        any_waiting,
-        any_printed,
+        first_failure: AtomicUsize::new(usize::MAX),
+        any_waiting: AtomicBool::new(false),
+        any_printed: AtomicBool::new(false),
     };
-    // Other threads run on past a particle that fails, and what they spent would depend on their number.
-    let may_share = threads.count() > 1 && !model.has_grant;
+    let may_share = simulator.may_use_threads(model);
     for round in 0_usize.. {
         if may_share && (in_parallel || round >= 32) {
             threads.on_each(|is_caller| {
@@ -157,6 +154,7 @@ pub(super) async fn advance(
     drop(batches);
     let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
     if failure.is_none() && any_waiting.load(Relaxed) {
+        simulator.return_to_caller().await;
         failure = wait_together(simulator, model, particles, observations).await?;
     }
     if any_printed.into_inner() || any_waiting.into_inner() {
@@ -169,11 +167,12 @@ pub(super) async fn advance(
                 .take_from(&mut particle.printed, &mut simulator.meter)?;
         }
     }
-    let error =
-        failure.and_then(|index| Some((index, particles[index].fatal_error(model)?.clone())));
-    error.map_or(Ok(()), |(index, error): (_, Error)| {
-        Err(error.leaving(|| format!("particle {index}")))
-    })
+    if let Some(index) = failure
+        && let Some(error) = particles[index].fatal_error()
+    {
+        return Err(error.clone().leaving(|| format!("particle {index}")));
+    }
+    Ok(())
 }
 
 /// Serves the particles that are waiting, several at a time. Gives the index of one that fails,
@@ -189,11 +188,9 @@ async fn wait_together(
         .iter()
         .filter(|particle| !particle.is_behind(observations))
         .count();
-    let (runtime, mut running, mut queue) = (
-        simulator.runtime,
-        FuturesUnordered::new(),
-        particles.iter_mut().enumerate(),
-    );
+    let runtime = simulator.runtime;
+    let mut running = FuturesUnordered::new();
+    let mut queue = particles.iter_mut().enumerate();
     loop {
         while running.len() < model.concurrency
             && let Some((index, particle)) =
@@ -204,7 +201,7 @@ async fn wait_together(
                 particle
                     .catch_up(observations, runtime, model, &mut meter)
                     .await;
-                (particle.fatal_error(model).map(|_| index), meter)
+                (particle.fatal_error().map(|_| index), meter)
             });
         }
         let Some((failure, meter)) = running.next().await else {

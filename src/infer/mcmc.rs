@@ -1,327 +1,308 @@
-//! Metropolis-Hastings over a model's choices. A move resumes a fork of the path at the choice that
-//! it changes, so the earlier work and its weight are kept, and a rejected move leaves no writes.
+//! Markov chain Monte Carlo: the kernels, and how long their chains run for each method.
 
-use std::collections::VecDeque;
+mod adaptive;
+mod chains;
+mod mixture;
+mod moves;
+mod pgas;
+mod proposal;
+mod single_site;
+mod tempering;
 
-use foldhash::HashMap;
-use rand::RngExt;
-use rand_distr::StandardNormal;
+use std::time::Instant;
 
-use super::execution::Step;
-use super::model::{LastRejection, Rejection};
-use super::posterior::{self, Diagnostics, Sample};
-use super::{Distribution, Execution, Model, Simulator, chains};
-use crate::error::{Error, Result};
-use crate::memory::Charge;
-use crate::value::{Record, Value};
+pub(super) use adaptive::can_filter_often;
 
-/// How often the later choices are drawn afresh instead of kept. Without that, a chain could not
-/// pass between states whose later choices have no value in common.
-const REGENERATE: f64 = 0.1;
-/// How many draws from the prior may be tried for a first state, at the least.
-const MIN_ATTEMPTS: usize = 10_000;
+use super::posterior::STRICT_FROM;
+use super::survey::{Effort, Survey};
+use super::trace::Outcome;
+use super::{Check, Model, Simulator};
+use crate::error::Result;
+use crate::value::Value;
+use adaptive::{Adaptive, Walker};
+use chains::{Chains, Schedule};
+use pgas::ParticleGibbs;
+use single_site::{Checkpoints, SingleSite};
 
+/// How many chains share the samples, unless their number is given.
+const SHARING_CHAINS: usize = 4;
+/// How many chains follow a tempered population in `fit` and in SMC.
+const POPULATION_CHAINS: usize = 8;
+/// The effective sample size at which a mean is within a tenth of a standard deviation, most times.
+pub const AMPLE_ESS: f64 = 400.0;
+/// The work, counted in observations, beyond which chains make fewer steps than they owe values.
+const AMPLE_WORK: usize = 20_000_000;
+/// The most work for which chains go on, in a method that was given a number of samples.
+const EXTENDED_WORK: usize = 300_000_000;
+/// The most work and the most steps of `fit`, for when no time limit stops it.
+const FIT_WORK: usize = 3_000_000_000;
+const FIT_STEPS: usize = 2_000_000;
+/// The shares of the time left after which chains stop, and after which they are not extended.
+const TIME_TO_STOP: f64 = 0.8;
+const TIME_TO_EXTEND: f64 = 0.3;
+
+/// How a chain moves.
 #[derive(Clone, Copy)]
-pub enum Kernel {
-    /// A new value from the choice's own distribution.
+pub enum KernelKind {
+    Adaptive,
+    /// A new value of one choice, from its own distribution.
     Prior,
-    /// A normal step of this size, where the choice is a real number.
+    /// A normal step of this size, where the choice is a float.
     RandomWalk(f64),
+    /// Particle Gibbs with ancestor sampling, with this many particles.
+    ParticleGibbs(usize),
 }
 
+/// `kernel_infer`.
 pub struct Mcmc {
-    /// For each chain, after the burn-in.
+    /// For each of the `chains` if their number is given, and otherwise in all.
     pub samples: usize,
-    pub burn: usize,
-    pub chains: usize,
-    pub kernel: Kernel,
+    pub chains: Option<usize>,
+    pub burn: Option<usize>,
+    pub kernel: KernelKind,
+    pub check: Check,
 }
 
-/// One choice, with the path as it was just before.
-struct Site {
-    before: Execution,
-    address: u64,
-    distribution: Record,
-    draw: Value,
-    log_prior: f64,
+/// What the chains that follow a tempered population are to give.
+pub(super) enum Goal {
+    /// This effective sample size, with as many values as it takes.
+    Ess(f64),
+    /// This many values, in place of as many particles.
+    Particles(usize),
 }
 
-/// The choices of an execution from some point on, and how it ended.
-struct Trace {
-    sites: Vec<Site>,
-    log_weight: f64,
-    value: Value,
-    end: Execution,
+/// The time at which `share` of what the time limit leaves is gone.
+fn after_share_of_time(simulator: &Simulator, share: f64) -> Option<Instant> {
+    let left = simulator.meter.watchdog().time_left()?;
+    Instant::now().checked_add(left.mul_f64(share))
 }
 
-/// Pairs new choices with old ones: the nth at an address with the nth at the same address.
-struct Reuse<'a> {
-    /// The old choices, for as long as the new ones have come in the same order.
-    in_step: &'a [Site],
-    by_address: HashMap<u64, VecDeque<&'a Site>>,
-}
-
-impl<'a> Reuse<'a> {
-    fn of(sites: &'a [Site]) -> Self {
+impl Schedule {
+    /// Exactly this many `steps` of each chain, and all their draws.
+    fn fixed(method: &'static str, burn: usize, steps: usize) -> Self {
         Self {
-            in_step: sites,
-            by_address: HashMap::default(),
+            method,
+            burn,
+            steps,
+            max_steps: 0,
+            ess: 0.0,
+            values: None,
+            lists_each_world: false,
+            is_strict: false,
+            deadline: None,
+            last_extension: None,
+            failure: None,
+            replicas: Vec::new(),
         }
     }
 
-    fn take(&mut self, address: u64) -> Option<&'a Site> {
-        if self
-            .in_step
-            .first()
-            .is_some_and(|next| next.address == address)
-        {
-            return self.in_step.split_off_first();
+    /// One that stops short of the time limit, and whose steps are yet to be set.
+    fn timed(simulator: &Simulator) -> Self {
+        Self {
+            deadline: after_share_of_time(simulator, TIME_TO_STOP),
+            last_extension: after_share_of_time(simulator, TIME_TO_EXTEND),
+            ..Self::fixed("adaptive", 0, 0)
         }
-        for site in std::mem::take(&mut self.in_step) {
-            self.by_address
-                .entry(site.address)
-                .or_default()
-                .push_back(site);
+    }
+
+    /// Sets the steps for `chains` of an adaptive kernel that owe this many `values`.
+    fn plan(&mut self, kernel: &Adaptive, chains: usize, values: usize) {
+        let affordable = (AMPLE_WORK / kernel.cost)
+            .max((2.5 * self.ess) as usize)
+            .max(64);
+        self.steps = values.min(affordable).div_ceil(chains);
+        self.burn = (self.steps / 4).max(values.min(256) / 8);
+        if values >= 100 {
+            self.max_steps = values.saturating_mul(100).min(EXTENDED_WORK / kernel.cost) / chains;
         }
-        self.by_address.get_mut(&address)?.pop_front()
+        if !kernel.population.is_complete {
+            self.failure = Some("tempering was cut short before it reached the posterior");
+        }
     }
 }
 
-fn view(distribution: &Record) -> Result<Distribution<'_>> {
-    Distribution::in_record(distribution)
-        .ok_or_else(|| Error::runtime("the choice has no distribution"))
+/// The kernel that suits the model, with its population tempered.
+async fn adaptive_kernel(
+    simulator: &mut Simulator<'_>,
+    model: &Model,
+    survey: &Survey,
+    max_size: usize,
+    deadline: Option<Instant>,
+) -> Result<Adaptive> {
+    if survey.is_sequential()
+        && let Some(kernel) =
+            Adaptive::over_parameters(simulator, model, survey, max_size, deadline).await?
+    {
+        return Ok(kernel);
+    }
+    Adaptive::over_all_choices(simulator, model, survey, max_size, deadline).await
 }
 
-struct Chain<'a, 'j> {
-    simulator: &'a mut Simulator<'j>,
-    model: &'a Model,
-    dropped: usize,
-    last_rejection: LastRejection,
+async fn warmed_up(
+    simulator: &mut Simulator<'_>,
+    kernel: Adaptive,
+    count: usize,
+    schedule: Schedule,
+) -> Result<Chains<Adaptive>> {
+    let walkers = kernel.starts(count).into_iter().map(Walker::at).collect();
+    let mut chains = Chains::new(kernel, walkers, schedule);
+    chains.warm_up(simulator).await?;
+    Ok(chains)
 }
 
-impl Chain<'_, '_> {
-    /// Runs `path` to its end, unless it proves impossible. With the trace comes the log of how much
-    /// likelier the reused choices have become.
-    async fn finish(
-        &mut self,
-        mut execution: Execution,
-        mut reuse: Reuse<'_>,
-    ) -> Result<Option<(Trace, f64)>> {
-        let (mut sites, mut log_gain) = (Vec::new(), 0.0);
-        loop {
-            self.simulator.pay(execution.fork_cost()).await?;
-            let distribution = match execution.step(self.simulator, self.model).await? {
-                Step::Choice(distribution) => distribution,
-                Step::Done(value) => {
-                    return Ok(Some((
-                        Trace {
-                            sites,
-                            log_weight: execution.state.log_likelihood,
-                            value,
-                            end: execution,
-                        },
-                        log_gain,
-                    )));
-                }
-                Step::Rejected(rejection) => {
-                    self.dropped += usize::from(matches!(rejection, Rejection::Dropped(_)));
-                    self.last_rejection
-                        .record(rejection, execution.state.observations);
-                    return Ok(None);
-                }
-            };
-            let (address, prior, meter) = (
-                execution.state.computation.address(),
-                view(&distribution)?,
-                &mut self.simulator.meter,
+/// Tempers a population and follows it with chains, whose states are all kept as in waste-free SMC.
+pub(super) async fn temper_and_sample(
+    simulator: &mut Simulator<'_>,
+    model: &Model,
+    survey: &Survey,
+    goal: Goal,
+    check: Check,
+) -> Result<Value> {
+    let mut schedule = Schedule::timed(simulator);
+    let max_size = match goal {
+        Goal::Ess(_) => usize::MAX,
+        Goal::Particles(count) => count,
+    };
+    let kernel = adaptive_kernel(simulator, model, survey, max_size, schedule.deadline).await?;
+    schedule.method = if kernel.is_marginal() {
+        "particle_marginal"
+    } else {
+        "tempered_smc"
+    };
+    let mut last_resort = None;
+    match goal {
+        Goal::Ess(ess) => {
+            schedule.ess = ess;
+            schedule.plan(
+                &kernel,
+                POPULATION_CHAINS,
+                ((10.0 * ess) as usize).max(STRICT_FROM),
             );
-            let old = reuse
-                .take(address)
-                .filter(|old| can_reuse(&old.distribution, &distribution));
-            let draw = old.map_or_else(
-                || prior.draw(&mut execution.world.stream_mut().rng, meter),
-                |old| Ok(old.draw.clone()),
-            )?;
-            let log_prior = prior.score_kept_draw(&draw, meter)?;
-            log_gain += old.map_or(0.0, |old| log_prior - old.log_prior);
-            if log_gain == f64::NEG_INFINITY {
-                return Ok(None);
-            }
-            let before = execution.fork(self.simulator)?;
-            execution.choose(prior.value_of(draw.clone()));
-            sites.push(Site {
-                before,
-                address,
-                distribution,
-                draw,
-                log_prior,
-            });
+            let steps = FIT_STEPS.min(FIT_WORK / kernel.cost) as f64 * (ess / AMPLE_ESS).max(1.0);
+            schedule.max_steps = steps as usize / POPULATION_CHAINS;
+            schedule.last_extension = schedule.deadline;
+            schedule.is_strict = check == Check::Refuse;
+        }
+        Goal::Particles(count) => {
+            schedule.ess = AMPLE_ESS.min(count as f64 / 4.0);
+            schedule.plan(&kernel, POPULATION_CHAINS, count);
+            schedule.values = Some(count);
+            schedule.lists_each_world = true;
+            schedule.is_strict = check.is_strict(count);
+            // SMC always gives an evidence.
+            last_resort = Some(kernel.population.log_evidence);
         }
     }
-
-    async fn draw_from_prior(&mut self) -> Result<Option<Trace>> {
-        let execution = Execution::begin(self.simulator, self.model)?;
-        Ok(self
-            .finish(execution, Reuse::of(&[]))
-            .await?
-            .map(|(trace, _)| trace))
-    }
-
-    async fn begin(&mut self, attempts: usize) -> Result<Trace> {
-        for _ in 0..attempts {
-            if let Some(trace) = self.draw_from_prior().await? {
-                return Ok(trace);
-            }
-        }
-        Err(self.last_rejection.rejection.clone().degenerate())
-    }
-
-    /// `log_gain` is the part of the acceptance ratio that the weights and the numbers of choices leave.
-    fn accepts(&mut self, old: &Trace, new_log_weight: f64, new_len: usize, log_gain: f64) -> bool {
-        let selection = ((old.sites.len() + 1) as f64 / (new_len + 1) as f64).ln();
-        self.simulator.scope.stream.rng.random::<f64>().ln()
-            < new_log_weight - old.log_weight + log_gain + selection
-    }
-
-    /// Proposes to change one choice, or to start again, which is how what comes before the first
-    /// choice gets to vary.
-    async fn step(&mut self, trace: &mut Trace, kernel: Kernel) -> Result<()> {
-        let (rng, meter) = (
-            &mut self.simulator.scope.stream.rng,
-            &mut self.simulator.meter,
+    let mut chains = warmed_up(simulator, kernel, POPULATION_CHAINS, schedule).await?;
+    let evidence = |chains: &Chains<Adaptive>| chains.kernel.log_evidence(&chains.states);
+    let posterior = chains
+        .sample(simulator, |chains| evidence(chains).or(last_resort))
+        .await?;
+    if last_resort.is_some() && evidence(&chains).is_none() {
+        simulator.warn(
+            "`log_evidence` is rough, since the moves did not keep up with the tempering".into(),
         );
-        let at = rng.random_range(0..=trace.sites.len() as u64) as usize;
-        let Some(site) = trace.sites.get(at) else {
-            if let Some(new) = self.draw_from_prior().await?
-                && self.accepts(trace, new.log_weight, new.sites.len(), 0.0)
-            {
-                *trace = new;
-            }
-            return Ok(());
-        };
-        let prior = view(&site.distribution)?;
-        let (draw, is_walk) = match (kernel, &site.draw) {
-            (Kernel::RandomWalk(step), Value::Float(x)) if prior.is_continuous() => (
-                (x + step * rng.sample::<f64, _>(StandardNormal)).into(),
-                true,
-            ),
-            _ => (prior.draw(rng, meter)?, false),
-        };
-        let log_prior = prior.score_kept_draw(&draw, meter)?;
-        if log_prior == f64::NEG_INFINITY {
-            return Ok(());
-        }
-        let own_gain = if is_walk {
-            log_prior - site.log_prior
-        } else {
-            0.0
-        };
-        let later = if rng.random_bool(REGENERATE) {
-            &[]
-        } else {
-            &trace.sites[at + 1..]
-        };
-        let mut execution = site.before.fork(self.simulator)?;
-        execution.choose(prior.value_of(draw.clone()));
-        if let Some((new, gain)) = self.finish(execution, Reuse::of(later)).await?
-            && self.accepts(
-                trace,
-                new.log_weight,
-                at + 1 + new.sites.len(),
-                own_gain + gain,
-            )
-        {
-            (trace.sites[at].draw, trace.sites[at].log_prior) = (draw, log_prior);
-            trace.sites.splice(at + 1.., new.sites);
-            (trace.log_weight, trace.value, trace.end) = (new.log_weight, new.value, new.end);
-        }
-        Ok(())
     }
-}
-
-/// Whether a draw from `old` can be scored by `new`. It must hold both ways, or a move could not be undone.
-fn can_reuse(old: &Record, new: &Record) -> bool {
-    match (Distribution::in_record(old), Distribution::in_record(new)) {
-        (Some(Distribution::Dirichlet(old)), Some(Distribution::Dirichlet(new))) => {
-            old.len() == new.len()
-        }
-        (Some(Distribution::Posterior(_)), _) => old.is(new),
-        _ => old.is_a(new.kind()),
-    }
+    Ok(posterior)
 }
 
 impl Mcmc {
     pub async fn infer(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
-        let (kept, steps) = (
-            self.samples.saturating_mul(self.chains),
-            self.burn.saturating_add(self.samples),
-        );
-        simulator.meter.reserve_each(kept, size_of::<Sample>())?;
-        let (mut samples, _charge) = (
-            Vec::with_capacity(kept),
-            Charge::new(kept * size_of::<Sample>()),
-        );
-        let mut about = Diagnostics {
-            ancestors: self.chains,
-            ..Diagnostics::default()
+        let chains = self.chains.unwrap_or(SHARING_CHAINS.min(self.samples));
+        let values = self.samples.saturating_mul(self.chains.unwrap_or(1));
+        simulator.meter.reserve_each(values, size_of::<Outcome>())?;
+        let burn = self.burn.unwrap_or(self.samples / 10);
+        let fixed = |method| Schedule {
+            values: Some(values),
+            is_strict: self.check.is_strict(values),
+            ..Schedule::fixed(method, burn, values.div_ceil(chains))
         };
-        let mut chain = Chain {
-            simulator,
-            model,
-            dropped: 0,
-            last_rejection: LastRejection::NONE,
-        };
-        for number in 0..self.chains {
-            let mut trace = chain.begin(steps.max(MIN_ATTEMPTS)).await?;
-            let mut moved = Ok(());
-            for step in 0..steps {
-                moved = chain
-                    .step(&mut trace, self.kernel)
-                    .await
-                    .and(chain.simulator.pay(16).await);
-                if moved.is_err() {
-                    break;
-                }
-                if step >= self.burn {
-                    samples.push(Sample {
-                        value: trace.value.clone(),
-                        log_weight: 0.0,
-                        score: trace.log_weight,
-                    });
-                }
-                chain.simulator.report(
-                    "samples",
-                    number * steps + step,
-                    steps.checked_mul(self.chains),
-                );
+        match self.kernel {
+            KernelKind::Adaptive if !model.is_live() => {
+                self.adaptive(simulator, model, chains, values).await
             }
-            about.worlds.extend(
-                model
-                    .lists_worlds
-                    .then(|| trace.end.world.final_descriptor()),
-            );
-            let paths = trace
-                .sites
-                .into_iter()
-                .map(|site| site.before)
-                .chain([trace.end]);
-            chain
-                .simulator
-                .scope
-                .discard(paths.collect(), |execution| &execution.world);
-            moved?;
+            // Tempering would make far more calls than were asked for.
+            KernelKind::Adaptive | KernelKind::Prior => {
+                single_site(simulator, model, None, chains, fixed("mh")).await
+            }
+            KernelKind::RandomWalk(step) => {
+                single_site(simulator, model, Some(step), chains, fixed("random_walk")).await
+            }
+            KernelKind::ParticleGibbs(particles) => {
+                let kernel = ParticleGibbs::new(model, particles);
+                let mut walkers = Vec::new();
+                for _ in 0..chains {
+                    walkers.push(kernel.start(simulator).await?);
+                }
+                let mut chains = Chains::new(kernel, walkers, fixed("pgas"));
+                chains.warm_up(simulator).await?;
+                chains.sample(simulator, |_| None).await
+            }
         }
-        about.dropped = chain.dropped;
-        let mixing = chains::mixing(&samples, self.chains, &mut simulator.meter)?;
-        if self.chains > 1 && mixing.r_hat > 1.05 {
-            simulator.warn(format!(
-                "the chains disagree (R-hat {:.2}); take more samples, or try another `kernel` or `step`",
-                mixing.r_hat
-            ));
-        } else if mixing.ess < 10.0 && kept >= 100 {
-            simulator.warn(format!("the chain has hardly moved (ess {:.1}); take more samples, or try another `kernel` or `step`", mixing.ess));
-        }
-        (about.ess, about.r_hat) = (Some(mixing.ess), Some(mixing.r_hat));
-        posterior::build(samples, about, &mut simulator.meter)
     }
+
+    async fn adaptive(
+        &self,
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+        chains: usize,
+        values: usize,
+    ) -> Result<Value> {
+        let mut schedule = Schedule::timed(simulator);
+        let survey = Survey::of(simulator, model, Effort::FULL).await?;
+        let survey = survey.ok_or_else(|| simulator.rejections.degenerate())?;
+        let max_size = (values / 4).max(16);
+        let kernel =
+            adaptive_kernel(simulator, model, &survey, max_size, schedule.deadline).await?;
+        schedule.ess = AMPLE_ESS.min(values as f64 / 5.0);
+        schedule.plan(&kernel, chains, values);
+        schedule.burn = self.burn.unwrap_or(schedule.burn);
+        schedule.values = Some(values);
+        schedule.is_strict = self.check.is_strict(values);
+        let mut chains = warmed_up(simulator, kernel, chains, schedule).await?;
+        chains.sample(simulator, |_| None).await
+    }
+}
+
+async fn single_site(
+    simulator: &mut Simulator<'_>,
+    model: &Model,
+    step: Option<f64>,
+    count: usize,
+    mut schedule: Schedule,
+) -> Result<Value> {
+    let mut starts = Vec::new();
+    if !model.is_live() {
+        let survey = Survey::of(simulator, model, Effort::FULL).await?;
+        let survey = survey.ok_or_else(|| simulator.rejections.degenerate())?;
+        if count == 1 {
+            // No other chain can show that this one is stuck.
+            schedule.replicas = survey.continuous_results();
+        }
+        // The search for modes is kept to about the work of the chains themselves.
+        let size = (count * schedule.steps / (8 * (4 + survey.choices))).clamp(8, 200);
+        let deadline = after_share_of_time(simulator, TIME_TO_EXTEND);
+        starts = Adaptive::over_all_choices(simulator, model, &survey, size, deadline)
+            .await?
+            .starts(count);
+    }
+    let kernel = SingleSite {
+        model: model.for_proposals(),
+        step,
+    };
+    let mut states = Vec::new();
+    for chain in 0..count {
+        states.push(
+            kernel
+                .start(simulator, starts.get(chain).map(|trace| &**trace))
+                .await?,
+        );
+    }
+    let mut chains = Chains::new(kernel, states, schedule);
+    let posterior = match chains.warm_up(simulator).await {
+        Ok(()) => chains.sample(simulator, |_| None).await,
+        Err(error) => Err(error),
+    };
+    Checkpoints::discard(chains.states, simulator);
+    posterior
 }

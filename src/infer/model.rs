@@ -1,10 +1,12 @@
 //! A model, and the ways in which an execution of it gets weight zero.
 
-use crate::error::{Code, Error, Location};
+use crate::error::{Code, Error, Location, Result};
 use crate::interp::Closures;
+use crate::runtime::NumericFault;
 use crate::value::Value;
 
 /// A model, and how its executions are treated.
+#[derive(Clone)]
 pub struct Model {
     pub function: Value,
     pub closures: Closures,
@@ -15,14 +17,58 @@ pub struct Model {
     /// Whether the posterior lists its worlds' descriptors.
     pub lists_worlds: bool,
     pub has_grant: bool,
+    pub has_effects: bool,
+    pub tolerance: Tolerance,
     /// How many executions may wait for a live call at once.
     pub concurrency: usize,
 }
 
+/// Which failures of floats give an execution weight zero, instead of failing the rest.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tolerance {
+    None,
+    Overflow,
+    /// NaNs too, since a proposal may go where the prior never would.
+    All,
+}
+
 impl Model {
+    /// Whether an execution may make live calls or spend, and so is run no more often than was asked.
+    pub(super) fn is_live(&self) -> bool {
+        self.has_grant || self.has_effects
+    }
+
+    /// The model as a chain runs it.
+    pub(super) fn for_proposals(&self) -> Self {
+        Self {
+            tolerance: Tolerance::All,
+            ..self.clone()
+        }
+    }
+
+    /// The rejection that `error` amounts to, or else the error, which ends the inference.
+    pub(super) fn reject(
+        &self,
+        error: Error,
+        fault: Option<NumericFault>,
+    ) -> Result<Rejection, Error> {
+        let is_tolerated = match fault {
+            Some(NumericFault::Overflow) => self.tolerance != Tolerance::None,
+            Some(NumericFault::Undefined) => self.tolerance == Tolerance::All,
+            None => false,
+        };
+        if self.drops(&error) {
+            Ok(Rejection::Dropped(error))
+        } else if is_tolerated && error.code() == Code::BadArgument {
+            Ok(Rejection::Overflow(error))
+        } else {
+            Err(error)
+        }
+    }
+
     /// Whether an execution that failed with `error` is only dropped. The evaluation's limits are
     /// never the execution's own, but its depth is, and so are the limits that it set on a child.
-    pub(super) fn drops(&self, error: &Error) -> bool {
+    fn drops(&self, error: &Error) -> bool {
         self.drops_errors && (error.is_catchable_at(self.level) || error.code() == Code::LimitDepth)
     }
 }
@@ -33,12 +79,16 @@ pub(super) enum Rejection {
     /// An observation that it could not explain.
     Impossible(Option<Location>),
     Dropped(Error),
+    /// A number was infinite or NaN.
+    Overflow(Error),
 }
 
 impl Rejection {
     /// The error for when this removed the last execution.
-    pub fn degenerate(self) -> Error {
+    fn degenerate(self) -> Error {
         match self {
+            // What happens in every execution is a mistake in the model.
+            Self::Overflow(error) => in_particle(error, None),
             Self::Impossible(place) => {
                 let message = "every particle has weight zero: this removed the last one";
                 let error = Error::new(Code::Degenerate, message).with_hint(
@@ -68,23 +118,62 @@ pub(super) fn in_particle(mut error: Error, place: Option<Location>) -> Error {
     error.leaving(|| "a particle".into())
 }
 
-/// The rejection that came latest in its execution, which is the one that would end a population.
-pub(super) struct LastRejection {
-    pub rejection: Rejection,
-    observations: usize,
+/// The executions that got weight zero.
+#[derive(Default)]
+pub(super) struct Rejections {
+    /// How many executions there were in all.
+    pub runs: usize,
+    pub dropped: usize,
+    pub overflows: usize,
+    pub first_dropped: Option<Error>,
+    pub first_overflow: Option<Error>,
+    /// The one that came after the most observations, which would have ended a population.
+    latest: Option<(usize, Rejection)>,
 }
 
-impl LastRejection {
-    pub const NONE: Self = Self {
-        rejection: Rejection::Impossible(None),
-        observations: 0,
-    };
+impl Rejections {
+    /// Counts a rejection that came from an error.
+    pub fn count(&mut self, rejection: &Rejection) {
+        match rejection {
+            Rejection::Impossible(_) => {}
+            Rejection::Dropped(error) => {
+                self.dropped += 1;
+                self.first_dropped.get_or_insert_with(|| error.clone());
+            }
+            Rejection::Overflow(error) => {
+                self.overflows += 1;
+                self.first_overflow.get_or_insert_with(|| error.clone());
+            }
+        }
+    }
 
-    /// Records an execution that was rejected after surviving this many `observations`.
+    /// Keeps the rejection of an execution that had survived this many `observations`, if none came later.
     pub fn record(&mut self, rejection: Rejection, observations: usize) {
-        if observations >= self.observations {
-            self.rejection = rejection;
-            self.observations = observations;
+        if self
+            .latest
+            .as_ref()
+            .is_none_or(|(most, _)| observations >= *most)
+        {
+            self.latest = Some((observations, rejection));
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.runs += other.runs;
+        self.dropped += other.dropped;
+        self.overflows += other.overflows;
+        self.first_dropped = self.first_dropped.take().or(other.first_dropped);
+        self.first_overflow = self.first_overflow.take().or(other.first_overflow);
+        if let Some((observations, rejection)) = other.latest {
+            self.record(rejection, observations);
+        }
+    }
+
+    /// The error for when no execution is left.
+    pub fn degenerate(&self) -> Error {
+        match &self.latest {
+            Some((_, rejection)) => rejection.clone().degenerate(),
+            None => Rejection::Impossible(None).degenerate(),
         }
     }
 }

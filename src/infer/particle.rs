@@ -1,10 +1,12 @@
 //! A particle: an execution with a weight, which draws its own choices and stops at observations.
 
+use super::model::Rejection;
+use super::trace::Outcome;
 use super::{Execution, Model};
 use crate::error::{Error, Result};
 use crate::interp::Stop;
 use crate::limits::Meter;
-use crate::runtime::{Context, Event, Mode, Output, Rest, Runtime};
+use crate::runtime::{Context, Event, Mode, NumericFault, Output, Rest, Runtime};
 use crate::value::{Record, Value};
 use crate::worlds::Ticket;
 
@@ -14,6 +16,9 @@ pub(super) enum Status {
     Done(Value),
     /// It rests at the observation that gave it weight zero.
     Impossible,
+    /// It has failed in a way that only gives it weight zero.
+    Rejected(Box<Rejection>),
+    /// It has failed in a way that ends the inference.
     Failed(Error),
 }
 
@@ -47,7 +52,7 @@ impl Particle {
         matches!(self.status, Status::Running) && self.execution.state.observations < observations
     }
 
-    /// Runs without waiting. Tells why it stopped, unless it has made an observation or ended.
+    /// Runs without waiting. Tells why it stopped, unless it has come to rest.
     #[inline]
     pub fn advance(
         &mut self,
@@ -65,10 +70,11 @@ impl Particle {
         std::mem::swap(&mut cx.spare, spare);
         let progress = self.execution.state.computation.advance(&mut cx, meter);
         *spare = cx.spare.take();
+        let fault = cx.tally.fault;
         match progress {
-            Ok(Stop::Done(rest)) => self.settle(Ok(rest), model, meter),
+            Ok(Stop::Done(rest)) => self.settle(Ok(rest), fault, model, meter),
             Ok(unfinished) => return Some(unfinished),
-            Err(error) => self.settle(Err(error), model, meter),
+            Err(error) => self.settle(Err(error), fault, model, meter),
         }
         None
     }
@@ -89,22 +95,35 @@ impl Particle {
                 Mode::Weighing,
             );
             let rest = self.execution.state.computation.drive(cx, meter).await;
-            self.settle(rest, model, meter);
+            let fault = cx.tally.fault;
+            self.settle(rest, fault, model, meter);
         }
     }
 
     #[inline(always)]
-    fn settle(&mut self, rest: Result<Rest>, model: &Model, meter: &Meter) {
+    fn settle(
+        &mut self,
+        rest: Result<Rest>,
+        fault: Option<NumericFault>,
+        model: &Model,
+        meter: &mut Meter,
+    ) {
         let settled = match rest {
             Ok(Rest::Event(Event::Weight(more))) => self.observe(more, model),
             Ok(Rest::Done(value)) => meter
                 .admit_result(&value)
                 .map(|()| self.status = Status::Done(value)),
+            Ok(Rest::Event(Event::Sample(posterior))) => {
+                self.execution.choose_at_random(&posterior, meter)
+            }
             Ok(Rest::Event(_)) => Err(Error::runtime("a particle answers this call itself")),
             Err(error) => Err(error),
         };
         if let Err(error) = settled {
-            self.status = Status::Failed(error);
+            self.status = match model.reject(error, fault) {
+                Ok(rejection) => Status::Rejected(Box::new(rejection)),
+                Err(error) => Status::Failed(error),
+            };
             self.log_weight = f64::NEG_INFINITY;
         }
     }
@@ -127,11 +146,18 @@ impl Particle {
 
     /// The error that ends the whole inference, if this particle has met one.
     #[inline]
-    pub fn fatal_error(&self, model: &Model) -> Option<&Error> {
-        if let Status::Failed(error) = &self.status {
-            Some(error).filter(|error| !model.drops(error))
-        } else {
-            None
+    pub fn fatal_error(&self) -> Option<&Error> {
+        match &self.status {
+            Status::Failed(error) => Some(error),
+            _ => None,
+        }
+    }
+
+    /// What it has ended with, if it has.
+    pub fn outcome(&self, model: &Model) -> Option<Outcome> {
+        match &self.status {
+            Status::Done(value) => Some(Outcome::of(&self.execution, value.clone(), model)),
+            _ => None,
         }
     }
 
@@ -140,6 +166,10 @@ impl Particle {
     pub fn become_copy_of(&mut self, source: &Self, ticket: Ticket) -> Result<()> {
         self.status.clone_from(&source.status);
         self.ancestor = source.ancestor;
+        self.execution
+            .state
+            .origin
+            .clone_from(&source.execution.state.origin);
         self.execution.state.observations = source.execution.state.observations;
         self.execution.state.log_likelihood = source.execution.state.log_likelihood;
         if let Status::Running = source.status {

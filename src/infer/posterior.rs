@@ -1,14 +1,25 @@
 //! A posterior: weighted values, with the diagnostics of the method that found them.
 
-use super::density::each_equal;
-use super::distribution::numbers;
-use super::summary;
-use crate::error::{Error, Result};
-use crate::limits::Meter;
-use crate::value::{Array, Kind, Map, Record, VALUE_BYTES, Value, fields};
+mod build;
+mod columns;
+mod diagnostics;
+mod mixing;
+mod summary;
+mod svg;
+mod table;
 
-/// A posterior's record holds its properties, the index of its best value, and its running total
-/// of weights.
+pub use build::Check;
+pub(super) use build::{Origin, Provenance, STRICT_FROM, Sample, build};
+pub(super) use diagnostics::{COLLAPSED_ESS, GROSS_R_HAT};
+pub(super) use mixing::rows_of_chain;
+pub use summary::summary;
+
+use super::distribution::{each_equal, numbers};
+use super::genealogy::Genealogy;
+use crate::error::{Code, Error, Result};
+use crate::limits::Meter;
+use crate::value::{Array, Kind, Record, Text, Value};
+
 pub static POSTERIOR: Kind = Kind {
     text: Some(|fields| {
         Posterior::in_fields(fields)
@@ -16,94 +27,26 @@ pub static POSTERIOR: Kind = Kind {
             .unwrap_or_default()
     }),
     data: Some(|fields| Posterior::in_fields(fields).map(summary::summary).into()),
+    revise: Some(build::revise),
     ..Kind::plain("Posterior", "posterior", 0)
 };
 
-/// One value, with its log weight and the score of its own path.
-pub(super) struct Sample {
-    pub value: Value,
-    pub log_weight: f64,
-    pub score: f64,
+/// How a posterior's values were drawn, which says how they are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Design {
+    Exact,
+    Weighted,
+    /// This many Markov chains, one after another.
+    Chains(usize),
 }
 
-/// What a method knows about its result, beyond the samples.
-#[derive(Default)]
-pub(super) struct Diagnostics {
-    pub log_evidence: Option<f64>,
-    /// Without one, it is worked out from the weights.
-    pub ess: Option<f64>,
-    pub r_hat: Option<f64>,
-    pub ancestors: usize,
-    pub dropped: usize,
-    pub worlds: Array,
-}
-
-/// Weights scaled so that the largest is 1, which keeps tiny ones from underflowing.
-pub(super) struct Weights {
-    pub scaled: Vec<f64>,
-    pub total: f64,
-    /// The logarithm of what was the largest.
-    pub log_scale: f64,
-}
-
-impl Weights {
-    pub fn from_logs(mut logs: Vec<f64>) -> Self {
-        let log_scale = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        logs.iter_mut()
-            .for_each(|log| *log = (*log - log_scale).exp());
-        Self {
-            total: logs.iter().sum(),
-            scaled: logs,
-            log_scale,
+impl Design {
+    fn chains(self) -> Option<usize> {
+        match self {
+            Self::Chains(count) => Some(count),
+            _ => None,
         }
     }
-
-    pub fn are_all_zero(&self) -> bool {
-        self.log_scale == f64::NEG_INFINITY
-    }
-
-    pub fn log_total(&self) -> f64 {
-        self.log_scale + self.total.ln()
-    }
-
-    pub fn log_mean(&self) -> f64 {
-        self.log_scale + (self.total / self.scaled.len() as f64).ln()
-    }
-
-    /// Kish's effective sample size.
-    pub fn ess(&self) -> f64 {
-        self.total * self.total
-            / self
-                .scaled
-                .iter()
-                .map(|weight| weight * weight)
-                .sum::<f64>()
-    }
-}
-
-/// The posterior of `samples`, of which there is at least one.
-pub(super) fn build(samples: Vec<Sample>, about: Diagnostics, meter: &mut Meter) -> Result<Value> {
-    meter.reserve_each(samples.len(), 4 * VALUE_BYTES)?;
-    let weights = Weights::from_logs(samples.iter().map(|sample| sample.log_weight).collect());
-    let best = (0..samples.len())
-        .rev()
-        .max_by(|&a, &b| samples[a].score.total_cmp(&samples[b].score));
-    let shares = weights.scaled.iter().map(|weight| weight / weights.total);
-    let running = shares.clone().scan(0.0, |total, share| {
-        *total += share;
-        Some(*total)
-    });
-    let properties = fields! {
-        "values" => Value::from_iter(samples.into_iter().map(|sample| sample.value)),
-        "weights" => Value::from_iter(shares),
-        "ess" => about.ess.unwrap_or_else(|| weights.ess()),
-        "r_hat" => about.r_hat,
-        "ancestors" => about.ancestors,
-        "dropped" => about.dropped,
-        "log_evidence" => about.log_evidence,
-        "worlds" => about.worlds,
-    };
-    Ok(Record::new(&POSTERIOR, [properties, best.into(), running.collect()]).into())
 }
 
 /// A view of a posterior's record.
@@ -143,13 +86,93 @@ impl<'a> Posterior<'a> {
         })
     }
 
+    fn entry(self, field: usize, name: &str) -> &'a Value {
+        let map = self.fields.get(field).and_then(Value::as_map);
+        map.and_then(|map| map.field(name))
+            .unwrap_or(const { &Value::Unit })
+    }
+
     pub(super) fn property(self, name: &str) -> &'a Value {
-        let found = self
-            .fields
-            .first()
-            .and_then(Value::as_map)
-            .and_then(|map: &Map| map.field(name));
-        found.unwrap_or(const { &Value::Unit })
+        self.entry(0, name)
+    }
+
+    /// A fact that scripts do not see. A posterior from a home of format 1 has none.
+    fn detail(self, name: &str) -> &'a Value {
+        self.entry(1, name)
+    }
+
+    pub(super) fn design(self) -> Design {
+        let chains = self
+            .detail("chains")
+            .as_int()
+            .and_then(|count| usize::try_from(count).ok());
+        match chains {
+            Some(count) if (1..=self.values.len()).contains(&count) => Design::Chains(count),
+            _ if matches!(self.detail("exact"), Value::Bool(true)) => Design::Exact,
+            _ => Design::Weighted,
+        }
+    }
+
+    /// Whether it is free of Monte Carlo error.
+    pub fn is_exact(self) -> bool {
+        self.design() == Design::Exact
+    }
+
+    fn genealogy(self) -> Genealogy {
+        Genealogy::from_value(self.detail("genealogy"))
+    }
+
+    /// The smallest effective sample size among the numbers of the result.
+    pub(super) fn ess(self) -> f64 {
+        self.property("ess").as_number().unwrap_or(1.0)
+    }
+
+    /// The largest R-hat among them.
+    pub(super) fn r_hat(self) -> f64 {
+        self.property("r_hat").as_number().unwrap_or(1.0)
+    }
+
+    /// Whether some part of the result is the same in every value.
+    pub(super) fn has_constant(self) -> bool {
+        matches!(self.detail("has_constant"), Value::Bool(true))
+    }
+
+    /// Why a figure of it is known to be wrong.
+    pub(super) fn unconverged(self) -> Option<&'a Text> {
+        self.property("unconverged").as_text()
+    }
+
+    fn remedy(self) -> &'static str {
+        match self.property("method").as_text().map(Text::as_str) {
+            Some("importance_sampling" | "smc") => "use `infer::fit`, or more particles",
+            Some("mh" | "random_walk" | "pgas") => "use `infer::fit`, or take more samples",
+            _ => {
+                "allow more time or samples, narrow the priors, or tell twin modes apart with a `condition`"
+            }
+        }
+    }
+
+    /// What is doubtful about it and what to try, for a warning.
+    pub fn doubt(self) -> Option<String> {
+        Some(format!(
+            "{}; {}",
+            self.detail("doubt").as_text()?,
+            self.remedy()
+        ))
+    }
+
+    /// Fails if a figure of it is known to be wrong.
+    pub fn require_converged(self) -> Result<()> {
+        match self.unconverged() {
+            Some(reason) if matches!(self.detail("strict"), Value::Bool(true)) => {
+                let hint = format!(
+                    "{}; `table()` shows each number, and the option `check: \"warn\"` gives the figures all the same",
+                    self.remedy()
+                );
+                Err(Error::new(Code::Unconverged, reason.as_str()).with_hint(hint))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn weights(self) -> impl Iterator<Item = f64> + Clone {
@@ -171,31 +194,35 @@ impl<'a> Posterior<'a> {
         let Some(Value::Array(running)) = self.fields.get(2) else {
             return 0;
         };
-        let (mut low, mut high) = (0, running.len().saturating_sub(1));
+        let mut low = 0;
+        let mut high = running.len().saturating_sub(1);
         while low < high {
             let middle = low.midpoint(high);
-            match running
-                .get(middle)
-                .and_then(Value::as_number)
-                .is_some_and(|total| total > share)
-            {
-                true => high = middle,
-                false => low = middle + 1,
+            let total = running.get(middle).and_then(Value::as_number);
+            if total.is_some_and(|total| total > share) {
+                high = middle;
+            } else {
+                low = middle + 1;
             }
         }
         low
     }
 
     pub fn best(self) -> Value {
-        self.fields
-            .get(1)
-            .and_then(|index| self.values.get(index.as_int()? as usize))
+        // In a home of format 1, the index is all the detail that there is.
+        let index = self
+            .detail("best")
+            .as_int()
+            .or_else(|| self.fields.get(1)?.as_int());
+        index
+            .and_then(|index| self.values.get(index as usize))
             .cloned()
             .into()
     }
 
     pub fn probability(self, value: &Value, meter: &mut Meter) -> Result<f64> {
-        let (weights, mut total) = (Vec::from_iter(self.weights()), 0.0);
+        let weights = Vec::from_iter(self.weights());
+        let mut total = 0.0;
         each_equal(self.values, value, meter, |index| {
             total += weights.get(index).unwrap_or(&0.0)
         })?;
@@ -223,7 +250,7 @@ impl<'a> Posterior<'a> {
 }
 
 /// Numbers with their weights.
-pub struct Numbers(pub(super) Vec<(f64, f64)>);
+pub struct Numbers(Vec<(f64, f64)>);
 
 impl Numbers {
     fn expectation(&self, of: impl Fn(f64) -> f64) -> f64 {
@@ -248,8 +275,23 @@ impl Numbers {
         self.expectation(|x| (x - mean).powi(2)).sqrt()
     }
 
+    fn values(&self) -> Vec<f64> {
+        self.0.iter().map(|(x, _)| *x).collect()
+    }
+
+    fn are_whole(&self) -> bool {
+        self.0
+            .iter()
+            .all(|(x, _)| x.fract() == 0.0 && x.abs() < 1e12)
+    }
+
+    fn quantiles<const N: usize>(&self, shares: [f64; N]) -> [f64; N] {
+        let number_at = |index: usize| self.0.get(index).map_or(f64::NAN, |(x, _)| *x);
+        self.quantile_indices(shares).map(number_at)
+    }
+
     /// For each share, the index of the smallest number with at least that much weight at or below it.
-    pub fn quantiles<const N: usize>(&self, shares: [f64; N]) -> [usize; N] {
+    pub fn quantile_indices<const N: usize>(&self, shares: [f64; N]) -> [usize; N] {
         let weighed = (0..self.0.len()).filter(|&index| self.0[index].1 > 0.0);
         let mut order = Vec::from_iter(weighed.map(|index| (self.0[index].0, index)));
         order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));

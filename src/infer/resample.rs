@@ -1,7 +1,51 @@
-//! Resampling: how many descendants each particle gets.
+//! Weights, and resampling: how many descendants each particle gets.
 
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
+
+/// Weights scaled so that the largest is 1, which keeps tiny ones from underflowing.
+pub(super) struct Weights {
+    pub scaled: Vec<f64>,
+    pub total: f64,
+    /// The logarithm of what was the largest.
+    pub log_scale: f64,
+}
+
+impl Weights {
+    pub fn from_logs(mut logs: Vec<f64>) -> Self {
+        let log_scale = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        for log in &mut logs {
+            *log = (*log - log_scale).exp();
+        }
+        Self {
+            total: logs.iter().sum(),
+            scaled: logs,
+            log_scale,
+        }
+    }
+
+    pub fn are_all_zero(&self) -> bool {
+        self.log_scale == f64::NEG_INFINITY
+    }
+
+    pub fn log_total(&self) -> f64 {
+        self.log_scale + self.total.ln()
+    }
+
+    pub fn log_mean(&self) -> f64 {
+        self.log_scale + (self.total / self.scaled.len() as f64).ln()
+    }
+
+    /// Kish's effective sample size.
+    pub fn ess(&self) -> f64 {
+        self.total * self.total
+            / self
+                .scaled
+                .iter()
+                .map(|weight| weight * weight)
+                .sum::<f64>()
+    }
+}
 
 /// A way of resampling. In each, a particle's expected count is in proportion to its weight.
 #[derive(Clone, Copy)]
@@ -22,7 +66,8 @@ impl Scheme {
 
     /// Counts that add up to the number of `weights`, of which some are positive.
     pub(super) fn counts(self, weights: &[f64], rng: &mut impl Rng) -> Vec<u32> {
-        let (len, mut counts) = (weights.len(), vec![0; weights.len()]);
+        let len = weights.len();
+        let mut counts = vec![0; len];
         let stratum = |index: usize, offset: f64| (index as f64 + offset) / len as f64;
         match self {
             Self::Systematic => {
@@ -40,11 +85,13 @@ impl Scheme {
             ),
             Self::Multinomial => tally(weights, sorted_uniforms(len, rng), &mut counts),
             Self::Residual => {
-                let (scale, mut left) = (len as f64 / weights.iter().sum::<f64>(), len);
+                let scale = len as f64 / weights.iter().sum::<f64>();
+                let mut left = len;
                 let mut residues = Vec::with_capacity(len);
                 for (weight, count) in weights.iter().zip(&mut counts) {
                     let whole = ((weight * scale) as usize).min(left);
-                    (*count, left) = (whole as u32, left - whole);
+                    *count = whole as u32;
+                    left -= whole;
                     residues.push((weight * scale).fract());
                 }
                 tally(&residues, sorted_uniforms(left, rng), &mut counts);
@@ -54,6 +101,20 @@ impl Scheme {
     }
 }
 
+/// An index, drawn in proportion to its weight.
+pub(super) fn pick(weights: impl Iterator<Item = f64> + Clone, rng: &mut impl Rng) -> usize {
+    let mut left = rng.random::<f64>() * weights.clone().sum::<f64>();
+    let mut chosen = 0;
+    for (index, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
+        chosen = index;
+        left -= weight;
+        if left < 0.0 {
+            break;
+        }
+    }
+    chosen
+}
+
 /// Independent uniform draws in order, made from exponential gaps so that they need no sorting.
 fn sorted_uniforms(count: usize, rng: &mut impl Rng) -> impl Iterator<Item = f64> {
     let mut total = 0.0;
@@ -61,7 +122,8 @@ fn sorted_uniforms(count: usize, rng: &mut impl Rng) -> impl Iterator<Item = f64
         total += rng.sample::<f64, _>(Exp1);
         total
     };
-    let (points, end) = (Vec::from_iter((0..count).map(|_| next())), next());
+    let points = Vec::from_iter((0..count).map(|_| next()));
+    let end = next();
     points.into_iter().map(move |point| point / end)
 }
 
@@ -73,7 +135,8 @@ fn tally(weights: &[f64], points: impl Iterator<Item = f64>, counts: &mut [u32])
         .iter()
         .rposition(|&weight| weight > 0.0)
         .unwrap_or(0);
-    let (mut index, mut reached) = (0, weights[0]);
+    let mut index = 0;
+    let mut reached = weights[0];
     for point in points {
         while index < last && reached <= point * total {
             index += 1;

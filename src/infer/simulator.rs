@@ -1,9 +1,12 @@
 //! What every algorithm works with: a scope of worlds, a meter, and someone to report to.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
 
+use super::model::Rejections;
+use super::{Model, Posterior};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::runtime::{Output, Report, Runtime};
@@ -11,6 +14,8 @@ use crate::value::Value;
 use crate::worlds::Scope;
 
 const REPORT_PERIOD: Duration = Duration::from_millis(100);
+/// Failures of this share of the executions earn a warning.
+const MANY_FAILURES: f64 = 0.05;
 
 /// Runs the executions of one inference or search.
 pub struct Simulator<'a> {
@@ -18,10 +23,20 @@ pub struct Simulator<'a> {
     pub output: &'a mut Output,
     pub meter: Meter,
     pub scope: Scope,
-    caller: &'a mut Meter,
+    pub(super) rejections: Rejections,
+    /// Whether what tasks print is thrown away, as it is when they only repeat the model.
+    pub(super) is_quiet: bool,
+    role: Role<'a>,
     /// When to report next. Only a simulator that is not inside another reports or warns.
     next_report: Option<Instant>,
     reported: Option<Report>,
+}
+
+enum Role<'a> {
+    /// It serves a script's call, and this meter pays in the end.
+    Main(&'a mut Meter),
+    /// It runs a task, perhaps on another thread, until it sets this flag.
+    Worker(&'a AtomicBool),
 }
 
 impl<'a> Simulator<'a> {
@@ -37,10 +52,49 @@ impl<'a> Simulator<'a> {
             output,
             meter: caller.nested(None)?,
             scope,
-            caller,
+            rejections: Rejections::default(),
+            is_quiet: false,
+            role: Role::Main(caller),
             next_report: (!is_nested).then(|| Instant::now() + REPORT_PERIOD),
             reported: None,
         })
+    }
+
+    /// A simulator for one task among others, which sets `needs_caller` before it waits.
+    pub(super) fn worker<'w>(
+        &mut self,
+        output: &'w mut Output,
+        needs_caller: &'w AtomicBool,
+    ) -> Simulator<'w>
+    where
+        'a: 'w,
+    {
+        Simulator {
+            runtime: self.runtime,
+            output,
+            meter: self.meter.share(),
+            scope: self.scope.branch(),
+            rejections: Rejections::default(),
+            is_quiet: false,
+            role: Role::Worker(needs_caller),
+            next_report: None,
+            reported: None,
+        }
+    }
+
+    /// Whether executions may be shared among threads. With a grant they may not: other threads run
+    /// on past one that fails, and what they spent would depend on their number.
+    pub(super) fn may_use_threads(&self, model: &Model) -> bool {
+        matches!(self.role, Role::Main(_)) && self.runtime.threads.count() > 1 && !model.has_grant
+    }
+
+    /// Goes on on the calling thread, where alone an embedder's futures may be polled.
+    pub(super) async fn return_to_caller(&mut self) {
+        if let Role::Worker(needs_caller) = self.role
+            && !needs_caller.swap(true, Relaxed)
+        {
+            yield_now().await;
+        }
     }
 
     /// Pays for `steps` of the algorithm's own work. After a slice it checks the limits, and lets
@@ -89,11 +143,49 @@ impl<'a> Simulator<'a> {
                 ..last
             });
         }
-        self.caller.absorb(self.meter);
+        if let Role::Main(caller) = self.role {
+            caller.absorb(self.meter);
+        }
         let closed = self.scope.close();
         let value = result?;
         closed?;
         Ok(value)
+    }
+
+    /// Like [`Self::end`], with the warnings that a posterior earns.
+    pub fn end_inference(mut self, result: Result<Value>) -> Result<Value> {
+        if let Ok(Ok(posterior)) = result.as_ref().map(Posterior::of) {
+            if let Some(doubt) = posterior.doubt() {
+                self.warn(doubt);
+            }
+            let Rejections { dropped, runs, .. } = self.rejections;
+            if let Some(cause) = self.rejections.first_dropped.take() {
+                self.warn_of_failures("were dropped", dropped, runs, &cause);
+            }
+        }
+        self.end(result)
+    }
+
+    /// Warns if floats have failed many draws from the prior, since the counts were these.
+    pub(super) fn warn_of_overflows(&mut self, overflows_before: usize, runs_before: usize) {
+        let overflows = self.rejections.overflows - overflows_before;
+        let runs = self.rejections.runs - runs_before;
+        if let Some(cause) = self.rejections.first_overflow.clone() {
+            self.warn_of_failures(
+                "met a number that floats cannot hold",
+                overflows,
+                runs,
+                &cause,
+            );
+        }
+    }
+
+    fn warn_of_failures(&mut self, fate: &str, count: usize, runs: usize, cause: &Error) {
+        if count > 0 && count as f64 >= MANY_FAILURES * runs as f64 {
+            self.warn(format!(
+                "{count} of {runs} runs of the model {fate}, and the posterior leaves out where they went; the first gave {cause}"
+            ));
+        }
     }
 
     /// Notes a doubt about the result, unless this runs inside another inference or search.

@@ -1,256 +1,248 @@
-//! Sequential Monte Carlo. Importance sampling is the case that never resamples.
+//! Sequential Monte Carlo: a particle filter, and moves where its resampling has thinned a choice.
+//!
+//! The filter keeps no choices, so it costs the same whether or not moves may follow. Once they are
+//! needed, a tempered population takes its place, which moves every choice at each of its steps.
 
-use std::time::{Duration, Instant};
+use super::filter::{Filter, Resampling, Stage};
+use super::mcmc::{self, Goal};
+use super::parallel::Task;
+use super::posterior::{self, COLLAPSED_ESS, Provenance, STRICT_FROM, Sample};
+use super::survey::{Effort, Survey};
+use super::{Check, Model, Posterior, Simulator};
+use crate::error::Result;
+use crate::value::Value;
 
-use parking_lot::Mutex;
-
-use super::model::Rejection;
-use super::particle::{Particle, Status};
-use super::posterior::{self, Diagnostics, Sample, Weights};
-use super::{Execution, Model, Scheme, Simulator, generation};
-use crate::error::{Error, Result};
-use crate::memory::Charge;
-use crate::value::{Array, Value};
-
-/// Work that takes less than this is not worth waking other threads for.
-const WORTH_SHARING: Duration = Duration::from_micros(200);
-/// How many copies a thread makes before it asks for more.
-const COPY_BATCH: usize = 256;
-/// Fewer effective samples or ancestors than this earn a warning, if there were ten times as many.
-const FEW: usize = 10;
+/// Fewer particles than this are too few to fit moves to.
+const MIN_MOVED: usize = 100;
+/// Choices count as thinned once the first particles that are left, by weight, are this share of all.
+const THINNED: f64 = 0.1;
+/// A model with more choices than this is left to the filter, since its moves would take too long.
+const MAX_MOVED_CHOICES: usize = 320;
+const SURVEY: Effort = Effort {
+    attempts: 2000,
+    choices: 4 * MAX_MOVED_CHOICES,
+};
+/// How many small filters are run to tell a collapsed number from a constant, and by how much smaller.
+const REPLICAS: usize = 6;
+const REPLICA_DIVISOR: usize = 64;
 
 pub struct Smc {
     pub particles: usize,
-    /// The scheme, and the share of the particles below which the effective sample size may not fall.
-    pub resampling: Option<(Scheme, f64)>,
+    /// Without it, this is importance sampling.
+    pub resampling: Option<Resampling>,
+    pub moves: bool,
+    pub check: Check,
 }
 
-struct Population<'a> {
+/// What a filter ends with.
+enum Ending {
+    Finished {
+        samples: Vec<Sample>,
+        provenance: Box<Provenance>,
+        /// How many of the first particles are left, counted by weight.
+        ancestors: f64,
+    },
+    /// It has thinned choices that nothing will renew, so it need not go on.
+    Abandoned,
+}
+
+/// A survey of the model, made when it is first needed.
+enum LazySurvey {
+    NotYet,
+    Made(Survey),
+    /// The model is not to be moved.
+    Ruled,
+}
+
+impl LazySurvey {
+    async fn get(
+        &mut self,
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+    ) -> Result<Option<&Survey>> {
+        if let Self::NotYet = self {
+            simulator.is_quiet = true;
+            *self = match Survey::of(simulator, model, SURVEY).await? {
+                Some(survey) if survey.choices <= MAX_MOVED_CHOICES => Self::Made(survey),
+                _ => Self::Ruled,
+            };
+        }
+        match self {
+            Self::Made(survey) => Ok(Some(survey)),
+            _ => Ok(None),
+        }
+    }
+}
+
+/// One draw from a small filter of its own.
+struct Replica<'a> {
     model: &'a Model,
-    particles: Vec<Particle>,
-    /// The evidence up to the last resampling.
-    log_evidence: f64,
-    /// The failed particles that resampling has replaced.
-    dropped: usize,
-    in_parallel: bool,
+    particles: usize,
+    value: Option<Value>,
+}
+
+impl Task for Replica<'_> {
+    async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
+        let filter = Filter::begin(
+            simulator,
+            self.model,
+            self.particles,
+            Some(Resampling::DEFAULT),
+        )
+        .await?;
+        self.value = filter
+            .finish_with_one(simulator)
+            .await?
+            .map(|(_, outcome)| outcome.value);
+        Ok(())
+    }
 }
 
 impl Smc {
     pub async fn infer(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
-        simulator
-            .meter
-            .reserve_each(self.particles, size_of::<Particle>())?;
-        // A particle's world and machine count themselves.
-        let _charge = Charge::new(self.particles * 128);
-        let particles = Vec::with_capacity(self.particles);
-        let mut population = Population {
-            model,
-            particles,
-            log_evidence: 0.0,
-            dropped: 0,
-            in_parallel: false,
+        let may_move = self.moves && !model.is_live() && self.particles >= MIN_MOVED;
+        let mut survey = if may_move {
+            LazySurvey::NotYet
+        } else {
+            LazySurvey::Ruled
         };
-        let posterior = self.filter(simulator, &mut population).await;
-        simulator
-            .scope
-            .discard(population.particles, |particle| &particle.execution.world);
-        posterior
+        let mut filter = Filter::begin(simulator, model, self.particles, self.resampling).await?;
+        let ending = self.run(simulator, model, &mut filter, &mut survey).await;
+        filter.discard(simulator);
+        let mut filtered = None;
+        if let Ending::Finished {
+            samples,
+            provenance,
+            ancestors,
+        } = ending?
+        {
+            let value = self
+                .judge(simulator, model, samples, *provenance, ancestors)
+                .await?;
+            if !self
+                .needs_moves(simulator, model, &value, ancestors, &mut survey)
+                .await?
+            {
+                return Ok(value);
+            }
+            filtered = Some(value);
+        }
+        match survey.get(simulator, model).await? {
+            Some(survey) => {
+                let goal = Goal::Particles(self.particles);
+                mcmc::temper_and_sample(simulator, model, survey, goal, self.check).await
+            }
+            None => Ok(filtered.into()),
+        }
     }
 
-    async fn filter(
+    async fn run(
         &self,
         simulator: &mut Simulator<'_>,
-        population: &mut Population<'_>,
-    ) -> Result<Value> {
-        let model = population.model;
-        for index in 0..self.particles {
-            population
-                .particles
-                .push(Particle::new(index, Execution::begin(simulator, model)?));
-            simulator.pay(32).await?;
-        }
-        population.share_grant(simulator);
-        let mut observations = if self.resampling.is_some() {
-            1
-        } else {
-            usize::MAX
-        };
-        loop {
-            let (began, particles) = (Instant::now(), &mut population.particles);
-            generation::advance(
-                simulator,
-                model,
-                particles,
-                observations,
-                population.in_parallel,
-            )
-            .await?;
-            population.in_parallel =
-                simulator.runtime.threads.count() > 1 && began.elapsed() > WORTH_SHARING;
-            simulator.pay(self.particles).await?;
-            let weights = Weights::from_logs(
-                particles
-                    .iter()
-                    .map(|particle| particle.log_weight)
-                    .collect(),
-            );
-            if weights.are_all_zero() {
-                return Err(population.last_rejection().degenerate());
-            }
-            let is_running = particles
-                .iter()
-                .any(|particle| matches!(particle.status, Status::Running));
-            let Some((scheme, threshold)) = self.resampling.filter(|_| is_running) else {
-                return population.conclude(simulator, &weights);
-            };
-            if threshold >= 1.0 || weights.ess() < threshold * self.particles as f64 {
-                population.resample(simulator, scheme, &weights)?;
-            }
-            simulator.report("observations", observations, None);
-            observations += 1;
-        }
-    }
-}
-
-impl Population<'_> {
-    fn share_grant(&mut self, simulator: &Simulator) {
-        if self.model.has_grant {
-            let shares = |particle: &Particle| matches!(particle.status, Status::Running);
-            simulator.scope.divide(
-                self.particles
-                    .iter_mut()
-                    .map(|particle| (shares(particle), &mut particle.execution.world)),
-            );
-        }
-    }
-
-    fn last_rejection(&self) -> Rejection {
-        match self
-            .particles
-            .iter()
-            .max_by_key(|particle| particle.execution.state.observations)
-        {
-            Some(Particle {
-                status: Status::Failed(error),
-                ..
-            }) => Rejection::Dropped(error.clone()),
-            last => Rejection::Impossible(
-                last.and_then(|particle| particle.execution.state.computation.location()),
-            ),
-        }
-    }
-
-    /// Counts the particles that failed, and fails if one could not have been forked.
-    fn take_stock(&mut self) -> Result<()> {
-        for particle in &self.particles {
-            self.dropped += usize::from(matches!(particle.status, Status::Failed(_)));
-            particle.unforkable.clone().map_or(Ok(()), Err)?;
-        }
-        Ok(())
-    }
-
-    /// A particle that survives stays where it is, and each of its copies takes the place of one that
-    /// does not. So the number of worlds never changes, and nothing refers to an ancestor.
-    fn resample(
-        &mut self,
-        simulator: &mut Simulator,
-        scheme: Scheme,
-        weights: &Weights,
-    ) -> Result<()> {
-        self.take_stock()?;
-        self.log_evidence += weights.log_mean();
-        let counts = scheme.counts(&weights.scaled, &mut simulator.scope.stream.rng);
-        let (mut sources, mut targets) = (Vec::new(), Vec::new());
-        for (particle, count) in self.particles.iter_mut().zip(counts) {
-            particle.log_weight = 0.0;
-            match count {
-                0 => targets.push(particle),
-                _ => sources.extend(std::iter::repeat_n(&*particle, count as usize - 1)),
-            }
-        }
-        // A copy may need a far deeper stack of calls than the particle that it replaces.
-        let bytes = |particle: &Particle| particle.execution.state.computation.bytes();
-        let growth = targets
-            .iter()
-            .zip(&sources)
-            .map(|(old, new)| bytes(new).saturating_sub(bytes(old)))
-            .sum();
-        let (count, tickets) = (targets.len(), simulator.scope.tickets(targets.len()));
-        let batches = Mutex::new(
-            targets
-                .chunks_mut(COPY_BATCH)
-                .zip(sources.chunks(COPY_BATCH))
-                .enumerate(),
-        );
-        let (failure, memory_pool) = (Mutex::new(None::<Error>), simulator.scope.memory_pool());
-        let next = |from_front| {
-            if from_front {
-                batches.lock().next()
-            } else {
-                batches.lock().next_back()
-            }
-        };
-        let copy = |is_caller| {
-            let _entered = memory_pool.enter();
-            while let Some((batch, (targets, sources))) = next(is_caller) {
-                for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
-                    if let Err(error) =
-                        target.become_copy_of(source, tickets.get(batch * COPY_BATCH + at))
+        model: &Model,
+        filter: &mut Filter<'_>,
+        survey: &mut LazySurvey,
+    ) -> Result<Ending> {
+        let weights = loop {
+            match filter.advance(simulator).await? {
+                Stage::Extinct => return Err(simulator.rejections.degenerate()),
+                Stage::Finished(weights) => break weights,
+                Stage::Resampled
+                    if matches!(survey, LazySurvey::NotYet)
+                        && filter.effective_ancestors() < THINNED * self.particles as f64 =>
+                {
+                    // Moves cannot make up the values that an earlier posterior lacks.
+                    if filter.continues_estimate() {
+                        *survey = LazySurvey::Ruled;
+                    }
+                    if survey
+                        .get(simulator, model)
+                        .await?
+                        .is_some_and(|survey| survey.states == 0)
                     {
-                        failure.lock().get_or_insert(error);
+                        return Ok(Ending::Abandoned);
                     }
                 }
+                Stage::Weighed | Stage::Resampled => {}
             }
         };
-        simulator.meter.reserve(growth)?;
-        match self.in_parallel
-            && count > 4 * COPY_BATCH
-            && simulator.scope.has_only_built_in_systems()
-        {
-            true => simulator.runtime.threads.on_each(copy),
-            false => copy(true),
+        if filter.continues_estimate() {
+            *survey = LazySurvey::Ruled;
         }
-        self.share_grant(simulator);
-        failure.into_inner().map_or(Ok(()), Err)
+        simulator.warn_of_overflows(0, 0);
+        let (samples, mut provenance) = filter.result(simulator, &weights)?;
+        provenance.is_strict = self.check.is_strict(self.particles);
+        Ok(Ending::Finished {
+            samples,
+            provenance: Box::new(provenance),
+            ancestors: filter.effective_ancestors(),
+        })
     }
 
-    fn conclude(&mut self, simulator: &mut Simulator, weights: &Weights) -> Result<Value> {
-        self.take_stock()?;
-        let (count, mut samples, mut worlds) = (self.particles.len(), Vec::new(), Array::new());
-        let mut has_descendants = vec![false; count];
-        for particle in &self.particles {
-            if let Status::Done(value) = &particle.status {
-                samples.push(Sample {
-                    value: value.clone(),
-                    log_weight: particle.log_weight,
-                    score: particle.execution.state.log_likelihood,
-                });
-                has_descendants[particle.ancestor] = true;
-            }
-            if self.model.lists_worlds {
-                simulator.meter.grow(1024)?;
-                worlds.push(particle.execution.world.final_descriptor());
-            }
+    /// The filter's posterior. Where few `ancestors` are left, a number that is the same in every
+    /// value may have collapsed, or be constant in the model. Only independent runs can tell.
+    async fn judge(
+        &self,
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+        samples: Vec<Sample>,
+        mut provenance: Provenance,
+        ancestors: f64,
+    ) -> Result<Value> {
+        if ancestors >= COLLAPSED_ESS || ancestors > THINNED * self.particles as f64 {
+            return posterior::build(samples, provenance, &mut simulator.meter);
         }
-        let ancestors = has_descendants.into_iter().filter(|&has| has).count();
-        if ancestors < FEW && ancestors * 10 <= count {
-            simulator.warn(format!(
-                "the posterior rests on few ancestors ({ancestors} of {count} particles), so what was sampled early is poorly known; use more particles, or `kernel_infer` for fixed parameters"
-            ));
-        } else if weights.ess() < FEW as f64 && weights.ess() * 10.0 <= count as f64 {
-            simulator.warn(format!(
-                "a few of the {count} particles hold nearly all the weight (ess {:.1}); use more particles, or a wider noise",
-                weights.ess()
-            ));
+        let value = posterior::build(samples.clone(), provenance.clone(), &mut simulator.meter)?;
+        let posterior = Posterior::of(&value)?;
+        if !posterior.has_constant() && posterior.unconverged().is_none() {
+            return Ok(value);
         }
-        let log_evidence = Some(self.log_evidence + weights.log_mean());
-        let about = Diagnostics {
-            log_evidence,
-            ancestors,
-            dropped: self.dropped,
-            worlds,
-            ..Diagnostics::default()
+        if model.is_live() || self.particles < STRICT_FROM {
+            if posterior.unconverged().is_none() {
+                simulator.warn(format!(
+                    "the posterior rests on few ancestors ({} of {} particles), so what was sampled early is poorly known; use `infer::fit`, or more particles",
+                    provenance.ancestors, self.particles
+                ));
+            }
+            return Ok(value);
+        }
+        let mut replicas = Vec::from_iter((0..REPLICAS).map(|_| Replica {
+            model,
+            particles: self.particles / REPLICA_DIVISOR,
+            value: None,
+        }));
+        simulator.is_quiet = true;
+        simulator.run_all(model, &mut replicas).await?;
+        provenance.replicas = replicas
+            .into_iter()
+            .filter_map(|replica| replica.value)
+            .collect();
+        posterior::build(samples, provenance, &mut simulator.meter)
+    }
+
+    async fn needs_moves(
+        &self,
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+        filtered: &Value,
+        ancestors: f64,
+        survey: &mut LazySurvey,
+    ) -> Result<bool> {
+        let posterior = Posterior::of(filtered)?;
+        let few = (0.5 * THINNED * self.particles as f64).min(mcmc::AMPLE_ESS);
+        if ancestors >= few && posterior.ess() >= few {
+            return Ok(false);
+        }
+        let Some(survey) = survey.get(simulator, model).await? else {
+            return Ok(false);
         };
-        posterior::build(samples, about, &mut simulator.meter)
+        // A thinned parameter misleads about the states too, whether or not the result holds it.
+        let has_thinned_parameter =
+            (survey.has_parameters || survey.states == 0) && ancestors < few;
+        if survey.states > super::survey::FEW_STATES {
+            let is_wrong = has_thinned_parameter || posterior.unconverged().is_some();
+            return Ok(is_wrong && self.particles >= STRICT_FROM);
+        }
+        Ok(has_thinned_parameter || posterior.ess() < few)
     }
 }

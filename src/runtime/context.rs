@@ -94,6 +94,27 @@ pub enum Event {
     },
 }
 
+/// What the calls of a model leave for the algorithm that drives it, without stopping.
+#[derive(Default)]
+pub struct Tally {
+    /// How many more observations may be added to `log_likelihood` before one is raised as an event.
+    pub allowance: usize,
+    pub log_likelihood: f64,
+    /// Set by a call that failed for want of a usable number.
+    pub fault: Option<NumericFault>,
+    /// Whether the model has used a method whose answer is random.
+    pub has_hidden_draws: bool,
+}
+
+/// A way in which floats fail a model far out in its tails.
+#[derive(Clone, Copy, PartialEq)]
+pub enum NumericFault {
+    /// A parameter is infinite, or too large.
+    Overflow,
+    /// A number is NaN, or a scale is zero. That may also be a mistake in the model.
+    Undefined,
+}
+
 /// Why a call was not answered at once.
 pub(super) enum Interruption {
     Event(Event),
@@ -108,6 +129,7 @@ pub struct Context<'a> {
     pub mode: Mode,
     /// A distribution that is done with, whose allocation the next one takes over.
     pub spare: Option<Record>,
+    pub tally: Tally,
     pub(super) interruption: Option<Interruption>,
 }
 
@@ -125,6 +147,7 @@ impl<'a> Context<'a> {
             output,
             mode,
             spare: None,
+            tally: Tally::default(),
             interruption: None,
         }
     }

@@ -7,6 +7,8 @@ use rhai::Dynamic;
 use triomphe::Arc;
 
 use super::{Array, Text, Value};
+use crate::error::Result;
+use crate::limits::Meter;
 use crate::memory::Charge;
 
 /// Bytes, copied on write.
@@ -121,7 +123,11 @@ pub struct Kind {
     pub text: Option<fn(&[Value]) -> String>,
     /// The data that stands for a record in JSON, if not its text.
     pub data: Option<fn(&[Value]) -> Value>,
+    /// Brings what a record derives from its properties up to date, once the named one has changed.
+    pub revise: Option<Revise>,
 }
+
+type Revise = fn(&mut [Value], &str, &mut Meter) -> Result<()>;
 
 impl Kind {
     /// A kind that is shown as `name(fields)`.
@@ -132,6 +138,7 @@ impl Kind {
             tag,
             text: None,
             data: None,
+            revise: None,
         }
     }
 }

@@ -102,6 +102,15 @@ impl Scope {
         })
     }
 
+    /// Another handle on this scope with a random stream of its own, for work beside other work.
+    pub fn branch(&mut self) -> Self {
+        Self {
+            pool: self.pool.clone(),
+            stream: self.stream.derive(),
+            issued: self.issued,
+        }
+    }
+
     /// The identities of `count` new worlds, which can then be used in any order and on any thread.
     pub fn tickets(&mut self, count: usize) -> Tickets {
         self.issued += count as u64;

@@ -281,7 +281,7 @@ fn r_hat_tells_chains_that_mix_from_chains_that_do_not() {
         "[true, 2000]",
     );
     let stuck = world().evaluate(
-        "infer::kernel_infer(|| { let x = sample(normal(0, 1)); observe(normal(abs(x), 0.0001), 1); x }, 300, #{chains: 8}).r_hat",
+        "infer::kernel_infer(|| { let x = sample(normal(0, 1)); observe(normal(abs(x), 0.0001), 1); x }, 300, #{chains: 8, kernel: \"mh\"}).r_hat",
     );
     assert!(stuck.result.unwrap().as_float().unwrap() > 1.5);
     assert!(stuck.warnings[0].contains("R-hat"), "{:?}", stuck.warnings);

@@ -147,6 +147,9 @@ impl<'a> Evaluator<'a> {
                 if let Some(Value::Map(properties)) = fields.first_mut() {
                     properties.insert(name.clone(), value.clone());
                 }
+                if let Some(revise) = record.kind().revise {
+                    revise(&mut fields, name, self.meter)?;
+                }
                 Record::new(record.kind(), fields).into()
             }
             _ => return Ok(None),

@@ -81,4 +81,10 @@ private fn "array".extreme(f, largest) {
 
 /// reads: Posterior.map(closure)
 /// The posterior of what `closure` gives for each value.
-fn "Posterior".map(f) { with_property(this, "values", this.values.map(f)) }
+fn "Posterior".map(f) {
+    let values = this.values.map(f);
+    // The replicas come from other runs, for which `f` need not be meant.
+    let replicas = [];
+    try { replicas = this.replicas.map(f); } catch {}
+    with_property(with_property(this, "replicas", replicas), "values", values)
+}

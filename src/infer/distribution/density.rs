@@ -1,18 +1,20 @@
 //! Log densities. A value outside the support scores minus infinity, and one of the wrong type is an
 //! error, since it is a mistake in the model.
 
+use std::f64::consts::{LN_2, PI};
+
 use statrs::distribution::{Continuous, StudentsT};
+use statrs::function::factorial::{ln_binomial, ln_factorial};
 use statrs::function::gamma::ln_gamma;
 
-use super::Distribution;
-use super::distribution::numbers;
-use super::draw::{ABOVE_ZERO, BELOW_ONE};
+use super::draw::{ABOVE_ZERO, BELOW_ONE, stored_factor};
+use super::{Distribution, components, numbers};
 use crate::error::{Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Value};
 
 const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
-const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
+pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 /// How far from 1 the parts of a Dirichlet value may add up.
 const SIMPLEX_TOLERANCE: f64 = 1e-6;
 
@@ -22,16 +24,14 @@ fn scaled(times: f64, log: f64) -> f64 {
 }
 
 #[inline]
-fn normal(x: f64, mean: f64, sd: f64) -> f64 {
+pub(in crate::infer) fn normal_density(x: f64, mean: f64, sd: f64) -> f64 {
     let z = (x - mean) / sd;
     -0.5 * z * z - sd.ln() - LN_SQRT_TAU
 }
 
 fn student_t(z: f64, df: f64) -> f64 {
-    let (peak, ratio) = (
-        StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0)),
-        z * z / df,
-    );
+    let peak = StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0));
+    let ratio = z * z / df;
     // The tails are so heavy that draws reach where the square overflows.
     let log_spread = if ratio.is_finite() {
         ratio.ln_1p()
@@ -39,6 +39,39 @@ fn student_t(z: f64, df: f64) -> f64 {
         2.0 * z.abs().ln() - df.ln()
     };
     peak - 0.5 * (df + 1.0) * log_spread
+}
+
+fn cauchy(offset: f64, scale: f64) -> f64 {
+    scale.ln() - PI.ln() - 2.0 * offset.hypot(scale).ln()
+}
+
+fn negative_binomial(count: f64, mean: f64, dispersion: f64) -> f64 {
+    let log_rising = if dispersion < 1e6 {
+        ln_gamma(count + dispersion) - ln_gamma(dispersion)
+    } else {
+        // The difference of two Stirling series, since subtracting the two loses every digit.
+        let total = count + dispersion;
+        (dispersion - 0.5) * (count / dispersion).ln_1p() + count * (total.ln() - 1.0)
+            - count / (12.0 * total * dispersion)
+    };
+    let log_total = (mean + dispersion).ln();
+    let log_failure = if mean < dispersion {
+        -(mean / dispersion).ln_1p()
+    } else {
+        dispersion.ln() - log_total
+    };
+    log_rising - ln_gamma(count + 1.0)
+        + dispersion * log_failure
+        + scaled(count, mean.ln() - log_total)
+}
+
+/// `ln(exp(a) + exp(b))`
+pub(in crate::infer) fn log_add(a: f64, b: f64) -> f64 {
+    let larger = a.max(b);
+    if larger.is_infinite() {
+        return larger;
+    }
+    larger + (-(a - b).abs()).exp().ln_1p()
 }
 
 #[inline]
@@ -53,7 +86,7 @@ fn number(value: &Value) -> Result<f64> {
 fn wrong_type(wanted: &str, value: &Value) -> Error {
     let hint = match value {
         Value::Unit => Some("skip what is missing: `if y != () { observe(dist, y); }`"),
-        Value::Array(_) => Some("observe the items one by one, in a loop"),
+        Value::Array(_) => Some("`observe_all(dist, values)` observes each item"),
         Value::Text(_) => Some("turn text into a number with `parse_float`"),
         _ => None,
     };
@@ -68,7 +101,7 @@ impl Distribution<'_> {
     #[inline(always)]
     pub fn score(self, value: &Value, meter: &mut Meter) -> Result<f64> {
         match self {
-            Self::Normal { mean, sd } => Ok(normal(number(value)?, mean, sd)),
+            Self::Normal { mean, sd } => Ok(normal_density(number(value)?, mean, sd)),
             Self::Choice(items) => {
                 let mut found = 0.0;
                 each_equal(items, value, meter, |_| found += 1.0)?;
@@ -102,6 +135,10 @@ impl Distribution<'_> {
         meter.burn(8)?;
         let x = match (self, draw) {
             (Self::Dirichlet(alphas), _) => return dirichlet(alphas, draw, meter),
+            (Self::MultivariateNormal { mean, factor }, _) => {
+                return multivariate_normal(mean, factor, draw, meter);
+            }
+            (Self::Mixture { weights, parts }, _) => return mixture(weights, parts, draw, meter),
             (Self::Bernoulli { .. }, Value::Bool(holds)) => f64::from(*holds),
             (Self::Bernoulli { .. }, _) => {
                 number(draw).map_err(|_| wrong_type("true or false", draw))?
@@ -111,13 +148,23 @@ impl Distribution<'_> {
         let is_count = x >= 0.0 && x.fract() == 0.0;
         Ok(match self {
             _ if x.is_infinite() => IMPOSSIBLE,
-            Self::Normal { mean, sd } => normal(x, mean, sd),
-            Self::LogNormal { mu, sigma } if x > 0.0 => normal(x.ln(), mu, sigma) - x.ln(),
+            Self::Normal { mean, sd } => normal_density(x, mean, sd),
+            Self::LogNormal { mu, sigma } if x > 0.0 => normal_density(x.ln(), mu, sigma) - x.ln(),
             Self::StudentT {
                 df,
                 location,
                 scale,
             } => student_t((x - location) / scale, df) - scale.ln(),
+            Self::Cauchy { location, scale } => cauchy(x - location, scale),
+            Self::HalfCauchy { scale } if x >= 0.0 => LN_2 + cauchy(x, scale),
+            Self::HalfNormal { sd } if x >= 0.0 => LN_2 + normal_density(x, 0.0, sd),
+            Self::Laplace { location, scale } => -(x - location).abs() / scale - scale.ln() - LN_2,
+            Self::NegativeBinomial { mean, dispersion } if is_count => {
+                negative_binomial(x, mean, dispersion)
+            }
+            Self::Truncated(cut) if (cut.low..=cut.high).contains(&x) => {
+                with_stack(|| cut.whole()?.score_draw(draw, meter))? - cut.log_mass()
+            }
             Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
             Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
                 let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
@@ -130,13 +177,11 @@ impl Distribution<'_> {
             Self::Bernoulli { p } if x == 1.0 => p.ln(),
             Self::Bernoulli { p } if x == 0.0 => (-p).ln_1p(),
             Self::Binomial { n, p } if is_count && x <= n => {
-                let ways = statrs::function::factorial::ln_binomial(n as u64, x as u64);
+                let ways = ln_binomial(n as u64, x as u64);
                 ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
             }
             Self::Poisson { rate } if is_count => {
-                scaled(x, rate.ln())
-                    - rate
-                    - statrs::function::factorial::ln_factorial((x as u64).min(1 << 62))
+                scaled(x, rate.ln()) - rate - ln_factorial((x as u64).min(1 << 62))
             }
             Self::Categorical(weights) if is_count => {
                 meter.burn(weights.len())?;
@@ -153,16 +198,49 @@ impl Distribution<'_> {
     }
 }
 
+fn mixture(weights: &Array, parts: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
+    let mut total = IMPOSSIBLE;
+    for (log_share, component) in components(weights, parts) {
+        meter.burn(8)?;
+        total = log_add(
+            total,
+            log_share + with_stack(|| component.score(value, meter))?,
+        );
+    }
+    Ok(total)
+}
+
+/// The items of `value`, which must be an array of `len` numbers.
+fn vector(value: &Value, len: usize) -> Result<Vec<f64>> {
+    let Some(items) = value.as_array().filter(|items| items.len() == len) else {
+        return Err(Error::bad_argument(format!(
+            "this distribution scores an array of {len} numbers, not {value:?}"
+        )));
+    };
+    items.iter().map(number).collect()
+}
+
+fn multivariate_normal(
+    mean: &Array,
+    factor: &Array,
+    value: &Value,
+    meter: &mut Meter,
+) -> Result<f64> {
+    let factor = stored_factor(factor, mean.len(), meter)?;
+    let mut offset = vector(value, mean.len())?;
+    for (x, mean) in offset.iter_mut().zip(numbers(mean)) {
+        *x -= mean;
+    }
+    let distance = factor.squared_length(&mut offset);
+    if !distance.is_finite() {
+        return Ok(IMPOSSIBLE);
+    }
+    Ok(-0.5 * distance - factor.log_determinant() - mean.len() as f64 * LN_SQRT_TAU)
+}
+
 fn dirichlet(alphas: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
     meter.burn(8 * alphas.len())?;
-    let parts = value.as_array().filter(|parts| parts.len() == alphas.len());
-    let parts = parts.ok_or_else(|| {
-        Error::bad_argument(format!(
-            "this distribution scores an array of {} numbers, not {value:?}",
-            alphas.len()
-        ))
-    })?;
-    let parts = parts.iter().map(number).collect::<Result<Vec<_>>>()?;
+    let parts = vector(value, alphas.len())?;
     if parts.iter().any(|&part| part < 0.0)
         || (parts.iter().sum::<f64>() - 1.0).abs() > SIMPLEX_TOLERANCE
     {
@@ -175,7 +253,7 @@ fn dirichlet(alphas: &Array, value: &Value, meter: &mut Meter) -> Result<f64> {
 }
 
 /// Calls `found` with the index of each item that equals `value`.
-pub(super) fn each_equal(
+pub(in crate::infer) fn each_equal(
     items: &Array,
     value: &Value,
     meter: &mut Meter,

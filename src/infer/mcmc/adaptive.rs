@@ -1,0 +1,369 @@
+//! The kernel that tunes itself. A tempered population shows it the modes and their shapes, and it
+//! goes on learning from its chains.
+//!
+//! Where a model has a long series of hidden states, a particle filter sums over them, and the
+//! kernel moves only the parameters: particle marginal Metropolis-Hastings.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use foldhash::HashMap;
+
+use super::chains::Kernel;
+use super::moves::{Importance, Moves, Statistics};
+use super::tempering::{Population, Tempering, evenly};
+use crate::error::Result;
+use crate::infer::parallel::Task;
+use crate::infer::survey::Survey;
+use crate::infer::trace::{HiddenStates, Outcome, Revision, Target, Trace};
+use crate::infer::{Model, Simulator};
+
+/// How many traces of each chain are kept to learn from, at the least.
+const VISITS: usize = 128;
+/// The variance of a filter's log likelihood at which chains get furthest for their cost.
+const FILTER_VARIANCE: f64 = 1.1;
+const MIN_PARTICLES: usize = 16;
+/// The most that one run of a filter may cost, counted in observations.
+const MAX_FILTER_COST: usize = 600_000;
+/// Importance weights that are worth this many draws give the evidence better than tempering does.
+const AMPLE_IMPORTANCE: f64 = 40.0;
+
+/// Traces that are evenly spaced along a chain, however long it gets.
+#[derive(Default)]
+pub(super) struct Visits {
+    traces: Vec<Arc<Trace>>,
+    steps: usize,
+    /// The base 2 logarithm of the spacing.
+    spacing: u32,
+}
+
+impl Visits {
+    pub fn record(&mut self, trace: &Arc<Trace>) {
+        self.steps += 1;
+        if self.steps.trailing_zeros() >= self.spacing {
+            self.traces.push(trace.clone());
+        }
+        // A long trace takes much memory, and only its spreads are learnt.
+        let most = if trace.choices.len() > 256 {
+            VISITS / 4
+        } else {
+            2 * VISITS
+        };
+        if self.traces.len() >= most {
+            self.spacing += 1;
+            self.traces = std::mem::take(&mut self.traces)
+                .into_iter()
+                .step_by(2)
+                .collect();
+        }
+    }
+}
+
+/// Where one chain is, and what it has seen since the kernel last learnt.
+pub(super) struct Walker {
+    pub trace: Arc<Trace>,
+    pub statistics: Statistics,
+    pub visits: Visits,
+    /// The trace of the last draw.
+    drawn: Option<Arc<Trace>>,
+}
+
+impl Walker {
+    pub fn at(trace: Arc<Trace>) -> Self {
+        Self {
+            trace,
+            statistics: Statistics::default(),
+            visits: Visits::default(),
+            drawn: None,
+        }
+    }
+
+    /// Takes what all `walkers` have seen.
+    pub fn debrief(walkers: &mut [Self]) -> (Statistics, Vec<Arc<Trace>>) {
+        let mut statistics = Statistics::default();
+        let mut traces = Vec::new();
+        for walker in walkers {
+            statistics.add(std::mem::take(&mut walker.statistics));
+            traces.extend(std::mem::take(&mut walker.visits).traces);
+        }
+        (statistics, traces)
+    }
+}
+
+pub(super) struct Adaptive {
+    moves: Moves,
+    /// Its traces are those that the moves were last fitted to.
+    pub population: Population,
+    importance: Importance,
+    /// About how long one step takes, counted in observations.
+    pub cost: usize,
+}
+
+/// Runs traces again with the same choices, which draws a filter's estimate afresh.
+struct Reruns<'a> {
+    target: &'a Target,
+    trace: &'a Trace,
+    times: usize,
+    results: Vec<Option<Arc<Trace>>>,
+}
+
+impl Task for Reruns<'_> {
+    async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
+        for _ in 0..self.times {
+            let mut revision = Revision::repeating(self.trace);
+            self.results
+                .push(self.target.run(simulator, &mut revision).await?);
+        }
+        Ok(())
+    }
+}
+
+async fn rerun_each(
+    simulator: &mut Simulator<'_>,
+    target: &Target,
+    traces: &[Arc<Trace>],
+    times: usize,
+) -> Result<Vec<Vec<Option<Arc<Trace>>>>> {
+    let mut tasks = Vec::from_iter(traces.iter().map(|trace| Reruns {
+        target,
+        trace,
+        times,
+        results: Vec::new(),
+    }));
+    simulator.run_all(&target.model, &mut tasks).await?;
+    Ok(tasks.into_iter().map(|task| task.results).collect())
+}
+
+/// The variance of repeated estimates of one log likelihood. A filter that died counts as very noisy.
+fn variance_of(estimates: &[Option<Arc<Trace>>]) -> f64 {
+    let logs = estimates
+        .iter()
+        .map(|estimate| Some(estimate.as_ref()?.log_likelihood));
+    let Some(logs) = logs.collect::<Option<Vec<_>>>() else {
+        return 8.0;
+    };
+    let count = logs.len() as f64;
+    let mean = logs.iter().sum::<f64>() / count;
+    logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0)
+}
+
+/// The size of the filter while the population is tempered.
+fn first_particles(survey: &Survey) -> usize {
+    (survey.observations / 4).max(MIN_PARTICLES)
+}
+
+/// Whether the series is short enough to be filtered again at each step of a chain.
+pub(in crate::infer) fn can_filter_often(survey: &Survey) -> bool {
+    2 * first_particles(survey) * survey.cost() <= MAX_FILTER_COST
+}
+
+impl Adaptive {
+    /// Tempers a population of at most `max_size` traces, over all the choices of the model.
+    pub async fn over_all_choices(
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+        survey: &Survey,
+        max_size: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Self> {
+        let target = Target {
+            predictive: survey.predictive.clone(),
+            ..Target::whole(model)
+        };
+        // A covariance takes points in proportion to its size. With very many choices it cannot be
+        // had, and the population only gives the chains their start.
+        let needed = if survey.choices <= 40 {
+            200.max(20 * survey.choices)
+        } else {
+            64
+        };
+        let affordable = if survey.choices <= 40 {
+            40_000 / survey.cost()
+        } else {
+            0
+        };
+        let tempering = Tempering {
+            size: needed.max(affordable.min(800)).min(max_size),
+            max_moves: (12 + 2 * survey.choices).min(100),
+            deadline,
+        };
+        let mut moves = Moves::new(target, survey.mirrored(simulator, model).await?);
+        Ok(Self {
+            population: tempering.run(simulator, &mut moves).await?,
+            moves,
+            importance: Importance::default(),
+            cost: survey.cost(),
+        })
+    }
+
+    /// Like [`Self::over_all_choices`], with a filter for the hidden states. Gives nothing if the
+    /// filter would need too many particles.
+    pub async fn over_parameters(
+        simulator: &mut Simulator<'_>,
+        model: &Model,
+        survey: &Survey,
+        max_size: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Option<Self>> {
+        let most_particles = MAX_FILTER_COST / survey.cost();
+        let mut particles = first_particles(survey);
+        if !can_filter_often(survey) {
+            return Ok(None);
+        }
+        let with_particles = |particles| Target {
+            predictive: survey.predictive.clone(),
+            hidden_states: Some(HiddenStates {
+                addresses: survey.state_addresses.clone(),
+                particles,
+            }),
+            ..Target::whole(model)
+        };
+        let parameters = survey.choices - survey.states;
+        let tempering = Tempering {
+            size: (32 + 20 * parameters).min(max_size),
+            max_moves: 3 + parameters / 2,
+            deadline,
+        };
+        let mut moves = Moves::new(
+            with_particles(particles),
+            survey.mirrored(simulator, model).await?,
+        );
+        let mut population = tempering.run(simulator, &mut moves).await?;
+        let spaced = population
+            .traces
+            .iter()
+            .step_by(population.traces.len().div_ceil(8));
+        let probes = Vec::from_iter(spaced.cloned());
+        // The variance falls in proportion to the particles only once it is small.
+        for _ in 0..3 {
+            let estimates = rerun_each(simulator, &moves.target, &probes, 6).await?;
+            let mut variances = Vec::from_iter(estimates.iter().map(|each| variance_of(each)));
+            variances.sort_by(f64::total_cmp);
+            let excess = 1.15 * variances[variances.len() / 2] / FILTER_VARIANCE;
+            let wanted = (particles as f64 * excess.clamp(0.5, 4.0)) as usize;
+            if wanted > 2 * most_particles {
+                return Ok(None);
+            }
+            particles = wanted.clamp(MIN_PARTICLES, most_particles);
+            moves.target = with_particles(particles);
+            if excess < 2.0 {
+                break;
+            }
+        }
+        // A lucky estimate from the small filter would hold a chain for ever.
+        let fresh = rerun_each(simulator, &moves.target, &population.traces, 1).await?;
+        population.traces = fresh.into_iter().flatten().flatten().collect();
+        if population.traces.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
+            moves,
+            population,
+            importance: Importance::default(),
+            cost: particles * survey.cost(),
+        }))
+    }
+
+    pub fn is_marginal(&self) -> bool {
+        self.moves.target.hidden_states.is_some()
+    }
+
+    /// Traces for `count` chains to start from, taken in turn from each mode of the population.
+    pub fn starts(&self, count: usize) -> Vec<Arc<Trace>> {
+        let mut modes = Vec::<Vec<&Arc<Trace>>>::new();
+        let mut numbers = HashMap::default();
+        for trace in &self.population.traces {
+            let number = *numbers
+                .entry(self.moves.proposal.mode_of(trace))
+                .or_insert(modes.len());
+            modes.resize_with(modes.len().max(number + 1), Vec::new);
+            modes[number].push(trace);
+        }
+        modes.sort_by_key(|traces| std::cmp::Reverse(traces.len()));
+        let turns = count.div_ceil(modes.len());
+        let start = |chain: usize| {
+            let traces = &modes[chain % modes.len()];
+            traces[chain / modes.len() * traces.len() / turns].clone()
+        };
+        (0..count).map(start).collect()
+    }
+
+    /// The log evidence, if it can be trusted.
+    pub fn log_evidence(&self, walkers: &[Walker]) -> Option<f64> {
+        let mut importance = self.importance;
+        for walker in walkers {
+            importance.add(walker.statistics.importance);
+        }
+        if importance.ess() >= AMPLE_IMPORTANCE {
+            return Some(importance.log_evidence());
+        }
+        self.population
+            .has_mixed
+            .then_some(self.population.log_evidence)
+    }
+}
+
+impl Kernel for Adaptive {
+    type State = Walker;
+
+    const WARM_UP_ROUNDS: usize = 2;
+
+    fn model(&self) -> &Model {
+        &self.moves.target.model
+    }
+
+    async fn step(&self, simulator: &mut Simulator<'_>, walker: &mut Walker) -> Result<()> {
+        self.moves
+            .step(simulator, &mut walker.trace, &mut walker.statistics)
+            .await?;
+        walker.visits.record(&walker.trace);
+        Ok(())
+    }
+
+    async fn draw(&self, simulator: &mut Simulator<'_>, walker: &mut Walker) -> Result<Outcome> {
+        let target = &self.moves.target;
+        let trace = &walker.trace;
+        let has_stayed = walker
+            .drawn
+            .replace(trace.clone())
+            .is_some_and(|last| Arc::ptr_eq(&last, trace));
+        // A forecast need not repeat just because its parameters do.
+        if has_stayed && !target.predictive.is_empty() && !self.is_marginal() {
+            let again = target
+                .run(simulator, &mut Revision::repeating(trace))
+                .await?;
+            if let Some(again) = again.filter(|again| {
+                again.log_likelihood == trace.log_likelihood && again.log_prior == trace.log_prior
+            }) {
+                return Ok(again.outcome.clone());
+            }
+        }
+        Ok(trace.outcome.clone())
+    }
+
+    fn adapt(&mut self, simulator: &mut Simulator, walkers: &mut [Walker]) -> Result<()> {
+        let (statistics, mut traces) = Walker::debrief(walkers);
+        if traces.is_empty() {
+            return Ok(());
+        }
+        self.moves.tune(&statistics);
+        // The weights of a poor early proposal would only add noise.
+        let mut pooled = self.importance;
+        pooled.add(statistics.importance);
+        self.importance = if pooled.ess() > statistics.importance.ess() {
+            pooled
+        } else {
+            statistics.importance
+        };
+        // Older traces stay in part, since they may lie in modes that no chain has visited of late.
+        let older = &self.population.traces;
+        traces.extend(
+            older
+                .iter()
+                .step_by(older.len().div_ceil(6 * VISITS))
+                .cloned(),
+        );
+        self.population.traces = traces;
+        self.moves.fit(&evenly(&self.population.traces), simulator)
+    }
+}

@@ -1,0 +1,459 @@
+//! Metropolis-Hastings moves on a trace, and the tuning of their sizes and of how often each is made.
+//!
+//! Tuning happens only between rounds, so that within one every move keeps the target invariant.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use rand::RngExt;
+use rand_distr::{Exp1, StandardNormal};
+
+use super::proposal::{Proposal, Weighted};
+use super::single_site::REGENERATE;
+use crate::error::Result;
+use crate::infer::Simulator;
+use crate::infer::distribution::log_add;
+use crate::infer::resample::pick;
+use crate::infer::trace::{
+    Choice, Domain, FromPrior, Parameterisation, Random, Revision, Target, Trace,
+};
+
+/// The length of a joint step that is best for a normal target, and how often it is then accepted.
+const WALK_LENGTH: f64 = 2.38;
+const WALK_ACCEPTANCE: f64 = 0.25;
+/// How often the best step of a single float is accepted.
+const NUDGE_ACCEPTANCE: f64 = 0.4;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Move {
+    /// A new trace from the prior.
+    Restart,
+    /// A new trace from the fitted proposal.
+    Independent,
+    /// A step of all floats at once, with the proposal's covariance.
+    Walk,
+    /// A change of one choice.
+    Single,
+}
+
+const MOVES: [Move; 4] = [Move::Restart, Move::Independent, Move::Walk, Move::Single];
+
+/// How often something was tried and accepted.
+#[derive(Clone, Copy, Default)]
+struct Acceptance {
+    tried: f64,
+    accepted: f64,
+}
+
+impl Acceptance {
+    fn record(&mut self, is_accepted: bool) {
+        self.tried += 1.0;
+        self.accepted += f64::from(is_accepted);
+    }
+
+    fn add(&mut self, other: Self) {
+        self.tried += other.tried;
+        self.accepted += other.accepted;
+    }
+
+    /// By what a step should be multiplied, to be accepted at the `wanted` rate.
+    fn correction(self, wanted: f64) -> f64 {
+        let rate = (self.accepted + 2.0 * wanted) / (self.tried + 2.0);
+        (rate / wanted * (1.0 - wanted) / (1.0 - rate))
+            .powf(0.7)
+            .clamp(0.1, 3.0)
+    }
+}
+
+/// The importance weights of the independent proposals, whose mean is the evidence.
+#[derive(Clone, Copy)]
+pub(super) struct Importance {
+    count: f64,
+    log_sum: f64,
+    log_sum_of_squares: f64,
+}
+
+impl Default for Importance {
+    fn default() -> Self {
+        Self {
+            count: 0.0,
+            log_sum: f64::NEG_INFINITY,
+            log_sum_of_squares: f64::NEG_INFINITY,
+        }
+    }
+}
+
+impl Importance {
+    fn record(&mut self, log_weight: f64) {
+        self.add(Self {
+            count: 1.0,
+            log_sum: log_weight,
+            log_sum_of_squares: 2.0 * log_weight,
+        });
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.log_sum = log_add(self.log_sum, other.log_sum);
+        self.log_sum_of_squares = log_add(self.log_sum_of_squares, other.log_sum_of_squares);
+    }
+
+    pub fn ess(self) -> f64 {
+        (2.0 * self.log_sum - self.log_sum_of_squares).exp()
+    }
+
+    pub fn log_evidence(self) -> f64 {
+        self.log_sum - self.count.ln()
+    }
+}
+
+/// What came of some moves.
+#[derive(Default)]
+pub(super) struct Statistics {
+    by_move: [Acceptance; MOVES.len()],
+    /// Of the steps of single floats, by their address.
+    nudges: HashMap<u64, Acceptance>,
+    pub importance: Importance,
+}
+
+impl Statistics {
+    pub fn add(&mut self, other: Self) {
+        for (own, other) in self.by_move.iter_mut().zip(other.by_move) {
+            own.add(other);
+        }
+        for (address, acceptance) in other.nudges {
+            self.nudges.entry(address).or_default().add(acceptance);
+        }
+        self.importance.add(other.importance);
+    }
+}
+
+/// A trace that a move proposes, with the log of its acceptance ratio apart from the likelihoods.
+type Candidate = Option<(Arc<Trace>, f64)>;
+
+/// The choices among which one is changed.
+#[derive(Clone, Copy)]
+pub(super) enum Among {
+    All,
+    BeforeObservations,
+}
+
+impl Among {
+    pub fn count(self, trace: &Trace) -> usize {
+        match self {
+            Self::All => trace.choices.len(),
+            Self::BeforeObservations => trace
+                .choices
+                .partition_point(|choice| choice.site.observations == 0),
+        }
+    }
+}
+
+pub(super) struct Moves {
+    pub target: Target,
+    /// The power that the likelihood is raised to.
+    pub temperature: f64,
+    pub proposal: Proposal,
+    /// The keys of the choices whose sign does not matter.
+    mirrored: HashSet<u64>,
+    /// The population's standard deviation of each choice, by its key.
+    spreads: HashMap<u64, f64>,
+    /// The step of a single float as a multiple of its spread, by its address.
+    nudges: HashMap<u64, f64>,
+    walk_length: f64,
+    /// The mean number of choices in a trace.
+    choices: f64,
+    /// Whether some choices are discrete, or not always made.
+    is_irregular: bool,
+    /// The recent fortunes of each move.
+    history: [Acceptance; MOVES.len()],
+    /// How often each move is made.
+    shares: [f64; MOVES.len()],
+}
+
+impl Moves {
+    pub fn new(target: Target, mirrored: HashSet<u64>) -> Self {
+        Self {
+            target,
+            temperature: 1.0,
+            proposal: Proposal::default(),
+            mirrored,
+            spreads: HashMap::default(),
+            nudges: HashMap::default(),
+            walk_length: WALK_LENGTH,
+            choices: 1.0,
+            is_irregular: false,
+            history: Default::default(),
+            shares: [1.0, 0.0, 0.0, 1.0],
+        }
+    }
+
+    /// Learns the shape of a `population` whose weights add up to 1.
+    pub fn fit(&mut self, population: &[Weighted], simulator: &mut Simulator) -> Result<()> {
+        self.fit_spreads(population, simulator)?;
+        let rng = &mut simulator.scope.stream.rng;
+        self.proposal = Proposal::fit(population, &self.mirrored, rng, &mut simulator.meter)?;
+        self.share_out();
+        Ok(())
+    }
+
+    /// Learns what the changes of single choices need.
+    pub fn fit_spreads(
+        &mut self,
+        population: &[Weighted],
+        simulator: &mut Simulator,
+    ) -> Result<()> {
+        // The weight, the mean and the sum of squares of each choice, updated as West (1979) does.
+        let mut moments = HashMap::<u64, [f64; 3]>::default();
+        self.choices = 0.0;
+        self.is_irregular = false;
+        for &(trace, weight) in population.iter().filter(|(_, weight)| *weight > 0.0) {
+            simulator.meter.burn(2 * trace.choices.len())?;
+            self.choices += weight * trace.choices.len() as f64;
+            self.is_irregular |= trace.structure != population[0].0.structure;
+            for choice in &trace.choices {
+                self.is_irregular |= choice.is_discrete();
+                let mut x = choice.coordinate;
+                if self.mirrored.contains(&choice.site.key) {
+                    x = x.abs();
+                }
+                let [total, mean, squares] = moments.entry(choice.site.key).or_default();
+                *total += weight;
+                let offset = x - *mean;
+                *mean += weight / *total * offset;
+                *squares += weight * offset * (x - *mean);
+            }
+        }
+        for (key, [total, mean, squares]) in moments {
+            let spread = (squares / total).sqrt();
+            if spread.is_normal() && spread > 1e-13 * mean.abs() {
+                self.spreads.insert(key, spread);
+            }
+        }
+        Ok(())
+    }
+
+    /// The mean squared distance that an accepted move carries a choice, in its variances.
+    fn reach(&self, kind: Move) -> f64 {
+        let choices = self.choices.max(1.0);
+        match kind {
+            Move::Restart | Move::Independent => 2.0,
+            Move::Walk => (0.7 * self.walk_length.powi(2) / choices).min(1.5),
+            Move::Single => (2.0 / choices).min(1.0),
+        }
+    }
+
+    /// Favours the moves that have carried furthest, and keeps a little of each for what it alone can do.
+    fn share_out(&mut self) {
+        let is_possible = |kind: Move| match kind {
+            Move::Restart => true,
+            Move::Independent | Move::Walk => !self.proposal.is_empty(),
+            Move::Single => self.choices > 0.0,
+        };
+        let merit = |kind: Move| {
+            let Acceptance { tried, accepted } = self.history[kind as usize];
+            let rate = if tried > 0.0 { accepted / tried } else { 0.3 };
+            if is_possible(kind) {
+                (rate * self.reach(kind)).powi(2)
+            } else {
+                0.0
+            }
+        };
+        let total = MOVES.map(merit).iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        self.shares = MOVES.map(|kind| {
+            let least = match kind {
+                _ if !is_possible(kind) => 0.0,
+                Move::Restart => 0.01,
+                Move::Independent | Move::Walk => 0.08,
+                Move::Single if self.is_irregular => 0.4,
+                Move::Single if self.choices > 16.0 => 0.2,
+                Move::Single => 0.04,
+            };
+            least + merit(kind) / total
+        });
+    }
+
+    /// Learns from a round of moves. Gives the squared distance, in variances, that they have
+    /// carried a choice on average for each move.
+    pub fn tune(&mut self, statistics: &Statistics) -> f64 {
+        let mut distance = 0.0;
+        let mut tried = 0.0;
+        for (kind, recent) in MOVES.into_iter().zip(statistics.by_move) {
+            distance += recent.accepted * self.reach(kind);
+            tried += recent.tried;
+            let history = &mut self.history[kind as usize];
+            history.tried *= 0.5;
+            history.accepted *= 0.5;
+            history.add(recent);
+        }
+        // A filter's noise rejects even the shortest steps.
+        let patience = if self.target.hidden_states.is_some() {
+            0.5
+        } else {
+            1.0
+        };
+        let walks = statistics.by_move[Move::Walk as usize];
+        let correction = walks.correction(patience * WALK_ACCEPTANCE).sqrt();
+        self.walk_length = (self.walk_length * correction).clamp(1e-3, 2.0 * WALK_LENGTH);
+        for (address, acceptance) in &statistics.nudges {
+            let nudge = self.nudges.entry(*address).or_insert(2.0);
+            *nudge =
+                (*nudge * acceptance.correction(patience * NUDGE_ACCEPTANCE)).clamp(1e-9, 100.0);
+        }
+        self.share_out();
+        distance / tried.max(1.0)
+    }
+
+    /// Makes one move.
+    pub async fn step(
+        &self,
+        simulator: &mut Simulator<'_>,
+        trace: &mut Arc<Trace>,
+        statistics: &mut Statistics,
+    ) -> Result<()> {
+        let kind = MOVES[pick(self.shares.into_iter(), &mut simulator.scope.stream.rng)];
+        let candidate = match kind {
+            Move::Restart => self
+                .target
+                .run(simulator, &mut FromPrior)
+                .await?
+                .map(|new| (new, 0.0)),
+            Move::Independent => self.independent(simulator, trace, statistics).await?,
+            Move::Walk => self.walk(simulator, trace).await?,
+            Move::Single => {
+                return self
+                    .change_one(simulator, trace, Among::All, statistics)
+                    .await;
+            }
+        };
+        let is_accepted = self.settle(simulator, trace, candidate);
+        statistics.by_move[kind as usize].record(is_accepted);
+        Ok(())
+    }
+
+    /// Accepts or rejects a candidate, and tells which.
+    fn settle(
+        &self,
+        simulator: &mut Simulator,
+        trace: &mut Arc<Trace>,
+        candidate: Candidate,
+    ) -> bool {
+        let Some((new, log_ratio)) = candidate else {
+            return false;
+        };
+        let gain = self.temperature * (new.log_likelihood - trace.log_likelihood);
+        let is_accepted = -simulator.scope.stream.rng.sample::<f64, _>(Exp1) < log_ratio + gain;
+        if is_accepted {
+            *trace = new;
+        }
+        is_accepted
+    }
+
+    async fn independent(
+        &self,
+        simulator: &mut Simulator<'_>,
+        old: &Trace,
+        statistics: &mut Statistics,
+    ) -> Result<Candidate> {
+        simulator.pay(3 * self.proposal.cost()).await?;
+        let mut plan = self.proposal.draw(&mut simulator.scope.stream.rng);
+        let new = self.target.run(simulator, &mut plan).await?;
+        let log_weight = |trace: &Trace| trace.log_prior - self.proposal.log_density(trace);
+        let new = new
+            .filter(|new| plan.was_followed(new))
+            .map(|new| (log_weight(&new), new));
+        let Some((of_new, new)) = new.filter(|(of_new, _)| of_new.is_finite()) else {
+            statistics.importance.record(f64::NEG_INFINITY);
+            return Ok(None);
+        };
+        statistics
+            .importance
+            .record(of_new + new.log_likelihood - self.proposal.coverage().ln());
+        Ok(Some((new, of_new - log_weight(old))))
+    }
+
+    async fn walk(&self, simulator: &mut Simulator<'_>, old: &Trace) -> Result<Candidate> {
+        simulator.pay(self.proposal.cost()).await?;
+        let rng = &mut simulator.scope.stream.rng;
+        let Some(mut plan) = self
+            .proposal
+            .step_from(old, self.walk_length * jitter(rng), rng)
+        else {
+            return Ok(None);
+        };
+        let new = self.target.run(simulator, &mut plan).await?;
+        Ok(new.filter(|new| plan.was_followed(new)).map(|new| {
+            let log_ratio =
+                self.proposal.log_prior_of_point(&new) - self.proposal.log_prior_of_point(old);
+            (new, log_ratio)
+        }))
+    }
+
+    /// A new coordinate near that of `choice`, or else nothing, for a draw from its prior.
+    fn nudged(&self, choice: &Choice, rng: &mut Random) -> Option<f64> {
+        let spread = self.spreads.get(&choice.site.key).copied().unwrap_or(1.0);
+        let noise = jitter(rng) * rng.sample::<f64, _>(StandardNormal);
+        match choice.site.domain {
+            Domain::Discrete(2.0) => rng.random_bool(0.8).then_some(1.0 - choice.coordinate),
+            Domain::Discrete(_) => {
+                let step = (spread * noise).trunc() + noise.signum();
+                rng.random_bool(0.5).then_some(choice.coordinate + step)
+            }
+            _ => {
+                let nudge = self
+                    .nudges
+                    .get(&choice.site.address)
+                    .copied()
+                    .unwrap_or(2.0);
+                rng.random_bool(0.9)
+                    .then_some(choice.coordinate + nudge * spread * noise)
+            }
+        }
+    }
+
+    /// Proposes to change one choice.
+    pub async fn change_one(
+        &self,
+        simulator: &mut Simulator<'_>,
+        trace: &mut Arc<Trace>,
+        among: Among,
+        statistics: &mut Statistics,
+    ) -> Result<()> {
+        let count = among.count(trace);
+        if count == 0 {
+            return Ok(());
+        }
+        let rng = &mut simulator.scope.stream.rng;
+        let index = rng.random_range(0..count as u64) as usize;
+        let choice = trace.choices[index];
+        let coordinate = self.nudged(&choice, rng);
+        let later = if self.is_irregular && rng.random_bool(REGENERATE) {
+            None
+        } else if rng.random() {
+            Some(Parameterisation::Centred)
+        } else {
+            Some(Parameterisation::NonCentred)
+        };
+        let mut revision = Revision::changing(trace, index, coordinate, later);
+        let new = self.target.run(simulator, &mut revision).await?;
+        let candidate = new.filter(|_| revision.has_changed).map(|new| {
+            let selection = (count as f64 / among.count(&new).max(1) as f64).ln();
+            (new, revision.log_ratio + selection)
+        });
+        let is_accepted = self.settle(simulator, trace, candidate);
+        statistics.by_move[Move::Single as usize].record(is_accepted);
+        if coordinate.is_some() && later.is_some() && !choice.is_discrete() {
+            statistics
+                .nudges
+                .entry(choice.site.address)
+                .or_default()
+                .record(is_accepted);
+        }
+        Ok(())
+    }
+}
+
+/// A random factor about 1, so that some steps suit a part of the target that is narrower or wider.
+fn jitter(rng: &mut Random) -> f64 {
+    (0.5 * rng.sample::<f64, _>(StandardNormal)).exp()
+}
