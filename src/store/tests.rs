@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::path::Path;
 
 use crate::{Capability, Change, Code, Conflict, Data, Declaration, Error, Host, Result};
-use crate::{RunOptions, Side, Sides, System, WorldState};
+use crate::{RunOptions, Side, Sides, System, World};
 
 thread_local! {
     /// How many more steps succeed on this thread.
@@ -49,7 +49,7 @@ impl System for Sum {
     }
 }
 
-fn open(home: &Path) -> Result<WorldState> {
+fn open(home: &Path) -> Result<World> {
     let add = Capability::inline(
         Declaration::new("sum::add(n)", "Adds, and gives the sum."),
         |call, (n,): (i64,)| call.change_state("sum", |sum: &mut i64| Ok((*sum += n, *sum).1)),
@@ -63,14 +63,14 @@ fn open(home: &Path) -> Result<WorldState> {
 }
 
 /// The first world of this name, or a new fork.
-fn fork_once(main: &WorldState, name: &str) -> Result<WorldState> {
+fn fork_once(main: &World, name: &str) -> Result<World> {
     main.named(name).or_else(|_| main.fork_named(name))
 }
 
 const JOB: &str = r#"for i in 0..3 { log::append(i); savepoint("turn", i); }"#;
 
 /// Each can be tried again after a failure, and then has its effect once.
-const SCENARIO: &[fn(&WorldState) -> Result<()>] = &[
+const SCENARIO: &[fn(&World) -> Result<()>] = &[
     |main| {
         if main.totals().minted.is_empty() {
             main.mint("tokens", 10)
@@ -119,7 +119,7 @@ const SCENARIO: &[fn(&WorldState) -> Result<()>] = &[
 ];
 
 /// All of the scenario's state that is in built-in systems, which change all at once or not at all.
-fn built_in(main: &WorldState) -> String {
+fn built_in(main: &World) -> String {
     let script =
         r#"[kb::scan(""), counter::get("n"), fs::list(""), log::entries(), is_def_var("kept")]"#;
     main.eval(script).unwrap().to_string()

@@ -12,6 +12,9 @@ use crate::memory::Charge;
 /// An entry's share of a half-full B-tree node.
 const ENTRY_BYTES: usize = 64;
 
+/// So few changes that it does not matter which way they are merged.
+const FEW_CHANGES: usize = 8;
+
 /// An ordered map whose copies share all that they have not changed.
 #[derive(Clone, Default)]
 pub struct Table(OrdMap<ChargedKey, TableValue>);
@@ -106,6 +109,24 @@ impl Table {
             DiffItem::Update { old, new } => (&old.0.text, Some(&old.1.0), Some(&new.1.0)),
             DiffItem::Remove(key, old) => (&key.text, Some(&old.0), None),
         })
+    }
+
+    /// Whether `one` has changed much less of this table than `other` has. It costs about what the
+    /// smaller of the two changes does.
+    pub fn is_nearer_to(&self, one: &Self, other: &Self) -> bool {
+        let mut ones = self.changes(one);
+        let mut others = self.changes(other);
+        for _ in 0..FEW_CHANGES {
+            if others.next().is_none() {
+                return false;
+            }
+        }
+        while ones.next().is_some() {
+            if others.next().is_none() {
+                return false;
+            }
+        }
+        true
     }
 
     /// Whether the two are copies of one table that neither has changed.

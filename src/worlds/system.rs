@@ -179,7 +179,9 @@ impl State {
     /// Whether the two are known to hold the same. For tables this costs what they do not share.
     pub fn equals(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Table(a), Self::Table(b)) => a.changes(b).all(|(_, a, b)| a == b),
+            (Self::Table(a), Self::Table(b)) => {
+                a.len() == b.len() && a.changes(b).all(|(_, a, b)| a == b)
+            }
             _ => self.is(other),
         }
     }

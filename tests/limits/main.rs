@@ -4,6 +4,7 @@
 mod common;
 
 mod bounds;
+mod cancelling;
 mod fuzz;
 mod guests;
 mod hoarding;

@@ -8,7 +8,7 @@ use manyworlds::{Code, Script, World};
 use crate::common::{show, world};
 use crate::{DEADLINE, numbered};
 
-const LARGE: &str = r#"
+pub const LARGE: &str = r#"
     let text = "x"; for i in 0..24 { text += text; }
     let twin = text.sub_string(1) + "x";
     let accents = "é"; for i in 0..23 { accents += accents; }

@@ -40,9 +40,17 @@ impl Slot {
             return;
         };
         let marks = self.marks.clone();
-        let changed = base.changes(head).map(|(key, ..)| key);
-        for key in changed.chain(marks.iter().map(|(key, _)| key)) {
-            if !is_same(head.get(key), refreshed.get(key)) {
+        let is_own = |key| marks.get(key).is_some() || !is_same(base.get(key), head.get(key));
+        let is_mixed = |key| !is_same(head.get(key), refreshed.get(key));
+        // Either list of changes has all the keys to mark, so the shorter is walked.
+        let keys: Vec<&Text> = if head.is_nearer_to(refreshed, base) {
+            head.changes(refreshed).map(|(key, ..)| key).collect()
+        } else {
+            let changed = base.changes(head).map(|(key, ..)| key);
+            changed.chain(marks.iter().map(|(key, _)| key)).collect()
+        };
+        for key in keys {
+            if is_own(key) && is_mixed(key) {
                 Mark::Patched.set(&mut self.marks, key);
             }
         }

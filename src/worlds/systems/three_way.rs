@@ -26,15 +26,22 @@ pub fn merge(
         conflicts: Vec::new(),
         conflict_bytes: 0,
     };
-    let mut merged = sides.parent.clone();
-    for (key, base, child) in sides.base.changes(sides.child) {
+    // The smaller change is laid over the larger, so a busy fork can be refreshed again and again.
+    let (changed, mut merged) = if sides.base.is_nearer_to(sides.parent, sides.child) {
+        (sides.parent, sides.child.clone())
+    } else {
+        (sides.child, sides.parent.clone())
+    };
+    for (key, base, _) in sides.base.changes(changed) {
         sides.check_limits()?;
-        merged.set(
-            key,
-            merger.merge(key, [base, sides.parent.get(key), child])?,
-        );
+        let values = [base, sides.parent.get(key), sides.child.get(key)];
+        merged.set(key, merger.merge(key, values)?);
     }
-    if merges_lines {
+    // Each side is sound alone, so a clash has a file of each.
+    let clashes = |(path, ..): (&Text, _, _)| {
+        !is_note(path) && merged.get(path).is_some() && clashing_file(&merged, path).is_some()
+    };
+    if merges_lines && sides.base.changes(changed).any(clashes) {
         merger.separate_files_from_folders(sides, &mut merged)?;
     }
     Ok((merged, merger.conflicts))

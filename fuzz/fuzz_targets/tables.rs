@@ -1,0 +1,36 @@
+//! The CSV reader takes or refuses any text, and a table that it has read keeps its rows when it is
+//! written and read again.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use libfuzzer_sys::fuzz_target;
+use manyworlds::{Code, Host, Limits, Script};
+
+static HOST: LazyLock<Host> = LazyLock::new(|| {
+    let limits = Limits {
+        fuel: Some(200_000),
+        memory: 16 << 20,
+        ..Limits::default()
+    };
+    Host::builder()
+        .limits(limits)
+        .threads(1)
+        .seed(1)
+        .build()
+        .unwrap()
+});
+
+const ROUND_TRIP: &str = r#"
+    let rows = parse_csv(text);
+    if rows.len() > 0 {
+        let again = parse_csv(to_csv(rows), #{separator: ",", header: 1, footer: 0});
+        if again.len() != rows.len() { throw "rows were lost"; }
+    }"#;
+
+fuzz_target!(|text: &str| {
+    let world = HOST.main().unwrap().fork().unwrap();
+    if let Err(error) = world.eval(Script::new(ROUND_TRIP).input("text", text)) {
+        assert_ne!(error.code(), Code::Thrown, "{error}");
+    }
+});
