@@ -7,6 +7,7 @@ mod diagnostics;
 mod evaluation;
 mod folder;
 mod forks;
+mod mount;
 mod review;
 mod roots;
 mod runs;

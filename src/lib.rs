@@ -104,6 +104,8 @@
 
 mod capabilities;
 mod diagnose;
+#[cfg(feature = "connect")]
+pub mod connect;
 mod error;
 mod formats;
 mod host;
@@ -126,7 +128,7 @@ pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Totals, World};
 pub use limits::{CancelToken, Limits};
 pub use rhai;
-pub use runtime::{Call, Declaration, Report};
+pub use runtime::{Call, Declaration, Field, Report};
 pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,

@@ -7,6 +7,8 @@ mod capability;
 mod computation;
 mod context;
 mod evaluation;
+mod fields;
+mod mount;
 mod outside;
 mod overlap;
 mod threads;
@@ -18,6 +20,8 @@ pub use capability::{Body, Declaration, Function, Request};
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, NumericFault, Output, Printer, Tally};
 pub use evaluation::{Ending, Task};
+pub use fields::Field;
+pub use mount::Mount;
 pub use outside::Call;
 pub use overlap::Overlap;
 pub use threads::Threads;
@@ -84,6 +88,15 @@ impl Runtime {
             return Err(denial);
         }
         Ok(())
+    }
+
+    /// The mounted namespace that `name` is in, with the id of its placeholder and the placeholder.
+    pub fn mount_of(&self, name: &str) -> Option<(u32, &Function, &Mount)> {
+        let (namespace, _) = name.split_once("::")?;
+        (0..).zip(&self.functions).find_map(|(id, function)| {
+            let mount = function.mount()?;
+            (mount.namespace() == namespace).then_some((id, function, mount))
+        })
     }
 
     pub fn function(&self, name: &str) -> Option<&Function> {

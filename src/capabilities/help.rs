@@ -1,14 +1,16 @@
 //! `help`, and the reference that it reads from.
 
+mod tools;
+
 use std::cmp::Reverse;
 use std::sync::LazyLock;
 
-use super::arguments::{optional, text};
-use super::{quick, reply};
+use super::arguments::text;
+use super::nested;
 use crate::error::{Code, Error, Result, did_you_mean};
-use crate::interp::{Origin, Reply, prototypes};
-use crate::limits::Meter;
-use crate::runtime::{Context, Declaration, Function, Runtime};
+use crate::interp::{Origin, prototypes};
+use crate::limits::Watchdog;
+use crate::runtime::{Declaration, Function, Mount, Request, Runtime};
 use crate::value::{Text, Value};
 use crate::worlds::Policy;
 
@@ -25,24 +27,26 @@ static ADDED_TO_RHAI: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(
 static RHAIS_OWN: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(Origin::Rhai));
 
 pub fn functions() -> Vec<Function> {
-    vec![quick(
+    vec![nested(
         "help(text?)",
         "The reference, as text. Given a namespace, a type, a function or some words, the part about \
          that, with Rhai's own functions.",
-        help,
+        |request| Box::pin(help(request)),
     )]
 }
 
-fn help(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-    let topic = match optional(args, 0) {
+async fn help(request: Request<'_, '_>) -> Result<Value> {
+    let topic = match request.arg(0) {
         Value::Unit => None,
         given => Some(text(given, "the topic")?.as_str()),
     };
-    let declarations = declarations(cx.runtime, cx.world.policy());
-    meter.burn((declarations.len() + RHAIS_OWN.len()) * ENTRY_STEPS)?;
-    let text = reference(&declarations, topic)?;
-    meter.reserve(text.len())?;
-    reply(text)
+    let runtime = request.cx.runtime;
+    let policy = &request.cx.world.policy;
+    let text = reference(runtime, policy, topic, &request.meter.watchdog()).await?;
+    let entries = declarations(runtime, policy).len() + RHAIS_OWN.len();
+    request.meter.burn(entries * ENTRY_STEPS)?;
+    request.meter.reserve(text.len())?;
+    Ok(text.into())
 }
 
 fn of_language(origin: Origin) -> Vec<Declaration> {
@@ -56,22 +60,48 @@ fn of_language(origin: Origin) -> Vec<Declaration> {
     declarations
 }
 
-/// What a world with this policy can call, beyond Rhai's own library.
+/// What a world with this policy can call, beyond Rhai's own library and the mounted namespaces that
+/// are not yet loaded.
 pub fn declarations(runtime: &Runtime, policy: &Policy) -> Vec<Declaration> {
+    let mounted = tools::mounts(runtime, policy);
     let offered = runtime
         .functions
         .iter()
+        .filter(|function| function.mount().is_none())
+        .chain(mounted.into_iter().flat_map(Mount::functions))
         .filter(|function| function.is_offered(policy))
         .map(|function| &function.declaration);
     offered.chain(&*ADDED_TO_RHAI).cloned().collect()
 }
 
-/// The entries about `topic`, or all of `declarations`.
-pub fn reference(declarations: &[Declaration], topic: Option<&str>) -> Result<String> {
+/// The entries about `topic`, or all of them, for a world with this policy.
+pub async fn reference(
+    runtime: &Runtime,
+    policy: &Policy,
+    topic: Option<&str>,
+    watchdog: &Watchdog,
+) -> Result<String> {
     let topic = topic.map(plain_query).unwrap_or_default();
+    let notes = tools::load(runtime, policy, topic, watchdog).await?;
+    let declarations = declarations(runtime, policy);
+    let mut parts = Vec::new();
     if topic.is_empty() {
-        return Ok(render(declarations));
+        let (tools, own): (Vec<_>, Vec<_>) = declarations.iter().partition(|one| tools::is_tool(one));
+        parts.push(render(own));
+        parts.extend(tools::overview(&tools));
+    } else {
+        match entries_about(&declarations, topic) {
+            Ok(entries) => parts.push(entries),
+            Err(error) if notes.is_empty() => return Err(error),
+            // What was sought may be in a namespace that did not load.
+            Err(_) => {}
+        }
     }
+    parts.extend(notes);
+    Ok(parts.join("\n"))
+}
+
+fn entries_about(declarations: &[Declaration], topic: &str) -> Result<String> {
     let named = find_by_name(declarations, topic);
     if !named.is_empty() {
         return Ok(render(named));
@@ -152,7 +182,11 @@ struct Score {
 
 fn score(declaration: &Declaration, stems: &[&str]) -> Score {
     let name = declaration.name().to_lowercase();
-    let description = format!("{} {}", declaration.signature, declaration.doc).to_lowercase();
+    let mut description = format!("{} {}", declaration.signature, declaration.doc);
+    for field in &declaration.fields {
+        description += &format!(" {} {}", field.name, field.doc);
+    }
+    let description = description.to_lowercase();
     let mut score = Score::default();
     for stem in stems {
         if name.contains(stem) {
@@ -189,6 +223,16 @@ fn entry(declaration: &Declaration) -> String {
     }
     for (resource, amount) in &declaration.cost {
         text += &format!(" Costs {amount} {resource}.");
+    }
+    if declaration.is_idempotent {
+        text += " Safe to repeat.";
+    }
+    if declaration.needs_approval {
+        text += " Needs a person's approval.";
+    }
+    for field in &declaration.fields {
+        let mark = if field.is_required { "" } else { "?" };
+        text += &format!("\n      {}{mark}: {}", field.name, field.doc);
     }
     text
 }

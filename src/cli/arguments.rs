@@ -1,9 +1,13 @@
 //! The command line's grammar.
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use manyworlds::connect::Config;
+
+use crate::tools::ToolOptions;
 
 use crate::data::DataOption;
 
@@ -101,6 +105,8 @@ pub enum Command {
     Import(ImportArguments),
     /// Write a world's `fs` to its mirror, or as a copy to any other folder
     Export(ExportArguments),
+    /// Write a commented configuration file, in the home or at --config
+    Init,
     /// Write the script that makes a shell complete this command
     Completions {
         /// The shell
@@ -219,15 +225,9 @@ pub struct Common {
     /// Say how a file of --data is written: format, encoding, separator, decimal, missing, text, header or footer
     #[arg(long, global = true, value_name = "NAME.OPTION=VALUE", value_parser = DataOption::parse)]
     pub data_option: Vec<DataOption>,
-    /// Mint this much more of a resource
+    /// Mint this much more of a resource; for `mcp`, the most that is ever minted
     #[arg(long, global = true, value_name = "NAME=N", value_parser = budget)]
     pub budget: Vec<(String, i64)>,
-    /// Add `tool::NAME(args...)`: a shell command with JSON on its stdin and stdout
-    #[arg(long, global = true, value_name = "NAME=COMMAND", value_parser = named)]
-    pub tool: Vec<(String, String)>,
-    /// Set what a call of a tool costs
-    #[arg(long, global = true, value_name = "NAME=RESOURCE:N", value_parser = tool_cost)]
-    pub tool_cost: Vec<(String, String, i64)>,
     /// How many threads particles run on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub threads: Option<u16>,
@@ -243,10 +243,15 @@ pub struct Common {
     /// The memory that the worlds may keep
     #[arg(long, global = true, value_name = "SIZE", default_value = "1GiB", value_parser = size)]
     pub max_memory: usize,
+    #[command(flatten)]
+    pub tools: ToolOptions,
+    /// What `tools` and the home's file say, once they have been read.
+    #[arg(skip)]
+    pub loaded_config: OnceLock<Config>,
 }
 
 /// Splits `NAME=REST`, where a script must be able to write the name.
-fn named(text: &str) -> Result<(String, String), String> {
+pub fn named(text: &str) -> Result<(String, String), String> {
     let (name, rest) = text
         .split_once('=')
         .ok_or("it needs a name, then `=`, then the value")?;
@@ -270,18 +275,9 @@ fn amount(text: &str) -> Result<i64, String> {
         .ok_or_else(|| format!("{text:?} is not a positive whole number"))
 }
 
-fn budget(text: &str) -> Result<(String, i64), String> {
+pub fn budget(text: &str) -> Result<(String, i64), String> {
     let (name, rest) = named(text)?;
     Ok((name, amount(&rest)?))
-}
-
-fn tool_cost(text: &str) -> Result<(String, String, i64), String> {
-    let (name, rest) = named(text)?;
-    let (resource, cost) = rest
-        .split_once(':')
-        .ok_or("write the cost as in `ask=tokens:10`")?;
-    let (resource, cost) = budget(&format!("{resource}={cost}"))?;
-    Ok((name, resource, cost))
 }
 
 fn seconds(text: &str) -> Result<Duration, String> {

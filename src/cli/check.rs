@@ -69,7 +69,7 @@ pub fn with_warnings(
 
 fn quick_warnings(world: &World, script: &Script) -> Vec<Warning> {
     if script.text().len() < SHORT {
-        return world.check(script).warnings;
+        return world.warnings(script);
     }
     let (cancel, (_checking, ended)) = (CancelToken::new(), mpsc::channel::<()>());
     let script = script.clone().cancelled_by(&cancel);
@@ -77,5 +77,5 @@ fn quick_warnings(world: &World, script: &Script) -> Vec<Warning> {
         let _ = ended.recv_timeout(PATIENCE);
         cancel.cancel();
     });
-    world.check(script).warnings
+    world.warnings(script)
 }

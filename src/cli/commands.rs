@@ -64,7 +64,7 @@ pub fn perform(
             views::dim(&format!("seed {seed}"))
         );
     }
-    if common.home.is_none() {
+    if common.home.is_none() && !common.has_connections() {
         // Nothing needs closing, and the system frees the memory far sooner than destructors would.
         std::mem::forget((session, report));
     }
@@ -117,8 +117,8 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         Command::Resume { name, output } => runs::resume(name, output, session)?,
         Command::Eval { code } => {
             let (world, stop) = session.open_for_script(false)?;
-            common.fund(&world)?;
             let script = common.with_data(Script::new(code)).cancelled_by(&stop);
+            common.fund_script(&world, &script)?;
             check::with_warnings(&world, script, |script| world.evaluate(script))
         }
         Command::Check { file, lowered } => {
@@ -133,6 +133,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
         Command::Repl => unreachable!("`perform` starts the REPL"),
         #[cfg(feature = "mcp")]
         Command::Mcp => unreachable!("`perform` starts the server"),
+        Command::Init => common.tools.init(common.home.as_deref())?,
         Command::Completions { shell } => Ok(usage::completions(*shell).trim_end().into()).into(),
         Command::Fork { name, from } => {
             let world = session.open()?;
@@ -141,7 +142,7 @@ fn dispatch(command: &Command, session: &mut Session) -> Result<Report> {
                 None => world.clone(),
             };
             let report = fork(&parent, name, &ForkOptions::new())?;
-            common.fund(&world.named(name)?)?;
+            common.mint_budget_option(&world.named(name)?)?;
             report
         }
         Command::Diff { name } => diff(&session.named(name)?)?,

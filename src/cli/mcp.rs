@@ -59,7 +59,7 @@ pub fn serve(common: &Common, seed: u64) -> ExitCode {
 
 fn try_serve(common: &Common, seed: u64) -> Result<()> {
     let reach = Reach::new(common.open(common.builder(seed))?);
-    common.fund(reach.top())?;
+    common.fund_up_to_budget(reach.top())?;
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")

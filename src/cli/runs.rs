@@ -41,7 +41,7 @@ pub fn run(arguments: &RunArguments, session: &mut Session) -> Result<Report> {
     }
     let mut run = world.start_run(script.name(), &options)?;
     let warnings = load(&mut run, arguments)?;
-    common.fund(run.world())?;
+    common.fund_script(run.world(), &script)?;
     let script = script.cancelled_by(&stop);
     let mut report = check::with_warnings(&world, script, |script| run.evaluate(script));
     report.warnings.splice(..0, warnings);

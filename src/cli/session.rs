@@ -1,12 +1,13 @@
 //! The host that the common options describe.
 
-use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, World};
+use manyworlds::connect::Config;
+use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, Script, World};
 
 use crate::arguments::Common;
 use crate::printer::Printer;
 use crate::signals::{self, CtrlC};
 use crate::usage::wrong_usage;
-use crate::{progress, tools};
+use crate::progress;
 
 /// One command's hold on its world, which is opened only once the command needs it.
 pub struct Session<'a> {
@@ -46,8 +47,8 @@ impl<'a> Session<'a> {
     pub fn open_for_script(&mut self, writes_files: bool) -> Result<(World, CancelToken)> {
         signals::set_script(Some(self.stop.clone()));
         signals::listen(CtrlC::EndsTheCommand);
-        let only_prints =
-            !writes_files && self.common.home.is_none() && self.common.tool.is_empty();
+        let has_connections = self.common.config()?.has_connections();
+        let only_prints = !writes_files && self.common.home.is_none() && !has_connections;
         let unread = if only_prints {
             self.stop.clone()
         } else {
@@ -89,21 +90,6 @@ impl Common {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads.into());
         }
-        if let Some((name, ..)) = self
-            .tool_cost
-            .iter()
-            .find(|(name, ..)| self.tool.iter().all(|tool| tool.0 != *name))
-        {
-            wrong_usage(&format!("--tool-cost names `{name}`, and no --tool does"));
-        }
-        for (name, command) in &self.tool {
-            let costs = self.tool_cost.iter().filter(|cost| cost.0 == *name);
-            builder = builder.capability(tools::shell(
-                name,
-                command,
-                costs.map(|cost| (cost.1.as_str(), cost.2)),
-            ));
-        }
         builder
     }
 
@@ -129,26 +115,66 @@ impl Common {
             })
     }
 
+    /// The configuration file with what the options add. It is read once.
+    fn config(&self) -> Result<&Config> {
+        if let Some(config) = self.loaded_config.get() {
+            return Ok(config);
+        }
+        let config = self.tools.load(self.home.as_deref())?;
+        Ok(self.loaded_config.get_or_init(|| config))
+    }
+
+    /// Whether the host that was opened has a tool, a server or a model.
+    pub fn has_connections(&self) -> bool {
+        self.loaded_config.get().is_some_and(Config::has_connections)
+    }
+
     /// Builds the host, and gives the world of `--world`.
     pub fn open(&self, builder: Builder) -> Result<World> {
-        let main = builder.build()?.main()?;
+        let main = self.config()?.connect(builder)?.build()?.main()?;
         main.named(self.world.as_deref().unwrap_or("main"))
             .map_err(|error| self.explain_absence(error))
     }
 
-    /// Mints the money of `--budget`. Nothing takes that back, so it waits until a command is accepted.
+    /// Mints what is left of the configuration's budget, and the money of `--budget`. Nothing takes
+    /// that back, so it waits until a command is accepted.
     pub fn fund(&self, world: &World) -> Result<()> {
-        self.budget
-            .iter()
-            .try_for_each(|(resource, amount)| world.mint(resource, *amount))
+        self.config()?.fund(world)?;
+        self.mint_budget_option(world)
+    }
+
+    /// Like [`Self::fund`], unless the script does not parse, which evaluating it then reports.
+    pub fn fund_script(&self, world: &World, script: &Script) -> Result<()> {
+        let has_budget = !self.budget.is_empty() || !self.config()?.budget.is_empty();
+        if has_budget && world.host().compile(script).is_ok() {
+            self.fund(world)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::fund`], for a command that its client starts again and again with the same
+    /// options: `--budget` adds to the configuration's cap.
+    #[cfg(feature = "mcp")]
+    pub fn fund_up_to_budget(&self, world: &World) -> Result<()> {
+        let mut config = self.config()?.clone();
+        for (resource, amount) in &self.budget {
+            let cap = config.budget.entry(resource.clone()).or_default();
+            *cap = cap.saturating_add(*amount);
+        }
+        config.fund(world)
+    }
+
+    pub fn mint_budget_option(&self, world: &World) -> Result<()> {
+        for (resource, amount) in &self.budget {
+            world.mint(resource, *amount)?;
+        }
+        Ok(())
     }
 
     fn explain_absence(&self, error: Error) -> Error {
-        match error.code() == Code::NotFound && self.home.is_none() {
-            true => error.with_hint(
-                "named worlds are kept in a home: add --home DIR, or set MANYWORLDS_HOME",
-            ),
-            false => error,
+        if error.code() != Code::NotFound || self.home.is_some() {
+            return error;
         }
+        error.with_hint("named worlds are kept in a home: add --home DIR, or set MANYWORLDS_HOME")
     }
 }

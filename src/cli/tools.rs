@@ -1,193 +1,158 @@
-//! `--tool`: a shell command as a live capability.
+//! The options that say what scripts can reach, and `init`.
 
-use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
-use manyworlds::{Call, Capability, Code, Data, Declaration, Error, Result};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process_group};
-use serde::de::IgnoredAny;
+use clap::Args;
+use manyworlds::connect::{Config, Server, Tool};
+use manyworlds::{Code, Error, Result};
 
-/// How much of the end of a tool's stderr an error quotes.
-const STDERR_TAIL: usize = 2000;
+use crate::arguments::{budget, named};
+use crate::report::Report;
+use crate::usage::wrong_usage;
 
-pub fn shell<'a>(
-    name: &str,
-    command: &str,
-    costs: impl Iterator<Item = (&'a str, i64)>,
-) -> Capability {
-    let doc = "A command of the host's. It gets the arguments as a JSON array, and its JSON output is the result.";
-    let declaration = Declaration::new(&format!("tool::{name}(args...)"), doc).effect("tool");
-    let declaration = costs.fold(declaration, |declaration, (resource, amount)| {
-        declaration.cost(resource, amount)
-    });
-    let (name, command) = (format!("`tool::{name}`"), command.to_owned());
-    Capability::asynchronous(declaration, move |call, _: IgnoredAny| {
-        perform(name.clone(), command.clone(), call)
-    })
+/// The ids of the options that only matter to a script.
+pub const SCRIPT_OPTIONS: [&str; 7] = [
+    "tool",
+    "tool_cost",
+    "mcp",
+    "mcp_config",
+    "model",
+    "model_url",
+    "model_key_variable",
+];
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Tools")]
+pub struct ToolOptions {
+    /// Read tools, servers, a model and a budget from this file [default: manyworlds.toml in the home]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Add `tool::NAME(args...)`: a shell command with JSON on its stdin and stdout
+    #[arg(long, global = true, value_name = "NAME=COMMAND", value_parser = named)]
+    pub tool: Vec<(String, String)>,
+    /// Set what a call of a tool costs
+    #[arg(long, global = true, value_name = "NAME=RESOURCE:N", value_parser = tool_cost)]
+    pub tool_cost: Vec<(String, String, i64)>,
+    /// Add the tools of an MCP server as `NAME::`, by its shell command or its URL
+    #[arg(long, global = true, value_name = "NAME=COMMAND", value_parser = named)]
+    pub mcp: Vec<(String, String)>,
+    /// Add the MCP servers of a file with `mcpServers`
+    #[arg(long, global = true, value_name = "FILE")]
+    pub mcp_config: Vec<PathBuf>,
+    /// The model that `llm::ask` asks
+    #[arg(long, global = true, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The model's server, such as `http://127.0.0.1:8080/v1`
+    #[arg(long, global = true, value_name = "URL")]
+    pub model_url: Option<String>,
+    /// The environment variable that holds the model's key
+    #[arg(long, global = true, value_name = "VARIABLE")]
+    pub model_key_variable: Option<String>,
 }
 
-async fn perform(name: String, command: String, call: Call) -> Result<Data> {
-    let started = Group::new().and_then(|group| Ok((Tool::start(&command, &group, call)?, group)));
-    let (tool, _group) = started.map_err(|error| {
-        Error::new(Code::ToolFailed, format!("{name} could not start: {error}"))
-    })?;
-    blocking::unblock(move || tool.result(&name)).await
+fn tool_cost(text: &str) -> Result<(String, String, i64), String> {
+    let (name, rest) = named(text)?;
+    let (resource, cost) = rest
+        .split_once(':')
+        .ok_or("write the cost as in `ask=tokens:10`")?;
+    let (resource, cost) = budget(&format!("{resource}={cost}"))?;
+    Ok((name, resource, cost))
 }
 
-/// A tool's processes, which are killed however the call ends.
-///
-/// They are led by a shell that waits on a pipe from us, so they die even if we are killed.
-struct Group(Child);
-
-impl Group {
-    fn new() -> io::Result<Self> {
-        let mut leader = Command::new("sh");
-        leader
-            .args(["-c", "read line; kill -s KILL -- -$$"])
-            .process_group(0);
-        leader
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .map(Self)
-    }
-
-    fn id(&self) -> Pid {
-        Pid::from_child(&self.0)
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        // Once the leader is reaped its id may be another's, so the signal goes first.
-        let _ = kill_process_group(self.id(), Signal::KILL);
-        let _ = self.0.wait();
-    }
-}
-
-/// A running tool. Reading it gives its stdout, and ends when its shell does, whoever else still
-/// holds the pipes.
-struct Tool {
-    shell: Child,
-    call: Call,
-    stderr: Vec<u8>,
-}
-
-impl Tool {
-    fn start(command: &str, group: &Group, call: Call) -> io::Result<Self> {
-        let mut shell = Command::new("sh");
-        shell
-            .args(["-c", command])
-            .process_group(group.id().as_raw_pid());
-        let shell = shell
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        let mut tool = Self {
-            shell,
-            call: call.clone(),
-            stderr: Vec::new(),
+impl ToolOptions {
+    /// The configuration file, with what the options add to it.
+    pub fn load(&self, home: Option<&Path>) -> Result<Config> {
+        // A link that leads nowhere is there, and so is reported.
+        let in_home = home
+            .map(|home| home.join(Config::FILE_NAME))
+            .filter(|path| path.symlink_metadata().is_ok());
+        let mut config = match self.config.as_ref().or(in_home.as_ref()) {
+            Some(path) => Config::read(path)?,
+            None => Config::default(),
         };
-        let stdin = tool.shell.stdin.take();
-        // A tool need not read its arguments.
-        std::thread::Builder::new().spawn(move || drop(stdin.map(|stdin| feed(stdin, &call))))?;
-        Ok(tool)
+        self.add_tools(&mut config);
+        self.add_servers(&mut config)?;
+        self.add_model(&mut config);
+        Ok(config)
     }
 
-    fn result(mut self, name: &str) -> Result<Data> {
-        let call = self.call.clone();
-        let result = call.read_json(&mut self);
-        call.check_limits()?;
-        let complaint = String::from_utf8_lossy(&self.stderr);
-        let said = Some(complaint.trim())
-            .filter(|said| !said.is_empty())
-            .map(|said| format!("; its stderr: {said}"));
-        let failed = |why: String| {
-            Error::new(
-                Code::ToolFailed,
-                format!("{name} {why}{}", said.unwrap_or_default()),
-            )
-        };
-        match (result, self.shell.try_wait()?) {
-            (Err(limit), _) if limit.code() != Code::ToolFailed => Err(limit),
-            (_, Some(status)) if !status.success() => Err(failed(format!("failed ({status})"))),
-            (Err(error), _) => Err(failed(format!("wrote {}", error.message())).with_hint(
-                "a tool must write one JSON value to stdout, such as `null` or a quoted string",
-            )),
-            (Ok(value), _) => Ok(value),
-        }
-    }
-
-    /// Waits until stdout or stderr can be read, and says which.
-    fn ready(&self, milliseconds: i64) -> io::Result<[bool; 2]> {
-        let pipes = [
-            self.shell.stdout.as_ref().map(AsFd::as_fd),
-            self.shell.stderr.as_ref().map(AsFd::as_fd),
-        ];
-        let mut open = Vec::from_iter(
-            pipes
-                .iter()
-                .flatten()
-                .map(|pipe| PollFd::new(pipe, PollFlags::IN)),
-        );
-        poll(
-            &mut open,
-            Some(&Timespec {
-                tv_sec: 0,
-                tv_nsec: milliseconds * 1_000_000,
-            }),
-        )?;
-        let mut ready = open.iter().map(|pipe| !pipe.revents().is_empty());
-        Ok(pipes.map(|pipe| pipe.is_some() && ready.next() == Some(true)))
-    }
-}
-
-impl Read for Tool {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            self.call.check_limits().map_err(io::Error::other)?;
-            let has_ended = self.shell.try_wait()?.is_some();
-            // A tool that has closed its stdout is usually about to end.
-            let patience = if self.shell.stdout.is_some() { 20 } else { 1 };
-            let [has_output, has_complaint] = self.ready(if has_ended { 0 } else { patience })?;
-            if has_complaint {
-                let mut chunk = [0; 1 << 16];
-                let count = read_or_close(&mut self.shell.stderr, &mut chunk)?;
-                self.stderr.extend(&chunk[..count]);
-                self.stderr
-                    .drain(..self.stderr.len().saturating_sub(STDERR_TAIL));
+    fn add_tools(&self, config: &mut Config) {
+        for (name, command) in &self.tool {
+            if config.tools.insert(name.clone(), Tool::new(command)).is_some() {
+                wrong_usage(&format!(
+                    "--tool names `{name}`, and so does the configuration: rename one"
+                ));
             }
-            let count = if has_output {
-                read_or_close(&mut self.shell.stdout, buffer)?
-            } else {
-                0
+        }
+        for (name, resource, amount) in &self.tool_cost {
+            let Some(tool) = config.tools.get_mut(name) else {
+                wrong_usage(&format!("--tool-cost names `{name}`, and no --tool does"));
             };
-            if count > 0 || has_ended {
-                return Ok(count);
-            }
+            tool.cost.insert(resource.clone(), *amount);
         }
     }
-}
 
-impl Drop for Tool {
-    fn drop(&mut self) {
-        let _ = self.shell.kill().and_then(|()| self.shell.wait());
+    fn add_servers(&self, config: &mut Config) -> Result<()> {
+        for path in &self.mcp_config {
+            config.add_servers_from(path)?;
+        }
+        for (name, place) in &self.mcp {
+            let server = if place.starts_with("http://") || place.starts_with("https://") {
+                Server::url(place)
+            } else {
+                Server::command(place)
+            };
+            config.add_server(name, server)?;
+        }
+        Ok(())
+    }
+
+    fn add_model(&self, config: &mut Config) {
+        if let Some(name) = &self.model {
+            config.llm.get_or_insert_default().model.clone_from(name);
+        }
+        if let Some(url) = &self.model_url {
+            config.llm.get_or_insert_default().url.clone_from(url);
+        }
+        if let Some(variable) = &self.model_key_variable {
+            config.llm.get_or_insert_default().key_variable = Some(variable.clone());
+        }
+        let Some(model) = &config.llm else { return };
+        if model.model.is_empty() {
+            wrong_usage("the model has no name: add --model NAME, or `model` under [llm]");
+        }
+        if model.url.is_empty() {
+            wrong_usage("the model has no server: add --model-url URL, or `url` under [llm]");
+        }
+    }
+
+    /// Writes a commented configuration where it would be read, or else in the working directory.
+    pub fn init(&self, home: Option<&Path>) -> Result<Report> {
+        let in_home = home.map(|home| home.join(Config::FILE_NAME));
+        let path = self.config.clone().or(in_home.clone());
+        let path = path.unwrap_or_else(|| Config::FILE_NAME.into());
+        let name = path.display().to_string();
+        write_new(&path).map_err(|error| {
+            if error.kind() == ErrorKind::AlreadyExists && path.exists() {
+                return Error::new(Code::Conflict, format!("{name} exists, and was left as it is"))
+                    .with_hint("edit it, or name another file with --config");
+            }
+            Error::new(Code::Io, format!("{name} cannot be written: {error}"))
+        })?;
+        let use_of_it = if Some(&path) == in_home.as_ref() {
+            "every command in that home reads it".into()
+        } else {
+            format!("`--config {name}` reads it")
+        };
+        let text = format!("wrote {name}: {use_of_it}");
+        Ok(Report::new(name.into(), text))
     }
 }
 
-fn read_or_close(pipe: &mut Option<impl Read>, buffer: &mut [u8]) -> io::Result<usize> {
-    let count = pipe.as_mut().map_or(Ok(0), |pipe| pipe.read(buffer))?;
-    pipe.take_if(|_| count == 0);
-    Ok(count)
-}
-
-fn feed(stdin: impl Write, call: &Call) -> io::Result<()> {
-    let mut stdin = io::BufWriter::new(stdin);
-    serde_json::to_writer(&mut stdin, call.args())?;
-    stdin.write_all(b"\n").and_then(|()| stdin.flush())
+fn write_new(path: &Path) -> std::io::Result<()> {
+    if let Some(folder) = path.parent() {
+        std::fs::create_dir_all(folder)?;
+    }
+    std::fs::File::create_new(path)?.write_all(Config::TEMPLATE.as_bytes())
 }

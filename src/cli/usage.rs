@@ -7,6 +7,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::arguments::{Arguments, Common};
+use crate::tools::SCRIPT_OPTIONS;
 
 const FIRST_EXAMPLES: &str = "\
 manyworlds eval '[1, 2, 3].sum()'
@@ -41,6 +42,7 @@ const EXAMPLES: &[(&str, &str)] = &[
         "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child",
     ),
     ("discard", "discard draft --home h"),
+    ("init", "init --home h\ninit --config tools.toml"),
     ("worlds", "worlds --home h"),
     ("runs", "runs --home h"),
     ("resume", "resume job --home h --tool ask=./ask.sh"),
@@ -64,16 +66,13 @@ const EXAMPLES: &[(&str, &str)] = &[
 
 /// The common options that would have no effect on a command.
 fn idle_options(command: &str) -> Vec<&'static str> {
-    let for_scripts = [
-        "data",
-        "data_option",
-        "tool",
-        "tool_cost",
-        "threads",
-        "max_fuel",
-    ];
+    let for_scripts = [&["data", "data_option", "threads", "max_fuel"][..], &SCRIPT_OPTIONS].concat();
     match command {
-        "fork" => for_scripts.into(),
+        "fork" => for_scripts,
+        "init" => {
+            let others = ["world", "seed", "budget", "timeout", "max_memory"];
+            [&for_scripts[..], &others].concat()
+        }
         "worlds" | "import" | "export" => [&for_scripts[..], &["budget"]].concat(),
         "diff" | "merge" | "discard" | "release" | "runs" | "receipts" => {
             [&for_scripts[..], &["world", "budget"]].concat()
@@ -82,6 +81,7 @@ fn idle_options(command: &str) -> Vec<&'static str> {
         "completions" => {
             let others = [
                 "home",
+                "config",
                 "world",
                 "seed",
                 "budget",
@@ -161,13 +161,14 @@ impl Common {
         let names =
             |pairs: &[(String, String)]| Vec::from_iter(pairs.iter().map(|(name, _)| name.clone()));
         let costs = self
+            .tools
             .tool_cost
             .iter()
             .map(|(name, resource, _)| format!("{name}={resource}"))
             .collect();
         for (option, names) in [
             ("data", names(&self.data)),
-            ("tool", names(&self.tool)),
+            ("tool", names(&self.tools.tool)),
             ("tool-cost", costs),
         ] {
             if let Some((_, name)) = names

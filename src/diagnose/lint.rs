@@ -4,6 +4,7 @@
 //! does what its writer meant.
 
 mod habits;
+mod parameters;
 mod resolve;
 mod traps;
 mod variables;
@@ -21,6 +22,8 @@ use crate::interp::machine::library::Interpreter;
 use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::value::Text;
+use parameters::QualifiedCall;
+pub use parameters::Tools;
 use variables::Variables;
 
 /// More findings of one kind than this help nobody.
@@ -30,6 +33,7 @@ const MAX_FINDINGS: usize = 50;
 pub struct LintContext<'a> {
     pub language: &'a Language,
     pub interpreter: &'a Interpreter,
+    pub tools: &'a dyn Tools,
     /// The script's inputs, and whether each is a constant.
     pub inputs: Vec<(&'a str, bool)>,
     /// The capabilities that stubs answer.
@@ -112,6 +116,7 @@ struct Linter<'t> {
     surroundings: Surroundings,
     /// The first use of each.
     uses: HashMap<(Name, Surroundings), Position>,
+    qualified_calls: Vec<QualifiedCall<'t>>,
     /// Every name that is given to a variable, anywhere.
     declared: HashSet<&'t str>,
     /// The top-level variables, and whether each is a constant.
@@ -166,6 +171,7 @@ impl<'t> Linter<'t> {
             variables: Variables::default(),
             surroundings: Surroundings::default(),
             uses: HashMap::default(),
+            qualified_calls: Vec::new(),
             declared: HashSet::default(),
             top_level: context.inputs.iter().copied().collect(),
             modules: HashSet::default(),
@@ -181,6 +187,7 @@ impl<'t> Linter<'t> {
         self.script(tree)?;
         self.idle_main();
         self.resolve()?;
+        self.check_tool_calls()?;
         let suspicions = std::mem::take(&mut self.suspicions).into_iter();
         let stands = |suspicion: &Suspicion| {
             suspicion.function.is_none_or(|name| self.is_standard(name))

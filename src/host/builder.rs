@@ -195,6 +195,9 @@ impl Builder {
             if let crate::runtime::Body::Outside(_) = function.body {
                 Capability::check(declaration)?;
             }
+            if let Some(mount) = function.mount() {
+                self.check_mount(mount.namespace())?;
+            }
         }
         let mut systems = Granted::from_iter(systems::all().into_iter().map(|(name, _)| name));
         let repeated = self
@@ -202,6 +205,20 @@ impl Builder {
             .iter()
             .find(|(name, _)| !systems.insert(name.clone()));
         repeated.map_or(Ok(()), |(name, _)| twice("systems", name))
+    }
+
+    /// A mounted namespace has its name to itself, as a namespace and as an effect class.
+    fn check_mount(&self, name: &str) -> Result<()> {
+        let has_name = |function: &&Function| {
+            let declaration = &function.declaration;
+            declaration.namespace() == Some(name)
+                || declaration.effects.iter().any(|class| class == name)
+        };
+        if self.functions.iter().filter(has_name).count() > 1 {
+            let message = format!("there is already a namespace or an effect class `{name}`");
+            return Err(Error::bad_argument(message).with_hint("choose another name"));
+        }
+        Ok(())
     }
 
     pub(super) fn assemble(self, home: Option<Home>) -> Host {

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 use crate::runtime::{Body, Call, Declaration, Function};
 use crate::value::{Data, Shape, Value};
+use crate::worlds::Amounts;
 
 /// A function that scripts call as `namespace::name(..)`, if their world has that namespace.
 ///
@@ -83,11 +84,24 @@ impl Capability {
         })
     }
 
+    /// Reserves what `estimate` gives for a call's arguments, in place of the declared cost. That is
+    /// the most that the call can cost, and [`Call::report_cost`] returns the rest. A call waits while
+    /// others' reservations are in its way. If `estimate` fails, the call is refused and costs nothing.
+    #[must_use]
+    pub fn reserving(
+        mut self,
+        estimate: impl Fn(&[Data]) -> Result<Amounts> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.estimator = Some(Arc::new(estimate));
+        self
+    }
+
     pub(super) fn check(declaration: &Declaration) -> Result<()> {
-        let (name, is_word) = (declaration.name(), |word: &str| {
+        let name = declaration.name();
+        let is_word = |word: &str| {
             word.starts_with(|c: char| c.is_ascii_alphabetic())
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-        });
+        };
         if declaration.namespace().is_none()
             || !name.split("::").all(is_word)
             || !declaration.signature.ends_with(')')
@@ -100,12 +114,11 @@ impl Capability {
                 "write it as `namespace::name(a, b?)`, with letters, digits and `_` in the names",
             ));
         }
-        match declaration.cost.values().all(|&amount| amount > 0) {
-            true => Ok(()),
-            false => Err(Error::bad_argument(format!(
-                "the cost of `{name}` must be positive"
-            ))),
+        if declaration.cost.values().any(|&amount| amount <= 0) {
+            let message = format!("the cost of `{name}` must be positive");
+            return Err(Error::bad_argument(message));
         }
+        Ok(())
     }
 }
 
@@ -121,13 +134,12 @@ fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Res
     };
     arguments.to().map_err(|error| {
         // Nothing ran, so nothing is owed.
-        declaration
-            .cost
-            .keys()
-            .for_each(|resource| call.report_cost(resource, 0));
+        for resource in declaration.cost.keys() {
+            call.report_cost(resource, 0);
+        }
         error
             .about(format!("in `{}`", declaration.name()))
-            .with_hint(format!("it is called as `{}`", declaration.signature))
+            .with_hint(declaration.usage())
     })
 }
 

@@ -1,9 +1,16 @@
 //! Checking a script against a world, without running it.
 
+use super::mount::CallChecker;
 use super::{Script, World};
-use crate::diagnose::{self, Check, LintContext};
+use crate::diagnose::{self, Check, LintContext, Warning};
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mounts {
+    Load,
+    AsLoaded,
+}
 
 impl World {
     /// Finds a script's errors and likely mistakes without running it, and without waiting for
@@ -18,7 +25,15 @@ impl World {
     /// # Ok::<(), manyworlds::Error>(())
     /// ```
     pub fn check(&self, script: impl Into<Script>) -> Check {
-        let script = script.into();
+        self.check_with(&script.into(), Mounts::Load)
+    }
+
+    /// The warnings of [`Self::check`]. It loads no mounted namespace, so it waits for no server.
+    pub fn warnings(&self, script: impl Into<Script>) -> Vec<Warning> {
+        self.check_with(&script.into(), Mounts::AsLoaded).warnings
+    }
+
+    fn check_with(&self, script: &Script, mounts: Mounts) -> Check {
         let world = match self.committed() {
             Ok(world) => world,
             Err(error) => {
@@ -29,7 +44,18 @@ impl World {
             }
         };
         let runtime = &self.host().0.runtime;
+        let watchdog = || {
+            self.root_meter(self.cancel_tokens(script.cancel.as_ref()))
+                .watchdog()
+        };
+        let tools = CallChecker {
+            runtime,
+            policy: &world.policy,
+            loading: (mounts == Mounts::Load).then(watchdog),
+            failures: Default::default(),
+        };
         let setting = LintContext {
+            tools: &tools,
             language: &runtime.language,
             interpreter: world.interpreter(),
             inputs: script.input_names().collect(),

@@ -148,7 +148,8 @@ impl World {
         found
     }
 
-    /// What this world can call, beyond Rhai's own library.
+    /// What this world can call, beyond Rhai's own library. A mounted namespace is among it once
+    /// it has been loaded, as [`Self::help`] does.
     pub fn declarations(&self) -> Result<Vec<Declaration>> {
         Ok(capabilities::declarations(
             &self.host().0.runtime,
@@ -158,7 +159,10 @@ impl World {
 
     /// What `help(topic)` gives in this world.
     pub fn help(&self, topic: Option<&str>) -> Result<String> {
-        capabilities::reference(&self.declarations()?, topic)
+        let runtime = &self.host().0.runtime;
+        let policy = self.committed()?.policy;
+        let watchdog = self.root_meter(self.cancel_tokens(None)).watchdog();
+        futures_lite::future::block_on(capabilities::reference(runtime, &policy, topic, &watchdog))
     }
 
     /// The functions of this world that `query` names, as a namespace, a type or a function, or else
@@ -175,6 +179,18 @@ impl World {
             &Amounts::from([(resource.into(), amount)]),
         )?;
         tree.sync()
+    }
+
+    /// Adds to this world's wallet what brings all that its root ever minted of `resource` up to
+    /// `cap`, and gives that amount. So a host that calls it at each start mints only once.
+    pub fn mint_up_to(&self, resource: &str, cap: i64) -> Result<i64> {
+        let tree = self.tree();
+        let wallet = self.committed()?.wallet;
+        let minted = tree.ledger.mint_up_to(wallet, resource, cap);
+        if minted > 0 {
+            tree.sync()?;
+        }
+        Ok(minted)
     }
 
     /// What this world's wallet holds.

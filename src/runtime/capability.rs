@@ -6,11 +6,11 @@ use std::sync::Arc;
 use futures_lite::future::Boxed;
 use futures_util::future::BoxFuture;
 
-use super::{Call, Computation, Context};
+use super::{Call, Computation, Context, Field, Mount};
 use crate::error::Result;
 use crate::interp::{Closures, HostFunction, Interpreter, Reply};
 use crate::limits::Meter;
-use crate::value::{Text, Value};
+use crate::value::{Data, Text, Value};
 use crate::worlds::{Amounts, Policy};
 
 /// What a script may know of a function. `help`, completion and the reference all come from these.
@@ -26,6 +26,14 @@ pub struct Declaration {
     pub effects: Vec<String>,
     /// What is reserved before each call.
     pub cost: Amounts,
+    /// The keys of the map that it takes, if that is its only argument.
+    pub fields: Vec<Field>,
+    /// Whether a key that is not among `fields` is refused.
+    pub refuses_other_fields: bool,
+    /// Whether a person must approve each call. A call that has no approval gives `effect_denied`.
+    pub needs_approval: bool,
+    /// Whether making a call twice does no more than making it once.
+    pub is_idempotent: bool,
 }
 
 impl Declaration {
@@ -36,6 +44,10 @@ impl Declaration {
             doc: doc.into(),
             effects: Vec::new(),
             cost: Amounts::new(),
+            fields: Vec::new(),
+            refuses_other_fields: false,
+            needs_approval: false,
+            is_idempotent: false,
         }
     }
 
@@ -107,7 +119,12 @@ pub enum Body {
     Nested(for<'a, 'c> fn(Request<'a, 'c>) -> BoxFuture<'a, Result<Value>>),
     /// By code that is not ours, which may wait.
     Outside(Arc<dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync>),
+    /// By one of the functions of a namespace that is loaded when it is first needed.
+    Mounted(Arc<Mount>),
 }
+
+/// Gives the most that a call with these arguments can cost.
+pub type Estimator = Arc<dyn Fn(&[Data]) -> Result<Amounts> + Send + Sync>;
 
 /// One function of a capability.
 #[derive(Clone)]
@@ -117,6 +134,8 @@ pub struct Function {
     pub name: Text,
     pub namespace: Option<Text>,
     pub body: Body,
+    /// What is reserved before a call, in place of the declared cost.
+    pub estimator: Option<Estimator>,
 }
 
 impl Function {
@@ -132,6 +151,15 @@ impl Function {
             namespace: declaration.namespace().map(Text::from),
             declaration,
             body,
+            estimator: None,
+        }
+    }
+
+    /// The namespace that it stands for, if it is a placeholder.
+    pub fn mount(&self) -> Option<&Mount> {
+        match &self.body {
+            Body::Mounted(mount) => Some(mount),
+            _ => None,
         }
     }
 

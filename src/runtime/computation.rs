@@ -212,9 +212,8 @@ impl Computation {
                     caller: self,
                 })
             }
-            Body::Outside(serve) => {
-                Box::pin(outside::call(function, &**serve, args, cx.world, meter))
-            }
+            Body::Outside(_) => Box::pin(outside::call(function, args, cx.world, meter)),
+            Body::Mounted(mount) => Box::pin(mount.call(function, args, cx.world, meter)),
             Body::Quick(_) => return,
         };
         let served = poll_fn(|task| {

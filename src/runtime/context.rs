@@ -175,7 +175,7 @@ impl<'a> Context<'a> {
             Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
             Body::Nested(_) => granted?,
             // A refusal is left to the call itself, which writes the receipt.
-            Body::Outside(_) => {
+            Body::Outside(_) | Body::Mounted(_) => {
                 if granted.is_ok()
                     && let Some(reply) = self.call_stub(&function.name, args)
                 {
@@ -219,7 +219,13 @@ impl Services for Context<'_> {
     }
 
     fn call_undeclared(&mut self, name: &str, args: &mut [Value]) -> Option<Reply> {
-        self.call_stub(&name.into(), args)
+        if let Some(reply) = self.call_stub(&name.into(), args) {
+            return Some(reply);
+        }
+        let (id, ..) = self.runtime.mount_of(name)?;
+        let mut args = taken(args);
+        args.push(name.into());
+        Some(self.interrupt(Interruption::Request(id, args)))
     }
 
     fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()> {

@@ -1,22 +1,25 @@
 //! Calls of an embedder's capabilities: effects, costs, receipts, and waiting under the limits.
 
+mod files;
+mod record;
+
 use std::any::Any;
 use std::io::Read;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::Duration;
 
 use futures_lite::FutureExt;
-use futures_lite::future::Boxed;
 use parking_lot::Mutex;
 
-use super::Function;
+use super::{Body, Function};
 use crate::error::{Code, Error, Result};
 use crate::formats::json::parse_json;
 use crate::limits::{CancelToken, Meter, Watchdog};
 use crate::memory::{Charge, MemoryPool};
 use crate::value::{Data, Text, Value};
-use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Tree, Wallet, WorldState, systems};
+use crate::worlds::{Amounts, World, systems};
+use record::{Price, Record};
 
 /// The fuel that a call costs, so that a loop of them soon looks at the limits.
 const CALL_STEPS: usize = 256;
@@ -34,6 +37,7 @@ struct Shared {
     world: Mutex<WorldState>,
     context: Option<Arc<dyn Any + Send + Sync>>,
     used: Mutex<Option<Amounts>>,
+    held: Mutex<Option<Charge>>,
     watchdog: Watchdog,
     ended: CancelToken,
     meter: Meter,
@@ -63,6 +67,28 @@ impl Call {
             true => Err(Error::new(Code::Cancelled, "the call is no longer awaited")),
             false => Ok(()),
         }
+    }
+
+    /// How long the evaluation may still take, if it has a time limit.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.0.watchdog.time_left()
+    }
+
+    /// A number from the selected world's random stream. It differs from call to call and from fork
+    /// to fork, and is the same whenever the host has the same seed.
+    pub fn seed(&self) -> u64 {
+        self.0.world.lock().stream.next_seed()
+    }
+
+    /// Counts `bytes` against the memory limit, in place of what this call held before, until the
+    /// call ends. It fails if there is no room for them.
+    pub fn hold_memory(&self, bytes: usize) -> Result<()> {
+        let _entered = self.memory_pool().enter();
+        let mut held = self.0.held.lock();
+        *held = None;
+        self.0.watchdog.require(bytes)?;
+        *held = Some(Charge::new(bytes));
+        Ok(())
     }
 
     /// Reads one JSON value under the evaluation's limits, however much `source` holds. It blocks,
@@ -135,82 +161,6 @@ impl Call {
     }
 }
 
-/// A live call's receipt, which is written however the call ends, even if it is dropped.
-struct Record {
-    root: Arc<Tree>,
-    wallet: Wallet,
-    number: u64,
-    receipt: Receipt,
-}
-
-impl Record {
-    fn new(function: &Function, world: &WorldState) -> Self {
-        let receipt = Receipt {
-            world: world.id().to_string(),
-            within: world.wallet().anchor.to_string(),
-            capability: function.name.to_string(),
-            effects: function.declaration.effects.clone(),
-            cost: Amounts::new(),
-            outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
-            time: SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_secs_f64(),
-        };
-        let number = world
-            .tree()
-            .next_receipt
-            .fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        Self {
-            root: world.tree().clone(),
-            wallet: world.wallet(),
-            number,
-            receipt,
-        }
-    }
-
-    /// Reserves the cost, and makes all spending durable together with the receipt for it.
-    fn pay(&mut self, cost: &Amounts) -> Result<()> {
-        if !cost.is_empty() {
-            self.root.ledger.spend(self.wallet, cost)?;
-        }
-        let unfinished = Receipt {
-            cost: cost.clone(),
-            outcome: ReceiptOutcome::Unfinished,
-            ..self.receipt.clone()
-        };
-        self.root.set_receipt(self.number, unfinished);
-        let synced = self
-            .root
-            .sync_before_live_call(self.receipt.effects != ["clock"]);
-        match synced {
-            Ok(()) => self.receipt.cost = cost.clone(),
-            Err(_) => drop(self.root.ledger.correct(self.wallet, cost, &Amounts::new())),
-        }
-        synced
-    }
-
-    fn correct(&mut self, reported: Amounts) {
-        let used = self
-            .receipt
-            .cost
-            .clone()
-            .into_iter()
-            .chain(reported)
-            .collect();
-        self.receipt.cost = self
-            .root
-            .ledger
-            .correct(self.wallet, &self.receipt.cost, &used);
-    }
-}
-
-impl Drop for Record {
-    fn drop(&mut self) {
-        self.root.set_receipt(self.number, self.receipt.clone());
-    }
-}
-
 struct EndOnDrop(CancelToken);
 
 impl Drop for EndOnDrop {
@@ -219,60 +169,84 @@ impl Drop for EndOnDrop {
     }
 }
 
-fn permit(
-    function: &Function,
-    args: &[Value],
-    world: &WorldState,
-    meter: &mut Meter,
-) -> Result<()> {
-    function
-        .namespace
-        .iter()
-        .try_for_each(|namespace| world.policy().require_capability(namespace))?;
-    let lacks = |class: &&String| !world.policy().effects.contains(&Text::from(class.as_str()));
-    if let Some(class) = function.declaration.effects.iter().find(lacks) {
-        let name = &function.name;
+fn permit(function: &Function, args: &[Data], world: &World, meter: &mut Meter) -> Result<()> {
+    let name = &function.name;
+    let declaration = &function.declaration;
+    if let Some(namespace) = &function.namespace {
+        world.policy.require_capability(namespace)?;
+    }
+    let lacks = |class: &&String| !world.policy.effects.contains(&Text::from(class.as_str()));
+    if let Some(class) = declaration.effects.iter().find(lacks) {
         let message = format!("`{name}` has the effect {class:?}, which this world may not have");
         return Err(Error::new(Code::EffectDenied, message).with_hint(format!(
             "allow it where the world is made, with `effects: [{class:?}]`, or answer it with `stubs: #{{{name:?}: ..}}`"
         )));
     }
-    args.iter().try_for_each(|arg| {
-        let shape = meter.admit_data(arg, "only data can be passed to a capability")?;
-        meter.reserve(shape.bytes())
-    })
+    if declaration.needs_approval {
+        let message = format!("`{name}` needs a person's approval, and this call has none");
+        return Err(Error::new(Code::EffectDenied, message).with_hint(format!(
+            "leave the call to a person, or answer it with `stubs: #{{{name:?}: ..}}`"
+        )));
+    }
+    for arg in args {
+        let shape = meter.admit_data(&arg.0, "only data can be passed to a capability")?;
+        meter.reserve(shape.bytes())?;
+    }
+    match args {
+        [] => declaration.check_keys(&[]),
+        [map] if map.0.as_map().is_some() => {
+            declaration.check_keys(&Vec::from_iter(map.entries().map(|(key, _)| key)))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks that a call may be made, and pays for it.
+async fn admit(
+    function: &Function,
+    args: &[Data],
+    record: Option<&mut Record>,
+    world: &World,
+    meter: &mut Meter,
+) -> Result<()> {
+    permit(function, args, world, meter)?;
+    let Some(record) = record else {
+        return Ok(());
+    };
+    let price = match &function.estimator {
+        Some(estimate) => Price::Estimate(Error::guard(&function.name, || estimate(args))?),
+        None => Price::Fixed(function.declaration.cost.clone()),
+    };
+    record.pay(price, &meter.watchdog()).await
 }
 
 pub(super) async fn call(
     function: &Function,
-    serve: &(dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync),
     args: Vec<Value>,
     world: &mut WorldState,
     meter: &mut Meter,
 ) -> Result<Value> {
     meter.burn(CALL_STEPS)?;
     meter.check_clock()?;
-    let mut record = function
-        .declaration
-        .is_live()
-        .then(|| Record::new(function, world));
-    let permitted = permit(function, &args, world, meter).and_then(|()| {
-        record
-            .as_mut()
-            .map_or(Ok(()), |record| record.pay(&function.declaration.cost))
-    });
-    if let Err(error) = permitted {
+    let args = Vec::from_iter(args.into_iter().map(Data));
+    let is_live = function.declaration.is_live() || function.estimator.is_some();
+    let mut record = is_live.then(|| Record::new(function, world));
+    if let Err(error) = admit(function, &args, record.as_mut(), world, meter).await {
         if let Some(record) = &mut record {
-            record.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
+            record.refuse(&error);
         }
         return Err(error);
     }
+    let Body::Outside(serve) = &function.body else {
+        return Err(Error::runtime(format!("nothing serves `{}`", function.name)));
+    };
 
     let call = Call(Arc::new(Shared {
-        args: args.into_iter().map(Data).collect(),
+        args,
         world: Mutex::new(world.clone()),
         context: world.policy().context.clone(),
         used: Mutex::default(),
+        held: Mutex::default(),
         watchdog: meter.watchdog(),
         ended: CancelToken::new(),
         meter: meter.share(),
@@ -283,25 +257,28 @@ pub(super) async fn call(
         work.await
             .unwrap_or_else(|payload| Err(Error::panicked(&function.name, &*payload)))
     };
+    let work = work.or(limit_passed(&call.0.watchdog, &function.name));
     let span = tracing::debug_span!("capability", name = function.name.as_str());
-    let expired = async { Err(call.0.watchdog.expired().await) };
-    let result = tracing::Instrument::instrument(work.or(expired), span).await;
+    let result = tracing::Instrument::instrument(work, span).await;
 
     if let Some(record) = &mut record {
-        call.0
-            .used
-            .lock()
-            .take()
-            .into_iter()
-            .for_each(|reported| record.correct(reported));
-        record.receipt.outcome = match &result {
-            Ok(_) => ReceiptOutcome::Done,
-            Err(error) => ReceiptOutcome::Failed(error.code().to_string()),
-        };
+        record.finish(result.as_ref().err(), call.0.used.lock().take());
     }
+    call.0.held.lock().take();
+    // A second try after a failure must not get the same seed.
+    world.stream = call.0.world.lock().stream.clone();
     let value = result?;
     call.0.watchdog.check()?;
     meter.require(0)?;
     world.take_systems_of(&call.0.world.lock());
     Ok(value)
+}
+
+/// Ends with the error of a limit that is passed while `awaited` has not answered.
+pub(super) async fn limit_passed<T>(watchdog: &Watchdog, awaited: &str) -> Result<T> {
+    let error = watchdog.expired().await;
+    if error.code() == Code::LimitTime {
+        return Err(error.with_remark(format!("while waiting for `{awaited}`")));
+    }
+    Err(error)
 }

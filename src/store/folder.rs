@@ -18,6 +18,8 @@ const FORMAT: u64 = 1;
 const IDENTITY: &str = "home.json";
 /// The identity of a home that is still being made. Renaming it is the last step.
 const UNFINISHED: &str = "home.json.new";
+/// The user may write it before there is a home.
+const CONFIGURATION: &str = "manyworlds.toml";
 const MARK: &str = "mark";
 const STORE: &str = "store-";
 
@@ -130,7 +132,9 @@ impl Folder {
     }
 
     fn create(&self, create: impl FnOnce(&Path, Uuid) -> Result<()>) -> Result<()> {
-        let (names, store) = (self.names()?, self.store(0));
+        let store = self.store(0);
+        let mut names = self.names()?;
+        names.retain(|name| name != CONFIGURATION);
         let is_ours = |name: &String| {
             [UNFINISHED, MARK].contains(&name.as_str()) || self.path.join(name) == store
         };

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use event_listener::Event;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -35,12 +36,15 @@ pub struct Accounts {
 struct Books {
     accounts: Accounts,
     wallets: HashMap<Id, Amounts>,
+    /// What each wallet has reserved for calls that are under way. It counts as spent meanwhile.
+    reserved: HashMap<Id, Amounts>,
     spendings: u64,
 }
 
 #[derive(Default)]
 pub struct Ledger {
     books: Mutex<Books>,
+    reservation_ended: Event,
     /// Spares worlds the lock until there is any money.
     in_use: AtomicBool,
 }
@@ -66,6 +70,25 @@ impl Books {
         if own.is_empty() {
             self.wallets.remove(&wallet.id);
         }
+    }
+
+    fn spend(&mut self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        self.withdraw(wallet, amounts)?;
+        add(&mut self.accounts.spent, amounts, 1);
+        self.spendings += 1;
+        Ok(())
+    }
+
+    /// Whether the wallet would hold `amounts` if all of its reservations came back.
+    fn may_come_to_hold(&self, wallet: Wallet, amounts: &Amounts) -> bool {
+        let Some(reserved) = self.reserved.get(&wallet.id) else {
+            return false;
+        };
+        let mut most = self.wallets.get(&wallet.id).cloned().unwrap_or_default();
+        add(&mut most, reserved, 1);
+        amounts
+            .iter()
+            .all(|(resource, needed)| most.get(resource).is_some_and(|most| most >= needed))
     }
 
     fn withdraw(&mut self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
@@ -172,6 +195,20 @@ impl Ledger {
         Ok(())
     }
 
+    /// Mints what brings all that was ever minted of `resource` up to `cap`, and gives that amount.
+    pub fn mint_up_to(&self, wallet: Wallet, resource: &str, cap: i64) -> i64 {
+        let mut books = self.books.lock();
+        let minted = books.accounts.minted.get(resource).copied().unwrap_or(0);
+        if cap <= minted {
+            return 0;
+        }
+        let amounts = Amounts::from([(resource.into(), cap - minted)]);
+        self.in_use.store(true, Relaxed);
+        add(&mut books.accounts.minted, &amounts, 1);
+        books.post(wallet, &amounts, 1);
+        cap - minted
+    }
+
     /// What a wallet holds of every resource that was ever minted.
     pub fn balance(&self, wallet: Wallet) -> Amounts {
         let books = self.books.lock();
@@ -193,11 +230,40 @@ impl Ledger {
 
     /// Takes all of `amounts`, or nothing.
     pub fn spend(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        self.books.lock().spend(wallet, amounts)
+    }
+
+    /// Like [`Self::spend`], but waits while it is other reservations that leave too little.
+    /// [`Self::end_reservation`] must follow.
+    pub async fn reserve(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        require_positive(amounts)?;
+        loop {
+            let ended = {
+                let mut books = self.books.lock();
+                match books.spend(wallet, amounts) {
+                    Ok(()) => {
+                        add(books.reserved.entry(wallet.id).or_default(), amounts, 1);
+                        return Ok(());
+                    }
+                    Err(_) if books.may_come_to_hold(wallet, amounts) => {}
+                    Err(error) => return Err(error),
+                }
+                self.reservation_ended.listen()
+            };
+            ended.await;
+        }
+    }
+
+    /// Notes that no more of a reservation will come back, and wakes those who wait for it.
+    pub fn end_reservation(&self, wallet: Wallet, amounts: &Amounts) {
         let mut books = self.books.lock();
-        books.withdraw(wallet, amounts)?;
-        add(&mut books.accounts.spent, amounts, 1);
-        books.spendings += 1;
-        Ok(())
+        let reserved = books.reserved.entry(wallet.id).or_default();
+        add(reserved, amounts, -1);
+        if reserved.is_empty() {
+            books.reserved.remove(&wallet.id);
+        }
+        drop(books);
+        self.reservation_ended.notify(usize::MAX);
     }
 
     /// Corrects a cost that was `reserved` to what was `used`, as far as the wallet reaches. Gives

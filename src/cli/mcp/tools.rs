@@ -34,10 +34,10 @@ impl Tools {
     }
 
     pub fn outreach(&self) -> Outreach {
-        if self.common.tool.is_empty() {
-            Outreach::Closed
-        } else {
+        if self.common.has_connections() {
             Outreach::Open
+        } else {
+            Outreach::Closed
         }
     }
 

@@ -53,7 +53,7 @@ impl<'t> Linter<'t> {
         Ok(())
     }
 
-    fn report(&mut self, error: Error, at: Position, surroundings: Surroundings, is_method: bool) {
+    pub(super) fn report(&mut self, error: Error, at: Position, surroundings: Surroundings, is_method: bool) {
         // A function may be given a map that holds the method, by a caller that we cannot see.
         let may_exist = is_method && (surroundings.in_fn || surroundings.in_closure);
         match error.hint() {
@@ -105,7 +105,7 @@ impl<'t> Linter<'t> {
                 .is_none_or(|overloads| overloads.embedder.is_empty() && overloads.host.is_empty())
     }
 
-    fn is_module(&self, alias: &str) -> bool {
+    pub(super) fn is_module(&self, alias: &str) -> bool {
         self.modules.contains(alias)
             || self
                 .context
@@ -169,14 +169,15 @@ impl<'t> Linter<'t> {
                 .link(&name.into())
                 .overloads
                 .is_some_and(|overloads| !overloads.host.is_empty());
-            let is_stubbed = self.context.stubs.contains(&name)
+            let is_answered = self.context.stubs.contains(&name)
+                || self.context.tools.is_mounted(name)
                 || self.is_mentioned(name)
                 || self.is_mentioned(&format!("{alias}::"));
             if self.is_module(alias) {
                 return None;
             } else if let Err(denial) = (self.context.require_capability)(&alias.into()) {
                 return Some(denial);
-            } else if (is_stubbed && !is_declared) || advice::takes(language, name, count) {
+            } else if (is_answered && !is_declared) || advice::takes(language, name, count) {
                 return None;
             }
         } else if self

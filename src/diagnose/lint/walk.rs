@@ -5,6 +5,7 @@ use rhai::{
     ScriptFuncPayload, Stmt,
 };
 
+use super::parameters::QualifiedCall;
 use super::variables::VariableRole;
 use super::{Linter, MAX_FINDINGS, Name, Surroundings, traps};
 use crate::diagnose::advice;
@@ -332,6 +333,11 @@ impl<'t> Linter<'t> {
                 self.errors.push(error.at(self.locate(position)));
             }
         } else if let Some(module) = call.namespace.path.first() {
+            self.qualified_calls.push(QualifiedCall {
+                call,
+                at: module.pos,
+                surroundings: self.surroundings,
+            });
             self.note(
                 Name::Call {
                     name: format!("{}::{name}", call.namespace),

@@ -1,0 +1,85 @@
+//! Keeping the model's key, and a server's tokens, from everyone else.
+
+use std::process::Command;
+
+/// What stands in the place of a secret.
+const HIDDEN: &str = "[hidden]";
+/// A shorter text is a stand-in such as `x` or `none`, and hiding it would garble ordinary words.
+const MIN_LENGTH: usize = 6;
+
+/// The key of the model.
+#[derive(Clone, Default)]
+pub struct Key {
+    pub variable: Option<String>,
+    /// The variable's value, unless that is absent or blank.
+    pub value: Option<String>,
+}
+
+impl Key {
+    pub fn from_variable(variable: Option<&str>) -> Self {
+        let value = variable.and_then(|variable| std::env::var(variable).ok());
+        let value = value.map(|value| value.trim().to_owned());
+        Self {
+            variable: variable.map(String::from),
+            value: value.filter(|value| !value.is_empty()),
+        }
+    }
+
+    pub fn is_in(&self, text: &str) -> bool {
+        let key = self.value.as_deref();
+        key.is_some_and(|key| key.len() >= MIN_LENGTH && text.contains(key))
+    }
+
+    pub fn hide(&self, text: &str) -> String {
+        hide(text, self.value.as_deref())
+    }
+
+    /// Takes the key out of the environment that `command` inherits, under any name.
+    pub fn withhold_from(&self, command: &mut Command) {
+        let Some(variable) = &self.variable else {
+            return;
+        };
+        command.env_remove(variable);
+        for (name, value) in std::env::vars_os() {
+            if self.is_in(&value.to_string_lossy()) {
+                command.env_remove(name);
+            }
+        }
+    }
+
+    /// Replaces each `${NAME}` or `${NAME:-default}` in a setting from the environment.
+    pub fn expand(&self, setting: &str) -> Result<String, String> {
+        let mut expanded = String::new();
+        let mut rest = setting;
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((reference, after)) = after.split_once('}')
+        {
+            let (name, default) = match reference.split_once(":-") {
+                Some((name, default)) => (name, Some(default.to_owned())),
+                None => (reference, None),
+            };
+            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            let Some(value) = value.or(default) else {
+                return Err(format!("the environment variable {name} is not set"));
+            };
+            if self.variable.as_deref() == Some(name) || self.is_in(&value) {
+                return Err(format!("{name} holds the model's key, which only the model gets"));
+            }
+            expanded += before;
+            expanded += &value;
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+}
+
+/// `text` without any of `secrets`.
+pub fn hide<'a>(text: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let mut text = text.to_owned();
+    for secret in secrets {
+        if secret.len() >= MIN_LENGTH {
+            text = text.replace(secret, HIDDEN);
+        }
+    }
+    text
+}

@@ -1,0 +1,118 @@
+//! A namespace whose functions are learnt only when they are first needed, such as a server's.
+
+use std::collections::BTreeMap;
+
+use async_lock::OnceCell;
+use futures_lite::FutureExt;
+use futures_lite::future::Boxed;
+
+use super::outside::{self, limit_passed};
+use super::{Body, Declaration, Function};
+use crate::error::{Code, Error, Result, did_you_mean};
+use crate::limits::{Meter, Watchdog};
+use crate::value::{Text, Value};
+use crate::worlds::World;
+
+type Loader = Box<dyn Fn() -> Boxed<Result<Vec<Function>>> + Send + Sync>;
+
+/// The functions of a mounted namespace. One [`Function`] of the runtime stands for them all.
+pub struct Mount {
+    namespace: String,
+    load: Loader,
+    functions: OnceCell<BTreeMap<String, Function>>,
+}
+
+impl Mount {
+    /// The function that stands for `namespace`, which is also the effect class of all its calls.
+    pub fn placeholder(namespace: &str, load: Loader) -> Function {
+        let mount = Self {
+            namespace: namespace.into(),
+            load,
+            functions: OnceCell::new(),
+        };
+        let declaration = Declaration::new(&format!("{namespace}::*(args...)"), "");
+        Function::new(declaration.effect(namespace), Body::Mounted(mount.into()))
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    /// Its functions in order of name, or none if it has not been loaded.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.functions.get().into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.functions.is_initialized()
+    }
+
+    /// Learns its functions, unless it knows them. A failure is not kept, so the next use tries again.
+    pub async fn load(&self, watchdog: &Watchdog) -> Result<()> {
+        let loaded = async {
+            self.functions.get_or_try_init(|| self.index()).await?;
+            Ok(())
+        };
+        loaded.or(limit_passed(watchdog, &self.namespace)).await
+    }
+
+    async fn index(&self) -> Result<BTreeMap<String, Function>> {
+        let mut functions = BTreeMap::new();
+        for mut function in (self.load)().await? {
+            let name = function.name.to_string();
+            if function.declaration.namespace() != Some(&self.namespace) {
+                let message = format!("`{name}` is not in the namespace `{}`", self.namespace);
+                return Err(Error::bad_argument(message));
+            }
+            if !function.declaration.effects.contains(&self.namespace) {
+                function.declaration.effects.push(self.namespace.clone());
+            }
+            if functions.insert(name.clone(), function).is_some() {
+                let message = format!("there are two capabilities named `{name}`");
+                return Err(Error::bad_argument(message).with_hint("rename one"));
+            }
+        }
+        Ok(functions)
+    }
+
+    /// The loaded function that a call of `name` with `count` arguments means.
+    pub fn function(&self, name: &str, count: usize) -> Result<&Function> {
+        let found = self.functions.get().and_then(|all| all.get(name));
+        let Some(function) = found else {
+            let names = self.functions().map(|function| function.name.as_str());
+            let hint = did_you_mean(name, names)
+                .unwrap_or_else(|| format!("`help({:?})` lists what there is", self.namespace));
+            let message = format!("there is no function `{name}`");
+            return Err(Error::new(Code::Runtime, message).with_hint(hint));
+        };
+        let declaration = &function.declaration;
+        if !declaration.arity().contains(&count) {
+            let message = format!("`{name}` does not take {count} arguments");
+            return Err(Error::new(Code::Runtime, message).with_hint(declaration.usage()));
+        }
+        Ok(function)
+    }
+
+    /// Serves a request whose last argument is the name of the function.
+    pub(super) async fn call(
+        &self,
+        placeholder: &Function,
+        mut args: Vec<Value>,
+        world: &mut World,
+        meter: &mut Meter,
+    ) -> Result<Value> {
+        let name = args.pop().and_then(|name| name.as_text().cloned());
+        let name: Text = name.unwrap_or_default();
+        if !placeholder.is_offered(&world.policy) {
+            // A world that may not call it neither starts it nor learns its names.
+            let refused = Function {
+                name,
+                ..placeholder.clone()
+            };
+            return outside::call(&refused, args, world, meter).await;
+        }
+        self.load(&meter.watchdog()).await?;
+        let function = self.function(&name, args.len())?;
+        outside::call(function, args, world, meter).await
+    }
+}

@@ -1,0 +1,111 @@
+//! Paying for a live call, and its receipt.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
+
+use futures_lite::FutureExt;
+
+use super::limit_passed;
+use crate::runtime::Function;
+use crate::error::{Code, Error, Result};
+use crate::limits::{Watchdog};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World};
+
+/// What is taken before a call.
+pub enum Price {
+    /// The declared cost.
+    Fixed(Amounts),
+    /// The most that the call can cost. Most of it is likely to come back, so others wait for it.
+    Estimate(Amounts),
+}
+
+/// A live call's receipt, which is written however the call ends, even if it is dropped.
+pub struct Record {
+    root: Arc<Root>,
+    wallet: Wallet,
+    number: u64,
+    receipt: Receipt,
+    /// The estimate that the ledger counts as under way.
+    reservation: Option<Amounts>,
+}
+
+impl Record {
+    pub fn new(function: &Function, world: &World) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let receipt = Receipt {
+            world: world.id.to_string(),
+            within: world.wallet.anchor.to_string(),
+            capability: function.name.to_string(),
+            effects: function.declaration.effects.clone(),
+            cost: Amounts::new(),
+            outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
+            time: now.as_secs_f64(),
+        };
+        Self {
+            root: world.root.clone(),
+            wallet: world.wallet,
+            number: world.root.next_receipt.fetch_add(1, Relaxed),
+            receipt,
+            reservation: None,
+        }
+    }
+
+    /// Takes the price, and makes all spending durable together with the receipt for it.
+    pub async fn pay(&mut self, price: Price, watchdog: &Watchdog) -> Result<()> {
+        let ledger = &self.root.ledger;
+        let cost = match price {
+            Price::Fixed(cost) if cost.is_empty() => cost,
+            Price::Fixed(cost) => {
+                ledger.spend(self.wallet, &cost)?;
+                cost
+            }
+            Price::Estimate(cost) => {
+                let limit = limit_passed(watchdog, &self.receipt.capability);
+                ledger.reserve(self.wallet, &cost).or(limit).await?;
+                self.reservation = Some(cost.clone());
+                cost
+            }
+        };
+        let unfinished = Receipt {
+            cost: cost.clone(),
+            outcome: ReceiptOutcome::Unfinished,
+            ..self.receipt.clone()
+        };
+        self.root.set_receipt(self.number, unfinished);
+        let reaches_outside = self.receipt.effects != ["clock"];
+        if let Err(error) = self.root.sync_before_live_call(reaches_outside) {
+            ledger.correct(self.wallet, &cost, &Amounts::new());
+            return Err(error);
+        }
+        self.receipt.cost = cost;
+        Ok(())
+    }
+
+    pub fn refuse(&mut self, error: &Error) {
+        self.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
+    }
+
+    /// Notes how the call ended, and corrects its cost to what it `reported`.
+    pub fn finish(&mut self, failure: Option<&Error>, reported: Option<Amounts>) {
+        if let Some(reported) = reported {
+            let reserved = &self.receipt.cost;
+            let mut used = reserved.clone();
+            used.extend(reported);
+            self.receipt.cost = self.root.ledger.correct(self.wallet, reserved, &used);
+        }
+        self.receipt.outcome = match failure {
+            None => ReceiptOutcome::Done,
+            Some(error) => ReceiptOutcome::Failed(error.code().to_string()),
+        };
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        if let Some(reservation) = &self.reservation {
+            self.root.ledger.end_reservation(self.wallet, reservation);
+        }
+        self.root.set_receipt(self.number, self.receipt.clone());
+    }
+}
