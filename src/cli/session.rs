@@ -126,7 +126,9 @@ impl Common {
 
     /// Whether the host that was opened has a tool, a server or a model.
     pub fn has_connections(&self) -> bool {
-        self.loaded_config.get().is_some_and(Config::has_connections)
+        self.loaded_config
+            .get()
+            .is_some_and(Config::has_connections)
     }
 
     /// Builds the host, and gives the world of `--world`.

@@ -79,7 +79,11 @@ impl ToolOptions {
 
     fn add_tools(&self, config: &mut Config) {
         for (name, command) in &self.tool {
-            if config.tools.insert(name.clone(), Tool::new(command)).is_some() {
+            if config
+                .tools
+                .insert(name.clone(), Tool::new(command))
+                .is_some()
+            {
                 wrong_usage(&format!(
                     "--tool names `{name}`, and so does the configuration: rename one"
                 ));
@@ -135,8 +139,11 @@ impl ToolOptions {
         let name = path.display().to_string();
         write_new(&path).map_err(|error| {
             if error.kind() == ErrorKind::AlreadyExists && path.exists() {
-                return Error::new(Code::Conflict, format!("{name} exists, and was left as it is"))
-                    .with_hint("edit it, or name another file with --config");
+                return Error::new(
+                    Code::Conflict,
+                    format!("{name} exists, and was left as it is"),
+                )
+                .with_hint("edit it, or name another file with --config");
             }
             Error::new(Code::Io, format!("{name} cannot be written: {error}"))
         })?;

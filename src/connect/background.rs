@@ -28,9 +28,9 @@ impl Drop for AbortOnDrop {
 pub async fn run<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    let runtime = RUNTIME.as_ref().map_err(|error| {
-        Error::new(Code::Io, format!("no thread can be started: {error}"))
-    })?;
+    let runtime = RUNTIME
+        .as_ref()
+        .map_err(|error| Error::new(Code::Io, format!("no thread can be started: {error}")))?;
     let task = runtime.spawn(work);
     let _abort = AbortOnDrop(task.abort_handle());
     // The caller may be blocking within a task of its own runtime, which would never refill the

@@ -90,7 +90,9 @@ impl Tool {
 
     pub(super) fn validate(&self, name: &str) -> Result<(), Mistake> {
         if !names::is_word(name) {
-            return Err(Mistake::new("a name is a letter, then letters, digits and `_`"));
+            return Err(Mistake::new(
+                "a name is a letter, then letters, digits and `_`",
+            ));
         }
         if self.command.trim().is_empty() {
             return Err(Mistake::new("it is empty").within("command"));
@@ -99,7 +101,10 @@ impl Tool {
         if let Some(parameters) = &self.parameters {
             Schema::new(parameters).map_err(|why| Mistake::new(why).within("parameters"))?;
         }
-        let of_confinement = [("read", !self.read.is_empty()), ("confine", self.confine.is_some())];
+        let of_confinement = [
+            ("read", !self.read.is_empty()),
+            ("confine", self.confine.is_some()),
+        ];
         for (key, is_given) in of_confinement {
             if is_given && self.files.is_none() {
                 let why = "only a tool with `files` is confined: add that, or leave this out";
@@ -206,7 +211,9 @@ impl Runner {
     }
 
     fn exchange_json(&self, call: &Call, input: Vec<u8>) -> Result<Data> {
-        let running = self.start(input, None).map_err(|why| self.not_started(call, &why))?;
+        let running = self
+            .start(input, None)
+            .map_err(|why| self.not_started(call, &why))?;
         let output = running.finish(&self.name, call, Tail::new(usize::MAX))?;
         if !output.status.success() {
             return Err(self.failure(&format!("failed ({})", output.status), &output));
@@ -217,8 +224,10 @@ impl Runner {
             if error.code() != Code::ToolFailed {
                 return error;
             }
-            let hint = "a tool must write one JSON value to stdout, such as `null` or a quoted string";
-            self.failure(&format!("wrote {}", error.message()), &output).with_hint(hint)
+            let hint =
+                "a tool must write one JSON value to stdout, such as `null` or a quoted string";
+            self.failure(&format!("wrote {}", error.message()), &output)
+                .with_hint(hint)
         })
     }
 
@@ -231,12 +240,18 @@ impl Runner {
     }
 
     fn not_started(&self, call: &Call, why: &io::Error) -> Error {
-        self.unpaid(call, tool_failed(format!("{} could not start: {why}", self.name)))
+        self.unpaid(
+            call,
+            tool_failed(format!("{} could not start: {why}", self.name)),
+        )
     }
 
     fn run_on_files(&self, call: &Call, input: Vec<u8>, access: FileAccess) -> Result<Data> {
         // A copy goes back to the pool only after a call that succeeded, when its state is known.
-        let mut copy = self.copies.take().map_err(|why| self.not_started(call, &why))?;
+        let mut copy = self
+            .copies
+            .take()
+            .map_err(|why| self.not_started(call, &why))?;
         copy.fill(call).map_err(|error| self.unpaid(call, error))?;
         let running = self.start(input, Some(copy.folder()));
         let running = running.map_err(|why| self.not_started(call, &why))?;

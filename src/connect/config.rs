@@ -54,7 +54,10 @@ impl Mistake {
         let mut item = document;
         let mut offset = None;
         for key in &self.keys {
-            let Some((key, inner)) = item.as_table_like().and_then(|table| table.get_key_value(key)) else {
+            let Some((key, inner)) = item
+                .as_table_like()
+                .and_then(|table| table.get_key_value(key))
+            else {
                 break;
             };
             offset = key.span().map(|span| span.start).or(offset);
@@ -99,24 +102,33 @@ impl Config {
         let error_at = |offset: Option<usize>, why: &str| {
             let before = text.as_bytes().iter().take(offset.unwrap_or_default());
             let line = 1 + before.filter(|&&byte| byte == b'\n').count();
-            Error::new(Code::BadFile, format!("{name}, line {line}: {}", why.trim()))
+            Error::new(
+                Code::BadFile,
+                format!("{name}, line {line}: {}", why.trim()),
+            )
         };
         let document = Document::parse(text.to_owned())
             .map_err(|error| error_at(error.span().map(|span| span.start), error.message()))?;
         let config: Self = toml_edit::de::from_document(document.clone())
             .map_err(|error| error_at(error.span().map(|span| span.start), error.message()))?;
         if let Err(mistake) = config.validate() {
-            return Err(error_at(mistake.offset(document.as_item()), &mistake.to_string()));
+            return Err(error_at(
+                mistake.offset(document.as_item()),
+                &mistake.to_string(),
+            ));
         }
         Ok(config)
     }
 
     fn validate(&self) -> Result<(), Mistake> {
         for (name, tool) in &self.tools {
-            tool.validate(name).map_err(|mistake| mistake.within(name).within("tools"))?;
+            tool.validate(name)
+                .map_err(|mistake| mistake.within(name).within("tools"))?;
         }
         for (name, server) in &self.mcp {
-            server.validate(name).map_err(|mistake| mistake.within(name).within("mcp"))?;
+            server
+                .validate(name)
+                .map_err(|mistake| mistake.within(name).within("mcp"))?;
         }
         if let Some(model) = &self.llm {
             model.validate().map_err(|mistake| mistake.within("llm"))?;
@@ -132,8 +144,12 @@ impl Config {
     /// Adds the tools, the servers and the model to a host. Nothing is started until a script
     /// needs it, and what was started ends with the host.
     pub fn connect(&self, mut builder: Builder) -> Result<Builder> {
-        self.validate().map_err(|mistake| bad_argument(mistake.to_string()))?;
-        let variable = self.llm.as_ref().and_then(|model| model.key_variable.as_deref());
+        self.validate()
+            .map_err(|mistake| bad_argument(mistake.to_string()))?;
+        let variable = self
+            .llm
+            .as_ref()
+            .and_then(|model| model.key_variable.as_deref());
         let key = Key::from_variable(variable);
         for (name, tool) in &self.tools {
             builder = builder.capability(tool.capability(name, &key)?);

@@ -21,8 +21,13 @@ pub fn origin(url: &Url) -> String {
 }
 
 pub fn client(url: &Url) -> Result<Client> {
+    #[allow(
+        deprecated,
+        reason = "it lacks only post-quantum key exchange, and is far smaller"
+    )]
+    let provider = rustls::crypto::ring::default_provider();
     // This fails only if the program has chosen a provider, which then serves as well.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = provider.install_default();
     let mut builder = Client::builder().redirect(same_origin(url));
     if url.scheme() == "http" {
         // Loading the system's certificates takes time, and fails where there are none.

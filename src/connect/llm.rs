@@ -51,7 +51,11 @@ impl Model {
         let is_variable = |name: &str| {
             !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
-        if self.key_variable.as_deref().is_some_and(|name| !is_variable(name)) {
+        if self
+            .key_variable
+            .as_deref()
+            .is_some_and(|name| !is_variable(name))
+        {
             let why = "it is the name of the environment variable that holds the key, not the key";
             return Err(Mistake::new(why).within("key_variable"));
         }
@@ -70,7 +74,8 @@ impl Model {
         if !self.models.is_empty() {
             doc += &format!(", `model` ({})", self.models.join(", "));
         }
-        doc += ". It reserves the prompt's bytes and `max_tokens` in tokens, and pays what it used.";
+        doc +=
+            ". It reserves the prompt's bytes and `max_tokens` in tokens, and pays what it used.";
         let declaration = Declaration::new("llm::ask(prompt, options?)", &doc).effect("llm");
         let asker = Arc::new(Asker {
             model: self.clone(),
@@ -131,12 +136,16 @@ fn whole_text(answer: Answer, max_tokens: i64) -> Result<String> {
         return Err(failure("refusal", format!("the model refused: {refusal}")));
     }
     match (answer.finish_reason.as_deref(), &answer.text) {
-        (Some("content_filter"), _) => {
-            Err(failure("refusal", "the model refused: its server's content filter stopped the answer".into()))
-        }
+        (Some("content_filter"), _) => Err(failure(
+            "refusal",
+            "the model refused: its server's content filter stopped the answer".into(),
+        )),
         (Some("length"), _) => {
-            let message = format!("the model's answer was cut at `max_tokens` ({max_tokens}), or at the end of its context");
-            Err(failure("length", message).with_hint("raise `max_tokens`, or ask for less; the error's `text` has the start"))
+            let message = format!(
+                "the model's answer was cut at `max_tokens` ({max_tokens}), or at the end of its context"
+            );
+            Err(failure("length", message)
+                .with_hint("raise `max_tokens`, or ask for less; the error's `text` has the start"))
         }
         (_, None) => Err(failure("empty", "the model's answer has no text".into())),
         (_, Some(text)) => Ok(text.clone()),
@@ -146,12 +155,16 @@ fn whole_text(answer: Answer, max_tokens: i64) -> Result<String> {
 async fn checked_data(text: &str, schema: Schema, call: &Call) -> Result<Data> {
     let miss = |why: &str| {
         tool_failed(format!("the model's answer misses its schema: {why}"))
-            .with_hint("ask again, and describe the form in the prompt; the error's `text` has the answer")
+            .with_hint(
+                "ask again, and describe the form in the prompt; the error's `text` has the answer",
+            )
             .with_field("reason", "schema")
             .with_field("text", text)
     };
     let data = match call.read_json(without_fence(text).as_bytes()) {
-        Err(error) if matches!(error.code(), Code::ToolFailed | Code::LimitDepth) => return Err(miss(error.message())),
+        Err(error) if matches!(error.code(), Code::ToolFailed | Code::LimitDepth) => {
+            return Err(miss(error.message()));
+        }
         data => data?,
     };
     let value = data.to()?;
@@ -162,7 +175,10 @@ async fn checked_data(text: &str, schema: Schema, call: &Call) -> Result<Data> {
 
 /// A server that ignores the schema leaves its model free to put JSON in a Markdown code block.
 fn without_fence(text: &str) -> &str {
-    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    let fenced = text
+        .trim()
+        .strip_prefix("```")
+        .and_then(|rest| rest.strip_suffix("```"));
     match fenced {
         Some(inside) => inside.trim_start_matches("json"),
         None => text,

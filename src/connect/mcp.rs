@@ -68,7 +68,9 @@ impl Server {
 
     pub(super) fn validate(&self, name: &str) -> Result<(), Mistake> {
         if RESERVED.contains(&name) {
-            return Err(Mistake::new("that is one of our own namespaces: choose another name"));
+            return Err(Mistake::new(
+                "that is one of our own namespaces: choose another name",
+            ));
         }
         if !names::is_namespace(name) {
             let why = "a name is a letter, then letters, digits and `_`, and no word of Rhai's own";
@@ -84,7 +86,9 @@ impl Server {
             _ => return Err(Mistake::new("it needs either a `command` or a `url`")),
         };
         if let Some((key, _, needed)) = misplaced.iter().find(|(_, is_given, _)| *is_given) {
-            return Err(Mistake::new(format!("only a server with a `{needed}` has this")).within(key));
+            return Err(
+                Mistake::new(format!("only a server with a `{needed}` has this")).within(key),
+            );
         }
         if let Some(url) = self.url.as_ref().filter(|url| !url.contains("${")) {
             http::parse_url(url).map_err(|why| Mistake::new(why).within("url"))?;

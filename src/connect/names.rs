@@ -44,7 +44,11 @@ pub fn spell(name: &str) -> String {
 /// Like [`spell`], and a word that Rhai keeps for itself gets a `_` at its end.
 pub fn spell_function(name: &str) -> String {
     let spelt = spell(name);
-    if is_function(&spelt) { spelt } else { spelt + "_" }
+    if is_function(&spelt) {
+        spelt
+    } else {
+        spelt + "_"
+    }
 }
 
 /// Untrusted text as one line of at most `limit` characters, with nothing hidden in it.
@@ -55,7 +59,9 @@ pub fn one_line(text: &str, limit: usize) -> String {
     };
     let is_gap = |c: char| c.is_whitespace() || c.is_control() || is_invisible(c);
     let words = text.split(is_gap).filter(|word| !word.is_empty());
-    let mut characters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut characters = words
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
     let mut line = String::from_iter(characters.by_ref().take(limit));
     if characters.next().is_some() {
         line.push_str("...");

@@ -63,7 +63,11 @@ impl Group {
         let Ok(Some(status)) = waitid(WaitId::Pid(self.id()), options) else {
             return false;
         };
-        let is_for_terminal = |signal| [Signal::TTIN, Signal::TTOU].map(Signal::as_raw).contains(&signal);
+        let is_for_terminal = |signal| {
+            [Signal::TTIN, Signal::TTOU]
+                .map(Signal::as_raw)
+                .contains(&signal)
+        };
         status.stopping_signal().is_some_and(is_for_terminal)
     }
 

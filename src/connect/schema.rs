@@ -57,7 +57,9 @@ fn explain(error: &jsonschema::ValidationError) -> String {
 fn count_parts(root: &Value, part: &Value, depth: usize, count: &mut usize) -> Result<(), String> {
     *count += 1;
     if depth > MAX_DEPTH {
-        return Err(format!("it refers to itself, or is nested more than {MAX_DEPTH} deep"));
+        return Err(format!(
+            "it refers to itself, or is nested more than {MAX_DEPTH} deep"
+        ));
     }
     if *count > MAX_PARTS {
         return Err(format!("written out, it has more than {MAX_PARTS} parts"));
@@ -96,11 +98,13 @@ pub fn declare_fields(declaration: &mut Declaration, schema: &Value) {
     let is_plain = |name: &str| one_line(name, MAX_FIELD_DOC) == name;
     for (name, property) in properties.iter().filter(|(name, _)| is_plain(name)) {
         let doc = describe(schema, property);
-        declaration.fields.push(if required.contains(&name.as_str()) {
-            Field::required(name, &doc)
-        } else {
-            Field::optional(name, &doc)
-        });
+        declaration
+            .fields
+            .push(if required.contains(&name.as_str()) {
+                Field::required(name, &doc)
+            } else {
+                Field::optional(name, &doc)
+            });
     }
     declaration.fields.sort_by_key(|field| !field.is_required);
 
@@ -109,7 +113,15 @@ pub fn declare_fields(declaration: &mut Declaration, schema: &Value) {
         Value::Null => !properties.is_empty(),
         others => *others == Value::Bool(false),
     };
-    let sources = ["$ref", "allOf", "anyOf", "oneOf", "if", "patternProperties", "dependentSchemas"];
+    let sources = [
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "if",
+        "patternProperties",
+        "dependentSchemas",
+    ];
     let has_more_keys = sources.iter().any(|keyword| schema.get(keyword).is_some())
         || required.iter().any(|name| !properties.contains_key(*name))
         || declaration.fields.len() < properties.len();
@@ -117,7 +129,10 @@ pub fn declare_fields(declaration: &mut Declaration, schema: &Value) {
 }
 
 fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
+    list.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 fn describe(root: &Value, property: &Value) -> String {
@@ -152,7 +167,11 @@ fn type_name(root: &Value, schema: &Value, depth: usize) -> String {
         if let Some(properties) = schema["properties"].as_object() {
             let fields = properties.iter().take(SHOWN).map(|(name, property)| {
                 let is_required = texts(&schema["required"]).any(|required| required == name);
-                format!("{name}{}: {}", if is_required { "" } else { "?" }, inner(property))
+                format!(
+                    "{name}{}: {}",
+                    if is_required { "" } else { "?" },
+                    inner(property)
+                )
             });
             return format!("#{{{}}}", Vec::from_iter(fields).join(", "));
         }

@@ -63,7 +63,9 @@ impl Key {
                 return Err(format!("the environment variable {name} is not set"));
             };
             if self.variable.as_deref() == Some(name) || self.is_in(&value) {
-                return Err(format!("{name} holds the model's key, which only the model gets"));
+                return Err(format!(
+                    "{name} holds the model's key, which only the model gets"
+                ));
             }
             expanded += before;
             expanded += &value;

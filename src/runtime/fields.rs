@@ -65,6 +65,10 @@ impl Declaration {
             format!("{}{mark}: ..", field.name)
         };
         let keys = Vec::from_iter(self.fields.iter().map(key));
-        format!("it is called as `{}(#{{{}}})`", self.name(), keys.join(", "))
+        format!(
+            "it is called as `{}(#{{{}}})`",
+            self.name(),
+            keys.join(", ")
+        )
     }
 }

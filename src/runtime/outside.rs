@@ -238,7 +238,10 @@ pub(super) async fn call(
         return Err(error);
     }
     let Body::Outside(serve) = &function.body else {
-        return Err(Error::runtime(format!("nothing serves `{}`", function.name)));
+        return Err(Error::runtime(format!(
+            "nothing serves `{}`",
+            function.name
+        )));
     };
 
     let call = Call(Arc::new(Shared {

@@ -82,6 +82,8 @@ pub fn overview(tools: &[&Declaration]) -> Vec<String> {
         }
         lines.push(line);
     }
-    lines.push("`help(name)` describes a tool or a namespace, and `help(words)` finds tools.".into());
+    lines.push(
+        "`help(name)` describes a tool or a namespace, and `help(words)` finds tools.".into(),
+    );
     lines
 }

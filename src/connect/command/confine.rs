@@ -268,7 +268,10 @@ fn refused_calls() -> Result<BpfProgram, BackendError> {
         rules.entry(libc::SYS_socketpair).or_default().push(is_kind);
     }
     let is_not_local = rule(0, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
-    rules.entry(libc::SYS_socketpair).or_default().push(is_not_local);
+    rules
+        .entry(libc::SYS_socketpair)
+        .or_default()
+        .push(is_not_local);
     for request in CHANGING_IOCTLS {
         let is_request = rule(1, SeccompCmpOp::Eq, request)?;
         rules.entry(libc::SYS_ioctl).or_default().push(is_request);

@@ -85,7 +85,11 @@ fn pipes(child: &Child) -> impl Iterator<Item = std::os::fd::BorrowedFd<'_>> {
 fn wait(child: &Child) -> io::Result<()> {
     let events = PollFlags::IN | PollFlags::OUT;
     let mut open = Vec::from_iter(pipes(child).map(|pipe| PollFd::from_borrowed_fd(pipe, events)));
-    let period = if child.stdout.is_some() { WATCH_PERIOD } else { EXIT_PERIOD };
+    let period = if child.stdout.is_some() {
+        WATCH_PERIOD
+    } else {
+        EXIT_PERIOD
+    };
     match poll(&mut open, Timespec::try_from(period).ok().as_ref()) {
         Ok(_) | Err(Errno::INTR) => Ok(()),
         Err(error) => Err(error.into()),

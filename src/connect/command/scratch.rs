@@ -128,7 +128,9 @@ impl ScratchCopy {
             call.check_limits()?;
             let contents = contents.as_bytes().unwrap_or_default();
             let digest = self.digest(contents);
-            if before.get(path).is_some_and(|known| known.digest == digest) && self.is_intact(path, &before[path]) {
+            if before.get(path).is_some_and(|known| known.digest == digest)
+                && self.is_intact(path, &before[path])
+            {
                 self.known.extend(before.remove_entry(path));
             } else {
                 missing.push((path, contents, digest));
@@ -300,5 +302,9 @@ struct Listing {
 }
 
 fn failure(path: &str) -> impl Fn(io::Error) -> Error {
-    move |error| tool_failed(format!("in the tool's copy of the files, {path:?}: {error}"))
+    move |error| {
+        tool_failed(format!(
+            "in the tool's copy of the files, {path:?}: {error}"
+        ))
+    }
 }

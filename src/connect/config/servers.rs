@@ -56,7 +56,9 @@ impl Config {
             }
             if entry.transport.as_deref() == Some("sse") {
                 let why = format!("`{given}` has the type \"sse\", which MCP has withdrawn");
-                return Err(wrong(why).with_hint("give its streamable HTTP url, with the type \"http\""));
+                return Err(
+                    wrong(why).with_hint("give its streamable HTTP url, with the type \"http\"")
+                );
             }
             let server = Server {
                 command: entry.command,
@@ -70,7 +72,9 @@ impl Config {
             };
             let name = names::spell(&given);
             let name = name.trim_start_matches('_');
-            server.validate(name).map_err(|mistake| wrong(mistake.within(&given).to_string()))?;
+            server
+                .validate(name)
+                .map_err(|mistake| wrong(mistake.within(&given).to_string()))?;
             self.add_server(name, server)?;
         }
         Ok(())

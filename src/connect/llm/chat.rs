@@ -64,11 +64,19 @@ impl Endpoint {
     }
 
     /// An error means that the model may have run, and used any number of tokens.
-    pub async fn post(self: Arc<Self>, body: Value, time_left: Option<Duration>) -> Result<Outcome> {
+    pub async fn post(
+        self: Arc<Self>,
+        body: Value,
+        time_left: Option<Duration>,
+    ) -> Result<Outcome> {
         background::run(async move { self.post_until_answered(body, time_left).await }).await
     }
 
-    async fn post_until_answered(&self, mut body: Value, time_left: Option<Duration>) -> Result<Outcome> {
+    async fn post_until_answered(
+        &self,
+        mut body: Value,
+        time_left: Option<Duration>,
+    ) -> Result<Outcome> {
         let began = Instant::now();
         let client = match self.client().await {
             Ok(client) => client,
@@ -94,9 +102,11 @@ impl Endpoint {
             if rename_max_tokens(&mut body, &reply) {
                 continue;
             }
-            let is_busy = reply.status == StatusCode::TOO_MANY_REQUESTS || reply.status.is_server_error();
+            let is_busy =
+                reply.status == StatusCode::TOO_MANY_REQUESTS || reply.status.is_server_error();
             // The spread keeps overlapping calls from all coming back at once.
-            let backoff = (FIRST_BACKOFF * (1 << (tries - 1))).mul_f64(rand::random_range(0.75..1.25));
+            let backoff =
+                (FIRST_BACKOFF * (1 << (tries - 1))).mul_f64(rand::random_range(0.75..1.25));
             let wait = backoff.max(reply.retry_after.unwrap_or_default());
             let is_in_time = wait <= MAX_WAIT
                 && time_left.is_none_or(|left| began.elapsed() + wait + TIME_TO_ANSWER < left);
@@ -111,16 +121,31 @@ impl Endpoint {
         if let (Some(variable), None) = (&self.key.variable, &self.key.value) {
             // What stands in `key_variable` may be the key itself, put there by mistake.
             let is_surely_name = !variable.contains(char::is_lowercase);
-            let name = if is_surely_name { variable } else { "that `key_variable` names" };
-            return Err(tool_failed(format!("the model has no key: the environment variable {name} is not set")));
+            let name = if is_surely_name {
+                variable
+            } else {
+                "that `key_variable` names"
+            };
+            return Err(tool_failed(format!(
+                "the model has no key: the environment variable {name} is not set"
+            )));
         }
-        self.client.get_or_try_init(|| async { http::client(&self.url) }).await
+        self.client
+            .get_or_try_init(|| async { http::client(&self.url) })
+            .await
     }
 
     async fn read(&self, mut response: reqwest::Response) -> Result<Reply> {
-        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
+        let seconds = response
+            .headers()
+            .get(RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.trim().parse().ok());
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
+        while let Some(chunk) = response
+            .chunk()
+            .await
+            .map_err(|error| self.unreachable(error))?
+        {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
                 return Err(self.failure(&format!("sent more than {} MiB", MAX_REPLY_BYTES >> 20)));
@@ -139,13 +164,22 @@ impl Endpoint {
         let message = &choice["message"];
         if !message.is_object() {
             let what = format!("sent no chat completion: {}", self.complaint(reply));
-            return Err(self.failure(&what).with_hint("check the url, which usually ends with /v1"));
+            return Err(self
+                .failure(&what)
+                .with_hint("check the url, which usually ends with /v1"));
         }
         let text = match &message["content"] {
-            Value::Array(parts) => Some(parts.iter().filter_map(|part| part["text"].as_str()).collect()),
+            Value::Array(parts) => Some(
+                parts
+                    .iter()
+                    .filter_map(|part| part["text"].as_str())
+                    .collect(),
+            ),
             content => content.as_str().map(String::from),
         };
-        let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
+        let refusal = message["refusal"]
+            .as_str()
+            .filter(|refusal| !refusal.is_empty());
         let count = |name: &str| json["usage"][name].as_i64().filter(|&count| count >= 0);
         let sum = || count("prompt_tokens")?.checked_add(count("completion_tokens")?);
         Ok(Answer {
@@ -171,12 +205,22 @@ impl Endpoint {
     }
 
     fn rejection(&self, reply: &Reply, tries: u32) -> Error {
-        let times = if tries > 1 { format!(" after {tries} tries") } else { String::new() };
+        let times = if tries > 1 {
+            format!(" after {tries} tries")
+        } else {
+            String::new()
+        };
         let what = format!("gave {}{times}: {}", reply.status, self.complaint(reply));
-        let error = self.failure(&what).with_field("status", i64::from(reply.status.as_u16()));
+        let error = self
+            .failure(&what)
+            .with_field("status", i64::from(reply.status.as_u16()));
         match reply.status {
-            StatusCode::UNAUTHORIZED => error.with_hint("`key_variable` names the environment variable that holds the key"),
-            StatusCode::NOT_FOUND => error.with_hint("check the model's name, and the url, which usually ends with /v1"),
+            StatusCode::UNAUTHORIZED => {
+                error.with_hint("`key_variable` names the environment variable that holds the key")
+            }
+            StatusCode::NOT_FOUND => {
+                error.with_hint("check the model's name, and the url, which usually ends with /v1")
+            }
             _ => error,
         }
     }
@@ -187,7 +231,10 @@ impl Endpoint {
     }
 
     fn failure(&self, what: &str) -> Error {
-        tool_failed(format!("the model's server at {} {what}", http::origin(&self.url)))
+        tool_failed(format!(
+            "the model's server at {} {what}",
+            http::origin(&self.url)
+        ))
     }
 }
 
@@ -195,10 +242,15 @@ impl Endpoint {
 /// Gives whether the body was changed.
 fn rename_max_tokens(body: &mut Value, reply: &Reply) -> bool {
     const OTHER_NAME: &str = "max_completion_tokens";
-    if reply.status != StatusCode::BAD_REQUEST || !String::from_utf8_lossy(&reply.body).contains(OTHER_NAME) {
+    if reply.status != StatusCode::BAD_REQUEST
+        || !String::from_utf8_lossy(&reply.body).contains(OTHER_NAME)
+    {
         return false;
     }
-    let Some(count) = body.as_object_mut().and_then(|body| body.remove("max_tokens")) else {
+    let Some(count) = body
+        .as_object_mut()
+        .and_then(|body| body.remove("max_tokens"))
+    else {
         return false;
     };
     body[OTHER_NAME] = count;

@@ -28,7 +28,10 @@ pub struct Question {
 }
 
 fn must_be(what: &str, wanted: &str, given: &Data) -> Error {
-    bad_argument(format!("in `llm::ask`, {what} must be {wanted}, not {}", given.preview(80)))
+    bad_argument(format!(
+        "in `llm::ask`, {what} must be {wanted}, not {}",
+        given.preview(80)
+    ))
 }
 
 pub fn wrong_schema(why: String) -> Error {
@@ -61,10 +64,17 @@ impl Question {
         let messages = if prompt.as_str().is_some() {
             vec![Message::new("user", prompt.clone(), "the prompt")?]
         } else {
-            prompt.items().map(|message| Message::read(&message)).collect::<Result<_>>()?
+            prompt
+                .items()
+                .map(|message| Message::read(&message))
+                .collect::<Result<_>>()?
         };
         if messages.is_empty() {
-            return Err(must_be("the prompt", "text or an array of `#{role, content}`", &prompt));
+            return Err(must_be(
+                "the prompt",
+                "text or an array of `#{role, content}`",
+                &prompt,
+            ));
         }
         let mut question = Self {
             model: model.model.clone(),
@@ -85,7 +95,9 @@ impl Question {
 
     fn set(&mut self, option: &str, value: Data, model: &Model) -> Result<()> {
         match option {
-            "system" => self.messages.insert(0, Message::new("system", value, "`system`")?),
+            "system" => self
+                .messages
+                .insert(0, Message::new("system", value, "`system`")?),
             "schema" => {
                 let schema: Value = value.to()?;
                 if !schema.is_object() {
@@ -96,7 +108,8 @@ impl Question {
             }
             "max_tokens" => {
                 let count = value.as_int().filter(|&count| count > 0);
-                self.max_tokens = count.ok_or_else(|| must_be("`max_tokens`", "a whole number above 0", &value))?;
+                self.max_tokens = count
+                    .ok_or_else(|| must_be("`max_tokens`", "a whole number above 0", &value))?;
             }
             "temperature" => {
                 let is_valid = |number: &f64| number.is_finite() && *number >= 0.0;
@@ -114,8 +127,11 @@ impl Question {
                 self.model.clone_from(chosen);
             }
             unknown => {
-                return Err(bad_argument(format!("`llm::ask` has no option `{unknown}`"))
-                    .with_hint("its options are system, schema, max_tokens, temperature and model"));
+                return Err(
+                    bad_argument(format!("`llm::ask` has no option `{unknown}`")).with_hint(
+                        "its options are system, schema, max_tokens, temperature and model",
+                    ),
+                );
             }
         }
         Ok(())
@@ -123,7 +139,9 @@ impl Question {
 
     /// The most that it can cost, since no token is shorter than a byte.
     pub fn most_tokens(&self) -> i64 {
-        let size = |message: &Message| message.content.as_str().unwrap_or_default().len() + TOKENS_PER_MESSAGE;
+        let size = |message: &Message| {
+            message.content.as_str().unwrap_or_default().len() + TOKENS_PER_MESSAGE
+        };
         let mut prompt = TOKENS_PER_REQUEST + self.messages.iter().map(size).sum::<usize>();
         if let Some(schema) = &self.schema {
             prompt += schema.to_string().len();
@@ -132,7 +150,8 @@ impl Question {
     }
 
     pub fn body(&self, seed: u64) -> Value {
-        let message = |message: &Message| json!({ "role": message.role, "content": message.content });
+        let message =
+            |message: &Message| json!({ "role": message.role, "content": message.content });
         let mut body = json!({
             "model": self.model,
             "messages": Vec::from_iter(self.messages.iter().map(message)),

@@ -97,11 +97,14 @@ enum Fault {
 impl From<ServiceError> for Fault {
     fn from(error: ServiceError) -> Self {
         match error {
-            ServiceError::McpError(error) => Self::Refused(format!("gave an error: {}", error.message)),
-            ServiceError::TransportClosed => Self::Broken("closed the connection".into()),
-            ServiceError::TransportSend(error) => {
-                Self::Broken(format!("cannot be reached: {}", http::causes(&*error.error)))
+            ServiceError::McpError(error) => {
+                Self::Refused(format!("gave an error: {}", error.message))
             }
+            ServiceError::TransportClosed => Self::Broken("closed the connection".into()),
+            ServiceError::TransportSend(error) => Self::Broken(format!(
+                "cannot be reached: {}",
+                http::causes(&*error.error)
+            )),
             other => Self::Refused(format!("gave an answer that cannot be used: {other}")),
         }
     }
@@ -111,10 +114,13 @@ impl From<ClientInitializeError> for Fault {
     fn from(error: ClientInitializeError) -> Self {
         match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
-            ClientInitializeError::ConnectionClosed(_) => Self::Broken("closed the connection".into()),
-            ClientInitializeError::TransportError { error, .. } => {
-                Self::Broken(format!("cannot be reached: {}", http::causes(&*error.error)))
+            ClientInitializeError::ConnectionClosed(_) => {
+                Self::Broken("closed the connection".into())
             }
+            ClientInitializeError::TransportError { error, .. } => Self::Broken(format!(
+                "cannot be reached: {}",
+                http::causes(&*error.error)
+            )),
             other => Self::Refused(format!("did not start: {other}")),
         }
     }
@@ -132,8 +138,10 @@ impl Client {
     }
 
     pub async fn list_tools(&self) -> Result<Vec<Tool>> {
-        let list = |service: Arc<Service>| async move { service.list_all_tools_with_max_pages(MAX_PAGES).await };
-        self.request(list, Some(self.start_time())).await
+        let list = |service: Arc<Service>| async move {
+            service.list_all_tools_with_max_pages(MAX_PAGES).await
+        };
+        Ok(self.request(list, Some(self.start_time())).await?.items)
     }
 
     pub async fn call_tool(&self, request: CallToolRequestParams) -> Result<CallToolResult> {
@@ -142,14 +150,21 @@ impl Client {
     }
 
     pub fn without_secrets(&self, text: &str) -> String {
-        secrets::hide(&self.key.hide(text), self.secrets.lock().iter().map(String::as_str))
+        secrets::hide(
+            &self.key.hide(text),
+            self.secrets.lock().iter().map(String::as_str),
+        )
     }
 
     fn start_time(&self) -> Duration {
         self.server.time_allowed().unwrap_or(START_TIME)
     }
 
-    async fn request<T, F>(&self, send: impl FnOnce(Arc<Service>) -> F, allowed: Option<Duration>) -> Result<T>
+    async fn request<T, F>(
+        &self,
+        send: impl FnOnce(Arc<Service>) -> F,
+        allowed: Option<Duration>,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = Result<T, ServiceError>> + Send + 'static,
@@ -197,9 +212,12 @@ impl Client {
                 (Some(child), started.boxed())
             }
             (None, url) => {
-                let (url, config) = self.http_config(url.as_deref().unwrap_or_default()).map_err(not_started)?;
+                let (url, config) = self
+                    .http_config(url.as_deref().unwrap_or_default())
+                    .map_err(not_started)?;
                 let started = async move {
-                    let transport = StreamableHttpClientTransport::with_client(http::client(&url)?, config);
+                    let transport =
+                        StreamableHttpClientTransport::with_client(http::client(&url)?, config);
                     Ok(handshake(transport).await)
                 };
                 (None, started.boxed())
@@ -256,9 +274,15 @@ impl Client {
         }
     }
 
-    fn http_config(&self, url: &str) -> Result<(reqwest::Url, StreamableHttpClientTransportConfig), String> {
+    fn http_config(
+        &self,
+        url: &str,
+    ) -> Result<(reqwest::Url, StreamableHttpClientTransportConfig), String> {
         let url = http::parse_url(&self.key.expand(url)?)?;
-        for part in [url.query(), url.password(), Some(url.path())].into_iter().flatten() {
+        for part in [url.query(), url.password(), Some(url.path())]
+            .into_iter()
+            .flatten()
+        {
             self.keep_secret(part);
         }
         let mut headers = HashMap::new();
@@ -278,7 +302,11 @@ impl Client {
     }
 
     fn failure(&self, what: &str) -> Error {
-        tool_failed(format!("the MCP server `{}` {}", self.name, self.without_secrets(what)))
+        tool_failed(format!(
+            "the MCP server `{}` {}",
+            self.name,
+            self.without_secrets(what)
+        ))
     }
 
     async fn explain(&self, fault: &Fault, child: Option<&Child>) -> Error {
@@ -295,7 +323,10 @@ impl Client {
         };
         if error.hint().is_none() {
             match fault {
-                Fault::Silent(_) => error = error.with_hint("a slow server needs a higher `timeout` in the configuration"),
+                Fault::Silent(_) => {
+                    error = error
+                        .with_hint("a slow server needs a higher `timeout` in the configuration")
+                }
                 Fault::Terminal => error = error.with_hint(TERMINAL_HINT),
                 _ => {}
             }
@@ -318,13 +349,14 @@ impl Client {
         }
         let stderr = child.stderr.lock();
         let mut error = self
-            .failure(&(what + &stderr.quote()))
+            .failure(&format!("{what}{}", stderr.quote()))
             .with_field("stderr", self.without_secrets(&stderr.text()));
         if let Some(status) = status {
             error = error.with_field("status", status_number(status));
         }
         if nonsense.is_some() {
-            error = error.with_hint("a server must keep its stdout for JSON-RPC, and log to stderr");
+            error =
+                error.with_hint("a server must keep its stdout for JSON-RPC, and log to stderr");
         }
         error
     }
@@ -341,7 +373,11 @@ async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Se
 }
 
 /// Ends once it is clear that no answer will come.
-async fn watch(child: Option<&Child>, allowed: Option<Duration>, nonsense_grace: Duration) -> Fault {
+async fn watch(
+    child: Option<&Child>,
+    allowed: Option<Duration>,
+    nonsense_grace: Duration,
+) -> Fault {
     let began = Instant::now();
     let mut had_ended = false;
     loop {

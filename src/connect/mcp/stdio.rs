@@ -54,7 +54,11 @@ impl Child {
         let group = Group::new()?;
         group.enrol(&mut command);
         let mut process = Process(command.spawn()?);
-        let streams = (process.0.stdin.take(), process.0.stdout.take(), process.0.stderr.take());
+        let streams = (
+            process.0.stdin.take(),
+            process.0.stdout.take(),
+            process.0.stderr.take(),
+        );
         let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
             return Err(io::Error::other("it has no pipes"));
         };
@@ -147,7 +151,10 @@ impl Stdio {
 impl Transport<RoleClient> for Stdio {
     type Error = io::Error;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let stdin = self.stdin.clone();
         async move {
             let mut line = serde_json::to_vec(&message)?;

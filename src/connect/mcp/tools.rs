@@ -26,9 +26,18 @@ pub async fn load(client: Arc<Client>) -> Result<Vec<Capability>> {
         }
         tools.insert(name, tool);
     }
-    let approved = Vec::from_iter(client.server.approve.iter().map(|name| names::spell_function(name)));
+    let approved = Vec::from_iter(
+        client
+            .server
+            .approve
+            .iter()
+            .map(|name| names::spell_function(name)),
+    );
     if let Some(unknown) = approved.iter().find(|name| !tools.contains_key(*name)) {
-        let message = format!("`approve` names `{unknown}`, and the MCP server `{}` has no such tool", client.name);
+        let message = format!(
+            "`approve` names `{unknown}`, and the MCP server `{}` has no such tool",
+            client.name
+        );
         let known = Vec::from_iter(tools.keys().map(String::as_str)).join(", ");
         return Err(bad_argument(message).with_hint(format!("its tools are {known}")));
     }
@@ -55,9 +64,13 @@ fn declare(name: &str, tool: &Tool) -> Declaration {
         doc.push('.');
     }
     let mut declaration = Declaration::new(&format!("{name}(parameters?)"), &doc);
-    schema::declare_fields(&mut declaration, &Value::Object((*tool.input_schema).clone()));
+    schema::declare_fields(
+        &mut declaration,
+        &Value::Object((*tool.input_schema).clone()),
+    );
     if let Some(hints) = &tool.annotations {
-        declaration.is_idempotent = [hints.read_only_hint, hints.idempotent_hint].contains(&Some(true));
+        declaration.is_idempotent =
+            [hints.read_only_hint, hints.idempotent_hint].contains(&Some(true));
     }
     declaration
 }
@@ -100,7 +113,10 @@ impl RemoteTool {
             Value::Null => Default::default(),
             _ => {
                 let message = format!("{} takes one map, not {}", self.name, given.type_name());
-                let hint = format!("`help({:?})` shows its parameters", self.name.trim_matches('`'));
+                let hint = format!(
+                    "`help({:?})` shows its parameters",
+                    self.name.trim_matches('`')
+                );
                 return Err(bad_argument(message).with_hint(hint));
             }
         };
@@ -109,7 +125,11 @@ impl RemoteTool {
 
     fn failure(&self, result: &CallToolResult) -> crate::Error {
         let mut said = Vec::from_iter(result.content.iter().filter_map(text_of)).join("\n");
-        if let Some(structured) = result.structured_content.as_ref().filter(|_| said.is_empty()) {
+        if let Some(structured) = result
+            .structured_content
+            .as_ref()
+            .filter(|_| said.is_empty())
+        {
             said = structured.to_string();
         }
         let said = self.client.without_secrets(&said);

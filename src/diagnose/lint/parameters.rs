@@ -35,7 +35,9 @@ impl Linter<'_> {
                 continue;
             }
             let keys = literal_keys(&call.args);
-            let keys = keys.as_ref().map(|keys| Vec::from_iter(keys.iter().map(String::as_str)));
+            let keys = keys
+                .as_ref()
+                .map(|keys| Vec::from_iter(keys.iter().map(String::as_str)));
             let tools = self.context.tools;
             if let Err(error) = tools.check_call(&name, call.args.len(), keys.as_deref()) {
                 self.report(error, qualified.at, qualified.surroundings, false);

@@ -53,7 +53,13 @@ impl<'t> Linter<'t> {
         Ok(())
     }
 
-    pub(super) fn report(&mut self, error: Error, at: Position, surroundings: Surroundings, is_method: bool) {
+    pub(super) fn report(
+        &mut self,
+        error: Error,
+        at: Position,
+        surroundings: Surroundings,
+        is_method: bool,
+    ) {
         // A function may be given a map that holds the method, by a caller that we cannot see.
         let may_exist = is_method && (surroundings.in_fn || surroundings.in_closure);
         match error.hint() {

@@ -1,12 +1,9 @@
 //! `--tool`: whatever a command does, it neither hangs us nor outlives its call.
-#![cfg(all(feature = "cli", unix))]
-
-mod common;
 
 use std::io::Read;
 use std::process::Child;
 
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -182,4 +179,38 @@ fn the_calls_of_particles_overlap() {
         call(command, script, &["--threads", "1"])["value"],
         json!([1, 1, 1, 1])
     );
+}
+
+#[test]
+fn a_caught_failure_has_the_status_and_both_streams() {
+    let command = "echo out; echo err >&2; exit 3";
+    for attempt in ["tool::t()", "world::fork().run(|| tool::t())"] {
+        let script = format!(
+            "let e; try {{ {attempt} }} catch (caught) {{ e = caught }} [e.status, e.stdout, e.stderr]"
+        );
+        assert_eq!(
+            call(command, &script, &[])["value"],
+            json!([3, "out\n", "err\n"])
+        );
+    }
+    let script = "let e; try { tool::t() } catch (caught) { e = caught } e.status";
+    assert_eq!(call("kill -9 $$", script, &[])["value"], 137);
+}
+
+/// `script` gives the command a terminal, whose foreground its tools are not in.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_tool_or_a_server_that_reads_the_terminal_fails_at_once() {
+    for (script, option) in [("tool::t()", "--tool"), ("t::f()", "--mcp")] {
+        let line =
+            format!("\"$BINARY\" eval '{script}' {option} 't=read answer < /dev/tty' --json");
+        let output = std::process::Command::new("script")
+            .args(["-qc", &line, "/dev/null"])
+            .env("BINARY", crate::common::cli::BINARY)
+            .env_remove("MANYWORLDS_HOME")
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&output.stdout);
+        assert!(said.contains("tried to use the terminal"), "{said}");
+    }
 }
