@@ -86,7 +86,8 @@ pub async fn reference(
     let declarations = declarations(runtime, policy);
     let mut parts = Vec::new();
     if topic.is_empty() {
-        let (tools, own): (Vec<_>, Vec<_>) = declarations.iter().partition(|one| tools::is_tool(one));
+        let (tools, own): (Vec<_>, Vec<_>) =
+            declarations.iter().partition(|one| tools::is_tool(one));
         parts.push(render(own));
         parts.extend(tools::overview(&tools));
     } else {

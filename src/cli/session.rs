@@ -5,9 +5,9 @@ use manyworlds::{Builder, CancelToken, Code, Error, Host, Limits, Result, Script
 
 use crate::arguments::Common;
 use crate::printer::Printer;
+use crate::progress;
 use crate::signals::{self, CtrlC};
 use crate::usage::wrong_usage;
-use crate::progress;
 
 /// One command's hold on its world, which is opened only once the command needs it.
 pub struct Session<'a> {

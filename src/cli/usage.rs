@@ -66,7 +66,11 @@ const EXAMPLES: &[(&str, &str)] = &[
 
 /// The common options that would have no effect on a command.
 fn idle_options(command: &str) -> Vec<&'static str> {
-    let for_scripts = [&["data", "data_option", "threads", "max_fuel"][..], &SCRIPT_OPTIONS].concat();
+    let for_scripts = [
+        &["data", "data_option", "threads", "max_fuel"][..],
+        &SCRIPT_OPTIONS,
+    ]
+    .concat();
     match command {
         "fork" => for_scripts,
         "init" => {

@@ -7,10 +7,10 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
 use super::{Builder, Capability};
-use crate::interp::Tools;
-use crate::runtime::{Mount, Runtime};
 use crate::error::{Error, Result};
-use crate::limits::{Watchdog};
+use crate::interp::Tools;
+use crate::limits::Watchdog;
+use crate::runtime::{Mount, Runtime};
 use crate::worlds::Policy;
 
 impl Builder {

@@ -2,7 +2,7 @@
 //!
 //! Each attempt is also made unconfined, where it must succeed, so that no test passes by a typo.
 
-use std::io::Read;
+use std::collections::BTreeSet;
 use std::net::{TcpListener, UdpSocket};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixDatagram, UnixListener};
@@ -136,30 +136,17 @@ fn its_environment_is_path_and_env() {
 }
 
 #[test]
-fn no_process_escapes_the_call() {
-    let scratch = Scratch::new();
-    let pipe = scratch.path("pipe");
-    assert!(
-        Command::new("mkfifo")
-            .arg(&pipe)
-            .status()
-            .unwrap()
-            .success()
-    );
-    // The daemon holds the pipe open for reading, so writing to it fails once the daemon has died.
-    let mut tool = confined(&format!(
-        "mkfifo up; setsid sh -c 'exec 3< {}; echo > up; exec sleep 100' & cat up",
-        pipe.display()
-    ));
-    tool.read.push(pipe.clone());
-    let writer =
-        std::thread::spawn(move || std::fs::File::options().write(true).open(pipe).unwrap());
-    assert_eq!(run(tool)["status"], 0);
-    let mut writer = writer.join().unwrap();
-    let began = std::time::Instant::now();
-    let error = std::io::copy(&mut std::io::repeat(0).take(1 << 30), &mut writer).unwrap_err();
-    assert_eq!(error.kind(), std::io::ErrorKind::BrokenPipe);
-    assert!(began.elapsed().as_secs() < 90, "it ended by itself");
+fn no_process_leaves_the_group_that_is_killed() {
+    let job = r#"perl -e 'print getpgrp, " "'; setsid perl -e 'print getpgrp, " "'; perl -e 'setpgrp; print getpgrp'"#;
+    let distinct_groups = |confine| {
+        let mut tool = confined(job);
+        tool.confine = Some(confine);
+        let result = run(tool);
+        let groups = Vec::from_iter(result["stdout"].as_str().unwrap().split(' '));
+        assert_eq!(groups.len(), 3, "{result}");
+        BTreeSet::from_iter(groups).len()
+    };
+    assert_eq!([true, false].map(distinct_groups), [1, 3]);
 }
 
 #[test]

@@ -1,9 +1,12 @@
 //! Tools on a world's files. Where Linux can confine them, they are confined.
 
+use std::os::unix::fs::PermissionsExt;
+
 use manyworlds::connect::{Config, FileAccess, Tool};
 use manyworlds::{Code, Host, Limits, World};
 use serde_json::json;
 
+use crate::common::cli::Scratch;
 use crate::{connected, fails, value};
 
 /// `tool::read()` and `tool::write()` each run the world's `job.sh`.
@@ -42,8 +45,8 @@ fn a_tool_sees_the_selected_world_and_any_status_is_a_result() {
 fn no_call_sees_anything_of_an_earlier_one() {
     let script = r#"
         for path in ["same", "edited", "gone", "dir/a", "linked", "swapped/b", "dropped/c"] { fs::write(path, "old"); }
-        read("printf new > edited; rm gone swapped/b; rmdir swapped; ln -s dir swapped; ln linked hard;
-              mkdir -p made/deep; touch made/deep/x; mkfifo pipe; mv dir moved; touch dir");
+        read("printf new > edited; rm gone swapped/b; rmdir swapped; ln -s dir swapped; ln linked hard;" +
+             "mkdir -p made/deep; touch made/deep/x; mkfifo pipe; mv dir moved; touch dir");
         fs::remove("dropped/c");
         read("find . | sort | tr '\\n' ' '; cat same edited gone dir/a linked swapped/b").stdout"#;
     let listing = ". ./dir ./dir/a ./edited ./gone ./job.sh ./linked ./same ./swapped ./swapped/b ";
@@ -58,8 +61,8 @@ fn with_write_the_changes_become_the_worlds() {
     let main = world();
     let script = r#"
         for path in ["edited", "gone", "was_file", "was_dir/a", "now_link"] { fs::write(path, "old"); }
-        write("printf new > edited; rm -r gone was_file was_dir now_link; mkdir was_file; printf '\\377' > was_file/b;
-               printf x > was_dir; ln -s /etc/passwd now_link; exit 1");
+        write("printf new > edited; rm -r gone was_file was_dir now_link; mkdir was_file; printf '\\377' > was_file/b;" +
+              "printf x > was_dir; ln -s edited now_link; exit 1");
         [fs::list(), fs::read("edited"), fs::read_blob("was_file/b")[0], write("cat edited was_dir").stdout]"#;
     let paths = ["edited", "job.sh", "was_dir", "was_file/b"];
     assert_eq!(value(&main, script), json!([paths, "new", 255, "newx"]));
@@ -134,6 +137,20 @@ fn output_and_written_files_are_bounded() {
     let main = builder.build().unwrap().main().unwrap();
     let script = r#"fs::write("job.sh", "head -c 20000000 /dev/zero > big"); tool::write()"#;
     fails(&main, script, Code::LimitMemory, "");
+}
+
+#[test]
+fn programs_can_be_run() {
+    let folder = Scratch::new();
+    for (name, mode) in [("tool", 0o755), ("note", 0o644)] {
+        folder.write(name, "echo imported");
+        std::fs::set_permissions(folder.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    }
+    let main = world();
+    main.import(folder.path("")).unwrap();
+    let script =
+        r##"fs::write("own", "#!/bin/sh\necho own"); read("./tool; ./note; ./own").stdout"##;
+    assert_eq!(value(&main, script), "imported\nown\n");
 }
 
 #[test]

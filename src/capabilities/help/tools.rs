@@ -38,7 +38,8 @@ pub async fn load(
         return Ok(Vec::new());
     }
     mounts.retain(|mount| !mount.is_loaded());
-    let is_topic = |known: &Declaration| known.namespace() == Some(namespace) || known.name() == topic;
+    let is_topic =
+        |known: &Declaration| known.namespace() == Some(namespace) || known.name() == topic;
     if mounts.is_empty() || declarations(runtime, policy).iter().any(is_topic) {
         return Ok(Vec::new());
     }
@@ -50,7 +51,10 @@ pub async fn load(
             return Err(error);
         }
         let namespace = mount.namespace();
-        notes.push(format!("{namespace}::\n    It is not available: {}", error.message()));
+        notes.push(format!(
+            "{namespace}::\n    It is not available: {}",
+            error.message()
+        ));
     }
     Ok(notes)
 }

@@ -170,7 +170,9 @@ impl<'a> Confinement<'a> {
 
     /// A command that runs `script` in the copy, once it has read [`GO_AHEAD`].
     pub fn command(&self, script: &str) -> Command {
-        let mut command = process::shell(r#"read _ && exec /bin/sh -c "$0""#);
+        // Whoever started us may have left descriptors open, which no confinement would cover.
+        let closing = "3<&- 4<&- 5<&- 6<&- 7<&- 8<&- 9<&-";
+        let mut command = process::shell(&format!(r#"read _ && exec /bin/sh -c "$0" {closing}"#));
         command
             .arg(script)
             .current_dir(self.copy)

@@ -69,9 +69,23 @@ impl Stamp {
     }
 }
 
+#[derive(PartialEq)]
+struct Version {
+    digest: u128,
+    is_program: bool,
+}
+
+/// A file that came from no folder has no permission bits, so its contents decide.
+fn is_program(contents: &[u8], mode: Option<u32>) -> bool {
+    match mode {
+        Some(mode) => mode & 0o100 != 0,
+        None => contents.starts_with(b"#!") || contents.starts_with(b"\x7fELF"),
+    }
+}
+
 /// A file in the copy that is known to hold what some world's did.
 struct Known {
-    digest: u128,
+    version: Version,
     stamp: Stamp,
 }
 
@@ -127,13 +141,15 @@ impl ScratchCopy {
         for (path, contents) in &files {
             call.check_limits()?;
             let contents = contents.as_bytes().unwrap_or_default();
-            let digest = self.digest(contents);
-            if before.get(path).is_some_and(|known| known.digest == digest)
-                && self.is_intact(path, &before[path])
-            {
+            let version = Version {
+                digest: self.digest(contents),
+                is_program: is_program(contents, call.file_mode(path)?),
+            };
+            let is_there = |known: &Known| known.version == version && self.is_intact(path, known);
+            if before.get(path).is_some_and(is_there) {
                 self.known.extend(before.remove_entry(path));
             } else {
-                missing.push((path, contents, digest));
+                missing.push((path, contents, version));
             }
         }
         // Deletions come first, since a file may make way for a folder.
@@ -141,10 +157,12 @@ impl ScratchCopy {
             call.check_limits()?;
             self.remove(path).map_err(failure(path))?;
         }
-        for (path, contents, digest) in missing {
+        for (path, contents, version) in missing {
             call.check_limits()?;
-            let stamp = self.write(path, contents).map_err(failure(path))?;
-            self.known.insert(path.clone(), Known { digest, stamp });
+            let stamp = self
+                .write(path, contents, &version)
+                .map_err(failure(path))?;
+            self.known.insert(path.clone(), Known { version, stamp });
         }
         self.filled = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Ok(())
@@ -170,15 +188,14 @@ impl ScratchCopy {
         Ok(())
     }
 
-    fn write(&self, path: &str, contents: &[u8]) -> io::Result<Stamp> {
+    fn write(&self, path: &str, contents: &[u8], version: &Version) -> io::Result<Stamp> {
         if let Some((folder, _)) = path.rsplit_once('/') {
             fs::create_dir_all(self.folder.join(folder))?;
         }
-        let is_program = contents.starts_with(b"#!") || contents.starts_with(b"\x7fELF");
         let mut file = File::options()
             .write(true)
             .create_new(true)
-            .mode(if is_program { 0o755 } else { 0o644 })
+            .mode(if version.is_program { 0o755 } else { 0o644 })
             .open(self.folder.join(path))?;
         file.write_all(contents)?;
         Ok(Stamp::of(&file.metadata()?))
@@ -196,7 +213,11 @@ impl ScratchCopy {
                 Some((path, known)) if self.is_unchanged(&path, &known, &metadata, call)? => {
                     self.known.insert(path, known);
                 }
-                before => changed.push((path, metadata, before.map(|(_, known)| known.digest))),
+                before => changed.push((
+                    path,
+                    metadata,
+                    before.map(|(_, known)| known.version.digest),
+                )),
             }
         }
         if access == FileAccess::Write {
@@ -224,7 +245,7 @@ impl ScratchCopy {
         if !known.stamp.is_racy(self.filled) {
             return Ok(true);
         }
-        Ok(self.digest(&self.read(path, now, call)?) == known.digest)
+        Ok(self.digest(&self.read(path, now, call)?) == known.version.digest)
     }
 
     fn read(&self, path: &str, metadata: &Metadata, call: &Call) -> Result<Vec<u8>> {

@@ -16,8 +16,10 @@ use rmcp::model::{
     ProtocolVersion, Tool,
 };
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, Transport};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport, Transport};
 use rmcp::{RoleClient, ServiceError};
 
 use super::Server;
@@ -44,7 +46,7 @@ type Service = RunningService<RoleClient, ClientConfig>;
 pub struct Client {
     pub name: String,
     pub server: Server,
-    key: Key,
+    pub key: Key,
     /// The values of its headers and variables, which no message may show.
     secrets: Mutex<Vec<String>>,
     connection: async_lock::Mutex<Option<Arc<Connection>>>,
@@ -94,6 +96,23 @@ enum Fault {
     Terminal,
 }
 
+impl From<DynamicTransportError> for Fault {
+    fn from(error: DynamicTransportError) -> Self {
+        let cause = match error
+            .error
+            .downcast::<StreamableHttpError<reqwest::Error>>()
+        {
+            Ok(error) => match *error {
+                // The URL may hold a token.
+                StreamableHttpError::Client(error) => http::causes(&error.without_url()),
+                other => http::causes(&other),
+            },
+            Err(other) => http::causes(&*other),
+        };
+        Self::Broken(format!("cannot be reached: {cause}"))
+    }
+}
+
 impl From<ServiceError> for Fault {
     fn from(error: ServiceError) -> Self {
         match error {
@@ -101,10 +120,7 @@ impl From<ServiceError> for Fault {
                 Self::Refused(format!("gave an error: {}", error.message))
             }
             ServiceError::TransportClosed => Self::Broken("closed the connection".into()),
-            ServiceError::TransportSend(error) => Self::Broken(format!(
-                "cannot be reached: {}",
-                http::causes(&*error.error)
-            )),
+            ServiceError::TransportSend(error) => error.into(),
             other => Self::Refused(format!("gave an answer that cannot be used: {other}")),
         }
     }
@@ -117,10 +133,7 @@ impl From<ClientInitializeError> for Fault {
             ClientInitializeError::ConnectionClosed(_) => {
                 Self::Broken("closed the connection".into())
             }
-            ClientInitializeError::TransportError { error, .. } => Self::Broken(format!(
-                "cannot be reached: {}",
-                http::causes(&*error.error)
-            )),
+            ClientInitializeError::TransportError { error, .. } => error.into(),
             other => Self::Refused(format!("did not start: {other}")),
         }
     }
@@ -279,12 +292,6 @@ impl Client {
         url: &str,
     ) -> Result<(reqwest::Url, StreamableHttpClientTransportConfig), String> {
         let url = http::parse_url(&self.key.expand(url)?)?;
-        for part in [url.query(), url.password(), Some(url.path())]
-            .into_iter()
-            .flatten()
-        {
-            self.keep_secret(part);
-        }
         let mut headers = HashMap::new();
         for (name, value) in &self.server.headers {
             let value = self.key.expand(value)?;

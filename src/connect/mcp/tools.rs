@@ -58,7 +58,10 @@ pub async fn load(client: Arc<Client>) -> Result<Vec<Capability>> {
 }
 
 fn declare(name: &str, tool: &Tool) -> Declaration {
-    let description = tool.description.as_deref().or(tool.title.as_deref());
+    let description = [tool.description.as_deref(), tool.title.as_deref()]
+        .into_iter()
+        .flatten()
+        .find(|text| !text.trim().is_empty());
     let mut doc = names::one_line(description.unwrap_or("A tool"), MAX_DESCRIPTION);
     if doc.ends_with(char::is_alphanumeric) {
         doc.push('.');
@@ -95,12 +98,14 @@ impl RemoteTool {
         if result.is_error == Some(true) {
             return Err(self.failure(&result));
         }
+        // A server that reads files could be sent to find the key.
+        let key = &self.client.key;
         if let Some(structured) = result.structured_content.filter(|value| !value.is_null()) {
-            return call.read_json(structured.to_string().as_bytes());
+            return call.read_json(key.hide(&structured.to_string()).as_bytes());
         }
         let texts: Option<Vec<&str>> = result.content.iter().map(text_of).collect();
         match texts {
-            Some(texts) => Ok(texts.join("\n").into()),
+            Some(texts) => Ok(key.hide(&texts.join("\n")).into()),
             // Text alone would lose an image or a link, so the blocks are given as they came.
             None => Data::from_serde(&result.content),
         }

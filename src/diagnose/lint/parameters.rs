@@ -3,7 +3,7 @@
 use rhai::{Expr, FnCallExpr, Position};
 
 use super::{Linter, MAX_FINDINGS, Surroundings};
-use crate::error::{Result};
+use crate::error::Result;
 
 /// The fuel that checking one call costs.
 const CALL_STEPS: usize = 200;

@@ -2,7 +2,7 @@
 
 use super::Call;
 use crate::error::{Error, Result};
-use crate::value::{Data};
+use crate::value::Data;
 use crate::worlds::systems::{self, FS, notes};
 
 impl Call {

@@ -7,9 +7,9 @@ use std::time::SystemTime;
 use futures_lite::FutureExt;
 
 use super::limit_passed;
-use crate::runtime::Function;
 use crate::error::{Code, Error, Result};
-use crate::limits::{Watchdog};
+use crate::limits::Watchdog;
+use crate::runtime::Function;
 use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World};
 
 /// What is taken before a call.
