@@ -220,7 +220,8 @@ impl Runner {
         }
         // Reading counts the text again.
         call.hold_memory(0)?;
-        call.read_json(output.stdout.bytes()).map_err(|error| {
+        let json = self.key.hide_in_bytes(output.stdout.bytes());
+        call.read_json(&*json).map_err(|error| {
             if error.code() != Code::ToolFailed {
                 return error;
             }

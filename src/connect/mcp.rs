@@ -1,6 +1,7 @@
 //! An MCP server as a namespace.
 
 mod connection;
+mod fault;
 mod stdio;
 mod tools;
 

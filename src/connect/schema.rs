@@ -1,5 +1,7 @@
 //! JSON Schema: checking data against one, and describing a tool's parameters from one.
 
+use std::collections::HashSet;
+
 use jsonschema::{PatternOptions, Validator};
 use serde_json::{Map, Value};
 
@@ -21,6 +23,11 @@ const UNBOUNDED: [&str; 4] = [
 const MAX_FIELD_DOC: usize = 500;
 /// How many levels of a parameter's type are shown.
 const TYPE_DEPTH: usize = 3;
+/// How many of its keys and choices are shown, and how many characters of each.
+const MAX_TYPE_PARTS: usize = 40;
+const MAX_WORD: usize = 60;
+/// The most parameters that are declared for one tool.
+const MAX_FIELDS: usize = 200;
 
 pub struct Schema(Validator);
 
@@ -93,14 +100,18 @@ fn resolve<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
 pub fn declare_fields(declaration: &mut Declaration, schema: &Value) {
     let no_properties = Map::new();
     let properties = schema["properties"].as_object().unwrap_or(&no_properties);
-    let required = Vec::from_iter(texts(&schema["required"]));
+    let required = HashSet::<&str>::from_iter(texts(&schema["required"]));
     // A name cannot be cleaned, since a call must give it as it is. So an odd one is left to the tool.
     let is_plain = |name: &str| one_line(name, MAX_FIELD_DOC) == name;
-    for (name, property) in properties.iter().filter(|(name, _)| is_plain(name)) {
+    for (name, property) in properties
+        .iter()
+        .filter(|(name, _)| is_plain(name))
+        .take(MAX_FIELDS)
+    {
         let doc = describe(schema, property);
         declaration
             .fields
-            .push(if required.contains(&name.as_str()) {
+            .push(if required.contains(name.as_str()) {
                 Field::required(name, &doc)
             } else {
                 Field::optional(name, &doc)
@@ -136,7 +147,11 @@ fn texts(list: &Value) -> impl Iterator<Item = &str> {
 }
 
 fn describe(root: &Value, property: &Value) -> String {
-    let mut doc = type_name(root, property, TYPE_DEPTH);
+    let mut namer = TypeNamer {
+        root,
+        parts_left: MAX_TYPE_PARTS,
+    };
+    let mut doc = namer.name(property, TYPE_DEPTH);
     if !property["default"].is_null() {
         doc += &format!(", by default {}", property["default"]);
     }
@@ -146,39 +161,73 @@ fn describe(root: &Value, property: &Value) -> String {
     one_line(&doc, MAX_FIELD_DOC)
 }
 
-/// A type in short, such as `[#{path: string, line?: integer}]`.
-fn type_name(root: &Value, schema: &Value, depth: usize) -> String {
-    /// More choices or keys than this are not shown, which bounds the work.
-    const SHOWN: usize = 12;
-    let referred = schema["$ref"].as_str().and_then(|to| resolve(root, to));
-    let schema = referred.unwrap_or(schema);
-    if let Some(choices) = schema["enum"].as_array() {
-        let choices = choices.iter().map(Value::to_string);
-        return one_line(&Vec::from_iter(choices).join(" | "), MAX_FIELD_DOC);
-    }
-    if depth > 0 {
-        let inner = |part| type_name(root, part, depth - 1);
-        if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-            return Vec::from_iter(choices.iter().take(SHOWN).map(inner)).join(" | ");
-        }
-        if schema["items"].is_object() {
-            return format!("[{}]", inner(&schema["items"]));
-        }
-        if let Some(properties) = schema["properties"].as_object() {
-            let fields = properties.iter().take(SHOWN).map(|(name, property)| {
-                let is_required = texts(&schema["required"]).any(|required| required == name);
-                format!(
-                    "{name}{}: {}",
-                    if is_required { "" } else { "?" },
-                    inner(property)
-                )
+/// Writes a type in short, such as `[#{path: string, line?: integer}]`, however large its schema is.
+struct TypeNamer<'a> {
+    root: &'a Value,
+    parts_left: usize,
+}
+
+impl TypeNamer<'_> {
+    fn name(&mut self, schema: &Value, depth: usize) -> String {
+        let referred = schema["$ref"]
+            .as_str()
+            .and_then(|to| resolve(self.root, to));
+        let schema = referred.unwrap_or(schema);
+        if let Some(choices) = schema["enum"].as_array() {
+            return self.list(choices, " | ", |_, choice| match choice {
+                Value::String(text) => format!("{:?}", one_line(text, MAX_WORD)),
+                Value::Array(_) | Value::Object(_) => "...".into(),
+                scalar => scalar.to_string(),
             });
-            return format!("#{{{}}}", Vec::from_iter(fields).join(", "));
+        }
+        if let Some(depth) = depth.checked_sub(1) {
+            if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
+                return self.list(choices, " | ", |namer, choice| namer.name(choice, depth));
+            }
+            if schema["items"].is_object() {
+                return format!("[{}]", self.name(&schema["items"], depth));
+            }
+            if let Some(properties) = schema["properties"].as_object() {
+                let required = Vec::from_iter(texts(&schema["required"]).take(MAX_TYPE_PARTS));
+                let fields = self.list(properties, ", ", |namer, (name, property)| {
+                    let mark = if required.contains(&name.as_str()) {
+                        ""
+                    } else {
+                        "?"
+                    };
+                    format!(
+                        "{}{mark}: {}",
+                        one_line(name, MAX_WORD),
+                        namer.name(property, depth)
+                    )
+                });
+                return format!("#{{{fields}}}");
+            }
+        }
+        match &schema["type"] {
+            Value::String(name) => one_line(name, MAX_WORD),
+            names @ Value::Array(_) => {
+                self.list(texts(names), " | ", |_, name| one_line(name, MAX_WORD))
+            }
+            _ => "any".into(),
         }
     }
-    match &schema["type"] {
-        Value::String(name) => name.clone(),
-        names @ Value::Array(_) => Vec::from_iter(texts(names)).join(" | "),
-        _ => "any".into(),
+
+    fn list<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T>,
+        separator: &str,
+        mut show: impl FnMut(&mut Self, T) -> String,
+    ) -> String {
+        let mut shown = Vec::new();
+        for item in items {
+            if self.parts_left == 0 {
+                shown.push("...".into());
+                break;
+            }
+            self.parts_left -= 1;
+            shown.push(show(self, item));
+        }
+        shown.join(separator)
     }
 }

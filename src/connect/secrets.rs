@@ -1,11 +1,14 @@
 //! Keeping the model's key, and a server's tokens, from everyone else.
 
+use std::borrow::Cow;
 use std::process::Command;
 
 /// What stands in the place of a secret.
 const HIDDEN: &str = "[hidden]";
-/// A shorter text is a stand-in such as `x` or `none`, and hiding it would garble ordinary words.
-const MIN_LENGTH: usize = 6;
+/// A shorter text is a stand-in such as `none` or `ollama`, and hiding it would garble results.
+const MIN_LENGTH: usize = 8;
+/// A shorter key may be part of an innocent variable, as `lm-studio` is of some `PATH`s.
+const MIN_UNMISTAKABLE_LENGTH: usize = 16;
 
 /// The key of the model.
 #[derive(Clone, Default)]
@@ -25,9 +28,31 @@ impl Key {
         }
     }
 
-    pub fn is_in(&self, text: &str) -> bool {
-        let key = self.value.as_deref();
-        key.is_some_and(|key| key.len() >= MIN_LENGTH && text.contains(key))
+    /// Whether the value of an environment variable gives the key away.
+    fn is_in(&self, value: &str) -> bool {
+        match self.value.as_deref() {
+            Some(key) if key.len() >= MIN_UNMISTAKABLE_LENGTH => value.contains(key),
+            Some(key) if key.len() >= MIN_LENGTH => {
+                value.split_whitespace().any(|word| word == key)
+            }
+            _ => false,
+        }
+    }
+
+    /// `message` without the key, however short that is.
+    pub fn hide_in_message(&self, message: &str) -> String {
+        match &self.value {
+            Some(key) => message.replace(key, HIDDEN),
+            None => message.into(),
+        }
+    }
+
+    /// `bytes` without the key, if they are text that holds it.
+    pub fn hide_in_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        match (std::str::from_utf8(bytes), &self.value) {
+            (Ok(text), Some(key)) if text.contains(key) => self.hide(text).into_bytes().into(),
+            _ => bytes.into(),
+        }
     }
 
     pub fn hide(&self, text: &str) -> String {

@@ -246,6 +246,23 @@ fn a_thousand_tools_add_little_to_the_reference() {
     assert_eq!(value(&main, "shop::tool_999()"), "tool-999");
 }
 
+#[cfg(feature = "mcp")]
+#[test]
+fn with_a_thousand_tools_describe_stays_under_three_thousand_words() {
+    let scratch = Scratch::new();
+    let names: Value = (0..1000).map(|n| format!("tool-{n}")).collect();
+    let mut host = Server::command(BINARY);
+    let shop = format!("shop={}", mcp::command_line());
+    host.args = vec!["mcp".into(), "--mcp".into(), shop];
+    host.env.insert(mcp::MORE_TOOLS.into(), names.to_string());
+    host.env.insert("MANYWORLDS_HOME".into(), String::new());
+    host.cwd = Some(scratch.path(""));
+    let described = value(&mounted(host), "shop::describe().value");
+    let described = described.as_str().unwrap();
+    let words = described.split_whitespace().count();
+    assert!(described.contains("find_order") && words < 3000, "{words}");
+}
+
 #[test]
 fn calls_overlap() {
     let scratch = Scratch::new();

@@ -53,6 +53,7 @@ const SYSTEM: &[&str] = &[
     "/usr/local/libexec",
     "/usr/local/include",
     "/usr/local/share",
+    "/nix/store",
     "/etc/ld.so.cache",
     "/etc/localtime",
     "/etc/mime.types",

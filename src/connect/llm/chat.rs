@@ -201,7 +201,7 @@ impl Endpoint {
             }
             Err(_) => String::from_utf8_lossy(&reply.body).into_owned(),
         };
-        one_line(&self.key.hide(&text), QUOTED_CHARACTERS)
+        one_line(&self.key.hide_in_message(&text), QUOTED_CHARACTERS)
     }
 
     fn rejection(&self, reply: &Reply, tries: u32) -> Error {

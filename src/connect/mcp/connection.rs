@@ -1,43 +1,39 @@
-//! Starting a server, waiting for its answers, and saying why none came.
+//! Starting a server, and waiting for its answers.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_lite::FutureExt;
-use futures_timer::Delay;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::RoleClient;
 use rmcp::model::{
     CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, Implementation,
-    ProtocolVersion, Tool,
+    PaginatedRequestParams, ProtocolVersion, Tool,
 };
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::streamable_http_client::{
-    StreamableHttpClientTransportConfig, StreamableHttpError,
-};
-use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport, Transport};
-use rmcp::{RoleClient, ServiceError};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, Transport};
 
 use super::Server;
+use super::fault::{Fault, watch};
 use super::stdio::Child;
-use crate::connect::process::{self, TERMINAL_HINT, status_number};
 use crate::connect::secrets::{self, Key};
-use crate::connect::{background, http, tool_failed};
+use crate::connect::{background, http, process};
 use crate::{Error, Result};
 
 const START_TIME: Duration = Duration::from_secs(20);
-const MAX_PAGES: usize = 1000;
+/// The most that the list of its tools may take as JSON.
+const MAX_LIST_BYTES: usize = 32 << 20;
 const MAX_OVERLAPPING_REQUESTS: usize = 256;
-/// How often a silent server is looked at.
-const WATCH_PERIOD: Duration = Duration::from_millis(50);
 /// How long an answer may follow a line that is no message. Many servers print a stray line and
 /// then answer, but the line may also have been the answer.
 const NONSENSE_GRACE: Duration = Duration::from_secs(3);
-/// How long the last words of a server take to arrive, or our cancellation takes to reach it.
+/// How long our cancellation takes to reach a server.
 const IN_TRANSIT: Duration = Duration::from_millis(50);
 
 type Service = RunningService<RoleClient, ClientConfig>;
@@ -85,60 +81,6 @@ impl Drop for Awaiting<'_> {
     }
 }
 
-/// Why a server gave no result.
-enum Fault {
-    /// It cannot be reached or talked to any more.
-    Broken(String),
-    /// It said no, or said what we cannot use.
-    Refused(String),
-    Silent(Duration),
-    Nonsense,
-    Terminal,
-}
-
-impl From<DynamicTransportError> for Fault {
-    fn from(error: DynamicTransportError) -> Self {
-        let cause = match error
-            .error
-            .downcast::<StreamableHttpError<reqwest::Error>>()
-        {
-            Ok(error) => match *error {
-                // The URL may hold a token.
-                StreamableHttpError::Client(error) => http::causes(&error.without_url()),
-                other => http::causes(&other),
-            },
-            Err(other) => http::causes(&*other),
-        };
-        Self::Broken(format!("cannot be reached: {cause}"))
-    }
-}
-
-impl From<ServiceError> for Fault {
-    fn from(error: ServiceError) -> Self {
-        match error {
-            ServiceError::McpError(error) => {
-                Self::Refused(format!("gave an error: {}", error.message))
-            }
-            ServiceError::TransportClosed => Self::Broken("closed the connection".into()),
-            ServiceError::TransportSend(error) => error.into(),
-            other => Self::Refused(format!("gave an answer that cannot be used: {other}")),
-        }
-    }
-}
-
-impl From<ClientInitializeError> for Fault {
-    fn from(error: ClientInitializeError) -> Self {
-        match error {
-            ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
-            ClientInitializeError::ConnectionClosed(_) => {
-                Self::Broken("closed the connection".into())
-            }
-            ClientInitializeError::TransportError { error, .. } => error.into(),
-            other => Self::Refused(format!("did not start: {other}")),
-        }
-    }
-}
-
 impl Client {
     pub fn new(name: &str, server: &Server, key: &Key) -> Self {
         Self {
@@ -151,14 +93,11 @@ impl Client {
     }
 
     pub async fn list_tools(&self) -> Result<Vec<Tool>> {
-        let list = |service: Arc<Service>| async move {
-            service.list_all_tools_with_max_pages(MAX_PAGES).await
-        };
-        Ok(self.request(list, Some(self.start_time())).await?.items)
+        self.request(list_all_tools, Some(self.start_time())).await
     }
 
     pub async fn call_tool(&self, request: CallToolRequestParams) -> Result<CallToolResult> {
-        let call = |service: Arc<Service>| async move { service.call_tool(request).await };
+        let call = |service: Arc<Service>| async move { Ok(service.call_tool(request).await?) };
         self.request(call, self.server.time_allowed()).await
     }
 
@@ -180,7 +119,7 @@ impl Client {
     ) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = Result<T, ServiceError>> + Send + 'static,
+        F: Future<Output = Result<T, Fault>> + Send + 'static,
     {
         let connection = self.connection().await?;
         let child = connection.child.as_ref();
@@ -189,7 +128,7 @@ impl Client {
         let answered = async {
             let answer = background::run(async { Ok(sent.await) }).await?;
             std::mem::forget(awaiting);
-            Ok::<_, Error>(answer.map_err(Fault::from))
+            Ok::<_, Error>(answer)
         };
         let watched = async { Ok(Err(watch(child, allowed, NONSENSE_GRACE).await)) };
         let fault = match answered.or(watched).await? {
@@ -307,66 +246,6 @@ impl Client {
             .max_concurrent_requests(MAX_OVERLAPPING_REQUESTS);
         Ok((url, config))
     }
-
-    fn failure(&self, what: &str) -> Error {
-        tool_failed(format!(
-            "the MCP server `{}` {}",
-            self.name,
-            self.without_secrets(what)
-        ))
-    }
-
-    async fn explain(&self, fault: &Fault, child: Option<&Child>) -> Error {
-        let what = match fault {
-            Fault::Refused(what) => return self.failure(what),
-            Fault::Broken(what) => what.clone(),
-            Fault::Silent(time) => format!("did not answer within {} s", time.as_secs_f64()),
-            Fault::Nonsense => "did not answer".into(),
-            Fault::Terminal => "tried to use the terminal".into(),
-        };
-        let mut error = match child {
-            Some(child) => self.explain_child(what, child).await,
-            None => self.failure(&what),
-        };
-        if error.hint().is_none() {
-            match fault {
-                Fault::Silent(_) => {
-                    error = error
-                        .with_hint("a slow server needs a higher `timeout` in the configuration")
-                }
-                Fault::Terminal => error = error.with_hint(TERMINAL_HINT),
-                _ => {}
-            }
-        }
-        error
-    }
-
-    async fn explain_child(&self, mut what: String, child: &Child) -> Error {
-        Delay::new(IN_TRANSIT).await;
-        let status = child.exit_status();
-        let mut conduct = child.conduct.lock();
-        let nonsense = conduct.nonsense.take();
-        if conduct.has_flooded {
-            what = "flooded its stdout, or wrote an answer of more than 16 MiB".into();
-        } else if let Some(status) = status {
-            what = format!("has ended ({status})");
-        }
-        if let Some((line, _)) = &nonsense {
-            what += &format!("; it wrote {line:?}, which is no message of the protocol");
-        }
-        let stderr = child.stderr.lock();
-        let mut error = self
-            .failure(&format!("{what}{}", stderr.quote()))
-            .with_field("stderr", self.without_secrets(&stderr.text()));
-        if let Some(status) = status {
-            error = error.with_field("status", status_number(status));
-        }
-        if nonsense.is_some() {
-            error =
-                error.with_hint("a server must keep its stdout for JSON-RPC, and log to stderr");
-        }
-        error
-    }
 }
 
 async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Service, Fault> {
@@ -379,32 +258,22 @@ async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Se
     Ok(client.serve_with_lifecycle(transport, lifecycle).await?)
 }
 
-/// Ends once it is clear that no answer will come.
-async fn watch(
-    child: Option<&Child>,
-    allowed: Option<Duration>,
-    nonsense_grace: Duration,
-) -> Fault {
-    let began = Instant::now();
-    let mut had_ended = false;
+/// Follows the pages to their end. The time limit ends a list whose empty pages have none.
+async fn list_all_tools(service: Arc<Service>) -> Result<Vec<Tool>, Fault> {
+    let mut tools = Vec::new();
+    let mut bytes = 0;
+    let mut request = None;
     loop {
-        Delay::new(WATCH_PERIOD).await;
-        if let Some(allowed) = allowed.filter(|&allowed| began.elapsed() >= allowed) {
-            return Fault::Silent(allowed);
+        let page = service.list_tools(request).await?;
+        bytes += serde_json::to_vec(&page.tools).unwrap_or_default().len();
+        if bytes > MAX_LIST_BYTES {
+            let what = format!("lists more than {} MiB of tools", MAX_LIST_BYTES >> 20);
+            return Err(Fault::Refused(what));
         }
-        let Some(child) = child else { continue };
-        // What it started may keep its stdout open. One more period lets its last answer arrive.
-        if had_ended {
-            return Fault::Broken("has ended".into());
+        tools.extend(page.tools);
+        if page.next_cursor.is_none() {
+            return Ok(tools);
         }
-        had_ended = child.exit_status().is_some();
-        if child.group.waits_for_terminal() {
-            return Fault::Terminal;
-        }
-        if let Some((_, since)) = child.conduct.lock().nonsense
-            && since.max(began).elapsed() >= nonsense_grace
-        {
-            return Fault::Nonsense;
-        }
+        request = Some(PaginatedRequestParams::default().with_cursor(page.next_cursor));
     }
 }
