@@ -103,9 +103,9 @@
 #![warn(missing_docs)]
 
 mod capabilities;
-mod diagnose;
 #[cfg(feature = "connect")]
 pub mod connect;
+mod diagnose;
 mod error;
 mod formats;
 mod host;

@@ -41,7 +41,7 @@ async fn help(request: Request<'_, '_>) -> Result<Value> {
         given => Some(text(given, "the topic")?.as_str()),
     };
     let runtime = request.cx.runtime;
-    let policy = &request.cx.world.policy;
+    let policy = &request.cx.world.policy();
     let text = reference(runtime, policy, topic, &request.meter.watchdog()).await?;
     let entries = declarations(runtime, policy).len() + RHAIS_OWN.len();
     request.meter.burn(entries * ENTRY_STEPS)?;

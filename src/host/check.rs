@@ -50,7 +50,7 @@ impl World {
         };
         let tools = CallChecker {
             runtime,
-            policy: &world.policy,
+            policy: world.policy(),
             loading: (mounts == Mounts::Load).then(watchdog),
             failures: Default::default(),
         };

@@ -7,8 +7,8 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
 use super::{Builder, Capability};
+use crate::diagnose::Tools;
 use crate::error::{Error, Result};
-use crate::interp::Tools;
 use crate::limits::Watchdog;
 use crate::runtime::{Mount, Runtime};
 use crate::worlds::Policy;

@@ -160,7 +160,7 @@ impl World {
     /// What `help(topic)` gives in this world.
     pub fn help(&self, topic: Option<&str>) -> Result<String> {
         let runtime = &self.host().0.runtime;
-        let policy = self.committed()?.policy;
+        let policy = self.committed()?.policy().clone();
         let watchdog = self.root_meter(self.cancel_tokens(None)).watchdog();
         futures_lite::future::block_on(capabilities::reference(runtime, &policy, topic, &watchdog))
     }
@@ -185,7 +185,7 @@ impl World {
     /// `cap`, and gives that amount. So a host that calls it at each start mints only once.
     pub fn mint_up_to(&self, resource: &str, cap: i64) -> Result<i64> {
         let tree = self.tree();
-        let wallet = self.committed()?.wallet;
+        let wallet = self.committed()?.wallet();
         let minted = tree.ledger.mint_up_to(wallet, resource, cap);
         if minted > 0 {
             tree.sync()?;

@@ -11,7 +11,7 @@ use super::{Body, Declaration, Function};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::limits::{Meter, Watchdog};
 use crate::value::{Text, Value};
-use crate::worlds::World;
+use crate::worlds::WorldState;
 
 type Loader = Box<dyn Fn() -> Boxed<Result<Vec<Function>>> + Send + Sync>;
 
@@ -98,12 +98,12 @@ impl Mount {
         &self,
         placeholder: &Function,
         mut args: Vec<Value>,
-        world: &mut World,
+        world: &mut WorldState,
         meter: &mut Meter,
     ) -> Result<Value> {
         let name = args.pop().and_then(|name| name.as_text().cloned());
         let name: Text = name.unwrap_or_default();
-        if !placeholder.is_offered(&world.policy) {
+        if !placeholder.is_offered(world.policy()) {
             // A world that may not call it neither starts it nor learns its names.
             let refused = Function {
                 name,

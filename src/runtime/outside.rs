@@ -18,7 +18,7 @@ use crate::formats::json::parse_json;
 use crate::limits::{CancelToken, Meter, Watchdog};
 use crate::memory::{Charge, MemoryPool};
 use crate::value::{Data, Text, Value};
-use crate::worlds::{Amounts, World, systems};
+use crate::worlds::{Amounts, WorldState, systems};
 use record::{Price, Record};
 
 /// The fuel that a call costs, so that a loop of them soon looks at the limits.
@@ -77,7 +77,7 @@ impl Call {
     /// A number from the selected world's random stream. It differs from call to call and from fork
     /// to fork, and is the same whenever the host has the same seed.
     pub fn seed(&self) -> u64 {
-        self.0.world.lock().stream.next_seed()
+        self.0.world.lock().stream_mut().next_seed()
     }
 
     /// Counts `bytes` against the memory limit, in place of what this call held before, until the
@@ -169,13 +169,13 @@ impl Drop for EndOnDrop {
     }
 }
 
-fn permit(function: &Function, args: &[Data], world: &World, meter: &mut Meter) -> Result<()> {
+fn permit(function: &Function, args: &[Data], world: &WorldState, meter: &mut Meter) -> Result<()> {
     let name = &function.name;
     let declaration = &function.declaration;
     if let Some(namespace) = &function.namespace {
-        world.policy.require_capability(namespace)?;
+        world.policy().require_capability(namespace)?;
     }
-    let lacks = |class: &&String| !world.policy.effects.contains(&Text::from(class.as_str()));
+    let lacks = |class: &&String| !world.policy().effects.contains(&Text::from(class.as_str()));
     if let Some(class) = declaration.effects.iter().find(lacks) {
         let message = format!("`{name}` has the effect {class:?}, which this world may not have");
         return Err(Error::new(Code::EffectDenied, message).with_hint(format!(
@@ -206,7 +206,7 @@ async fn admit(
     function: &Function,
     args: &[Data],
     record: Option<&mut Record>,
-    world: &World,
+    world: &WorldState,
     meter: &mut Meter,
 ) -> Result<()> {
     permit(function, args, world, meter)?;
@@ -269,7 +269,7 @@ pub(super) async fn call(
     }
     call.0.held.lock().take();
     // A second try after a failure must not get the same seed.
-    world.stream = call.0.world.lock().stream.clone();
+    *world.stream_mut() = call.0.world.lock().stream().clone();
     let value = result?;
     call.0.watchdog.check()?;
     meter.require(0)?;

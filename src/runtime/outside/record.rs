@@ -10,7 +10,7 @@ use super::limit_passed;
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
 use crate::runtime::Function;
-use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Root, Wallet, World};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Tree, Wallet, WorldState};
 
 /// What is taken before a call.
 pub enum Price {
@@ -22,7 +22,7 @@ pub enum Price {
 
 /// A live call's receipt, which is written however the call ends, even if it is dropped.
 pub struct Record {
-    root: Arc<Root>,
+    root: Arc<Tree>,
     wallet: Wallet,
     number: u64,
     receipt: Receipt,
@@ -31,11 +31,11 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(function: &Function, world: &World) -> Self {
+    pub fn new(function: &Function, world: &WorldState) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let receipt = Receipt {
-            world: world.id.to_string(),
-            within: world.wallet.anchor.to_string(),
+            world: world.id().to_string(),
+            within: world.wallet().anchor.to_string(),
             capability: function.name.to_string(),
             effects: function.declaration.effects.clone(),
             cost: Amounts::new(),
@@ -43,9 +43,9 @@ impl Record {
             time: now.as_secs_f64(),
         };
         Self {
-            root: world.root.clone(),
-            wallet: world.wallet,
-            number: world.root.next_receipt.fetch_add(1, Relaxed),
+            root: world.tree().clone(),
+            wallet: world.wallet(),
+            number: world.tree().next_receipt.fetch_add(1, Relaxed),
             receipt,
             reservation: None,
         }
