@@ -7,6 +7,7 @@ mod diagnostics;
 mod evaluation;
 mod folder;
 mod forks;
+mod history;
 mod mount;
 mod review;
 mod roots;
@@ -26,6 +27,7 @@ pub use capability::Capability;
 pub use evaluation::Outcome;
 pub use folder::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use forks::{MergeOptions, Part};
+pub use history::CommitDiff;
 pub use review::Review;
 pub use roots::RootOptions;
 pub use runs::{Run, RunInfo, RunOptions, RunStatus};
@@ -100,7 +102,7 @@ impl Host {
         let mut trees = self.0.trees.lock();
         let first = |tree: &Arc<Tree>| {
             let node = tree.named(Tree::MAIN)?;
-            Ok(World::new(self.clone(), tree.clone(), node, None))
+            Ok(World::root(self.clone(), tree.clone(), node))
         };
         if let Some(tree) = trees.get(name) {
             return first(tree);

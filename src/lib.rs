@@ -123,8 +123,8 @@ pub use diagnose::{Check, Warning};
 pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
 pub use host::{Builder, Capability, Checkpoint, Host, MergeOptions, Outcome, Part, Review};
+pub use host::{CommitDiff, Lease, WorldScope};
 pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
-pub use host::{Lease, WorldScope};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Totals, World};
 pub use limits::{CancelToken, Limits};
 pub use rhai;
@@ -133,7 +133,9 @@ pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
 };
-pub use worlds::{Descriptor, MergeConflict, Settle, Status, SystemChange, SystemDescriptor};
+pub use worlds::{
+    Commit, Descriptor, MergeConflict, Settle, Status, SystemChange, SystemDescriptor,
+};
 
 /// The manual's examples in Rust.
 #[cfg(doctest)]

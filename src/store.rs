@@ -1,68 +1,96 @@
 //! A home: the journal of durable worlds, on fjall. `docs/format.md` states the format.
 //!
-//! This layer never knows how scripts run. All of a root's worlds live in memory, so a home is read
-//! once, when it is opened, and after that only written.
+//! This layer never knows how scripts run. All of a root's worlds live in memory, so they are read
+//! once, when the root is opened. Receipts and history are read when they are asked for.
 
 mod commit;
 mod database;
 mod disk;
 mod folder;
+mod history;
+mod item;
+mod keys;
 mod layers;
 mod load;
+mod migrate;
+mod objects;
+mod reader;
 mod records;
 #[cfg(test)]
 mod tests;
-mod values;
+mod tree;
+mod types;
+mod view;
+mod writer;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+pub use folder::HomeAccess;
 pub use load::Setting;
-pub use values::Codec;
+pub use types::Codec;
 
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::worlds::{Entry, Journal, Receipts, Tree};
-use commit::Mirror;
-use database::Records;
+use crate::worlds::{Commit, CommitStep, Entry, Id, Journal, Receipts, State, Tree};
+use commit::{CommitRequest, Mirror};
+use database::Rows;
 use disk::{Batch, Disk};
-use records::Key;
+use history::HistoryReader;
+use types::Types;
+
+/// How a host uses its home.
+pub struct HomeOptions {
+    pub access: HomeAccess,
+    pub codecs: Vec<Codec>,
+    /// How many commits of each world's history are kept.
+    pub history_len: u64,
+}
+
+impl Default for HomeOptions {
+    fn default() -> Self {
+        Self {
+            access: HomeAccess::ReadWrite,
+            codecs: Vec::new(),
+            history_len: 1000,
+        }
+    }
+}
 
 pub struct Home {
     pub path: PathBuf,
-    codecs: Vec<Codec>,
-    state: Mutex<State>,
+    options: HomeOptions,
+    state: Mutex<HomeState>,
 }
 
-struct State {
+struct HomeState {
     disk: Disk,
-    /// The records of the roots that are not open yet.
-    unread: BTreeMap<String, Records>,
+    /// The rows of the roots that are not open yet.
+    unread: BTreeMap<String, Rows>,
     mirrors: BTreeMap<String, Mirror>,
 }
 
 impl Home {
     /// Opens the home in a folder, or makes one there if the folder is empty or absent.
-    pub fn open(path: &Path, codecs: Vec<Codec>) -> Result<Self> {
-        let (disk, records) = Disk::open(path)
+    pub fn open(path: &Path, options: HomeOptions) -> Result<Self> {
+        let (disk, rows) = Disk::open(path, options.access)
             .map_err(|error| error.about(format!("the home {}", path.display())))?;
-        let mut unread = BTreeMap::<_, Records>::new();
-        for (key, record) in records {
-            unread
-                .entry(Key::root_of(&key).into())
-                .or_default()
-                .insert(key, record);
+        let mut unread = BTreeMap::<String, Rows>::new();
+        for (key, row) in rows {
+            let root = keys::root_of(&key).into();
+            unread.entry(root).or_default().insert(key, row);
         }
-        let state = Mutex::new(State {
+        let state = Mutex::new(HomeState {
             disk,
             unread,
             mirrors: BTreeMap::new(),
         });
         Ok(Self {
             path: path.canonicalize()?,
-            codecs,
+            options,
             state,
         })
     }
@@ -70,6 +98,56 @@ impl Home {
     /// The roots that are stored and not yet open.
     pub fn unopened_roots(&self) -> Vec<String> {
         self.state.lock().unread.keys().cloned().collect()
+    }
+
+    /// Starts to keep a root, and tells whether it has been kept before. If so, it has its worlds again.
+    pub fn load(&self, setting: &Setting) -> Result<bool> {
+        let state = &mut *self.state.lock();
+        let name = setting.root.name.as_str();
+        let Some(rows) = state.unread.get(name) else {
+            state.mirrors.insert(name.into(), Mirror::default());
+            return Ok(false);
+        };
+        let types = self.types(setting.root);
+        let mirror = load::load(state.disk.database(), types, rows, setting)
+            .map_err(|error| error.about("the home"))?;
+        state.unread.remove(name);
+        state.mirrors.insert(name.into(), mirror);
+        // Only a home that this program could read is migrated. One that cannot be written is still read.
+        let _ = state.disk.finish_migration();
+        Ok(true)
+    }
+
+    fn types<'a>(&'a self, root: &'a Tree) -> Types<'a> {
+        Types {
+            catalog: &root.catalog,
+            codecs: &self.options.codecs,
+        }
+    }
+
+    /// Reads the history of `world`, or of its parent if it is a Run that has not ended.
+    fn read_history<T>(
+        &self,
+        root: &Tree,
+        mut world: Id,
+        read: impl FnOnce(HistoryReader) -> Result<T>,
+    ) -> Result<T> {
+        let state = self.state.lock();
+        let find = |id| {
+            let mirror = state.mirrors.get(root.name.as_str());
+            let found = mirror.and_then(|mirror| mirror.worlds.get(&id));
+            found.ok_or_else(|| Error::new(Code::AlreadySettled, "a settled world has no history"))
+        };
+        let own = find(world)?;
+        if own.is_running {
+            world = own.parent.unwrap_or(world);
+        }
+        read(HistoryReader {
+            database: state.disk.database(),
+            types: self.types(root),
+            prefix: keys::history(&root.name, world),
+            world: find(world)?,
+        })
     }
 }
 
@@ -81,30 +159,74 @@ impl Journal for Home {
         receipts: &Receipts,
         watchdog: Option<&Watchdog>,
     ) -> Result<()> {
-        let State { disk, mirrors, .. } = &mut *self.state.lock();
+        let state = &mut *self.state.lock();
         // A root that was removed has nothing more to store.
-        let Some(mirror) = mirrors.get_mut(root.name.as_str()) else {
+        let Some(mirror) = state.mirrors.get_mut(root.name.as_str()) else {
             return Ok(());
         };
-        mirror.commit(disk, root, &self.codecs, entries, receipts, watchdog)
+        let request = CommitRequest {
+            root,
+            types: self.types(root),
+            entries,
+            receipts,
+            history_len: self.options.history_len,
+            watchdog,
+        };
+        mirror.commit(&mut state.disk, &request)
     }
 
-    fn receipts(&self, root: &Tree) -> Result<Receipts> {
-        let stored = self.state.lock().disk.scan(&Key::receipts(&root.name))?;
-        stored
-            .iter()
-            .map(|(key, record)| Ok((Key::receipt_number(key), records::decode(record)?)))
-            .collect()
+    fn receipts(&self, root: &Tree, numbers: Range<u64>, limit: usize) -> Result<Receipts> {
+        let state = self.state.lock();
+        let range = keys::numbered_range(&keys::receipts(&root.name), numbers);
+        let mut receipts = Receipts::new();
+        for row in state.disk.database().range(range).take(limit) {
+            let (key, row) = row?;
+            receipts.insert(keys::number_of(&key), records::decode(&row)?);
+        }
+        Ok(receipts)
+    }
+
+    fn history(
+        &self,
+        root: &Tree,
+        world: Id,
+        is_visible: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Commit>> {
+        self.read_history(root, world, |history| history.list(is_visible))
+    }
+
+    fn commit_steps(
+        &self,
+        root: &Tree,
+        world: Id,
+        commit: u64,
+        watchdog: &Watchdog,
+    ) -> Result<(Commit, Vec<CommitStep>)> {
+        self.read_history(root, world, |history| history.steps(commit, watchdog))
+    }
+
+    fn states_at(
+        &self,
+        root: &Tree,
+        world: Id,
+        commit: u64,
+        watchdog: &Watchdog,
+    ) -> Result<Vec<(usize, State)>> {
+        self.read_history(root, world, |history| history.states(commit, watchdog))
     }
 
     fn remove(&self, root: &Tree) -> Result<()> {
-        let State { disk, mirrors, .. } = &mut *self.state.lock();
-        let all = disk.scan(&Key::root(&root.name))?;
-        disk.write(
-            Batch::from_iter(all.into_keys().map(|key| (key.to_vec(), None))),
-            |_| Ok(()),
-        )?;
-        mirrors.remove(root.name.as_str());
+        let state = &mut *self.state.lock();
+        let mut batch = Batch::default();
+        for prefix in keys::all_of(&root.name) {
+            for row in state.disk.database().scan(&prefix) {
+                batch.rows.insert(row?.0.to_vec(), None);
+            }
+        }
+        state.disk.write(batch)?;
+        state.mirrors.remove(root.name.as_str());
+        // Its values would otherwise lie on the disk until enough else has been written.
+        state.disk.collect_garbage();
         Ok(())
     }
 }

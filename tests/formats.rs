@@ -2,26 +2,26 @@
 
 mod common;
 
-use common::show;
-use manyworlds::{Capability, Declaration, World};
+use common::{sample, show};
+use manyworlds::{MergeOptions, World};
 use tempfile::TempDir;
 
-/// Opens a copy of a fixture, with the tool that its Run calls.
-fn open_copy(fixture: &str) -> (TempDir, World) {
+fn copy(fixture: &str) -> TempDir {
     let home = tempfile::tempdir().unwrap();
     dircpy::copy_dir(format!("tests/fixtures/{fixture}"), home.path()).unwrap();
-    let check = Capability::inline(
-        Declaration::new("tool::check(n)", "Echoes.").effect("tool"),
-        |_, (n,): (i64,)| Ok([n]),
-    );
-    let main = common::builder()
-        .capability(check)
-        .home(home.path())
-        .build()
-        .unwrap()
-        .main()
-        .unwrap();
+    home
+}
+
+fn open_copy(fixture: &str) -> (TempDir, World) {
+    let home = copy(fixture);
+    let main = sample::open(home.path());
     (home, main)
+}
+
+fn format_of(home: &TempDir) -> u64 {
+    let identity = std::fs::read(home.path().join("home.json")).unwrap();
+    let identity: serde_json::Value = serde_json::from_slice(&identity).unwrap();
+    identity["format"].as_u64().unwrap()
 }
 
 #[test]
@@ -70,4 +70,43 @@ fn format_1_resumes_its_savepoint() {
         ),
         "[[1, 4, 9], [1, 2, 3], 97]"
     );
+}
+
+/// Its journal has values of more than 4 KiB, which fjall compressed.
+#[test]
+fn format_1_is_migrated_whole() {
+    let (home, main) = open_copy("home-1-large");
+    assert_eq!(format_of(&home), 2);
+    assert_eq!(main.history().unwrap(), []);
+    drop(main);
+    assert_eq!(home.path().read_dir().unwrap().count(), 3);
+    sample::check(&sample::open(home.path()));
+}
+
+#[test]
+fn format_1_can_be_looked_into_without_a_migration() {
+    let home = copy("home-1-large");
+    let host = common::builder().home(home.path()).read_only().build();
+    let main = host.unwrap().main().unwrap();
+    assert_eq!(show(&main, "numbers[2999]"), "8994001");
+    assert_eq!(main.receipts().unwrap().len(), 2);
+    assert_eq!(format_of(&home), 1);
+}
+
+#[test]
+fn a_migrated_home_has_a_history_from_then_on() {
+    let (_home, main) = open_copy("home-1-large");
+    show(&main, r#"kb::put("row/7", 0)"#);
+    main.revert(1, &MergeOptions::new()).unwrap();
+    assert_eq!(show(&main, r#"kb::get("row/7").id"#), "7");
+}
+
+#[test]
+fn format_2_opens_whole() {
+    let (_home, main) = open_copy("home-2");
+    let history = main.history().unwrap();
+    assert_eq!(history.len(), 4);
+    let first = main.show_commit(history[3].id).unwrap();
+    assert_eq!(first.changes[0].change.key.as_str(), Some("zeros"));
+    sample::check(&main);
 }

@@ -52,6 +52,12 @@ pub fn functions() -> Vec<Function> {
                 reply(cx.world.snapshots()?)
             },
         ),
+        quick(
+            "world::history()",
+            "The commits that changed the systems of this durable world, or of the nearest one above, \
+             newest first, as `[#{id, time, by, what}]`. Only a home keeps them.",
+            |cx, _, meter| listed(cx.world.history()?, meter),
+        ),
         nested(
             "World.run(code, inputs?)",
             "Runs a closure with the child selected, or source text in the child's own interpreter, with the \

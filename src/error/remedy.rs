@@ -19,6 +19,12 @@ pub enum Remedy {
     AcceptStale,
     /// Give the conflicts to one side.
     PickSide,
+    /// Give the conflicts of a revert to one side.
+    PickRevertSide,
+    /// Look at the list of the world's commits.
+    ListHistory,
+    /// Open the home read-only.
+    OpenReadOnly,
     /// Keep the Run for review, or evaluate in a named world.
     KeepRun,
     /// Look at the list of the named worlds and the Runs.

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::interp::Language;
 use crate::limits::Limits;
 use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
-use crate::store::{Codec, Home};
+use crate::store::{Codec, Home, HomeAccess, HomeOptions};
 use crate::value::Text;
 use crate::worlds::{Catalog, Driver, Granted, System, systems};
 
@@ -31,7 +31,7 @@ pub struct Builder {
     seed: Option<u64>,
     threads: Option<usize>,
     home: Option<PathBuf>,
-    codecs: Vec<Codec>,
+    home_options: HomeOptions,
 }
 
 impl Default for Builder {
@@ -49,7 +49,7 @@ impl Default for Builder {
             seed: None,
             threads: None,
             home: None,
-            codecs: Vec::new(),
+            home_options: HomeOptions::default(),
         }
     }
 }
@@ -158,12 +158,25 @@ impl Builder {
         }
     }
 
+    /// Only looks into the home, which may then be a backup of one that still exists. Nothing is
+    /// written to its folder, and all that would have to be fails with `io`.
+    pub fn read_only(mut self) -> Self {
+        self.home_options.access = HomeAccess::ReadOnly;
+        self
+    }
+
+    /// How many commits of each world's [history](super::World::history) the home keeps. The default is 1,000.
+    pub fn history(mut self, commits: u64) -> Self {
+        self.home_options.history_len = commits;
+        self
+    }
+
     /// Lets a home keep variables of the type `T`, through serde, under a `name` that must never change.
     pub fn codec<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         mut self,
         name: &str,
     ) -> Self {
-        self.codecs.push(Codec::new::<T>(name));
+        self.home_options.codecs.push(Codec::new::<T>(name));
         self
     }
 
@@ -173,7 +186,7 @@ impl Builder {
         let home = self
             .home
             .take()
-            .map(|folder| Home::open(&folder, std::mem::take(&mut self.codecs)));
+            .map(|folder| Home::open(&folder, std::mem::take(&mut self.home_options)));
         Ok(self.assemble(home.transpose()?))
     }
 

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Output, Task, Transaction};
 use crate::value::{Data, Value};
-use crate::worlds::{Checkout, Owner, WorldState};
+use crate::worlds::{Checkout, WorldState};
 
 /// All that an evaluation gave.
 #[derive(Debug)]
@@ -126,7 +126,7 @@ impl World {
 
     /// Begins a transaction, whose time starts now. The caller holds this world's turn until it ends.
     pub(super) fn begin(&self, cancel: Vec<CancelToken>) -> Result<Transaction> {
-        let world = self.node().check_out(Owner::Host)?;
+        let world = self.check_out("eval")?;
         let follows = world.slots().iter().any(|(_, slot)| slot.following);
         let mut transaction = Transaction::for_host(world, self.root_meter(cancel))?;
         if follows && let Some(parent) = self.parent() {

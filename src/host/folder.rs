@@ -208,6 +208,7 @@ impl World {
         let folder = self.folder(folder.as_ref())?;
         self.edit(|world, meter| {
             let mut memory = Memory::of(world)?;
+            world.set_action("import");
             let changes = import::read(&folder, &mut memory, options, meter)?;
             if !options.is_dry_run {
                 memory.store(world)?;

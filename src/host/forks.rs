@@ -6,7 +6,7 @@ use futures_lite::future::block_on;
 
 use super::World;
 use crate::error::{Error, Remedy, Result};
-use crate::limits::CancelToken;
+use crate::limits::{CancelToken, Meter};
 use crate::value::{Data, Text};
 use crate::worlds::{
     self, Descriptor, ForkOptions, Node, Owner, RunRecord, Settlement, Side, StaleReads, Status,
@@ -16,7 +16,7 @@ use crate::worlds::{
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct MergeOptions {
-    winner: Option<Side>,
+    pub(super) winner: Option<Side>,
     stale: StaleReads,
     pub(super) only: Option<Vec<String>>,
     reviewed: Option<String>,
@@ -80,7 +80,7 @@ impl World {
     /// Like [`Self::fork_with`], but holds no thread while it waits for this world's turn.
     pub async fn fork_async(&self, name: Option<&str>, options: &ForkOptions) -> Result<Self> {
         self.require_no_run()?;
-        self.fork_for(name.map(Text::from), None, |_| options.clone())
+        self.fork_for(name.map(Text::from), None, |_, _| Ok(options.clone()))
             .await
     }
 
@@ -88,7 +88,7 @@ impl World {
         &self,
         name: Option<Text>,
         run: Option<RunRecord>,
-        options: impl FnOnce(&worlds::WorldState) -> ForkOptions,
+        options: impl FnOnce(&worlds::WorldState, &Meter) -> Result<ForkOptions>,
     ) -> Result<Self> {
         let _turn = self.turn(&[]).await?;
         let mut transaction = self.begin(Vec::new())?;
@@ -102,16 +102,11 @@ impl World {
             transaction.commit(None)?;
         }
         let parent = name.is_none().then(|| self.clone());
-        let node = transaction.edit(|world, _| {
-            let options = options(world);
+        let node = transaction.edit(|world, meter| {
+            let options = options(world, meter)?;
             world.fork_for_host(&options, name, run)
         })?;
-        Ok(Self::new(
-            self.host().clone(),
-            self.tree().clone(),
-            node,
-            parent,
-        ))
+        Ok(self.with_node(node, parent))
     }
 
     /// Merges this fork's systems, never its variables, into its parent, and gives its descriptor.
@@ -161,7 +156,8 @@ impl World {
         if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
             return Ok(descriptor.into());
         }
-        let mut parent = parent?.node().check_out(Owner::Host)?;
+        let name = self.name().unwrap_or_else(|| self.id());
+        let mut parent = parent?.check_out(&format!("merge {name}"))?;
         let _entered = parent.policy().memory_pool.enter();
         if let Some(token) = &options.reviewed {
             self.require_reviewed(token, &parent, &meter)?;

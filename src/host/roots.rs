@@ -70,7 +70,7 @@ pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Ar
 
 fn load_or_plant(host: &Shared, setting: &Setting) -> Result<()> {
     if let Some(home) = &host.home
-        && home.load(setting)?.is_some()
+        && home.load(setting)?
     {
         return Ok(());
     }

@@ -9,6 +9,7 @@ use futures_lite::future::block_on;
 
 use super::{MergeOptions, Outcome, Script, World};
 use crate::error::{Code, Error, Remedy, Result};
+use crate::limits::Meter;
 use crate::value::{Data, Text};
 use crate::worlds::{self, ForkOptions, RunRecord, RunStage, Settle};
 pub use info::{RunInfo, RunStatus};
@@ -71,9 +72,11 @@ impl World {
                     .with_remedy(Remedy::ResumeRun(name)),
             );
         }
-        let with_all_money = |parent: &worlds::WorldState| ForkOptions {
-            grant: tree.ledger.holdings(parent.wallet()),
-            ..ForkOptions::new().purpose("run")
+        let with_all_money = |parent: &worlds::WorldState, _: &Meter| {
+            Ok(ForkOptions {
+                grant: tree.ledger.holdings(parent.wallet()),
+                ..ForkOptions::new().purpose("run")
+            })
         };
         let world =
             block_on(self.fork_for(Some(Text::from(name)), Some(record.clone()), with_all_money))?;
@@ -170,7 +173,11 @@ impl World {
                 node.set_run(Some(record.clone()));
             }
             if !node.is_paused() {
-                self.relative(node).discard()?;
+                match self.relative(node).discard() {
+                    // A home that cannot be written can still be read. The next opening tries again.
+                    Err(error) if error.code() != Code::Io => return Err(error),
+                    _ => {}
+                }
             }
         }
         Ok(())
@@ -200,9 +207,17 @@ impl World {
                 return Err(error);
             }
             let name = self.name().unwrap_or_default();
-            self.edit(|_, _| Ok(()))?;
+            self.store_kept_run()?;
             let kept = format!("the Run was not merged, and is kept as the world {name:?}");
             Err(error.about(kept))
+        })
+    }
+
+    /// Stores the world of a Run that has succeeded and is not settled yet.
+    fn store_kept_run(&self) -> Result<()> {
+        self.edit(|world, _| {
+            world.set_action("run");
+            Ok(())
         })
     }
 

@@ -13,7 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Output, Task, Transaction};
 use crate::value::Data;
-use crate::worlds::{self, ForkOptions, Owner};
+use crate::worlds::{self, ForkOptions};
 
 /// Owns speculative forks of one world, and lends them out as [`Lease`]s.
 ///
@@ -73,7 +73,7 @@ impl World {
         options.narrowing.effects.get_or_insert_default();
         options.purpose.get_or_insert("scope".into());
         let _turn = block_on(self.turn(&[]))?;
-        let mut world = self.node().check_out(Owner::Host)?;
+        let mut world = self.check_out("scope")?;
         let interpreter = world.interpreter().clone();
         let open = Open {
             scope: worlds::Scope::open(&mut world, &options, interpreter)?,

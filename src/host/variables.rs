@@ -139,6 +139,7 @@ impl World {
                 world.restore_slot(system, then.clone());
             }
             world.set_interpreter(earlier.interpreter().clone());
+            world.set_action("restore");
             Ok(())
         })
     }

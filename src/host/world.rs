@@ -1,5 +1,6 @@
 //! The host's hold on one world: what it is, its money, and taking its turn.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_lock::MutexGuardArc;
@@ -10,15 +11,23 @@ use crate::capabilities;
 use crate::error::{Code, Error, Result};
 use crate::limits::{CancelToken, Meter, with_stack};
 use crate::runtime::Declaration;
-use crate::value::Data;
-use crate::worlds::{self, Amounts, Descriptor, Node, Owner, Receipt, Status, Tree};
+use crate::value::{Data, Text, Value};
+use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Receipt, Status, Tree};
 
 /// A world that the host owns: a root, a named world, or a fork that Rust code made.
 ///
 /// Clones stand for the same world. Evaluations in different worlds run in parallel, and those in
 /// one world take turns. A fork without a name is discarded when its last clone is dropped.
 #[derive(Clone)]
-pub struct World(Arc<Held>);
+pub struct World {
+    held: Arc<Held>,
+    /// Who acts through this handle.
+    actor: Text,
+}
+
+/// Who acts, unless the host says otherwise.
+const DEFAULT_ACTOR: &str = "host";
+const MAX_ACTOR: usize = 256;
 
 struct Held {
     host: Host,
@@ -53,31 +62,78 @@ pub struct Totals {
 pub(super) type Turn = Option<MutexGuardArc<()>>;
 
 impl World {
-    pub(super) fn new(host: Host, tree: Arc<Tree>, node: Arc<Node>, parent: Option<Self>) -> Self {
-        Self(Arc::new(Held {
+    /// The root world of `tree`.
+    pub(super) fn root(host: Host, tree: Arc<Tree>, node: Arc<Node>) -> Self {
+        let held = Held {
             host,
             tree,
             node,
+            parent: None,
+        };
+        Self {
+            held: Arc::new(held),
+            actor: DEFAULT_ACTOR.into(),
+        }
+    }
+
+    /// Another world of the same tree, with the same actor. Only one without a name has a `parent`.
+    pub(super) fn with_node(&self, node: Arc<Node>, parent: Option<Self>) -> Self {
+        let held = Held {
+            host: self.held.host.clone(),
+            tree: self.held.tree.clone(),
+            node,
             parent,
-        }))
+        };
+        self.with_held(Arc::new(held))
+    }
+
+    fn with_held(&self, held: Arc<Held>) -> Self {
+        let actor = self.actor.clone();
+        Self { held, actor }
     }
 
     /// Another world of the same tree, which has a name.
     pub(super) fn relative(&self, node: Arc<Node>) -> Self {
-        Self::new(self.0.host.clone(), self.0.tree.clone(), node, None)
+        self.with_node(node, None)
+    }
+
+    /// The same world, with `name` as who acts. Commits and receipts are stamped with it, and no
+    /// script can change it. The forks, Runs and other worlds that the new handle gives have it too.
+    pub fn acting_as(&self, name: &str) -> Result<Self> {
+        if name.trim().is_empty() || name.len() > MAX_ACTOR || name.contains(char::is_control) {
+            let name = Value::from(name).preview(MAX_ACTOR);
+            let hint = format!("give one line of text, of up to {MAX_ACTOR} bytes");
+            return Err(Error::bad_argument(format!("{name} cannot name who acts")).with_hint(hint));
+        }
+        Ok(Self {
+            held: self.held.clone(),
+            actor: name.into(),
+        })
+    }
+
+    /// Who acts through this handle: `host`, unless [`Self::acting_as`] has said otherwise.
+    pub fn actor(&self) -> &str {
+        &self.actor
+    }
+
+    /// A working copy in which this handle's actor does `action`. The caller holds the world's turn.
+    pub(super) fn check_out(&self, action: &str) -> Result<Checkout> {
+        let mut world = self.node().check_out(Owner::Host)?;
+        world.set_stamp(&self.actor, action);
+        Ok(world)
     }
 
     pub(super) fn tree(&self) -> &Arc<Tree> {
-        &self.0.tree
+        &self.held.tree
     }
 
     pub(super) fn node(&self) -> &Arc<Node> {
-        &self.0.node
+        &self.held.node
     }
 
     /// The host that this world belongs to.
     pub fn host(&self) -> &Host {
-        &self.0.host
+        &self.held.host
     }
 
     /// The id that descriptors, Runs and receipts show.
@@ -108,12 +164,10 @@ impl World {
     /// The world that it was forked from, while it is open.
     pub fn parent(&self) -> Option<Self> {
         let parent = self.node().hosted()?.parent.clone()?;
-        Some(
-            self.0
-                .parent
-                .clone()
-                .unwrap_or_else(|| self.relative(parent)),
-        )
+        Some(match &self.held.parent {
+            Some(held) => self.with_held(held.held.clone()),
+            None => self.relative(parent),
+        })
     }
 
     /// The world of the same root that has this name. It may be settled.
@@ -211,7 +265,14 @@ impl World {
     /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
     /// last 10,000.
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
-        self.tree().receipts()
+        let all = self.receipts_from(0, usize::MAX)?;
+        Ok(all.into_values().collect())
+    }
+
+    /// Up to `limit` receipts by their numbers, from `first` on. A home reads no others. Numbers
+    /// rise in the order in which the calls began, and may have gaps.
+    pub fn receipts_from(&self, first: u64, limit: usize) -> Result<BTreeMap<u64, Receipt>> {
+        self.tree().read_receipts(first..u64::MAX, limit)
     }
 
     /// The bytes that this world's root and all of its forks keep alive, as the limit counts them.

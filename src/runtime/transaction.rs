@@ -46,7 +46,9 @@ impl Transaction {
     }
 
     /// A transaction inside an evaluation in `parent`. It ends with [`Self::return_to`].
-    pub fn for_script(world: Checkout, parent: &WorldState, outer: &Meter) -> Result<Self> {
+    pub fn for_script(mut world: Checkout, parent: &WorldState, outer: &Meter) -> Result<Self> {
+        // A child outlasts the evaluation that forked it, and another may be at work by now.
+        world.set_stamp(&parent.stamp().by, "eval");
         let is_narrower = !Arc::ptr_eq(world.policy(), parent.policy());
         let bounds = is_narrower.then(|| world.policy().bounds()).flatten();
         let caller = match (is_narrower, &bounds) {

@@ -1,297 +1,363 @@
 //! Works out what one commit must write, by comparing with a mirror of what is stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use fjall::Slice;
+use serde_bytes::ByteBuf;
 
 use super::disk::{Batch, Disk};
-use super::layers::{self, Layers, Stacked};
-use super::records::{self, Header, Key, Life, MAX_PLAIN_KEY, encode};
-use super::values::{Codec, Types, too_heavy};
+use super::history::HistoryWriter;
+use super::keys;
+use super::layers::{self, Layers};
+use super::objects::Objects;
+use super::records::{Header, LedgerTotals, OpenWorld, StoredLife, StoredSlot, decode, encode};
+use super::types::Types;
+use super::writer::{StoredTable, ValueWriter};
 use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
-use crate::value::{Data, Text, Value};
-use crate::worlds::{Accounts, Entry, EntryState, Id, ReadSet, Receipts, Tree, WorldState};
-
-/// How many times its memory limit a root may weigh in a home, where keys and variables no longer
-/// share their values, and a savepoint holds them again.
-const WEIGHT_PER_MEMORY: usize = 3;
-/// What a record weighs beyond its key and its value.
-const RECORD_BYTES: usize = 128;
+use crate::value::{Data, Table, Text, Value};
+use crate::worlds::{Accounts, Entry, EntryState, Id, Receipts, Tree, WorldState};
 
 /// What the disk holds of one root. Its tables share their memory with the worlds.
 #[derive(Default)]
 pub struct Mirror {
     /// Those that are open.
-    pub worlds: BTreeMap<Id, Stored>,
+    pub worlds: BTreeMap<Id, MirroredWorld>,
     pub accounts: Accounts,
-    pub weight: i64,
+    /// The fork that was stored last. The next is often like it.
+    last_fork: Option<Id>,
 }
 
-#[derive(Default)]
-pub struct Stored {
+pub struct MirroredWorld {
     pub parent: Option<Id>,
-    pub header: Vec<u8>,
+    pub header: Slice,
     pub layers: Layers,
+    pub based_at: u64,
+    /// The ids of the commits that are kept.
+    pub history: Range<u64>,
+    /// Whether it is the world of a Run that has not ended, which has no history.
+    pub is_running: bool,
+}
+
+/// What a root asks to have stored.
+pub struct CommitRequest<'a> {
+    pub root: &'a Tree,
+    pub types: Types<'a>,
+    pub entries: &'a [Entry],
+    pub receipts: &'a Receipts,
+    /// How many commits of each world's history are kept.
+    pub history_len: u64,
+    pub watchdog: Option<&'a Watchdog>,
+}
+
+/// What each world of a commit becomes. One that is settled is no longer mirrored.
+type ChangedWorlds = BTreeMap<Id, Option<MirroredWorld>>;
+
+impl Mirror {
+    pub fn commit(&mut self, disk: &mut Disk, request: &CommitRequest) -> Result<()> {
+        let (mut batch, changed) = self.draft(disk, request)?;
+        let world_rows = batch.rows.len();
+        let root = request.root.name.as_str();
+        let accounts = request.root.ledger.accounts();
+        self.add_money(&mut batch, root, &accounts)?;
+        for (&number, receipt) in request.receipts {
+            let key = keys::numbered(&keys::receipts(root), number);
+            batch.rows.insert(key, Some(encode(receipt)?));
+        }
+
+        let has_only_worlds = batch.rows.len() == world_rows;
+        if let Err(error) = disk.write(batch) {
+            // A world must stay readable and exportable on a disk that takes no more.
+            let can_wait = has_only_worlds && self.has_only_looked(&changed)?;
+            return if can_wait { Ok(()) } else { Err(error) };
+        }
+        self.accounts = accounts;
+        for (id, world) in changed {
+            let Some(world) = world else {
+                self.worlds.remove(&id);
+                continue;
+            };
+            if world.parent.is_some() {
+                self.last_fork = Some(id);
+            }
+            self.worlds.insert(id, world);
+        }
+        Ok(())
+    }
+
+    /// The rows and the objects of the request's worlds.
+    fn draft(&self, disk: &Disk, request: &CommitRequest) -> Result<(Batch, ChangedWorlds)> {
+        let objects = Objects::new(disk.database());
+        let mut draft = Draft {
+            mirror: self,
+            request,
+            objects: &objects,
+            writer: ValueWriter::new(&objects, request.types, request.watchdog),
+            batch: Batch::default(),
+            changed: ChangedWorlds::new(),
+            number: disk.next_commit(),
+        };
+        for entry in request.entries {
+            draft.add(entry)?;
+        }
+        let (mut batch, changed) = draft.finish();
+        batch.objects = objects.into_added();
+        Ok((batch, changed))
+    }
+
+    fn add_money(&self, batch: &mut Batch, root: &str, accounts: &Accounts) -> Result<()> {
+        if accounts.minted != self.accounts.minted || accounts.spent != self.accounts.spent {
+            let totals = encode(&LedgerTotals {
+                minted: accounts.minted.clone(),
+                spent: accounts.spent.clone(),
+            })?;
+            batch.rows.insert(keys::ledger(root), Some(totals));
+        }
+        for world in self.accounts.changed_anchors(accounts) {
+            let row = accounts.anchored.get(&world).map(encode).transpose()?;
+            batch.rows.insert(keys::wallet(root, world), row);
+        }
+        Ok(())
+    }
+
+    /// Whether the worlds have changed only in their reads and in their notes on real folders.
+    fn has_only_looked(&self, changed: &ChangedWorlds) -> Result<bool> {
+        for (id, new) in changed {
+            let (Some(old), Some(new)) = (self.worlds.get(id), new) else {
+                return Ok(false);
+            };
+            // A change to a file would have added to the history, but a Run has none.
+            let has_same_files = !new.is_running && old.history == new.history;
+            if !has_same_files || without_looks(old)? != without_looks(new)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// A world's header without its reads and its `fs`.
+fn without_looks(world: &MirroredWorld) -> Result<Slice> {
+    let mut header: Header = decode(&world.header)?;
+    if let StoredLife::Open(open) = &mut header.life {
+        open.layers.retain(|name, _| !layers::is_reads(name));
+        open.layers.remove(&layers::head("fs"));
+        if let Some(slot) = open.systems.get_mut(&Text::from("fs")) {
+            slot.versions.head = 0;
+        }
+    }
+    header.to_row()
 }
 
 struct Draft<'a> {
-    root: &'a Tree,
-    types: Types<'a>,
+    mirror: &'a Mirror,
+    request: &'a CommitRequest<'a>,
+    objects: &'a Objects<'a>,
+    writer: ValueWriter<'a>,
     batch: Batch,
-    /// The weight that the batch may still take on.
-    room: usize,
-    watchdog: Option<&'a Watchdog>,
-}
-
-impl Mirror {
-    pub fn commit(
-        &mut self,
-        disk: &mut Disk,
-        root: &Tree,
-        codecs: &[Codec],
-        entries: &[Entry],
-        receipts: &Receipts,
-        watchdog: Option<&Watchdog>,
-    ) -> Result<()> {
-        let capacity = root.limits.memory.saturating_mul(WEIGHT_PER_MEMORY);
-        let mut draft = Draft {
-            root,
-            types: Types {
-                catalog: &root.catalog,
-                codecs,
-            },
-            batch: Batch::new(),
-            room: capacity,
-            watchdog,
-        };
-        // What each world of an entry becomes. One that is settled has no layers.
-        let mut changed = BTreeMap::new();
-        for entry in entries {
-            let stored = draft.stored(entry)?;
-            if self
-                .worlds
-                .get(&entry.id)
-                .is_none_or(|old| old.header != stored.header)
-            {
-                draft.batch.insert(
-                    Key::header(&root.name, &entry.name),
-                    Some(stored.header.clone()),
-                );
-            }
-            changed.insert(entry.id, stored);
-        }
-        self.update_layers(&mut draft, &changed, entries)?;
-        let accounts = root.ledger.accounts();
-        if accounts != self.accounts {
-            draft
-                .batch
-                .insert(Key::ledger(&root.name), Some(encode(&accounts, 0)?));
-        }
-        for (&number, receipt) in receipts {
-            draft
-                .batch
-                .insert(Key::receipt(&root.name, number), Some(encode(receipt, 0)?));
-        }
-
-        let fits = |growth| {
-            growth <= 0
-                || usize::try_from(self.weight + growth).is_ok_and(|weight| weight <= capacity)
-        };
-        self.weight += disk.write(draft.batch, |growth| {
-            if fits(growth) {
-                Ok(())
-            } else {
-                Err(too_heavy())
-            }
-        })?;
-        self.accounts = accounts;
-        for (id, stored) in changed {
-            if stored.layers.is_empty() {
-                self.worlds.remove(&id)
-            } else {
-                self.worlds.insert(id, stored)
-            };
-        }
-        Ok(())
-    }
-
-    /// A world's children lie on top of it, so they keep what it no longer has.
-    fn update_layers(
-        &self,
-        draft: &mut Draft,
-        changed: &BTreeMap<Id, Stored>,
-        entries: &[Entry],
-    ) -> Result<()> {
-        let is_child = |(_, stored): &(&Id, &Stored)| {
-            stored
-                .parent
-                .is_some_and(|parent| changed.contains_key(&parent))
-        };
-        let children = self.worlds.iter().filter(is_child).map(|(id, _)| id);
-        let (before, after) = (
-            |id: Id| self.worlds.get(&id),
-            |id: Id| changed.get(&id).or(self.worlds.get(&id)),
-        );
-        for &id in BTreeSet::from_iter(changed.keys().chain(children)) {
-            let (old, new) = (before(id), after(id));
-            for name in BTreeSet::from_iter(
-                old.into_iter()
-                    .chain(new)
-                    .flat_map(|world| world.layers.keys()),
-            ) {
-                let old = old.and_then(|old| {
-                    Stacked::new(
-                        name,
-                        &old.layers,
-                        old.parent.and_then(before).map(|it| &it.layers),
-                    )
-                });
-                let new = new.and_then(|new| {
-                    Stacked::new(
-                        name,
-                        &new.layers,
-                        new.parent.and_then(after).map(|it| &it.layers),
-                    )
-                });
-                let prefix = Key::layer(&draft.root.name, id, name);
-                for (key, update) in layers::updates(old.as_ref(), new.as_ref()) {
-                    draft.watchdog.map_or(Ok(()), Watchdog::check)?;
-                    let Some(difference) = update else { continue };
-                    let record = difference
-                        .map(|value| draft.entry(key, value))
-                        .transpose()
-                        .map_err(|error| {
-                            error.about(format!(
-                                "{} cannot be stored",
-                                holder(entries, id, name, key, difference.flatten())
-                            ))
-                        })?;
-                    draft.batch.insert(Key::entry(&prefix, key), record);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// What a script knows a layer's entry as.
-fn holder(entries: &[Entry], world: Id, layer: &str, key: &Text, value: Option<&Value>) -> String {
-    let variable = entries
-        .iter()
-        .find(|entry| entry.id == world)
-        .and_then(|entry| match &entry.state {
-            EntryState::Open(_, Some(machine)) => machine.variable_holding(value?),
-            EntryState::Open(world, None) => world.interpreter().variable_holding(value?),
-            EntryState::Settled(..) => None,
-        });
-    match (layer.split_once('/'), variable) {
-        (Some(("base" | "head", system)), _) => format!("{key:?} in `{system}`"),
-        (_, Some(name)) => format!("the variable `{name}`"),
-        _ => "a local or captured variable".into(),
-    }
+    changed: ChangedWorlds,
+    /// The commit's number in the store.
+    number: u64,
 }
 
 impl Draft<'_> {
-    fn entry(&mut self, key: &Text, value: Option<&Value>) -> Result<Vec<u8>> {
-        let write = |value| self.types.write(value, self.root.limits.memory, self.room);
-        let (value, weight) = value.map(write).transpose()?.unwrap_or_default();
-        let weight = RECORD_BYTES + key.len() + weight;
-        self.room = self.room.checked_sub(weight).ok_or_else(too_heavy)?;
-        encode(
-            &records::Entry {
-                key: (key.len() > MAX_PLAIN_KEY).then(|| key.clone()),
-                value,
-            },
-            weight,
-        )
+    fn finish(self) -> (Batch, ChangedWorlds) {
+        (self.batch, self.changed)
     }
 
-    fn stored(&self, entry: &Entry) -> Result<Stored> {
-        let tokens = |value: &Value| {
-            self.types
-                .write(value, usize::MAX, usize::MAX)
-                .map(|(tokens, _)| tokens)
-        };
-        let (life, layers) = match &entry.state {
-            EntryState::Settled(descriptor) => (
-                Life::Settled {
-                    status: descriptor.status(),
-                    descriptor: tokens(&descriptor.clone().into())?,
-                },
-                Layers::new(),
-            ),
+    fn add(&mut self, entry: &Entry) -> Result<()> {
+        let old = self.mirror.worlds.get(&entry.id);
+        let root = self.request.root.name.as_str();
+        let is_running = entry.run.as_ref().is_some_and(|run| !run.has_succeeded());
+        let layers = match &entry.state {
             EntryState::Open(world, savepoint) => {
-                self.open(world, &entry.reads, savepoint.as_deref())?
+                self.layers(entry, world, savepoint.as_deref())?
             }
+            EntryState::Settled(_) => Layers::new(),
         };
+        let mut history = HistoryWriter::new(root, entry.id, old, &mut self.batch);
+        match &entry.state {
+            EntryState::Open(..) if is_running => {}
+            EntryState::Open(world, _) => {
+                let capacity = self.request.history_len;
+                history.record(self.objects, world.stamp(), &layers, capacity)?;
+            }
+            EntryState::Settled(_) => history.keep_last(0),
+        }
+        let history = history.kept();
+        let bases = |layers| layers::trees(layers, layers::system_of_base);
+        let based_at = match old {
+            Some(old) if bases(&old.layers) == bases(&layers) => old.based_at,
+            _ => self.number,
+        };
+
+        let life = match &entry.state {
+            EntryState::Settled(descriptor) => {
+                StoredLife::Settled(self.item(descriptor.clone().into())?)
+            }
+            EntryState::Open(world, savepoint) => StoredLife::Open(Box::new(OpenWorld {
+                lineage: world.lineage(),
+                purpose: world.purpose().clone(),
+                narrowing: world.policy().narrowing.clone(),
+                systems: self.slots(world),
+                stream: savepoint.as_ref().map(|_| world.stream().clone()),
+                layers: BTreeMap::from_iter(
+                    layers.iter().map(|(name, it)| (name.clone(), it.tree)),
+                ),
+                based_at,
+                history: history.clone(),
+            })),
+        };
+        let is_open = matches!(life, StoredLife::Open(_));
         let header = Header {
             name: entry.name.clone(),
             id: entry.id,
             parent: entry.parent,
-            note: tokens(&Data::from_serde(&entry.run)?.0)?,
+            run: self.item(Data::from_serde(&entry.run)?.0)?,
             life,
         };
-        Ok(Stored {
+        let header = header.to_row()?;
+        if old.is_none_or(|old| old.header != header) {
+            let key = keys::header(root, &entry.name);
+            self.batch.rows.insert(key, Some(header.clone()));
+        }
+        let world = MirroredWorld {
             parent: entry.parent,
-            header: encode(&header, 0)?,
+            header,
             layers,
-        })
+            based_at,
+            history,
+            is_running,
+        };
+        self.changed.insert(entry.id, is_open.then_some(world));
+        Ok(())
     }
 
-    fn open(
-        &self,
-        world: &WorldState,
-        reads: &ReadSet,
-        savepoint: Option<&Machine>,
-    ) -> Result<(Life, Layers)> {
-        let (mut layers, mut systems) = (Layers::new(), BTreeMap::new());
-        for (system, slot) in world.slots().iter() {
-            let name = self.root.catalog.name(system);
-            if world.parent().is_some() {
-                layers.insert(layers::base(name), self.types.table_of(system, &slot.base)?);
-            }
-            layers.insert(layers::head(name), self.types.table_of(system, &slot.head)?);
-            if slot.marks.len() > 0 {
-                layers.insert(layers::marks(name), slot.marks.clone());
-            }
-            let (versions, access, following, status) =
-                (slot.versions, slot.access, slot.following, slot.status);
-            systems.insert(
-                name.clone(),
-                records::System {
-                    versions,
-                    access,
-                    following,
-                    status,
-                },
-            );
-        }
-        for (system, reads) in reads.iter() {
-            let name = self.root.catalog.name(system);
-            layers.insert(layers::read_keys(name), reads.keys.clone());
-            layers.insert(layers::read_prefixes(name), reads.prefixes.clone());
-        }
-        layers.extend(
-            [layers::VARIABLES, layers::INTERPRETER]
-                .map(String::from)
-                .into_iter()
-                .zip(world.interpreter().image()),
-        );
-        if let Some(machine) = savepoint {
-            layers.extend(
-                [layers::SAVED_VARIABLES, layers::SAVED_MACHINE]
-                    .map(String::from)
-                    .into_iter()
-                    .zip(machine.image()?),
-            );
-        }
-        let open = records::Open {
-            lineage: world.lineage(),
-            purpose: world.purpose().clone(),
-            narrowing: world.policy().narrowing.clone(),
-            systems,
-            stream: savepoint.map(|_| world.stream().clone()),
-        };
-        Ok((Life::Open(Box::new(open)), layers))
+    fn item(&mut self, value: Value) -> Result<ByteBuf> {
+        Ok(self.writer.write_owned(value)?.to_vec().into())
     }
+
+    fn slots(&self, world: &WorldState) -> BTreeMap<Text, StoredSlot> {
+        let mut slots = BTreeMap::new();
+        for (system, slot) in world.slots().iter() {
+            let stored = StoredSlot {
+                versions: slot.versions,
+                access: slot.access,
+                following: slot.following,
+                status: slot.status,
+            };
+            slots.insert(self.request.types.catalog.name(system).clone(), stored);
+        }
+        slots
+    }
+
+    /// The tables of a world. Variables come first, since what a system gets is most often a variable's value.
+    fn tables(
+        &self,
+        entry: &Entry,
+        world: &WorldState,
+        savepoint: Option<&Machine>,
+    ) -> Result<Vec<(String, Table)>> {
+        let types = self.request.types;
+        let [variables, interpreter] = world.interpreter().image();
+        let mut tables = vec![
+            (layers::VARIABLES.into(), variables),
+            (layers::INTERPRETER.into(), interpreter),
+        ];
+        if let Some(machine) = savepoint {
+            let [variables, machine] = machine.image()?;
+            tables.push((layers::SAVED_VARIABLES.into(), variables));
+            tables.push((layers::SAVED_MACHINE.into(), machine));
+        }
+        for (system, slot) in world.slots().iter() {
+            let name = types.catalog.name(system);
+            if world.parent().is_some() {
+                tables.push((layers::base(name), types.table_of(system, &slot.base)?));
+            }
+            tables.push((layers::head(name), types.table_of(system, &slot.head)?));
+            tables.push((layers::marks(name), slot.marks.clone()));
+        }
+        for (system, reads) in entry.reads.iter() {
+            let name = types.catalog.name(system);
+            tables.push((layers::read_keys(name), reads.keys.clone()));
+            tables.push((layers::read_prefixes(name), reads.prefixes.clone()));
+        }
+        tables.retain(|(_, table)| table.len() > 0);
+        Ok(tables)
+    }
+
+    fn layers(
+        &mut self,
+        entry: &Entry,
+        world: &WorldState,
+        savepoint: Option<&Machine>,
+    ) -> Result<Layers> {
+        let known = [Some(entry.id), entry.parent].map(|id| self.mirror.worlds.get(&id?));
+        let known = known.into_iter().flatten().flat_map(|world| &world.layers);
+        let heads = known.filter(|(name, _)| layers::system_of_head(name).is_some());
+        self.writer.systems = heads.map(|(_, head)| head.clone()).collect();
+
+        let mut own = Layers::new();
+        for (name, table) in self.tables(entry, world, savepoint)? {
+            let describe = |key: &Text, value: &Value| {
+                let variable = match savepoint {
+                    Some(machine) => machine.variable_holding(value),
+                    None => world.interpreter().variable_holding(value),
+                };
+                match (layers::system_of(&name), variable) {
+                    (Some(system), _) => format!("{key:?} in `{system}`"),
+                    (None, Some(variable)) => format!("the variable `{variable}`"),
+                    (None, None) => "a local or captured variable".into(),
+                }
+            };
+            let starts = self.starts(entry, &name, &table, &own);
+            let tree = self.writer.write_table(&table, &starts, &describe)?;
+            own.insert(name, StoredTable { table, tree });
+        }
+        Ok(own)
+    }
+
+    /// The stored tables of which the layer `name`, which is now `table`, may be a changed copy.
+    fn starts(&self, entry: &Entry, name: &str, table: &Table, own: &Layers) -> Vec<StoredTable> {
+        let stored = |id: Id| self.mirror.worlds.get(&id).map(|world| &world.layers);
+        let parent = entry.parent.and_then(|id| match self.changed.get(&id) {
+            Some(changed) => changed.as_ref().map(|world| &world.layers),
+            None => stored(id),
+        });
+        let old_layers = stored(entry.id);
+        let old = old_layers.and_then(|layers| layers.get(name));
+        let origin = layers::origin(name, own, parent);
+        if let Some(base) = origin
+            && layers::system_of_head(name).is_some()
+        {
+            let old_base = old_layers.and_then(|layers| layers::origin(name, layers, None));
+            let old = old.filter(|old| keeps_items_of_base(old, table, old_base, base));
+            return old.into_iter().chain([base]).cloned().collect();
+        }
+        let mut starts = Vec::from_iter(old.into_iter().chain(origin));
+        // A fork that is merged may already hold what its parent becomes, and a new one what the last did.
+        let mut others = Vec::from_iter(self.request.entries.iter().map(|other| other.id));
+        others.extend(self.mirror.last_fork.filter(|_| old_layers.is_none()));
+        others.retain(|&id| id != entry.id && Some(id) != entry.parent);
+        starts.extend(others.into_iter().filter_map(|id| stored(id)?.get(name)));
+        starts.into_iter().cloned().collect()
+    }
+}
+
+/// Whether changing the `old` head into the `new` leaves the basis's very items wherever the fork
+/// has the basis's very values. That is how a fork that is read back knows which keys it has replaced.
+fn keeps_items_of_base(
+    old: &StoredTable,
+    new: &Table,
+    old_base: Option<&StoredTable>,
+    base: &StoredTable,
+) -> bool {
+    let is_base_same = old_base.is_some_and(|old_base| old_base.table.is(&base.table));
+    is_base_same
+        && old.table.changes(new).all(|(key, _, value)| {
+            let pair = value.zip(base.table.get(key));
+            pair.is_none_or(|(value, in_base)| value.is_scalar() || !value.is(in_base))
+        })
 }

@@ -1,47 +1,104 @@
-//! The commit protocol: batches of records that are whole or absent, and damage that shows.
+//! The commit protocol: batches of rows that are whole or absent, and damage that shows.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use fjall::Slice;
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
 use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::corrupt;
-use super::database::{Database, Records};
-use super::folder::{Folder, Mark, remove_folder};
-use super::records::{decode, encode, weight};
-use crate::error::{Error, Result};
+use super::database::{Database, Row, Rows};
+use super::folder::{FORMAT, Folder, HomeAccess, Mark, remove_entry};
+use super::item::Item;
+use super::objects::{Digest, NewObjects, Objects};
+use super::records::{self, decode, encode};
+use super::view::StoreFiles;
+use super::{corrupt, keys, migrate};
+use crate::error::{Code, Error, Result};
 
-/// The key of the [`Tally`]. No root's name starts with this byte.
-const TALLY: &[u8] = b"\0";
-/// A store is rewritten once more has been written to it than it began with, and at least this.
-/// fjall reads its whole journal on opening, and keeps up to 64 MB of it.
+/// A store is rewritten once half as much has been written to it as it began with, and at least
+/// this. fjall reads its whole journal on opening, and keeps up to 64 MB of it.
 const MIN_REWRITE: u64 = 512 << 10;
 
-/// Each key with its new record, or with none if it is deleted.
-pub type Batch = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+/// One commit.
+#[derive(Default)]
+pub struct Batch {
+    /// Each key with its new row, or with none if it is deleted.
+    pub rows: BTreeMap<Vec<u8>, Option<Slice>>,
+    pub objects: NewObjects,
+}
 
 /// What a store says about itself. Every commit replaces it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Tally {
+pub struct Tally {
     home: Uuid,
     commit: u64,
-    /// The sum of the hashes of all other records.
-    digest: u64,
-    /// Their bytes: now, when the store was made, and written or deleted since.
-    live: u64,
+    /// The sum of the checksums of the rows that are read on opening.
+    pub digest: u64,
+    /// The bytes that the store began with, and those written since.
     at_first: u64,
     churn: u64,
 }
 
-fn hash(key: &[u8], record: &[u8]) -> u64 {
-    xxh3_64_with_seed(record, xxh3_64(key))
+impl Tally {
+    pub fn new(home: Uuid, commit: u64) -> Self {
+        Self {
+            home,
+            commit,
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, key: &[u8], row: &[u8]) {
+        self.digest = self.digest.wrapping_add(checksum(key, row));
+    }
+
+    fn subtract(&mut self, key: &[u8], row: &[u8]) {
+        self.digest = self.digest.wrapping_sub(checksum(key, row));
+    }
+
+    /// Fails unless this is the tally of `rows`, in the home and at the commit that `mark` tells of.
+    pub fn verify(
+        self,
+        home: Uuid,
+        mark: Mark,
+        rows: impl Iterator<Item = Result<Row>>,
+    ) -> Result<()> {
+        if self.home != home {
+            return Err(corrupt("its store belongs to another home"));
+        }
+        if self.commit < mark.commit {
+            return Err(corrupt(format!(
+                "it has had {} commits, and its store ends after {}",
+                mark.commit, self.commit
+            )));
+        }
+        let mut found = Self::default();
+        for row in rows {
+            let (key, row) = row?;
+            found.add(&key, &row);
+        }
+        if found.digest != self.digest {
+            return Err(corrupt("records are missing or altered"));
+        }
+        Ok(())
+    }
+}
+
+fn checksum(key: &[u8], row: &[u8]) -> u64 {
+    xxh3_64_with_seed(row, xxh3_64(key))
 }
 
 pub struct Disk {
-    /// Opened at the first need, so that a process that only reads never changes the store.
-    database: Option<Database>,
+    /// A view until something must be written, so that a process that only reads changes nothing.
+    database: Database,
+    /// The view's folder.
+    scratch: Option<TempDir>,
+    /// Whether `database` is the store itself.
+    is_writable: bool,
     generation: u64,
     tally: Tally,
     /// After a failed write nobody knows what the disk holds, until it is read again.
@@ -50,180 +107,230 @@ pub struct Disk {
 }
 
 impl Disk {
-    /// Opens a home, and gives all of its records.
-    pub fn open(path: &Path) -> Result<(Self, Records)> {
-        let mut folder = Folder::open(path, |store, home| {
-            let tally = encode(
-                &Tally {
-                    home,
-                    ..Tally::default()
-                },
-                0,
-            )?;
-            Database::create(store, std::iter::once(Ok((TALLY.into(), tally.into()))))
+    /// Opens a home, and gives the rows of its roots' state.
+    pub fn open(path: &Path, access: HomeAccess) -> Result<(Self, Rows)> {
+        let mut folder = Folder::open(path, access, |store, home| {
+            let tally = encode(&Tally::new(home, 0))?;
+            create_store(store, std::iter::once(Ok((keys::TALLY.into(), tally))))
         })?;
         let mark = folder.mark()?;
-        let mut records = read_copy(&folder.store(mark.generation), &folder.scratch())?;
-        let tally: Tally = decode(
-            &records
-                .remove(TALLY)
-                .ok_or_else(|| corrupt("its store is empty"))?,
-        )?;
-        let digest = records.iter().fold(0, |sum: u64, (key, record)| {
-            sum.wrapping_add(hash(key, record))
-        });
-        if tally.home != folder.id() {
-            return Err(corrupt("its store belongs to another home"));
-        } else if tally.commit < mark.commit {
-            return Err(corrupt(format!(
-                "it has had {} commits, and its store ends after {}",
-                mark.commit, tally.commit
-            )));
-        } else if tally.digest != digest {
-            return Err(corrupt("records are missing or altered"));
+        let files = StoreFiles::list(&folder.store(mark.generation))?;
+        let (mut database, scratch) = files.open_view(folder.writable_path(), mark.format)?;
+        if mark.format == migrate::FORMAT {
+            database = Database::Memory(migrate::convert(&database, folder.id(), mark)?);
         }
-        folder.adopt(mark.generation)?;
-        Ok((
-            Self {
-                database: None,
-                generation: mark.generation,
-                tally,
-                failure: None,
-                folder,
-            },
-            records,
-        ))
+        let tally = database.get(keys::TALLY)?;
+        let tally: Tally = decode(&tally.ok_or_else(|| corrupt("its store is empty"))?)?;
+        let state = database.scan(keys::STATE).collect::<Result<Rows>>()?;
+        tally.verify(folder.id(), mark, state.clone().into_iter().map(Ok))?;
+        // A home that cannot be written can still be read. The first write tries this again.
+        let _ = folder.adopt(mark.generation, scratch.path());
+        let disk = Self {
+            database,
+            scratch: Some(scratch),
+            is_writable: false,
+            generation: mark.generation,
+            tally,
+            failure: None,
+            folder,
+        };
+        Ok((disk, state))
     }
 
-    fn database(&mut self) -> Result<&Database> {
-        self.failure.clone().map_or(Ok(()), Err)?;
-        let database = self
-            .database
-            .take()
-            .map_or_else(|| Database::open(&self.folder.store(self.generation)), Ok)?;
-        Ok(self.database.insert(database))
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
-    pub fn scan(&mut self, prefix: &[u8]) -> Result<Records> {
-        self.database()?.scan(prefix).collect()
+    pub fn next_commit(&self) -> u64 {
+        self.tally.commit + 1
     }
 
-    /// Commits `batch`, unless `admit` refuses the weight that it would add. Gives that weight.
-    pub fn write(&mut self, batch: Batch, admit: impl FnOnce(i64) -> Result<()>) -> Result<i64> {
-        if batch.is_empty() {
-            return self.failure.clone().map_or(Ok(0), Err);
+    /// Replaces a store of an older format. If that fails, the old one stays as it is.
+    pub fn finish_migration(&mut self) -> Result<()> {
+        match self.database {
+            Database::Memory(_) => self.make_writable(),
+            Database::Fjall { .. } => Ok(()),
         }
-        let (mut tally, mut growth) = (
-            Tally {
-                commit: self.tally.commit + 1,
-                ..self.tally
-            },
-            0,
-        );
-        let database = self.database()?;
-        for (key, new) in &batch {
-            let old = database.get(key)?;
-            for (record, sign) in [(old.as_deref(), -1_i64), (new.as_deref(), 1)] {
-                let Some(record) = record else { continue };
-                let bytes = (key.len() + record.len()) as u64;
-                tally.digest = tally
-                    .digest
-                    .wrapping_add(hash(key, record).wrapping_mul(sign.cast_unsigned()));
-                tally.live = tally.live.saturating_add_signed(sign * bytes.cast_signed());
-                tally.churn += bytes;
-                growth += sign * weight(record);
+    }
+
+    fn make_writable(&mut self) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        if self.is_writable {
+            return Ok(());
+        }
+        let scratch = self.scratch.as_ref().map_or(Path::new(""), TempDir::path);
+        self.folder.adopt(self.generation, scratch)?;
+        let opened = match self.database {
+            Database::Memory(_) => self.rewrite(),
+            Database::Fjall { .. } => self.open_store(),
+        };
+        opened.map_err(|error| {
+            let hint = "make room on its disk, or let it be written; it can still be read";
+            error.about("the home cannot be written").with_hint(hint)
+        })
+    }
+
+    fn open_store(&mut self) -> Result<()> {
+        let store = self.folder.store(self.generation);
+        step()?;
+        StoreFiles::list(&store)?.remove_strays()?;
+        self.database = Database::open(&store)?;
+        self.scratch = None;
+        self.is_writable = true;
+        Ok(())
+    }
+
+    pub fn write(&mut self, batch: Batch) -> Result<()> {
+        if batch.rows.is_empty() {
+            return Ok(());
+        }
+        self.make_writable()?;
+        let mut tally = self.tally;
+        tally.commit += 1;
+        let mut changes = Vec::new();
+        for (digest, object) in batch.objects {
+            let key = keys::object(digest);
+            if self.database.get(&key)?.is_none() {
+                changes.push((key, Some(object)));
             }
         }
-        admit(growth)?;
-        let own = encode(&tally, 0)?;
-        let written = step()
-            .and_then(|()| database.write(batch.into_iter().chain([(TALLY.into(), Some(own))])));
+        for (key, new) in batch.rows {
+            if key.starts_with(keys::STATE) {
+                if let Some(old) = self.database.get(&key)? {
+                    tally.subtract(&key, &old);
+                }
+                if let Some(new) = &new {
+                    tally.add(&key, new);
+                }
+            }
+            changes.push((key, new));
+        }
+        for (key, row) in &changes {
+            tally.churn += (key.len() + row.as_ref().map_or(0, |row| row.len())) as u64;
+        }
+        changes.push((keys::TALLY.into(), Some(encode(&tally)?)));
+        let written = step().and_then(|()| self.database.write(changes.into_iter()));
         if let Err(error) = written.and_then(|()| step()) {
             return Err(self.give_up(error));
         }
         self.tally = tally;
         // The commit stands whatever happens from here on. A mark that lags only proves less.
-        let _ = self.folder.set_mark(self.mark(), false);
-        if tally.churn > tally.at_first.max(MIN_REWRITE) {
-            self.rewrite();
+        let _ = self.folder.write_mark(self.mark());
+        if tally.churn > MIN_REWRITE.max(tally.at_first / 2) {
+            self.collect_garbage();
         }
-        Ok(growth)
+        Ok(())
     }
 
     fn mark(&self) -> Mark {
         Mark {
+            format: FORMAT,
             generation: self.generation,
             commit: self.tally.commit,
         }
     }
 
     fn give_up(&mut self, error: Error) -> Error {
-        let error = error.about("the home failed to store a commit").with_hint(
-            "mend the cause, such as a full disk, and open the home again: it holds all that was acknowledged",
-        );
+        let error = Error::new(Code::Io, error.message())
+            .about("the home failed to store a commit")
+            .with_hint(
+                "mend the cause, such as a full disk, and open the home again: it holds all that was acknowledged",
+            );
         self.failure.insert(error).clone()
     }
 
-    /// Moves the live records to a new store. If that fails the old one serves on, and is tried
+    /// Drops the objects that nothing needs. If that fails the old store serves on, and it is tried
     /// again after as much churn.
-    fn rewrite(&mut self) {
-        self.tally = Tally {
-            at_first: self.tally.live,
-            churn: 0,
-            ..self.tally
-        };
-        let (old, new) = (
-            self.folder.store(self.generation),
-            self.folder.store(self.generation + 1),
-        );
-        if self.copy_to(&new).is_err() {
-            return drop(remove_folder(&new));
-        }
-        (self.generation, self.database) = (self.generation + 1, None);
-        match step().and_then(|()| Ok(self.folder.set_mark(self.mark(), true)?)) {
-            Ok(()) => drop(remove_folder(&old)),
-            // Both stores are whole, and the next opening finds out which the mark names.
-            Err(error) => drop(self.give_up(error)),
+    pub fn collect_garbage(&mut self) {
+        if self.is_writable && self.failure.is_none() && self.rewrite().is_err() {
+            self.tally.churn = 0;
         }
     }
 
-    fn copy_to(&mut self, path: &Path) -> Result<()> {
-        let tally = Ok((TALLY.into(), encode(&self.tally, 0)?.into()));
-        step().and_then(|()| remove_folder(path))?;
-        // The old tally is the first record.
-        Database::create(
-            path,
-            std::iter::once(tally).chain(self.database()?.scan(b"").skip(1)),
-        )
+    /// Moves all that is needed to a store of the next generation, and opens that.
+    fn rewrite(&mut self) -> Result<()> {
+        let old = self.folder.store(self.generation);
+        let new = self.folder.store(self.generation + 1);
+        let prepared = self.copy_to(&new).and_then(|tally| {
+            let database = Database::open(&new)?;
+            // From here on, an earlier release must not take the home for its own.
+            step().and_then(|()| self.folder.raise_format())?;
+            Ok((database, tally))
+        });
+        (self.database, self.tally) = prepared.inspect_err(|_| drop(remove_entry(&new)))?;
+        self.scratch = None;
+        self.is_writable = true;
+        self.generation += 1;
+        if let Err(error) = step().and_then(|()| Ok(self.folder.sync_mark(self.mark())?)) {
+            // Both stores are whole, and the next opening finds out which the mark names.
+            return Err(self.give_up(error));
+        }
+        // The next opening removes it, if this fails.
+        let _ = step().and_then(|()| remove_entry(&old));
+        Ok(())
     }
+
+    /// Gives the tally of the copy.
+    fn copy_to(&self, path: &Path) -> Result<Tally> {
+        step().and_then(|()| remove_entry(path))?;
+        let (needed, bytes) = self.needed_objects()?;
+        let tally = Tally {
+            at_first: bytes,
+            churn: 0,
+            ..self.tally
+        };
+        let rows = self.database.scan(b"").filter_map(|row| match row {
+            Ok((key, _)) if key == keys::TALLY => Some(encode(&tally).map(|row| (key, row))),
+            Ok((key, _)) if keys::digest_of(&key).is_some_and(|it| !needed.contains(&it)) => None,
+            row => Some(row),
+        });
+        create_store(path, rows)?;
+        Ok(tally)
+    }
+
+    /// The objects that the other rows lead to, each checked against its digest, and the bytes of all.
+    fn needed_objects(&self) -> Result<(HashSet<Digest>, u64)> {
+        let mut bytes = 0;
+        let mut pending = Vec::new();
+        for range in keys::all_but_objects() {
+            for row in self.database.range(range) {
+                let (key, row) = row?;
+                bytes += key.len() + row.len();
+                pending.extend(records::links(&row)?);
+            }
+        }
+        let objects = Objects::new(&self.database);
+        let mut needed = HashSet::default();
+        while let Some(digest) = pending.pop() {
+            if needed.insert(digest) {
+                let object = objects.get(digest)?;
+                bytes += Digest::BYTES + object.len();
+                Item::parse(&object)?.collect_links(&mut pending)?;
+            }
+        }
+        Ok((needed, bytes as u64))
+    }
+}
+
+fn create_store(path: &Path, rows: impl Iterator<Item = Result<Row>>) -> Result<()> {
+    Database::create(path, rows)?;
+    StoreFiles::list(path)?.make_private();
+    Ok(())
 }
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        if self.database.take().is_some() && self.failure.is_none() {
-            let _ = self.folder.set_mark(self.mark(), true);
+        // Closes the store.
+        self.database = Database::Memory(Rows::new());
+        if self.is_writable && self.failure.is_none() {
+            let _ = self.folder.sync_mark(self.mark());
+            if let Ok(files) = StoreFiles::list(&self.folder.store(self.generation)) {
+                files.make_private();
+            }
         }
     }
-}
-
-/// Reads a store through a copy, since fjall cuts off what it cannot decode, and a damaged home
-/// must be left as it was found.
-fn read_copy(store: &Path, scratch: &Path) -> Result<Records> {
-    if !store.try_exists()? {
-        return Err(corrupt("its store is missing"));
-    }
-    remove_folder(scratch)?;
-    let read = || {
-        Database::verify_manifests(scratch)
-            .and_then(|()| Database::open(scratch))?
-            .scan(b"")
-            .collect()
-    };
-    let copied = dircpy::copy_dir(store, scratch).map_err(Error::from);
-    let unreadable =
-        |error: Error| corrupt(format!("its store cannot be read ({})", error.message()));
-    let records = copied.and_then(|()| Error::guard("fjall", read).map_err(unreadable));
-    remove_folder(scratch).and(records)
 }
 
 /// A point at which the tests make the disk fail.

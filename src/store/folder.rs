@@ -1,29 +1,55 @@
 //! A home's folder: its lock, its identity, and the mark of its last commit.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::corrupt;
-use crate::error::{Code, Error, Result};
+use super::view::SCRATCH;
+use crate::error::{Code, Error, Remedy, Result};
 
 /// The format that this release writes, and the newest that it reads.
-const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
+
+pub const PRIVATE_FILE: u32 = 0o600;
+pub const PRIVATE_FOLDER: u32 = 0o700;
 
 const IDENTITY: &str = "home.json";
 /// The identity of a home that is still being made. Renaming it is the last step.
 const UNFINISHED: &str = "home.json.new";
-/// The user may write it before there is a home.
-const CONFIGURATION: &str = "manyworlds.toml";
+/// The next identity of a home that has one.
+const DRAFT: &str = "home.json.moved";
 const MARK: &str = "mark";
 const STORE: &str = "store-";
+/// What may lie in a folder that is to become a home: the user's configuration, and what file
+/// systems, file managers and version control leave in any folder.
+const HARMLESS: [&str; 10] = [
+    "manyworlds.toml",
+    "lost+found",
+    ".DS_Store",
+    ".localized",
+    ".directory",
+    "Thumbs.db",
+    "desktop.ini",
+    ".gitignore",
+    ".gitkeep",
+    ".keep",
+];
 
-#[derive(Serialize, Deserialize)]
+/// What a process means to do with a home.
+#[derive(Clone, Copy, PartialEq)]
+pub enum HomeAccess {
+    ReadWrite,
+    /// Nothing is written, so it may be a copy.
+    ReadOnly,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct Identity {
     format: u64,
     id: Uuid,
@@ -36,15 +62,12 @@ impl Identity {
         struct Versioned {
             format: u64,
         }
-        let (text, unreadable) = (fs::read(folder.join(IDENTITY))?, |error| {
-            corrupt(format!("{IDENTITY}: {error}"))
-        });
-        match serde_json::from_slice::<Versioned>(&text)
-            .map_err(unreadable)?
-            .format
-        {
+        let text = fs::read(folder.join(IDENTITY))?;
+        let unreadable = |error| corrupt(format!("{IDENTITY}: {error}"));
+        let versioned: Versioned = serde_json::from_slice(&text).map_err(unreadable)?;
+        match versioned.format {
             0 => Err(corrupt("there is no format 0")),
-            FORMAT => serde_json::from_slice(&text).map_err(unreadable),
+            1..=FORMAT => serde_json::from_slice(&text).map_err(unreadable),
             newer => Err(Error::new(
                 Code::HomeTooNew,
                 format!("it has format {newer}, and this release reads up to {FORMAT}"),
@@ -53,16 +76,25 @@ impl Identity {
         }
     }
 
-    fn write(&self, file: &mut File) -> std::io::Result<()> {
-        file.write_all(&serde_json::to_vec_pretty(self)?)
-            .and_then(|()| file.sync_all())
+    fn write(&self, path: &Path) -> std::io::Result<()> {
+        let mut file = private_file().truncate(true).open(path)?;
+        file.write_all(&serde_json::to_vec_pretty(self)?)?;
+        file.sync_all()
     }
+}
+
+fn private_file() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true).create(true).mode(PRIVATE_FILE);
+    options
 }
 
 /// Which store is current, and how far it has come. It lies outside the store, so that a store
 /// that has lost its end cannot pass for a whole one.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Mark {
+    /// The store's. It seeds the checksum, so that a migration ends with one write of the same length.
+    pub format: u64,
     pub generation: u64,
     pub commit: u64,
 }
@@ -70,18 +102,21 @@ pub struct Mark {
 impl Mark {
     fn to_bytes(self) -> Vec<u8> {
         let numbers = [self.generation.to_le_bytes(), self.commit.to_le_bytes()].concat();
-        [&numbers[..], &xxh3_64(&numbers).to_le_bytes()].concat()
+        let checksum = xxh3_64_with_seed(&numbers, self.format - 1);
+        [&numbers[..], &checksum.to_le_bytes()].concat()
     }
 
     fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let ([generation, commit, _], []) = bytes.as_chunks() else {
             return None;
         };
-        let mark = Self {
+        let of_format = |format| Self {
+            format,
             generation: u64::from_le_bytes(*generation),
             commit: u64::from_le_bytes(*commit),
         };
-        (mark.to_bytes() == bytes).then_some(mark)
+        let mut marks = (1..=FORMAT).map(of_format);
+        marks.find(|mark| mark.to_bytes() == bytes)
     }
 }
 
@@ -91,17 +126,29 @@ pub struct Folder {
     /// The folder itself. Locking it writes nothing into one that may not be ours.
     handle: File,
     identity: Identity,
+    access: HomeAccess,
 }
 
 impl Folder {
     /// Locks a home. If there is none yet, `create` makes its first store at the path that it is given.
-    pub fn open(path: &Path, create: impl FnOnce(&Path, Uuid) -> Result<()>) -> Result<Self> {
-        fs::create_dir_all(path).map_err(|error| {
-            Error::from(error).with_hint("a home is a folder that you may write to")
-        })?;
+    pub fn open(
+        path: &Path,
+        access: HomeAccess,
+        create: impl FnOnce(&Path, Uuid) -> Result<()>,
+    ) -> Result<Self> {
+        if access == HomeAccess::ReadWrite {
+            make_folder(path)?;
+        } else if !path.join(IDENTITY).try_exists()? {
+            let message = format!("it has no {IDENTITY}, so it is not a home");
+            return Err(Error::new(Code::NotFound, message).with_hint("give the folder of a home"));
+        }
         let path = path.canonicalize()?;
         let handle = File::open(&path)?;
-        handle.try_lock().map_err(|error| match error {
+        let locked = match access {
+            HomeAccess::ReadWrite => handle.try_lock(),
+            HomeAccess::ReadOnly => handle.try_lock_shared(),
+        };
+        locked.map_err(|error| match error {
             TryLockError::Error(error) => error.into(),
             TryLockError::WouldBlock => {
                 Error::new(Code::HomeLocked, "it is open in another process or host")
@@ -117,12 +164,17 @@ impl Folder {
             path,
             handle,
             identity,
+            access,
         };
-        match folder.path.join(IDENTITY).try_exists()? {
-            true => folder.identity = Identity::read(&folder.path)?,
-            false => folder.create(create)?,
+        if folder.path.join(IDENTITY).try_exists()? {
+            folder.identity = Identity::read(&folder.path)?;
+        } else {
+            folder.create(create)?;
         }
-        folder.require_original().map(|()| folder)
+        if access == HomeAccess::ReadWrite {
+            folder.require_original()?;
+        }
+        Ok(folder)
     }
 
     fn names(&self) -> Result<Vec<String>> {
@@ -134,7 +186,8 @@ impl Folder {
     fn create(&self, create: impl FnOnce(&Path, Uuid) -> Result<()>) -> Result<()> {
         let store = self.store(0);
         let mut names = self.names()?;
-        names.retain(|name| name != CONFIGURATION);
+        // macOS keeps a file's attributes beside it, under its name after `._`.
+        names.retain(|name| !HARMLESS.contains(&name.as_str()) && !name.starts_with("._"));
         let is_ours = |name: &String| {
             [UNFINISHED, MARK].contains(&name.as_str()) || self.path.join(name) == store
         };
@@ -148,20 +201,29 @@ impl Folder {
                 "give a folder that is empty or does not exist yet; nothing in this one was changed",
             ));
         }
-        self.identity
-            .write(&mut File::create(self.path.join(UNFINISHED))?)?;
+        self.identity.write(&self.path.join(UNFINISHED))?;
+        self.make_private();
         self.handle.sync_all()?;
-        remove_folder(&store)?;
+        remove_entry(&store)?;
         create(&store, self.identity.id)?;
-        self.set_mark(Mark::default(), true)?;
+        self.sync_mark(Mark {
+            format: FORMAT,
+            generation: 0,
+            commit: 0,
+        })?;
         fs::rename(self.path.join(UNFINISHED), self.path.join(IDENTITY))?;
         self.handle.sync_all()?;
         // The folder's own name must last too, where its parent lets us see to that.
-        let _ = self
-            .path
-            .parent()
-            .map(|parent| File::open(parent)?.sync_all());
+        if let Some(parent) = self.path.parent() {
+            let _ = File::open(parent).and_then(|parent| parent.sync_all());
+        }
         Ok(())
+    }
+
+    /// Where the file system has such a notion, and the folder is the user's own.
+    fn make_private(&self) {
+        let _ = fs::set_permissions(&self.path, Permissions::from_mode(PRIVATE_FOLDER));
+        let _ = fs::set_permissions(self.path.join(MARK), Permissions::from_mode(PRIVATE_FILE));
     }
 
     fn has_moved(&self) -> bool {
@@ -180,38 +242,72 @@ impl Folder {
                 Code::HomeCopied,
                 format!("it is a copy of {}, which still exists", former.display()),
             )
-            .with_hint("use the original, or move or delete it to make this copy the home"));
+            .with_hint(
+                "use the original, open this copy read-only, or move or delete the original to make this copy the home",
+            )
+            .with_remedy(Remedy::OpenReadOnly));
         }
         Ok(())
     }
 
-    /// Takes over a home that has proved whole: records its new path, and drops what a crash left.
-    pub fn adopt(&mut self, generation: u64) -> Result<()> {
-        if self.has_moved() {
-            self.identity.path = self.path.to_string_lossy().into();
-            let draft = self.path.join("home.json.moved");
-            self.identity.write(&mut File::create(&draft)?)?;
-            fs::rename(draft, self.path.join(IDENTITY))?;
-            self.handle.sync_all()?;
+    /// Takes over a home that has proved whole: records its new path, and drops what a crash left
+    /// beside the store of `generation` and its `view`.
+    pub fn adopt(&mut self, generation: u64, view: &Path) -> Result<()> {
+        if self.access == HomeAccess::ReadOnly {
+            return Err(Error::new(Code::Io, "the home is open read-only")
+                .with_hint("only look at it, or open it for writing"));
         }
-        let neighbours = [generation.checked_sub(1), generation.checked_add(1)];
-        neighbours
-            .into_iter()
-            .flatten()
-            .try_for_each(|stale| remove_folder(&self.store(stale)))
+        if self.has_moved() {
+            self.replace_identity(Identity {
+                path: self.path.to_string_lossy().into(),
+                ..self.identity.clone()
+            })?;
+        }
+        for name in self.names()? {
+            let path = self.path.join(&name);
+            let other = name
+                .strip_prefix(STORE)
+                .and_then(|it| it.parse::<u64>().ok());
+            let is_stale_store = other.is_some_and(|other| other.abs_diff(generation) == 1);
+            if is_stale_store || (name.starts_with(SCRATCH) && path != view) {
+                remove_entry(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says that the home has this release's format, if it had an older one.
+    pub fn raise_format(&mut self) -> Result<()> {
+        if self.identity.format == FORMAT {
+            return Ok(());
+        }
+        self.make_private();
+        self.replace_identity(Identity {
+            format: FORMAT,
+            ..self.identity.clone()
+        })
+    }
+
+    fn replace_identity(&mut self, identity: Identity) -> Result<()> {
+        let draft = self.path.join(DRAFT);
+        identity.write(&draft)?;
+        fs::rename(draft, self.path.join(IDENTITY))?;
+        self.handle.sync_all()?;
+        self.identity = identity;
+        Ok(())
     }
 
     pub fn id(&self) -> Uuid {
         self.identity.id
     }
 
-    pub fn store(&self, generation: u64) -> PathBuf {
-        self.path.join(format!("{STORE}{generation}"))
+    /// The folder, unless nothing may be written there.
+    pub fn writable_path(&self) -> Option<&Path> {
+        (self.access == HomeAccess::ReadWrite).then_some(&self.path)
     }
 
-    /// Where a store is copied in order to be read.
-    pub fn scratch(&self) -> PathBuf {
-        self.path.join(format!("{STORE}scratch"))
+    pub fn store(&self, generation: u64) -> PathBuf {
+        self.path.join(format!("{STORE}{generation}"))
     }
 
     pub fn mark(&self) -> Result<Mark> {
@@ -224,18 +320,17 @@ impl Folder {
     }
 
     /// Overwrites the mark in one write, which lies within one sector.
-    pub fn set_mark(&self, mark: Mark, syncs: bool) -> std::io::Result<()> {
-        let file = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.path.join(MARK))?;
-        if syncs {
-            // The store that the mark names must be there first.
-            self.handle.sync_all()?;
-        }
+    pub fn write_mark(&self, mark: Mark) -> std::io::Result<File> {
+        let file = private_file().open(self.path.join(MARK))?;
         file.write_all_at(&mark.to_bytes(), 0)?;
-        if syncs { file.sync_all() } else { Ok(()) }
+        Ok(file)
+    }
+
+    /// Like [`Self::write_mark`], and returns once that would survive a crash.
+    pub fn sync_mark(&self, mark: Mark) -> std::io::Result<()> {
+        // The store that the mark names must be there first.
+        self.handle.sync_all()?;
+        self.write_mark(mark)?.sync_all()
     }
 }
 
@@ -246,9 +341,21 @@ impl Drop for Folder {
     }
 }
 
-pub fn remove_folder(path: &Path) -> Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
-        _ => Ok(()),
+/// Makes a private folder if there is none, in parents that are as the umask says.
+fn make_folder(path: &Path) -> Result<()> {
+    let parents = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let mut builder = DirBuilder::new();
+    builder.recursive(true).mode(PRIVATE_FOLDER);
+    let made = parents.and_then(|()| builder.create(path));
+    made.map_err(|error| Error::from(error).with_hint("a home is a folder that you may write to"))
+}
+
+/// Removes a file or a folder, if it is there.
+pub fn remove_entry(path: &Path) -> Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(entry) if entry.is_dir() => Ok(fs::remove_dir_all(path)?),
+        Ok(_) => Ok(fs::remove_file(path)?),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error.into()),
     }
 }

@@ -1,12 +1,12 @@
-//! A world as a few tables, each of which is stored as its difference from the one beneath it.
-//! So a fork costs what it changed, on the disk and once it is read back.
+//! A world as a few tables, which are called layers.
 
 use std::collections::BTreeMap;
 
-use crate::value::{Shape, Table, Text, Value};
-
-/// Room for the longest script, whose text is a new value in each image.
-const MAX_COMPARED: usize = 2 << 20;
+use super::records::OpenWorld;
+use super::tree::StoredTree;
+use super::writer::StoredTable;
+use crate::value::Text;
+use crate::worlds::Id;
 
 pub const VARIABLES: &str = "variables";
 pub const INTERPRETER: &str = "interpreter";
@@ -14,94 +14,86 @@ pub const INTERPRETER: &str = "interpreter";
 pub const SAVED_VARIABLES: &str = "variables/saved";
 pub const SAVED_MACHINE: &str = "interpreter/saved";
 
+const BASE: &str = "base/";
+const HEAD: &str = "head/";
+const READS: &str = "reads/";
+
+/// A world's layers by name. Each comes after any of the same world's that it starts from.
+pub type Layers = BTreeMap<String, StoredTable>;
+
 pub fn base(system: &str) -> String {
-    format!("base/{system}")
+    format!("{BASE}{system}")
 }
 
 pub fn head(system: &str) -> String {
-    format!("head/{system}")
+    format!("{HEAD}{system}")
 }
 
-/// The keys of a system that a fork has read. Like the next two, it has nothing beneath it.
+/// The keys of a system that a fork has read.
 pub fn read_keys(system: &str) -> String {
-    format!("reads/keys/{system}")
+    format!("{READS}keys/{system}")
 }
 
 /// The prefixes of a system that a fork has listed.
 pub fn read_prefixes(system: &str) -> String {
-    format!("reads/prefixes/{system}")
+    format!("{READS}prefixes/{system}")
 }
 
 pub fn marks(system: &str) -> String {
-    format!("reads/marks/{system}")
+    format!("{READS}marks/{system}")
 }
 
-/// A world's layers by name. Each comes after any of the same world's that lies beneath it.
-pub type Layers = BTreeMap<String, Table>;
+/// The layers that a world with this `parent` may have, each after its origin.
+pub fn names(world: &OpenWorld, parent: Option<Id>) -> Vec<String> {
+    let mut names = Vec::new();
+    for system in world.systems.keys() {
+        if parent.is_some() {
+            names.push(base(system));
+        }
+        names.extend([head, read_keys, read_prefixes, marks].map(|layer| layer(system)));
+    }
+    names.extend([VARIABLES, INTERPRETER].map(String::from));
+    if world.stream.is_some() {
+        names.extend([SAVED_VARIABLES, SAVED_MACHINE].map(String::from));
+    }
+    names
+}
 
-/// What lies beneath the layer `name`, among a world's `own` layers and its parent's.
-pub fn beneath(name: &str, own: &Layers, parent: Option<&Layers>) -> Table {
-    let found = match name.split_once('/') {
-        Some(("base", system)) => parent.and_then(|parent| parent.get(&head(system))),
+pub fn is_reads(layer: &str) -> bool {
+    layer.starts_with(READS)
+}
+
+pub fn system_of_base(layer: &str) -> Option<&str> {
+    layer.strip_prefix(BASE)
+}
+
+pub fn system_of_head(layer: &str) -> Option<&str> {
+    layer.strip_prefix(HEAD)
+}
+
+/// The system of a basis or a head.
+pub fn system_of(layer: &str) -> Option<&str> {
+    system_of_base(layer).or(system_of_head(layer))
+}
+
+/// The trees of those layers that `system_of` gives a system for.
+pub fn trees(layers: &Layers, system_of: fn(&str) -> Option<&str>) -> BTreeMap<Text, StoredTree> {
+    let layers = layers.iter();
+    layers
+        .filter_map(|(name, layer)| Some((system_of(name)?.into(), layer.tree)))
+        .collect()
+}
+
+/// The layer of which `name` began as a copy, among a world's `own` layers and its parent's.
+pub fn origin<'a, T>(
+    name: &str,
+    own: &'a BTreeMap<String, T>,
+    parent: Option<&'a BTreeMap<String, T>>,
+) -> Option<&'a T> {
+    match name.split_once('/') {
+        Some(("base", system)) => parent?.get(&head(system)),
         Some(("head", system)) => own.get(&base(system)),
         Some((unsaved, _)) => own.get(unsaved),
-        None => parent.and_then(|parent| parent.get(name)),
-    };
-    found.cloned().unwrap_or_default()
-}
-
-/// Whether one record can stand for both. Neither has been admitted yet, so only small ones are walked.
-fn are_alike(a: Option<&Value>, b: Option<&Value>) -> bool {
-    let is_small = |value| Shape::of(value).is_some_and(|shape| shape.bytes() <= MAX_COMPARED);
-    a.zip(b).map_or(a.is_none() && b.is_none(), |(a, b)| {
-        a.is(b) || (is_small(a) && a == b)
-    })
-}
-
-/// A layer with what lies beneath it.
-pub struct Stacked {
-    below: Table,
-    top: Table,
-}
-
-/// The record that a layer has for one key: none, a deletion, or a value.
-pub type Difference<'a> = Option<Option<&'a Value>>;
-
-impl Stacked {
-    /// A layer that does not exist has no records.
-    pub fn new(name: &str, own: &Layers, parent: Option<&Layers>) -> Option<Self> {
-        Some(Self {
-            top: own.get(name)?.clone(),
-            below: beneath(name, own, parent),
-        })
+        None => parent?.get(name),
     }
-
-    fn difference(&self, key: &Text) -> Difference<'_> {
-        let value = self.top.get(key);
-        (!are_alike(self.below.get(key), value)).then_some(value)
-    }
-}
-
-/// The keys that may differ between `old` and `new`, each with its new record if that must change.
-/// A key may come twice.
-pub fn updates<'a>(
-    old: Option<&'a Stacked>,
-    new: Option<&'a Stacked>,
-) -> impl Iterator<Item = (&'a Text, Option<Difference<'a>>)> {
-    let compared = match (old, new) {
-        (Some(old), Some(new)) => vec![(&old.below, &new.below), (&old.top, &new.top)],
-        _ => Vec::from_iter(old.or(new).map(|only| (&only.below, &only.top))),
-    };
-    compared
-        .into_iter()
-        .flat_map(|(one, other)| one.changes(other))
-        .map(move |(key, ..)| {
-            let [old, new] = [old, new].map(|layer| layer.and_then(|layer| layer.difference(key)));
-            let is_kept = old
-                .zip(new)
-                .map_or(old.is_none() && new.is_none(), |(old, new)| {
-                    are_alike(old, new)
-                });
-            (key, (!is_kept).then_some(new))
-        })
 }

@@ -1,27 +1,25 @@
 //! Reads the worlds of one root back into memory.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use fjall::Slice;
-use foldhash::HashMap;
 
-use super::commit::{Mirror, Stored};
-use super::database::Records;
+use super::commit::{Mirror, MirroredWorld};
+use super::database::{Database, Rows};
 use super::layers::{self, Layers};
-use super::records::{self, Header, Key, Life, Open, decode};
-use super::values::Types;
-use super::{Home, corrupt};
+use super::objects::Objects;
+use super::reader::ValueReader;
+use super::records::{Header, LedgerTotals, OpenWorld, StoredLife, decode};
+use super::types::Types;
+use super::writer::StoredTable;
+use super::{corrupt, keys};
 use crate::error::Result;
 use crate::interp::{Compiler, Interpreter, Language, Machine};
-use crate::value::{Data, Table, Text, Value};
-use crate::worlds::{
-    Descriptor, Id, Kept, Node, Owner, Paused, Policy, ReadSet, RunRecord, Slot, Status, Stream,
-    SystemReads, Tree, WorldState,
-};
-
-/// The bytes of the shortest record that is worth looking for again.
-const MIN_SHARED: usize = 512;
+use crate::value::{Data, Text};
+use crate::worlds::{Descriptor, Id, Kept, Node, Owner, Paused, Policy, ReadSet, RunRecord};
+use crate::worlds::{Slot, Status, Stream, SystemReads, Tree, WorldState};
 
 /// What a host gives the worlds that it opens.
 pub struct Setting<'a> {
@@ -32,140 +30,118 @@ pub struct Setting<'a> {
     pub seed: u64,
 }
 
-impl Home {
-    /// Starts to keep a root, and gives its first world if it has been kept before.
-    pub fn load(&self, setting: &Setting) -> Result<Option<Arc<Node>>> {
-        let (mut state, name) = (self.state.lock(), setting.root.name.as_str());
-        let mut mirror = Mirror::default();
-        let node = state.unread.get(name).map(|records| {
-            let types = Types {
-                catalog: &setting.root.catalog,
-                codecs: &self.codecs,
-            };
-            Loader {
-                setting,
-                types,
-                records,
-                compiler: Compiler::new(setting.language),
-                nodes: HashMap::default(),
-            }
-            .load(&mut mirror)
-        });
-        let node = node.transpose().map_err(|error| error.about("the home"))?;
-        state.unread.remove(name);
-        state.mirrors.insert(name.into(), mirror);
-        Ok(node)
+/// Puts the worlds and the money of `rows` into the root of `setting`.
+pub fn load(database: &Database, types: Types, rows: &Rows, setting: &Setting) -> Result<Mirror> {
+    let objects = Objects::new(database);
+    let mut loader = Loader {
+        setting,
+        types,
+        rows,
+        compiler: Compiler::new(setting.language),
+        reader: ValueReader::new(&objects, types, None),
+        mirror: Mirror::default(),
+    };
+    // Variables may hold the id of any world, so all get their place before any gets its state.
+    for (node, world) in loader.plant_all()? {
+        loader.fill(&node, world)?;
     }
+    loader.restore_money()?;
+    let receipts = keys::receipts(&setting.root.name);
+    if let Some(last) = database.scan(&receipts).next_back() {
+        let next = keys::number_of(&last?.0).saturating_add(1);
+        setting.root.receipts.continue_from(next);
+    }
+    Ok(loader.mirror)
 }
 
-/// An open world that has its place in the tree, with its header as read and as stored.
-type Planted<'a> = (Arc<Node>, Box<Open>, &'a Slice);
+/// The header of an open world, as read and as stored.
+struct Unloaded {
+    name: Text,
+    id: Id,
+    run: Option<RunRecord>,
+    open: Box<OpenWorld>,
+    header: Slice,
+}
 
 struct Loader<'a> {
     setting: &'a Setting<'a>,
     types: Types<'a>,
-    records: &'a Records,
+    rows: &'a Rows,
     compiler: Compiler<'a>,
-    nodes: HashMap<Id, Arc<Node>>,
+    reader: ValueReader<'a>,
+    mirror: Mirror,
 }
 
 impl<'a> Loader<'a> {
-    fn under(&self, prefix: Vec<u8>) -> impl Iterator<Item = (&'a [u8], &'a Slice)> + use<'a> {
-        let from = self.records.range(Slice::from(&prefix[..])..);
-        from.map_while(move |(key, record)| Some((key.strip_prefix(&prefix[..])?, record)))
+    fn under(&self, prefix: &[u8]) -> impl Iterator<Item = (&'a Slice, &'a Slice)> + use<'a> {
+        let keys = keys::under(prefix);
+        self.rows
+            .range(Slice::from(keys.start)..Slice::from(keys.end))
     }
 
-    fn load(mut self, mirror: &mut Mirror) -> Result<Arc<Node>> {
+    fn restore_money(&mut self) -> Result<()> {
         let root = self.setting.root;
-        // Variables may hold the id of any world, so all get their place before any gets its state.
-        for (node, open, header) in self.plant_all()? {
-            let parent = node.parent.and_then(|parent| mirror.worlds.get(&parent));
-            let layers = self.layers(&node, &open, parent.map(|parent| &parent.layers))?;
-            self.fill(&node, *open, &layers)?;
-            mirror.worlds.insert(
-                node.id,
-                Stored {
-                    parent: node.parent,
-                    header: header.to_vec(),
-                    layers,
-                },
-            );
+        let main = root.named(Tree::MAIN);
+        let main = main.map_err(|_| corrupt("a root has no first world"))?;
+        if let Some(row) = self.rows.get(&keys::ledger(&root.name)[..]) {
+            let totals: LedgerTotals = decode(row)?;
+            self.mirror.accounts.minted = totals.minted;
+            self.mirror.accounts.spent = totals.spent;
         }
-        let main = root
-            .named(Tree::MAIN)
-            .map_err(|_| corrupt("a root has no first world"))?;
-        if let Some(accounts) = self.records.get(&Key::ledger(&root.name)[..]) {
-            mirror.accounts = decode(accounts)?;
+        for (key, row) in self.under(&keys::wallets(&root.name)) {
+            let world = Id(keys::number_of(key));
+            self.mirror.accounts.anchored.insert(world, decode(row)?);
         }
         // What a settled world or a stopped Run held goes to the nearest world that can use it.
+        let nodes = &self.reader.worlds;
         let heir = |id| {
-            let line =
-                std::iter::successors(self.nodes.get(&id), |node| self.nodes.get(&node.parent?));
-            line.take(self.nodes.len())
-                .find(|node| node.status() == Status::Open && !node.is_running())
-                .unwrap_or(&main)
-                .id
+            let line = std::iter::successors(nodes.get(&id), |node| nodes.get(&node.parent?));
+            let mut line = line.take(nodes.len());
+            let able = line.find(|node| node.status() == Status::Open && !node.is_running());
+            able.unwrap_or(&main).id
         };
-        root.ledger.restore(mirror.accounts.clone(), heir);
-        let last_receipt = self
-            .under(Key::receipts(&root.name))
-            .last()
-            .map(|(key, _)| Key::receipt_number(key));
-        root.next_receipt.store(
-            last_receipt.map_or(0, |last| last + 1),
-            std::sync::atomic::Ordering::Relaxed,
-        );
-        mirror.weight = self
-            .records
-            .values()
-            .map(|record| records::weight(record))
-            .sum();
-        Ok(main)
+        root.ledger.restore(self.mirror.accounts.clone(), heir);
+        Ok(())
     }
 
     /// Gives the open worlds, each before its children.
-    fn plant_all(&mut self) -> Result<Vec<Planted<'a>>> {
-        let (root, mut children) = (self.setting.root, BTreeMap::<_, Vec<_>>::new());
-        for (_, record) in self.under(Key::header(&root.name, "")) {
-            let Header {
-                name,
-                id,
-                parent,
-                note,
-                life,
-            } = decode(record)?;
-            let run = self.types.read(note, &self.nodes)?.unwrap_or_default();
-            let run: Option<RunRecord> = Data(run).to().map_err(corrupt)?;
-            match life {
-                Life::Open(open) => children
-                    .entry(parent)
-                    .or_default()
-                    .push((name, id, run, open, record)),
-                Life::Settled { descriptor, .. } => {
-                    let descriptor = self
-                        .types
-                        .read(descriptor, &self.nodes)?
-                        .unwrap_or_default();
-                    let descriptor = Descriptor::from_value(&descriptor)
+    fn plant_all(&mut self) -> Result<Vec<(Arc<Node>, Unloaded)>> {
+        let mut children = BTreeMap::<Option<Id>, Vec<Unloaded>>::new();
+        for (_, row) in self.under(&keys::headers(&self.setting.root.name)) {
+            let header: Header = decode(row)?;
+            let run = Data(self.reader.read(&header.run)?).to().map_err(corrupt)?;
+            match header.life {
+                StoredLife::Settled(descriptor) => {
+                    let descriptor = Descriptor::from_value(&self.reader.read(&descriptor)?)
                         .ok_or_else(|| corrupt("a descriptor cannot be read"))?;
                     let node = Node::settled(descriptor);
                     node.set_run(run);
-                    root.set_name(&name, Some(node.clone()));
-                    self.nodes.insert(id, node);
+                    self.setting.root.set_name(&header.name, Some(node.clone()));
+                    self.reader.worlds.insert(header.id, node);
+                }
+                StoredLife::Open(open) => {
+                    children.entry(header.parent).or_default().push(Unloaded {
+                        name: header.name,
+                        id: header.id,
+                        run,
+                        open,
+                        header: row.clone(),
+                    });
                 }
             }
         }
-        let (mut planted, mut parents) = (Vec::new(), vec![None::<Arc<Node>>]);
+        let mut planted = Vec::new();
+        let mut parents = vec![None::<Arc<Node>>];
         while let Some(parent) = parents.pop() {
-            for (name, id, run, open, record) in children
-                .remove(&parent.as_ref().map(|node| node.id))
-                .unwrap_or_default()
-            {
-                let node = self.plant(&name, id, &open, parent.as_ref())?;
-                node.set_run(run);
-                self.nodes.insert(id, node.clone());
+            let id = parent.as_ref().map(|node| node.id);
+            let mut siblings = children.remove(&id).unwrap_or_default();
+            // Going back in time, each basis is a small change from the one that was read before it.
+            siblings.sort_by_key(|world| Reverse(world.open.based_at));
+            for world in siblings {
+                let node = self.plant(&world, parent.as_ref())?;
+                self.reader.worlds.insert(node.id, node.clone());
                 parents.push(Some(node.clone()));
-                planted.push((node, open, record));
+                planted.push((node, world));
             }
         }
         if children.is_empty() {
@@ -175,122 +151,68 @@ impl<'a> Loader<'a> {
         }
     }
 
-    fn plant(
-        &self,
-        name: &Text,
-        id: Id,
-        open: &Open,
-        parent: Option<&Arc<Node>>,
-    ) -> Result<Arc<Node>> {
-        let Setting {
-            root, policy, seed, ..
-        } = *self.setting;
-        let stream = Stream::seeded(if parent.is_some() {
-            Stream::seed_of(seed, name)
-        } else {
-            seed
-        });
-        let kept = Kept {
-            id,
-            lineage: open.lineage,
-            purpose: &open.purpose,
-            narrowing: &open.narrowing,
-            stream,
+    fn plant(&self, world: &Unloaded, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
+        let setting = self.setting;
+        let seed = match parent {
+            Some(_) => Stream::seed_of(setting.seed, &world.name),
+            None => setting.seed,
         };
-        WorldState::plant_kept(root, policy, name, parent, kept)
+        let kept = Kept {
+            id: world.id,
+            lineage: world.open.lineage,
+            purpose: &world.open.purpose,
+            narrowing: &world.open.narrowing,
+            stream: Stream::seeded(seed),
+        };
+        let node = WorldState::plant_kept(setting.root, setting.policy, &world.name, parent, kept)?;
+        node.set_run(world.run.clone());
+        Ok(node)
     }
 
-    fn layers(&self, node: &Node, open: &Open, parent: Option<&Layers>) -> Result<Layers> {
-        let bases = open
-            .systems
-            .keys()
-            .filter(|_| parent.is_some())
-            .map(|system| layers::base(system));
-        let heads = open.systems.keys().map(|system| layers::head(system));
-        let reads = open.systems.keys().flat_map(|system| {
-            [layers::read_keys, layers::read_prefixes, layers::marks].map(|layer| layer(system))
-        });
-        let saved = open
-            .stream
-            .iter()
-            .flat_map(|_| [layers::SAVED_VARIABLES, layers::SAVED_MACHINE]);
-        let interpreter = [layers::VARIABLES, layers::INTERPRETER]
-            .into_iter()
-            .chain(saved)
-            .map(String::from);
-        let (memory_pool, mut own) = (
-            node.committed(Owner::Host)?.policy().memory_pool.clone(),
-            Layers::new(),
-        );
+    fn layers(&mut self, node: &Node, open: &OpenWorld) -> Result<Layers> {
+        let memory_pool = node.committed(Owner::Host)?.policy().memory_pool.clone();
         let _entered = memory_pool.enter();
-        for name in bases.chain(heads).chain(reads).chain(interpreter) {
-            let mut table = layers::beneath(&name, &own, parent);
-            self.apply(
-                Key::layer(&self.setting.root.name, node.id, &name),
-                &mut table,
-            )?;
-            own.insert(name, table);
+        let parent = node.parent.and_then(|id| self.mirror.worlds.get(&id));
+        let mut own = Layers::new();
+        for (name, &tree) in &open.layers {
+            let origin = layers::origin(name, &own, parent.map(|parent| &parent.layers));
+            // A basis may lie far behind the parent, and near that of another fork.
+            let table = match origin.filter(|_| layers::system_of_base(name).is_none()) {
+                Some(origin) => self.reader.table_from(origin, tree)?,
+                None => self.reader.table(tree)?,
+            };
+            own.insert(name.clone(), StoredTable { table, tree });
         }
         Ok(own)
     }
 
-    /// Puts the records of one layer into `table`. Large values that were shared become so again. That
-    /// must not reach across layers, where one and the same value means that there is no record.
-    fn apply(&self, layer: Vec<u8>, table: &mut Table) -> Result<()> {
-        let mut large = HashMap::<&[u8], Option<Value>>::default();
-        for (plain_key, record) in self.under(layer) {
-            let plain_key = || {
-                std::str::from_utf8(plain_key)
-                    .map(Text::from)
-                    .map_err(corrupt)
-            };
-            if let Some(value) = large.get(records::body(record)) {
-                table.set(&plain_key()?, value.clone());
-                continue;
-            }
-            let records::Entry { key, value } = decode(record)?;
-            let value = self.types.read(value, &self.nodes)?;
-            if record.len() >= MIN_SHARED && key.is_none() {
-                large.insert(records::body(record), value.clone());
-            }
-            table.set(&key.map_or_else(plain_key, Ok)?, value);
-        }
-        Ok(())
-    }
-
-    fn fill(&self, node: &Arc<Node>, open: Open, layers: &Layers) -> Result<()> {
-        let (mut world, compiler) = (node.check_out(Owner::Host)?, &self.compiler);
-        let layer = |name: &str| layers.get(name).cloned().unwrap_or_default();
-        let state = |system, table: &Table| self.types.state_of(system, table);
+    fn fill(&mut self, node: &Arc<Node>, unloaded: Unloaded) -> Result<()> {
+        let open = *unloaded.open;
+        let layers = self.layers(node, &open)?;
+        let layer = |name: &str| layers.get(name).cloned().unwrap_or_default().table;
+        let mut world = node.check_out(Owner::Host)?;
         let mut reads = ReadSet::default();
-        for (
-            name,
-            records::System {
-                versions,
-                access,
-                following,
-                status,
-            },
-        ) in open.systems
-        {
-            let (system, top) = (self.types.system(&name)?, layer(&layers::head(&name)));
-            let head = state(system, &top)?;
-            let base = layers
-                .get(&layers::base(&name))
-                .filter(|base| !base.is(&top));
-            let base = base.map_or(Ok(head.clone()), |base| state(system, base))?;
-            world.restore_slot(
-                system,
-                Slot {
-                    head,
-                    base,
-                    versions,
-                    marks: layer(&layers::marks(&name)),
-                    access,
-                    following,
-                    status,
-                },
-            );
+        for (name, stored) in open.systems {
+            let system = self.types.system(&name)?;
+            let [base, head] = [layers::base(&name), layers::head(&name)];
+            let is_unchanged =
+                node.parent.is_none() || open.layers.get(&base) == open.layers.get(&head);
+            let head = self.types.state_of(system, &layer(&head))?;
+            let base = if is_unchanged {
+                head.clone()
+            } else {
+                self.types.state_of(system, &layer(&base))?
+            };
+            let slot = Slot {
+                head,
+                base,
+                versions: stored.versions,
+                marks: layer(&layers::marks(&name)),
+                access: stored.access,
+                following: stored.following,
+                status: stored.status,
+            };
+            world.restore_slot(system, slot);
             *reads.of_system(system) = SystemReads {
                 keys: layer(&layers::read_keys(&name)),
                 prefixes: layer(&layers::read_prefixes(&name)),
@@ -301,20 +223,27 @@ impl<'a> Loader<'a> {
             world.open_systems()?;
         }
         let image = [layers::VARIABLES, layers::INTERPRETER].map(layer);
-        world.set_interpreter(Arc::new(Interpreter::from_image(&image, compiler)?));
+        world.set_interpreter(Arc::new(Interpreter::from_image(&image, &self.compiler)?));
         let mut paused = None;
         if let Some(stream) = open.stream {
-            let machine = Machine::from_image(
-                &[layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer),
-                compiler,
-            )?;
+            let image = [layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer);
             *world.stream_mut() = stream;
             paused = Some(Paused {
-                machine,
+                machine: Machine::from_image(&image, &self.compiler)?,
                 stubs: Vec::new(),
                 is_own: true,
             });
         }
-        world.check_in(paused, None)
+        world.check_in(paused, None)?;
+        let mirrored = MirroredWorld {
+            parent: node.parent,
+            header: unloaded.header,
+            layers,
+            based_at: open.based_at,
+            history: open.history,
+            is_running: node.is_running(),
+        };
+        self.mirror.worlds.insert(node.id, mirrored);
+        Ok(())
     }
 }

@@ -1,157 +1,156 @@
-//! The keys of a home, and the records that are not values.
+//! The rows that are not objects. Each lists the objects that it needs, and goes on in MessagePack
+//! with named fields, so that a later release can add optional ones.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
+use fjall::Slice;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use serde_bytes::ByteBuf;
 
 use super::corrupt;
-use super::values::Token;
+use super::item::Item;
+use super::objects::Digest;
+use super::tree::StoredTree;
 use crate::error::{Code, Error, Result};
 use crate::value::Text;
-use crate::worlds::{Access, Id, Narrowing, Status, Stream, Versions};
+use crate::worlds::{Access, Amounts, Id, Narrowing, Stamp, Status, Stream, Versions};
 
-/// A longer key of a table is stored under its hash.
-pub const MAX_PLAIN_KEY: usize = 512;
-/// fjall counts a record's bytes in 32 bits, also once they are compressed.
-const MAX_RECORD: usize = 2 << 30;
-
-/// Every key starts with its root's name and a zero byte, and then a letter for its kind.
-pub struct Key;
-
-impl Key {
-    pub fn root(root: &str) -> Vec<u8> {
-        [root.as_bytes(), b"\0"].concat()
-    }
-
-    pub fn root_of(key: &[u8]) -> &str {
-        std::str::from_utf8(key.split(|&byte| byte == 0).next().unwrap_or_default())
-            .unwrap_or_default()
-    }
-
-    pub fn ledger(root: &str) -> Vec<u8> {
-        [root.as_bytes(), b"\0l"].concat()
-    }
-
-    pub fn receipts(root: &str) -> Vec<u8> {
-        [root.as_bytes(), b"\0r"].concat()
-    }
-
-    pub fn receipt_number(key: &[u8]) -> u64 {
-        key.last_chunk()
-            .map_or(0, |number| u64::from_be_bytes(*number))
-    }
-
-    pub fn receipt(root: &str, number: u64) -> Vec<u8> {
-        [&Self::receipts(root)[..], &number.to_be_bytes()].concat()
-    }
-
-    /// With an empty name, the prefix of all headers.
-    pub fn header(root: &str, name: &str) -> Vec<u8> {
-        [root.as_bytes(), b"\0w", name.as_bytes()].concat()
-    }
-
-    pub fn layer(root: &str, world: Id, layer: &str) -> Vec<u8> {
-        [
-            root.as_bytes(),
-            b"\0t",
-            &world.0.to_be_bytes(),
-            layer.as_bytes(),
-            b"\0",
-        ]
-        .concat()
-    }
-
-    pub fn entry(layer: &[u8], key: &Text) -> Vec<u8> {
-        match key.len() <= MAX_PLAIN_KEY {
-            true => [layer, key.as_bytes()].concat(),
-            // No text starts with this byte.
-            false => [layer, b"\xff", &Sha256::digest(key.as_bytes())].concat(),
-        }
-    }
-}
-
-/// A named world, apart from its layers.
+/// A named world.
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     pub name: Text,
     pub id: Id,
     pub parent: Option<Id>,
-    pub note: Vec<Token>,
-    pub life: Life,
+    /// The record of its Run or `()`, as an item.
+    pub run: ByteBuf,
+    pub life: StoredLife,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Life {
-    Open(Box<Open>),
-    Settled {
-        status: Status,
-        descriptor: Vec<Token>,
-    },
+pub enum StoredLife {
+    Open(Box<OpenWorld>),
+    /// With its descriptor, as an item.
+    Settled(ByteBuf),
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Open {
+pub struct OpenWorld {
     pub lineage: Id,
     pub purpose: Text,
     pub narrowing: Narrowing,
-    pub systems: BTreeMap<Text, System>,
+    pub systems: BTreeMap<Text, StoredSlot>,
     /// Only a Run with a savepoint has this. Any other world draws from the seed of each opening.
     pub stream: Option<Stream>,
+    /// Those that are not empty.
+    #[serde(default)]
+    pub layers: BTreeMap<String, StoredTree>,
+    /// The number of the store's commit that gave it its basis.
+    #[serde(default)]
+    pub based_at: u64,
+    /// The ids of the commits that are kept.
+    #[serde(default)]
+    pub history: Range<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct System {
+pub struct StoredSlot {
     pub versions: Versions,
     pub access: Access,
     pub following: bool,
     pub status: Status,
 }
 
-/// One key of a layer.
-#[derive(Serialize, Deserialize)]
-pub struct Entry {
-    /// Only if the record lies under the key's hash.
-    #[serde(rename = "k", default, skip_serializing_if = "Option::is_none")]
-    pub key: Option<Text>,
-    /// Empty if the layer lacks a key that the one beneath it has.
-    #[serde(rename = "v")]
-    pub value: Vec<Token>,
-}
-
-/// A record starts with its weight: about the memory that it takes once it is read, in units of 16 bytes.
-pub fn encode(record: &impl Serialize, weight: usize) -> Result<Vec<u8>> {
-    let mut bytes = u32::try_from(weight / 16)
-        .unwrap_or(u32::MAX)
-        .to_le_bytes()
-        .to_vec();
-    rmp_serde::encode::write_named(&mut bytes, record)
-        .map_err(|error| Error::new(Code::Io, error.to_string()))?;
-    if bytes.len() > MAX_RECORD {
-        return Err(Error::new(
-            Code::LimitMemory,
-            "a home holds no single value of more than 2 GiB",
-        )
-        .with_hint("spread it over several keys or variables"));
+impl Header {
+    pub fn to_row(&self) -> Result<Slice> {
+        let mut links = Vec::new();
+        Item::parse(&self.run)?.collect_links(&mut links)?;
+        match &self.life {
+            StoredLife::Open(open) => links.extend(open.layers.values().filter_map(|it| it.root)),
+            StoredLife::Settled(descriptor) => {
+                Item::parse(descriptor)?.collect_links(&mut links)?
+            }
+        }
+        encode_with_links(self, links)
     }
-    Ok(bytes)
 }
 
-pub fn weight(record: &[u8]) -> i64 {
-    record
-        .first_chunk()
-        .map_or(0, |units| 16 * i64::from(u32::from_le_bytes(*units)))
+/// The part of a ledger that belongs to no one world.
+#[derive(Default, Serialize, Deserialize)]
+pub struct LedgerTotals {
+    pub minted: Amounts,
+    pub spent: Amounts,
 }
 
-/// A record without its weight.
-pub fn body(record: &[u8]) -> &[u8] {
-    record.get(4..).unwrap_or_default()
+/// One step in a world's history.
+#[derive(Serialize, Deserialize)]
+pub struct StoredCommit {
+    /// In seconds since 1970.
+    pub time: f64,
+    pub stamp: Stamp,
+    /// Each system that it changed, with a few words on how.
+    pub summaries: BTreeMap<Text, String>,
+    /// The systems that were not empty, as it found them and as it left them.
+    pub before: BTreeMap<Text, StoredTree>,
+    pub after: BTreeMap<Text, StoredTree>,
 }
 
-/// No record's type is recursive, so no bytes can make this go deep.
-pub fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T> {
-    rmp_serde::from_slice(body(record))
+impl StoredCommit {
+    pub fn systems(&self) -> BTreeSet<Text> {
+        self.before
+            .keys()
+            .chain(self.after.keys())
+            .cloned()
+            .collect()
+    }
+
+    /// A system before and after.
+    pub fn trees_of(&self, system: &Text) -> [StoredTree; 2] {
+        [&self.before, &self.after].map(|trees| trees.get(system).copied().unwrap_or_default())
+    }
+
+    pub fn to_row(&self) -> Result<Slice> {
+        let trees = self.before.values().chain(self.after.values());
+        encode_with_links(self, trees.filter_map(|tree| tree.root).collect())
+    }
+}
+
+/// The row of a record that needs no object.
+pub fn encode(record: &impl Serialize) -> Result<Slice> {
+    encode_with_links(record, Vec::new())
+}
+
+fn encode_with_links(record: &impl Serialize, mut links: Vec<Digest>) -> Result<Slice> {
+    links.sort();
+    links.dedup();
+    let mut row = (links.len() as u32).to_le_bytes().to_vec();
+    row.extend(links.iter().flat_map(|digest| digest.0));
+    rmp_serde::encode::write_named(&mut row, record)
+        .map_err(|error| Error::new(Code::Io, error.to_string()))?;
+    Ok(row.into())
+}
+
+/// The bytes of a row's links, and its record.
+fn split(row: &[u8]) -> Result<(&[u8], &[u8])> {
+    let parts = row.split_first_chunk().and_then(|(count, rest)| {
+        let count = u32::from_le_bytes(*count) as usize;
+        rest.split_at_checked(count.checked_mul(Digest::BYTES)?)
+    });
+    parts.ok_or_else(|| corrupt("a record is cut short"))
+}
+
+/// The objects that a row needs.
+pub fn links(row: &[u8]) -> Result<impl Iterator<Item = Digest>> {
+    Ok(split(row)?.0.as_chunks().0.iter().copied().map(Digest))
+}
+
+pub fn decode<T: DeserializeOwned>(row: &[u8]) -> Result<T> {
+    unpack(split(row)?.1)
+}
+
+pub fn unpack<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    rmp_serde::from_slice(bytes)
         .map_err(|error| corrupt(format!("a record cannot be read ({error})")))
 }

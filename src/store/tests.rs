@@ -90,8 +90,11 @@ const SCENARIO: &[fn(&World) -> Result<()>] = &[
     },
     // This is large enough to have the store rewritten.
     |main| {
-        main.eval(r#"kb::put("base", 2); fs::write("large", blob(600000, 255));"#)
-            .map(drop)
+        let large = "let large = blob(600000); for i in 0..6000 { large.write_le(i * 100, 8, i); }";
+        main.eval(format!(
+            r#"{large} kb::put("base", 2); fs::write("large", large);"#
+        ))
+        .map(drop)
     },
     |main| main.named("draft")?.merge().map(drop),
     |main| match main.named("proposal") {
@@ -174,4 +177,50 @@ fn a_failure_at_any_write_loses_nothing_and_can_be_resumed() {
             "after step {steps}"
         );
     }
+}
+
+#[test]
+fn a_failure_at_any_step_of_a_migration_loses_nothing() {
+    const STATE: &str = r#"[kb::scan(""), fs::read("long.txt"), numbers, budget::balance()]"#;
+    let open = |home: &Path| Host::builder().home(home).build()?.main();
+    let mut states = Vec::new();
+    for steps in 0.. {
+        let home = tempfile::tempdir().unwrap();
+        dircpy::copy_dir("tests/fixtures/home-1-large", home.path()).unwrap();
+        STEPS_LEFT.set(Some(steps));
+        let main = open(home.path()).unwrap();
+        let has_failed = STEPS_LEFT.take().is_none();
+        states.push(main.eval(STATE).unwrap());
+        let acknowledged = main.eval(r#"counter::add("n", 1)"#).is_ok();
+        drop(main);
+        let main = open(home.path()).unwrap();
+        states.push(main.eval(STATE).unwrap());
+        let count = main.eval(r#"counter::get("n")"#).unwrap();
+        assert_eq!(count, Data::from(i64::from(acknowledged)), "step {steps}");
+        if !has_failed {
+            assert!(steps >= 4, "only {steps} steps could fail");
+            break;
+        }
+    }
+    assert!(states.iter().all(|state| *state == states[0]));
+}
+
+#[test]
+fn a_home_whose_disk_is_full_is_still_read_and_exported() {
+    let folder = tempfile::tempdir().unwrap();
+    let main = open(&folder.path().join("home")).unwrap();
+    main.eval(r#"fs::write("a.txt", "kept"); kb::put("k", 1);"#)
+        .unwrap();
+    let draft = main.fork_named("draft").unwrap();
+    STEPS_LEFT.set(Some(0));
+    let error = main.eval(r#"kb::put("k", 2)"#).unwrap_err();
+    assert_eq!(error.code(), Code::Io);
+    for world in [&main, &draft] {
+        assert_eq!(world.eval(r#"kb::get("k")"#).unwrap(), Data::from(1));
+    }
+    main.export(folder.path().join("out")).unwrap();
+    assert_eq!(
+        std::fs::read(folder.path().join("out/a.txt")).unwrap(),
+        b"kept"
+    );
 }

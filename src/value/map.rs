@@ -119,6 +119,24 @@ impl Map {
         }))
     }
 
+    /// A map that shares its entries with `table`, which is large.
+    pub fn from_table(table: Table) -> Self {
+        let entries = Entries::Tree(table, None);
+        Self(Arc::new(Fields {
+            charge: entries.charge(),
+            entries,
+            shape: ShapeCache::default(),
+        }))
+    }
+
+    /// The entries of a large map.
+    pub fn as_table(&self) -> Option<&Table> {
+        match &self.0.entries {
+            Entries::Flat(_) => None,
+            Entries::Tree(table, _) => Some(table),
+        }
+    }
+
     #[inline]
     fn edit(&mut self, key: &Text) -> &mut Fields {
         let known = self.0.shape.get();

@@ -74,6 +74,7 @@ impl WorldState {
         if let Ok(open) = node.lock().open() {
             open.world.slots.copy_from(&self.slots);
             open.world.merges = self.merges;
+            open.world.stamp = self.stamp.clone();
             self.committed_forks = open.forks;
         }
     }
@@ -86,6 +87,7 @@ impl WorldState {
             return None;
         };
         world.slots = self.slots.clone();
+        world.stamp = self.stamp.clone();
         Some(entry)
     }
 

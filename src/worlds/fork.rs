@@ -121,6 +121,7 @@ impl WorldState {
         };
         let stream = self.stream_for(options);
         let mut child = Self::new(self.tree.clone(), identity, authority, stream, interpreter);
+        child.stamp.by = self.stamp.by.clone();
         child.simulated = self.simulated;
         child.enumerated = self.enumerated;
         Ok(child)

@@ -1,10 +1,12 @@
 //! What a home is told, so that it can make worlds durable.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Descriptor, Id, ReadSet, RunRecord, Tree, WorldState};
+use super::{Amounts, Commit, CommitStep, Descriptor, Id, ReadSet, RunRecord, State};
+use super::{Tree, WorldState};
 use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
@@ -17,7 +19,8 @@ pub type Receipts = BTreeMap<u64, Receipt>;
 pub trait Journal: Send + Sync {
     /// Stores `entries`, `receipts` and the root's ledger all together or not at all, and returns
     /// once they would survive a crash. An entry replaces any other of its name, and a receipt any
-    /// of its number. `watchdog` may stop it until it begins to write.
+    /// of its number. An entry that changes its world's systems is a commit in that world's history,
+    /// with the world's stamp. `watchdog` may stop it until it begins to write.
     fn commit(
         &self,
         root: &Tree,
@@ -26,7 +29,35 @@ pub trait Journal: Send + Sync {
         watchdog: Option<&Watchdog>,
     ) -> Result<()>;
 
-    fn receipts(&self, root: &Tree) -> Result<Receipts>;
+    /// The first `limit` receipts among `numbers`. No other is read.
+    fn receipts(&self, root: &Tree, numbers: Range<u64>, limit: usize) -> Result<Receipts>;
+
+    /// The commits of the durable `world`, newest first, as far as they changed a system that
+    /// `is_visible`. Here and below, a Run that has not ended stands for its parent.
+    fn history(
+        &self,
+        root: &Tree,
+        world: Id,
+        is_visible: &dyn Fn(&str) -> bool,
+    ) -> Result<Vec<Commit>>;
+
+    /// One commit, and what it did to each system that it changed, in order of name.
+    fn commit_steps(
+        &self,
+        root: &Tree,
+        world: Id,
+        commit: u64,
+        watchdog: &Watchdog,
+    ) -> Result<(Commit, Vec<CommitStep>)>;
+
+    /// The systems that have changed since a commit, as it left them.
+    fn states_at(
+        &self,
+        root: &Tree,
+        world: Id,
+        commit: u64,
+        watchdog: &Watchdog,
+    ) -> Result<Vec<(usize, State)>>;
 
     /// Deletes all that is stored of a root.
     fn remove(&self, root: &Tree) -> Result<()>;
@@ -66,10 +97,17 @@ pub struct Receipt {
     pub outcome: ReceiptOutcome,
     /// When it began, in seconds since 1970.
     pub time: f64,
+    /// Who was at work, as [`World::acting_as`](crate::World::acting_as) said. It is empty if that was not recorded.
+    #[serde(default)]
+    pub by: String,
+    /// How many further calls it stands for. Only refusals and looks at the clock are counted so,
+    /// once there have been 16 alike within an hour.
+    #[serde(default)]
+    pub repeats: u64,
 }
 
 /// How a live call ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReceiptOutcome {
     /// It gave a result.

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use event_listener::Event;
 use foldhash::HashMap;
+use im::ordmap::{DiffItem, OrdMap};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::Id;
 use crate::error::{Code, Error, Remedy, Result};
@@ -24,12 +24,22 @@ pub struct Wallet {
 }
 
 /// The part of a ledger that outlasts the process.
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Accounts {
     pub minted: Amounts,
     pub spent: Amounts,
     /// The money of each durable world, with that of its descendants that are not.
-    pub anchored: BTreeMap<Id, Amounts>,
+    pub anchored: OrdMap<Id, Amounts>,
+}
+
+impl Accounts {
+    /// The worlds whose money is not the same in `newer`. It costs what has changed.
+    pub fn changed_anchors<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Id> {
+        self.anchored.diff(&newer.anchored).map(|item| match item {
+            DiffItem::Add(id, _) | DiffItem::Remove(id, _) => *id,
+            DiffItem::Update { new, .. } => *new.0,
+        })
+    }
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::node::Claim;
 use super::{Access, CommitPoint, Hosted, Id, Node, Owner, Policy, ReadLog, Slot, Slots, Tree};
-use super::{Descriptor, Narrowing, Snapshot, State, Status, Stream, Wallet, systems};
+use super::{Descriptor, Narrowing, Snapshot, Stamp, State, Status, Stream, Wallet, systems};
 use crate::error::{Code, Error, Result};
 use crate::interp::Interpreter;
 use crate::memory::Charge;
@@ -25,6 +25,8 @@ pub struct WorldState {
     pub(super) stream: Stream,
     pub(super) interpreter: Arc<Interpreter>,
     pub(super) wallet: Wallet,
+    /// Who made the last change, or is making one in this checkout.
+    pub(super) stamp: Stamp,
     /// Set while a search asks a question that must have no effect.
     pub(super) read_only: bool,
     /// Whether this is a particle or a search's world, or descends from one.
@@ -90,6 +92,7 @@ impl WorldState {
             wallet: authority.wallet,
             stream,
             interpreter,
+            stamp: Stamp::default(),
             read_only: false,
             simulated: false,
             enumerated: false,

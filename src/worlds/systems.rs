@@ -43,6 +43,11 @@ pub fn log_key(index: usize) -> Text {
     super::Id(index as u64).text()
 }
 
+/// The index of the entry that has this key.
+pub fn log_index(key: &str) -> i64 {
+    i64::from_str_radix(key, 16).unwrap_or_default()
+}
+
 fn diff(sides: &Sides<Table>) -> Result<Vec<Change>> {
     let mut changes = Vec::new();
     for (key, before, after) in sides.base.changes(sides.child) {

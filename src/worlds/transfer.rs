@@ -29,6 +29,7 @@ impl WorldState {
             anchor: fork.id,
         };
         fork.wallet = own;
+        fork.set_stamp(&self.stamp.by, "transfer");
         self.tree.ledger.sweep(lent, own);
         self.save_reads();
         let entries = || {

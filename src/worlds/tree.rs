@@ -1,19 +1,20 @@
 //! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 
 use super::{Catalog, Descriptor, EndCause, Entry, Id, Journal, Ledger, Node, Receipt, Receipts};
-use super::{State, Status, Wallet};
+use super::{ReceiptBook, State, Status, Wallet};
 use crate::error::{Code, Error, Remedy, Result, did_you_mean};
 use crate::limits::{CancelToken, Limits, Watchdog};
 use crate::memory::MemoryPool;
 use crate::value::{Text, Value};
 
-/// How many receipts, and how many settled names, a root without a home remembers.
+/// How many settled names a root without a home remembers.
 const REMEMBERED: usize = 10_000;
 const MAX_NAME: usize = 128;
 
@@ -30,7 +31,6 @@ pub struct Tree {
     pub catalog: Arc<Catalog>,
     pub ledger: Ledger,
     pub memory_pool: MemoryPool,
-    /// The limit on memory also bounds what one value may take in a home.
     pub limits: Limits,
     /// Stops every evaluation in the tree.
     pub removing: CancelToken,
@@ -41,9 +41,7 @@ pub struct Tree {
     pub journal: Option<Arc<dyn Journal>>,
     /// The durable worlds. A settled one stays until its name is used again.
     names: Mutex<BTreeMap<Text, Arc<Node>>>,
-    /// With a journal, those that are not yet in it.
-    receipts: Mutex<Receipts>,
-    pub next_receipt: AtomicU64,
+    pub receipts: ReceiptBook,
     /// How many of the ledger's spendings the journal has.
     saved_spendings: AtomicU64,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
@@ -69,8 +67,7 @@ impl Tree {
             run_number: AtomicUsize::new(0),
             journal,
             names: Mutex::default(),
-            receipts: Mutex::default(),
-            next_receipt: AtomicU64::new(0),
+            receipts: ReceiptBook::default(),
             saved_spendings: AtomicU64::new(0),
             leftovers: Mutex::default(),
         })
@@ -223,12 +220,12 @@ impl Tree {
             return Ok(());
         };
         let entries: Vec<_> = entries().into_iter().flatten().collect();
-        let mut receipts = self.receipts.lock();
-        let spendings = self.ledger.spendings();
-        journal.commit(self, &entries, &receipts, watchdog)?;
-        self.saved_spendings.store(spendings, SeqCst);
-        receipts.clear();
-        Ok(())
+        self.receipts.flush(|receipts| {
+            let spendings = self.ledger.spendings();
+            journal.commit(self, &entries, receipts, watchdog)?;
+            self.saved_spendings.store(spendings, SeqCst);
+            Ok(())
+        })
     }
 
     /// Makes the ledger and the receipts durable.
@@ -244,27 +241,20 @@ impl Tree {
 
     /// Adds a receipt, or replaces the one that has this number.
     pub fn set_receipt(&self, number: u64, receipt: Receipt) {
-        let mut receipts = self.receipts.lock();
-        if receipts.len() >= REMEMBERED {
+        if self.receipts.is_full() {
             // Refusals and looks at the clock never sync, so a journal gets them here.
-            drop(receipts);
             let _ = self.sync();
-            receipts = self.receipts.lock();
         }
-        receipts.insert(number, receipt);
-        if receipts.len() > REMEMBERED {
-            receipts.pop_first();
-        }
+        self.receipts.set(number, receipt);
     }
 
-    pub fn receipts(&self) -> Result<Vec<Receipt>> {
-        let waiting = self.receipts.lock();
-        let mut all = self
-            .journal
-            .as_ref()
-            .map_or(Ok(Receipts::new()), |journal| journal.receipts(self))?;
-        all.extend(waiting.clone());
-        Ok(all.into_values().collect())
+    /// The first `limit` receipts among `numbers`.
+    pub fn read_receipts(&self, numbers: Range<u64>, limit: usize) -> Result<Receipts> {
+        let stored = || match &self.journal {
+            Some(journal) => journal.receipts(self, numbers.clone(), limit),
+            None => Ok(Receipts::new()),
+        };
+        self.receipts.read(numbers.clone(), limit, stored)
     }
 
     /// The descriptors of the settled worlds that a system failed to clean up after.

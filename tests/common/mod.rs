@@ -39,3 +39,4 @@ pub fn cases(usual: u64) -> u64 {
 pub mod cli;
 pub mod expect;
 pub mod notes;
+pub mod sample;

@@ -230,10 +230,9 @@ impl Run {
         let settled = match policy {
             Settle::Automatic => self.world.merge_or_keep(record, &MergeOptions::new()),
             Settle::Discard => self.world.discard(),
-            Settle::Review | Settle::Deferred => self
-                .world
-                .edit(|_, _| Ok(()))
-                .map(|()| self.world.describe()),
+            Settle::Review | Settle::Deferred => {
+                self.world.store_kept_run().map(|()| self.world.describe())
+            }
         };
         match &settled {
             // Its world could not be stored, so it cannot be kept.

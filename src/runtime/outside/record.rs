@@ -1,7 +1,6 @@
 //! Paying for a live call, and its receipt.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::SystemTime;
 
 use futures_lite::FutureExt;
@@ -41,11 +40,13 @@ impl Record {
             cost: Amounts::new(),
             outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
             time: now.as_secs_f64(),
+            by: world.stamp().by.to_string(),
+            repeats: 0,
         };
         Self {
             root: world.tree().clone(),
             wallet: world.wallet(),
-            number: world.tree().next_receipt.fetch_add(1, Relaxed),
+            number: world.tree().receipts.take_number(),
             receipt,
             reservation: None,
         }

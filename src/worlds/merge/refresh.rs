@@ -13,6 +13,7 @@ impl WorldState {
     /// Brings this world's changes into `child`, and gives its descriptor.
     pub fn refresh(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Descriptor> {
         let mut fork = child.committed(how.actor)?;
+        fork.set_stamp(&self.stamp.by, "refresh");
         let mut reads = child.reads();
         let winner = fork.precheck(&reads, &self.slots, how)?;
         let chosen = fork.chosen(how.only)?;

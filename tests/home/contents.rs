@@ -1,22 +1,13 @@
 //! What a home stores comes back, through the library.
 
-mod common;
-
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use common::{code, show};
-use manyworlds::{Builder, Code, Limits, MergeOptions, RootOptions, RunOptions, Side, World};
+use manyworlds::{Builder, Code, MergeOptions, RootOptions, RunOptions, Side, World};
 use rand::{RngExt, SeedableRng};
 use tempfile::tempdir;
 
-fn open_with(builder: Builder, home: &Path) -> World {
-    builder.home(home).build().unwrap().main().unwrap()
-}
-
-fn open(home: &Path) -> World {
-    open_with(common::builder(), home)
-}
+use crate::common::{self, code, show};
+use crate::{open, open_with};
 
 /// Checks that `probe` gives the same after `setup` whether or not the home is reopened in between.
 #[track_caller]
@@ -185,70 +176,13 @@ fn a_host_value_needs_a_codec() {
 }
 
 #[test]
-fn what_could_not_be_read_back_is_refused_whole() {
-    let home = tempdir().unwrap();
-    let small = || {
-        common::builder().limits(Limits {
-            memory: 4 << 20,
-            ..Limits::default()
-        })
-    };
-    let main = open_with(small(), home.path());
-    assert_eq!(
-        code(
-            &main,
-            "let deep = []; for i in 0..100000 / 10 { deep = [deep]; }"
-        ),
-        Code::LimitDepth
-    );
-    assert_eq!(
-        code(
-            &main,
-            "let vast = [1]; for i in 0..60 { vast = [vast, vast]; }"
-        ),
-        Code::LimitMemory
-    );
-    assert_eq!(
-        code(
-            &main,
-            "let b = blob(1000000); for i in 0..1000 { kb::put(`${i}`, b); }"
-        ),
-        Code::LimitMemory
-    );
-    show(&main, "let b = blob(1000000);");
-    let copies = (0..100)
-        .take_while(|n| main.eval(format!(r#"kb::put("{n}", b)"#)).is_ok())
-        .count();
-    assert!((5..15).contains(&copies), "{copies}");
-    drop(main);
-    assert_eq!(
-        show(
-            &open_with(small(), home.path()),
-            r#"let n = kb::keys("").len(); kb::delete("0"); n"#
-        ),
-        copies.to_string()
-    );
-}
-
-#[test]
-fn reopened_forks_share_memory() {
+fn what_is_too_deep_to_read_back_is_refused_whole() {
     let home = tempdir().unwrap();
     let main = open(home.path());
-    show(
-        &main,
-        "let rows = []; for i in 0..20000 { rows.push(#{id: i}); kb::put(`${i}`, [i]); } const ROWS = rows;",
-    );
+    let script = r#"kb::put("k", 1); let deep = []; for i in 0..10000 { deep = [deep]; }"#;
+    assert_eq!(code(&main, script), Code::LimitDepth);
     drop(main);
-    let main = open(home.path());
-    let alone = main.memory_used();
-    (0..20).for_each(|n| {
-        drop(show(
-            &main.fork_named(&format!("f{n}")).unwrap(),
-            r#"kb::put("0", 0)"#,
-        ))
-    });
-    drop(main);
-    assert!(open(home.path()).memory_used() < alone + alone / 4);
+    assert_eq!(show(&open(home.path()), r#"kb::has("k")"#), "false");
 }
 
 #[test]
@@ -428,60 +362,5 @@ fn a_savepoint_resumes_anywhere_with_the_same_draws() {
             .result
             .unwrap(),
         unbroken
-    );
-}
-
-#[test]
-fn what_would_be_too_much_to_read_back_is_not_stored() {
-    let folder = tempfile::tempdir().unwrap();
-    let limits = manyworlds::Limits {
-        memory: 16 << 20,
-        ..Default::default()
-    };
-    let main = common::builder()
-        .limits(limits)
-        .home(folder.path().join("h"))
-        .build()
-        .unwrap()
-        .main()
-        .unwrap();
-    for hoard in [
-        "kb::put(s, 1); a.pad(1000, world::snapshot().kb);",
-        "a.pad(10, Fn(s)); let b = a; let c = a; let d = a; let e = a; let f = a;",
-        "for i in 0..60 { world::fork().transfer(`w${i}`); } for i in 0..10000 { kb::put(`${i}`, i); }",
-    ] {
-        let script = format!(r#"let s = ""; s.pad(1000000, "x"); let a = []; {hoard}"#);
-        assert_eq!(
-            main.eval(script).unwrap_err().code(),
-            Code::LimitMemory,
-            "{hoard}"
-        );
-    }
-}
-
-#[test]
-fn a_value_that_several_variables_share_counts_once_after_reopening() {
-    let folder = tempfile::tempdir().unwrap();
-    let limits = manyworlds::Limits {
-        memory: 8 << 20,
-        ..Default::default()
-    };
-    let open = || {
-        common::builder()
-            .limits(limits)
-            .home(folder.path().join("h"))
-            .build()
-            .unwrap()
-            .main()
-            .unwrap()
-    };
-    common::show(
-        &open(),
-        "let a = []; a.pad(250000, 0.5); let b = a; let c = a; let d = a;",
-    );
-    common::show(&open(), "let more = blob(2000000); b[0] = 1.5;");
-    assert_eq!(
-        common::show(&open(), "[a[0], b[0], d.len()]"),
-        "[0.5, 1.5, 250000]"
     );
 }

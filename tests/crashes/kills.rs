@@ -1,34 +1,21 @@
-//! The real command is killed at random moments, and its home is damaged in random places.
-#![cfg(all(feature = "cli", unix))]
+//! The real command is killed at random moments.
 
-mod common;
-
-use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use common::cli::Scratch;
 use manyworlds::{Data, World};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
+use crate::SETUP;
+use crate::common::{self, cli::Scratch};
+use crate::damage::{probe, stored_home};
+
 const MINTED: i64 = 1_000_000_000;
 /// How many times a script that acknowledges its steps goes round.
 const ROUNDS: i64 = 12;
-
-/// One step changes all four systems, so that half of one shows. Its padding makes the home
-/// rewrite its store every few steps.
-const SETUP: &str = r#"
-    fn step() {
-        let n = counter::get("n") + 1;
-        let padding = "";
-        padding.pad(n % 5 * 20000, 'x');
-        kb::put("n", n); fs::write("n", `${n} ${padding}`); log::append(n); counter::add("n", 1);
-    }
-    let commits = 0;
-"#;
 
 const COUNTS: &str = r#"
     let file = if fs::exists("n") { parse_int(fs::read("n").split(" ")[0]) } else { 0 };
@@ -309,164 +296,6 @@ fn a_home_whose_making_was_killed_opens_as_a_new_one() {
     }
 }
 
-/// A home with variables, money, a named fork and a Run that can be resumed.
-fn stored_home() -> Scratch {
-    let scratch = Scratch::new();
-    scratch.value(&["eval", SETUP, "--home", "h", "--budget", "tokens=50"], "");
-    // Enough to move the first records from the journal into a table.
-    (0..10).for_each(|_| drop(scratch.value(&["eval", "step(); commits += 1", "--home", "h"], "")));
-    scratch.value(
-        &[
-            "run", "-", "--home", "h", "--settle", "review", "--name", "draft",
-        ],
-        "kb::put(\"d\", 1)",
-    );
-    scratch.error(
-        &["run", "-", "--home", "h", "--name", "job"],
-        "savepoint(\"s\", 1); throw 1",
-    );
-    scratch.value(
-        &[
-            "eval",
-            "budget::spend(#{tokens: 2}); kb::put(\"last\", true)",
-            "--home",
-            "h",
-        ],
-        "",
-    );
-    scratch
-}
-
-const PROBE: &str =
-    r#"[kb::scan(""), fs::read("n").len(), log::entries(), commits, budget::balance()]"#;
-
-fn probe(scratch: &Scratch, home: &str) -> Value {
-    scratch.json(&["eval", PROBE, "--home", home], "")
-}
-
-/// Checks that a home is refused, and that this changes nothing in it.
-#[track_caller]
-fn refused(scratch: &Scratch, home: &str, code: &str) {
-    let before = scratch.snapshot(home);
-    let error = &probe(scratch, home)["error"];
-    assert!(
-        error["code"] == code && error["hint"].is_string(),
-        "{error}"
-    );
-    assert!(
-        scratch.snapshot(home) == before,
-        "a refused home was changed"
-    );
-}
-
-fn restore(scratch: &Scratch, home: &str, files: &BTreeMap<String, Option<Vec<u8>>>) {
-    let _ = std::fs::remove_dir_all(scratch.path(home));
-    for (path, bytes) in files {
-        match bytes {
-            Some(bytes) => scratch.write(&format!("{home}/{path}"), bytes),
-            None => std::fs::create_dir_all(scratch.path(home).join(path)).unwrap(),
-        }
-    }
-}
-
-#[test]
-fn a_damaged_home_is_whole_or_refused_untouched() {
-    let (scratch, mut random) = (stored_home(), Xoshiro256PlusPlus::seed_from_u64(6));
-    let (whole, expected) = (scratch.snapshot("h"), probe(&scratch, "h")["value"].clone());
-    assert_eq!(expected[3], 10);
-    let files = Vec::from_iter(
-        whole
-            .iter()
-            .filter_map(|(path, bytes)| Some((path, bytes.as_ref()?))),
-    );
-    for case in 0..common::cases(100).max(5 * files.len() as u64) as usize {
-        let (path, original) = files[case % files.len()];
-        let (mut damaged, mut bytes) = (whole.clone(), original.clone());
-        let at = random.random_range(0..=bytes.len().saturating_sub(1));
-        let round = case / files.len();
-        match round {
-            _ if bytes.is_empty() => bytes.push(1),
-            0 | 1 => bytes.clear(),
-            _ if round % 6 == 2 => bytes.truncate(at),
-            _ if round % 6 == 3 => drop(bytes.remove(at)),
-            _ => bytes[at] ^= 1 << random.random_range(0..8),
-        }
-        damaged.insert(path.clone(), Some(bytes));
-        damaged.retain(|other, _| round > 0 || other != path);
-        restore(&scratch, "h", &damaged);
-        let place = format!("round {round}, byte {at} of {path}");
-        let output = scratch.run(&["eval", PROBE, "--home", "h", "--json"], "");
-        assert!(
-            output.stderr.is_empty(),
-            "{place}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-        let reply: Value = serde_json::from_slice(&output.stdout).expect(&place);
-        if let Some(code) = reply["error"]["code"].as_str() {
-            assert!(
-                code == "home_corrupt" || (code == "home_too_new" && path == "home.json"),
-                "{place}: {reply}"
-            );
-            assert!(
-                scratch.snapshot("h") == damaged,
-                "{place}: a refused home was changed"
-            );
-        } else {
-            assert_eq!(reply["value"], expected, "{place}");
-            assert_eq!(
-                scratch.value(&["diff", "draft", "--home", "h"], "")[0]["after"],
-                1,
-                "{place}"
-            );
-        }
-    }
-}
-
-#[test]
-fn a_store_from_an_earlier_day_is_refused() {
-    let scratch = stored_home();
-    let mut earlier = scratch.snapshot("h");
-    scratch.value(&["eval", "kb::put(\"later\", 1)", "--home", "h"], "");
-    earlier.insert("mark".into(), scratch.snapshot("h")["mark"].clone());
-    restore(&scratch, "h", &earlier);
-    refused(&scratch, "h", "home_corrupt");
-}
-
-#[test]
-fn a_moved_home_is_adopted_and_a_copy_or_a_newer_one_refused() {
-    let scratch = stored_home();
-    let expected = probe(&scratch, "h")["value"].clone();
-    restore(&scratch, "copy", &scratch.snapshot("h"));
-    refused(&scratch, "copy", "home_copied");
-    std::os::unix::fs::symlink("h", scratch.path("link")).unwrap();
-    assert_eq!(probe(&scratch, "link")["value"], expected);
-    std::fs::rename(scratch.path("h"), scratch.path("moved")).unwrap();
-    assert_eq!(probe(&scratch, "moved")["value"], expected);
-    restore(&scratch, "h", &scratch.snapshot("moved"));
-    refused(&scratch, "h", "home_copied");
-
-    scratch.write(
-        "moved/home.json",
-        json!({"format": 2, "layout": "unknown"}).to_string(),
-    );
-    refused(&scratch, "moved", "home_too_new");
-}
-
-#[test]
-fn a_folder_that_holds_other_things_is_never_taken_over() {
-    let scratch = Scratch::new();
-    for (folder, file) in [
-        ("a", "notes.txt"),
-        ("b", "mark"),
-        ("c", "home.json"),
-        ("d", "store-0/mine"),
-    ] {
-        scratch.write(&format!("{folder}/{file}"), "mine");
-        refused(&scratch, folder, "home_corrupt");
-    }
-    assert_eq!(probe(&scratch, "a/notes.txt")["error"]["code"], "io");
-}
-
 #[test]
 fn a_home_is_locked_for_as_long_as_its_process_lives() {
     let scratch = stored_home();
@@ -520,4 +349,19 @@ fn killed_in_a_tool(price: &[&str], cost: &serde_json::Value) {
         ]),
         json!(["unfinished", cost, "done"])
     );
+}
+
+#[test]
+fn a_home_whose_migration_was_killed_opens_whole() {
+    let mut killer = Killer::new(7);
+    while killer.kills_left > 0 {
+        killer.scratch = Scratch::new();
+        let home = killer.scratch.path("h");
+        dircpy::copy_dir("tests/fixtures/home-1-large", &home).unwrap();
+        let said = killer.interrupt(&["eval", r#"counter::add("kills", 1); 1"#]);
+        let main = common::sample::open(&home);
+        let count = main.eval(r#"counter::get("kills")"#).unwrap().as_int();
+        assert!((said.lines..=1).contains(&count.unwrap()), "{count:?}");
+        common::sample::check(&main);
+    }
 }
