@@ -21,7 +21,7 @@ pub enum Price {
 
 /// A live call's receipt, which is written however the call ends, even if it is dropped.
 pub struct Record {
-    root: Arc<Tree>,
+    tree: Arc<Tree>,
     wallet: Wallet,
     number: u64,
     receipt: Receipt,
@@ -44,7 +44,7 @@ impl Record {
             repeats: 0,
         };
         Self {
-            root: world.tree().clone(),
+            tree: world.tree().clone(),
             wallet: world.wallet(),
             number: world.tree().receipts.take_number(),
             receipt,
@@ -54,7 +54,7 @@ impl Record {
 
     /// Takes the price, and makes all spending durable together with the receipt for it.
     pub async fn pay(&mut self, price: Price, watchdog: &Watchdog) -> Result<()> {
-        let ledger = &self.root.ledger;
+        let ledger = &self.tree.ledger;
         let cost = match price {
             Price::Fixed(cost) if cost.is_empty() => cost,
             Price::Fixed(cost) => {
@@ -73,9 +73,9 @@ impl Record {
             outcome: ReceiptOutcome::Unfinished,
             ..self.receipt.clone()
         };
-        self.root.set_receipt(self.number, unfinished);
+        self.tree.set_receipt(self.number, unfinished);
         let reaches_outside = self.receipt.effects != ["clock"];
-        if let Err(error) = self.root.sync_before_live_call(reaches_outside) {
+        if let Err(error) = self.tree.sync_before_live_call(reaches_outside) {
             ledger.correct(self.wallet, &cost, &Amounts::new());
             return Err(error);
         }
@@ -93,7 +93,7 @@ impl Record {
             let reserved = &self.receipt.cost;
             let mut used = reserved.clone();
             used.extend(reported);
-            self.receipt.cost = self.root.ledger.correct(self.wallet, reserved, &used);
+            self.receipt.cost = self.tree.ledger.correct(self.wallet, reserved, &used);
         }
         self.receipt.outcome = match failure {
             None => ReceiptOutcome::Done,
@@ -105,8 +105,8 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         if let Some(reservation) = &self.reservation {
-            self.root.ledger.end_reservation(self.wallet, reservation);
+            self.tree.ledger.end_reservation(self.wallet, reservation);
         }
-        self.root.set_receipt(self.number, self.receipt.clone());
+        self.tree.set_receipt(self.number, self.receipt.clone());
     }
 }
