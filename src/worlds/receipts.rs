@@ -83,6 +83,11 @@ impl ReceiptBook {
         }
     }
 
+    /// Whether a receipt has yet to be stored. While one is being stored, this waits.
+    pub fn is_unstored(&self, number: u64) -> bool {
+        self.held.lock().receipts.contains_key(&number)
+    }
+
     /// Hands the receipts to `store`, and forgets them if that succeeds.
     pub fn flush(&self, store: impl FnOnce(&Receipts) -> Result<()>) -> Result<()> {
         let mut held = self.held.lock();

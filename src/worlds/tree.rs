@@ -233,9 +233,18 @@ impl Tree {
         self.commit(|| None)
     }
 
-    /// Makes all spending durable, and the receipt too if the call `leaves_a_trace` outside.
-    pub fn sync_before_live_call(&self, leaves_a_trace: bool) -> Result<()> {
-        let is_due = leaves_a_trace || self.saved_spendings.load(SeqCst) != self.ledger.spendings();
+    /// Makes all spending durable, and the receipt `number` too if its call `leaves_a_trace` outside.
+    pub async fn sync_before_live_call(&self, number: u64, leaves_a_trace: bool) -> Result<()> {
+        if self.journal.is_none() {
+            return Ok(());
+        }
+        let is_due = if leaves_a_trace {
+            // The calls that begin at the same moment add their receipts, and one sync stores them all.
+            futures_lite::future::yield_now().await;
+            self.receipts.is_unstored(number)
+        } else {
+            self.saved_spendings.load(SeqCst) != self.ledger.spendings()
+        };
         if is_due { self.sync() } else { Ok(()) }
     }
 

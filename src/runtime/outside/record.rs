@@ -75,11 +75,15 @@ impl Record {
         };
         self.tree.set_receipt(self.number, unfinished);
         let reaches_outside = self.receipt.effects != ["clock"];
-        if let Err(error) = self.tree.sync_before_live_call(reaches_outside) {
-            ledger.correct(self.wallet, &cost, &Amounts::new());
+        self.receipt.cost = cost;
+        if let Err(error) = self
+            .tree
+            .sync_before_live_call(self.number, reaches_outside)
+            .await
+        {
+            self.receipt.cost = ledger.correct(self.wallet, &self.receipt.cost, &Amounts::new());
             return Err(error);
         }
-        self.receipt.cost = cost;
         Ok(())
     }
 
