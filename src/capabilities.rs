@@ -20,14 +20,16 @@ mod posterior;
 mod tables;
 mod world;
 
+pub use fs::read_module;
 pub use help::{declarations, find_functions, reference};
 
 use futures_util::future::BoxFuture;
 
+use crate::effects::Declaration;
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Body, Context, Declaration, Function, Request};
+use crate::runtime::{Body, Context, Function, Request};
 use crate::value::Value;
 
 /// How many forks may be under way at once, unless a script says otherwise.

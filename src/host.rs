@@ -36,7 +36,7 @@ pub use script::Script;
 pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::interp::Program;
 use crate::limits::Limits;
 use crate::limits::Meter;
@@ -131,7 +131,7 @@ impl Host {
     pub fn remove_root(&self, name: &str) -> Result<()> {
         if !self.roots().iter().any(|known| known == name) {
             return Err(Error::new(
-                crate::Code::NotFound,
+                Code::NotFound,
                 format!("there is no root world named {name:?}"),
             )
             .with_hint("`Host::roots` lists them"));

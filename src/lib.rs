@@ -106,6 +106,7 @@ mod capabilities;
 #[cfg(feature = "connect")]
 pub mod connect;
 mod diagnose;
+mod effects;
 mod error;
 mod formats;
 mod host;
@@ -120,6 +121,7 @@ mod value;
 mod worlds;
 
 pub use diagnose::{Check, Warning};
+pub use effects::{Call, Declaration, Field};
 pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
 pub use host::{Builder, Capability, Checkpoint, Host, MergeOptions, Outcome, Part, Review};
@@ -128,7 +130,7 @@ pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Totals, World};
 pub use limits::{CancelToken, Limits};
 pub use rhai;
-pub use runtime::{Call, Declaration, Field, Report};
+pub use runtime::Report;
 pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,

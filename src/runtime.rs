@@ -7,22 +7,18 @@ mod capability;
 mod computation;
 mod context;
 mod evaluation;
-mod fields;
 mod mount;
-mod outside;
 mod overlap;
 mod threads;
 mod transaction;
 
 use std::sync::Arc;
 
-pub use capability::{Body, Declaration, Function, Request};
+pub use capability::{Body, Function, Request};
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, NumericFault, Output, Printer, Tally};
 pub use evaluation::{Ending, Task};
-pub use fields::Field;
 pub use mount::Mount;
-pub use outside::Call;
 pub use overlap::Overlap;
 pub use threads::Threads;
 pub use transaction::{Transaction, evaluate_child};
@@ -30,7 +26,7 @@ pub use transaction::{Transaction, evaluate_child};
 use crate::error::Result;
 use crate::interp::Language;
 use crate::value::Text;
-use crate::worlds::Policy;
+use crate::worlds::{Policy, WorldState};
 
 /// How far an inference or a search has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,11 +45,15 @@ pub struct Report {
 /// Hears of the progress of long jobs.
 pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
 
+/// Gives the name and the source of the module that a script in this world imports.
+pub type ModuleReader = fn(&WorldState, &str) -> Result<(Text, Text)>;
+
 /// What all the evaluations of a host share.
 pub struct Runtime {
     pub language: Language,
     /// In the order of the ids that the machine knows them by.
     pub functions: Vec<Function>,
+    read_module: ModuleReader,
     pub threads: Threads,
     pub reporter: Option<Reporter>,
 }
@@ -62,6 +62,7 @@ impl Runtime {
     pub fn new(
         engine: rhai::Engine,
         functions: Vec<Function>,
+        read_module: ModuleReader,
         threads: Threads,
         reporter: Option<Reporter>,
     ) -> Self {
@@ -69,6 +70,7 @@ impl Runtime {
         Self {
             language: Language::new(engine, &declared),
             functions,
+            read_module,
             threads,
             reporter,
         }

@@ -6,8 +6,9 @@ use std::time::{Duration, SystemTime};
 use futures_timer::Delay;
 
 use super::arguments::must_be;
+use crate::effects::{Call, Declaration};
 use crate::error::Result;
-use crate::runtime::{Body, Call, Declaration, Function};
+use crate::runtime::{Body, Function};
 use crate::value::Value;
 
 /// A century, which every system's clock can still add to the present.
@@ -16,16 +17,19 @@ const LONGEST_SLEEP_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
 pub fn functions() -> Vec<Function> {
     vec![
         Function::new(
-            Declaration::new("clock::now()", "The seconds since 1970, as a float.").effect("clock"),
-            Body::Outside(Arc::new(|_| Box::pin(async { Ok(now().into()) }))),
+            Declaration::new("clock::now()", "The seconds since 1970, as a float.")
+                .effect("clock")
+                .local(),
+            Body::External(Arc::new(|_| Box::pin(async { Ok(now().into()) }))),
         ),
         Function::new(
             Declaration::new(
                 "clock::sleep(seconds)",
                 "Waits. The time counts towards the evaluation's limit.",
             )
-            .effect("clock"),
-            Body::Outside(Arc::new(|call| Box::pin(sleep(call)))),
+            .effect("clock")
+            .local(),
+            Body::External(Arc::new(|call| Box::pin(sleep(call)))),
         ),
     ]
 }

@@ -1,7 +1,11 @@
 //! `fs::`, the world's own files. Nothing here touches the machine's disk.
 
+mod call;
 mod editing;
+mod modules;
 mod search;
+
+pub use modules::read_module;
 
 use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};

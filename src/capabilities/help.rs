@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 
 use super::arguments::text;
 use super::nested;
+use crate::effects::Declaration;
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Origin, prototypes};
 use crate::limits::Watchdog;
-use crate::runtime::{Declaration, Function, Mount, Request, Runtime};
+use crate::runtime::{Function, Mount, Request, Runtime};
 use crate::value::{Text, Value};
 use crate::worlds::Policy;
 

@@ -2,10 +2,12 @@
 
 use super::arguments::{must_be, prefix, text};
 use super::{gather, quick, reply};
+use crate::effects::Call;
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
 use crate::runtime::{Context, Function};
+use crate::value::Data;
 use crate::value::{Array, Map, Text, Value};
 use crate::worlds::systems::KB;
 
@@ -88,4 +90,20 @@ fn patch(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
     meter.admit_data(&args[1], "only data can be stored")?;
     meter.reserve_each(fields.len(), size_of::<(Text, Value)>())?;
     reply(cx.world.patch(key, fields)?)
+}
+
+impl Call {
+    /// A value of the selected world's `kb`.
+    pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
+        let world = self.world();
+        let value = world.read_key(KB, &key.into())?;
+        Ok(value.cloned().map(Data))
+    }
+
+    /// Writes to the selected world's `kb`.
+    pub fn kb_put(&self, key: &str, value: impl serde::Serialize) -> Result<()> {
+        let _entered = self.memory_pool().enter();
+        let value = Data::from_serde(value)?.0;
+        self.world().put(&key.into(), value)
+    }
 }

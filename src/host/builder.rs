@@ -205,7 +205,7 @@ impl Builder {
             {
                 return twice("capabilities", name);
             }
-            if let crate::runtime::Body::Outside(_) = function.body {
+            if let crate::runtime::Body::External(_) = function.body {
                 Capability::check(declaration)?;
             }
             if let Some(mount) = function.mount() {
@@ -258,6 +258,7 @@ impl Builder {
             runtime: Runtime::new(
                 self.engine,
                 self.functions,
+                capabilities::read_module,
                 Threads::new(self.threads),
                 self.reporter,
             ),

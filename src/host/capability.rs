@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::effects::{Call, Declaration};
 use crate::error::{Error, Result};
-use crate::runtime::{Body, Call, Declaration, Function};
+use crate::runtime::{Body, Function};
 use crate::value::{Data, Shape, Value};
 use crate::worlds::Amounts;
 
@@ -43,7 +44,7 @@ impl Capability {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let declared = declaration.clone();
-        let body = Body::Outside(Arc::new(move |call: Call| {
+        let body = Body::External(Arc::new(move |call: Call| {
             let work = arguments(&declared, &call).map(|arguments| serve(call, arguments));
             Box::pin(async move { result(work?.await?) })
         }));

@@ -8,9 +8,9 @@ use futures_lite::FutureExt;
 
 use super::Host;
 use crate::capabilities;
+use crate::effects::Declaration;
 use crate::error::{Code, Error, Result};
 use crate::limits::{CancelToken, Meter, with_stack};
-use crate::runtime::Declaration;
 use crate::value::{Data, Text, Value};
 use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Receipt, Status, Tree};
 

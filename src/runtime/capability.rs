@@ -1,114 +1,16 @@
-//! How a capability is declared, and the ways in which one is served.
+//! The ways in which a capability is served.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use futures_lite::future::Boxed;
 use futures_util::future::BoxFuture;
 
-use super::{Call, Computation, Context, Field, Mount};
+use super::{Computation, Context, Mount};
+use crate::effects::{Callee, Declaration, Estimator, Handler};
 use crate::error::Result;
 use crate::interp::{Closures, HostFunction, Interpreter, Reply};
 use crate::limits::Meter;
-use crate::value::{Data, Text, Value};
-use crate::worlds::{Amounts, Policy};
-
-/// What a script may know of a function. `help`, completion and the reference all come from these.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-#[non_exhaustive]
-pub struct Declaration {
-    /// How it is called: `kb::put(key, data)`, or `World.run(source, inputs?)` for a method.
-    /// A `?` marks an optional argument, and `...` any number of them.
-    pub signature: String,
-    /// What it does, in a line.
-    pub doc: String,
-    /// The effect classes that a world must hold to call it.
-    pub effects: Vec<String>,
-    /// What is reserved before each call.
-    pub cost: Amounts,
-    /// The keys of the map that it takes, if that is its only argument.
-    pub fields: Vec<Field>,
-    /// Whether a key that is not among `fields` is refused.
-    pub refuses_other_fields: bool,
-    /// Whether a person must approve each call. A call that has no approval gives `effect_denied`.
-    pub needs_approval: bool,
-    /// Whether making a call twice does no more than making it once.
-    pub is_idempotent: bool,
-}
-
-impl Declaration {
-    /// A function with no effect and no cost.
-    pub fn new(signature: &str, doc: &str) -> Self {
-        Self {
-            signature: signature.into(),
-            doc: doc.into(),
-            effects: Vec::new(),
-            cost: Amounts::new(),
-            fields: Vec::new(),
-            refuses_other_fields: false,
-            needs_approval: false,
-            is_idempotent: false,
-        }
-    }
-
-    /// Adds an effect class, such as `"net"`. Anything that reaches outside the world needs one.
-    #[must_use]
-    pub fn effect(mut self, class: &str) -> Self {
-        self.effects.push(class.into());
-        self
-    }
-
-    /// Adds to what is reserved before each call.
-    #[must_use]
-    pub fn cost(mut self, resource: &str, amount: i64) -> Self {
-        self.cost.insert(resource.into(), amount);
-        self
-    }
-
-    /// The signature without its arguments: `kb::put`, `sample` or `World.run`.
-    pub fn name(&self) -> &str {
-        self.signature.split('(').next().unwrap_or_default().trim()
-    }
-
-    /// The part of the name before `::`, which a world must have among its `capabilities`.
-    pub fn namespace(&self) -> Option<&str> {
-        self.name().split_once("::").map(|(namespace, _)| namespace)
-    }
-
-    /// The type that it is a method of.
-    pub fn receiver(&self) -> Option<&str> {
-        self.name().split_once('.').map(|(receiver, _)| receiver)
-    }
-
-    /// The arguments, as the signature writes them.
-    pub fn parameters(&self) -> impl Iterator<Item = &str> {
-        let list = self.signature.split(['(', ')']).nth(1).unwrap_or_default();
-        list.split(',')
-            .map(str::trim)
-            .filter(|parameter| !parameter.is_empty())
-    }
-
-    /// How many arguments it takes, a receiver aside.
-    pub fn arity(&self) -> RangeInclusive<usize> {
-        let required = self
-            .parameters()
-            .filter(|parameter| !parameter.ends_with(['?', '.']))
-            .count();
-        let is_open = self
-            .parameters()
-            .any(|parameter| parameter.ends_with("..."));
-        required..=if is_open {
-            usize::MAX
-        } else {
-            self.parameters().count()
-        }
-    }
-
-    /// Whether it reaches outside the world, so that it leaves receipts and can be stubbed.
-    pub fn is_live(&self) -> bool {
-        !self.effects.is_empty() || !self.cost.is_empty()
-    }
-}
+use crate::value::{Text, Value};
+use crate::worlds::Policy;
 
 /// How a function is served.
 #[derive(Clone)]
@@ -118,13 +20,10 @@ pub enum Body {
     /// While the machine waits: it needs the caller's variables, or runs other computations.
     Nested(for<'a, 'c> fn(Request<'a, 'c>) -> BoxFuture<'a, Result<Value>>),
     /// By code that is not ours, which may wait.
-    Outside(Arc<dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync>),
+    External(Handler),
     /// By one of the functions of a namespace that is loaded when it is first needed.
     Mounted(Arc<Mount>),
 }
-
-/// Gives the most that a call with these arguments can cost.
-pub type Estimator = Arc<dyn Fn(&[Data]) -> Result<Amounts> + Send + Sync>;
 
 /// One function of a capability.
 #[derive(Clone)]
@@ -152,6 +51,20 @@ impl Function {
             declaration,
             body,
             estimator: None,
+        }
+    }
+
+    /// The function as the layer of effects calls it.
+    pub fn callee(&self) -> Callee<'_> {
+        Callee {
+            name: &self.name,
+            namespace: self.namespace.as_ref(),
+            declaration: &self.declaration,
+            estimator: self.estimator.as_ref(),
+            handler: match &self.body {
+                Body::External(handler) => Some(handler),
+                _ => None,
+            },
         }
     }
 

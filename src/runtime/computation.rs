@@ -7,7 +7,8 @@ use futures_lite::future::yield_now;
 
 use super::context::Interruption;
 use super::overlap::on_own_task;
-use super::{Body, Context, Event, Request, outside};
+use super::{Body, Context, Event, Request};
+use crate::effects;
 use crate::error::{Error, Location, Result};
 use crate::interp::{Closures, Interpreter, Machine, Stop};
 use crate::limits::{MAX_NESTING, Meter};
@@ -212,7 +213,7 @@ impl Computation {
                     caller: self,
                 })
             }
-            Body::Outside(_) => Box::pin(outside::call(function, args, cx.world, meter)),
+            Body::External(_) => Box::pin(effects::call(function.callee(), args, cx.world, meter)),
             Body::Mounted(mount) => Box::pin(mount.call(function, args, cx.world, meter)),
             Body::Quick(_) => return,
         };

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::{Body, Function, Runtime};
 use crate::diagnose::Advisor;
-use crate::error::{Code, Error, Result, did_you_mean};
+use crate::error::{Error, Result};
 use crate::interp::{MachineView, Reply, Services};
 use crate::limits::Meter;
-use crate::value::{Quoted, Record, Text, Value};
-use crate::worlds::{Stub, WorldState, systems};
+use crate::value::{Record, Text, Value};
+use crate::worlds::{Stub, WorldState};
 
 /// The most warnings that one evaluation keeps.
 const MAX_WARNINGS: usize = 16;
@@ -175,7 +175,7 @@ impl<'a> Context<'a> {
             Body::Quick(serve) => return granted.and_then(|()| serve(self, args, meter)),
             Body::Nested(_) => granted?,
             // A refusal is left to the call itself, which writes the receipt.
-            Body::Outside(_) | Body::Mounted(_) => {
+            Body::External(_) | Body::Mounted(_) => {
                 if granted.is_ok()
                     && let Some(reply) = self.call_stub(&function.name, args)
                 {
@@ -242,29 +242,6 @@ impl Services for Context<'_> {
     }
 
     fn read_module(&mut self, path: &str) -> Result<(Text, Text)> {
-        self.world.policy().require_capability(&"fs".into())?;
-        let file = systems::file_path(&format!(
-            "{}.rhai",
-            path.strip_suffix(".rhai").unwrap_or(path)
-        ))?;
-        let files = self.world.table(systems::FS)?;
-        match files.get(&file) {
-            Some(contents) => systems::file_text(&file, contents).map(|text| (file, text)),
-            None => {
-                let paths = systems::files(files)
-                    .take(1000)
-                    .map(|(path, _)| path.as_str());
-                let hint = did_you_mean(&file, paths).unwrap_or_else(|| {
-                    format!(
-                        "modules come from the world's own files: `fs::write({file:?}, source)`"
-                    )
-                });
-                Err(Error::new(
-                    Code::NotFound,
-                    format!("there is no module {}", Quoted(path)),
-                )
-                .with_hint(hint))
-            }
-        }
+        (self.runtime.read_module)(self.world, path)
     }
 }

@@ -6,8 +6,8 @@ use async_lock::OnceCell;
 use futures_lite::FutureExt;
 use futures_lite::future::Boxed;
 
-use super::outside::{self, limit_passed};
-use super::{Body, Declaration, Function};
+use super::{Body, Function};
+use crate::effects::{self, Declaration, limit_passed};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::limits::{Meter, Watchdog};
 use crate::value::{Text, Value};
@@ -109,10 +109,10 @@ impl Mount {
                 name,
                 ..placeholder.clone()
             };
-            return outside::call(&refused, args, world, meter).await;
+            return effects::call(refused.callee(), args, world, meter).await;
         }
         self.load(&meter.watchdog()).await?;
         let function = self.function(&name, args.len())?;
-        outside::call(function, args, world, meter).await
+        effects::call(function.callee(), args, world, meter).await
     }
 }

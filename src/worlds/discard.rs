@@ -11,14 +11,14 @@ use crate::limits::with_stack;
 /// Why a world ends.
 #[derive(Clone, Copy, PartialEq)]
 pub enum EndCause {
-    /// It is gone for good, so outside systems are told to free it.
+    /// It is gone for good, so external systems are told to free it.
     Settled,
     /// The host is closing. A named world lives on in its home.
     Closed,
 }
 
 impl WorldState {
-    /// Tells each outside system that this fork's state is no longer needed, even after one fails.
+    /// Tells each external system that this fork's state is no longer needed, even after one fails.
     #[inline]
     pub(super) fn release_systems(&self, descriptor: impl Fn() -> Descriptor) -> Result<()> {
         let mut outcome = Ok(());

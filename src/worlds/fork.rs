@@ -27,7 +27,7 @@ impl WorldState {
             .map_err(|_| lacks().with_hint("a fork can have only what its parent has"))
     }
 
-    /// The slots of a fork, before any outside system has been asked to fork.
+    /// The slots of a fork, before any external system has been asked to fork.
     pub(super) fn slots_for(&self, options: &ForkOptions) -> Result<Slots> {
         let mut slots = self.inherited_slots(options)?;
         for (name, access) in &options.rights {
@@ -98,7 +98,7 @@ impl WorldState {
         )))
     }
 
-    /// What a fork will be, with no money yet and no outside system forked.
+    /// What a fork will be, with no money yet and no external system forked.
     pub(super) fn draft(
         &mut self,
         options: &ForkOptions,
@@ -141,9 +141,9 @@ impl WorldState {
         }
     }
 
-    /// Asks each outside system for a state of this world's own. If one fails, none is kept.
+    /// Asks each external system for a state of this world's own. If one fails, none is kept.
     #[inline]
-    pub(super) fn fork_outside_systems(&mut self) -> Result<()> {
+    pub(super) fn fork_external_systems(&mut self) -> Result<()> {
         if self.slots.0.len() <= systems::COUNT {
             return Ok(());
         }
@@ -183,7 +183,7 @@ impl WorldState {
         let wallet = child.wallet;
         self.tree.ledger.grant(self.wallet, wallet, grant)?;
         let node = child
-            .fork_outside_systems()
+            .fork_external_systems()
             .and_then(|()| child.adopted_by(self.node(), owner, hosted));
         node.inspect_err(|_| self.tree.ledger.sweep(wallet, self.wallet))
     }

@@ -73,7 +73,7 @@ impl ForkGroup {
     }
 
     fn admit(&mut self, mut member: WorldState) -> Result<Arc<Node>> {
-        member.fork_outside_systems()?;
+        member.fork_external_systems()?;
         member.adopted_by(self.hub.node(), self.caller.actor(), None)
     }
 

@@ -59,7 +59,7 @@ impl WorldState {
         for &system in &changed {
             self.require_writable(system)?;
         }
-        let (built_in, outside): (Vec<usize>, Vec<usize>) =
+        let (built_in, external): (Vec<usize>, Vec<usize>) =
             changed.iter().partition(|&&system| system < systems::COUNT);
 
         // The built-in systems can fail only before anything has changed, so they are worked out first.
@@ -72,7 +72,7 @@ impl WorldState {
         }
         self.inherit_reads(&reads, &fork.slots);
         let copies = self.copies_of(child);
-        for &system in &outside {
+        for &system in &external {
             let state = fork
                 .merged(system, &self.slots, winner, how.watchdog)
                 .map_err(|error| {
@@ -100,7 +100,7 @@ impl WorldState {
         if !ends {
             fork.rebase_merged(&states);
         }
-        let permanence = if outside.is_empty() {
+        let permanence = if external.is_empty() {
             self.permanence(copies.iter().chain([child]), how)
         } else {
             Permanence::Journaled

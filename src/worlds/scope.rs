@@ -222,7 +222,7 @@ impl WorldState {
     fn begin_again(&mut self, Ticket { id, seed, .. }: Ticket) -> Result<()> {
         (self.id, self.stream, self.next_version) =
             (id, Stream::seeded(seed), id.0.rotate_left(32));
-        self.fork_outside_systems()
+        self.fork_external_systems()
     }
 }
 

@@ -7,7 +7,7 @@ use manyworlds::{Capability, Code, Declaration, World};
 use crate::common::builder;
 use crate::common::expect::{all_fail, gives_in};
 use crate::common::notes::Notes;
-use crate::outside_systems::{READ, WRITE};
+use crate::external_systems::{READ, WRITE};
 
 fn open(home: &Path, [a, b]: &[Notes; 2]) -> World {
     b.install(a.install(builder(), "a"), "b")

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use futures_util::future::join_all;
 
 use super::{declarations, entry};
+use crate::effects::Declaration;
 use crate::error::{Code, Result};
 use crate::limits::Watchdog;
-use crate::runtime::{Declaration, Function, Mount, Runtime};
+use crate::runtime::{Function, Mount, Runtime};
 use crate::worlds::Policy;
 
 /// The most words that the whole reference spends on the entries of tools.

@@ -5,10 +5,9 @@ use std::time::SystemTime;
 
 use futures_lite::FutureExt;
 
-use super::limit_passed;
+use super::{Callee, limit_passed};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::runtime::Function;
 use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Tree, Wallet, WorldState};
 
 /// What is taken before a call.
@@ -20,23 +19,24 @@ pub enum Price {
 }
 
 /// A live call's receipt, which is written however the call ends, even if it is dropped.
-pub struct Record {
+pub struct Attempt {
     tree: Arc<Tree>,
     wallet: Wallet,
     number: u64,
+    is_local: bool,
     receipt: Receipt,
     /// The estimate that the ledger counts as under way.
     reservation: Option<Amounts>,
 }
 
-impl Record {
-    pub fn new(function: &Function, world: &WorldState) -> Self {
+impl Attempt {
+    pub fn new(callee: Callee, world: &WorldState) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let receipt = Receipt {
             world: world.id().to_string(),
             within: world.wallet().anchor.to_string(),
-            capability: function.name.to_string(),
-            effects: function.declaration.effects.clone(),
+            capability: callee.name.to_string(),
+            effects: callee.declaration.effects.clone(),
             cost: Amounts::new(),
             outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
             time: now.as_secs_f64(),
@@ -47,6 +47,7 @@ impl Record {
             tree: world.tree().clone(),
             wallet: world.wallet(),
             number: world.tree().receipts.take_number(),
+            is_local: callee.declaration.is_local,
             receipt,
             reservation: None,
         }
@@ -74,7 +75,7 @@ impl Record {
             ..self.receipt.clone()
         };
         self.tree.set_receipt(self.number, unfinished);
-        let reaches_outside = self.receipt.effects != ["clock"];
+        let reaches_outside = !self.is_local;
         self.receipt.cost = cost;
         if let Err(error) = self
             .tree
@@ -106,7 +107,7 @@ impl Record {
     }
 }
 
-impl Drop for Record {
+impl Drop for Attempt {
     fn drop(&mut self) {
         if let Some(reservation) = &self.reservation {
             self.tree.ledger.end_reservation(self.wallet, reservation);

@@ -1,6 +1,6 @@
 //! What a capability may do with the selected world's files.
 
-use super::Call;
+use crate::effects::Call;
 use crate::error::{Error, Result};
 use crate::value::Data;
 use crate::worlds::systems::{self, FS, notes};
@@ -9,7 +9,7 @@ impl Call {
     /// The selected world's files, in order of path. [`Data::as_bytes`] gives a file's contents,
     /// which are shared and not copied.
     pub fn files(&self) -> Result<Vec<(String, Data)>> {
-        let world = self.0.world.lock();
+        let world = self.world();
         let files = systems::files(world.table(FS)?);
         Ok(files
             .map(|(path, contents)| (path.to_string(), Data(contents.clone())))
@@ -18,15 +18,15 @@ impl Call {
 
     /// The permission bits of the real file that one of the world's was read from, if any was.
     pub fn file_mode(&self, path: &str) -> Result<Option<u32>> {
-        Ok(notes::mode(self.0.world.lock().table(FS)?, path))
+        Ok(notes::mode(self.world().table(FS)?, path))
     }
 
     /// Writes a file of the selected world.
     pub fn write_file(&self, path: &str, contents: Vec<u8>) -> Result<()> {
         let _entered = self.memory_pool().enter();
-        self.0.watchdog.require(contents.len())?;
+        self.watchdog().require(contents.len())?;
         let path = systems::file_path(path)?;
-        let mut world = self.0.world.lock();
+        let mut world = self.world();
         let fs = world.table_mut(FS)?;
         if let Some(other) = systems::clashing_file(fs, &path) {
             return Err(Error::bad_argument(format!(
@@ -41,7 +41,7 @@ impl Call {
     pub fn remove_file(&self, path: &str) -> Result<()> {
         let _entered = self.memory_pool().enter();
         let path = systems::file_path(path)?;
-        systems::remove_file(self.0.world.lock().table_mut(FS)?, &path);
+        systems::remove_file(self.world().table_mut(FS)?, &path);
         Ok(())
     }
 }
