@@ -21,6 +21,7 @@
 mod background;
 mod command;
 mod config;
+mod environment;
 mod http;
 mod llm;
 mod mcp;
@@ -31,6 +32,7 @@ mod secrets;
 
 pub use command::{FileAccess, Tool};
 pub use config::Config;
+pub use environment::Environment;
 pub use llm::Model;
 pub use mcp::Server;
 

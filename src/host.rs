@@ -9,6 +9,7 @@ mod folder;
 mod forks;
 mod history;
 mod mount;
+mod patch;
 mod review;
 mod roots;
 mod runs;
@@ -45,6 +46,7 @@ use crate::runtime::{Printer, Runtime};
 use crate::store::Home;
 use crate::worlds::Settle;
 use crate::worlds::{Catalog, Granted, Tree};
+use roots::OpenRoot;
 
 /// A sandbox: one Rhai engine, its capabilities, and any number of root worlds.
 ///
@@ -62,18 +64,26 @@ struct Shared {
     namespaces: Granted,
     effects: Granted,
     home: Option<Arc<Home>>,
-    trees: Mutex<BTreeMap<String, Arc<Tree>>>,
+    /// The host whose worlds this one works in, if they are not its own.
+    owner: Option<Host>,
+    roots: Mutex<BTreeMap<String, Arc<OpenRoot>>>,
 }
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        for tree in self.trees.get_mut().values() {
-            tree.close();
+        if self.owner.is_some() {
+            return;
+        }
+        for root in self.roots.get_mut().values() {
+            root.tree.close();
         }
     }
 }
 
 impl Host {
+    /// The folder in a home where the process that has it open may keep a socket for others.
+    pub const SOCKET_FOLDER: &str = crate::store::SOCKET_FOLDER;
+
     /// A host in memory, with the default limits, no live effect and no `interp`.
     pub fn new() -> Self {
         Builder::default().assemble(None)
@@ -99,36 +109,49 @@ impl Host {
     /// Each root has its own wallet, its own limits and its own names for forks. `options` apply
     /// only when this call is the one that opens it.
     pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
-        let mut trees = self.0.trees.lock();
-        let first = |tree: &Arc<Tree>| {
-            let node = tree.named(Tree::MAIN)?;
-            Ok(World::root(self.clone(), tree.clone(), node))
-        };
-        if let Some(tree) = trees.get(name) {
-            return first(tree);
+        let mut roots = self.0.roots.lock();
+        if let Some(root) = roots.get(name)
+            && !(self.0.owner.is_some() && root.tree.removing.is_cancelled())
+        {
+            return World::root(self.clone(), root.clone());
         }
-        let tree = roots::open(&self.0, name, options)?;
-        let world = first(trees.entry(name.into()).or_insert(tree))?;
-        world.note_killed_runs()?;
+        let root = match &self.0.owner {
+            Some(owner) => {
+                let theirs = owner.root(name, RootOptions::new())?;
+                roots::visit(&self.0, theirs.tree(), &options)
+            }
+            None => roots::open(&self.0, name, options)?,
+        };
+        roots.insert(name.into(), root.clone());
+        let world = World::root(self.clone(), root)?;
+        if self.0.owner.is_none() {
+            world.note_killed_runs()?;
+        }
         Ok(world)
     }
 
     /// The names of the root worlds, sorted, with those in the home that are not open yet.
     pub fn roots(&self) -> Vec<String> {
-        let trees = self.0.trees.lock();
+        if let Some(owner) = &self.0.owner {
+            return owner.roots();
+        }
+        let open = self.0.roots.lock();
         let mut names = self
             .0
             .home
             .as_deref()
             .map(Home::unopened_roots)
             .unwrap_or_default();
-        names.extend(trees.keys().cloned());
+        names.extend(open.keys().cloned());
         names.sort();
         names
     }
 
     /// Cancels a root's evaluations, and frees it and all of its forks, in the home too.
     pub fn remove_root(&self, name: &str) -> Result<()> {
+        if let Some(owner) = &self.0.owner {
+            return owner.remove_root(name);
+        }
         if !self.roots().iter().any(|known| known == name) {
             return Err(Error::new(
                 Code::NotFound,
@@ -138,7 +161,7 @@ impl Host {
         }
         let tree = self.root(name, RootOptions::new())?.tree().clone();
         let removed = futures_lite::future::block_on(tree.remove());
-        self.0.trees.lock().remove(name);
+        self.0.roots.lock().remove(name);
         removed
     }
 

@@ -29,7 +29,7 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-pub use folder::HomeAccess;
+pub use folder::{HomeAccess, SOCKET_FOLDER};
 pub use load::Setting;
 pub use types::Codec;
 

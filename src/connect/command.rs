@@ -29,7 +29,7 @@ const MAX_DESCRIPTION: usize = 2000;
 ///
 /// It gets the arguments as one JSON array on stdin. Without [`Self::files`], it writes its result
 /// to stdout as one JSON value.
-#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Tool {
@@ -62,7 +62,7 @@ pub struct Tool {
 }
 
 /// What becomes of the changes that a command makes to its copy of a world's files.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FileAccess {
     /// They are dropped.
@@ -290,7 +290,7 @@ impl Runner {
 
     #[cfg(target_os = "linux")]
     fn start_confined(&self, group: Group, mut input: Vec<u8>, copy: &Path) -> io::Result<Running> {
-        let confinement = confine::Confinement::new(copy, &self.tool.read)?;
+        let confinement = confine::Confinement::new(copy, &self.tool.read, &self.key.environment)?;
         let mut command = confinement.command(&self.tool.command);
         self.add_environment(&mut command)?;
         let process = confinement.spawn(command, &group)?;

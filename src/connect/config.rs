@@ -9,13 +9,13 @@ use std::path::Path;
 use toml_edit::{Document, Item};
 
 use super::secrets::Key;
-use super::{Model, Server, Tool, bad_argument};
+use super::{Environment, Model, Server, Tool, bad_argument};
 use crate::{Amounts, Builder, Code, Error, Result, World};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A host's tools, servers, model and money.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Config {
@@ -27,6 +27,11 @@ pub struct Config {
     pub llm: Option<Model>,
     /// The most that [`Self::fund`] ever mints of each resource.
     pub budget: Amounts,
+    /// How many commits of each world's history a home keeps, if not 1,000.
+    pub history: Option<u64>,
+    /// Where the tools and servers run. No file says this.
+    #[serde(skip)]
+    pub environment: Environment,
 }
 
 /// What is wrong with one setting.
@@ -150,7 +155,10 @@ impl Config {
             .llm
             .as_ref()
             .and_then(|model| model.key_variable.as_deref());
-        let key = Key::from_variable(variable);
+        let key = Key::from_variable(variable, &self.environment);
+        if let Some(commits) = self.history {
+            builder = builder.history(commits);
+        }
         for (name, tool) in &self.tools {
             builder = builder.capability(tool.capability(name, &key)?);
         }

@@ -19,7 +19,7 @@ use question::Question;
 const TOKENS: &str = "tokens";
 
 /// The model behind `llm::ask`, which has the effect class `"llm"` and is paid in `tokens`.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Model {

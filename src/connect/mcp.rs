@@ -25,7 +25,7 @@ const RESERVED: [&str; 11] = [
 ///
 /// It is started when it is first needed, and kept until the host ends. In `args`, `env`, `url` and
 /// `headers`, `${NAME}` stands for one of our environment variables.
-#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Server {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::process::Command;
 
+use super::Environment;
+
 /// What stands in the place of a secret.
 const HIDDEN: &str = "[hidden]";
 /// A shorter text is a stand-in such as `none` or `ollama`, and hiding it would garble results.
@@ -16,15 +18,18 @@ pub struct Key {
     pub variable: Option<String>,
     /// The variable's value, unless that is absent or blank.
     pub value: Option<String>,
+    /// The environment that has the variable, and that commands inherit without it.
+    pub environment: Environment,
 }
 
 impl Key {
-    pub fn from_variable(variable: Option<&str>) -> Self {
-        let value = variable.and_then(|variable| std::env::var(variable).ok());
+    pub fn from_variable(variable: Option<&str>, environment: &Environment) -> Self {
+        let value = variable.and_then(|variable| environment.variable(variable));
         let value = value.map(|value| value.trim().to_owned());
         Self {
             variable: variable.map(String::from),
             value: value.filter(|value| !value.is_empty()),
+            environment: environment.clone(),
         }
     }
 
@@ -59,13 +64,14 @@ impl Key {
         hide(text, self.value.as_deref())
     }
 
-    /// Takes the key out of the environment that `command` inherits, under any name.
+    /// Gives `command` the environment, without the key under any name.
     pub fn withhold_from(&self, command: &mut Command) {
+        self.environment.apply_to(command);
         let Some(variable) = &self.variable else {
             return;
         };
         command.env_remove(variable);
-        for (name, value) in std::env::vars_os() {
+        for (name, value) in self.environment.variables() {
             if self.is_in(&value.to_string_lossy()) {
                 command.env_remove(name);
             }
@@ -83,7 +89,10 @@ impl Key {
                 Some((name, default)) => (name, Some(default.to_owned())),
                 None => (reference, None),
             };
-            let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+            let value = self
+                .environment
+                .variable(name)
+                .filter(|value| !value.is_empty());
             let Some(value) = value.or(default) else {
                 return Err(format!("the environment variable {name} is not set"));
             };

@@ -13,7 +13,7 @@ use super::csv::parse_table;
 use super::json::{parse_json, parse_json_from_line};
 use super::messages::{bad_line, line_ends};
 use super::options::{DataFormat, DataOptions};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Meter;
 use crate::memory::Charge;
 use crate::value::{Array, Value};
@@ -24,15 +24,21 @@ const CHUNK: u64 = 1 << 20;
 const MAX_EXPANSION: usize = 3;
 
 /// Reads a data file by the options, or else its extension, or else its first character.
+/// `constant` is the name that it is read for.
 pub fn read(
+    constant: &str,
     path: &Path,
     options: &DataOptions,
     warnings: &mut Vec<String>,
     meter: &mut Meter,
 ) -> Result<Value> {
     let mut doubts = Vec::new();
-    let value = read_unnamed(path, options, &mut doubts, meter)
-        .map_err(|error| error.about(path.display()))?;
+    let value = read_unnamed(path, options, &mut doubts, meter).map_err(|mut error| {
+        if error.remedy() == Some(&Remedy::SetDataOption(None)) {
+            error = error.with_remedy(Remedy::SetDataOption(Some(constant.into())));
+        }
+        error.about(path.display())
+    })?;
     for doubt in doubts {
         warnings.push(format!("{}: {doubt}", path.display()));
     }
@@ -73,7 +79,7 @@ fn read_unnamed(
         _ => DataFormat::Csv,
     });
     if matches!(format, DataFormat::Csv | DataFormat::Json) && text.trim().is_empty() {
-        return Err(bad_line(1, "the file is empty").with_hint("save it again"));
+        return Err(bad_line(1, "the file is empty").with_option_hint("save it again"));
     }
     let expected = matches!(extension, "tsv" | "tab").then_some(b'\t');
     parse_as(format, &text, expected, options, warnings, meter)
@@ -92,9 +98,8 @@ fn parse_as(
         && format != DataFormat::Csv
     {
         let cause = format!("the option `{option}` is for tables, and this is not read as one");
-        return Err(
-            Error::bad_argument(cause).with_hint("leave it out, or set the option `format` to csv")
-        );
+        return Err(Error::bad_argument(cause)
+            .with_option_hint("leave it out, or set the option `format` to csv"));
     }
     match format {
         DataFormat::Csv => parse_table(text, expected, options, warnings, meter),
@@ -144,7 +149,7 @@ fn decode<'a>(bytes: &'a [u8], encoding: &'static Encoding, meter: &Meter) -> Re
         encoding.name()
     );
     Err(
-        bad_line(1 + line_ends(&text[..at]), cause).with_hint(format!(
+        bad_line(1 + line_ends(&text[..at]), cause).with_option_hint(format!(
             "set the option `encoding`, such as to {likely}, or save the file as UTF-8"
         )),
     )
@@ -169,7 +174,7 @@ fn parse_json_lines(text: &str, meter: &mut Meter) -> Result<Value> {
         && items.iter().all(|item| item.as_map().is_some())
     {
         let cause = "this is one JSON array of records, and not one record a line";
-        return Err(bad_line(1, cause).with_hint(IF_ONE_VALUE));
+        return Err(bad_line(1, cause).with_option_hint(IF_ONE_VALUE));
     }
     Ok(values.into())
 }
@@ -183,5 +188,5 @@ fn with_further_hint(error: Error, hint: &str) -> Error {
         Some(first) => format!("{first}; {hint}"),
         None => hint.into(),
     };
-    error.with_hint(hint)
+    error.with_option_hint(hint)
 }

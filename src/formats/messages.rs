@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::error::{Code, Error};
+use crate::error::{Code, Error, Remedy};
 use crate::value::Quoted;
 
 pub fn bad_line(line: usize, cause: impl Display) -> Error {
@@ -23,4 +23,12 @@ pub fn line_ends(text: &str) -> usize {
         byte == b'\n' || (byte == b'\r' && text.as_bytes().get(at + 1) != Some(&b'\n'))
     };
     text.bytes().enumerate().filter(ends_line).count()
+}
+
+impl Error {
+    /// Adds a hint that names the option which settles it.
+    pub(super) fn with_option_hint(self, hint: impl Into<String>) -> Self {
+        self.with_hint(hint)
+            .with_remedy(Remedy::SetDataOption(None))
+    }
 }

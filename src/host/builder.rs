@@ -32,6 +32,7 @@ pub struct Builder {
     threads: Option<usize>,
     home: Option<PathBuf>,
     home_options: HomeOptions,
+    owner: Option<Host>,
 }
 
 impl Default for Builder {
@@ -50,6 +51,7 @@ impl Default for Builder {
             threads: None,
             home: None,
             home_options: HomeOptions::default(),
+            owner: None,
         }
     }
 }
@@ -180,6 +182,39 @@ impl Builder {
         self
     }
 
+    /// Makes a host that works in the worlds of `owner`, with its home and its systems, but with its
+    /// own capabilities, limits, printer and seed. It keeps `owner` open.
+    ///
+    /// Code that one of them has left in a world calls the capabilities of the host that runs it. So
+    /// those that the two do not share must be in a namespace.
+    ///
+    /// ```
+    /// use manyworlds::{Capability, Declaration, Host};
+    ///
+    /// let owner = Host::new();
+    /// owner.main()?.eval("fn total(n) { n * shop::price() }")?;
+    ///
+    /// let price = Declaration::new("shop::price()", "The price.");
+    /// let price = Capability::inline(price, |_call, _: [(); 0]| Ok(4));
+    /// let guest = Host::builder().capability(price).build_beside(&owner)?;
+    /// assert_eq!(guest.main()?.eval("total(2)")?.as_int(), Some(8));
+    /// assert!(owner.main()?.eval("total(2)").is_err());
+    /// # Ok::<(), manyworlds::Error>(())
+    /// ```
+    pub fn build_beside(mut self, owner: &Host) -> Result<Host> {
+        self.check_names()?;
+        if self.home.is_some() || !self.systems.is_empty() {
+            let message = "a host beside another has no home and no systems of its own";
+            return Err(Error::bad_argument(message).with_hint("give them to the other host"));
+        }
+        if !called_by_id(&self.functions).eq(called_by_id(&owner.0.runtime.functions)) {
+            let message = "two hosts that share worlds differ in a capability without a namespace";
+            return Err(Error::bad_argument(message).with_hint("give it a namespace"));
+        }
+        self.owner = Some(owner.clone());
+        Ok(self.assemble(None))
+    }
+
     /// Makes the host. It fails if a name is wrong or is given twice, or if the home cannot be opened.
     pub fn build(mut self) -> Result<Host> {
         self.check_names()?;
@@ -269,8 +304,19 @@ impl Builder {
             seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             namespaces,
             effects,
-            home: home.map(Arc::new),
-            trees: parking_lot::Mutex::default(),
+            home: match &self.owner {
+                Some(owner) => owner.0.home.clone(),
+                None => home.map(Arc::new),
+            },
+            owner: self.owner,
+            roots: parking_lot::Mutex::default(),
         }))
     }
+}
+
+/// The functions whose ids are linked into code, with those ids.
+fn called_by_id(functions: &[Function]) -> impl Iterator<Item = (usize, &str)> {
+    let numbered = functions.iter().enumerate();
+    let linked = numbered.filter(|(_, function)| !function.is_late_bound());
+    linked.map(|(id, function)| (id, function.declaration.signature.as_str()))
 }

@@ -71,8 +71,7 @@ impl World {
         let memory_pool = MemoryPool::open(None);
         let _entered = memory_pool.enter();
         let bounds = self
-            .tree()
-            .limits
+            .limits()
             .bounds(&memory_pool, self.cancel_tokens(script.cancel.as_ref()));
         diagnose::check(
             &setting,

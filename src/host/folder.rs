@@ -312,7 +312,7 @@ impl World {
                     .collect()
             };
             let systems = options.only.get_or_insert_with(all);
-            systems.retain(|system| *system != name(FS));
+            systems.retain(|only| only.split(':').next() != Some(&name(FS)));
         }
         options
     }

@@ -45,6 +45,9 @@ impl MergeOptions {
     }
 
     /// Takes this system, and any others named so, and leaves the rest of the fork open.
+    ///
+    /// A merge also takes `SYSTEM:PREFIX`, such as `fs:src/`, for the changed keys under that prefix.
+    /// If the prefix is the whole path of a file or a folder, it means only that one.
     pub fn only(mut self, system: &str) -> Self {
         self.only.get_or_insert_default().push(system.into());
         self

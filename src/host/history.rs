@@ -28,6 +28,20 @@ impl From<CommitDiff> for Data {
     }
 }
 
+/// `#{id, time, by, what}`.
+impl From<Commit> for Data {
+    fn from(commit: Commit) -> Self {
+        Self(commit.into())
+    }
+}
+
+/// As in [`World::diff`].
+impl From<SystemChange> for Data {
+    fn from(change: SystemChange) -> Self {
+        Self(change.into())
+    }
+}
+
 impl World {
     /// The commits that changed this world's systems, newest first.
     ///

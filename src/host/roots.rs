@@ -7,7 +7,7 @@ use super::Shared;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::store::Setting;
-use crate::worlds::{EndCause, Policy, Stream, Tree, WorldState};
+use crate::worlds::{EndCause, Offer, Policy, Stream, Tree, WorldState};
 
 /// How a root world differs from its host's defaults.
 #[derive(Clone, Default)]
@@ -41,31 +41,52 @@ impl RootOptions {
     }
 }
 
+/// A tree of worlds, as one host uses it.
+pub(super) struct OpenRoot {
+    pub tree: Arc<Tree>,
+    pub offer: Arc<Offer>,
+    pub limits: Limits,
+}
+
 /// Opens the root world `name`: from the home if it is there, and otherwise a new one.
-pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<Tree>> {
+pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<OpenRoot>> {
     Tree::check_name(name)?;
     let limits = options.limits.unwrap_or(host.limits);
     let journal = host.home.clone().map(|home| home as _);
-    let tree = Tree::new(name, host.catalog.clone(), limits, journal);
+    let tree = Tree::new(name, host.catalog.clone(), journal);
     let _entered = tree.memory_pool.enter();
-    let policy = Policy::new(
-        host.namespaces.clone(),
-        host.effects.clone(),
-        tree.memory_pool.clone(),
-        options.context,
-    );
+    let offer = offer(host, name);
+    let policy = Policy::new(offer.clone(), tree.memory_pool.clone(), options.context);
     let setting = Setting {
         root: &tree,
         language: &host.runtime.language,
         policy: &Arc::new(policy),
-        seed: Stream::seed_of(host.seed, name),
+        seed: offer.seed,
     };
     if let Err(error) = load_or_plant(host, &setting) {
         // Worlds and their tree hold one another, and would keep the home locked.
         let _ = tree.end(EndCause::Closed);
         return Err(error);
     }
-    Ok(tree)
+    Ok(Arc::new(OpenRoot {
+        tree: tree.clone(),
+        offer,
+        limits,
+    }))
+}
+
+/// The root of another host, under what `guest` offers.
+pub(super) fn visit(guest: &Shared, tree: &Arc<Tree>, options: &RootOptions) -> Arc<OpenRoot> {
+    Arc::new(OpenRoot {
+        tree: tree.clone(),
+        offer: offer(guest, &tree.name),
+        limits: options.limits.unwrap_or(guest.limits),
+    })
+}
+
+fn offer(host: &Shared, root: &str) -> Arc<Offer> {
+    let seed = Stream::seed_of(host.seed, root);
+    Offer::new(host.namespaces.clone(), host.effects.clone(), seed)
 }
 
 fn load_or_plant(host: &Shared, setting: &Setting) -> Result<()> {

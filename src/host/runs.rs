@@ -11,7 +11,7 @@ use super::{MergeOptions, Outcome, Script, World};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Meter;
 use crate::value::{Data, Text};
-use crate::worlds::{self, ForkOptions, RunRecord, RunStage, Settle};
+use crate::worlds::{self, ForkOptions, LiveRun, RunRecord, RunStage, Settle};
 pub use info::{RunInfo, RunStatus};
 pub use run::Run;
 
@@ -72,15 +72,9 @@ impl World {
                     .with_remedy(Remedy::ResumeRun(name)),
             );
         }
-        let with_all_money = |parent: &worlds::WorldState, _: &Meter| {
-            Ok(ForkOptions {
-                grant: tree.ledger.holdings(parent.wallet()),
-                ..ForkOptions::new().purpose("run")
-            })
-        };
-        let world =
-            block_on(self.fork_for(Some(Text::from(name)), Some(record.clone()), with_all_money))?;
-        tree.live_runs.lock().insert(world.node().id);
+        let as_run = |_: &worlds::WorldState, _: &Meter| Ok(ForkOptions::new().purpose("run"));
+        let world = block_on(self.fork_for(Some(Text::from(name)), Some(record.clone()), as_run))?;
+        world.mark_live();
         Ok(Run::new(world, record, None))
     }
 
@@ -94,30 +88,55 @@ impl World {
         }
     }
 
-    /// The first step of [`Self::resume`]. The Run gets all that its parent's wallet now holds.
+    /// The first step of [`Self::resume`].
     pub fn reopen_run(&self, name: &str) -> Result<Run> {
         let world = self.named(name)?;
         let node = world.node().clone();
-        let tree = self.tree();
         let mut record = world.run_record()?;
         let savepoint = node
             .paused()
             .filter(|_| node.is_running())
             .ok_or_else(|| record.not_resumable(name))?;
-        let state = world.committed()?;
         let parent = world.parent_to_settle_with()?.committed()?;
-        if !tree.live_runs.lock().insert(node.id) {
+        if !world.mark_live() {
             return Err(Error::new(
                 Code::AlreadySettled,
                 format!("the Run {name:?} is running"),
             ));
         }
-        tree.ledger.sweep(parent.wallet(), state.wallet());
+        node.set_wallet(parent.wallet().lent_to(node.id))?;
+        let state = world.committed()?;
         record.stage = RunStage::Running;
         record.error = None;
         let run = Run::new(world, record, Some((state, *savepoint)));
         run.store_record()?;
         Ok(run)
+    }
+
+    /// Notes that this world's Run is under way, and tells whether that is new.
+    fn mark_live(&self) -> bool {
+        let mut live_runs = self.tree().live_runs.lock();
+        let is_new = !live_runs.contains_key(&self.node().id);
+        live_runs.entry(self.node().id).or_default();
+        is_new
+    }
+
+    fn live_run(&self) -> Option<LiveRun> {
+        self.tree().live_runs.lock().get(&self.node().id).cloned()
+    }
+
+    /// Stops the script of a Run that is under way, waits until the Run has ended, and tells how it
+    /// did: one whose script had just succeeded is settled as ever.
+    pub fn cancel_run(&self, name: &str) -> Result<RunInfo> {
+        let world = self.named(name)?;
+        world.run_record()?;
+        let Some(run) = world.live_run() else {
+            let message = format!("the Run {name:?} is not running");
+            return Err(Error::new(Code::AlreadySettled, message).with_remedy(Remedy::ListWorlds));
+        };
+        run.stop.cancel();
+        block_on(run.ended.cancelled());
+        world.run_info()
     }
 
     /// Lets a deferred Run settle: it merges, or is kept for review if it cannot.
@@ -233,7 +252,7 @@ impl World {
 
     /// Fails if this world is only the savepoint of a failed or killed Run.
     pub(super) fn require_no_stopped_run(&self) -> Result<()> {
-        if !self.node().is_running() || self.tree().live_runs.lock().contains(&self.node().id) {
+        if !self.node().is_running() || self.tree().live_runs.lock().contains_key(&self.node().id) {
             return Ok(());
         }
         let name = self.name().unwrap_or_default();

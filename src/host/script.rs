@@ -131,7 +131,7 @@ impl Script {
             let value = match input {
                 Input::Variable(data) | Input::Constant(data) => admit_input(data, meter)?,
                 Input::File(path, options) => {
-                    files::read(path, options, &mut output.warnings, meter)?
+                    files::read(name, path, options, &mut output.warnings, meter)?
                 }
             };
             Ok((name.clone(), value, !matches!(input, Input::Variable(_))))

@@ -93,6 +93,7 @@ impl World {
 
     /// Notes the present state in constant time, so that [`Self::restore`] can return to it.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
+        self.take_over()?;
         self.committed().map(Checkpoint)
     }
 
@@ -125,6 +126,9 @@ impl World {
         self.edit(|world, _| {
             if earlier.id() != world.id() {
                 return refuse("it is another world's".into());
+            }
+            if earlier.handovers() != world.handovers() {
+                return refuse("another host or process has used the world since".into());
             }
             for (system, then) in earlier.slots().open() {
                 let (now, name) = (world.slot(system)?, earlier.tree().catalog.name(system));

@@ -7,10 +7,11 @@ use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
 
 use super::Host;
+use super::roots::OpenRoot;
 use crate::capabilities;
 use crate::effects::Declaration;
 use crate::error::{Code, Error, Result};
-use crate::limits::{CancelToken, Meter, with_stack};
+use crate::limits::{CancelToken, Limits, Meter, with_stack};
 use crate::value::{Data, Text, Value};
 use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Receipt, Status, Tree};
 
@@ -31,7 +32,7 @@ const MAX_ACTOR: usize = 256;
 
 struct Held {
     host: Host,
-    tree: Arc<Tree>,
+    root: Arc<OpenRoot>,
     node: Arc<Node>,
     /// Only a fork without a name has this, which keeps its parent from being dropped first.
     parent: Option<World>,
@@ -62,25 +63,25 @@ pub struct Totals {
 pub(super) type Turn = Option<MutexGuardArc<()>>;
 
 impl World {
-    /// The root world of `tree`.
-    pub(super) fn root(host: Host, tree: Arc<Tree>, node: Arc<Node>) -> Self {
+    /// The first world of `root`.
+    pub(super) fn root(host: Host, root: Arc<OpenRoot>) -> Result<Self> {
         let held = Held {
             host,
-            tree,
-            node,
+            node: root.tree.named(Tree::MAIN)?,
+            root,
             parent: None,
         };
-        Self {
+        Ok(Self {
             held: Arc::new(held),
             actor: DEFAULT_ACTOR.into(),
-        }
+        })
     }
 
     /// Another world of the same tree, with the same actor. Only one without a name has a `parent`.
     pub(super) fn with_node(&self, node: Arc<Node>, parent: Option<Self>) -> Self {
         let held = Held {
             host: self.held.host.clone(),
-            tree: self.held.tree.clone(),
+            root: self.held.root.clone(),
             node,
             parent,
         };
@@ -118,13 +119,28 @@ impl World {
 
     /// A working copy in which this handle's actor does `action`. The caller holds the world's turn.
     pub(super) fn check_out(&self, action: &str) -> Result<Checkout> {
+        self.node().hand_to(&self.held.root.offer)?;
         let mut world = self.node().check_out(Owner::Host)?;
         world.set_stamp(&self.actor, action);
         Ok(world)
     }
 
+    /// Waits for another host's work in this world to end, so that any more of it counts as a handover.
+    pub(super) fn take_over(&self) -> Result<()> {
+        let offer = &self.held.root.offer;
+        if Arc::ptr_eq(&self.node().committed(Owner::Host)?.policy().offer, offer) {
+            return Ok(());
+        }
+        let _turn = futures_lite::future::block_on(self.turn(&[]))?;
+        self.node().hand_to(offer)
+    }
+
     pub(super) fn tree(&self) -> &Arc<Tree> {
-        &self.held.tree
+        &self.held.root.tree
+    }
+
+    pub(super) fn limits(&self) -> &Limits {
+        &self.held.root.limits
     }
 
     pub(super) fn node(&self) -> &Arc<Node> {
@@ -296,7 +312,9 @@ impl World {
 
     /// The state that the last evaluation or settlement left.
     pub(super) fn committed(&self) -> Result<worlds::WorldState> {
-        self.node().committed(Owner::Host)
+        let mut world = self.node().committed(Owner::Host)?;
+        world.accept_offer(&self.held.root.offer);
+        Ok(world)
     }
 
     /// All that may stop work in this world.
@@ -327,7 +345,7 @@ impl World {
     }
 
     pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {
-        Meter::new(self.tree().limits.bounds(&self.tree().memory_pool, cancel))
+        Meter::new(self.limits().bounds(&self.tree().memory_pool, cancel))
     }
 }
 

@@ -93,7 +93,13 @@ impl Function {
             receiver: declaration.receiver().map(Into::into),
             arity: arity.start() + receivers..=arity.end().saturating_add(receivers),
             signature: declaration.signature.clone(),
+            is_late_bound: self.is_late_bound(),
         }
+    }
+
+    /// Whether code calls it by name and not by id, as it does all that a host adds in a namespace.
+    pub fn is_late_bound(&self) -> bool {
+        matches!(self.body, Body::External(_) | Body::Mounted(_)) && self.name.contains("::")
     }
 }
 

@@ -25,10 +25,12 @@ const UNFINISHED: &str = "home.json.new";
 /// The next identity of a home that has one.
 const DRAFT: &str = "home.json.moved";
 const MARK: &str = "mark";
+pub const SOCKET_FOLDER: &str = ".sharing";
 const STORE: &str = "store-";
 /// What may lie in a folder that is to become a home: the user's configuration, and what file
 /// systems, file managers and version control leave in any folder.
-const HARMLESS: [&str; 10] = [
+const HARMLESS: [&str; 11] = [
+    SOCKET_FOLDER,
     "manyworlds.toml",
     "lost+found",
     ".DS_Store",

@@ -130,7 +130,7 @@ impl WorldState {
     fn wallet_for(&self, child: Id) -> Wallet {
         Wallet {
             id: child,
-            anchor: self.wallet.anchor,
+            ..self.wallet
         }
     }
 
@@ -208,7 +208,10 @@ impl WorldState {
         let mut child = self.draft(options, self.interpreter.clone())?;
         if name.is_some() {
             self.require_durable()?;
-            child.wallet.anchor = child.id;
+            child.wallet = match run {
+                Some(_) => self.wallet.lent_to(child.id),
+                None => Wallet::of_durable(child.id),
+            };
         }
         let hosted = Hosted::new(name.clone(), Some(self.node().clone()));
         let node = self.adopt(child, &options.grant, Owner::Host, Some(hosted))?;

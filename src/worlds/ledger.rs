@@ -19,8 +19,30 @@ pub type Amounts = BTreeMap<String, i64>;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Wallet {
     pub id: Id,
-    /// The nearest durable world, which gets the money back if the process dies.
+    /// The nearest durable world.
     pub anchor: Id,
+    /// The world that gets the money back if the process dies: the anchor, or its parent if it is a
+    /// Run under way.
+    pub backer: Id,
+}
+
+impl Wallet {
+    /// The wallet of a durable world.
+    pub fn of_durable(id: Id) -> Self {
+        Self {
+            id,
+            anchor: id,
+            backer: id,
+        }
+    }
+
+    /// This wallet, as the Run `run` spends from it.
+    pub fn lent_to(self, run: Id) -> Self {
+        Self {
+            anchor: run,
+            ..self
+        }
+    }
 }
 
 /// The part of a ledger that outlasts the process.
@@ -70,12 +92,12 @@ impl Books {
     fn post(&mut self, wallet: Wallet, amounts: &Amounts, sign: i64) {
         let (own, anchored) = (
             self.wallets.entry(wallet.id).or_default(),
-            self.accounts.anchored.entry(wallet.anchor).or_default(),
+            self.accounts.anchored.entry(wallet.backer).or_default(),
         );
         add(own, amounts, sign);
         add(anchored, amounts, sign);
         if anchored.is_empty() {
-            self.accounts.anchored.remove(&wallet.anchor);
+            self.accounts.anchored.remove(&wallet.backer);
         }
         if own.is_empty() {
             self.wallets.remove(&wallet.id);
@@ -114,7 +136,7 @@ impl Books {
                 let message =
                     format!("this needs {needed} {resource}, and the wallet holds {held}");
                 let error = Error::new(Code::BudgetExceeded, message);
-                return Err(if wallet.id == wallet.anchor {
+                return Err(if wallet.id == wallet.backer {
                     error
                         .with_hint("only the host can add more")
                         .with_remedy(Remedy::Mint(resource.clone()))
@@ -145,14 +167,7 @@ impl Ledger {
         let mut books = self.books.lock();
         self.in_use.store(!stored.minted.is_empty(), Relaxed);
         for (&anchor, amounts) in &stored.anchored {
-            books.post(
-                Wallet {
-                    id: heir(anchor),
-                    anchor: heir(anchor),
-                },
-                amounts,
-                1,
-            );
+            books.post(Wallet::of_durable(heir(anchor)), amounts, 1);
         }
         (books.accounts.minted, books.accounts.spent) = (stored.minted, stored.spent);
     }
@@ -174,16 +189,6 @@ impl Ledger {
             .values()
             .for_each(|own| add(&mut held, own, 1));
         (books.accounts.clone(), held)
-    }
-
-    /// What a wallet holds, without the resources that it has none of.
-    pub fn holdings(&self, wallet: Wallet) -> Amounts {
-        self.books
-            .lock()
-            .wallets
-            .get(&wallet.id)
-            .cloned()
-            .unwrap_or_default()
     }
 
     pub fn mint(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {

@@ -4,11 +4,14 @@
 mod compare;
 mod marks;
 mod refresh;
+mod selection;
 mod stale;
 
 use std::sync::Arc;
 
 pub use compare::{MergeConflict, SystemChange};
+
+use selection::Selection;
 
 use super::systems;
 use super::{
@@ -53,9 +56,16 @@ impl WorldState {
         let mut fork = child.committed(how.actor)?;
         child.require_no_children("merged")?;
         let reads = child.reads();
-        let chosen = fork.chosen(how.only)?;
-        let winner = fork.precheck(&reads, &self.slots, how)?;
-        let changed: Vec<usize> = fork.changed(&chosen).collect();
+        let selection = Selection::new(&fork, how.only, how.watchdog)?;
+        let how = Settlement {
+            only: selection.systems.as_deref(),
+            ..how
+        };
+        let narrowed = selection.narrowed(&fork)?;
+        let offered = narrowed.as_ref().unwrap_or(&fork);
+        let mut chosen = offered.chosen(how.only)?;
+        let winner = offered.precheck(&reads, &self.slots, how)?;
+        let changed: Vec<usize> = offered.changed(&chosen).collect();
         for &system in &changed {
             self.require_writable(system)?;
         }
@@ -67,7 +77,7 @@ impl WorldState {
         for system in built_in {
             states.push((
                 system,
-                fork.merged(system, &self.slots, winner, how.watchdog)?,
+                offered.merged(system, &self.slots, winner, how.watchdog)?,
             ));
         }
         self.inherit_reads(&reads, &fork.slots);
@@ -92,13 +102,20 @@ impl WorldState {
             self.discard_all(&copies);
         }
 
+        for (system, state) in &states {
+            selection.settle(&mut fork, *system, state)?;
+            if let Some(narrowed) = narrowed.as_ref().filter(|_| *system == systems::KB) {
+                self.take_marks_of(narrowed, state);
+            }
+        }
+        chosen.retain(|&system| !selection.divides(system));
         let ends = fork
             .slots
             .open()
             .all(|(system, _)| chosen.contains(&system));
         fork.record_progress(&chosen, how);
         if !ends {
-            fork.rebase_merged(&states);
+            fork.rebase_merged(&chosen, &states);
         }
         let permanence = if external.is_empty() {
             self.permanence(copies.iter().chain([child]), how)
@@ -148,8 +165,8 @@ impl WorldState {
     }
 
     /// After a partial merge, the fork's own changes must not make its reads look stale.
-    fn rebase_merged(&mut self, states: &[(usize, State)]) {
-        for (system, state) in states {
+    fn rebase_merged(&mut self, settled: &[usize], states: &[(usize, State)]) {
+        for (system, state) in states.iter().filter(|(system, _)| settled.contains(system)) {
             if let Some(slot) = self.slots.get_mut(*system) {
                 slot.base = state.clone();
             }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Offer;
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Closures;
 use crate::limits::Bounds;
@@ -40,6 +41,8 @@ pub struct Narrowing {
 
 #[derive(Clone)]
 pub struct Policy {
+    /// What the host offers, before any narrowing.
+    pub offer: Arc<Offer>,
     pub capabilities: Granted,
     pub effects: Granted,
     pub narrowing: Narrowing,
@@ -57,20 +60,34 @@ fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
 
 impl Policy {
     pub fn new(
-        capabilities: Granted,
-        effects: Granted,
+        offer: Arc<Offer>,
         memory_pool: MemoryPool,
         context: Option<Arc<dyn Any + Send + Sync>>,
     ) -> Self {
-        let (narrowing, stubs) = Default::default();
         Self {
-            capabilities,
-            effects,
-            narrowing,
-            stubs,
+            capabilities: offer.capabilities.clone(),
+            effects: offer.effects.clone(),
+            offer,
+            narrowing: Narrowing::default(),
+            stubs: im::OrdMap::new(),
             memory_pool,
             context,
             charge: Charge::new(POLICY_BYTES),
+        }
+    }
+
+    /// This policy under another host: what that offers, as narrow as before.
+    #[must_use]
+    pub fn with_offer(&self, offer: &Arc<Offer>) -> Self {
+        let within = |offered: &Granted, listed: &Option<Granted>| match listed {
+            Some(listed) => offered & listed,
+            None => offered.clone(),
+        };
+        Self {
+            offer: offer.clone(),
+            capabilities: within(&offer.capabilities, &self.narrowing.capabilities),
+            effects: within(&offer.effects, &self.narrowing.effects),
+            ..self.clone()
         }
     }
 

@@ -4,6 +4,9 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Node, Owner, Wallet};
+use crate::error::Result;
+use crate::limits::CancelToken;
 use crate::value::Value;
 
 /// The most bytes that are kept of a savepoint's site.
@@ -81,5 +84,24 @@ impl RunRecord {
 
     pub fn has_succeeded(&self) -> bool {
         matches!(self.stage, RunStage::Review | RunStage::Deferred)
+    }
+}
+
+/// A Run that this process is in the middle of.
+#[derive(Clone, Default)]
+pub struct LiveRun {
+    /// Stops its script.
+    pub stop: CancelToken,
+    /// Cancelled once the Run has ended.
+    pub ended: CancelToken,
+}
+
+impl Node {
+    /// Gives the world of a Run the wallet that it spends from: its parent's while it is under way.
+    pub fn set_wallet(&self, wallet: Wallet) -> Result<()> {
+        self.as_owner(Owner::Host, |open| {
+            open.world.wallet = wallet;
+            Ok(())
+        })
     }
 }

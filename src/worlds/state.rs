@@ -43,6 +43,8 @@ pub struct WorldState {
     pub(super) last_commit_point: Option<CommitPoint>,
     /// How many merges have been commit points. Going back past one would lose the child's work.
     pub(super) merges: u64,
+    /// How many times it has passed from one host to another.
+    pub(super) handovers: u64,
     /// Where reads are noted. Only the checkout of a fork has it, and the worlds of that one's scopes.
     pub(super) read_log: Option<Arc<ReadLog>>,
     _charge: Charge,
@@ -101,6 +103,7 @@ impl WorldState {
             committed_forks: 0,
             last_commit_point: None,
             merges: 0,
+            handovers: 0,
             read_log: None,
             _charge: Charge::new(size_of::<Self>() + 96 + systems::COUNT * size_of::<Slot>()),
         }
@@ -152,7 +155,7 @@ impl WorldState {
         let authority = Authority {
             policy,
             slots: Slots::default(),
-            wallet: Wallet { id, anchor: id },
+            wallet: Wallet::of_durable(id),
         };
         Self::new(
             tree.clone(),

@@ -24,10 +24,7 @@ impl WorldState {
         let former = self.tree.claim_name(name, child)?;
 
         let lent = fork.wallet;
-        let own = Wallet {
-            id: fork.id,
-            anchor: fork.id,
-        };
+        let own = Wallet::of_durable(fork.id);
         fork.wallet = own;
         fork.set_stamp(&self.stamp.by, "transfer");
         self.tree.ledger.sweep(lent, own);

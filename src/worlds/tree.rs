@@ -1,6 +1,6 @@
 //! A tree of worlds as a whole: its ledger, its memory, its names and its journal.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use parking_lot::Mutex;
 
 use super::{Catalog, Descriptor, EndCause, Entry, Id, Journal, Ledger, Node, Receipt, Receipts};
-use super::{ReceiptBook, State, Status, Wallet};
+use super::{LiveRun, ReceiptBook, State, Status, Wallet};
 use crate::error::{Code, Error, Remedy, Result, did_you_mean};
-use crate::limits::{CancelToken, Limits, Watchdog};
+use crate::limits::{CancelToken, Watchdog};
 use crate::memory::MemoryPool;
 use crate::value::{Text, Value};
 
@@ -31,11 +31,10 @@ pub struct Tree {
     pub catalog: Arc<Catalog>,
     pub ledger: Ledger,
     pub memory_pool: MemoryPool,
-    pub limits: Limits,
     /// Stops every evaluation in the tree.
     pub removing: CancelToken,
     /// The Runs that this process is in the middle of.
-    pub live_runs: Mutex<BTreeSet<Id>>,
+    pub live_runs: Mutex<BTreeMap<Id, LiveRun>>,
     /// The last number that was tried in the name of a Run.
     pub run_number: AtomicUsize,
     pub journal: Option<Arc<dyn Journal>>,
@@ -50,18 +49,12 @@ pub struct Tree {
 impl Tree {
     pub const MAIN: &str = "main";
 
-    pub fn new(
-        name: &str,
-        catalog: Arc<Catalog>,
-        limits: Limits,
-        journal: Option<Arc<dyn Journal>>,
-    ) -> Arc<Self> {
+    pub fn new(name: &str, catalog: Arc<Catalog>, journal: Option<Arc<dyn Journal>>) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
             catalog,
             ledger: Ledger::default(),
             memory_pool: MemoryPool::open(None),
-            limits,
             removing: CancelToken::new(),
             live_runs: Mutex::default(),
             run_number: AtomicUsize::new(0),
@@ -106,11 +99,7 @@ impl Tree {
         let _entered = self.memory_pool.enter();
         let names = std::mem::take(&mut *self.names.lock());
         if let Some(root) = names.get(&Text::from(Self::MAIN)) {
-            let wallet = Wallet {
-                id: root.id,
-                anchor: root.id,
-            };
-            root.end(Status::Discarded, wallet, cause)?;
+            root.end(Status::Discarded, Wallet::of_durable(root.id), cause)?;
         }
         Ok(())
     }

@@ -20,6 +20,7 @@ use seccompiler::{
     SeccompFilter, SeccompRule, sock_filter,
 };
 
+use crate::connect::Environment;
 use crate::connect::process::{self, Group, Process};
 
 /// The first byte of a confined command's stdin, for which it waits.
@@ -150,23 +151,28 @@ const CHANGING_IOCTLS: [u64; 4] = [0x4008_6602, 0x4008_7602, 0x401c_5820, 0x4080
 pub struct Confinement<'a> {
     copy: &'a Path,
     readable: Vec<PathBuf>,
+    environment: &'a Environment,
 }
 
 impl<'a> Confinement<'a> {
     /// Lets a command write to `copy`, and read the system's programs and `read`.
-    pub fn new(copy: &'a Path, read: &[PathBuf]) -> io::Result<Self> {
+    pub fn new(copy: &'a Path, read: &[PathBuf], environment: &'a Environment) -> io::Result<Self> {
         let system = SYSTEM.iter().map(std::fs::canonicalize);
         let mut readable = Vec::from_iter(system.flatten());
         for path in read {
             let full = match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(rest), Some(home)) => home.join(rest),
-                _ => path.clone(),
+                _ => environment.resolve(path),
             };
             readable.push(full.canonicalize().map_err(|error| {
                 io::Error::other(format!("`read` names {}: {error}", path.display()))
             })?);
         }
-        Ok(Self { copy, readable })
+        Ok(Self {
+            copy,
+            readable,
+            environment,
+        })
     }
 
     /// A command that runs `script` in the copy, once it has read [`GO_AHEAD`].
@@ -184,7 +190,10 @@ impl<'a> Confinement<'a> {
 
     /// Our `PATH` without the folders that cannot be read, whose programs would hide the system's.
     fn search_path(&self) -> OsString {
-        let ours = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        let ours = self
+            .environment
+            .variable("PATH")
+            .unwrap_or_else(|| "/usr/bin:/bin".into());
         let is_readable = |folder: &PathBuf| {
             let real = folder.canonicalize();
             real.is_ok_and(|real| self.readable.iter().any(|path| real.starts_with(path)))

@@ -1,7 +1,6 @@
 //! Starting a server, and waiting for its answers.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -192,11 +191,12 @@ impl Client {
     }
 
     fn command(&self, program: &str) -> Result<Command, String> {
-        let mut command = if self.server.args.is_empty() && !Path::new(program).is_file() {
-            process::shell(program)
-        } else {
-            Command::new(program)
-        };
+        let mut command =
+            if self.server.args.is_empty() && !self.key.environment.resolve(program).is_file() {
+                process::shell(program)
+            } else {
+                Command::new(program)
+            };
         for arg in &self.server.args {
             command.arg(self.expand(arg)?);
         }
@@ -205,7 +205,7 @@ impl Client {
             command.env(name, self.expand(value)?);
         }
         if let Some(folder) = &self.server.cwd {
-            command.current_dir(folder);
+            command.current_dir(self.key.environment.resolve(folder));
         }
         Ok(command)
     }

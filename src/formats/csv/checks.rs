@@ -59,7 +59,7 @@ fn ragged(header: &Row, row: &Row) -> Error {
     };
     let width = header.cells.len();
     let cause = format!("the row has {cells}, and line {} has {width}", header.line);
-    bad_line(row.line, cause).with_hint(
+    bad_line(row.line, cause).with_option_hint(
         "put a cell that holds the separator in quotes; else set the option `separator`, \
          or `header` or `footer` to skip lines around the data",
     )
@@ -84,7 +84,7 @@ pub fn require_no_units(survey: &Survey, spelling: &Spelling) -> Result<()> {
         return Ok(());
     }
     let cause = "the row has words where those below have numbers, as units or a second header do";
-    Err(bad_line(first.line, cause).with_hint(format!(
+    Err(bad_line(first.line, cause).with_option_hint(format!(
         "delete a row of units, or {NAME_THE_HEADER}; \
          if the row is data, list its words in `missing`, or their columns in `text`"
     )))
@@ -109,7 +109,7 @@ pub fn require_header(layout: &Layout, survey: &Survey) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(bad_line(header.line, cause).with_hint(format!(
+    Err(bad_line(header.line, cause).with_option_hint(format!(
         "set the option `header` to 0 to number the columns, or to {} if these are their names",
         header.line
     )))
@@ -134,7 +134,7 @@ fn require_clear_title(title: &Row, layout: &Layout, survey: &Survey) -> Result<
     } else {
         return Ok(());
     };
-    Err(bad_line(header.line, cause).with_hint(format!(
+    Err(bad_line(header.line, cause).with_option_hint(format!(
         "{NAME_THE_HEADER}; if there is one column, set `separator` to a character that no cell has"
     )))
 }
@@ -209,7 +209,7 @@ pub fn require_no_totals(survey: &Survey, records: &Array, meter: &mut Meter) ->
             .sum();
         if (sum - total).abs() <= 1e-3 * total.abs() {
             let cause = format!("the row {} adds up the rows above it", quoted(label.raw));
-            return Err(bad_line(survey.last.line, cause).with_hint(
+            return Err(bad_line(survey.last.line, cause).with_option_hint(
                 "set the option `footer` to how many last lines to skip, or to 0 if it is data",
             ));
         }

@@ -172,7 +172,7 @@ impl<'a> Column<'a> {
         }
         if let Some(cell) = self.doubtful {
             let cause = "may be a number, but is not written as the others are";
-            return Err(self.refusal(cell, cause).with_hint(
+            return Err(self.refusal(cell, cause).with_option_hint(
                 "write it in plain digits with any minus sign in front, \
                  or name the column in the option `text`",
             ));
@@ -243,7 +243,7 @@ impl<'a> Column<'a> {
         let cause = "is ambiguous: its mark may be a decimal one, or stand between thousands";
         Err(self
             .refusal(cell, cause)
-            .with_hint("set the option `decimal` to \".\" or \",\""))
+            .with_option_hint("set the option `decimal` to \".\" or \",\""))
     }
 
     fn mixed_marks(&self, a: Sighting, b: Sighting) -> Error {
@@ -253,7 +253,7 @@ impl<'a> Column<'a> {
             quoted(first.text),
             first.line
         );
-        self.refusal(second, &cause).with_hint(
+        self.refusal(second, &cause).with_option_hint(
             "use one decimal mark throughout the column, or name the column in the option `text`",
         )
     }

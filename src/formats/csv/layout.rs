@@ -83,7 +83,7 @@ fn rows<'a>(
     let text = without_first_lines(text, lines_above);
     if options.header.is_some_and(|header| header > 1) && text.trim().is_empty() {
         return Err(bad_line(line, "the text ends before its header")
-            .with_hint("set the option `header` to the number of the line with the names"));
+            .with_option_hint("set the option `header` to the number of the line with the names"));
     }
     let text = without_last_lines(text, options.footer.unwrap_or(0));
     if text.trim_start().starts_with("```") {
@@ -124,7 +124,7 @@ fn require_known_separator(header: &Row) -> Result<()> {
     if header.is_lone_cell() && !name.is_quoted && name.raw.contains('|') {
         let cause = format!("{} seems to be separated by `|`", quoted(name.raw));
         return Err(bad_line(header.line, cause)
-            .with_hint("set the option `separator` to `|`, or to `,` if this is one name"));
+            .with_option_hint("set the option `separator` to `|`, or to `,` if this is one name"));
     }
     Ok(())
 }

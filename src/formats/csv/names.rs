@@ -114,7 +114,7 @@ pub fn leave_as_text(names: &[String], columns: &mut [Column], meter: &mut Meter
             "the option `text` names {}, which is no column",
             quoted(name)
         );
-        return Err(Error::bad_argument(cause).with_hint(hint));
+        return Err(Error::bad_argument(cause).with_option_hint(hint));
     }
     Ok(())
 }

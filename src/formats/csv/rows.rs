@@ -206,7 +206,7 @@ impl<'a> Rows<'a> {
 
     fn unmatched_quote(&self, cause: &str) -> Error {
         let separator = char::from(self.separator);
-        bad_line(self.line, cause).with_hint(format!(
+        bad_line(self.line, cause).with_option_hint(format!(
             "put the whole cell in quotes, and double each quote inside it; \
              if {separator:?} is not what separates the cells, set the option `separator`"
         ))

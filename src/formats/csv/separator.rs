@@ -50,7 +50,7 @@ pub fn guess(text: &str, line: usize, expected: Option<u8>, meter: &mut Meter) -
             let [a, b] = [a, b].map(char::from);
             let cause = format!("the separator is ambiguous: it may be {a:?} or {b:?}");
             Err(bad_line(best.header_line.unwrap_or(Reverse(line)).0, cause)
-                .with_hint("set the option `separator` to one of them"))
+                .with_option_hint("set the option `separator` to one of them"))
         }
         [(_, separator), ..] => Ok(separator),
         [] => Ok(b','),

@@ -12,11 +12,11 @@ use crate::host::{FileChange, FolderOptions, MergeOptions, Outcome, Script, Worl
 use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Ending, Mode, Output, Task, Transaction};
 use crate::value::{Data, Value};
-use crate::worlds::{self, Owner, Paused, RunRecord, RunStage, Settle};
+use crate::worlds::{self, Owner, Paused, RunRecord, RunStage, Settle, Wallet};
 
 /// A Run that is under way: evaluate it once, and then settle it.
 ///
-/// Its world holds all of its parent's money until it ends. Dropping it any earlier is a failure,
+/// It spends from its parent's wallet, so Runs can overlap. Dropping it any earlier is a failure,
 /// which discards its changes and keeps its last savepoint.
 #[must_use]
 pub struct Run {
@@ -130,7 +130,8 @@ impl Run {
             );
         }
         let work = async {
-            let cancel = world.cancel_tokens(cancel);
+            let mut cancel = world.cancel_tokens(cancel);
+            cancel.extend(world.live_run().map(|run| run.stop));
             let _turn = world.turn(&cancel).await?;
             let mut transaction = world.begin(cancel)?;
             let task = transaction.edit(|_, meter| task(&mut output, meter))?;
@@ -225,7 +226,9 @@ impl Run {
             settle: policy,
             ..self.record.clone()
         };
-        self.return_money()?;
+        // A world that is kept has no money.
+        let own_wallet = Wallet::of_durable(self.world.node().id);
+        self.world.node().set_wallet(own_wallet)?;
         self.world.node().set_run(Some(record.clone()));
         let settled = match policy {
             Settle::Automatic => self.world.merge_or_keep(record, &MergeOptions::new()),
@@ -240,15 +243,6 @@ impl Run {
             _ => self.has_ended = true,
         }
         settled
-    }
-
-    fn return_money(&self) -> Result<()> {
-        let parent = self.world.parent_to_settle_with();
-        self.world.tree().ledger.sweep(
-            self.world.committed()?.wallet(),
-            parent?.committed()?.wallet(),
-        );
-        Ok(())
     }
 
     pub(super) fn store_record(&self) -> Result<()> {
@@ -268,7 +262,6 @@ impl Run {
     fn fall_back(&mut self) -> Result<()> {
         let node = Arc::clone(self.world.node());
         let cleaned = node.discard_children();
-        self.return_money()?;
         node.set_run(Some(self.record.clone()));
         let Some((state, paused)) = self.savepoint.take() else {
             return self.world.discard().map(drop);
@@ -288,10 +281,9 @@ impl Drop for Run {
                 "the Run was dropped before it was settled",
             ));
         }
-        self.world
-            .tree()
-            .live_runs
-            .lock()
-            .remove(&self.world.node().id);
+        let live_runs = &self.world.tree().live_runs;
+        if let Some(run) = live_runs.lock().remove(&self.world.node().id) {
+            run.ended.cancel();
+        }
     }
 }

@@ -309,6 +309,17 @@ impl<'a> Evaluator<'a> {
         if module.is_some() {
             return Err(self.no_function(&name, &call));
         }
+        let mut link = link;
+        let late_link;
+        if link.overloads.is_none() {
+            late_link = link.with_overloads(self.language.link(&name));
+            link = &late_link;
+            if let Some(overloads) = &link.overloads
+                && let Some(function) = overloads.host_function(&self.stack[call.args()])
+            {
+                return self.call_host(function, call, services);
+            }
+        }
         let overloads = link.overloads.as_ref();
         let is_declared = overloads.is_some_and(|overloads| !overloads.host.is_empty());
         if !is_declared

@@ -29,6 +29,8 @@ pub struct HostFunction {
     pub arity: RangeInclusive<usize>,
     /// How it is called, for error messages.
     pub signature: String,
+    /// Whether it is looked up at each call, since another host may run the same code without it.
+    pub is_late_bound: bool,
 }
 
 /// All that a name can mean, apart from a script's own functions.
@@ -61,6 +63,10 @@ impl Overloads {
 
     pub fn are_only_builtins(&self) -> bool {
         self.are_ordinary() && self.host.is_empty()
+    }
+
+    fn are_late_bound(&self) -> bool {
+        self.host.iter().any(|(_, function)| function.is_late_bound)
     }
 
     /// Whether the language itself has a function of this name, which every world may call.
@@ -112,6 +118,14 @@ impl NameBit {
 }
 
 impl Symbol {
+    /// This name, standing for what `other` does.
+    pub fn with_overloads(&self, other: Self) -> Self {
+        Self {
+            hash: self.hash,
+            overloads: other.overloads,
+        }
+    }
+
     #[inline(always)]
     pub fn bit(&self) -> NameBit {
         NameBit(self.hash as u8)
@@ -276,7 +290,8 @@ impl Language {
     pub fn link_site(&self, site: &CallSite) -> Symbol {
         let mut link = self.link(&site.name);
         if !site.path.is_empty() {
-            link.overloads = self.names.get(&site.qualified_name()).cloned();
+            let overloads = self.names.get(&site.qualified_name());
+            link.overloads = overloads.filter(|it| !it.are_late_bound()).cloned();
         }
         link
     }

@@ -44,7 +44,7 @@ fn key(path: &str, label: &str) -> Text {
 }
 
 /// The path and the label of a key of `fs`, if it is a note's.
-pub(super) fn split(key: &str) -> Option<(&str, &str)> {
+pub fn split(key: &str) -> Option<(&str, &str)> {
     key.strip_prefix('/')?.split_once("//")
 }
 
