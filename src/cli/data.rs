@@ -1,14 +1,18 @@
 //! `--data` and `--data-option`.
 
-use manyworlds::{Code, DataFormat, DataOptions, DecimalMark, Error, Script};
+use manyworlds::{DataFormat, DataOptions, DecimalMark, Script};
+use serde::{Deserialize, Serialize};
 
 use crate::arguments::Common;
 
 const OPTIONS: &str = "format, encoding, separator, decimal, missing, text, header or footer";
 
 /// One `--data-option NAME.OPTION=VALUE`.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
 pub struct DataOption {
+    /// As it was typed.
+    text: String,
     /// The name of the `--data` that it is for.
     pub name: String,
     setting: Setting,
@@ -43,6 +47,7 @@ impl DataOption {
             _ => return Err(format!("there is no option {option:?}: use {OPTIONS}")),
         };
         Ok(Self {
+            text: text.into(),
             name: name.into(),
             setting,
         })
@@ -59,6 +64,20 @@ impl DataOption {
             Setting::Header(line) => options.header(*line),
             Setting::Footer(lines) => options.footer(*lines),
         }
+    }
+}
+
+impl TryFrom<String> for DataOption {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::parse(&text)
+    }
+}
+
+impl From<DataOption> for String {
+    fn from(option: DataOption) -> Self {
+        option.text
     }
 }
 
@@ -130,18 +149,5 @@ impl Common {
         Some(format!(
             "--data-option names `{name}`, and no --data does: add `--data {name}=FILE`, or mend the name"
         ))
-    }
-
-    /// Adds how to give an option to a refusal of a file that names one.
-    pub fn explain_data_option(&self, error: Error) -> Error {
-        let is_about = |path: &str| error.message().starts_with(&format!("{path}: "));
-        if error.code() == Code::BadFile
-            && let Some((name, _)) = self.data.iter().find(|(_, path)| is_about(path))
-            && let Some(hint) = error.hint().filter(|hint| hint.contains("option `"))
-        {
-            let hint = format!("{hint} (--data-option {name}.OPTION=VALUE)");
-            return error.with_hint(hint);
-        }
-        error
     }
 }

@@ -1,5 +1,7 @@
 //! A fork's changes and conflicts, as their reviewer reads them.
 
+pub mod model;
+
 use std::fmt::Write;
 use std::time::Duration;
 
@@ -72,11 +74,10 @@ fn side(change: &Data, name: &str, flag: &str) -> Option<Data> {
     (!is_absent).then_some(value)
 }
 
-/// The whole review. One that had to be cut has no token, since nobody can have read it.
-pub fn review(review: &Review) -> String {
-    let mut lines = Vec::new();
+/// Adds the lines of `changes`, and tells whether they had to be cut.
+fn write_changes(changes: &Data, lines: &mut Vec<String>) -> bool {
     let mut is_cut = false;
-    for change in review.changes.items() {
+    for change in changes.items() {
         if lines.len() > MAX_LINES {
             let heading = format!("{} {:?}", field(&change, "system"), field(&change, "key"));
             lines.push(styled(HEADING, &heading));
@@ -84,12 +85,28 @@ pub fn review(review: &Review) -> String {
             continue;
         }
         let view = ChangeView::new(&change);
-        view.write_to(&mut lines);
+        view.write_to(lines);
         is_cut |= view.is_cut;
     }
     if lines.is_empty() {
         lines.push("no changes".into());
     }
+    is_cut
+}
+
+/// What a commit has changed.
+pub fn changes(changes: &Data) -> String {
+    let mut lines = Vec::new();
+    if write_changes(changes, &mut lines) {
+        lines.push(styled(WARNING, "not all is shown: `--json` has all of it"));
+    }
+    lines.join("\n")
+}
+
+/// The whole review. One that had to be cut has no token, since nobody can have read it.
+pub fn review(review: &Review) -> String {
+    let mut lines = Vec::new();
+    let is_cut = write_changes(&review.changes, &mut lines);
     for found in review.conflicts.items() {
         lines.push(styled(REMOVED.bold(), &conflict(&found)));
     }

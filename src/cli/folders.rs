@@ -5,7 +5,7 @@ use std::path::Path;
 
 use manyworlds::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
 
-use crate::arguments::{ExportArguments, ImportArguments, Prefer};
+use crate::command::{ExportArguments, ImportArguments, Prefer};
 use crate::report::Report;
 use crate::views;
 

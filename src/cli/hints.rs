@@ -17,6 +17,14 @@ fn hint(remedy: &Remedy, general: Option<&str>) -> Option<String> {
         (Remedy::RaiseMemory, Some(hint)) => format!("{hint} (--max-memory)"),
         (Remedy::Mint(resource), Some(hint)) => format!("{hint} (--budget {resource}=N)"),
         (Remedy::AddTool(name), Some(hint)) => format!("{hint}; `--tool {name}=COMMAND` adds it"),
+        (Remedy::SetDataOption(Some(name)), Some(hint)) => {
+            format!("{hint} (--data-option {name}.OPTION=VALUE)")
+        }
+        (Remedy::ListHistory, _) => "`history` lists the commits that are kept".into(),
+        (Remedy::OpenReadOnly, Some(hint)) => format!("{hint} (--read-only)"),
+        (Remedy::PickRevertSide, _) => {
+            "`--on-conflict keep` leaves what has changed since, and `revert` goes back".into()
+        }
         (Remedy::ListWorlds, Some(hint)) => format!("{hint} (`worlds` and `runs` list them)"),
         (Remedy::ListWorlds, None) => "`worlds` and `runs` list them".into(),
         (Remedy::AcceptStale, _) => {

@@ -1,12 +1,8 @@
 //! `manyworlds mcp`: a Model Context Protocol server on stdio.
 
-mod diff;
 mod hangup;
 mod queue;
-mod reach;
-mod reply;
 mod request;
-mod tools;
 
 use std::convert::Infallible;
 use std::io::Write;
@@ -16,18 +12,22 @@ use std::time::{Duration, Instant};
 
 use manyworlds::{CancelToken, Code, Error, Result};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-    PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+    ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::arguments::Common;
+use crate::command::Request;
+use crate::link::Link;
+use crate::reply::Reply;
+use crate::report::Report;
+use crate::settings::{FrontEnd, Settings};
 use hangup::Hangup;
 use queue::Queue;
-use reach::Reach;
-use request::{Catalog, Request};
-use tools::Tools;
+use request::{Catalog, Outreach};
 
 const INSTRUCTIONS: &str = "Runs Rhai scripts in sandboxed worlds that can be forked, compared and merged. \
     Call `describe` before you write a script: Rhai is neither Rust nor JavaScript. \
@@ -39,27 +39,31 @@ const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
 struct Server {
     catalog: Catalog,
     hangup: Hangup,
-    tools: Arc<Tools>,
+    link: Arc<Link>,
     queue: Queue,
-    seed: u64,
 }
 
-/// Serves until the client closes stdin. Stdout is the protocol's alone, so a failure goes to stderr.
-pub fn serve(common: &Common, seed: u64) -> ExitCode {
-    let Err(error) = try_serve(common, seed) else {
-        return ExitCode::SUCCESS;
+/// Serves until the client closes stdin.
+pub fn serve(common: Common, seed: u64) -> ExitCode {
+    let link = match Settings::new(common, seed, FrontEnd::Mcp) {
+        Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
+        Err(error) => return fail(error),
     };
-    let _ = writeln!(
-        anstream::stderr(),
-        "{}",
-        crate::hints::reworded(&error).render(true)
-    );
+    let status = match crate::serve::begin(&link, &CancelToken::new()) {
+        Ok(()) => serve_stdio(&link).map_or_else(fail, |()| ExitCode::SUCCESS),
+        Err(status) => status,
+    };
+    link.close(status);
+    status
+}
+
+/// Stdout is the protocol's alone, so a failure goes to stderr.
+fn fail(error: Error) -> ExitCode {
+    let _ = write!(anstream::stderr(), "{}", Report::from(error).remarks());
     ExitCode::FAILURE
 }
 
-fn try_serve(common: &Common, seed: u64) -> Result<()> {
-    let reach = Reach::new(common.open(common.builder(seed))?);
-    common.fund_up_to_budget(reach.top())?;
+fn serve_stdio(link: &Arc<Link>) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")
@@ -71,13 +75,7 @@ fn try_serve(common: &Common, seed: u64) -> Result<()> {
     runtime.block_on(async {
         let (input, output) = rmcp::transport::io::stdio_pipes();
         let (input, hangup) = hangup::watch(input);
-        let server = Server {
-            catalog: Catalog::new(),
-            hangup,
-            tools: Arc::new(Tools::new(reach, common.clone())),
-            queue: Queue::default(),
-            seed,
-        };
+        let server = Server::new(link, hangup);
         match server.serve((input, output)).await {
             Ok(session) => session
                 .waiting()
@@ -111,8 +109,12 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let tools = self.catalog.list(self.tools.outreach());
-        Ok(ListToolsResult::with_all_items(tools))
+        let outreach = if self.link.settings().config.has_connections() {
+            Outreach::Open
+        } else {
+            Outreach::Closed
+        };
+        Ok(ListToolsResult::with_all_items(self.catalog.list(outreach)))
     }
 
     async fn call_tool(
@@ -121,7 +123,7 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = call.arguments.unwrap_or_default();
-        let request = match self.catalog.read(&call.name, arguments) {
+        let mut request = match self.catalog.read(&call.name, arguments) {
             Some(Ok(request)) => request,
             Some(Err(error)) => return Ok(self.failure(error)),
             None => {
@@ -129,6 +131,7 @@ impl ServerHandler for Server {
                 return Err(ErrorData::invalid_params(message, None));
             }
         };
+        request.client = context.client_info().map(|client| client.name);
         let cancelled = |why| Ok(self.failure(Error::new(Code::Cancelled, why)));
         tokio::select! {
             biased;
@@ -141,18 +144,26 @@ impl ServerHandler for Server {
 }
 
 impl Server {
+    fn new(link: &Arc<Link>, hangup: Hangup) -> Self {
+        Self {
+            catalog: Catalog::new(&link.settings().common),
+            hangup,
+            link: link.clone(),
+            queue: Queue::default(),
+        }
+    }
+
     /// Dropping the future stops the work.
     async fn perform(&self, request: Request) -> Result<CallToolResponse, ErrorData> {
-        let mut ticket = self.queue.join(&request, &self.tools.reach);
+        let mut ticket = self.queue.join(&request, &self.link);
         ticket.wait().await;
         let stop = StopOnDrop(CancelToken::new());
         let token = stop.0.clone();
-        let tools = self.tools.clone();
-        let seed = self.seed;
+        let link = self.link.clone();
         let work = move || {
-            let report = tools.perform(&request, &token);
+            let reply = link.reply(&request, &token);
             drop(ticket);
-            reply::of(report.unwrap_or_else(|error| Err(error).into()), seed)
+            tool_result(reply)
         };
         match tokio::task::spawn_blocking(work).await {
             Ok(reply) => Ok(reply.into()),
@@ -161,8 +172,19 @@ impl Server {
     }
 
     fn failure(&self, error: Error) -> CallToolResponse {
-        reply::of(Err(error).into(), self.seed).into()
+        tool_result(Reply::of(error.into(), self.link.settings())).into()
     }
+}
+
+fn tool_result(reply: Reply) -> CallToolResult {
+    let content = vec![ContentBlock::text(reply.text.unwrap_or_default())];
+    let mut result = if reply.is_failure {
+        CallToolResult::error(content)
+    } else {
+        CallToolResult::success(content)
+    };
+    result.structured_content = reply.json.and_then(|json| serde_json::from_str(&json).ok());
+    result
 }
 
 /// Tells the client how many seconds its request has taken, if it has asked for progress.

@@ -8,6 +8,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 
+use crate::progress::{Bar, JobProgress};
 use crate::{report, views};
 
 /// A pipe that polls as writable takes this much without blocking.
@@ -18,24 +19,44 @@ const CHECK_PERIOD: Timespec = Timespec {
     tv_nsec: 20_000_000,
 };
 
+/// Takes what a person sees while a script runs.
+pub trait Console: Send + Sync {
+    /// Takes one line. It fails only as `check_limits` does.
+    fn print(&self, line: &str, check_limits: &dyn Fn() -> Result<()>) -> Result<()>;
+
+    fn show_progress(&self, progress: JobProgress);
+}
+
+/// This process's own console.
 pub struct Printer {
+    bar: Bar,
     /// A file always takes what it is given.
     can_stall: bool,
     /// Cancelled once stdout has no reader.
     unread: CancelToken,
 }
 
+impl Console for Printer {
+    fn print(&self, line: &str, check_limits: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.bar.beneath(|| self.write_line(line, check_limits))
+    }
+
+    fn show_progress(&self, progress: JobProgress) {
+        self.bar.show(progress);
+    }
+}
+
 impl Printer {
     pub fn new(unread: CancelToken) -> Self {
         let kind = fstat(std::io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
         Self {
+            bar: Bar::default(),
             can_stall: kind != Ok(FileType::RegularFile),
             unread,
         }
     }
 
-    /// Writes one line. It fails only as `check_limits` does.
-    pub fn print(&self, line: &str, check_limits: &dyn Fn() -> Result<()>) -> Result<()> {
+    fn write_line(&self, line: &str, check_limits: &dyn Fn() -> Result<()>) -> Result<()> {
         let line = format!("{}\n", views::for_stdout(line));
         let stdout = std::io::stdout().lock();
         let mut rest = line.as_bytes();

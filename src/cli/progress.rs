@@ -3,7 +3,27 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use manyworlds::Report;
+use serde::{Deserialize, Serialize};
+
+/// How far a job has come.
+#[derive(Serialize, Deserialize)]
+pub struct JobProgress {
+    unit: String,
+    done: usize,
+    total: Option<usize>,
+    is_last: bool,
+}
+
+impl From<manyworlds::Report> for JobProgress {
+    fn from(report: manyworlds::Report) -> Self {
+        Self {
+            unit: report.unit.into(),
+            done: report.done,
+            total: report.total,
+            is_last: report.is_last,
+        }
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Bar(Arc<Mutex<Option<ProgressBar>>>);
@@ -13,10 +33,13 @@ impl Bar {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn show(&self, report: Report) {
+    pub fn show(&self, report: JobProgress) {
         let mut shown = self.lock();
         if report.is_last {
-            return shown.take().iter().for_each(ProgressBar::finish_and_clear);
+            if let Some(bar) = shown.take() {
+                bar.finish_and_clear();
+            }
+            return;
         }
         let bar = shown.get_or_insert_with(|| {
             let template = if report.total.is_some() {

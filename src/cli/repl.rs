@@ -4,50 +4,69 @@ mod editor;
 mod entries;
 mod lexer;
 mod shell;
-mod values;
+mod transcript;
 
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use manyworlds::{CancelToken, Code, Data, Error, Result};
+use manyworlds::{CancelToken, Code, Error, Host, Result};
+
+pub use lexer::is_in_word;
 
 use crate::arguments::Common;
-use crate::report::Report;
+use crate::link::Link;
+use crate::reply::Reply;
+use crate::report::{self, Report};
+use crate::settings::{FrontEnd, Settings};
 use crate::signals::{self, CtrlC};
 use crate::views;
 use editor::Editor;
 use entries::Piped;
 use shell::Shell;
+use transcript::Transcript;
 
 /// Performs an entry, which a signal can stop.
-fn perform(shell: &mut Shell, entry: &str) -> Report {
+fn perform(shell: &mut Shell, entry: &str) -> Reply {
     let stop = CancelToken::new();
     signals::set_script(Some(stop.clone()));
-    let report = shell.perform(entry, &stop);
+    let reply = shell.perform(entry, &stop);
     signals::set_script(None);
-    report
+    reply
 }
 
-pub fn run(common: &Common, seed: u64) -> ExitCode {
-    let ended = common
-        .open(common.builder_for_terminal(seed))
-        .and_then(|world| {
-            common.fund(&world)?;
-            let shell = Shell::new(common, world)?;
-            if std::io::stdin().is_terminal() && !common.json {
-                at_terminal(shell, common, seed)
-            } else {
-                from_pipe(shell, common, seed)
-            }
-        });
-    ended.unwrap_or_else(|error| Report::from(Err(error)).deliver(common.json, seed))
+pub fn run(common: Common, seed: u64) -> ExitCode {
+    let as_json = common.json;
+    let fail = |error| Report::from(Err(error)).deliver(as_json, seed);
+    let link = match Settings::new(common, seed, FrontEnd::Repl) {
+        Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
+        Err(error) => return fail(error),
+    };
+    let status = converse(&link).unwrap_or_else(fail);
+    link.close(status);
+    status
 }
 
-fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
-    let mut editor = Editor::new(
-        shell.world(),
-        common.home.as_ref().map(|home| home.join("history")),
-    )?;
+fn converse(link: &Arc<Link>) -> Result<ExitCode> {
+    let settings = link.settings();
+    match Shell::new(link) {
+        Ok(shell) if std::io::stdin().is_terminal() && !settings.common.json => {
+            at_terminal(shell, link)
+        }
+        Ok(shell) => from_pipe(shell, settings),
+        Err(failure) if settings.common.json => {
+            let mut transcript = Transcript::default();
+            transcript.add(*failure);
+            Ok(report::exit_status(transcript.write(settings.seed), false))
+        }
+        Err(failure) => Ok(failure.deliver()),
+    }
+}
+
+fn at_terminal(mut shell: Shell, link: &Arc<Link>) -> Result<ExitCode> {
+    let Settings { common, seed, .. } = link.settings();
+    let history = common.home.as_ref().map(|home| home.join("history"));
+    let mut editor = Editor::new(link, history)?;
     signals::listen(CtrlC::StopsTheScript);
     let saving = match &common.home {
         Some(home) => format!("Worlds are saved in {}.", home.display()),
@@ -57,39 +76,40 @@ fn at_terminal(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode>
     let banner = format!("manyworlds {version}, seed {seed}. {saving} :help lists the commands.");
     writeln!(anstream::stdout(), "{}", views::dim(&banner))?;
     while !signals::is_ending()
-        && let Some(entry) = editor.read(shell.world())?
+        && let Some(entry) = editor.read(shell.selected())?
         && !shell.is_quit(&entry)
     {
-        perform(&mut shell, &entry).write_for_person()?;
+        perform(&mut shell, &entry).write()?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// Goes on after an entry that fails, but not into a merge, and then fails in the end.
-fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
+fn from_pipe(mut shell: Shell, settings: &Settings) -> Result<ExitCode> {
     signals::listen(CtrlC::EndsTheCommand);
+    let parser = Host::new();
     let mut input = Piped::new(std::io::stdin().lock());
-    let mut whole = Report::from(Ok(Data::UNIT));
+    let mut transcript = Transcript::default();
     let mut has_failed = false;
     let mut is_work_incomplete = false;
     while !signals::is_ending()
-        && let Some(entry) = input.read(shell.world().host())?
+        && let Some(entry) = input.read(&parser)?
         && !shell.is_quit(&entry)
     {
         let is_merge = shell::is_merge(&entry);
         let must_stop = is_merge && is_work_incomplete;
-        let report = if must_stop {
-            Err(merge_after_failure()).into()
+        let reply = if must_stop {
+            Reply::of(merge_after_failure().into(), settings)
         } else {
             perform(&mut shell, &entry)
         };
-        has_failed |= report.result.is_err();
+        has_failed |= reply.is_failure;
         // A merge that was refused may be tried again with an option.
-        is_work_incomplete |= report.result.is_err() && !is_merge;
-        if common.json {
-            absorb(&mut whole, report);
+        is_work_incomplete |= reply.is_failure && !is_merge;
+        if settings.common.json {
+            transcript.add(reply);
         } else {
-            match report.write_for_person() {
+            match reply.write() {
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
                 written => written?,
             }
@@ -98,30 +118,16 @@ fn from_pipe(mut shell: Shell, common: &Common, seed: u64) -> Result<ExitCode> {
             break;
         }
     }
-    let status = whole.deliver(common.json, seed);
-    Ok(if has_failed {
-        ExitCode::FAILURE
+    let written = if settings.common.json {
+        transcript.write(settings.seed)
     } else {
-        status
-    })
+        Ok(())
+    };
+    Ok(report::exit_status(written, !has_failed))
 }
 
 fn merge_after_failure() -> Error {
     let message = "the input stops at `:merge`, since an earlier entry failed";
     Error::new(Code::Cancelled, message)
         .with_hint("mend that entry and run it all again; with a home, the fork is still open")
-}
-
-/// Makes one report of a session: all that was printed, and the first error or else the last value.
-fn absorb(whole: &mut Report, entry: Report) {
-    whole.output += &entry.output;
-    whole.warnings.extend(entry.warnings);
-    match (&whole.result, entry.result) {
-        (Ok(_), result) => whole.result = result,
-        (Err(_), result) => whole.warnings.extend(
-            result
-                .err()
-                .map(|error| format!("a later entry failed too: {error}")),
-        ),
-    }
 }

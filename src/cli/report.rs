@@ -1,6 +1,7 @@
 //! What a command has to say, for a person or as JSON.
 
-use std::io::{BufWriter, Write};
+use std::fmt::Display;
+use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Mutex;
 
@@ -32,6 +33,10 @@ pub struct Report {
     pub diagnostics: Vec<String>,
     /// What a person may do next.
     pub note: Option<String>,
+    /// What is written to stdout exactly, in place of the value.
+    pub bytes: Option<Vec<u8>>,
+    /// The answer to an inspection, which the front end uses and does not show.
+    pub names: Vec<String>,
     /// More fields of the JSON object.
     pub fields: Vec<(&'static str, Data)>,
     /// Whether its maker has already cut it down for a model, so that it must not be cut again.
@@ -56,10 +61,18 @@ impl From<Result<Data>> for Report {
             text: None,
             diagnostics: Vec::new(),
             note: None,
+            names: Vec::new(),
+            bytes: None,
             fields: Vec::new(),
             is_sized: false,
             seed: Seed::OfThisProcess,
         }
+    }
+}
+
+impl From<Error> for Report {
+    fn from(error: Error) -> Self {
+        Err(error).into()
     }
 }
 
@@ -100,23 +113,7 @@ impl Report {
         } else {
             self.write_for_person()
         };
-        match LOST_OUTPUT
-            .lock()
-            .ok()
-            .and_then(|mut lost| lost.take())
-            .map_or(written, Err)
-        {
-            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-                let error = Error::new(
-                    Code::Io,
-                    format!("the output could not be written: {error}"),
-                );
-                let _ = writeln!(anstream::stderr(), "{}", error.render(true));
-                ExitCode::FAILURE
-            }
-            _ if self.result.is_err() => ExitCode::FAILURE,
-            _ => ExitCode::SUCCESS,
-        }
+        exit_status(written, self.result.is_ok())
     }
 
     fn write_json(&self, seed: u64) -> std::io::Result<()> {
@@ -125,37 +122,78 @@ impl Report {
         writeln!(stdout).and_then(|()| stdout.flush())
     }
 
-    /// Warnings and errors reach stderr whatever has become of stdout.
-    pub fn write_for_person(&self) -> std::io::Result<()> {
-        let (written, mut stderr) = (self.write_value(), anstream::stderr());
-        for warning in self.warnings.iter().filter(|_| self.diagnostics.is_empty()) {
-            writeln!(stderr, "{}", views::warning(warning))?;
-        }
-        if let Err(error) = &self.result {
-            writeln!(stderr, "{}", hints::reworded(error).render(true))?;
-        }
-        self.diagnostics
-            .iter()
-            .try_for_each(|diagnostic| writeln!(stderr, "{diagnostic}"))?;
-        self.note
-            .iter()
-            .try_for_each(|note| writeln!(stderr, "{}", views::dim(note)))?;
-        written
+    fn write_for_person(&self) -> std::io::Result<()> {
+        let written = match &self.bytes {
+            Some(bytes) => write_bytes(bytes),
+            None => write_stdout(self.script_text(), self.text.as_deref()),
+        };
+        write!(anstream::stderr(), "{}", self.remarks()).and(written)
     }
 
-    fn write_value(&self) -> std::io::Result<()> {
-        let mut stdout = BufWriter::new(std::io::stdout().lock());
-        write!(stdout, "{}", views::for_stdout(&self.output))?;
-        match (&self.text, &self.result) {
-            (Some(text), _) => stdout
-                .flush()
-                .and_then(|()| writeln!(anstream::stdout(), "{text}"))?,
-            (None, Ok(value)) if !value.is_unit() => {
-                writeln!(stdout, "{}", views::for_stdout(value))?
+    /// What scripts printed, and the value unless something is shown in its place.
+    pub fn script_text(&self) -> impl Display {
+        std::fmt::from_fn(|f| {
+            f.write_str(&self.output)?;
+            match &self.result {
+                Ok(value) if !value.is_unit() && self.text.is_none() && self.bytes.is_none() => {
+                    writeln!(f, "{value}")
+                }
+                _ => Ok(()),
             }
-            (None, _) => {}
+        })
+    }
+
+    /// The lines for stderr, which may hold ANSI styles.
+    pub fn remarks(&self) -> String {
+        let mut lines = Vec::new();
+        if self.diagnostics.is_empty() {
+            lines.extend(self.warnings.iter().map(|it| views::warning(it)));
         }
-        stdout.flush()
+        if let Err(error) = &self.result {
+            lines.push(hints::reworded(error).render(true));
+        }
+        lines.extend(self.diagnostics.iter().cloned());
+        lines.extend(self.note.as_deref().map(views::dim));
+        lines.into_iter().map(|line| line + "\n").collect()
+    }
+}
+
+/// Writes a script's own text, and then ours.
+pub fn write_stdout(script_text: impl Display, text: Option<&str>) -> std::io::Result<()> {
+    let mut stdout = BufWriter::new(std::io::stdout().lock());
+    write!(stdout, "{}", views::for_stdout(script_text))?;
+    stdout.flush()?;
+    match text {
+        Some(text) => writeln!(anstream::stdout(), "{text}"),
+        None => Ok(()),
+    }
+}
+
+/// Writes bytes as they are, unless they could steer a terminal.
+pub fn write_bytes(bytes: &[u8]) -> std::io::Result<()> {
+    let mut stdout = std::io::stdout();
+    if stdout.is_terminal() {
+        return write_stdout(String::from_utf8_lossy(bytes), None);
+    }
+    stdout.write_all(bytes)?;
+    stdout.flush()
+}
+
+/// The status of a command whose answer has been `written`. A closed pipe is no failure.
+pub fn exit_status(written: std::io::Result<()>, has_succeeded: bool) -> ExitCode {
+    let lost = LOST_OUTPUT.lock().ok().and_then(|mut lost| lost.take());
+    if let Some(error) = lost.or(written.err())
+        && error.kind() != std::io::ErrorKind::BrokenPipe
+    {
+        let message = format!("the output could not be written: {error}");
+        let error = Error::new(Code::Io, message);
+        let _ = writeln!(anstream::stderr(), "{}", error.render(true));
+        return ExitCode::FAILURE;
+    }
+    if has_succeeded {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
     }
 }
 
@@ -187,7 +225,7 @@ impl Serialize for Json<'_> {
 }
 
 /// Says which numbers of `value` JSON cannot hold.
-fn non_finite_warning(value: &Data) -> Option<String> {
+pub fn non_finite_warning(value: &Data) -> Option<String> {
     let mut found = Vec::new();
     find_non_finite(value, &mut Vec::new(), &mut found);
     let more = if found.len() > MAX_NAMED {

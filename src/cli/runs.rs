@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use manyworlds::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
 
-use crate::arguments::{self, Common, Output, RunArguments};
-use crate::commands::read_script;
+use crate::arguments::Common;
+use crate::command::{self, Output, RunArguments};
+use crate::executor::Executor;
 use crate::report::{Report, Seed};
-use crate::session::Session;
 use crate::{check, folders, usage};
 
 /// Ends the process if a Run that awaits a decision has no home, or would write its input before that.
@@ -30,27 +30,28 @@ fn awaits_decision(settle: Settle) -> bool {
     matches!(settle, Settle::Review | Settle::Deferred)
 }
 
-pub fn run(arguments: &RunArguments, session: &mut Session) -> Result<Report> {
-    let common = session.common;
-    // Read first, so that a wrong name makes no home and mints nothing.
-    let script = common.with_data(read_script(&arguments.file)?);
-    let (world, stop) = session.open_for_script(arguments.output.folder.is_some())?;
+pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<Report> {
+    let settings = executor.settings();
+    let common = &settings.common;
+    let world = &executor.world;
+    let script = common.with_data(arguments.file.script()?);
     let mut options = RunOptions::new().settle(arguments.settle.into());
     if let Some(name) = &arguments.name {
         options = options.name(name);
     }
     let mut run = world.start_run(script.name(), &options)?;
     let warnings = load(&mut run, arguments)?;
-    common.fund_script(run.world(), &script)?;
-    let script = script.cancelled_by(&stop);
-    let mut report = check::with_warnings(&world, script, |script| run.evaluate(script));
+    settings.fund_script(run.world(), &script)?;
+    let script = script.cancelled_by(executor.stop);
+    let mut report = check::with_warnings(world, script, |script| run.evaluate(script));
     report.warnings.splice(..0, warnings);
     Ok(conclude(run, report, &arguments.output, common))
 }
 
-pub fn resume(name: &str, output: &Output, session: &mut Session) -> Result<Report> {
-    let common = session.common;
-    let (world, stop) = session.open_for_script(true)?;
+pub fn resume(name: &str, output: &Output, executor: &Executor) -> Result<Report> {
+    let settings = executor.settings();
+    let common = &settings.common;
+    let world = &executor.world;
     if let Some(folder) = &output.folder
         && would_write_unreviewed(&world.named(name)?, folder)
     {
@@ -60,8 +61,8 @@ pub fn resume(name: &str, output: &Output, session: &mut Session) -> Result<Repo
         )));
     }
     let mut run = world.reopen_run(name)?;
-    common.fund(run.world())?;
-    let mut report = Report::from(run.resume(Some(&stop)));
+    settings.fund(run.world())?;
+    let mut report = Report::from(run.resume(Some(executor.stop)));
     report.seed = Seed::OfTheRun(run.info().seed);
     if !common.data.is_empty() {
         let warning = "--data is not read again: the savepoint holds what was read";
@@ -183,13 +184,13 @@ fn how_to_resume(world: &World, output: &Output) -> String {
     format!("its last savepoint is kept: `{command}` continues it")
 }
 
-impl From<arguments::Settle> for Settle {
-    fn from(settle: arguments::Settle) -> Self {
+impl From<command::Settle> for Settle {
+    fn from(settle: command::Settle) -> Self {
         match settle {
-            arguments::Settle::Automatic => Self::Automatic,
-            arguments::Settle::Review => Self::Review,
-            arguments::Settle::Discard => Self::Discard,
-            arguments::Settle::Deferred => Self::Deferred,
+            command::Settle::Automatic => Self::Automatic,
+            command::Settle::Review => Self::Review,
+            command::Settle::Discard => Self::Discard,
+            command::Settle::Deferred => Self::Deferred,
         }
     }
 }

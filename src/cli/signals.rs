@@ -11,6 +11,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
+use crate::supervisor;
+
 /// What Ctrl-C means.
 #[derive(Clone, Copy, PartialEq)]
 pub enum CtrlC {
@@ -35,13 +37,18 @@ pub fn listen(ctrl_c: CtrlC) {
     static START: Once = Once::new();
     START.call_once(|| {
         // Without a handler a signal ends the process at once, which a home survives.
-        if let Ok(mut signals) = Signals::new([SIGINT, SIGTERM]) {
-            std::thread::spawn(move || {
-                for signal in signals.forever() {
+        let Ok(mut signals) = Signals::new([SIGINT, SIGTERM].iter().chain(supervisor::relays()))
+        else {
+            return;
+        };
+        std::thread::spawn(move || {
+            let mut arrivals = supervisor::Arrivals::default();
+            for received in signals.forever() {
+                if let Some(signal) = arrivals.note(received) {
                     handle(signal, ctrl_c);
                 }
-            });
-        }
+            }
+        });
     });
 }
 
@@ -76,7 +83,7 @@ pub fn end_if_asked() {
     }
 }
 
-fn die_of(signal: c_int) {
+pub fn die_of(signal: c_int) -> ! {
     let _ = emulate_default_handler(signal);
     std::process::exit(128 + signal);
 }

@@ -22,7 +22,7 @@ pub const SCRIPT_OPTIONS: [&str; 7] = [
     "model_key_variable",
 ];
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, serde::Serialize, serde::Deserialize)]
 #[command(next_help_heading = "Tools")]
 pub struct ToolOptions {
     /// Read tools, servers, a model and a budget from this file [default: manyworlds.toml in the home]

@@ -34,12 +34,23 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("check", "check model.rhai"),
     (
         "fork",
-        "fork draft --home h\nfork variant --from draft --home h",
+        "fork draft --home h\nfork variant --from draft --home h\nfork before --at 12 --home h",
     ),
-    ("diff", "diff draft --home h"),
+    (
+        "diff",
+        "diff draft --home h\ndiff draft --home h --patch | git apply",
+    ),
+    (
+        "history",
+        "history --home h\nhistory 12 --home h --world draft",
+    ),
+    ("revert", "revert 12 --home h --as ada"),
+    ("cancel", "cancel job --home h"),
+    ("serve", "serve --home h"),
     (
         "merge",
-        "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child",
+        "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child\n\
+         merge draft --home h --only fs:src/",
     ),
     ("discard", "discard draft --home h"),
     ("init", "init --home h\ninit --config tools.toml"),
@@ -74,17 +85,31 @@ fn idle_options(command: &str) -> Vec<&'static str> {
     match command {
         "fork" => for_scripts,
         "init" => {
-            let others = ["world", "seed", "budget", "timeout", "max_memory"];
+            let others = [
+                "read_only",
+                "room",
+                "actor",
+                "world",
+                "seed",
+                "budget",
+                "timeout",
+                "max_memory",
+            ];
             [&for_scripts[..], &others].concat()
         }
-        "worlds" | "import" | "export" => [&for_scripts[..], &["budget"]].concat(),
-        "diff" | "merge" | "discard" | "release" | "runs" | "receipts" => {
+        "worlds" | "history" | "revert" | "import" | "export" => {
+            [&for_scripts[..], &["budget"]].concat()
+        }
+        "diff" | "merge" | "discard" | "release" | "cancel" | "runs" | "receipts" => {
             [&for_scripts[..], &["world", "budget"]].concat()
         }
         "resume" => vec!["world"],
         "completions" => {
             let others = [
                 "home",
+                "read_only",
+                "room",
+                "actor",
                 "config",
                 "world",
                 "seed",

@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanDuration;
-use manyworlds::{Data, FileAction, FileChange, Receipt, ReceiptOutcome};
+use manyworlds::{Commit, Data, Descriptor, FileAction, FileChange, Receipt, ReceiptOutcome};
+use manyworlds::{RunInfo, Status, SystemDescriptor};
 
 pub const ADDED: Style = AnsiColor::Green.on_default();
 pub const REMOVED: Style = AnsiColor::Red.on_default();
@@ -114,64 +115,59 @@ pub fn file_changes(changes: &[FileChange], is_dry_run: bool) -> String {
     Vec::from_iter(changes.iter().map(line).chain([summary])).join("\n")
 }
 
-/// The systems of a descriptor that `keep` chooses.
-fn systems(descriptor: &Data, keep: impl Fn(&Data) -> bool) -> String {
-    let systems = field(descriptor, "systems");
-    Vec::from_iter(
-        systems
-            .entries()
-            .filter(|(_, about)| keep(about))
-            .map(|(name, _)| name),
-    )
-    .join(", ")
+/// The open systems of a world that `keep` chooses.
+fn open_systems(world: &Descriptor, keep: fn(&SystemDescriptor) -> bool) -> String {
+    let mut names = Vec::new();
+    for system in world.systems() {
+        if system.status() == Status::Open && keep(system) {
+            names.push(system.name());
+        }
+    }
+    names.sort_unstable();
+    names.join(", ")
 }
 
-pub fn settlement(descriptor: &Data) -> String {
-    let (name, status) = (field(descriptor, "name"), field(descriptor, "status"));
-    match status.as_str() {
-        Some("open") => format!(
-            "{name} is settled in part; still open: {}",
-            systems(descriptor, |about| about.get("status").is_none())
-        ),
-        _ => format!("{name} is {status}"),
+pub fn settlement(world: &Descriptor) -> String {
+    let name = world.name().unwrap_or_default();
+    match world.status() {
+        Status::Open => {
+            let open = open_systems(world, |_| true);
+            format!("{name} is settled in part; still open: {open}")
+        }
+        Status::Merged => format!("{name} is merged"),
+        Status::Discarded => format!("{name} is discarded"),
     }
 }
 
-/// Descriptors in which each world comes before its children.
-pub fn tree(descriptors: &[Data]) -> String {
-    let (mut lines, mut ancestors) = (Vec::new(), Vec::<(Data, String)>::new());
-    for (at, world) in descriptors.iter().enumerate() {
-        let parent = field(world, "parent");
-        ancestors.truncate(
-            ancestors
-                .iter()
-                .rposition(|(id, _)| *id == parent)
-                .map_or(0, |found| found + 1),
-        );
-        let is_last = descriptors[at + 1..]
+/// Worlds of which each comes before its children.
+pub fn tree(worlds: &[Descriptor]) -> String {
+    let mut lines = Vec::new();
+    // The id of each, and what stands before the branches of its children.
+    let mut ancestors = Vec::<(String, String)>::new();
+    for (at, world) in worlds.iter().enumerate() {
+        let parent = world.parent();
+        while ancestors
+            .last()
+            .is_some_and(|(id, _)| Some(id) != parent.as_ref())
+        {
+            ancestors.pop();
+        }
+        let is_last = worlds[at + 1..]
             .iter()
-            .all(|later| field(later, "parent") != parent);
+            .all(|later| later.parent() != parent);
         let (branch, indent) = match ancestors.last() {
             Some((_, indent)) if is_last => (format!("{indent}└─ "), format!("{indent}   ")),
             Some((_, indent)) => (format!("{indent}├─ "), format!("{indent}│  ")),
             None => Default::default(),
         };
-        let changed = systems(world, |about| {
-            !parent.is_unit()
-                && about.get("status").is_none()
-                && about.get("head") != about.get("base")
-        });
-        let changed = if changed.is_empty() {
-            changed
-        } else {
-            format!("  changed {changed}")
-        };
-        lines.push(format!(
-            "{branch}{}  {}{changed}",
-            field(world, "name"),
-            dim(&field(world, "id").to_string())
-        ));
-        ancestors.push((field(world, "id"), indent));
+        let name = world.name().unwrap_or_default();
+        let mut line = format!("{branch}{name}  {}", dim(&world.id()));
+        let changed = open_systems(world, SystemDescriptor::is_written);
+        if parent.is_some() && !changed.is_empty() {
+            line += &format!("  changed {changed}");
+        }
+        lines.push(line);
+        ancestors.push((world.id(), indent));
     }
     lines.join("\n")
 }
@@ -201,22 +197,20 @@ fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>)
     Vec::from_iter(rows.iter().enumerate().map(line)).join("\n")
 }
 
-pub fn runs(runs: &[Data]) -> String {
-    let row = |run: &Data| {
-        let [name, id, status, script, site, error] =
-            ["name", "id", "status", "script", "savepoint", "error"]
-                .map(|key| field(run, key).to_string());
-        let site = if field(run, "resumable") == true.into() {
-            site
-        } else {
-            String::new()
-        };
+pub fn run_status(run: &RunInfo) -> String {
+    Data::from_serde(run.status).unwrap_or_default().to_string()
+}
+
+pub fn runs(runs: &[RunInfo]) -> String {
+    let row = |run: &RunInfo| {
+        let site = run.savepoint.clone().filter(|_| run.resumable);
+        let error = run.error.as_deref().unwrap_or_default();
         [
-            name,
-            id,
-            status,
-            script,
-            site,
+            run.name.clone(),
+            run.id.clone(),
+            run_status(run),
+            run.script.clone(),
+            site.unwrap_or_default(),
             error.chars().take(80).collect(),
         ]
     };
@@ -227,11 +221,27 @@ pub fn runs(runs: &[Data]) -> String {
     )
 }
 
+/// How long before now `time` was, which is in seconds since 1970.
+pub fn age(time: f64) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let age = Duration::try_from_secs_f64(now.as_secs_f64() - time);
+    format!("{} ago", HumanDuration(age.unwrap_or_default()))
+}
+
+pub fn history(commits: &[Commit]) -> String {
+    let row = |commit: &Commit| {
+        [
+            commit.id.to_string(),
+            age(commit.time),
+            commit.by.clone(),
+            commit.what.clone(),
+        ]
+    };
+    let rows = commits.iter().map(row).collect();
+    table("commits", ["id", "time", "by", "what"], rows)
+}
+
 pub fn receipts(receipts: &[Receipt]) -> String {
-    let now = SystemTime::UNIX_EPOCH
-        .elapsed()
-        .unwrap_or_default()
-        .as_secs_f64();
     let row = |receipt: &Receipt| {
         let cost = Vec::from_iter(
             receipt
@@ -246,10 +256,7 @@ pub fn receipts(receipts: &[Receipt]) -> String {
             ReceiptOutcome::Failed(code) => format!("failed: {code}"),
         };
         [
-            format!(
-                "{} ago",
-                HumanDuration(Duration::try_from_secs_f64(now - receipt.time).unwrap_or_default())
-            ),
+            age(receipt.time),
             receipt.within.clone(),
             receipt.capability.clone(),
             cost.join(", "),

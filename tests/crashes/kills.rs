@@ -297,7 +297,7 @@ fn a_home_whose_making_was_killed_opens_as_a_new_one() {
 }
 
 #[test]
-fn a_home_is_locked_for_as_long_as_its_process_lives() {
+fn a_home_is_served_while_its_process_lives_and_opened_after_a_kill() {
     let scratch = stored_home();
     let args = [
         "eval",
@@ -311,7 +311,7 @@ fn a_home_is_locked_for_as_long_as_its_process_lives() {
     BufReader::new(holder.stdout.as_mut().unwrap())
         .read_line(&mut String::new())
         .unwrap();
-    assert_eq!(probe(&scratch, "h")["error"]["code"], "home_locked");
+    assert!(scratch.value(&["worlds", "--home", "h"], "").is_array());
     holder.kill().and_then(|()| holder.wait()).unwrap();
     assert_eq!(probe(&scratch, "h")["value"][3], 10);
 }

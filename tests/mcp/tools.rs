@@ -43,11 +43,17 @@ fn the_tools_have_closed_schemas_and_hints() {
             ["eval", ["code", "inputs", "world"], ["code"], false, true],
             ["check", ["code", "world"], ["code"], true, false],
             ["describe", ["name"], [], true, false],
-            ["fork", ["from", "grant", "name"], ["name"], false, false],
-            ["diff", ["world"], ["world"], true, false],
+            [
+                "fork",
+                ["at", "from", "grant", "name"],
+                ["name"],
+                false,
+                false
+            ],
+            ["diff", ["patch", "world"], ["world"], true, false],
             [
                 "merge",
-                ["reviewed", "stale", "world"],
+                ["only", "reviewed", "stale", "world"],
                 ["world"],
                 false,
                 true

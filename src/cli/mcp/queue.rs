@@ -6,8 +6,8 @@
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::reach::Reach;
-use super::request::Request;
+use crate::command::{Command, Inspection, Request};
+use crate::link::Link;
 
 /// The worlds that a request is about, by name.
 #[derive(Default)]
@@ -26,26 +26,26 @@ impl Footprint {
 }
 
 struct Unanswered {
-    request: Request,
+    command: Command,
     footprint: Footprint,
     done: watch::Receiver<()>,
 }
 
 impl Unanswered {
-    fn must_precede(&self, later: &Request, footprint: &Footprint) -> bool {
-        let changes_tree = |it: &Request| {
+    fn must_precede(&self, later: &Command, footprint: &Footprint) -> bool {
+        let changes_tree = |it: &Command| {
             matches!(
                 it,
-                Request::Fork(_) | Request::Merge(_) | Request::Discard(_)
+                Command::Fork(_) | Command::Merge(_) | Command::Discard { .. }
             )
         };
         if self.footprint.is_unknown || footprint.is_unknown {
             return true;
         }
-        match (&self.request, later) {
+        match (&self.command, later) {
             // Discarding a world is a way to stop what runs in it.
-            (Request::Eval(_), Request::Discard(_)) => false,
-            (other, Request::Worlds) | (Request::Worlds, other) => changes_tree(other),
+            (Command::Eval(_), Command::Discard { .. }) => false,
+            (other, Command::Worlds) | (Command::Worlds, other) => changes_tree(other),
             _ => self.footprint.writes_into(footprint) || footprint.writes_into(&self.footprint),
         }
     }
@@ -70,18 +70,18 @@ impl Ticket {
 }
 
 impl Queue {
-    pub fn join(&self, request: &Request, reach: &Reach) -> Ticket {
+    pub fn join(&self, request: &Request, link: &Link) -> Ticket {
         let mut queue = self.0.lock();
         queue.retain(|earlier| earlier.done.has_changed().is_ok());
-        let footprint = footprint(request, &queue, reach);
+        let footprint = footprint(request, &queue, link);
         let earlier = queue
             .iter()
-            .filter(|earlier| earlier.must_precede(request, &footprint))
+            .filter(|earlier| earlier.must_precede(&request.command, &footprint))
             .map(|earlier| earlier.done.clone())
             .collect();
         let (sender, done) = watch::channel(());
         queue.push(Unanswered {
-            request: request.clone(),
+            command: request.command.clone(),
             footprint,
             done,
         });
@@ -92,42 +92,48 @@ impl Queue {
     }
 }
 
-fn footprint(request: &Request, queue: &[Unanswered], reach: &Reach) -> Footprint {
-    let top = reach.top().name().unwrap_or_default();
-    let named = match request {
-        Request::Eval(eval) => eval.world.as_ref(),
-        Request::Check(check) => check.world.as_ref(),
-        Request::Fork(fork) => fork.from.as_ref(),
-        Request::Diff(target) | Request::Discard(target) => Some(&target.world),
-        Request::Merge(merge) => Some(&merge.world),
-        Request::Describe(describe) if describe.name.is_none() => None,
-        Request::Describe(_) | Request::Worlds => return Footprint::default(),
+fn footprint(request: &Request, queue: &[Unanswered], link: &Link) -> Footprint {
+    let top = link.settings().common.world.as_deref().unwrap_or("main");
+    let named = match &request.command {
+        Command::Fork(fork) => fork.from.as_deref(),
+        Command::Diff { name, .. } | Command::Discard { name } => Some(name.as_str()),
+        Command::Merge(merge) => Some(merge.name.as_str()),
+        Command::Inspect(Inspection::Help(Some(_))) | Command::Worlds => {
+            return Footprint::default();
+        }
+        _ => request.world.as_deref(),
     };
-    let world = named.unwrap_or(&top);
+    let world = named.unwrap_or(top);
 
+    let mut is_known = world == top;
+    let mut parents = Vec::new();
+    if !is_known {
+        let lineage = link.names(&Command::Inspect(Inspection::Lineage).in_world(Some(world)));
+        is_known = !lineage.is_empty();
+        parents.extend(lineage.into_iter().skip(1));
+    }
     // A `fork` that is still waiting may fail, so the world may have either parent.
-    let open = reach.world(Some(world)).ok().filter(|it| it.is_open());
-    let mut parents = Vec::from_iter(open.as_ref().and_then(|it| it.parent()?.name()));
     for earlier in queue {
-        if let Request::Fork(fork) = &earlier.request
-            && fork.name == *world
+        if let Command::Fork(fork) = &earlier.command
+            && fork.name == world
         {
-            parents.push(fork.from.as_ref().unwrap_or(&top).clone());
+            is_known = true;
+            parents.push(fork.from.as_deref().unwrap_or(top).into());
         }
     }
     let mut footprint = Footprint {
-        is_unknown: open.is_none() && parents.is_empty(),
+        is_unknown: !is_known,
         ..Footprint::default()
     };
-    let world = world.clone();
-    match request {
-        Request::Eval(_) => footprint.writes = vec![world],
-        Request::Fork(fork) => footprint.writes = vec![world, fork.name.clone()],
-        Request::Merge(_) | Request::Discard(_) => {
+    let world = world.to_string();
+    match &request.command {
+        Command::Fork(fork) => footprint.writes = vec![world, fork.name.clone()],
+        Command::Merge(_) | Command::Discard { .. } => {
             footprint.writes = [parents, vec![world]].concat()
         }
-        Request::Diff(_) => footprint.reads = [parents, vec![world]].concat(),
-        _ => footprint.reads = vec![world],
+        Command::Diff { .. } => footprint.reads = [parents, vec![world]].concat(),
+        command if command.only_reads() => footprint.reads = vec![world],
+        _ => footprint.writes = vec![world],
     }
     footprint
 }

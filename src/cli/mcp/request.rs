@@ -11,6 +11,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::arguments::Common;
+use crate::command::{Command, EvalArguments, ForkArguments, Inspection, MergeArguments, Request};
+use crate::source::ScriptSource;
+
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Eval {
@@ -47,6 +51,8 @@ pub struct Fork {
     pub from: Option<String>,
     /// Money to move into the fork, such as {"tokens": 1000}. What is left returns when it ends
     pub grant: Option<BTreeMap<String, i64>>,
+    /// A commit from `history`: start from the data as that left it
+    pub at: Option<u64>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -65,6 +71,35 @@ pub struct Merge {
     pub reviewed: Option<String>,
     /// With "accept", merge even if the parent has changed what the fork read
     pub stale: Option<Stale>,
+    /// Merge only these parts, such as "kb" or "fs:src/", and leave the fork open with the rest
+    pub only: Option<Vec<String>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Diff {
+    /// The name of a fork
+    pub world: String,
+    /// Give only its files' changes, as a patch for `git apply`
+    pub patch: Option<bool>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct History {
+    /// The world, if not the top one
+    pub world: Option<String>,
+    /// The commit to show with its changes
+    pub id: Option<u64>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Revert {
+    /// A commit from `history`
+    pub id: u64,
+    /// The world, if not the top one
+    pub world: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
@@ -78,16 +113,69 @@ pub enum Stale {
 #[serde(deny_unknown_fields)]
 struct Nothing {}
 
-#[derive(Clone)]
-pub enum Request {
-    Eval(Eval),
-    Check(Check),
-    Describe(Describe),
-    Fork(Fork),
-    Diff(Target),
-    Merge(Merge),
-    Discard(Target),
-    Worlds,
+fn eval(eval: Eval) -> Request {
+    let arguments = EvalArguments {
+        inputs: eval.inputs.unwrap_or_default(),
+        ..EvalArguments::new(ScriptSource::code(&eval.code))
+    };
+    Command::Eval(arguments).in_world(eval.world.as_deref())
+}
+
+fn check(check: Check) -> Request {
+    let command = Command::Check {
+        file: ScriptSource::code(&check.code),
+        lowered: false,
+    };
+    command.in_world(check.world.as_deref())
+}
+
+fn describe(describe: Describe) -> Request {
+    Command::Inspect(Inspection::Help(describe.name)).in_world(None)
+}
+
+fn fork(fork: Fork) -> Request {
+    let arguments = ForkArguments {
+        name: fork.name,
+        from: fork.from,
+        at: fork.at,
+        grant: fork.grant.unwrap_or_default(),
+    };
+    Command::Fork(arguments).in_world(None)
+}
+
+fn diff(diff: Diff) -> Request {
+    let command = Command::Diff {
+        name: diff.world,
+        patch: diff.patch.unwrap_or_default(),
+    };
+    command.in_world(None)
+}
+
+fn merge(merge: Merge) -> Request {
+    let arguments = MergeArguments {
+        name: merge.world,
+        only: merge.only.unwrap_or_default(),
+        accept_stale: merge.stale == Some(Stale::Accept),
+        reviewed: merge.reviewed,
+        ..MergeArguments::default()
+    };
+    Command::Merge(arguments).in_world(None)
+}
+
+fn discard(target: Target) -> Request {
+    Command::Discard { name: target.world }.in_world(None)
+}
+
+fn history(history: History) -> Request {
+    Command::History { id: history.id }.in_world(history.world.as_deref())
+}
+
+fn revert(revert: Revert) -> Request {
+    let command = Command::Revert {
+        id: revert.id,
+        on_conflict: None,
+    };
+    command.in_world(revert.world.as_deref())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -132,6 +220,8 @@ fn schema_of<T: JsonSchema>() -> JsonObject {
         .map(std::mem::take)
         .unwrap_or_default();
     for property in properties.values_mut().filter_map(Value::as_object_mut) {
+        // Clients know no such format as `uint64`.
+        property.remove("format");
         // An argument that is optional may be left out, so the schema need not offer `null`.
         if let Some(Value::Array(types)) = property.get("type") {
             let first = types.first().cloned().unwrap_or_default();
@@ -152,12 +242,12 @@ fn schema_of<T: JsonSchema>() -> JsonObject {
 pub struct Catalog(Vec<Declaration>);
 
 impl Catalog {
-    pub fn new() -> Self {
-        Self(vec![
+    pub fn new(common: &Common) -> Self {
+        let mut tools = vec![
             declare(
                 "eval",
                 Effect::Destroys,
-                Request::Eval,
+                eval,
                 "Run a Rhai script in a world, and give what it printed and its last value. Variables, \
                  functions and data last from call to call. A script that fails is rolled back. \
                  Read `describe` first.",
@@ -165,49 +255,67 @@ impl Catalog {
             declare(
                 "check",
                 Effect::Reads,
-                Request::Check,
+                check,
                 "Find the errors and likely mistakes in a Rhai script without running it.",
             ),
             declare(
                 "describe",
                 Effect::Reads,
-                Request::Describe,
+                describe,
                 "Give a one-page Rhai primer, what scripts may call here, and the top world's \
                  variables. With a name, give the help on that, or on the functions that a word finds.",
             ),
             declare(
                 "fork",
                 Effect::Adds,
-                Request::Fork,
+                fork,
                 "Make a named copy of a world, at once. Nothing done in it reaches its parent until it \
                  is merged.",
             ),
             declare(
                 "diff",
                 Effect::Reads,
-                Request::Diff,
+                diff,
                 "Show what a fork has changed in kb, fs, log and counter, its conflicts, and a review token.",
             ),
             declare(
                 "merge",
                 Effect::Destroys,
-                Request::Merge,
+                merge,
                 "Merge a fork's kb, fs, log and counter, but not its variables, into its parent, and end \
                  the fork. A conflict or a stale read changes nothing.",
             ),
             declare(
                 "discard",
                 Effect::Destroys,
-                Request::Discard,
+                discard,
                 "Drop a fork with all of its changes, and stop what runs in it.",
             ),
             declare(
                 "worlds",
                 Effect::Reads,
-                |Nothing {}| Request::Worlds,
+                |Nothing {}| Command::Worlds.in_world(None),
                 "List the open worlds as a tree, the top one first.",
             ),
-        ])
+        ];
+        // Only a home has a history.
+        if common.home.is_some() {
+            tools.push(declare(
+                "history",
+                Effect::Reads,
+                history,
+                "List the commits that changed a world's data, newest first, with who made each. \
+                 With an id, show what that commit changed.",
+            ));
+            tools.push(declare(
+                "revert",
+                Effect::Destroys,
+                revert,
+                "Undo one commit of a world, as a new commit. If its keys have changed again since, \
+                 that is a conflict, and nothing changes.",
+            ));
+        }
+        Self(tools)
     }
 
     /// The tools as a client sees them.

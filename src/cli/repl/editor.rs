@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anstyle::{AnsiColor, Style};
-use manyworlds::{Code, Error, Result, World};
+use manyworlds::{Code, Error, Host, Result};
 use rustyline::completion::{Completer, FilenameCompleter};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
@@ -15,6 +16,8 @@ use rustyline::{ColorMode, CompletionType, Config};
 use super::entries::Progress;
 use super::lexer::{self, Kind};
 use super::shell::COMMANDS;
+use crate::command::{Command, Inspection};
+use crate::link::Link;
 
 const KEYWORDS: &[&str] = &[
     "as", "break", "catch", "const", "continue", "do", "else", "export", "false", "fn", "for",
@@ -32,7 +35,7 @@ fn failed(error: ReadlineError) -> Error {
 }
 
 impl Editor {
-    pub fn new(world: &World, history: Option<PathBuf>) -> Result<Self> {
+    pub fn new(link: &Arc<Link>, history: Option<PathBuf>) -> Result<Self> {
         let is_plain =
             anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never;
         let config = Config::builder()
@@ -45,19 +48,23 @@ impl Editor {
             .max_history_size(1000)
             .map_err(failed)?;
         let mut lines = rustyline::Editor::with_config(config.build()).map_err(failed)?;
-        lines.set_helper(Some(Helper(world.clone())));
+        lines.set_helper(Some(Helper {
+            link: link.clone(),
+            parser: Host::new(),
+            world: String::new(),
+        }));
         // A first session has no history, and one that cannot be read is no reason to refuse work.
         let _ = history.as_ref().map(|file| lines.load_history(file));
         Ok(Self { lines, history })
     }
 
     /// The next entry for `world`, or `None` after Ctrl-D. Ctrl-C drops what has been typed.
-    pub fn read(&mut self, world: &World) -> Result<Option<String>> {
-        self.lines.set_helper(Some(Helper(world.clone())));
-        let (prompt, style) = (
-            format!("{}> ", world.name().unwrap_or_default()),
-            Style::new().bold(),
-        );
+    pub fn read(&mut self, world: &str) -> Result<Option<String>> {
+        if let Some(helper) = self.lines.helper_mut() {
+            helper.world = world.into();
+        }
+        let prompt = format!("{world}> ");
+        let style = Style::new().bold();
         loop {
             match self
                 .lines
@@ -80,64 +87,33 @@ impl Editor {
     }
 }
 
-/// Knows the selected world.
-struct Helper(World);
+struct Helper {
+    link: Arc<Link>,
+    /// Tells whether an entry is whole.
+    parser: Host,
+    /// The name of the selected world.
+    world: String,
+}
 
 impl Helper {
     /// All that could follow `before`.
     fn candidates(&self, before: &str) -> Vec<String> {
-        let (world, declarations) = (&self.0, self.0.declarations().unwrap_or_default());
-        let functions = world.functions().unwrap_or_default();
-        let functions = functions
-            .iter()
-            .filter_map(|signature| signature.split('(').next());
-        let (methods, plain): (Vec<_>, Vec<_>) = declarations
-            .iter()
-            .partition(|declared| declared.receiver().is_some());
-        match before.trim() {
-            ":switch" | ":diff" | ":merge" | ":discard" => world
-                .named("main")
-                .iter()
-                .flat_map(World::worlds)
-                .filter_map(|world| world.name())
-                .collect(),
-            _ if before.ends_with('.') => {
-                let fields = before
-                    .trim_end_matches('.')
-                    .rsplit(|c| !lexer::is_in_word(c))
-                    .next();
-                let fields = fields
-                    .and_then(|variable| world.get(variable).ok()?)
-                    .unwrap_or_default();
-                let methods = methods
-                    .iter()
-                    .filter_map(|declared| declared.name().rsplit('.').next());
-                let fields = fields
-                    .entries()
-                    .map(|(key, _)| key)
-                    .filter(|key| key.chars().all(lexer::is_in_word));
-                fields
-                    .take(1000)
-                    .chain(methods)
-                    .chain(functions)
-                    .map(String::from)
-                    .collect()
-            }
-            _ => {
-                let commands = COMMANDS
-                    .iter()
-                    .filter_map(|(usage, _)| usage.split(' ').next());
-                let names = plain
-                    .iter()
-                    .map(|declared| declared.name())
-                    .chain(functions)
-                    .chain(KEYWORDS.iter().copied());
-                let names = names
-                    .chain(commands.filter(|_| before.trim().is_empty()))
-                    .map(String::from);
-                names.chain(world.variables().unwrap_or_default()).collect()
-            }
+        let names = |inspection, world| {
+            let request = Command::Inspect(inspection).in_world(Some(world));
+            self.link.names(&request)
+        };
+        if [":switch", ":diff", ":merge", ":discard"].contains(&before.trim()) {
+            return names(Inspection::WorldNames, "main");
         }
+        let mut candidates = names(Inspection::Completions(before.into()), &self.world);
+        if !before.ends_with('.') {
+            candidates.extend(KEYWORDS.iter().copied().map(String::from));
+        }
+        if before.trim().is_empty() {
+            let commands = COMMANDS.iter().filter_map(|(it, _)| it.split(' ').next());
+            candidates.extend(commands.map(String::from));
+        }
+        candidates
     }
 }
 
@@ -195,7 +171,7 @@ impl Highlighter for Helper {
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let is_unfinished =
-            Progress::default().is_unfinished(&format!("{}\n", context.input()), self.0.host());
+            Progress::default().is_unfinished(&format!("{}\n", context.input()), &self.parser);
         Ok(if is_unfinished {
             ValidationResult::Incomplete
         } else {

@@ -1,38 +1,48 @@
 //! What an entry does: Rhai code in the selected world, or a command that starts with `:`.
 
-use std::collections::{HashSet, VecDeque};
-use std::path::Path;
+use clap::{FromArgMatches, Subcommand};
+use manyworlds::{CancelToken, Code, Error, Result};
 
-use manyworlds::{
-    CancelToken, Checkpoint, Code, Data, Error, ForkOptions, MergeOptions, Result, Script, Side,
-    World,
-};
-
-use super::{lexer, values};
-use crate::arguments::Common;
+use super::lexer;
+use crate::command::{Command, EvalArguments, Inspection};
+use crate::link::Link;
+use crate::reply::Reply;
 use crate::report::Report;
-use crate::{check, commands, views};
-
-/// How many entries can be undone.
-const MAX_UNDO: usize = 32;
+use crate::source::ScriptSource;
 
 /// How each command is written, and what it does.
 pub const COMMANDS: &[(&str, &str)] = &[
-    (":fork NAME", "Fork the selected world, and select the fork"),
+    (
+        ":fork NAME [--at ID]",
+        "Fork the selected world, and select the fork",
+    ),
     (
         ":switch [NAME]",
         "Select a world, or the one that the session began in",
     ),
     (
-        ":diff [NAME]",
+        ":diff [NAME] [--patch]",
         "Show what a fork, or the selected one, has changed",
     ),
     (
         ":merge [NAME] [--on-conflict SIDE] [--accept-stale]",
-        "Merge a fork into its parent; SIDE is parent or child",
+        "Merge a fork, or --only a part; SIDE is parent or child",
     ),
     (":discard [NAME]", "Drop a fork"),
     (":worlds", "Show the named worlds as a tree"),
+    (
+        ":history [ID]",
+        "List the selected world's commits, or show one",
+    ),
+    (
+        ":revert ID [--on-conflict SIDE]",
+        "Undo a commit; SIDE is keep or revert",
+    ),
+    (":runs", "List the Runs"),
+    (
+        ":cancel NAME",
+        "Stop a Run that another process has under way",
+    ),
     (":vars", "Show the selected world's variables and functions"),
     (
         ":undo",
@@ -52,32 +62,42 @@ pub fn is_merge(entry: &str) -> bool {
 }
 
 pub struct Shell<'a> {
-    common: &'a Common,
-    first: World,
-    selected: World,
-    /// The state before each entry that changed a world, oldest first, with that world's id.
-    history: VecDeque<(String, Checkpoint)>,
-    /// The ids of the worlds that have been given the constants of `--data`.
-    with_data: HashSet<String>,
+    link: &'a Link,
+    /// The names of the world that the session began in, and of the selected one.
+    first: String,
+    selected: String,
     entries: usize,
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(common: &'a Common, world: World) -> Result<Self> {
-        let (history, with_data) = Default::default();
-        let mut shell = Self {
-            common,
-            first: world.clone(),
-            selected: world.clone(),
-            history,
-            with_data,
+    pub fn new(link: &'a Link) -> Result<Self, Box<Reply>> {
+        for command in [Command::Fund, Command::Select] {
+            let reply = link.reply(&command.in_world(None), &CancelToken::new());
+            if reply.is_failure {
+                return Err(Box::new(reply));
+            }
+        }
+        let first = link.settings().common.world.as_deref().unwrap_or("main");
+        Ok(Self {
+            link,
+            first: first.into(),
+            selected: first.into(),
             entries: 0,
-        };
-        shell.select(world).map(|()| shell)
+        })
     }
 
-    pub fn world(&self) -> &World {
+    pub fn selected(&self) -> &str {
         &self.selected
+    }
+
+    fn in_selected(&self, command: Command, stop: &CancelToken) -> Reply {
+        let request = command.in_world(Some(&self.selected));
+        self.link.reply(&request, stop)
+    }
+
+    fn inspect(&self, world: &str, inspection: Inspection) -> Vec<String> {
+        let request = Command::Inspect(inspection).in_world(Some(world));
+        self.link.names(&request)
     }
 
     /// Whether the entry ends the session.
@@ -101,210 +121,115 @@ impl<'a> Shell<'a> {
             _ => return None,
         };
         let word = command.split_whitespace().next()?;
-        let variables = self.selected.variables().unwrap_or_default();
-        let functions = self.selected.functions().unwrap_or_default();
-        let is_defined = variables.iter().any(|name| name == word)
-            || (entry.ends_with("()") && functions.iter().any(|signature| signature == entry));
+        let definitions = self.inspect(&self.selected, Inspection::Definitions);
+        let is_defined = definitions.iter().any(|it| it == word || it == entry);
         (!is_defined).then_some(command)
     }
 
-    pub fn perform(&mut self, entry: &str, stop: &CancelToken) -> Report {
-        let report = match self.as_command(entry) {
-            Some(command) => self.command(command, stop),
-            None => self.evaluate_entry(entry, stop),
+    pub fn perform(&mut self, entry: &str, stop: &CancelToken) -> Reply {
+        let Some(command) = self.as_command(entry) else {
+            return self.evaluate_entry(entry, stop);
         };
-        report.unwrap_or_else(|error| Err(error).into())
+        self.command(command, stop)
+            .unwrap_or_else(|error| Reply::of(error.into(), self.link.settings()))
     }
 
-    fn evaluate_entry(&mut self, entry: &str, stop: &CancelToken) -> Result<Report> {
+    fn evaluate_entry(&mut self, entry: &str, stop: &CancelToken) -> Reply {
         self.entries += 1;
-        let script = Script::new(entry).named(&format!("<entry {}>", self.entries));
-        let mut report = self.evaluate(script, stop)?;
-        // Rhai gives the last statement's value even so, but people end with `;` to hide it.
-        if lexer::last_of_substance(entry) == Some(";") && !self.common.json {
-            report.result = report.result.map(|_| Data::UNIT);
-            report.text = None;
-        }
-        Ok(report)
-    }
-
-    fn evaluate(&mut self, script: Script, stop: &CancelToken) -> Result<Report> {
-        let (world, before) = (&self.selected, self.selected.checkpoint()?);
-        let mut report = check::with_warnings(world, script.cancelled_by(stop), |script| {
-            world.evaluate(script)
+        let mut arguments = EvalArguments::new(ScriptSource::Text {
+            name: format!("<entry {}>", self.entries),
+            text: entry.into(),
         });
-        match &report.result {
-            Ok(value) => {
-                report.text = (!value.is_unit() && !self.common.json).then(|| values::show(value))
-            }
-            // Old states count against the limit, and nothing else could free them.
-            Err(error) if error.code() == Code::LimitMemory && !self.history.is_empty() => {
-                self.history.clear();
-                report.note = Some(
-                    "the states kept for :undo are now freed, so the entry may fit if you try again".into(),
-                );
-            }
-            Err(_) => {}
-        }
-        if world.has_merged_since(&before)? {
-            self.forget_history_of(&world.id());
-        } else if world.has_changed_since(&before)? {
-            self.history.push_back((world.id(), before));
-            self.history
-                .drain(..self.history.len().saturating_sub(MAX_UNDO));
-        }
-        Ok(report)
+        // Rhai gives the last statement's value even so, but people end with `;` to hide it.
+        arguments.hides_value =
+            lexer::last_of_substance(entry) == Some(";") && !self.link.settings().common.json;
+        self.in_selected(Command::Eval(arguments), stop)
     }
 
-    fn command(&mut self, line: &str, stop: &CancelToken) -> Result<Report> {
+    fn command(&mut self, line: &str, stop: &CancelToken) -> Result<Reply> {
         let words = Vec::from_iter(line.split_whitespace());
-        match words.as_slice() {
-            ["fork", name] => {
-                let report = commands::fork(&self.selected, name, &ForkOptions::new())?;
-                let fork = self.selected.named(name)?;
-                self.with_data.insert(fork.id());
-                self.select(fork).map(|()| report)
-            }
-            ["switch", name @ ..] if name.len() < 2 => {
-                self.select(
-                    name.first()
-                        .map_or(Ok(self.first.clone()), |name| self.first.named(name))?,
-                )?;
-                Ok(Ok(Data::UNIT).into())
-            }
-            ["diff", name @ ..] if name.len() < 2 => commands::diff(&self.named(name)?),
-            ["merge", arguments @ ..] => self.merge(arguments),
-            ["discard", name @ ..] if name.len() < 2 => {
-                self.settle(&self.named(name)?, World::discard)
-            }
-            ["worlds"] => Ok(commands::worlds(&self.first.named("main")?)),
-            ["vars"] => self.variables(),
-            ["undo"] => self.undo(),
+        let command = match words[..] {
+            ["switch"] => return Ok(self.select(&self.first.clone(), stop)),
+            ["switch", name] => return Ok(self.select(name, stop)),
+            ["help"] => return Ok(Reply::of(Report::of_text(help()), self.link.settings())),
+            ["help", topic] => Command::Inspect(Inspection::Help(Some(topic.into()))),
+            ["vars"] => Command::Inspect(Inspection::Variables),
+            ["undo"] => Command::Undo,
             // On a pipe, `-` would be the session's own input.
-            ["load", first, ..] if *first != "-" => {
-                let path = line.trim_start()["load".len()..]
-                    .trim()
-                    .trim_matches(['"', '\'']);
-                self.evaluate(commands::read_script(Path::new(path))?, stop)
+            ["load", first, ..] if first != "-" => {
+                let path = line.trim_start()["load".len()..].trim();
+                let mut source = ScriptSource::File(path.trim_matches(['"', '\'']).into());
+                source.load()?;
+                Command::Eval(EvalArguments::new(source))
             }
-            ["help"] => Ok(text(help())),
-            ["help", topic] => self.selected.help(Some(topic)).map(text),
-            _ => Err(misuse(words.first().copied().unwrap_or_default())),
-        }
-    }
-
-    fn named(&self, name: &[&str]) -> Result<World> {
-        name.first()
-            .map_or(Ok(self.selected.clone()), |name| self.selected.named(name))
-    }
-
-    fn select(&mut self, world: World) -> Result<()> {
-        // This fails for a world that is settled.
-        world.checkpoint()?;
-        if !self.common.data.is_empty() && !self.with_data.contains(&world.id()) {
-            world.eval(self.common.with_data(Script::new("")))?;
-            self.with_data.insert(world.id());
-        }
-        self.selected = world;
-        Ok(())
-    }
-
-    fn merge(&mut self, mut arguments: &[&str]) -> Result<Report> {
-        let mut options = MergeOptions::new();
-        let mut name = None;
-        loop {
-            (options, arguments) = match arguments {
-                [] => break,
-                ["--on-conflict", "parent", rest @ ..] => (options.on_conflict(Side::Parent), rest),
-                ["--on-conflict", "child", rest @ ..] => (options.on_conflict(Side::Child), rest),
-                ["--accept-stale", rest @ ..] => (options.accept_stale(), rest),
-                [first, rest @ ..] if name.is_none() && !first.starts_with('-') => {
-                    name = Some(*first);
-                    (options, rest)
+            _ => self.parse(&words)?,
+        };
+        Ok(match &command {
+            Command::Worlds => self.link.reply(&command.in_world(Some("main")), stop),
+            Command::Fork(fork) => {
+                let name = fork.name.clone();
+                let reply = self.in_selected(command, stop);
+                if !reply.is_failure {
+                    self.selected = name;
                 }
-                _ => return Err(misuse("merge")),
-            };
-        }
-        let world = self.named(name.as_slice())?;
-        let parent = world.parent();
-        let report = self.settle(&world, |world| world.merge_with(&options))?;
-        if let Some(parent) = parent {
-            self.forget_history_of(&parent.id());
-        }
-        Ok(report)
-    }
-
-    /// Going back beyond a merge would lose the fork's work, and the fork is gone.
-    fn forget_history_of(&mut self, world: &str) {
-        self.history.retain(|(id, _)| id != world);
-    }
-
-    fn settle(
-        &mut self,
-        world: &World,
-        settle: impl FnOnce(&World) -> Result<Data>,
-    ) -> Result<Report> {
-        let (parent, descriptor) = (world.parent(), settle(world)?);
-        self.forget_history_of(&world.id());
-        if let Some(parent) = parent {
-            if !self.first.is_open() {
-                self.first = parent.clone();
+                reply
             }
-            if !self.selected.is_open() {
-                self.select(parent)?;
+            Command::Merge(merge) => self.settle(&merge.name.clone(), command, stop),
+            Command::Discard { name } => self.settle(&name.clone(), command, stop),
+            _ => self.in_selected(command, stop),
+        })
+    }
+
+    /// Reads a command as the command line would, except that a world's name may be left out.
+    fn parse(&self, words: &[&str]) -> Result<Command> {
+        let name = words.first().copied().unwrap_or_default();
+        if usage_of(name).is_none() {
+            return Err(misuse(name));
+        }
+        let parse = |words: &[&str]| {
+            // `fork --from` is declared to conflict with the common option of this name.
+            let world = clap::Arg::new("world").long("world").global(true);
+            let grammar = Command::augment_subcommands(clap::Command::new("").arg(world));
+            let matches = grammar
+                .no_binary_name(true)
+                .try_get_matches_from(words)
+                .ok()?;
+            if matches.contains_id("world") {
+                return None;
+            }
+            Command::from_arg_matches(&matches).ok()
+        };
+        let mut command = parse(words);
+        if command.is_none() && ["diff", "merge", "discard"].contains(&name) {
+            command = parse(&[words, &["--", &self.selected]].concat());
+        }
+        command.ok_or_else(|| misuse(name))
+    }
+
+    fn select(&mut self, name: &str, stop: &CancelToken) -> Reply {
+        let reply = self.link.reply(&Command::Select.in_world(Some(name)), stop);
+        if !reply.is_failure {
+            self.selected = name.into();
+        }
+        reply
+    }
+
+    /// Performs a command that may end the world `name`, whose parent then takes its place.
+    fn settle(&mut self, name: &str, command: Command, stop: &CancelToken) -> Reply {
+        let parent = self.inspect(name, Inspection::Lineage).into_iter().nth(1);
+        let reply = self.in_selected(command, stop);
+        if let Some(parent) = parent
+            && self.inspect(name, Inspection::Lineage).is_empty()
+        {
+            if self.first == name {
+                self.first.clone_from(&parent);
+            }
+            if self.selected == name {
+                self.selected = parent;
             }
         }
-        Ok(commands::settlement(descriptor))
+        reply
     }
-
-    fn undo(&mut self) -> Result<Report> {
-        let last = self
-            .history
-            .iter()
-            .rposition(|(id, _)| *id == self.selected.id())
-            .ok_or_else(|| {
-                Error::new(Code::NotFound, "there is nothing to undo in this world").with_hint(
-                    format!(
-                        ":undo reaches the session's last {MAX_UNDO} changes, and stops at a merge"
-                    ),
-                )
-            })?;
-        self.selected.restore(&self.history[last].1)?;
-        self.history.remove(last);
-        Ok(Report::new(Data::UNIT, views::dim("undone")))
-    }
-
-    fn variables(&self) -> Result<Report> {
-        let mut lines = Vec::new();
-        for name in self.selected.variables()? {
-            let value = self
-                .selected
-                .get(&name)
-                .map(|value| value.unwrap_or_default().preview(80));
-            lines.push(format!(
-                "{name} = {}",
-                value
-                    .unwrap_or_else(|_| "(too large to show)".into())
-                    .replace('\n', " ")
-            ));
-        }
-        lines.extend(
-            self.selected
-                .functions()?
-                .iter()
-                .map(|signature| format!("fn {signature}")),
-        );
-        Ok(text(if lines.is_empty() {
-            "no variables or functions".into()
-        } else {
-            lines.join("\n")
-        }))
-    }
-}
-
-fn text(text: String) -> Report {
-    let shown = Vec::from_iter(text.lines().map(views::plain)).join("\n");
-    Report::new(text.into(), shown)
 }
 
 fn help() -> String {
@@ -320,16 +245,17 @@ fn help() -> String {
         + "\nAnything else is Rhai. `help()` lists what it may call, Tab completes, and Ctrl-C stops it."
 }
 
+fn usage_of(command: &str) -> Option<&'static str> {
+    let mut usages = COMMANDS.iter().map(|(usage, _)| *usage);
+    usages.find(|usage| usage[1..].split(' ').next() == Some(command))
+}
+
 fn misuse(command: &str) -> Error {
-    match COMMANDS
-        .iter()
-        .find(|(usage, _)| usage[1..].split(' ').next() == Some(command))
-    {
-        Some((usage, _)) => Error::new(
-            Code::BadArgument,
-            format!(":{command} has the wrong arguments"),
-        )
-        .with_hint(format!("write `{usage}`")),
+    match usage_of(command) {
+        Some(usage) => {
+            let message = format!(":{command} has the wrong arguments");
+            Error::new(Code::BadArgument, message).with_hint(format!("write `{usage}`"))
+        }
         None => Error::new(Code::NotFound, format!("there is no command :{command}"))
             .with_hint(":help lists them"),
     }

@@ -3,8 +3,8 @@
 
 use anstream::adapter::strip_str;
 use manyworlds::Data;
-use rmcp::model::{CallToolResult, ContentBlock};
 
+use super::Reply;
 use crate::hints;
 use crate::report::Report;
 
@@ -85,16 +85,15 @@ fn text_of(report: &Report) -> String {
     parts.join("\n")
 }
 
-pub fn of(mut report: Report, seed: u64) -> CallToolResult {
+pub fn of(mut report: Report, seed: u64) -> Reply {
     report.text = report.text.map(|text| strip_str(&text).to_string());
     if !report.is_sized && cut_parts(&mut report) {
         report = report.with("truncated", true);
     }
-    let content = vec![ContentBlock::text(text_of(&report))];
-    let mut result = match report.result {
-        Ok(_) => CallToolResult::success(content),
-        Err(_) => CallToolResult::error(content),
-    };
-    result.structured_content = serde_json::to_value(report.json(seed)).ok();
-    result
+    Reply {
+        is_failure: report.result.is_err(),
+        text: Some(text_of(&report)),
+        json: serde_json::to_string(&report.json(seed)).ok(),
+        ..Reply::default()
+    }
 }

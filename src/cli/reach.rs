@@ -1,18 +1,14 @@
-//! The worlds that a client may name: the one that is served, and its descendants.
+//! The worlds that an agent may name: the one that is served, and its descendants.
 
 use manyworlds::{Code, Error, Result, World};
 
-pub struct Reach {
-    top: World,
+pub struct Reach<'a> {
+    top: &'a World,
 }
 
-impl Reach {
-    pub fn new(top: World) -> Self {
+impl<'a> Reach<'a> {
+    pub fn new(top: &'a World) -> Self {
         Self { top }
-    }
-
-    pub fn top(&self) -> &World {
-        &self.top
     }
 
     /// Whether `world` is the one that is served, and has a parent that the client must not see.
@@ -61,6 +57,6 @@ impl Reach {
     }
 
     fn holds(&self, world: &World) -> bool {
-        world.id() == self.top.id() || world.descends_from(&self.top)
+        world.id() == self.top.id() || world.descends_from(self.top)
     }
 }

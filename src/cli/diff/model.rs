@@ -4,8 +4,8 @@
 use anstream::adapter::strip_str;
 use manyworlds::{Data, Review};
 
-use super::reply::{self, MAX_PART};
 use crate::diff::{self, ChangeView, QUOTED};
+use crate::reply::model::{self as reply, MAX_PART};
 use crate::report::Report;
 use crate::views::{field, plain};
 

@@ -1,0 +1,320 @@
+//! All that a front end can ask of a home. The command line parses these, the REPL and the MCP server
+//! build them, and the home's socket carries them.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+use manyworlds::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::link::paths;
+use crate::source::ScriptSource;
+
+/// A command, with where and by whom it is done.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Request {
+    pub command: Command,
+    /// The selected world, if not the one that the session began in.
+    pub world: Option<String>,
+    /// Who acts, unless `--as` says so or it is the user.
+    pub client: Option<String>,
+}
+
+impl Command {
+    pub fn in_world(self, world: Option<&str>) -> Request {
+        Request {
+            command: self,
+            world: world.map(String::from),
+            client: None,
+        }
+    }
+
+    /// Reads its script, if that is a file.
+    pub fn load_script(&mut self) -> Result<()> {
+        match self {
+            Self::Run(RunArguments { file, .. }) | Self::Check { file, .. } => file.load(),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn runs_a_script(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Eval(_) | Self::Resume { .. })
+    }
+
+    /// Whether it changes nothing, and so may be done again if its answer is lost.
+    pub fn only_reads(&self) -> bool {
+        matches!(
+            self,
+            Self::Check { .. }
+                | Self::Diff { .. }
+                | Self::Worlds
+                | Self::Runs
+                | Self::History { .. }
+                | Self::Inspect(_)
+        )
+    }
+}
+
+#[derive(Clone, Subcommand, Serialize, Deserialize)]
+pub enum Command {
+    /// Run a script in a fork of `main`, and settle the fork
+    Run(RunArguments),
+    /// Evaluate code in `main` itself, or in --world; its variables last
+    Eval(EvalArguments),
+    /// Report a script's errors and likely mistakes without running it
+    Check {
+        /// The script, or `-` for standard input
+        file: ScriptSource,
+        /// Print the instructions that the script is lowered to
+        #[arg(long)]
+        lowered: bool,
+    },
+    /// Make a durable named world
+    Fork(ForkArguments),
+    /// Show what a named world has changed, with a review token
+    Diff {
+        /// The world
+        name: String,
+        /// Show only its files, as a patch for `git apply`
+        #[arg(long)]
+        patch: bool,
+    },
+    /// Merge a named world into its parent
+    Merge(MergeArguments),
+    /// Drop a named world, or the savepoint of a failed Run
+    Discard {
+        /// The world, or the Run
+        name: String,
+    },
+    /// Show the named worlds as a tree
+    Worlds,
+    /// List the commits of `main` or of --world, or show one
+    History {
+        /// The commit to show
+        id: Option<u64>,
+    },
+    /// Undo one commit of `main` or of --world, as a new commit
+    Revert {
+        /// The commit
+        id: u64,
+        /// What becomes of each key that has changed again since
+        #[arg(long, value_enum, value_name = "SIDE")]
+        on_conflict: Option<RevertSide>,
+    },
+    /// List the Runs
+    Runs,
+    /// Continue a failed or killed Run from its last savepoint
+    Resume {
+        /// The Run
+        name: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Stop a Run that another process has under way
+    Cancel {
+        /// The Run
+        name: String,
+    },
+    /// Let a deferred Run merge
+    Release {
+        /// The Run
+        name: String,
+        /// Merge even if the parent has changed what the Run read
+        #[arg(long)]
+        accept_stale: bool,
+    },
+    /// List the calls of live capabilities, and their refusals
+    Receipts,
+    /// Mirror a folder in a world's `fs`, without `.git`, links or what .gitignore names
+    Import(ImportArguments),
+    /// Write a world's `fs` to its mirror, or as a copy to any other folder
+    Export(ExportArguments),
+    /// Mints the budget of a session that begins.
+    #[command(skip)]
+    Fund,
+    /// Readies the selected world for the entries of a REPL.
+    #[command(skip)]
+    Select,
+    /// Takes back the session's last evaluation in the selected world.
+    #[command(skip)]
+    Undo,
+    #[command(skip)]
+    Inspect(Inspection),
+}
+
+/// What the REPL and the MCP server want to know of the selected world.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Inspection {
+    /// The help on a topic, or for a model the primer and an overview.
+    Help(Option<String>),
+    /// Its variables with their values, and its functions.
+    Variables,
+    /// As names: its variables, and the signatures of its functions.
+    Definitions,
+    /// As names: all that could follow this text.
+    Completions(String),
+    /// As names: itself and the open worlds beneath it.
+    WorldNames,
+    /// As names: itself and its parent, if it is open.
+    Lineage,
+}
+
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct EvalArguments {
+    /// Rhai source text
+    #[arg(allow_hyphen_values = true, value_parser = ScriptSource::parse_code)]
+    pub code: ScriptSource,
+    /// Variables for the script.
+    #[arg(skip)]
+    pub inputs: serde_json::Map<String, serde_json::Value>,
+    #[arg(skip)]
+    pub hides_value: bool,
+}
+
+impl EvalArguments {
+    pub fn new(code: ScriptSource) -> Self {
+        Self {
+            code,
+            inputs: serde_json::Map::new(),
+            hides_value: false,
+        }
+    }
+}
+
+#[derive(Clone, Default, Args, Serialize, Deserialize)]
+pub struct ForkArguments {
+    /// A name that no open world has
+    pub name: String,
+    /// The world to fork, if not `main`
+    #[arg(long, value_name = "NAME", conflicts_with = "world")]
+    pub from: Option<String>,
+    /// Start from the systems as this commit of that world left them
+    #[arg(long, value_name = "ID")]
+    pub at: Option<u64>,
+    /// Money to move into the fork.
+    #[arg(skip)]
+    pub grant: BTreeMap<String, i64>,
+}
+
+#[derive(Clone, Default, Args, Serialize, Deserialize)]
+pub struct MergeArguments {
+    /// The world
+    pub name: String,
+    /// Merge only this system, or its keys under a prefix as in `fs:src/`, and leave the rest open
+    #[arg(long, value_name = "SYSTEM[:PREFIX]", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Give this side each key that both have changed
+    #[arg(long, value_enum, value_name = "SIDE")]
+    pub on_conflict: Option<Side>,
+    /// Merge even if the parent has changed what the world read
+    #[arg(long)]
+    pub accept_stale: bool,
+    /// Refuse if the world has changed since `diff` gave this token
+    #[arg(long, value_name = "TOKEN")]
+    pub reviewed: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum RevertSide {
+    /// It stays as it is now
+    Keep,
+    /// It goes back to before the commit
+    Revert,
+}
+
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct RunArguments {
+    /// The script, or `-` for standard input
+    pub file: ScriptSource,
+    /// What happens to the fork once the script has succeeded
+    #[arg(long, value_enum, default_value_t)]
+    pub settle: Settle,
+    /// Name the Run and its world
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Load this folder into its `fs` first; those files are the Run's alone
+    #[arg(long = "in", value_name = "DIR")]
+    #[serde(serialize_with = "paths::optional")]
+    pub input: Option<PathBuf>,
+    /// Let --in load what the folder's .gitignore files name too
+    #[arg(long, requires = "input")]
+    pub all: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+/// Where a Run's files go.
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct Output {
+    /// Save its files to this folder once the script has succeeded
+    #[arg(long = "out", value_name = "DIR")]
+    #[serde(serialize_with = "paths::optional")]
+    pub folder: Option<PathBuf>,
+    /// Let --out replace files that it did not write, unless it is a mirror or the folder of --in
+    #[arg(long, requires = "folder")]
+    pub overwrite: bool,
+}
+
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct ImportArguments {
+    /// The folder
+    #[serde(serialize_with = "paths::one")]
+    pub dir: PathBuf,
+    /// Put its files under this directory of the world
+    #[arg(long, value_name = "PREFIX")]
+    pub at: Option<String>,
+    /// Read what its .gitignore files name too
+    #[arg(long)]
+    pub all: bool,
+    /// Mirror it in place of the folder that the world mirrors there, as after a move
+    #[arg(long)]
+    pub replace: bool,
+    /// List the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Whose version stays of what both have changed
+    #[arg(long, value_enum, value_name = "SIDE")]
+    pub on_conflict: Option<Prefer>,
+}
+
+#[derive(Clone, Args, Serialize, Deserialize)]
+pub struct ExportArguments {
+    /// The folder, which is made if it is absent
+    #[serde(serialize_with = "paths::one")]
+    pub dir: PathBuf,
+    /// Let a copy replace files that it did not write
+    #[arg(long)]
+    pub overwrite: bool,
+    /// Change and delete what its .gitignore files name too
+    #[arg(long)]
+    pub all: bool,
+    /// List the changes, and make none
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, Deserialize)]
+pub enum Settle {
+    /// Merge it, or keep it for review if it cannot be merged
+    #[default]
+    Automatic,
+    /// Keep it as a named world
+    Review,
+    /// Drop it
+    Discard,
+    /// Hold it until `release NAME`
+    Deferred,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum Side {
+    Parent,
+    Child,
+}
+
+#[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
+pub enum Prefer {
+    Folder,
+    World,
+}

@@ -1,0 +1,270 @@
+//! What each command does, whichever front end it came from.
+
+mod evaluate;
+mod history;
+mod inspect;
+mod undo;
+
+use manyworlds::{CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, World};
+
+pub use undo::UndoLog;
+
+use crate::command::{Command, ForkArguments, MergeArguments, Request, Side};
+use crate::reach::Reach;
+use crate::report::Report;
+use crate::session::{Session, explain_absence};
+use crate::settings::{FrontEnd, Settings};
+use crate::{check, diff, folders, runs, views};
+
+/// The most characters of a client's name that are stamped on its commits.
+const MAX_CLIENT_NAME: usize = 64;
+
+/// One request, in its session.
+pub struct Executor<'a> {
+    session: &'a Session,
+    /// The session's first world, for whoever acts in this request.
+    top: World,
+    /// The selected world.
+    pub world: World,
+    /// Stops the script.
+    pub stop: &'a CancelToken,
+}
+
+impl<'a> Executor<'a> {
+    pub fn new(session: &'a Session, request: &Request, stop: &'a CancelToken) -> Result<Self> {
+        let mut top = session.top.clone();
+        if let Some(client) = &request.client
+            && session.settings.common.actor.is_none()
+        {
+            let name = String::from_iter(client.chars().take(MAX_CLIENT_NAME));
+            // A client whose name is blank or garbled acts as the user.
+            top = top.acting_as(&name).unwrap_or(top);
+        }
+        let mut executor = Self {
+            session,
+            world: top.clone(),
+            top,
+            stop,
+        };
+        if let Some(name) = &request.world {
+            executor.world = executor.named(name)?;
+        }
+        Ok(executor)
+    }
+
+    pub fn settings(&self) -> &'a Settings {
+        &self.session.settings
+    }
+
+    fn front_end(&self) -> FrontEnd {
+        self.settings().front_end
+    }
+
+    /// What an agent may name. A person may name any world.
+    fn reach(&self) -> Option<Reach<'_>> {
+        (self.front_end() == FrontEnd::Mcp).then(|| Reach::new(&self.top))
+    }
+
+    fn named(&self, name: &str) -> Result<World> {
+        if let Some(reach) = self.reach() {
+            return reach.world(Some(name));
+        }
+        let found = self.top.named(name);
+        if self.front_end() == FrontEnd::Repl {
+            return found;
+        }
+        found.map_err(|error| explain_absence(error, self.settings()))
+    }
+
+    fn to_settle(&self, name: &str) -> Result<World> {
+        match self.reach() {
+            Some(reach) => reach.to_settle(name),
+            None => self.named(name),
+        }
+    }
+
+    pub fn perform(&self, command: &Command) -> Result<Report> {
+        match command {
+            Command::Run(arguments) => runs::run(arguments, self),
+            Command::Resume { name, output } => runs::resume(name, output, self),
+            Command::Cancel { name } => self.cancel(name),
+            Command::Eval(arguments) => self.eval(arguments),
+            Command::Check { file, lowered } => {
+                let script = self.prepared(file.script()?);
+                Ok(if *lowered {
+                    check::lowered(&self.world, &script)
+                } else {
+                    check::check(&self.world, &script)
+                })
+            }
+            Command::Fork(arguments) => self.fork(arguments),
+            Command::Diff { name, patch: false } => self.diff(name),
+            Command::Diff { name, patch: true } => self.patch(name),
+            Command::Merge(arguments) => self.merge(arguments),
+            Command::Discard { name } => self.discard(name),
+            Command::Release { name, accept_stale } => {
+                let mut options = MergeOptions::new();
+                if *accept_stale {
+                    options = options.accept_stale();
+                }
+                let world = self.to_settle(name)?;
+                world.release_with(name, &options)?;
+                Ok(folders::warn_of_unsaved(&world, settlement(&world)))
+            }
+            Command::Worlds => {
+                let worlds = Vec::from_iter(self.world.worlds().iter().map(World::descriptor));
+                let text = views::tree(&worlds);
+                Ok(Report::new(worlds.into_iter().collect(), text))
+            }
+            Command::History { id: None } => history::list(&self.world),
+            Command::History { id: Some(id) } => history::show(&self.world, *id),
+            Command::Revert { id, on_conflict } => history::revert(&self.world, *id, *on_conflict),
+            Command::Runs => {
+                let runs = self.world.run_infos();
+                Ok(Report::new(Data::from_serde(&runs)?, views::runs(&runs)))
+            }
+            Command::Receipts => {
+                let receipts = self.world.receipts()?;
+                let text = views::receipts(&receipts);
+                Ok(Report::new(Data::from_serde(&receipts)?, text))
+            }
+            Command::Import(arguments) => folders::import(arguments, &self.world),
+            Command::Export(arguments) => folders::export(arguments, &self.world),
+            Command::Fund => self.settings().fund(&self.world).map(|()| nothing()),
+            Command::Select => self.select().map(|()| nothing()),
+            Command::Undo => self.session.undo_log.lock().undo(&self.world),
+            Command::Inspect(inspection) => self.inspect(inspection),
+        }
+    }
+
+    fn cancel(&self, name: &str) -> Result<Report> {
+        let run = self.world.cancel_run(name)?;
+        let status = views::run_status(&run);
+        let mut text = format!("{name} has ended, with the status {status}");
+        if run.resumable {
+            text += &format!(": `resume {name}` continues it");
+        }
+        Ok(Report::new(Data::from_serde(&run)?, text))
+    }
+
+    fn fork(&self, arguments: &ForkArguments) -> Result<Report> {
+        let name = &arguments.name;
+        let parent = match &arguments.from {
+            Some(from) => self.named(from)?,
+            None => self.world.clone(),
+        };
+        if self.reach().is_some() {
+            self.top.require_free_name(name)?;
+        }
+        let mut options = ForkOptions::new();
+        for (resource, amount) in &arguments.grant {
+            options = options.grant(resource, *amount);
+        }
+        let child = match arguments.at {
+            Some(commit) => parent.fork_at(commit, Some(name), &options)?,
+            None => parent.fork_with(Some(name), &options)?,
+        };
+        if self.front_end() == FrontEnd::CommandLine {
+            self.settings().mint_budget_option(&child)?;
+        }
+        let mut with_data = self.session.with_data.lock();
+        if with_data.contains(&parent.id()) {
+            with_data.insert(child.id());
+        }
+        let text = format!("forked {name} from {}", parent.name().unwrap_or_default());
+        Ok(Report::new(child.describe(), text))
+    }
+
+    fn diff(&self, name: &str) -> Result<Report> {
+        let world = self.named(name)?;
+        let mut review = world.review()?;
+        if let Some(reach) = self.reach() {
+            if reach.is_boundary(&world) {
+                review = review.without_conflicts();
+            }
+            return Ok(diff::model::report(&review));
+        }
+        let text = diff::review(&review);
+        Ok(Report::new(review.changes, text)
+            .with("review", review.token)
+            .with("conflicts", review.conflicts))
+    }
+
+    fn patch(&self, name: &str) -> Result<Report> {
+        let world = self.named(name)?;
+        let patch = world.patch()?;
+        let mut report = Report::from(Ok(match std::str::from_utf8(&patch) {
+            Ok(text) => text.into(),
+            Err(_) => Data::blob(patch.clone()),
+        }));
+        if world.changes()?.iter().any(|change| change.system != "fs") {
+            let warning = format!("a patch has only files: `diff {name}` shows the other changes");
+            report.warnings.push(warning);
+        }
+        report.bytes = Some(patch);
+        Ok(report)
+    }
+
+    fn merge(&self, arguments: &MergeArguments) -> Result<Report> {
+        let mut options = MergeOptions::new();
+        for part in &arguments.only {
+            options = options.only(part);
+        }
+        if let Some(side) = arguments.on_conflict {
+            options = options.on_conflict(side.into());
+        }
+        if arguments.accept_stale {
+            options = options.accept_stale();
+        }
+        if let Some(token) = &arguments.reviewed {
+            options = options.reviewed(token);
+        }
+        let world = self.to_settle(&arguments.name)?;
+        let parent = world.parent();
+        world
+            .merge_with(&options)
+            .map_err(|error| self.explain_conflict(error))?;
+        // Going back beyond a merge would lose the fork's work, and the fork is gone.
+        for changed in parent.iter().chain([&world]) {
+            self.session.undo_log.lock().forget(changed);
+        }
+        Ok(folders::warn_of_unsaved(&world, settlement(&world)))
+    }
+
+    /// The library's remedy is an option that an agent does not have.
+    fn explain_conflict(&self, error: Error) -> Error {
+        if error.code() != Code::Conflict || self.front_end() != FrontEnd::Mcp {
+            return error;
+        }
+        error.with_hint(
+            "`diff` shows both sides. Fork again and redo the change, or make the sides agree with `eval`; \
+             `stale: \"accept\"` merges in spite of a stale read",
+        )
+    }
+
+    fn discard(&self, name: &str) -> Result<Report> {
+        let world = self.to_settle(name)?;
+        world.discard()?;
+        self.session.undo_log.lock().forget(&world);
+        Ok(settlement(&world))
+    }
+}
+
+fn nothing() -> Report {
+    Ok(Data::UNIT).into()
+}
+
+fn settlement(world: &World) -> Report {
+    let descriptor = world.descriptor();
+    let text = views::settlement(&descriptor);
+    Report::new(descriptor.into(), text)
+}
+
+impl From<Side> for manyworlds::Side {
+    fn from(side: Side) -> Self {
+        match side {
+            Side::Parent => Self::Parent,
+            Side::Child => Self::Child,
+        }
+    }
+}

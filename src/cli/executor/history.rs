@@ -1,0 +1,35 @@
+//! `history` and `revert`.
+
+use manyworlds::{Data, MergeOptions, Result, Side, World};
+
+use crate::command::RevertSide;
+use crate::report::Report;
+use crate::{diff, views};
+
+pub fn list(world: &World) -> Result<Report> {
+    let commits = world.history()?;
+    let text = views::history(&commits);
+    Ok(Report::new(commits.into_iter().collect(), text))
+}
+
+pub fn show(world: &World, id: u64) -> Result<Report> {
+    let shown = world.show_commit(id)?;
+    let commit = &shown.commit;
+    let age = views::age(commit.time);
+    let heading = format!("commit {id} by {}, {age}: {}", commit.by, commit.what);
+    let value = Data::from(shown);
+    let changes = diff::changes(&views::field(&value, "changes"));
+    let text = format!("{}\n{changes}", views::plain(&heading));
+    Ok(Report::new(value, text))
+}
+
+pub fn revert(world: &World, id: u64, on_conflict: Option<RevertSide>) -> Result<Report> {
+    let options = match on_conflict {
+        Some(RevertSide::Keep) => MergeOptions::new().on_conflict(Side::Parent),
+        Some(RevertSide::Revert) => MergeOptions::new().on_conflict(Side::Child),
+        None => MergeOptions::new(),
+    };
+    let changes = Data::from_iter(world.revert(id, &options)?);
+    let text = diff::changes(&changes);
+    Ok(Report::new(changes, text))
+}

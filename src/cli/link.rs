@@ -1,0 +1,245 @@
+//! A front end's way to its worlds.
+//!
+//! One process at a time, the owner, has a home open. Any other is a guest: it sends its requests
+//! over the home's socket, and the owner performs them with the guest's settings. A guest that finds
+//! the owner gone takes its place.
+
+mod door;
+mod guest;
+mod owner;
+pub mod paths;
+mod wire;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use manyworlds::{CancelToken, Code, Error, Host, Result};
+use parking_lot::Mutex;
+
+use crate::command::Request;
+use crate::printer::Printer;
+use crate::reply::Reply;
+use crate::report::Report;
+use crate::session::Session;
+use crate::settings::Settings;
+use door::{Door, Knock};
+use guest::{Exchange, Guest, Joining};
+use owner::Server;
+
+/// The first and the longest pause between two tries at a home that is changing hands.
+const FIRST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// How long the system may take to free the lock of an owner that was killed.
+const KILLED_OWNER_GRACE: Duration = Duration::from_secs(2);
+/// How often a request that only reads is sent, if each owner ends before it has answered.
+const MAX_READ_TRIES: usize = 5;
+
+pub enum Answer {
+    Own(Box<Report>),
+    /// The owner has worded it.
+    Relayed(Box<Reply>),
+}
+
+impl From<Error> for Answer {
+    fn from(error: Error) -> Self {
+        Self::Own(Box::new(error.into()))
+    }
+}
+
+pub struct Link {
+    settings: Settings,
+    printer: Arc<Printer>,
+    /// Whether it is closed so soon that others can wait for the home.
+    is_brief: bool,
+    state: Mutex<LinkState>,
+}
+
+enum LinkState {
+    Unopened,
+    Open(Role),
+    Closed,
+}
+
+#[derive(Clone)]
+enum Role {
+    Owner(Arc<Session>, Arc<Server>),
+    Guest(Arc<Guest>),
+}
+
+impl Link {
+    /// It opens nothing before its first request. `unread` is cancelled once stdout has no reader.
+    pub fn new(settings: Settings, unread: CancelToken) -> Self {
+        Self {
+            settings,
+            printer: Arc::new(Printer::new(unread)),
+            is_brief: false,
+            state: Mutex::new(LinkState::Unopened),
+        }
+    }
+
+    /// A link for one command that runs no script. As the owner it serves nobody.
+    #[must_use]
+    pub fn brief(self) -> Self {
+        Self {
+            is_brief: true,
+            ..self
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Performs a request at most once, unless it only reads.
+    pub fn perform(&self, request: &Request, stop: &CancelToken) -> Answer {
+        let mut tries = 0;
+        loop {
+            let guest = match self.role(stop) {
+                Ok(Role::Owner(session, _)) => {
+                    return Answer::Own(Box::new(session.perform(request, stop)));
+                }
+                Ok(Role::Guest(guest)) => guest,
+                Err(refusal) => return refusal,
+            };
+            let exchange = guest.perform(request, &*self.printer, stop);
+            match exchange {
+                Ok(Exchange::Answered(reply)) => return Answer::Relayed(reply),
+                Ok(Exchange::NotBegun) => self.forget(&guest),
+                Ok(Exchange::CutShort) => {
+                    self.forget(&guest);
+                    tries += 1;
+                    if !request.command.only_reads() || tries == MAX_READ_TRIES {
+                        return cut_short().into();
+                    }
+                }
+                Err(error) => return error.into(),
+            }
+        }
+    }
+
+    /// Like [`Self::perform`], worded for this front end.
+    pub fn reply(&self, request: &Request, stop: &CancelToken) -> Reply {
+        match self.perform(request, stop) {
+            Answer::Own(report) => Reply::of(*report, &self.settings),
+            Answer::Relayed(reply) => *reply,
+        }
+    }
+
+    /// The answer to an inspection, or none if it fails.
+    pub fn names(&self, request: &Request) -> Vec<String> {
+        self.reply(request, &CancelToken::new()).names
+    }
+
+    /// Returns once this process owns the home, or can no longer reach it.
+    pub fn wait_to_own(&self, stop: &CancelToken) {
+        while let Ok(Role::Guest(guest)) = self.role(stop) {
+            guest.wait_for_hangup();
+            self.forget(&guest);
+        }
+    }
+
+    /// Gives up the home. An owner with guests returns only once they need it no more, but where it
+    /// can, it first lets the command end with `status`.
+    pub fn close(&self, status: ExitCode) {
+        let state = std::mem::replace(&mut *self.state.lock(), LinkState::Closed);
+        match state {
+            LinkState::Open(Role::Owner(session, server)) => {
+                drop(session);
+                server.close(status);
+            }
+            LinkState::Open(Role::Guest(guest)) => guest.leave(),
+            LinkState::Unopened | LinkState::Closed => {}
+        }
+    }
+
+    fn forget(&self, lost: &Arc<Guest>) {
+        let mut state = self.state.lock();
+        if matches!(&*state, LinkState::Open(Role::Guest(guest)) if Arc::ptr_eq(guest, lost)) {
+            *state = LinkState::Unopened;
+        }
+    }
+
+    fn role(&self, stop: &CancelToken) -> Result<Role, Answer> {
+        let mut state = self.state.lock();
+        match &*state {
+            LinkState::Open(role) => Ok(role.clone()),
+            LinkState::Closed => Err(cancelled().into()),
+            LinkState::Unopened => {
+                let role = self.open(stop)?;
+                *state = LinkState::Open(role.clone());
+                Ok(role)
+            }
+        }
+    }
+
+    fn open(&self, stop: &CancelToken) -> Result<Role, Answer> {
+        let common = &self.settings.common;
+        let Some(home) = common.home.as_ref().filter(|_| !common.read_only) else {
+            return Ok(self.own(None)?);
+        };
+        let mut pause = FIRST_PAUSE;
+        while !stop.is_cancelled() {
+            match Door::knock(home) {
+                Knock::Taken(door) => return Ok(self.own(Some(door))?),
+                Knock::NoDoor => return Ok(self.own(None)?),
+                Knock::Held(address) => match Guest::join(address, &self.settings, stop)? {
+                    Joining::Joined(guest) => return Ok(Role::Guest(Arc::new(guest))),
+                    Joining::Refused(reply) => return Err(Answer::Relayed(reply)),
+                    Joining::NoOwner => {}
+                },
+                Knock::Changing => {}
+            }
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        Err(cancelled().into())
+    }
+
+    fn own(&self, door: Option<Door>) -> Result<Role> {
+        let follows_a_kill = door.as_ref().is_some_and(Door::was_abandoned);
+        let began = Instant::now();
+        let host = loop {
+            match self.build_host() {
+                Err(error)
+                    if error.code() == Code::HomeLocked
+                        && follows_a_kill
+                        && began.elapsed() < KILLED_OWNER_GRACE =>
+                {
+                    std::thread::sleep(LONGEST_PAUSE);
+                }
+                built => break built?,
+            }
+        };
+        let session = Session::open(self.settings.clone(), &host)?;
+        let server = Server::new(host, door);
+        if !self.is_brief {
+            server.admit_guests();
+        }
+        Ok(Role::Owner(Arc::new(session), server))
+    }
+
+    fn build_host(&self) -> Result<Host> {
+        let common = &self.settings.common;
+        let mut builder = self.settings.builder(self.printer.clone())?;
+        if let Some(home) = &common.home {
+            builder = builder.home(home);
+        }
+        if common.read_only {
+            builder = builder.read_only();
+        }
+        builder.build()
+    }
+}
+
+fn cancelled() -> Error {
+    Error::new(Code::Cancelled, "the command was cancelled before it began")
+}
+
+fn cut_short() -> Error {
+    let message =
+        "the work was cut short: the process that had the home open ended before it answered";
+    Error::new(Code::Io, message).with_hint(
+        "it may have taken effect, and was not tried again: look at `history` and `runs` before you repeat it",
+    )
+}
