@@ -64,8 +64,8 @@ impl World {
         let tree = self.tree();
         let record = RunRecord::new(label, options.settle, self.host().seed());
         let name = options.name.clone().unwrap_or_else(|| self.next_run_name());
-        let holder = tree.named(&name);
-        if holder.is_ok_and(|holder| holder.is_running()) {
+        // A name that is not found would be compared with all others, for a hint.
+        if tree.has_name(&name) && tree.named(&name)?.is_running() {
             return Err(
                 Error::bad_argument(format!("the Run {name:?} has not ended"))
                     .with_hint("resume it, or discard its savepoint")

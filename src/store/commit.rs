@@ -18,7 +18,7 @@ use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value};
-use crate::worlds::{Accounts, Entry, EntryState, Id, Receipts, Tree, WorldState};
+use crate::worlds::{Accounts, Entry, EntryState, Id, Receipt, Receipts, Tree, WorldState};
 
 /// What the disk holds of one root. Its tables share their memory with the worlds.
 #[derive(Default)]
@@ -58,7 +58,6 @@ type ChangedWorlds = BTreeMap<Id, Option<MirroredWorld>>;
 impl Mirror {
     pub fn commit(&mut self, disk: &mut Disk, request: &CommitRequest) -> Result<()> {
         let (mut batch, changed) = self.draft(disk, request)?;
-        let world_rows = batch.rows.len();
         let root = request.root.name.as_str();
         let accounts = request.root.ledger.accounts();
         self.add_money(&mut batch, root, &accounts)?;
@@ -67,10 +66,11 @@ impl Mirror {
             batch.rows.insert(key, Some(encode(receipt)?));
         }
 
-        let has_only_worlds = batch.rows.len() == world_rows;
         if let Err(error) = disk.write(batch) {
             // A world must stay readable and exportable on a disk that takes no more.
-            let can_wait = has_only_worlds && self.has_only_looked(&changed)?;
+            let can_wait = accounts.has_totals_of(&self.accounts)
+                && request.receipts.values().all(Receipt::is_foldable)
+                && self.has_only_looked(&changed)?;
             return if can_wait { Ok(()) } else { Err(error) };
         }
         self.accounts = accounts;
@@ -108,7 +108,7 @@ impl Mirror {
     }
 
     fn add_money(&self, batch: &mut Batch, root: &str, accounts: &Accounts) -> Result<()> {
-        if accounts.minted != self.accounts.minted || accounts.spent != self.accounts.spent {
+        if !accounts.has_totals_of(&self.accounts) {
             let totals = encode(&LedgerTotals {
                 minted: accounts.minted.clone(),
                 spent: accounts.spent.clone(),

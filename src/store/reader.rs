@@ -138,7 +138,6 @@ impl<'a> ValueReader<'a> {
 
     fn value(&mut self, item: Item) -> Result<Value> {
         if let Some(watchdog) = self.watchdog {
-            watchdog.check()?;
             watchdog.require(0)?;
         }
         Ok(match item.tag {

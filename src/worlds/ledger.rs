@@ -55,6 +55,11 @@ pub struct Accounts {
 }
 
 impl Accounts {
+    /// Whether as much has been minted and spent as in `other`, whoever holds the rest.
+    pub fn has_totals_of(&self, other: &Self) -> bool {
+        self.minted == other.minted && self.spent == other.spent
+    }
+
     /// The worlds whose money is not the same in `newer`. It costs what has changed.
     pub fn changed_anchors<'a>(&'a self, newer: &'a Self) -> impl Iterator<Item = Id> {
         self.anchored.diff(&newer.anchored).map(|item| match item {

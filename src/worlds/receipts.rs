@@ -49,7 +49,7 @@ struct Series {
 
 impl Receipt {
     /// Whether the call cost nothing and left no trace outside, so that a script can repeat it without end.
-    fn is_foldable(&self) -> bool {
+    pub(crate) fn is_foldable(&self) -> bool {
         let is_refused = matches!(self.outcome, ReceiptOutcome::Refused(_));
         self.cost.is_empty() && (is_refused || self.effects == ["clock"])
     }

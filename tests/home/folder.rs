@@ -71,7 +71,8 @@ fn a_backup_can_be_read_and_exported_and_is_not_changed() {
     let main = open(&home);
     show(&main, r#"kb::put("k", 1); fs::write("a.txt", "kept");"#);
     main.fork_named("draft").unwrap();
-    // A Run that is never ended is what a killed process leaves.
+    main.mint("tokens", 5).unwrap();
+    // A Run that has not ended, with all the money, is what a killed process leaves.
     let run = main.start_run("job", &Default::default()).unwrap();
     dircpy::copy_dir(&home, &backup).unwrap();
     drop(run);

@@ -86,7 +86,6 @@ fn a_home_works_with_all_that_it_accepted() {
         assert!(bytes_in(home.path()) < MEMORY as u64, "{hoard}");
         let main = open_small(home.path());
         let reopened = main.memory_used();
-        eprintln!("{hoard}: {accepted} {reopened}");
         // Versions that are read in another order than they were made share a little less.
         assert!(
             reopened < MEMORY.min(3 * accepted + 50_000),
