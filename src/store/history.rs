@@ -129,7 +129,7 @@ fn summarize(
         _ if system == "log" => Some(format!("log +{count}")),
         // An embedder's system is one value under the empty key.
         1 if named[0].is_empty() => Some(system.into()),
-        ..=NAMED_KEYS => Some(format!("{system} {keys}")),
+        1..=NAMED_KEYS => Some(format!("{system} {keys}")),
         _ => Some(format!("{system} {keys} and {} more", count - NAMED_KEYS)),
     })
 }

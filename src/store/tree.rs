@@ -104,6 +104,9 @@ impl NodeEntry {
     }
 }
 
+/// Gets a change with the item that it replaces, and gives the new item, or none to remove it.
+type Encode<'a, T> = dyn FnMut(&T, Option<&[u8]>) -> Result<Option<Bytes>> + 'a;
+
 struct TreeNode {
     /// A leaf's is 0.
     level: u8,
@@ -141,13 +144,12 @@ impl Objects<'_> {
         Ok(TreeNode { level, entries })
     }
 
-    /// The tree with `changes`, which are in order. `encode` gets each with the item that it
-    /// replaces, and gives the new item, or none to remove it. An array changes its length only at its end.
+    /// The tree with `changes`, which are in order. An array changes its length only at its end.
     pub fn update<T>(
         &self,
         tree: StoredTree,
         changes: &[(Position, T)],
-        encode: &mut dyn FnMut(&T, Option<&[u8]>) -> Result<Option<Bytes>>,
+        encode: &mut Encode<T>,
     ) -> Result<StoredTree> {
         if changes.is_empty() {
             return Ok(tree);
@@ -235,7 +237,7 @@ fn first_node_len(entries: &[NodeEntry]) -> usize {
 
 struct TreeUpdate<'a, T> {
     objects: &'a Objects<'a>,
-    encode: &'a mut dyn FnMut(&T, Option<&[u8]>) -> Result<Option<Bytes>>,
+    encode: &'a mut Encode<'a, T>,
     len: usize,
 }
 

@@ -101,7 +101,7 @@ impl<'a> Comparison<'a> {
     /// the new. One value can be written in two ways, so they may still be equal.
     pub fn for_each(
         self,
-        visit: &mut dyn FnMut(Option<&NodeEntry>, Option<&NodeEntry>) -> Result<()>,
+        visit: &mut impl FnMut(Option<&NodeEntry>, Option<&NodeEntry>) -> Result<()>,
     ) -> Result<()> {
         let mut old = LeafCursor::new(self.objects, self.old);
         let mut new = LeafCursor::new(self.objects, self.new);
