@@ -21,7 +21,7 @@ mod tables;
 mod world;
 
 pub use fs::read_module;
-pub use help::{declarations, find_functions, reference};
+pub use help::{declarations, find_functions, overview, reference};
 
 use futures_util::future::BoxFuture;
 

@@ -17,6 +17,8 @@ use crate::worlds::Policy;
 
 /// The most entries that a search by words shows.
 const MAX_SHOWN: usize = 20;
+/// The most signatures that an overview gives of one namespace.
+const MAX_SIGNATURES: usize = 40;
 /// The rest of a longer query is not read.
 const MAX_QUERY_BYTES: usize = 200;
 /// A shorter word would be found all over the descriptions.
@@ -101,6 +103,34 @@ pub async fn reference(
     }
     parts.extend(notes);
     Ok(parts.join("\n"))
+}
+
+/// The signatures of what a world with this policy can call, a line for each namespace or type, and
+/// its tools. It leaves out what the primer names, and stays short however many tools there are.
+pub async fn overview(runtime: &Runtime, policy: &Policy, watchdog: &Watchdog) -> Result<String> {
+    let notes = tools::load(runtime, policy, "", watchdog).await?;
+    let mut declarations = declarations(runtime, policy);
+    declarations.truncate(declarations.len() - ADDED_TO_RHAI.len());
+    let (tools, own): (Vec<_>, Vec<_>) = declarations.iter().partition(|one| tools::is_tool(one));
+    let same_group = |a: &&Declaration, b: &&Declaration| group(a) == group(b);
+    let mut lines = Vec::new();
+    for members in own.chunk_by(same_group) {
+        let shown = members.iter().take(MAX_SIGNATURES);
+        let mut line = Vec::from_iter(shown.map(|one| one.signature.as_str())).join("  ");
+        if members.len() > MAX_SIGNATURES {
+            line += &format!("  and {} more", members.len() - MAX_SIGNATURES);
+        }
+        lines.push(line);
+    }
+    lines.extend(tools::overview(&tools));
+    lines.extend(notes);
+    Ok(lines.join("\n"))
+}
+
+/// The namespace or the type that a function belongs to, if any.
+fn group(declaration: &Declaration) -> Option<&str> {
+    let (group, _) = declaration.name().split_once([':', '.'])?;
+    Some(group)
 }
 
 fn entries_about(declarations: &[Declaration], topic: &str) -> Result<String> {

@@ -241,6 +241,14 @@ impl World {
         Ok(capabilities::find_functions(&self.declarations()?, query))
     }
 
+    /// The signatures of this world's capabilities, and its tools, short enough for a model's prompt.
+    pub fn overview(&self) -> Result<String> {
+        let runtime = &self.host().0.runtime;
+        let world = self.committed()?;
+        let watchdog = self.root_meter(self.cancel_tokens(None)).watchdog();
+        futures_lite::future::block_on(capabilities::overview(runtime, world.policy(), &watchdog))
+    }
+
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
         let tree = self.tree();
