@@ -83,7 +83,7 @@ fn for_operator(symbol: &str, types: &[String]) -> Option<&'static str> {
             Some("to sort text downwards, compare: `xs.sort(|a, b| a.name > b.name)`")
         }
         ("^", _) => Some("`^` is exclusive or; a power is `x ** 2`"),
-        ("*", ["string", "i64"]) => Some(r#"to repeat text, pad it: `let s = ""; s.pad(3, "-");`"#),
+        ("*", ["string", "i64"]) => Some(r#"to repeat text, write `"-".repeat(3)`"#),
         ("*", ["array", "i64"]) => {
             Some("to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`")
         }

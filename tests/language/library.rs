@@ -334,6 +334,11 @@ fn every_operator_gives_what_stock_rhai_gives() {
         }
         for b in operands() {
             for operator in "+ - * / % ** & | ^ << >> == != < <= > >= .. ..= in && ??".split(' ') {
+                // Stock Rhai cannot order arrays. The library's tests have our order.
+                let are_arrays = a.starts_with('[') && b.starts_with('[');
+                if are_arrays && matches!(operator, "<" | "<=" | ">" | ">=") {
+                    continue;
+                }
                 grid.compare(
                     operator,
                     &format!("let a = {a}; let b = {b}; a {operator} b"),

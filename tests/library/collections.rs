@@ -7,6 +7,22 @@ use crate::all_refused;
 use crate::common::expect::gives;
 
 #[test]
+fn arrays_and_mixed_numbers_have_an_order_of_their_own() {
+    gives(
+        r#"[[2, 1.5, 1].order(), [["b", 1], ["a", 2], ["a"]].order(), [[1], [2]].order_desc()]"#,
+        r#"[[1, 1.5, 2], [["a"], ["a", 2], ["b", 1]], [[2], [1]]]"#,
+    );
+    gives(
+        r#"[[1, 10, 0] >= [1, 2, 5], [1] < [1, 0], [1] <= [1.0], [] > [], code_of(|| [1] < ["a"])]"#,
+        r#"[true, true, true, false, "runtime"]"#,
+    );
+    gives(
+        r#"["ab".repeat(3), "ab".repeat(-1), "".repeat(1 << 60)]"#,
+        r#"["ababab", "", ""]"#,
+    );
+}
+
+#[test]
 fn sorting_by_a_key_is_the_standard_librarys_stable_sort() {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
     for len in [0, 1, 2, 255, 256, 257, 1500] {

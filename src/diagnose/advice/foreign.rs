@@ -341,7 +341,11 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ),
     ("splitlines readlines", "", "write `text.lines()`"),
     ("split_whitespace", "", "write `text.split()`"),
-    ("repeat", "", "pad in place: `text.pad(3, \"-\");`"),
+    (
+        "repeat",
+        "",
+        "text has `repeat`; to repeat an item, pad an array: `let xs = []; xs.pad(3, 0);`",
+    ),
     (
         "padStart padEnd pad_start pad_left pad_right ljust rjust center zfill",
         "",

@@ -5,7 +5,7 @@ use std::mem::discriminant;
 use std::ops::Range;
 
 use super::operators::items_equal;
-use super::sorting::{compare_keys, merge_sort};
+use super::sorting::{by_keys, compare_keys, merge_sort};
 use super::{BuiltinContext, count_of, extent, position, span};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
@@ -204,6 +204,13 @@ enum Direction {
 
 fn sorted(array: &Array, direction: Direction, meter: &mut Meter) -> Result<Array> {
     let items = to_vec(array, meter)?;
+    if items.iter().all(|item| item.as_array().is_some()) {
+        let mut sorted = to_vec(&by_keys(array, array, meter)?, meter)?;
+        if matches!(direction, Direction::Descending) {
+            sorted.reverse();
+        }
+        return Ok(sorted.into_iter().collect());
+    }
     require_own_order(&items)?;
     let compare = |a: &Value, b: &Value| {
         let order = compare_keys(a, b).unwrap_or(Ordering::Equal);
@@ -217,18 +224,21 @@ fn sorted(array: &Array, direction: Direction, meter: &mut Meter) -> Result<Arra
     Ok(sorted.into_iter().collect())
 }
 
-/// As in Rhai, only scalars or strings of one type sort without a closure.
+/// Apart from arrays, only numbers, or scalars or strings of one type, sort without a closure.
 fn require_own_order(items: &[Value]) -> Result<()> {
     let [first, _, ..] = items else {
         return Ok(());
     };
+    if items.iter().all(|item| item.as_number().is_some()) {
+        return Ok(());
+    }
     let is_other_type = |item: &&Value| discriminant(*item) != discriminant(first);
     let type_name = first.type_name();
     if let Some(odd) = items.iter().find(is_other_type) {
         let odd = odd.type_name();
         let message = format!("an array of {type_name} and {odd} has no order of its own");
         return Err(Error::runtime(message)
-            .with_hint("integers and floats sort together by a key: `xs.sort_by(|x| x)`"));
+            .with_hint("convert them to one type, or give a key, as in `xs.sort_by(|x| x ?? 0)`"));
     }
     if !first.is_scalar() && first.as_text().is_none() {
         let message = format!("values of type {type_name} have no order of their own");

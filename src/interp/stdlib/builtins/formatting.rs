@@ -11,6 +11,12 @@ const MAX_PRECISION: usize = 1000;
 const NUMBER_STEPS: usize = 32;
 
 builtins! { Added, args, cx;
+    /// The text, `count` times over.
+    reads "string.repeat(count)" [Value::Text(text), Value::Int(count)] => {
+        let count = usize::try_from(*count).unwrap_or(0);
+        cx.meter.reserve_each(text.len(), count)?;
+        if text.is_empty() { String::new() } else { text.repeat(count) }
+    };
     /// A number or any other value as text, by one of Python's specs: ",.2f" for decimals and
     /// thousands, ".1%", "03d", "x", or ">8", "<8" and "^8" to pad and align.
     reads "format(value, spec)" [value, Value::Text(spec)] => format(value, spec, cx)?;

@@ -1,6 +1,6 @@
 //! Operators. Numbers, strings and containers are ours, and the rest goes to the engine.
 
-use super::{BuiltinContext, arrays, maps, text};
+use super::{BuiltinContext, arrays, maps, sorting, text};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::{Operator, Prefix};
 use crate::interp::fault::Fault;
@@ -215,7 +215,13 @@ fn comparison(
             cx.meter.burn_bytes(a.len().min(b.len()))?;
             return Ok(ordered(operator, a, b).into());
         }
-        (Value::Array(a), Value::Array(b)) if equates => {
+        (Value::Array(_), Value::Array(_)) if !equates => {
+            sorting::admit_key(a, cx.meter)?;
+            sorting::admit_key(b, cx.meter)?;
+            let order = sorting::compare_keys(a, b).map_err(|(a, b)| sorting::unordered(a, b))?;
+            return Ok(ordered(operator, &(order as i8), &0).into());
+        }
+        (Value::Array(a), Value::Array(b)) => {
             a.len() == b.len() && all_equal(a.iter().zip(b.iter()), depth, cx)?
         }
         (Value::Map(a), Value::Map(b)) if equates => {
