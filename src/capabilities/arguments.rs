@@ -28,9 +28,10 @@ pub fn optional(args: &[Value], at: usize) -> &Value {
 
 /// The only argument as a prefix. Without one, everything matches.
 pub fn prefix(args: &[Value], meter: &mut Meter) -> Result<Text> {
-    let prefix = args.first().map_or(Ok(Text::default()), |given| {
-        text(given, "the prefix").cloned()
-    })?;
+    let prefix = match args.first() {
+        Some(given) => text(given, "the prefix")?.clone(),
+        None => Text::default(),
+    };
     meter.burn_bytes(prefix.len()).map(|()| prefix)
 }
 

@@ -155,12 +155,12 @@ impl<'t> Linter<'t> {
         meter: &'t mut Meter,
     ) -> Self {
         let mut definitions = HashMap::<&str, Vec<_>>::default();
-        tree.iter_fn_def().for_each(|def| {
+        for def in tree.iter_fn_def() {
             definitions
                 .entry(def.name.as_str())
                 .or_default()
-                .push(&**def)
-        });
+                .push(&**def);
+        }
         Self {
             context,
             source,

@@ -252,7 +252,10 @@ impl Builder {
             .systems
             .iter()
             .find(|(name, _)| !systems.insert(name.clone()));
-        repeated.map_or(Ok(()), |(name, _)| twice("systems", name))
+        match repeated {
+            Some((name, _)) => twice("systems", name),
+            None => Ok(()),
+        }
     }
 
     /// A mounted namespace has its name to itself, as a namespace and as an effect class.

@@ -98,9 +98,10 @@ impl Computation {
     }
 
     pub(super) fn own_interpreter(&mut self, cx: &Context, meter: &mut Meter) -> Arc<Interpreter> {
-        match self.is_own {
-            true => Arc::new(self.machine.snapshot(&cx.runtime.language, meter)),
-            false => cx.world.interpreter().clone(),
+        if self.is_own {
+            Arc::new(self.machine.snapshot(&cx.runtime.language, meter))
+        } else {
+            cx.world.interpreter().clone()
         }
     }
 
@@ -168,9 +169,10 @@ impl Computation {
                 .admit_data(arg, "only data can be passed to a live capability")
                 .map(drop)
         };
-        let admitted = match self.stubs.len() < MAX_NESTING as usize {
-            true => args.iter().try_for_each(admit),
-            false => Err(Error::nested_too_deep()),
+        let admitted = if self.stubs.len() < MAX_NESTING as usize {
+            args.iter().try_for_each(admit)
+        } else {
+            Err(Error::nested_too_deep())
         };
         match admitted {
             Ok(()) => {

@@ -138,9 +138,9 @@ impl Table {
 impl FromIterator<(Text, Value)> for Table {
     fn from_iter<I: IntoIterator<Item = (Text, Value)>>(entries: I) -> Self {
         let mut table = Self::default();
-        entries
-            .into_iter()
-            .for_each(|(key, value)| table.insert(key, value));
+        for (key, value) in entries {
+            table.insert(key, value);
+        }
         table
     }
 }

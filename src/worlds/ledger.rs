@@ -189,10 +189,9 @@ impl Ledger {
     /// The accounts, and what all wallets hold together at the same moment.
     pub fn totals(&self) -> (Accounts, Amounts) {
         let (books, mut held) = (self.books.lock(), Amounts::new());
-        books
-            .wallets
-            .values()
-            .for_each(|own| add(&mut held, own, 1));
+        for own in books.wallets.values() {
+            add(&mut held, own, 1);
+        }
         (books.accounts.clone(), held)
     }
 

@@ -175,7 +175,10 @@ impl Scope {
 
     /// Fails if any world of the scope could not be cleaned up after.
     pub fn close(self) -> Result<()> {
-        self.pool.cleanup_failure.lock().take().map_or(Ok(()), Err)
+        match self.pool.cleanup_failure.lock().take() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 }
 

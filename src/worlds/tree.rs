@@ -135,9 +135,12 @@ impl Tree {
         {
             return Ok(());
         }
-        Err(Error::bad_argument(format!("{} cannot be a name", Value::from(name).preview(MAX_NAME))).with_hint(format!(
-            "a name has up to {MAX_NAME} bytes of letters, digits, `-`, `_`, `.` and `/`, and starts with a letter or a digit"
-        )))
+        let shown = Value::from(name).preview(MAX_NAME);
+        let hint = format!(
+            "a name has up to {MAX_NAME} bytes of letters, digits, `-`, `_`, `.` and `/`, and starts \
+ with a letter or a digit"
+        );
+        Err(Error::bad_argument(format!("{shown} cannot be a name")).with_hint(hint))
     }
 
     /// Fails if giving out `name` in the world `claimant` would erase a record that is not that
@@ -270,10 +273,11 @@ impl Tree {
     /// Asks the systems again to free what they failed to.
     pub fn retry_cleanup(&self) -> Result<()> {
         let leftovers = std::mem::take(&mut *self.leftovers.lock());
-        leftovers
-            .into_iter()
-            .map(|left| self.clean_up(left))
-            .fold(Ok(()), Result::and)
+        let mut outcome = Ok(());
+        for left in leftovers {
+            outcome = outcome.and(self.clean_up(left));
+        }
+        outcome
     }
 
     pub(super) fn clean_up(&self, left: Leftover) -> Result<()> {

@@ -154,10 +154,9 @@ impl<'t> Linter<'t> {
                     self.loop_over_pairs(item, counter)?;
                 }
                 self.variables.enter_loop();
-                counter
-                    .iter()
-                    .chain([item])
-                    .for_each(|name| self.declare(name.as_str(), VariableRole::Item));
+                for name in counter.iter().chain([item]) {
+                    self.declare(name.as_str(), VariableRole::Item);
+                }
                 self.block(flow.body.statements(), Fate::Dropped)?;
                 self.variables.leave_loop();
                 self.close(len);
@@ -181,10 +180,9 @@ impl<'t> Linter<'t> {
             }
             Stmt::Share(names) => {
                 for (name, _) in names.iter() {
-                    self.variables
-                        .get(name.as_str())
-                        .into_iter()
-                        .for_each(|variable| variable.is_shared = true);
+                    if let Some(variable) = self.variables.get(name.as_str()) {
+                        variable.is_shared = true;
+                    }
                 }
             }
             _ => {}
@@ -205,9 +203,9 @@ impl<'t> Linter<'t> {
             },
         )?;
         self.surroundings = outer;
-        plain_name(&flow.expr)
-            .into_iter()
-            .for_each(|name| self.declare(name, VariableRole::Local));
+        if let Some(name) = plain_name(&flow.expr) {
+            self.declare(name, VariableRole::Local);
+        }
         self.block(flow.branch.statements(), Fate::Dropped)?;
         self.close(len);
         Ok(())
@@ -279,10 +277,9 @@ impl<'t> Linter<'t> {
                 Ok(())
             }
             Expr::Coalesce(items, _) => {
-                items
-                    .last()
-                    .into_iter()
-                    .for_each(|default| self.default_value(default));
+                if let Some(default) = items.last() {
+                    self.default_value(default);
+                }
                 self.all(items)
             }
             Expr::Array(items, _) => self.all(items),
@@ -294,7 +291,10 @@ impl<'t> Linter<'t> {
             Expr::Stmt(block) => self.block(block.statements(), fate),
             Expr::FnCall(call, position) => self.call(call, *position, fate),
             Expr::Dot(..) | Expr::Index(..) => self.chain(expr, fate),
-            _ => closure_name(expr).map_or(Ok(()), |name| self.closure(&name, 0)),
+            _ => match closure_name(expr) {
+                Some(name) => self.closure(&name, 0),
+                None => Ok(()),
+            },
         })
     }
 
@@ -313,7 +313,9 @@ impl<'t> Linter<'t> {
         } else if let Ok(fields) = value.as_map_ref() {
             with_stack(|| self.constant_fields(&fields, position));
         } else if let Ok(items) = value.as_array_ref() {
-            with_stack(|| items.iter().for_each(|item| self.constant(item, position)));
+            for item in items.iter() {
+                with_stack(|| self.constant(item, position));
+            }
         }
     }
 
@@ -424,9 +426,9 @@ impl<'t> Linter<'t> {
                 self.for_each(part.position)?;
             }
             if traps::changes_in_place(name) {
-                call.args
-                    .iter()
-                    .for_each(|arg| self.closure_kept(root, arg));
+                for arg in &call.args {
+                    self.closure_kept(root, arg);
+                }
                 let is_wasted = !is_place || self.is_own_variable(root);
                 if fate == Fate::Used
                     || (fate == Fate::Returned && is_wasted && traps::looks_pure(name))
