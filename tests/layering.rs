@@ -139,14 +139,15 @@ fn a_module_uses_only_those_above_it() {
 #[test]
 fn the_parts_of_the_interpreter_form_no_circle() {
     let parts = ["fault", "compile", "stdlib", "machine"];
-    for path in sources(Path::new("src/interp")) {
-        let part = path.with_extension("");
-        let part = part.iter().nth(2).unwrap();
-        let at = parts.iter().position(|known| part == *known).unwrap();
-        let text = std::fs::read_to_string(&path).unwrap();
-        for later in &parts[at + 1..] {
-            let uses = text.contains(&format!("crate::interp::{later}"));
-            assert!(!uses, "{} uses {later}", path.display());
+    for (at, part) in parts.iter().enumerate() {
+        for file in sources(&Path::new("src/interp").join(part)) {
+            for path in paths_in(&file)
+                .iter()
+                .filter(|path| path.len() > 1 && path[0] == "interp")
+            {
+                let is_allowed = parts[..=at].contains(&path[1].as_str());
+                assert!(is_allowed, "{} uses {}", file.display(), path.join("::"));
+            }
         }
     }
 }

@@ -7,6 +7,19 @@ use crate::all_refused;
 use crate::common::expect::gives;
 
 #[test]
+fn small_habits_of_other_languages_work() {
+    gives(
+        r#"[" a ".trim_start(), " a ".trim_end(), "x".repeat(round(2.4)), (65).to_char(), min(3, 1, 2),
+            max("a", "c", "b"), parse_int(7), parse_float(7), code_of(|| "x".repeat(1.5)),
+            time::parse("2024-03-05 09:30 America/New_York", "%Y-%m-%d %H:%M %Z")]"#,
+        r#"["a ", " a", "xx", "A", 1, "c", 7, 7.0, "bad_argument", 1709649000]"#,
+    );
+    let script = manyworlds::Script::new(r#"let s = "a "; s.trim_end(); s"#);
+    let warnings = crate::common::world().check(&script).warnings;
+    assert!(warnings[0].to_string().contains("gives a copy"));
+}
+
+#[test]
 fn arrays_and_mixed_numbers_have_an_order_of_their_own() {
     gives(
         r#"[[2, 1.5, 1].order(), [["b", 1], ["a", 2], ["a"]].order(), [[1], [2]].order_desc()]"#,

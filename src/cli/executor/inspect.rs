@@ -56,8 +56,10 @@ impl Executor<'_> {
             ("Functions", world.functions()?),
             ("Budget", wallet.collect()),
         ];
-        let help = world.overview()?;
-        let mut text = format!("{PRIMER}\n## What scripts may call here\n\n`describe` with a name or a word explains any of these.\n\n{help}\n\n");
+        let overview = world.overview()?;
+        let mut text = format!(
+            "{PRIMER}\n## What scripts may call here\n\n`describe` with a name or a word explains any of these.\n\n{overview}\n\n"
+        );
         text += &format!("## The top world, {}\n", world.name().unwrap_or_default());
         for (heading, names) in lists.iter().filter(|(_, names)| !names.is_empty()) {
             let listed = names[..names.len().min(MAX_LISTED)].join(", ");

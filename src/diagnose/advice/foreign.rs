@@ -103,9 +103,14 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
     ("to_int", "string", "write `parse_int(text)`"),
     ("to_float", "string", "write `parse_float(text)`"),
     (
-        "parse_int parse_float",
-        "i64 f64",
-        "it is a number already: convert it with `x.to_int()` or `n.to_float()`",
+        "chr fromCharCode fromCodePoint",
+        "",
+        "write `code.to_char()`",
+    ),
+    (
+        "parse_int",
+        "f64",
+        "it is a number already: convert it with `x.to_int()`",
     ),
     ("toFixed", "", "write `x.to_fixed(2)`"),
     ("lgamma gammaln", "", "write `ln_gamma(x)`"),
@@ -330,9 +335,9 @@ const FUNCTIONS: &[(&str, &str, &str)] = &[
         "write `text.to_lower()`",
     ),
     (
-        "strip lstrip rstrip trim_start trim_end",
+        "strip lstrip rstrip trimStart trimEnd",
         "",
-        "trim in place: `text.trim();`, or one end with `re::replace(#\"\\s+$\"#, text, \"\")`",
+        "trim in place: `text.trim();`; `trim_start()` and `trim_end()` give a copy",
     ),
     (
         "replaceAll replace_all",

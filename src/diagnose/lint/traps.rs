@@ -49,6 +49,15 @@ impl<'t> Linter<'t> {
         self.warn("unit_result", at, message, hint).function = Some(name);
     }
 
+    /// Notes a call whose result is dropped, if it is easily taken for one that works in place.
+    pub(super) fn result_dropped(&mut self, name: &'t str, at: Position) {
+        if matches!(name, "trim_start" | "trim_end" | "to_upper" | "to_lower") {
+            let message = format!("`{name}` gives a copy, which is dropped here");
+            let hint = format!("keep it: `text = text.{name}();`");
+            self.warn("lost_change", at, message, hint).function = Some(name);
+        }
+    }
+
     pub(super) fn operator(&mut self, call: &FnCallExpr, at: Position) -> Result<()> {
         use Expr::{FloatConstant as Float, IntegerConstant as Int};
         match (call.name.as_str(), call.args.as_slice()) {

@@ -425,6 +425,9 @@ impl<'t> Linter<'t> {
             if name == "for_each" {
                 self.for_each(part.position)?;
             }
+            if fate == Fate::Dropped {
+                self.result_dropped(name, part.position);
+            }
             if traps::changes_in_place(name) {
                 for arg in &call.args {
                     self.closure_kept(root, arg);

@@ -12,10 +12,23 @@ const NUMBER_STEPS: usize = 32;
 
 builtins! { Added, args, cx;
     /// The text, `count` times over.
-    reads "string.repeat(count)" [Value::Text(text), Value::Int(count)] => {
-        let count = usize::try_from(*count).unwrap_or(0);
-        cx.meter.reserve_each(text.len(), count)?;
-        if text.is_empty() { String::new() } else { text.repeat(count) }
+    reads "string.repeat(count)" [Value::Text(text), count @ (Value::Int(_) | Value::Float(_))] => {
+        repeat(text, count, cx.meter)?
+    };
+    /// A copy without the white space at its start.
+    reads "string.trim_start()" [Value::Text(text)] => {
+        cx.meter.reserve(text.len())?;
+        text.trim_start()
+    };
+    /// A copy without the white space at its end.
+    reads "string.trim_end()" [Value::Text(text)] => {
+        cx.meter.reserve(text.len())?;
+        text.trim_end()
+    };
+    /// The character with this Unicode code point. `to_int` is the way back.
+    reads "to_char(code)" [Value::Int(code)] => {
+        let character = u32::try_from(*code).ok().and_then(char::from_u32);
+        character.ok_or_else(|| Error::bad_argument(format!("no character has the code {code}")))?
     };
     /// A number or any other value as text, by one of Python's specs: ",.2f" for decimals and
     /// thousands, ".1%", "03d", "x", or ">8", "<8" and "^8" to pad and align.
@@ -329,4 +342,15 @@ fn pad(head: &str, body: &str, spec: &Spec, usual_align: char) -> String {
         _ => (missing, 0, 0),
     };
     [&fill(before), head, &fill(between), body, &fill(after)].concat()
+}
+
+/// `round` and `floor` give floats, so a float serves as a count if it is whole.
+fn repeat(text: &str, count: &Value, meter: &mut Meter) -> Result<String> {
+    let Some(times) = count.as_number().filter(|times| times.fract() == 0.0) else {
+        let message = format!("text cannot be repeated {count:?} times");
+        return Err(Error::bad_argument(message).with_hint("round the count first"));
+    };
+    let times = if text.is_empty() { 0 } else { times as usize };
+    meter.reserve_each(text.len(), times)?;
+    Ok(text.repeat(times))
 }

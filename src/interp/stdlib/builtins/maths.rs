@@ -8,6 +8,10 @@ builtins! { Added, args, cx;
     reads "round(x, digits)" [x @ (Value::Float(_) | Value::Int(_)), Value::Int(digits)] => {
         round(number(x), *digits)
     };
+    /// An integer as it is, since a table's cell may have been read as one already.
+    reads "parse_int(integer)" [Value::Int(n)] => *n;
+    /// A number as a float, since a table's cell may have been read as one already.
+    reads "parse_float(number)" [x @ (Value::Float(_) | Value::Int(_))] => number(x);
     /// The natural logarithm of the gamma function's size. `ln_gamma(n + 1)` is that of n factorial.
     reads "ln_gamma(x)" [x @ (Value::Float(_) | Value::Int(_))] => libm::lgamma(number(x));
     /// The error function.

@@ -31,6 +31,10 @@ builtins! { Added, args, cx;
     /// The smallest item.
     reads "array.min()"
     [Value::Array(array)] => extreme(array, Ordering::Less, cx)?.map(|(_, item)| item.clone());
+    /// The largest of three values.
+    reads "max(a, b, c)" [a, b, c] => extreme_of([a, b, c], Ordering::Greater, cx)?;
+    /// The smallest of three values.
+    reads "min(a, b, c)" [a, b, c] => extreme_of([a, b, c], Ordering::Less, cx)?;
     /// The items as one string.
     reads "array.join()" [Value::Array(array)] => join(array, &Value::Unit, cx)?;
     /// The items as one string, with `separator` between them.
@@ -128,4 +132,13 @@ fn join(array: &Array, between: &Value, cx: &mut BuiltinContext) -> Result<Text>
         }
     }
     Ok(joined)
+}
+
+fn extreme_of(
+    values: [&Value; 3],
+    wanted: Ordering,
+    cx: &mut BuiltinContext,
+) -> Result<Option<Value>> {
+    let values = Array::from_iter(values.map(Value::clone));
+    Ok(extreme(&values, wanted, cx)?.map(|(_, item)| item.clone()))
 }

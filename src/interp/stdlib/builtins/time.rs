@@ -179,11 +179,16 @@ fn parse_with_format(text: &str, format: &str, zone: &TimeZone) -> Parsed {
         Err(error) => error,
     };
     // As in C and Python, `%z` and `%Z` each read more than one spelling of a zone.
-    for spelling in ["%:z", "Z", "UTC", "GMT"] {
+    for spelling in ["%:z", "Z", "UTC", "GMT", "%Q"] {
         let respelled = respell(format, |directive| {
             matches!(directive, 'z' | 'Z').then_some(spelling)
         });
-        if let Ok(fields) = strtime::parse(respelled, text) {
+        // An abbreviation such as IST names several zones, even where the database has it as one.
+        if let Ok(fields) = strtime::parse(respelled, text)
+            && fields
+                .iana_time_zone()
+                .is_none_or(|name| name.contains('/'))
+        {
             return resolve(fields, text, &TimeZone::UTC);
         }
     }
