@@ -2,8 +2,6 @@
 //!
 //! This layer never knows Rhai or the disk.
 
-mod environment;
 mod mcts;
 
-pub use environment::Environment;
-pub use mcts::Search;
+pub use mcts::{Environment, Mcts};

@@ -6,7 +6,7 @@ use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
 use crate::runtime::{Function, Request};
-use crate::search::{Environment, Search};
+use crate::search::{Environment, Mcts};
 use crate::value::Value;
 use crate::worlds::ForkOptions;
 
@@ -24,9 +24,9 @@ const WORLDS: &[&str] = &["seed", "systems", "effects", "stubs", "grant"];
 pub fn functions() -> Vec<Function> {
     vec![nested(
         "mcts::search(env, state, options?)",
-        "UCT search. `env` has the closures `actions(state)`, `transition(state, action)`, `terminal(state)`, \
-         `reward(state)` and perhaps `player(state)`. Options: `max_simulations` (100), `max_depth` (32), \
-         `max_nodes` (1000), `exploration`, `seed` (0), `rollout_action(actions, at)`, `proceed(at)`, \
+        "Monte Carlo tree search, which averages over what `transition` draws. `env` has the closures `actions(state)`, `transition(state, action)`, `terminal(state)`, \
+         `reward(state)` and perhaps `player(state)`. Options: `max_simulations` (1000 or more; 100 with effects or a grant), `max_depth` (32), \
+         `max_nodes`, `exploration`, `seed` (0), `rollout_action(actions, at)`, `proceed(at)`, \
          `systems`, `effects` (none), `stubs` and `grant`. It gives \
          `#{selected_action, simulations, best: #{actions, reward}, nodes, worlds}`, and applies nothing.",
         |request| Box::pin(search(request)),
@@ -64,23 +64,20 @@ fn environment(request: &Request, options: Options) -> Result<Environment> {
 async fn search(mut request: Request<'_, '_>) -> Result<Value> {
     pay_for_fork(&mut request, 2)?;
     let options = Options::new("mcts::search", request.arg(2), &[BOUNDS, WORLDS])?;
-    let (environment, state) = (environment(&request, options)?, request.arg(1).clone());
-    let exploration = options.number(
-        "exploration",
-        0.0..=f64::MAX,
-        "a finite number that is not negative",
-    )?;
-    let search = Search {
-        max_simulations: options.count("max_simulations", 1)?.unwrap_or(100),
-        max_depth: options.count("max_depth", 0)?.unwrap_or(32),
-        max_nodes: options.count("max_nodes", 1)?.unwrap_or(1000),
+    let environment = environment(&request, options)?;
+    let state = request.arg(1).clone();
+    let wanted = "a finite number that is not negative";
+    let exploration = options.number("exploration", 0.0..=f64::MAX, wanted)?;
+    let defaults = ForkOptions::new().purpose("search").effects(&[]).seed(0);
+    let fork = fork_options::read(options, defaults, &request)?;
+    let has_effects = fork.narrowing.effects.iter().flatten().next().is_some();
+    let search = Mcts {
+        max_simulations: options.count("max_simulations", 1)?,
+        max_depth: options.count("max_depth", 0)?,
+        max_nodes: options.count("max_nodes", 1)?,
         exploration: exploration.unwrap_or(std::f64::consts::SQRT_2),
+        is_live: has_effects || !fork.grant.is_empty(),
     };
-    let fork = fork_options::read(
-        options,
-        ForkOptions::new().purpose("search").effects(&[]).seed(0),
-        &request,
-    )?;
     note_random_answer(&mut request);
     let mut simulator = begin(&mut request, &fork)?;
     let found = search.run(&mut simulator, &environment, state).await;

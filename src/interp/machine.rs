@@ -26,7 +26,7 @@ use crate::interp::stdlib::builtins::BuiltinContext;
 use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::memory::Charge;
-use crate::value::{Table, Text, VALUE_BYTES, Value};
+use crate::value::{Array, Table, Target, Text, VALUE_BYTES, Value};
 use heap::{Heap, UNBOUND};
 use library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 
@@ -86,6 +86,15 @@ pub enum Stop<T = Value> {
 pub struct Closures {
     pub(super) heap: Heap,
     pub(super) library: Arc<Library>,
+}
+
+impl Closures {
+    /// The captured variables that are not as they were in `earlier`, by their place in the heap.
+    pub fn changes_since(&self, earlier: &Self) -> impl Iterator<Item = (usize, Value)> {
+        let slots = &self.heap.slots;
+        let changed = slots.changed_indices(&earlier.heap.slots).into_iter();
+        changed.map(|index| (index, slots.get(index).cloned().unwrap_or_default()))
+    }
 }
 
 /// A computation, with the interpreter that it runs in.
@@ -208,6 +217,22 @@ impl Machine {
                 std::iter::once(function).chain(args.iter().cloned()),
             ),
         }
+    }
+
+    /// Like [`Self::call`]. A closure gets the only copy of `args`, so it changes them in place.
+    #[inline]
+    pub fn call_with<const N: usize>(&mut self, function: &Value, args: [Value; N]) {
+        if let Value::Function(function) = function
+            && let &Target::Closure { unit, ordinal } = function.target()
+        {
+            let id = FunctionId { unit, ordinal };
+            let curried = function.curry().map_or(0, Array::len);
+            if self.interpreter.library.code(id).params.len() == curried + N {
+                let curry = function.curry().into_iter().flat_map(Array::iter);
+                return self.begin(id, curry.cloned().chain(args));
+            }
+        }
+        self.call(function, &args);
     }
 
     fn begin(&mut self, function: FunctionId, registers: impl IntoIterator<Item = Value>) {

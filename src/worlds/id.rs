@@ -70,7 +70,7 @@ pub fn mix(a: u64, b: u64) -> u64 {
 
 /// A world's randomness. A fork's depends only on its parent's seed and on how many forks came
 /// before it, so no result depends on threads.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stream {
     pub rng: Xoshiro256PlusPlus,
     key: u64,
