@@ -17,6 +17,7 @@ mod log;
 mod mcts;
 mod model;
 mod posterior;
+mod search;
 mod tables;
 mod world;
 
@@ -50,6 +51,7 @@ pub fn all() -> Vec<Function> {
         infer::functions,
         posterior::functions,
         mcts::functions,
+        search::functions,
         tables::functions,
         help::functions,
     ];

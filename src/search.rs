@@ -2,6 +2,8 @@
 //!
 //! This layer never knows Rhai or the disk.
 
+mod best;
 mod mcts;
 
+pub use best::{BRANCH_SITE, BestOf, Contestant, SCORE_SITE, Strategy};
 pub use mcts::{Environment, Mcts};

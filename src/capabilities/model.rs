@@ -207,7 +207,7 @@ fn weigh(name: &str, cx: &mut Context, log_weight: f64) -> Result<Reply> {
 
 #[cold]
 fn cannot_weigh(name: &str, cx: &mut Context, log_weight: f64) -> Error {
-    if let Mode::Plain | Mode::Pausing = cx.mode {
+    if let Mode::Plain | Mode::Pausing | Mode::Searching = cx.mode {
         return Error::bad_argument(format!("`{name}` works only inside a model")).with_hint(
             "pass the model to `infer::fit(|| { .. })`; it does not reach through `w.run`",
         );

@@ -22,6 +22,13 @@ pub struct Bounds {
     pub cancel: Vec<CancelToken>,
 }
 
+/// What has been used of a level's limits.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    fuel: u64,
+    time: Duration,
+}
+
 pub(super) struct Level {
     outer: Option<Arc<Level>>,
     pub number: u32,
@@ -35,6 +42,11 @@ pub(super) struct Level {
 
 impl Level {
     pub fn new(bounds: Bounds, outer: Option<Arc<Self>>) -> Arc<Self> {
+        Self::after(Usage::default(), bounds, outer)
+    }
+
+    /// A level of whose `bounds` something is already `used`.
+    pub fn after(used: Usage, bounds: Bounds, outer: Option<Arc<Self>>) -> Arc<Self> {
         let (limit, memory_ceiling) = match &bounds.memory {
             Some((memory_pool, limit)) => (*limit, memory_pool.ceiling(*limit)),
             None => (usize::MAX, usize::MAX),
@@ -43,8 +55,8 @@ impl Level {
             number: outer.as_ref().map_or(0, |outer| outer.number + 1),
             deadline: bounds
                 .time
-                .and_then(|time| Instant::now().checked_add(time)),
-            fuel_used: AtomicU64::new(0),
+                .and_then(|time| Instant::now().checked_add(time.saturating_sub(used.time))),
+            fuel_used: AtomicU64::new(used.fuel),
             memory_ceiling,
             memory_limit: limit.min(
                 outer
@@ -54,6 +66,17 @@ impl Level {
             bounds,
             outer,
         })
+    }
+
+    pub fn usage(&self) -> Usage {
+        let left = self
+            .deadline
+            .map(|end| end.saturating_duration_since(Instant::now()));
+        let time = self.bounds.time.zip(left);
+        Usage {
+            fuel: self.fuel_used.load(Relaxed),
+            time: time.map_or(Duration::ZERO, |(all, left)| all.saturating_sub(left)),
+        }
     }
 
     pub fn chain(&self) -> impl Iterator<Item = &Self> {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_lite::future::yield_now;
 
 use super::MAX_NESTING;
-use super::level::{Bounds, Level, Watchdog};
+use super::level::{Bounds, Level, Usage, Watchdog};
 use crate::error::{Error, Result};
 
 /// The steps between two looks at the clock: some ten microseconds. Other tasks wait for many
@@ -71,6 +71,18 @@ impl Meter {
             None => level,
         };
         Ok(Self::at(level, self.nesting + 1))
+    }
+
+    /// A meter for one stretch of work whose `bounds` hold for all its stretches together.
+    pub fn continuing(&self, bounds: Bounds, used: Usage) -> Self {
+        let level = Level::after(used, bounds, Some(self.level.clone()));
+        Self::at(level, self.nesting)
+    }
+
+    /// What a meter from [`Self::continuing`] has used so far, with the stretches before it.
+    pub fn usage(&mut self) -> Result<Usage> {
+        self.check()?;
+        Ok(self.level.usage())
     }
 
     /// Takes back a meter from [`Self::nested`] or [`Self::share`] and counts its work as ours.

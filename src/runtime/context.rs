@@ -76,6 +76,8 @@ pub enum Mode {
     Plain,
     /// `savepoint`.
     Pausing,
+    /// `search::score` and `search::branch`, which pause it as a savepoint does.
+    Searching,
     /// `observe`, `factor` and `condition`.
     Weighing,
     /// Those three, and `sample`.

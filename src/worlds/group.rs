@@ -7,6 +7,9 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
+use super::{Amounts, Id, Stream};
 use super::{Checkout, ForkOptions, Node, Owner, Settlement, Status, Wallet, WorldState};
 use crate::error::Result;
 use crate::interp::Interpreter;
@@ -17,7 +20,11 @@ pub struct ForkGroup {
     /// The caller as it was when the group was opened. Its reads are still the caller's own.
     caller: WorldState,
     hub: Checkout,
+    /// What the members spend from.
+    wallet: Wallet,
     options: ForkOptions,
+    /// The open members, each of which spends on a tab of its own.
+    tabs: HashSet<Id>,
 }
 
 impl ForkGroup {
@@ -40,12 +47,31 @@ impl ForkGroup {
         if options.grant.is_empty() {
             hub.wallet = caller.wallet;
         }
+        let wallet = hub.wallet;
         let hub = caller.adopt(hub, &options.grant, caller.actor(), None)?;
         Ok(Self {
             caller: caller.clone(),
             hub: hub.check_out(caller.actor())?,
+            wallet,
             options,
+            tabs: HashSet::default(),
         })
+    }
+
+    /// Like [`Self::open`], for members that are mostly thrown away, and so must leave no trace.
+    pub fn open_for_search(
+        caller: &mut WorldState,
+        options: ForkOptions,
+        interpreter: Arc<Interpreter>,
+    ) -> Result<Self> {
+        let has_grant = !options.grant.is_empty();
+        let mut group = Self::open(caller, options, interpreter)?;
+        group.hub.require_only_forkable_systems()?;
+        if !has_grant {
+            // The members get no money that they were not granted.
+            group.wallet.id = group.hub.id;
+        }
+        Ok(group)
     }
 
     /// The world that owns the members.
@@ -53,9 +79,19 @@ impl ForkGroup {
         &self.caller
     }
 
-    /// The wallet that the members spend from.
-    pub fn wallet(&self) -> Wallet {
-        self.hub.wallet
+    /// What the members can still spend.
+    pub fn balance(&self) -> Amounts {
+        self.hub.tree.ledger.balance(self.wallet)
+    }
+
+    /// What `member` and its descendants have spent, or still hold.
+    pub fn spent_by(&self, member: &Node) -> Amounts {
+        self.hub.tree.ledger.taken_on_tab(member.id)
+    }
+
+    /// A random stream for whoever runs the group.
+    pub fn derive_stream(&mut self) -> Stream {
+        self.hub.stream.derive()
     }
 
     /// A new member.
@@ -64,28 +100,48 @@ impl ForkGroup {
         self.admit(member)
     }
 
+    /// A new member with the changes and the reads of `original`, which has no open children.
+    pub fn copy(&mut self, original: &Node) -> Result<Arc<Node>> {
+        let source = original.committed(self.caller.actor())?;
+        let mut member = self.draft()?;
+        member.slots = source.slots;
+        member.lineage = source.lineage;
+        let copy = self.admit(member)?;
+        copy.add_reads(&original.reads());
+        Ok(copy)
+    }
+
     fn draft(&mut self) -> Result<WorldState> {
         self.options.seed = Some(self.hub.stream.next_seed());
         let interpreter = self.hub.interpreter.clone();
-        let mut member = self.caller.draft(&self.options, interpreter)?;
-        member.wallet = self.wallet();
-        Ok(member)
+        self.caller.draft(&self.options, interpreter)
     }
 
     fn admit(&mut self, mut member: WorldState) -> Result<Arc<Node>> {
         member.fork_external_systems()?;
+        member.wallet = self.hub.tree.ledger.open_tab(member.id, self.wallet);
+        self.tabs.insert(member.id);
         member.adopted_by(self.hub.node(), self.caller.actor(), None)
+    }
+
+    fn close_tab(&mut self, member: &Node) {
+        self.hub.tree.ledger.close_tab(member.id);
+        self.tabs.remove(&member.id);
     }
 
     /// Merges `member` after those before it. The caller sees nothing until [`Self::commit`].
     pub fn merge(&mut self, member: &Arc<Node>, how: Settlement) -> Result<()> {
-        self.hub.merge(member, how).map(drop)
+        self.hub.merge(member, how)?;
+        self.close_tab(member);
+        Ok(())
     }
 
     pub fn discard(&mut self, member: &Node) -> Result<()> {
-        let wallet = self.wallet();
-        let hub = self.hub.node();
-        hub.end_child(member, Status::Discarded, wallet).map(drop)
+        self.hub
+            .node()
+            .end_child(member, Status::Discarded, self.wallet)?;
+        self.close_tab(member);
+        Ok(())
     }
 
     /// Brings into `caller` all that has been merged.
@@ -104,6 +160,9 @@ impl ForkGroup {
         let wallet = self.caller.wallet;
         let caller = self.caller.node();
         let ended = caller.end_child(self.hub.node(), Status::Discarded, wallet);
+        for id in self.tabs.drain() {
+            self.hub.tree.ledger.close_tab(id);
+        }
         ended.map(drop)
     }
 }

@@ -75,7 +75,14 @@ struct Books {
     wallets: HashMap<Id, Amounts>,
     /// What each wallet has reserved for calls that are under way. It counts as spent meanwhile.
     reserved: HashMap<Id, Amounts>,
+    tabs: HashMap<Id, Tab>,
     spendings: u64,
+}
+
+/// A wallet that holds nothing. It spends another's money, and counts what it has taken.
+struct Tab {
+    payer: Id,
+    taken: Amounts,
 }
 
 #[derive(Default)]
@@ -94,9 +101,23 @@ fn add(to: &mut Amounts, amounts: &Amounts, sign: i64) {
 }
 
 impl Books {
+    /// The wallet that holds the money which `wallet` spends.
+    fn payer(&self, wallet: Wallet) -> Id {
+        let mut id = wallet.id;
+        while let Some(tab) = self.tabs.get(&id) {
+            id = tab.payer;
+        }
+        id
+    }
+
     fn post(&mut self, wallet: Wallet, amounts: &Amounts, sign: i64) {
+        let mut payer = wallet.id;
+        while let Some(tab) = self.tabs.get_mut(&payer) {
+            add(&mut tab.taken, amounts, -sign);
+            payer = tab.payer;
+        }
         let (own, anchored) = (
-            self.wallets.entry(wallet.id).or_default(),
+            self.wallets.entry(payer).or_default(),
             self.accounts.anchored.entry(wallet.backer).or_default(),
         );
         add(own, amounts, sign);
@@ -105,7 +126,7 @@ impl Books {
             self.accounts.anchored.remove(&wallet.backer);
         }
         if own.is_empty() {
-            self.wallets.remove(&wallet.id);
+            self.wallets.remove(&payer);
         }
     }
 
@@ -118,10 +139,14 @@ impl Books {
 
     /// Whether the wallet would hold `amounts` if all of its reservations came back.
     fn may_come_to_hold(&self, wallet: Wallet, amounts: &Amounts) -> bool {
-        let Some(reserved) = self.reserved.get(&wallet.id) else {
+        let Some(reserved) = self.reserved.get(&self.payer(wallet)) else {
             return false;
         };
-        let mut most = self.wallets.get(&wallet.id).cloned().unwrap_or_default();
+        let mut most = self
+            .wallets
+            .get(&self.payer(wallet))
+            .cloned()
+            .unwrap_or_default();
         add(&mut most, reserved, 1);
         amounts
             .iter()
@@ -133,7 +158,7 @@ impl Books {
         for (resource, &needed) in amounts {
             let held = self
                 .wallets
-                .get(&wallet.id)
+                .get(&self.payer(wallet))
                 .and_then(|own| own.get(resource))
                 .copied()
                 .unwrap_or(0);
@@ -141,7 +166,7 @@ impl Books {
                 let message =
                     format!("this needs {needed} {resource}, and the wallet holds {held}");
                 let error = Error::new(Code::BudgetExceeded, message);
-                return Err(if wallet.id == wallet.backer {
+                return Err(if self.payer(wallet) == wallet.backer {
                     error
                         .with_hint("only the host can add more")
                         .with_remedy(Remedy::Mint(resource.clone()))
@@ -234,7 +259,7 @@ impl Ledger {
         let held = |resource| {
             books
                 .wallets
-                .get(&wallet.id)
+                .get(&books.payer(wallet))
                 .and_then(|own| own.get(resource))
                 .copied()
                 .unwrap_or(0)
@@ -261,7 +286,8 @@ impl Ledger {
                 let mut books = self.books.lock();
                 match books.spend(wallet, amounts) {
                     Ok(()) => {
-                        add(books.reserved.entry(wallet.id).or_default(), amounts, 1);
+                        let payer = books.payer(wallet);
+                        add(books.reserved.entry(payer).or_default(), amounts, 1);
                         return Ok(());
                     }
                     Err(_) if books.may_come_to_hold(wallet, amounts) => {}
@@ -276,10 +302,11 @@ impl Ledger {
     /// Notes that no more of a reservation will come back, and wakes those who wait for it.
     pub fn end_reservation(&self, wallet: Wallet, amounts: &Amounts) {
         let mut books = self.books.lock();
-        let reserved = books.reserved.entry(wallet.id).or_default();
+        let payer = books.payer(wallet);
+        let reserved = books.reserved.entry(payer).or_default();
         add(reserved, amounts, -1);
         if reserved.is_empty() {
-            books.reserved.remove(&wallet.id);
+            books.reserved.remove(&payer);
         }
         drop(books);
         self.reservation_ended.notify(usize::MAX);
@@ -291,7 +318,7 @@ impl Ledger {
         let mut books = self.books.lock();
         books.post(wallet, reserved, 1);
         add(&mut books.accounts.spent, reserved, -1);
-        let held = books.wallets.get(&wallet.id);
+        let held = books.wallets.get(&books.payer(wallet));
         let payable = |(resource, used): (&String, &i64)| {
             Some((resource.clone(), *held?.get(resource)?.min(used)))
         };
@@ -313,6 +340,30 @@ impl Ledger {
             books.post(to, amounts, 1);
         }
         Ok(())
+    }
+
+    /// Lets the wallet `id` spend the money of `payer`, until [`Self::close_tab`].
+    pub fn open_tab(&self, id: Id, payer: Wallet) -> Wallet {
+        let tab = Tab {
+            payer: payer.id,
+            taken: Amounts::new(),
+        };
+        self.books.lock().tabs.insert(id, tab);
+        Wallet { id, ..payer }
+    }
+
+    /// What has been taken on a tab, less what has come back.
+    pub fn taken_on_tab(&self, id: Id) -> Amounts {
+        let books = self.books.lock();
+        books
+            .tabs
+            .get(&id)
+            .map(|tab| tab.taken.clone())
+            .unwrap_or_default()
+    }
+
+    pub fn close_tab(&self, id: Id) {
+        self.books.lock().tabs.remove(&id);
     }
 
     /// Moves all that `from` holds.

@@ -54,21 +54,7 @@ impl Scope {
         let mut template = parent.draft(options, interpreter)?;
         (template.simulated, template.enumerated) = (true, false);
         template.read_as(parent);
-        let catalog = &parent.tree.catalog;
-        if let Some((system, _)) = template
-            .slots
-            .iter()
-            .find(|(system, _)| catalog.is_shared(*system))
-        {
-            return Err(Error::new(
-                Code::SharedSystem,
-                format!(
-                    "`{}` cannot be forked, so a simulation would change it",
-                    catalog.name(system)
-                ),
-            )
-            .with_hint("leave it out with `systems`"));
-        }
+        template.require_only_forkable_systems()?;
         parent
             .tree
             .ledger
@@ -210,6 +196,21 @@ pub struct Ticket {
 }
 
 impl WorldState {
+    /// Fails if a simulation in this world could change a system that no fork has a copy of.
+    pub(super) fn require_only_forkable_systems(&self) -> Result<()> {
+        let catalog = &self.tree.catalog;
+        let shared = self
+            .slots
+            .iter()
+            .find(|(system, _)| catalog.is_shared(*system));
+        let Some((system, _)) = shared else {
+            return Ok(());
+        };
+        let name = catalog.name(system);
+        let message = format!("`{name}` cannot be forked, so a simulation would change it");
+        Err(Error::new(Code::SharedSystem, message).with_hint("leave it out with `systems`"))
+    }
+
     /// Makes this template's reads count as those of `parent`, which is what they are judged against.
     fn read_as(&mut self, parent: &Self) {
         self.read_log = parent.read_log.clone();
