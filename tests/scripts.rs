@@ -2,13 +2,23 @@
 #![cfg(all(feature = "cli", unix))]
 
 mod common;
+#[allow(dead_code)]
+#[path = "tools/mocks/http.rs"]
+mod http;
 
 use std::process::Command;
 
-use common::cli::BINARY;
+use common::cli::{BINARY, Scratch};
+use http::{Response, Server};
+use serde_json::json;
 
 /// What the script printed, and its value.
 fn run(name: &str) -> (String, serde_json::Value) {
+    run_with(name, |command| command)
+}
+
+/// Like [`run`], after a `change` to the command.
+fn run_with(name: &str, change: impl FnOnce(String) -> String) -> (String, serde_json::Value) {
     let source = std::fs::read_to_string(format!("scripts/{name}.rhai")).unwrap();
     let command = Vec::from_iter(
         source
@@ -16,6 +26,7 @@ fn run(name: &str) -> (String, serde_json::Value) {
             .filter_map(|line| line.strip_prefix("//     ")),
     )
     .join("\n");
+    let command = change(command);
     let arguments = command.strip_prefix("manyworlds ").unwrap();
     let mut shell = Command::new("sh");
     shell.args([
@@ -149,4 +160,75 @@ fn the_steered_text_keeps_its_rule_and_its_budget() {
         "{text}"
     );
     assert_eq!(integers(&output)[..2], [400 / 11 * 11, 400]);
+}
+
+/// Runs a script with the configuration for a real model, whose server answers each prompt by `answer`.
+fn run_with_model(name: &str, answer: fn(&str) -> String) -> (String, serde_json::Value) {
+    let server = Server::start(move |request, _| {
+        let prompt = request.body["messages"].as_array().unwrap().last().unwrap();
+        let message = json!({ "content": answer(prompt["content"].as_str().unwrap()) });
+        let usage = json!({ "prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100 });
+        let choice = json!({ "message": message, "finish_reason": "stop" });
+        Response::new(200, json!({ "choices": [choice], "usage": usage }))
+    });
+    let flags = format!("model.toml --model-url {}", server.url);
+    run_with(name, |command| command.replace("stand_in.toml", &flags))
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_repaired_project_passes_its_tests() {
+    let scratch = Scratch::new();
+    let folder = scratch.path("repaired");
+    let (output, status) = run_with("repair", |command| format!("{command} --out {}", folder.display()));
+    assert_eq!(status, "merged");
+    assert!(output.starts_with("At first, 3 tests fail."), "{output}");
+    let tests = Command::new("sh").arg("test.sh").current_dir(folder).output();
+    assert_eq!(tests.unwrap().stdout, b"0 failed\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_model_repairs_what_the_tests_report() {
+    let (output, status) = run_with_model("repair", |prompt| {
+        let (before, after) = if prompt.contains("1900: wanted") {
+            ("$1 % 4)", "$1 % 4 + ($1 == 1900))")
+        } else if prompt.contains("11: wanted") {
+            ("| 9)", "| 9 | 11)")
+        } else {
+            ("$1 / 3 + 1", "($1 + 2) / 3")
+        };
+        json!({ "before": before, "after": after }).to_string()
+    });
+    assert_eq!(status, "merged");
+    assert!(output.contains("After 2400 tokens, 0 fail."), "{output}");
+}
+
+#[test]
+fn the_long_text_is_searched_for_a_small_part_of_its_length() {
+    let (output, answer) = run("long_text");
+    assert_eq!(answer, "Ingrid");
+    let [characters, spent, grant] = integers(&output)[..] else {
+        panic!("{output}")
+    };
+    assert!(0 < spent && spent < grant && grant < characters / 20, "{output}");
+}
+
+#[test]
+fn a_models_code_is_corrected_and_nests_in_the_long_text() {
+    let (output, answer) = run_with_model("long_text", |prompt| {
+        let code = if !prompt.contains("Write Rhai") {
+            return if prompt.contains("Ingrid") { "Ingrid" } else { "unknown" }.into();
+        } else if prompt.contains("It failed") {
+            r#"let lines = text.lines();
+               let pieces = lines.chunks(lines.len() / 30 + 1).map(|piece| piece.join("\n"));
+               reader::answer(question, pieces.find(|piece| piece.contains("key to the lighthouse")))"#
+        } else {
+            "fs::list(\"\")"
+        };
+        format!("```rhai\n{code}\n```")
+    });
+    assert_eq!(answer, "Ingrid");
+    // Two tries at each of two depths, and one reading.
+    assert_eq!(integers(&output)[1], 500);
 }

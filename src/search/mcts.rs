@@ -51,7 +51,7 @@ enum Arrival {
     Known(usize),
     Added(usize),
     /// A position that got no node.
-    Outside(Position),
+    Outside(Box<Position>),
 }
 
 /// A search that is under way.
@@ -171,7 +171,7 @@ impl TreeSearch<'_, '_> {
                 Arrival::Added(id) if self.tree.nodes[id].position.actions.is_empty() => at = id,
                 Arrival::Added(id) => return self.score_new_node(id).await,
                 Arrival::Outside(position) => {
-                    let (rewards, _) = self.roll_out(position).await?;
+                    let (rewards, _) = self.roll_out(*position).await?;
                     self.tree.back_up(&self.path, None, &rewards);
                     return Ok(());
                 }
@@ -243,7 +243,7 @@ impl TreeSearch<'_, '_> {
             return self.place_draw(step, position);
         }
         if !self.has_room() {
-            return Ok(Arrival::Outside(position));
+            return Ok(Arrival::Outside(Box::new(position)));
         }
         let id = self.add(step, position);
         *self.outcomes(step) = Outcomes::Single(id);

@@ -33,7 +33,7 @@ impl TreeSearch<'_, '_> {
         if goes_on && let Some(id) = self.stand_in(step) {
             return Ok(Arrival::Known(id));
         }
-        Ok(Arrival::Outside(position))
+        Ok(Arrival::Outside(Box::new(position)))
     }
 
     /// Progressive widening: the outcomes of a chance node grow more slowly than its visits, so that
