@@ -27,6 +27,8 @@ pub struct Attempt {
     receipt: Receipt,
     /// The estimate that the ledger counts as under way.
     reservation: Option<Amounts>,
+    /// What has been taken for a call that is not yet made. It goes back if the call never is.
+    unused_payment: Option<Amounts>,
 }
 
 impl Attempt {
@@ -50,6 +52,7 @@ impl Attempt {
             is_local: callee.declaration.is_local,
             receipt,
             reservation: None,
+            unused_payment: None,
         }
     }
 
@@ -76,15 +79,11 @@ impl Attempt {
         };
         self.tree.set_receipt(self.number, unfinished);
         let reaches_outside = !self.is_local;
-        self.receipt.cost = cost;
-        if let Err(error) = self
-            .tree
+        self.unused_payment = Some(cost);
+        self.tree
             .sync_before_live_call(self.number, reaches_outside)
-            .await
-        {
-            self.receipt.cost = ledger.correct(self.wallet, &self.receipt.cost, &Amounts::new());
-            return Err(error);
-        }
+            .await?;
+        self.receipt.cost = self.unused_payment.take().unwrap_or_default();
         Ok(())
     }
 
@@ -109,6 +108,11 @@ impl Attempt {
 
 impl Drop for Attempt {
     fn drop(&mut self) {
+        if let Some(payment) = &self.unused_payment {
+            self.tree
+                .ledger
+                .correct(self.wallet, payment, &Amounts::new());
+        }
         if let Some(reservation) = &self.reservation {
             self.tree.ledger.end_reservation(self.wallet, reservation);
         }
