@@ -180,10 +180,15 @@ fn run_with_model(name: &str, answer: fn(&str) -> String) -> (String, serde_json
 fn the_repaired_project_passes_its_tests() {
     let scratch = Scratch::new();
     let folder = scratch.path("repaired");
-    let (output, status) = run_with("repair", |command| format!("{command} --out {}", folder.display()));
+    let (output, status) = run_with("repair", |command| {
+        format!("{command} --out {}", folder.display())
+    });
     assert_eq!(status, "merged");
     assert!(output.starts_with("At first, 3 tests fail."), "{output}");
-    let tests = Command::new("sh").arg("test.sh").current_dir(folder).output();
+    let tests = Command::new("sh")
+        .arg("test.sh")
+        .current_dir(folder)
+        .output();
     assert_eq!(tests.unwrap().stdout, b"0 failed\n");
 }
 
@@ -211,14 +216,22 @@ fn the_long_text_is_searched_for_a_small_part_of_its_length() {
     let [characters, spent, grant] = integers(&output)[..] else {
         panic!("{output}")
     };
-    assert!(0 < spent && spent < grant && grant < characters / 20, "{output}");
+    assert!(
+        0 < spent && spent < grant && grant < characters / 20,
+        "{output}"
+    );
 }
 
 #[test]
 fn a_models_code_is_corrected_and_nests_in_the_long_text() {
     let (output, answer) = run_with_model("long_text", |prompt| {
         let code = if !prompt.contains("Write Rhai") {
-            return if prompt.contains("Ingrid") { "Ingrid" } else { "unknown" }.into();
+            return if prompt.contains("Ingrid") {
+                "Ingrid"
+            } else {
+                "unknown"
+            }
+            .into();
         } else if prompt.contains("It failed") {
             r#"let lines = text.lines();
                let pieces = lines.chunks(lines.len() / 30 + 1).map(|piece| piece.join("\n"));

@@ -97,7 +97,7 @@ fn max_steps_bounds_the_steps() {
     let program = walk("search::branch();");
     gives(
         &format!(
-            r#"let options = #{{strategy: "adaptive", grant: #{{tokens: 60}}}};
+            r#"let options = #{{strategy: "adaptive", grant: #{{tokens: 40}}}};
                search::best({program}, options + #{{max_steps: 35}}); let left = budget::balance().tokens;
                [left, code_of(|| search::best({program}, options + #{{max_steps: 9}})),
                 code_of(|| search::best({program}, options + #{{strategy: "beam", max_steps: 20}})), budget::balance().tokens]"#
@@ -145,7 +145,7 @@ fn limits_hold_for_an_attempt_over_all_of_its_steps() {
          let steps = |count| || { for step in 0..count { for i in 0..1000 { } search::score(0); search::branch(); } };
          let options = #{width: 2, limits: #{fuel: 20000}};
          [2, 100].map(|count| code_of(|| search::best(steps.call(count), options)))
-             + [code_of(|| search::best(|| loop { search::score(0) }, options)), code_of(|| search::best(|| deep())),
+             + [code_of(|| search::best(|| loop { search::score(0) }, options)), search::best(|| if search::branch() == 0 { deep() } else { search::score(1) }).attempts[0].error.code,
                 code_of(|| search::best(|| loop { clock::sleep(0.01); search::branch(); }, #{effects: [\"clock\"], limits: #{seconds: 0.05}}))]",
         r#"["none", "limit_fuel", "limit_fuel", "limit_depth", "limit_time"]"#,
     );

@@ -14,6 +14,7 @@ use crate::error::{Code, Result};
 
 /// How far the worth of an untried branch may lie from its score, in standard deviations of a step's gain.
 const PRIOR_DOUBT: f64 = 0.5;
+const MAX_DRAWS: usize = 256;
 
 /// What steps have added to the score. A step that failed is minus infinity.
 #[derive(Default)]
@@ -175,7 +176,8 @@ impl AdaptiveSearch<'_, '_> {
     /// Draws the final score of a sweep from each depth, and gives the depth with the highest.
     fn draw_depth(&mut self) -> Result<usize> {
         let first = self.stages.len().saturating_sub(self.steps_left());
-        let copies = self.pace(first);
+        // More draws than this would hardly raise their maximum.
+        let copies = self.pace(first).min(MAX_DRAWS);
         let mut ahead = 0.0;
         let mut best = (first, f64::NEG_INFINITY);
         for (depth, stage) in self.stages.iter().enumerate().skip(first).rev() {
@@ -209,11 +211,10 @@ impl AdaptiveSearch<'_, '_> {
     /// Takes a step with each of `copies` from this depth. It tells how many branched, and how many finished.
     async fn round(&mut self, depth: usize, copies: usize) -> Result<(usize, usize)> {
         let stage = &mut self.stages[depth];
+        self.attempts.meter.reserve_each(copies, size_of::<Arm>())?;
         let mut picks = Vec::new();
         for _ in 0..copies {
-            self.attempts
-                .meter
-                .grow(size_of::<Arm>() + 128 * stage.arms.len())?;
+            self.attempts.meter.burn(4 * stage.arms.len())?;
             let (arm, _) = stage.draw_best(self.gains.sd(), &mut self.attempts.stream.rng);
             picks.push((arm, stage.arms[arm].copies));
             stage.arms[arm].copies += 1;

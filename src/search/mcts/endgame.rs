@@ -12,14 +12,14 @@ use crate::error::Result;
 /// An endgame is tried if a rollout from it had no more lines than this to choose among.
 const MAX_LINES: usize = 1000;
 /// It is given up after this many moves.
-const MAX_MOVES: usize = 400;
+const MAX_MOVES: usize = 1500;
 /// Nor may it be longer than this, which bounds the recursion.
 const MAX_LENGTH: usize = 16;
 /// The moves that endgames may take beyond as many as rollouts have taken.
-const ALLOWANCE: usize = 20_000;
+const ALLOWANCE: usize = 30_000;
 /// Endgames that are given up may take this many, and one for every so many moves of rollouts.
-const WASTE_ALLOWANCE: usize = 4000;
-const WASTE_DIVISOR: usize = 50;
+const WASTE_ALLOWANCE: usize = 8000;
+const WASTE_DIVISOR: usize = 100;
 
 /// How many moves a search has played outside its tree, and for what.
 #[derive(Default)]
