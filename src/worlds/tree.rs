@@ -227,17 +227,17 @@ impl Tree {
 
     /// Makes all spending durable, and the receipt `number` too if its call `leaves_a_trace` outside.
     pub async fn sync_before_live_call(&self, number: u64, leaves_a_trace: bool) -> Result<()> {
-        if self.journal.is_none() {
+        let spendings = self.ledger.spendings();
+        let is_due = || {
+            let lacks_receipt = leaves_a_trace && self.receipts.is_unstored(number);
+            lacks_receipt || self.saved_spendings.load(SeqCst) < spendings
+        };
+        if self.journal.is_none() || !is_due() {
             return Ok(());
         }
-        let is_due = if leaves_a_trace {
-            // The calls that begin at the same moment add their receipts, and one sync stores them all.
-            futures_lite::future::yield_now().await;
-            self.receipts.is_unstored(number)
-        } else {
-            self.saved_spendings.load(SeqCst) != self.ledger.spendings()
-        };
-        if is_due { self.sync() } else { Ok(()) }
+        // The calls that begin at the same moment add their receipts, and one sync stores them all.
+        futures_lite::future::yield_now().await;
+        if is_due() { self.sync() } else { Ok(()) }
     }
 
     /// Adds a receipt, or replaces the one that has this number.

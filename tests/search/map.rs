@@ -279,3 +279,17 @@ fn bad_arguments_and_endless_items_are_refused() {
         &["fn down(i) { world::map([1], Fn(\"down\")) } down(0)"],
     );
 }
+
+#[test]
+fn with_a_home_every_overlapping_call_has_its_receipt() {
+    let home = tempfile::tempdir().unwrap();
+    let open = || with_meeting(builder().home(home.path()), 10).0;
+    let calls = "world::map(0..30, |i| probe::meet(), #{concurrency: 10})";
+    funded(open()).eval(calls).unwrap();
+    let main = open().build().unwrap().main().unwrap();
+    assert_eq!(main.receipts().unwrap().len(), 30);
+    // A call that is cancelled while it waits for the sync is not paid for.
+    let cancelled = "world::map([0, 1], |i| if i == 0 { probe::meet() } else { throw 0 })";
+    failure(&main, cancelled);
+    assert_eq!(main.balance().unwrap()["tokens"], 970);
+}
