@@ -243,7 +243,7 @@ fn explain_conflict(error: Error, index: usize) -> Error {
     error
         .about(format!("item {index} cannot merge after the items before it"))
         .with_hint(
-            "let each item write keys of its own, use `counter::add` or `kb::patch`, or return values \
-             and combine them afterwards; `on_conflict` and `stale` work as for `merge`",
+            "pass `#{settle: \"discard\"}` if only the values matter. Otherwise let each item write keys \
+             of its own, or write without reading, as `counter::add` and `kb::patch` do",
         )
 }
