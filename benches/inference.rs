@@ -61,10 +61,26 @@ fn filters(criterion: &mut Criterion) {
             r#"kb::put("x", x);"#,
             "fork",
         ),
+        (
+            "a branch on a draw",
+            1,
+            200,
+            2000,
+            "if sample(bernoulli(0.1)) { x = -x; }",
+            "fresh",
+        ),
+        (
+            "text, out of lockstep",
+            1,
+            200,
+            2000,
+            "path = `${x > 0.0}`;",
+            "fresh",
+        ),
         ("a path of 200", 1, 200, 500, "path.push(x);", "fresh"),
         ("a path of 2000", 1, 2000, 500, "path.push(x);", "fresh"),
-        ("one thread", 1, 50, 20_000, "", "fresh"),
-        ("two threads", 2, 50, 20_000, "", "fresh"),
+        ("one thread", 1, 50, 200_000, "", "fresh"),
+        ("two threads", 2, 50, 200_000, "", "fresh"),
     ] {
         let script = FILTER
             .replace("STEPS", &steps.to_string())

@@ -11,6 +11,7 @@ mod filter;
 mod fit;
 mod genealogy;
 mod generation;
+mod lockstep;
 mod mcmc;
 mod model;
 mod parallel;

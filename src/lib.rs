@@ -117,6 +117,7 @@ mod memory;
 mod runtime;
 mod search;
 mod store;
+mod threads;
 mod value;
 mod worlds;
 
@@ -130,7 +131,7 @@ pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use host::{RootOptions, Run, RunInfo, RunOptions, RunStatus, Script, Totals, World};
 pub use limits::{CancelToken, Limits};
 pub use rhai;
-pub use runtime::Report;
+pub use runtime::{Lockstep, Report};
 pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,

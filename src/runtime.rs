@@ -9,18 +9,17 @@ mod context;
 mod evaluation;
 mod mount;
 mod overlap;
-mod threads;
 mod transaction;
 
 use std::sync::Arc;
 
-pub use capability::{Body, Function, Request};
+pub use crate::threads::Threads;
+pub use capability::{Body, Function, LaneRole, Request};
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, NumericFault, Output, Printer, Tally};
 pub use evaluation::{Ending, Task};
 pub use mount::Mount;
 pub use overlap::Overlap;
-pub use threads::Threads;
 pub use transaction::{Transaction, evaluate_child};
 
 use crate::error::Result;
@@ -48,6 +47,19 @@ pub type Reporter = Arc<dyn Fn(Report) + Send + Sync>;
 /// Gives the name and the source of the module that a script in this world imports.
 pub type ModuleReader = fn(&WorldState, &str) -> Result<(Text, Text)>;
 
+/// When one machine runs many particles. No result depends on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lockstep {
+    /// For as long as that saves time.
+    #[default]
+    WhileFaster,
+    /// For as long as the model allows, even where that is slower.
+    WhilePossible,
+    /// Each particle has a machine of its own from the start.
+    Never,
+}
+
 /// What all the evaluations of a host share.
 pub struct Runtime {
     pub language: Language,
@@ -55,6 +67,7 @@ pub struct Runtime {
     pub functions: Vec<Function>,
     read_module: ModuleReader,
     pub threads: Threads,
+    pub lockstep: Lockstep,
     pub reporter: Option<Reporter>,
 }
 
@@ -64,6 +77,7 @@ impl Runtime {
         functions: Vec<Function>,
         read_module: ModuleReader,
         threads: Threads,
+        lockstep: Lockstep,
         reporter: Option<Reporter>,
     ) -> Self {
         let declared: Vec<_> = functions.iter().map(Function::for_language).collect();
@@ -72,6 +86,7 @@ impl Runtime {
             functions,
             read_module,
             threads,
+            lockstep,
             reporter,
         }
     }

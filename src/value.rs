@@ -7,6 +7,7 @@ mod admit;
 mod array;
 mod boxed;
 mod caught;
+pub mod column;
 mod data;
 mod display;
 mod dynamic;
@@ -22,6 +23,7 @@ use std::mem::ManuallyDrop;
 
 pub use array::Array;
 pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE, Record, Target};
+pub use column::Column;
 pub use data::Data;
 pub use display::{Printer, Style};
 pub use map::Map;
@@ -53,6 +55,8 @@ pub enum Value {
     Record(Record),
     Handle(Handle),
     Host(HostValue),
+    /// One value for each of the particles that run in lockstep. It never leaves their machine.
+    Column(Column),
 }
 
 /// A captured variable: an index into its own interpreter's heap, never a shared pointer.
@@ -83,6 +87,7 @@ impl Value {
             Self::Record(record) => record.kind().type_name,
             Self::Handle(handle) => handle.type_name(),
             Self::Host(host) => host.dynamic().type_name(),
+            Self::Column(_) => "column",
         }
     }
 
@@ -229,6 +234,7 @@ impl Value {
             (Self::Record(a), Self::Record(b)) => a.is(b),
             (Self::Handle(a), Self::Handle(b)) => a.is(b),
             (Self::Host(a), Self::Host(b)) => a.is(b),
+            (Self::Column(a), Self::Column(b)) => a.is(b),
             _ => false,
         }
     }
@@ -252,6 +258,7 @@ impl Clone for Value {
             Self::Record(record) => Self::Record(record.clone()),
             Self::Handle(handle) => Self::Handle(handle.clone()),
             Self::Host(host) => Self::Host(host.clone()),
+            Self::Column(column) => Self::Column(column.clone()),
         }
     }
 
@@ -329,7 +336,7 @@ macro_rules! value_from {
 value_from! {
     bool => Bool, i64 => Int, f64 => Float, char => Char, Text => Text, &str => Text,
     String => Text, Array => Array, Map => Map, Blob => Blob, Function => Function,
-    Record => Record, Handle => Handle,
+    Record => Record, Handle => Handle, Column => Column,
 }
 
 impl From<()> for Value {

@@ -12,7 +12,7 @@ use super::{gather, quick, reply};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function};
+use crate::runtime::{Context, Function, LaneRole};
 use crate::value::{Array, Table, Text, Value};
 use crate::worlds::systems::{self, FS};
 
@@ -29,7 +29,8 @@ pub fn functions() -> Vec<Function> {
         quick("fs::read(path)", "A file's text.", |cx, args, meter| {
             let (fs, path) = (cx.world.table(FS)?, path(&args[0], meter)?);
             reply(systems::file_text(&path, contents(fs, &path, meter)?)?)
-        }),
+        })
+        .in_lockstep(LaneRole::Pure),
         quick(
             "fs::read_blob(path)",
             "A file's bytes.",
@@ -48,7 +49,8 @@ pub fn functions() -> Vec<Function> {
                 meter.burn(path.len())?;
                 reply(fs.get(&systems::plain_path(path)?).is_some())
             },
-        ),
+        )
+        .in_lockstep(LaneRole::Pure),
         quick("fs::remove(path)", "Deletes a file.", |cx, args, meter| {
             let path = path(&args[0], meter)?;
             let fs = cx.world.table_mut(FS)?;

@@ -6,7 +6,7 @@ use crate::effects::Call;
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function};
+use crate::runtime::{Context, Function, LaneRole};
 use crate::value::Data;
 use crate::value::{Array, Map, Text, Value};
 use crate::worlds::systems::KB;
@@ -28,7 +28,8 @@ pub fn functions() -> Vec<Function> {
                 meter.admit_data(&value, "only data can be stored")?;
                 reply(cx.world.put(key, value)?)
             },
-        ),
+        )
+        .in_lockstep(LaneRole::Put),
         quick(
             "kb::patch(key, fields)",
             "Sets those fields of a stored map without reading it, so that forks can change \
@@ -39,12 +40,14 @@ pub fn functions() -> Vec<Function> {
             "kb::get(key)",
             "The data under a key, or `()`.",
             |cx, args, meter| reply(cx.world.read_key(KB, key(&args[0], meter)?)?.cloned()),
-        ),
+        )
+        .in_lockstep(LaneRole::Get),
         quick(
             "kb::has(key)",
             "Whether the key is there.",
             |cx, args, meter| reply(cx.world.read_key(KB, key(&args[0], meter)?)?.is_some()),
-        ),
+        )
+        .in_lockstep(LaneRole::Has),
         quick(
             "kb::delete(key)",
             "Removes the key, if it is there.",

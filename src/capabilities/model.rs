@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::infer::{Distribution, Family, POSTERIOR, Refusal};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Event, Function, Mode, NumericFault};
+use crate::runtime::{Context, Event, Function, LaneRole, Mode, NumericFault};
 use crate::value::Value;
 
 macro_rules! distributions {
@@ -17,7 +17,7 @@ macro_rules! distributions {
                 Ok(distribution) => reply(distribution),
                 Err(refusal) => Err(refused(cx, refusal)),
             }
-        }),)*]
+        }).in_lockstep(LaneRole::Distribution(Family::$family as u8)),)*]
     };
 }
 
@@ -27,7 +27,7 @@ pub fn functions() -> Vec<Function> {
             "sample(dist)",
             "Draws from a distribution or a posterior.",
             sample,
-        ),
+        ).in_lockstep(LaneRole::Sample),
         quick(
             "observe(dist, value)",
             "In a model: weighs this path by how likely `value` is.",
@@ -36,12 +36,12 @@ pub fn functions() -> Vec<Function> {
                 recycle(cx, &mut args[0]);
                 weigh("observe", cx, log_weight)
             },
-        ),
+        ).in_lockstep(LaneRole::Observe),
         quick(
             "observe_all(dist, values)",
             "In a model: observes each item of an array, as one observation.",
             observe_all,
-        ),
+        ).in_lockstep(LaneRole::ObserveAll),
         quick(
             "factor(log_weight)",
             "In a model: adds to this path's log weight.",
@@ -54,7 +54,7 @@ pub fn functions() -> Vec<Function> {
                         .ok_or_else(|| must_be("a log weight", "a number", &args[0]))?,
                 )
             },
-        ),
+        ).in_lockstep(LaneRole::Factor),
         quick(
             "condition(holds)",
             "In a model: gives this path weight zero unless `holds`.",
@@ -64,12 +64,12 @@ pub fn functions() -> Vec<Function> {
                 };
                 weigh("condition", cx, if holds { 0.0 } else { f64::NEG_INFINITY })
             },
-        ),
+        ).in_lockstep(LaneRole::Condition),
         quick(
             "log_prob(dist, value)",
             "The log density or log probability of `value`.",
             |cx, args, meter| reply(score(cx, &args[0], &args[1], meter)?),
-        ),
+        ).in_lockstep(LaneRole::LogProb),
         quick(
             "cdf(dist, x)",
             "The probability of a value at or below `x`.",
@@ -78,7 +78,7 @@ pub fn functions() -> Vec<Function> {
                 let x = x.ok_or_else(|| must_be("in `cdf`, x", "a number", &args[1]))?;
                 reply(Distribution::of(&args[0])?.cdf(x, meter)?)
             },
-        ),
+        ).in_lockstep(LaneRole::Pure),
         quick(
             "savepoint(site, payload?)",
             "Pauses a world that was `start`ed, or stores a Run so that it can be resumed. Otherwise it only gives `payload`.",
@@ -88,7 +88,7 @@ pub fn functions() -> Vec<Function> {
                 }
                 (_, payload) => reply(payload),
             },
-        ),
+        ).in_lockstep(LaneRole::Pure),
     ];
     let distributions = distributions! {
         Normal "normal(mean, sd)" "The bell curve.",

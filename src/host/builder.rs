@@ -11,7 +11,7 @@ use crate::capabilities;
 use crate::error::{Error, Result};
 use crate::interp::Language;
 use crate::limits::Limits;
-use crate::runtime::{Function, Printer, Report, Reporter, Runtime, Threads};
+use crate::runtime::{Function, Lockstep, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home, HomeAccess, HomeOptions};
 use crate::value::Text;
 use crate::worlds::{Catalog, Driver, Granted, System, systems};
@@ -30,6 +30,7 @@ pub struct Builder {
     reporter: Option<Reporter>,
     seed: Option<u64>,
     threads: Option<usize>,
+    lockstep: Lockstep,
     home: Option<PathBuf>,
     home_options: HomeOptions,
     owner: Option<Host>,
@@ -49,6 +50,7 @@ impl Default for Builder {
             reporter: None,
             seed: None,
             threads: None,
+            lockstep: Lockstep::default(),
             home: None,
             home_options: HomeOptions::default(),
             owner: None,
@@ -149,6 +151,11 @@ impl Builder {
             threads: Some(count),
             ..self
         }
+    }
+
+    /// When one machine runs many particles. The other settings are for tests and benchmarks.
+    pub fn lockstep(self, lockstep: Lockstep) -> Self {
+        Self { lockstep, ..self }
     }
 
     /// Keeps the root worlds, the named worlds, the money and the Runs in a folder, which is made
@@ -298,6 +305,7 @@ impl Builder {
                 self.functions,
                 capabilities::read_module,
                 Threads::new(self.threads),
+                self.lockstep,
                 self.reporter,
             ),
             catalog: Arc::new(Catalog::new(self.systems)),

@@ -5,7 +5,7 @@ mod density;
 mod draw;
 mod family;
 
-pub(super) use density::{each_equal, log_add, normal_density};
+pub(super) use density::{each_equal, log_add, normal_density, normal_density_with_log};
 pub(super) use draw::{ABOVE_ZERO, BELOW_ONE, correlated, log_gamma_draw, positive, shares};
 pub use family::{FAMILIES, Family, Refusal};
 

@@ -50,6 +50,24 @@ pub struct ModelState {
     mixture: Option<Box<MixtureStage>>,
 }
 
+impl ModelState {
+    pub(super) fn new(computation: Computation) -> Self {
+        Self {
+            computation,
+            observations: 0,
+            log_likelihood: 0.0,
+            origin: None,
+            has_hidden_draws: false,
+            mixture: None,
+        }
+    }
+
+    /// Whether it is between the two choices of a draw from a mixture.
+    pub(super) fn is_in_mixture(&self) -> bool {
+        self.mixture.is_some()
+    }
+}
+
 /// To the algorithms, a draw from a mixture is two choices: of a component, and then from it.
 #[derive(Clone)]
 enum MixtureStage {
@@ -71,14 +89,7 @@ pub(super) enum Step {
 impl Execution {
     /// An execution that is about to call the model.
     pub(super) fn begin(simulator: &mut Simulator, model: &Model) -> Result<Self> {
-        let state = ModelState {
-            computation: Computation::calling(&model.function, &model.closures),
-            observations: 0,
-            log_likelihood: 0.0,
-            origin: None,
-            has_hidden_draws: false,
-            mixture: None,
-        };
+        let state = ModelState::new(Computation::calling(&model.function, &model.closures));
         Self::new(simulator, state)
     }
 

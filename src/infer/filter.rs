@@ -1,24 +1,20 @@
 //! A particle filter. Importance sampling is the case that never resamples.
+//!
+//! Its particles begin in lockstep if they can, and go on one by one from where that stops paying.
 
-use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
+mod particles;
 
 use super::genealogy::Ancestry;
-use super::model::Rejection;
+use super::lockstep::{self, Cohort};
 use super::particle::{Particle, Status};
 use super::posterior::{Design, Provenance, Sample};
 use super::resample::{Weights, pick};
 use super::trace::Outcome;
-use super::{Execution, Model, Scheme, Simulator, generation};
-use crate::error::{Error, Result};
-use crate::memory::Charge;
-use crate::value::Record;
-
-/// Work that takes less than this is not worth waking other threads for.
-const WORTH_SHARING: Duration = Duration::from_micros(200);
-/// How many copies a thread makes before it asks for more.
-const COPY_BATCH: usize = 256;
+use super::{Execution, Model, Scheme, Simulator};
+use crate::error::Result;
+use crate::value::column::Lanewise;
+use crate::value::{Record, Value};
+use particles::SingleParticles;
 
 /// When and how a filter resamples.
 #[derive(Clone, Copy)]
@@ -48,36 +44,30 @@ pub(super) enum Stage {
 pub(super) struct Filter<'a> {
     model: &'a Model,
     resampling: Option<Resampling>,
-    particles: Vec<Particle>,
+    count: usize,
+    /// The particles while they are in lockstep. There are no single ones meanwhile.
+    cohort: Option<Box<Cohort>>,
+    particles: SingleParticles,
     /// How many observations the running particles have made.
     observations: usize,
     /// The evidence up to the last resampling.
     log_evidence: f64,
     /// Only a filter whose result is judged keeps one.
     ancestry: Option<Ancestry>,
-    in_parallel: bool,
-    _charge: Charge,
 }
 
 impl<'a> Filter<'a> {
-    fn empty(
-        simulator: &mut Simulator,
-        model: &'a Model,
-        count: usize,
-        resampling: Option<Resampling>,
-    ) -> Result<Self> {
-        simulator.meter.reserve_each(count, size_of::<Particle>())?;
-        Ok(Self {
+    fn empty(model: &'a Model, count: usize, resampling: Option<Resampling>) -> Self {
+        Self {
             model,
             resampling,
-            particles: Vec::with_capacity(count),
+            count,
+            cohort: None,
+            particles: SingleParticles::default(),
             observations: 0,
             log_evidence: 0.0,
             ancestry: None,
-            in_parallel: false,
-            // A particle's world and machine count themselves.
-            _charge: Charge::new(count * 160),
-        })
+        }
     }
 
     /// A filter whose `count` particles are about to call the model.
@@ -87,23 +77,28 @@ impl<'a> Filter<'a> {
         count: usize,
         resampling: Option<Resampling>,
     ) -> Result<Self> {
-        let mut filter = Self::empty(simulator, model, count, resampling)?;
+        let mut filter = Self::empty(model, count, resampling);
         filter.ancestry = Some(Ancestry::default());
-        if let Err(error) = filter.populate(simulator, count).await {
+        if lockstep::is_possible(simulator, model, count) {
+            filter.cohort = Some(Box::new(
+                Cohort::begin(simulator, model, count, resampling).await?,
+            ));
+        } else if let Err(error) = filter.populate(simulator).await {
             filter.discard(simulator);
             return Err(error);
         }
-        filter.share_grant(simulator);
+        filter.particles.share_grant(simulator, model);
+        simulator.rejections.runs += count;
         Ok(filter)
     }
 
-    async fn populate(&mut self, simulator: &mut Simulator<'_>, count: usize) -> Result<()> {
-        for index in 0..count {
+    async fn populate(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
+        self.particles = SingleParticles::reserve(simulator, self.count)?;
+        for index in 0..self.count {
             let execution = Execution::begin(simulator, self.model)?;
-            self.particles.push(Particle::new(index, execution));
+            self.particles.all.push(Particle::new(index, execution));
             simulator.pay(32).await?;
         }
-        simulator.rejections.runs += count;
         Ok(())
     }
 
@@ -116,14 +111,22 @@ impl<'a> Filter<'a> {
         distribution: &Record,
         count: usize,
     ) -> Result<Option<(f64, Outcome)>> {
-        let mut filter = Self::empty(simulator, model, count, Some(Resampling::DEFAULT))?;
+        let mut filter = Self::empty(model, count, Some(Resampling::DEFAULT));
         filter.observations = start.state.observations;
         filter.log_evidence = start.state.log_likelihood;
-        for index in 0..count {
-            let mut execution = start.fork(simulator)?;
-            execution.choose_at_random(distribution, &mut simulator.meter)?;
-            filter.particles.push(Particle::new(index, execution));
-            simulator.pay(start.fork_cost()).await?;
+        if lockstep::is_possible(simulator, model, count)
+            && Cohort::can_continue(start, distribution)
+        {
+            let cohort = Cohort::continuing(simulator, start, distribution, count).await?;
+            filter.cohort = Some(Box::new(cohort));
+        } else {
+            filter.particles = SingleParticles::reserve(simulator, count)?;
+            for index in 0..count {
+                let mut execution = start.fork(simulator)?;
+                execution.choose_at_random(distribution, &mut simulator.meter)?;
+                filter.particles.all.push(Particle::new(index, execution));
+                simulator.pay(start.fork_cost()).await?;
+            }
         }
         simulator.rejections.runs += count;
         filter.finish_with_one(simulator).await
@@ -145,8 +148,49 @@ impl<'a> Filter<'a> {
             weights.scaled.iter().copied(),
             &mut simulator.scope.stream.rng,
         );
-        let outcome = self.particles[chosen].outcome(self.model);
+        let mut outcome = None;
+        match &mut self.cohort {
+            None => outcome = self.particles.all[chosen].outcome(self.model),
+            Some(cohort) => {
+                let threads = &simulator.runtime.threads;
+                cohort.for_each_done(
+                    threads,
+                    &mut simulator.meter,
+                    |slot, sample, observations| {
+                        if slot == chosen {
+                            outcome = Some(Outcome {
+                                value: sample.value,
+                                log_likelihood: sample.score,
+                                observations,
+                                origin: sample.origin,
+                                world: Value::Unit,
+                            });
+                        }
+                    },
+                )?;
+            }
+        }
         Ok(outcome.map(|outcome| (self.log_evidence + weights.log_mean(), outcome)))
+    }
+
+    /// Gives each particle a machine and a world of its own, if it has none.
+    async fn dissolve(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
+        if let Some(cohort) = self.cohort.take() {
+            self.particles = SingleParticles::of(cohort.dissolve(simulator).await?);
+        }
+        Ok(())
+    }
+
+    fn weights(&mut self, simulator: &mut Simulator) -> Result<Weights> {
+        let threads = &simulator.runtime.threads;
+        if let Some(cohort) = &mut self.cohort
+            && let Some(Lanewise::Each(logs)) =
+                cohort.log_weights(threads, &mut simulator.meter)?.floats()
+        {
+            return Ok(Weights::of(logs, threads));
+        }
+        let logs = Vec::from_iter(self.particles.all.iter().map(|it| it.log_weight));
+        Ok(Weights::of(&logs, threads))
     }
 
     /// Brings every particle to its next observation, and resamples if that is due.
@@ -155,32 +199,34 @@ impl<'a> Filter<'a> {
             Some(_) => self.observations + 1,
             None => usize::MAX,
         };
-        let began = Instant::now();
-        let particles = &mut self.particles;
-        generation::advance(
-            simulator,
-            self.model,
-            particles,
-            self.observations,
-            self.in_parallel,
-        )
-        .await?;
-        self.in_parallel = simulator.may_use_threads(self.model) && began.elapsed() > WORTH_SHARING;
-        simulator.pay(particles.len()).await?;
-        let weights = Weights::from_logs(particles.iter().map(|it| it.log_weight).collect());
+        let is_at_rest = match &mut self.cohort {
+            Some(cohort) => cohort.advance(simulator).await?,
+            None => false,
+        };
+        if !is_at_rest {
+            self.dissolve(simulator).await?;
+            self.particles
+                .advance(simulator, self.model, self.observations)
+                .await?;
+        }
+        simulator.pay(self.count).await?;
+        let weights = self.weights(simulator)?;
         if weights.are_all_zero() {
-            self.record_extinction(simulator);
+            self.dissolve(simulator).await?;
+            self.particles.record_extinction(simulator);
             return Ok(Stage::Extinct);
         }
-        let is_running = particles
-            .iter()
-            .any(|it| matches!(it.status, Status::Running));
+        let is_running =
+            self.particles.is_running() || self.cohort.as_ref().is_some_and(|it| it.is_running());
         let Some(resampling) = self.resampling.filter(|_| is_running) else {
-            self.take_stock(simulator)?;
+            if self.model.lists_worlds {
+                self.dissolve(simulator).await?;
+            }
+            self.particles.take_stock(simulator)?;
             return Ok(Stage::Finished(weights));
         };
         simulator.report("observations", self.observations, None);
-        let least = resampling.threshold * particles.len() as f64;
+        let least = resampling.threshold * self.count as f64;
         if resampling.threshold < 1.0 && weights.ess() >= least {
             return Ok(Stage::Weighed);
         }
@@ -188,136 +234,61 @@ impl<'a> Filter<'a> {
         Ok(Stage::Resampled)
     }
 
-    fn share_grant(&mut self, simulator: &Simulator) {
-        if self.model.has_grant {
-            simulator
-                .scope
-                .divide(self.particles.iter_mut().map(|particle| {
-                    (
-                        matches!(particle.status, Status::Running),
-                        &mut particle.execution.world,
-                    )
-                }));
-        }
-    }
-
-    fn record_extinction(&self, simulator: &mut Simulator) {
-        let observations = |particle: &&Particle| particle.execution.state.observations;
-        let Some(last) = self.particles.iter().max_by_key(observations) else {
-            return;
-        };
-        let rejection = match &last.status {
-            Status::Rejected(rejection) => (**rejection).clone(),
-            _ => Rejection::Impossible(last.execution.state.computation.location()),
-        };
-        simulator.rejections.record(rejection, observations(&last));
-    }
-
-    /// Counts the particles that failed, and fails if one could not have been forked.
-    fn take_stock(&self, simulator: &mut Simulator) -> Result<()> {
-        for particle in &self.particles {
-            if let Status::Rejected(rejection) = &particle.status {
-                simulator.rejections.count(rejection);
-            }
-            if let Some(error) = &particle.unforkable {
-                return Err(error.clone());
-            }
-        }
-        Ok(())
-    }
-
-    /// A particle that survives stays where it is, and each of its copies takes the place of one that
-    /// does not. So the number of worlds never changes, and nothing refers to an ancestor.
     fn resample(
         &mut self,
         simulator: &mut Simulator,
         scheme: Scheme,
         weights: &Weights,
     ) -> Result<()> {
-        self.take_stock(simulator)?;
+        self.particles.take_stock(simulator)?;
         self.log_evidence += weights.log_mean();
-        let counts = scheme.counts(&weights.scaled, &mut simulator.scope.stream.rng);
+        let threads = &simulator.runtime.threads;
+        let offspring = scheme.offspring(weights, &mut simulator.scope.stream.rng, threads);
         if let Some(ancestry) = &mut self.ancestry {
-            ancestry.record(parents(&counts));
+            ancestry.record(offspring.parents.clone(), threads);
         }
-        let mut sources = Vec::new();
-        let mut targets = Vec::new();
-        for (particle, count) in self.particles.iter_mut().zip(counts) {
-            particle.log_weight = 0.0;
-            match count {
-                0 => targets.push(particle),
-                _ => sources.extend(std::iter::repeat_n(&*particle, count as usize - 1)),
-            }
+        match &mut self.cohort {
+            Some(cohort) => cohort.resample(&offspring, simulator),
+            None => self.particles.resample(&offspring, simulator, self.model)?,
         }
-        // A copy may need a far deeper stack of calls than the particle that it replaces.
-        let bytes = |particle: &Particle| particle.execution.state.computation.bytes();
-        let pairs = targets.iter().zip(&sources);
-        let growth = pairs
-            .map(|(old, new)| bytes(new).saturating_sub(bytes(old)))
-            .sum();
-        simulator.meter.reserve(growth)?;
-        let is_shared = self.in_parallel
-            && targets.len() > 4 * COPY_BATCH
-            && simulator.scope.has_only_built_in_systems();
-        let tickets = simulator.scope.tickets(targets.len());
-        let batches = targets
-            .chunks_mut(COPY_BATCH)
-            .zip(sources.chunks(COPY_BATCH));
-        let batches = Mutex::new(batches.enumerate());
-        let failure = Mutex::new(None::<Error>);
-        let memory_pool = simulator.scope.memory_pool();
-        let next = |from_front| {
-            if from_front {
-                batches.lock().next()
-            } else {
-                batches.lock().next_back()
-            }
-        };
-        let copy = |is_caller| {
-            let _entered = memory_pool.enter();
-            while let Some((batch, (targets, sources))) = next(is_caller) {
-                for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
-                    let ticket = tickets.get(batch * COPY_BATCH + at);
-                    if let Err(error) = target.become_copy_of(source, ticket) {
-                        failure.lock().get_or_insert(error);
-                    }
-                }
-            }
-        };
-        if is_shared {
-            simulator.runtime.threads.on_each(copy);
-        } else {
-            copy(true);
-        }
-        self.share_grant(simulator);
-        match failure.into_inner() {
-            Some(error) => Err(error),
-            None => Ok(()),
+        Ok(())
+    }
+
+    /// The number of each particle's first ancestor.
+    fn ancestors(&mut self, simulator: &Simulator) -> Vec<usize> {
+        match &mut self.cohort {
+            Some(cohort) => cohort.ancestors(&simulator.runtime.threads),
+            None => self.particles.all.iter().map(|it| it.ancestor).collect(),
         }
     }
 
-    /// How many of the first particles are left, counted by their descendants' weights.
-    pub fn effective_ancestors(&self) -> f64 {
-        let weights = Weights::from_logs(self.particles.iter().map(|it| it.log_weight).collect());
-        let mut by_ancestor = vec![0.0; self.particles.len()];
-        for (particle, weight) in self.particles.iter().zip(&weights.scaled) {
-            by_ancestor[particle.ancestor] += weight / weights.total;
+    /// How many of the first particles are left, counted by their descendants' `weights`. Without
+    /// those, the particles have just been resampled.
+    pub fn effective_ancestors(&mut self, simulator: &Simulator, weights: Option<&Weights>) -> f64 {
+        let mut by_ancestor = vec![0.0; self.count];
+        let even_share = 1.0 / self.count as f64;
+        for (slot, ancestor) in self.ancestors(simulator).into_iter().enumerate() {
+            by_ancestor[ancestor] += weights.map_or(even_share, |it| it.scaled[slot] / it.total);
         }
         1.0 / by_ancestor.iter().map(|share| share * share).sum::<f64>()
     }
 
     /// Whether a particle goes on from a value of an earlier posterior that was not exact.
-    pub fn continues_estimate(&self) -> bool {
+    pub fn continues_estimate(&mut self, simulator: &mut Simulator) -> Result<bool> {
+        if let Some(cohort) = &mut self.cohort {
+            return cohort.continues_estimate(&simulator.runtime.threads, &mut simulator.meter);
+        }
         let mut origins = self
             .particles
+            .all
             .iter()
             .filter_map(|it| it.execution.state.origin.as_ref());
-        origins.any(|origin| !origin.is_exact())
+        Ok(origins.any(|origin| !origin.is_exact()))
     }
 
     /// The values of a filter that has finished with these `weights`, and what is known of them.
     pub fn result(
-        &self,
+        &mut self,
         simulator: &mut Simulator,
         weights: &Weights,
     ) -> Result<(Vec<Sample>, Provenance)> {
@@ -326,13 +297,19 @@ impl<'a> Filter<'a> {
         } else {
             "importance_sampling"
         };
-        let mut provenance = Provenance::new(method, Design::Weighted, self.particles.len());
+        let mut provenance = Provenance::new(method, Design::Weighted, self.count);
         provenance.log_evidence = Some(self.log_evidence + weights.log_mean());
         provenance.dropped = simulator.rejections.dropped;
-        let mut samples = Vec::new();
-        let mut places = Vec::new();
-        let mut has_descendants = vec![false; self.particles.len()];
-        for (place, particle) in (0..).zip(&self.particles) {
+        let mut samples = Vec::with_capacity(self.count);
+        let mut places = Vec::with_capacity(self.count);
+        let threads = &simulator.runtime.threads;
+        if let Some(cohort) = &mut self.cohort {
+            cohort.for_each_done(threads, &mut simulator.meter, |place, sample, _| {
+                samples.push(sample);
+                places.push(place as u32);
+            })?;
+        }
+        for (place, particle) in (0..).zip(&self.particles.all) {
             let state = &particle.execution.state;
             if let Status::Done(value) = &particle.status {
                 samples.push(Sample {
@@ -342,7 +319,6 @@ impl<'a> Filter<'a> {
                     origin: state.origin.clone(),
                 });
                 places.push(place);
-                has_descendants[particle.ancestor] = true;
             }
             if self.model.lists_worlds {
                 simulator.meter.grow(1024)?;
@@ -350,6 +326,11 @@ impl<'a> Filter<'a> {
                     .worlds
                     .push(particle.execution.world.final_descriptor());
             }
+        }
+        let ancestors = self.ancestors(simulator);
+        let mut has_descendants = vec![false; self.count];
+        for &place in &places {
+            has_descendants[ancestors[place as usize]] = true;
         }
         provenance.ancestors = has_descendants.into_iter().filter(|&has| has).count();
         if let Some(ancestry) = &self.ancestry {
@@ -362,18 +343,6 @@ impl<'a> Filter<'a> {
     pub fn discard(self, simulator: &Simulator) {
         simulator
             .scope
-            .discard(self.particles, |particle| &particle.execution.world);
+            .discard(self.particles.all, |particle| &particle.execution.world);
     }
-}
-
-/// For each place, the place of the particle that it holds a copy of after resampling.
-fn parents(counts: &[u32]) -> Vec<u32> {
-    let mut parents = Vec::from_iter(0..counts.len() as u32);
-    let mut vacant = (0..counts.len()).filter(|&place| counts[place] == 0);
-    for (source, &count) in (0..).zip(counts) {
-        for place in vacant.by_ref().take(count.saturating_sub(1) as usize) {
-            parents[place] = source;
-        }
-    }
-    parents
 }

@@ -1,8 +1,11 @@
 //! Which values of a posterior descend from the same particles, and what that leaves of their number.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 
 use crate::memory::Charge;
+use crate::threads::Threads;
 use crate::value::{Blob, Value};
 
 /// A generation is kept only if it has at most this share of the ancestors of the one kept before.
@@ -19,12 +22,12 @@ pub(super) struct Ancestry {
 struct Span {
     resamplings: usize,
     /// For each particle after the span, its ancestor before it.
-    ancestors: Vec<u32>,
+    ancestors: Arc<Vec<u32>>,
     _charge: Charge,
 }
 
 impl Ancestry {
-    pub fn record(&mut self, parents: Vec<u32>) {
+    pub fn record(&mut self, parents: Arc<Vec<u32>>, threads: &Threads) {
         self.spans.push(Span {
             resamplings: 1,
             _charge: Charge::new(size_of_val(&parents[..])),
@@ -37,19 +40,30 @@ impl Ancestry {
             let older = self.spans.remove(newest);
             let merged = &mut self.spans[newest];
             merged.resamplings += older.resamplings;
-            for ancestor in &mut merged.ancestors {
-                *ancestor = older.ancestors[*ancestor as usize];
-            }
+            merged.ancestors = Arc::new(threads.gather(&older.ancestors, &merged.ancestors));
         }
     }
 
-    /// Adds the ancestors of the particles at `places` to their genealogy.
+    /// Gives an empty `genealogy` the ancestors of the particles at `places`.
     pub fn trace_back(&self, mut places: Vec<u32>, genealogy: &mut Genealogy) {
+        // Only the members of the oldest generation so far are followed, and they soon are few.
         for span in self.spans.iter().rev() {
+            let mut numbers = vec![u32::MAX; span.ancestors.len()];
+            let mut distinct = Vec::new();
+            let mut parents = Vec::with_capacity(places.len());
             for place in &mut places {
                 *place = span.ancestors[*place as usize];
+                let number = &mut numbers[*place as usize];
+                if *number == u32::MAX {
+                    *number = distinct.len() as u32;
+                    distinct.push(*place);
+                }
+                parents.push(*number);
             }
-            genealogy.add_generation(&places);
+            if distinct.len() as f64 <= THINNING * places.len() as f64 {
+                genealogy.generations.push(parents);
+                places = distinct;
+            }
         }
     }
 }

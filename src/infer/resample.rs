@@ -1,7 +1,11 @@
 //! Weights, and resampling: how many descendants each particle gets.
 
+use std::sync::Arc;
+
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
+
+use crate::threads::{BLOCK, Threads};
 
 /// Weights scaled so that the largest is 1, which keeps tiny ones from underflowing.
 pub(super) struct Weights {
@@ -9,18 +13,52 @@ pub(super) struct Weights {
     pub total: f64,
     /// The logarithm of what was the largest.
     pub log_scale: f64,
+    /// The total of each block, and that of the squares.
+    sums: Vec<[f64; 2]>,
+}
+
+/// The largest of `logs`, of which none is NaN. Running maxima side by side do not wait for each other.
+fn largest(logs: &[f64]) -> f64 {
+    let larger = |a: f64, b: f64| if b > a { b } else { a };
+    let (rows, rest) = logs.as_chunks::<8>();
+    let mut maxima = [f64::NEG_INFINITY; 8];
+    for row in rows {
+        for (maximum, &log) in maxima.iter_mut().zip(row) {
+            *maximum = larger(*maximum, log);
+        }
+    }
+    maxima
+        .iter()
+        .chain(rest)
+        .copied()
+        .fold(f64::NEG_INFINITY, larger)
 }
 
 impl Weights {
-    pub fn from_logs(mut logs: Vec<f64>) -> Self {
-        let log_scale = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        for log in &mut logs {
-            *log = (*log - log_scale).exp();
-        }
+    pub fn from_logs(logs: Vec<f64>) -> Self {
+        Self::of(&logs, Threads::alone())
+    }
+
+    pub fn of(logs: &[f64], threads: &Threads) -> Self {
+        let log_scale = largest(&threads.map(logs.chunks(BLOCK), largest));
+        let mut scaled = vec![0.0; logs.len()];
+        let sums = threads.map(
+            scaled.chunks_mut(BLOCK).zip(logs.chunks(BLOCK)),
+            |(scaled, logs)| {
+                for (weight, log) in scaled.iter_mut().zip(logs) {
+                    *weight = (log - log_scale).exp();
+                }
+                let add = |[total, squares]: [f64; 2], weight: &f64| {
+                    [total + weight, squares + weight * weight]
+                };
+                scaled.iter().fold([0.0; 2], add)
+            },
+        );
         Self {
-            total: logs.iter().sum(),
-            scaled: logs,
+            total: sums.iter().map(|[total, _]| total).sum(),
+            scaled,
             log_scale,
+            sums,
         }
     }
 
@@ -38,12 +76,121 @@ impl Weights {
 
     /// Kish's effective sample size.
     pub fn ess(&self) -> f64 {
-        self.total * self.total
-            / self
-                .scaled
-                .iter()
-                .map(|weight| weight * weight)
-                .sum::<f64>()
+        let squares: f64 = self.sums.iter().map(|[_, squares]| squares).sum();
+        self.total * self.total / squares
+    }
+
+    /// How many of the evenly spaced points, of which the first lies at `offset` of a space, fall on
+    /// each weight's share. It has no branch that depends on the weights.
+    fn systematic_counts(&self, offset: f64, threads: &Threads) -> Vec<u32> {
+        let len = self.scaled.len();
+        let scale = len as f64 / self.total;
+        let shift = (1.0 - offset).min(1.0_f64.next_down());
+        let points_below = |reached: f64| (reached * scale + shift).min(len as f64) as u32;
+        let mut starts = vec![0.0];
+        for [total, _] in &self.sums {
+            starts.push(starts[starts.len() - 1] + total);
+        }
+        let mut counts = vec![0; len];
+        let blocks = counts.chunks_mut(BLOCK).zip(self.scaled.chunks(BLOCK));
+        threads.for_each(blocks.zip(&starts), |((counts, weights), &start)| {
+            let mut within = 0.0;
+            let mut before = points_below(start);
+            for (count, weight) in counts.iter_mut().zip(weights) {
+                within += weight;
+                let below = points_below(start + within);
+                *count = below - before;
+                before = below;
+            }
+        });
+        // Rounding may leave out the last point, which must not go to a particle of weight zero.
+        let last = self.scaled.iter().rposition(|&weight| weight > 0.0);
+        counts[last.unwrap_or(0)] += len as u32 - points_below(self.total);
+        counts
+    }
+}
+
+/// The places in one block that resampling has emptied.
+#[derive(Clone, Default)]
+pub(super) struct Vacancies {
+    pub slots: Vec<u32>,
+    /// How many the blocks before it have.
+    pub before: usize,
+}
+
+/// What a resampling does. A particle that survives stays where it is, and the other copies fill the
+/// empty places in order.
+pub(super) struct Offspring {
+    pub counts: Vec<u32>,
+    /// For each place, that of the particle which it holds a copy of afterwards.
+    pub parents: Arc<Vec<u32>>,
+    pub vacancies: Vec<Vacancies>,
+}
+
+/// The empty places among `counts`, and a place once for each further copy. The first is `first`.
+fn vacancies_and_copies(counts: &[u32], first: usize) -> (Vacancies, Vec<u32>) {
+    // Places are written whether or not they are kept, since a branch would be mispredicted.
+    const FEW: usize = 4;
+    let copies: usize = counts
+        .iter()
+        .map(|count| count.saturating_sub(1) as usize)
+        .sum();
+    let mut sources = vec![0; copies + FEW];
+    let mut slots = vec![0; counts.len() + 1];
+    let mut vacant = 0;
+    let mut copied = 0;
+    for (place, &count) in (first as u32..).zip(counts) {
+        slots[vacant] = place;
+        vacant += usize::from(count == 0);
+        let more = count.saturating_sub(1) as usize;
+        sources[copied..copied + FEW].fill(place);
+        if more > FEW {
+            sources[copied..copied + more].fill(place);
+        }
+        copied += more;
+    }
+    slots.truncate(vacant);
+    sources.truncate(copies);
+    (Vacancies { slots, before: 0 }, sources)
+}
+
+impl Offspring {
+    fn new(counts: Vec<u32>, threads: &Threads) -> Self {
+        let blocks = counts.chunks(BLOCK).enumerate();
+        let found = threads.map(blocks, |(block, counts)| {
+            vacancies_and_copies(counts, block * BLOCK)
+        });
+        let mut vacancies = Vec::with_capacity(found.len());
+        let mut sources = Vec::with_capacity(counts.len());
+        let mut before = 0;
+        for (mut block, copies) in found {
+            block.before = before;
+            before += block.slots.len();
+            vacancies.push(block);
+            sources.extend_from_slice(&copies);
+        }
+        let mut parents = vec![0; counts.len()];
+        let blocks = parents.chunks_mut(BLOCK).zip(&vacancies).enumerate();
+        threads.for_each(blocks, |(block, (parents, vacancies))| {
+            for (parent, place) in parents.iter_mut().zip((block * BLOCK) as u32..) {
+                *parent = place;
+            }
+            for (&slot, &source) in vacancies.slots.iter().zip(&sources[vacancies.before..]) {
+                parents[slot as usize % BLOCK] = source;
+            }
+        });
+        Self {
+            counts,
+            parents: Arc::new(parents),
+            vacancies,
+        }
+    }
+
+    /// How many places get a new copy.
+    pub fn copies(&self) -> usize {
+        self.vacancies
+            .last()
+            .map_or(0, |last| last.before + last.slots.len())
     }
 }
 
@@ -64,20 +211,23 @@ impl Scheme {
         ("multinomial", Self::Multinomial),
     ];
 
-    /// Counts that add up to the number of `weights`, of which some are positive.
-    pub(super) fn counts(self, weights: &[f64], rng: &mut impl Rng) -> Vec<u32> {
+    pub(super) fn offspring(
+        self,
+        weights: &Weights,
+        rng: &mut impl Rng,
+        threads: &Threads,
+    ) -> Offspring {
+        Offspring::new(self.counts(weights, rng, threads), threads)
+    }
+
+    /// Counts that add up to the number of weights, of which some are positive.
+    pub(super) fn counts(self, all: &Weights, rng: &mut impl Rng, threads: &Threads) -> Vec<u32> {
+        let weights = &all.scaled[..];
         let len = weights.len();
         let mut counts = vec![0; len];
         let stratum = |index: usize, offset: f64| (index as f64 + offset) / len as f64;
         match self {
-            Self::Systematic => {
-                let offset = rng.random();
-                tally(
-                    weights,
-                    (0..len).map(|index| stratum(index, offset)),
-                    &mut counts,
-                );
-            }
+            Self::Systematic => return all.systematic_counts(rng.random(), threads),
             Self::Stratified => tally(
                 weights,
                 (0..len).map(|index| stratum(index, rng.random())),

@@ -149,10 +149,11 @@ impl Smc {
                 Stage::Finished(weights) => break weights,
                 Stage::Resampled
                     if matches!(survey, LazySurvey::NotYet)
-                        && filter.effective_ancestors() < THINNED * self.particles as f64 =>
+                        && filter.effective_ancestors(simulator, None)
+                            < THINNED * self.particles as f64 =>
                 {
                     // Moves cannot make up the values that an earlier posterior lacks.
-                    if filter.continues_estimate() {
+                    if filter.continues_estimate(simulator)? {
                         *survey = LazySurvey::Ruled;
                     }
                     if survey
@@ -166,7 +167,7 @@ impl Smc {
                 Stage::Weighed | Stage::Resampled => {}
             }
         };
-        if filter.continues_estimate() {
+        if filter.continues_estimate(simulator)? {
             *survey = LazySurvey::Ruled;
         }
         simulator.warn_of_overflows(0, 0);
@@ -175,7 +176,7 @@ impl Smc {
         Ok(Ending::Finished {
             samples,
             provenance: Box::new(provenance),
-            ancestors: filter.effective_ancestors(),
+            ancestors: filter.effective_ancestors(simulator, Some(&weights)),
         })
     }
 

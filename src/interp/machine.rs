@@ -8,6 +8,7 @@ mod frames;
 mod heap;
 pub mod image;
 pub mod library;
+pub mod lockstep;
 mod modules;
 mod places;
 pub mod program;

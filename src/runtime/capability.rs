@@ -25,6 +25,25 @@ pub enum Body {
     Mounted(Arc<Mount>),
 }
 
+/// What a function does, as far as particles in lockstep must know in order to make one call for all.
+#[derive(Clone, Copy)]
+pub enum LaneRole {
+    /// It changes nothing, and reads nothing that another function with a role can change.
+    Pure,
+    /// It makes a distribution of the family with this tag.
+    Distribution(u8),
+    Sample,
+    Observe,
+    ObserveAll,
+    Factor,
+    Condition,
+    LogProb,
+    /// It stores a value under a key of the knowledge base.
+    Put,
+    Get,
+    Has,
+}
+
 /// One function of a capability.
 #[derive(Clone)]
 pub struct Function {
@@ -35,6 +54,8 @@ pub struct Function {
     pub body: Body,
     /// What is reserved before a call, in place of the declared cost.
     pub estimator: Option<Estimator>,
+    /// Without one, particles leave lockstep to call it.
+    pub role: Option<LaneRole>,
 }
 
 impl Function {
@@ -51,6 +72,14 @@ impl Function {
             declaration,
             body,
             estimator: None,
+            role: None,
+        }
+    }
+
+    pub fn in_lockstep(self, role: LaneRole) -> Self {
+        Self {
+            role: Some(role),
+            ..self
         }
     }
 

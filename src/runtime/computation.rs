@@ -111,6 +111,10 @@ impl Computation {
         self.innermost_mut().answer(result);
     }
 
+    pub fn is_in_stub(&self) -> bool {
+        !self.stubs.is_empty()
+    }
+
     /// The call that is waiting.
     pub fn location(&self) -> Option<Location> {
         self.innermost().location()

@@ -169,6 +169,7 @@ impl<'a> ValueWriter<'a> {
                 Tag::RECORD.with_parts(&parts)
             }
             Value::Handle(handle) => self.handle(handle)?.ok_or_else(|| not_storable(value))?,
+            Value::Column(_) => return Err(not_storable(value)),
             Value::Host(host) => {
                 let saved = self.types.save_host(host)?;
                 let (name, data) = saved.ok_or_else(|| not_storable(value))?;

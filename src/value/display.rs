@@ -86,6 +86,7 @@ impl Printer<'_> {
                 }
             },
             Value::Handle(handle) => write!(out, "{}({:014x})", handle.type_name(), handle.id()),
+            Value::Column(_) => out.write_str("column"),
             Value::Host(host) => out.write_str(&(self.host)(host.dynamic(), style)),
         }
     }

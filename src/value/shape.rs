@@ -15,6 +15,7 @@ const MAX_BYTES: u64 = (1 << 48) - 1;
 const FUNCTION: u8 = 1;
 const WORLD: u8 = 2;
 const OTHER: u8 = 4;
+const COLUMN: u8 = 8;
 
 /// A summary of a value and all that it contains.
 #[derive(Clone, Copy)]
@@ -59,6 +60,15 @@ impl Shape {
     /// Whether anything in the value refers to an interpreter's heap or code.
     pub fn holds_functions(self) -> bool {
         self.holds & FUNCTION != 0
+    }
+
+    pub fn holds_columns(self) -> bool {
+        self.holds & COLUMN != 0
+    }
+
+    /// Whether the value is data, apart from columns of numbers or booleans.
+    pub fn is_data_or_columns(self) -> bool {
+        self.holds & !COLUMN == 0
     }
 
     pub(super) fn of_bytes(len: usize) -> Self {
@@ -109,6 +119,8 @@ impl Shape {
             Value::Record(record) => Self::of_all(record.fields(), depth)?.and(holding(OTHER)),
             Value::Handle(handle) if handle.type_name() == Handle::WORLD => holding(WORLD),
             Value::Handle(_) | Value::Host(_) => holding(OTHER),
+            Value::Column(column) if column.is_mixed() => holding(COLUMN | OTHER),
+            Value::Column(_) => holding(COLUMN),
         })
     }
 
@@ -155,7 +167,7 @@ impl ShapeCache {
     pub fn get(&self) -> Option<Shape> {
         let bits = self.0.load(Relaxed);
         let levels = (bits >> 48) as u32 & 0x3ff;
-        let holds = (bits >> 58) as u8 & 7;
+        let holds = (bits >> 58) as u8 & 15;
         (bits != 0).then_some(Shape {
             bytes: bits & MAX_BYTES,
             levels,

@@ -74,11 +74,25 @@ impl Scope {
 
     /// A fork of the scope's parent, or of the world `from`. It spends from the scope's own wallet.
     pub fn fork(&mut self, from: Option<&Lease>) -> Result<Lease> {
+        let ticket = self.tickets(1).get(0);
+        self.fork_as(from, ticket)
+    }
+
+    /// Like [`Self::fork`], for a world whose `seed` comes from a ticket that was drawn earlier.
+    pub fn fork_with_seed(&self, from: Option<&Lease>, seed: u64) -> Result<Lease> {
+        let ticket = Ticket {
+            number: self.issued,
+            id: Id::fresh(),
+            seed,
+        };
+        self.fork_as(from, ticket)
+    }
+
+    fn fork_as(&self, from: Option<&Lease>, ticket: Ticket) -> Result<Lease> {
         let source = from.map_or(&self.pool.template, |lease| &lease.world);
         source.require_no_children("forked by inference or search")?;
         let mut world = source.clone();
         (world.node, world.wallet) = (None, self.pool.template.wallet);
-        let ticket = self.tickets(1).get(0);
         world.begin_again(ticket)?;
         self.pool.alive.fetch_add(1, Relaxed);
         Ok(Lease {
@@ -192,7 +206,7 @@ impl Tickets {
 pub struct Ticket {
     number: u64,
     id: Id,
-    seed: u64,
+    pub seed: u64,
 }
 
 impl WorldState {

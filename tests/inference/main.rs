@@ -6,6 +6,8 @@ mod common;
 mod accuracy;
 mod distributions;
 mod exact;
+mod lockstep;
+mod models;
 mod particles;
 mod posteriors;
 mod replicas;

@@ -25,8 +25,14 @@ fn scaled(times: f64, log: f64) -> f64 {
 
 #[inline]
 pub(in crate::infer) fn normal_density(x: f64, mean: f64, sd: f64) -> f64 {
-    let z = (x - mean) / sd;
-    -0.5 * z * z - sd.ln() - LN_SQRT_TAU
+    normal_density_with_log(x - mean, sd, sd.ln())
+}
+
+/// That at an `offset` from the mean, given the logarithm of `sd`.
+#[inline(always)]
+pub(in crate::infer) fn normal_density_with_log(offset: f64, sd: f64, log_sd: f64) -> f64 {
+    let z = offset / sd;
+    -0.5 * z * z - log_sd - LN_SQRT_TAU
 }
 
 fn student_t(z: f64, df: f64) -> f64 {

@@ -37,12 +37,18 @@ impl Distribution<'_> {
         }
     }
 
+    /// A draw from `bernoulli(p)`.
+    #[inline(always)]
+    pub fn flip(p: f64, rng: &mut impl Rng) -> bool {
+        rng.random::<f64>() < p
+    }
+
     /// A draw, which [`Self::value_of`] turns into a value.
     #[inline(always)]
     pub fn draw(self, rng: &mut impl Rng, meter: &mut Meter) -> Result<Value> {
         match self {
             _ if let Some(x) = self.draw_float(rng) => Ok(x.into()),
-            Self::Bernoulli { p } => Ok((rng.random::<f64>() < p).into()),
+            Self::Bernoulli { p } => Ok(Self::flip(p, rng).into()),
             Self::Choice(items) => {
                 Ok((rng.random_range(0..items.len().max(1) as u64) as i64).into())
             }

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::infer::cholesky::{Cholesky, triangle};
 use crate::limits::Meter;
 use crate::runtime::NumericFault;
+use crate::value::column::LaneContext;
 use crate::value::{Array, Kind, Record, VALUE_BYTES, Value};
 
 /// The bounds of a shape or a count, within which the samplers are known to be exact.
@@ -36,7 +37,7 @@ families! {
 
 /// What a parameter must be.
 #[derive(Clone, Copy)]
-enum Rule {
+pub(in crate::infer) enum Rule {
     Finite,
     Positive,
     Shape,
@@ -48,7 +49,7 @@ enum Rule {
 
 impl Rule {
     #[inline(always)]
-    fn allows(self, x: f64) -> bool {
+    pub fn allows(self, x: f64) -> bool {
         match self {
             Self::Finite => x.is_finite(),
             Self::Positive => x > 0.0 && x.is_finite(),
@@ -57,6 +58,15 @@ impl Rule {
             Self::Count => (0.0..=LARGEST).contains(&x) && x.fract() == 0.0,
             Self::Rate => (0.0..=LARGEST).contains(&x),
             Self::Weight => x >= 0.0 && x.is_finite(),
+        }
+    }
+
+    pub fn allows_all(self, numbers: &[f64], cx: &LaneContext) -> bool {
+        // The commonest rules have loops of their own, which the compiler can vectorise.
+        match self {
+            Self::Finite => cx.all(numbers, |x| Self::Finite.allows(x)),
+            Self::Positive => cx.all(numbers, |x| Self::Positive.allows(x)),
+            _ => cx.all(numbers, |x| self.allows(x)),
         }
     }
 
@@ -121,9 +131,24 @@ impl Family {
         &FAMILIES[self as usize]
     }
 
+    /// The family of `record`, if that is a distribution and no posterior.
+    pub(in crate::infer) fn of(record: &Record) -> Option<Self> {
+        let family = BY_TAG.get(usize::from(record.kind().tag))?;
+        record.is_a(family.kind()).then_some(*family)
+    }
+
+    pub(in crate::infer) fn with_tag(tag: u8) -> Self {
+        BY_TAG[usize::from(tag)]
+    }
+
+    /// Whether these can be the bounds of a uniform distribution.
+    pub(in crate::infer) fn is_interval(low: f64, high: f64) -> bool {
+        Rule::Positive.allows(high - low)
+    }
+
     /// The parameters, if all are single numbers.
     #[inline(always)]
-    fn parameters(self) -> &'static [(&'static str, Rule)] {
+    pub(in crate::infer) fn parameters(self) -> &'static [(&'static str, Rule)] {
         match self {
             Self::Normal => &[("mean", Rule::Finite), ("sd", Rule::Positive)],
             Self::LogNormal => &[("mu", Rule::Finite), ("sigma", Rule::Positive)],
@@ -191,7 +216,7 @@ impl Family {
         for ((number, &(name, rule)), given) in numbers.iter_mut().zip(parameters).zip(args) {
             *number = self.number(name, rule, given)?;
         }
-        if self == Self::Uniform && !Rule::Positive.allows(numbers[1] - numbers[0]) {
+        if self == Self::Uniform && !Self::is_interval(numbers[0], numbers[1]) {
             return Err(self.refuse("high", &format!("above low ({})", numbers[0]), &args[1]));
         }
         let numbers = &numbers[..parameters.len()];

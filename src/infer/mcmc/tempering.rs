@@ -190,8 +190,11 @@ impl Tempering {
             population.log_evidence += weights.log_mean();
             let shares = weights.scaled.iter().map(|weight| weight / weights.total);
             moves.fit(&Vec::from_iter(traces.iter().zip(shares)), simulator)?;
-            let counts =
-                Scheme::Systematic.counts(&weights.scaled, &mut simulator.scope.stream.rng);
+            let counts = Scheme::Systematic.counts(
+                &weights,
+                &mut simulator.scope.stream.rng,
+                &simulator.runtime.threads,
+            );
             let copies = traces.iter().zip(counts);
             *traces = copies
                 .flat_map(|(trace, count)| std::iter::repeat_n(trace, count as usize))

@@ -86,7 +86,12 @@ impl<'a> Evaluator<'a> {
 
     /// The script's function that a call from `unit` means.
     #[inline(always)]
-    fn find_function(&mut self, link: &Symbol, unit: u32, call: &Invocation) -> Option<FunctionId> {
+    pub(super) fn find_function(
+        &mut self,
+        link: &Symbol,
+        unit: u32,
+        call: &Invocation,
+    ) -> Option<FunctionId> {
         if unit == PRELUDE_UNIT || !self.library.may_define(link.bit()) {
             return None;
         }

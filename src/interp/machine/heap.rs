@@ -111,6 +111,11 @@ impl Heap {
         }
     }
 
+    /// Leaves the free slots unused until the next collection.
+    pub(super) fn forget_free_slots(&mut self) {
+        self.first_free = END;
+    }
+
     /// Brings the next collection closer, as if `allocations` had been made.
     pub fn age(&mut self, allocations: u32) {
         self.until_collection = self.until_collection.saturating_sub(allocations);

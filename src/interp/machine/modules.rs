@@ -194,7 +194,7 @@ impl<'a> Evaluator<'a> {
 
     /// The module that `path` names where the machine is.
     #[inline]
-    fn module(&mut self, path: &[Text]) -> Option<u32> {
+    pub(super) fn module(&mut self, path: &[Text]) -> Option<u32> {
         let (alias, inner) = path.split_first()?;
         let frame = self.frame();
         let library = self.library;

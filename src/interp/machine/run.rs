@@ -112,7 +112,7 @@ impl Machine {
         }
     }
 
-    fn collect(&mut self, watchdog: &Watchdog) -> bool {
+    pub(super) fn collect(&mut self, watchdog: &Watchdog) -> bool {
         self.collect_keeping(&[], watchdog)
     }
 

@@ -1,0 +1,187 @@
+//! The threads that particles and overlapping forks run on.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+/// More threads than this would only take address space.
+const MAX_THREADS: usize = 256;
+
+thread_local! {
+    static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread is the caller of an [`Threads::on_each`] that is under way.
+    static IS_SHARING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the calling thread for as long as it shares work out.
+struct Sharing;
+
+impl Sharing {
+    fn begin() -> Self {
+        IS_SHARING.set(true);
+        Self
+    }
+}
+
+impl Drop for Sharing {
+    fn drop(&mut self) {
+        IS_SHARING.set(false);
+    }
+}
+
+/// A pool that starts when it is first needed.
+pub struct Threads {
+    count: usize,
+    /// One thread short of `count`, since the caller works too.
+    helpers: OnceLock<Option<ThreadPool>>,
+}
+
+impl Threads {
+    /// Without a `count`, one for each core.
+    pub fn new(count: Option<usize>) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, Into::into);
+        Self {
+            count: count.unwrap_or_else(cores).clamp(1, MAX_THREADS),
+            helpers: OnceLock::new(),
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// Whether this thread belongs to a pool.
+    pub fn is_helper() -> bool {
+        IS_HELPER.get()
+    }
+
+    /// Whether there are helpers, and the work in hand is not already shared out among them.
+    pub fn are_free(&self) -> bool {
+        self.count > 1 && !IS_HELPER.get() && !IS_SHARING.get()
+    }
+
+    /// Runs `work` on every thread at once, this one included, and waits for all. `work` is told
+    /// whether it is on this one, so that a thread can keep to the data that is in its cache.
+    /// Inside other such work it runs on this thread alone.
+    pub fn on_each(&self, work: impl Fn(bool) + Sync) {
+        if !self.are_free() {
+            return work(true);
+        }
+        let start = || {
+            ThreadPoolBuilder::new()
+                .num_threads(self.count - 1)
+                .start_handler(|_| IS_HELPER.set(true))
+                .build()
+                .ok()
+        };
+        let Some(helpers) = self.helpers.get_or_init(start) else {
+            return work(true);
+        };
+        let _sharing = Sharing::begin();
+        helpers.in_place_scope(|scope| {
+            for _ in 1..self.count {
+                scope.spawn(|_| work(false));
+            }
+            work(true);
+        });
+    }
+}
+
+/// How many items of a long list one job takes. It is fixed, so that sums do not depend on the threads.
+pub const BLOCK: usize = 4096;
+/// Fewer jobs than this are not worth waking other threads for.
+const MIN_SHARED_JOBS: usize = 6;
+
+impl Threads {
+    /// For work that already has a thread to itself.
+    pub fn alone() -> &'static Self {
+        static ALONE: Threads = Threads {
+            count: 1,
+            helpers: OnceLock::new(),
+        };
+        &ALONE
+    }
+
+    fn shares(&self, jobs: usize) -> bool {
+        jobs >= MIN_SHARED_JOBS && self.are_free()
+    }
+
+    /// Does all `jobs`, each of some microseconds, in no order.
+    #[inline]
+    pub fn for_each<I>(&self, jobs: I, work: impl Fn(I::Item) + Sync)
+    where
+        I: DoubleEndedIterator + ExactSizeIterator + Send,
+    {
+        if !self.shares(jobs.len()) {
+            return jobs.for_each(work);
+        }
+        let jobs = Mutex::new(jobs);
+        let next = |from_front| {
+            if from_front {
+                jobs.lock().next()
+            } else {
+                jobs.lock().next_back()
+            }
+        };
+        // One copy of the pool's code serves every kind of job.
+        let take_jobs: &(dyn Fn(bool) + Sync) = &|is_caller| {
+            while let Some(job) = next(is_caller) {
+                work(job);
+            }
+        };
+        self.on_each(take_jobs);
+    }
+
+    /// What `work` gives for each of `jobs`, in their order.
+    #[inline]
+    pub fn map<I, T>(&self, jobs: I, work: impl Fn(I::Item) -> T + Sync) -> Vec<T>
+    where
+        I: DoubleEndedIterator + ExactSizeIterator + Send,
+        T: Send + Clone + Default,
+    {
+        let mut results = vec![T::default(); jobs.len()];
+        self.for_each(jobs.zip(&mut results), |(job, result)| *result = work(job));
+        results
+    }
+
+    /// A list of `len` items, of which `items` gives those in any range.
+    #[inline]
+    pub fn build<T, I>(&self, len: usize, items: impl Fn(Range<usize>) -> I + Sync) -> Vec<T>
+    where
+        T: Send + Clone + Default,
+        I: Iterator<Item = T>,
+    {
+        if !self.shares(len / BLOCK) {
+            return items(0..len).collect();
+        }
+        let mut built = vec![T::default(); len];
+        self.for_each(
+            built.chunks_mut(BLOCK).zip(blocks(len)),
+            |(block, range)| {
+                for (slot, item) in block.iter_mut().zip(items(range)) {
+                    *slot = item;
+                }
+            },
+        );
+        built
+    }
+
+    /// The items of `source` at `positions`.
+    pub fn gather<T: Copy + Default + Send + Sync>(
+        &self,
+        source: &[T],
+        positions: &[u32],
+    ) -> Vec<T> {
+        self.build(positions.len(), |range| {
+            positions[range].iter().map(|&at| source[at as usize])
+        })
+    }
+}
+
+/// The blocks of a list of `len` items.
+pub fn blocks(len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator {
+    (0..len.div_ceil(BLOCK)).map(move |block| block * BLOCK..len.min((block + 1) * BLOCK))
+}
