@@ -26,7 +26,7 @@ pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE,
 pub use column::Column;
 pub use data::Data;
 pub use display::{Printer, Style};
-pub use map::Map;
+pub use map::{CachedKey, Map};
 pub use quote::Quoted;
 pub use serde::Reader;
 pub use shape::{MAX_VALUE_DEPTH, Shape};

@@ -1,7 +1,10 @@
 //! Arrays whose copies share chunks, so that the first write after a fork copies little.
 //!
-//! The last items lie in a flat tail, which is all that a small array has. The rest lie in a trie
-//! of fixed-size leaves.
+//! An array is flat while it is short, or while it holds only scalars and is not copied. Otherwise
+//! it is a [`Trie`]. A copy of a long flat array is a trie that reads from the original whatever it
+//! has not changed, and it becomes flat again once half of it is its own.
+
+mod trie;
 
 use std::ops::Range;
 
@@ -9,314 +12,298 @@ use triomphe::Arc;
 
 use super::shape::ShapeCache;
 use super::{Shape, VALUE_BYTES, Value};
-use crate::memory::Charge;
-use crate::memory::{drop_nested, unshare};
+use crate::memory::{Charge, drop_nested};
+use trie::Trie;
 
-const BITS: u32 = 5;
-const WIDTH: usize = 1 << BITS;
-const MASK: usize = WIDTH - 1;
+/// The most items of a short array, which is copied whole.
+const SHORT: usize = 128;
+/// The most items that lie flat. Moving them cannot be interrupted, and this many take milliseconds.
+const MAX_FLAT: usize = 1 << 22;
+/// How many items a flat array can shift in the time that a trie moves one.
+const SHIFTS_PER_MOVE: usize = 16;
 
 /// A sequence of values, copied on write.
 #[derive(Clone)]
 pub struct Array(Arc<Items>);
 
 struct Items {
-    tail: Vec<Value>,
-    root: ArrayNode,
-    /// How many slots the trie holds: a multiple of `WIDTH`.
-    rooted: usize,
-    /// How many leading slots were emptied by `pop_front`. Zero while there is no trie.
-    start: usize,
-    /// The bits of an index below those that choose the root's child.
-    shift: u32,
+    /// All the items, or none if there is a trie. More than [`SHORT`] are all scalars.
+    flat: Vec<Value>,
+    trie: Option<Box<Trie>>,
     shape: ShapeCache,
     charge: Charge,
 }
 
-#[derive(Clone, Default)]
-enum ArrayNode {
-    #[default]
-    Empty,
-    Leaf(Arc<Chunk<Value>>),
-    Branch(Arc<Chunk<ArrayNode>>),
-}
-
-/// A write touches the count of references and the shape, so the two lie in one cache line.
-#[derive(Clone)]
-#[repr(C)]
-struct Chunk<T> {
-    shape: ShapeCache,
-    _charge: Charge,
-    slots: [T; WIDTH],
-}
-
-impl<T: Clone + Default> Chunk<T> {
-    fn new(slots: impl IntoIterator<Item = T>) -> Arc<Self> {
-        let mut slots = slots.into_iter();
-        Arc::new(Self {
-            slots: std::array::from_fn(|_| slots.next().unwrap_or_default()),
-            shape: ShapeCache::default(),
-            _charge: Charge::new(size_of::<Self>()),
-        })
-    }
-
-    #[inline(always)]
-    fn edit(chunk: &mut Arc<Self>) -> &mut [T; WIDTH] {
-        let chunk = unshare(chunk);
-        chunk.shape.reset();
-        &mut chunk.slots
-    }
-}
-
-impl Chunk<Value> {
-    /// A leaf of the `WIDTH` values that it takes out of `full`.
-    fn taking(full: &mut Vec<Value>) -> Arc<Self> {
-        let mut slots = [const { Value::Unit }; WIDTH];
-        slots.swap_with_slice(full);
-        full.drain(..).for_each(std::mem::forget);
-        Arc::new(Self {
-            slots,
-            shape: ShapeCache::default(),
-            _charge: Charge::new(size_of::<Self>()),
-        })
-    }
-}
-
-impl ArrayNode {
-    #[inline(always)]
-    fn leaf(&self, mut shift: u32, slot: usize) -> &[Value] {
-        let mut node = self;
-        loop {
-            match node {
-                Self::Leaf(leaf) => return &leaf.slots,
-                Self::Branch(branch) => node = &branch.slots[(slot >> shift) & MASK],
-                Self::Empty => return &[],
-            }
-            shift = shift.wrapping_sub(BITS);
-        }
-    }
-
-    /// The place of the leaf that holds `slot`, making branches on the way as needed.
-    #[inline]
-    fn leaf_place(&mut self, mut shift: u32, slot: usize) -> &mut Self {
-        let mut node = self;
-        while shift > 0 {
-            if !matches!(node, Self::Branch(_)) {
-                *node = Self::Branch(Chunk::new([]));
-            }
-            if let Self::Branch(branch) = node {
-                node = &mut Chunk::edit(branch)[(slot >> shift) & MASK];
-            }
-            shift -= BITS;
-        }
-        node
-    }
-
-    /// Drops the leaves and the branches that lie wholly before `slot`.
-    fn prune(&mut self, shift: u32, slot: usize) {
-        if let Self::Branch(branch) = self {
-            let children = Chunk::edit(branch);
-            let at = (slot >> shift) & MASK;
-            children[..at].fill(Self::Empty);
-            children[at].prune(shift - BITS, slot);
-        }
-    }
-
-    fn shape(&self, depth: u32) -> Option<Shape> {
-        match self {
-            Self::Empty => Some(Shape::EMPTY),
-            Self::Leaf(leaf) => leaf.shape.get_or(|| Shape::of_all(&leaf.slots, depth)),
-            Self::Branch(branch) => branch.shape.get_or(|| {
-                (branch.slots.iter())
-                    .try_fold(Shape::EMPTY, |all, n| Some(all.and(n.shape(depth)?)))
-            }),
-        }
-    }
-
-    /// Collects the slots of the leaves that two tries of one height do not share.
-    fn differing(&self, other: &Self, shift: u32, first: usize, out: &mut Vec<Range<usize>>) {
-        match (self, other) {
-            (Self::Empty, Self::Empty) => {}
-            (Self::Leaf(a), Self::Leaf(b)) if Arc::ptr_eq(a, b) => {}
-            (Self::Branch(a), Self::Branch(b)) if Arc::ptr_eq(a, b) => {}
-            (Self::Branch(a), Self::Branch(b)) => {
-                for (at, (a, b)) in a.slots.iter().zip(&b.slots).enumerate() {
-                    a.differing(b, shift - BITS, first + (at << shift), out);
-                }
-            }
-            _ => out.push(first..first + (WIDTH << shift)),
-        }
-    }
-}
-
 impl Items {
+    #[inline]
     fn charge_for(capacity: usize) -> Charge {
         Charge::new(size_of::<Self>() + 24 + capacity * VALUE_BYTES)
     }
 
-    fn root_tail(&mut self) {
-        if self.rooted == WIDTH << self.shift {
-            self.root = ArrayNode::Branch(Chunk::new([std::mem::take(&mut self.root)]));
-            self.shift += BITS;
-        }
-        *self.root.leaf_place(self.shift, self.rooted) =
-            ArrayNode::Leaf(Chunk::taking(&mut self.tail));
-        self.rooted += WIDTH;
-    }
-
-    fn unroot_tail(&mut self) {
-        self.rooted -= WIDTH;
-        if let ArrayNode::Leaf(leaf) = std::mem::take(self.root.leaf_place(self.shift, self.rooted))
-        {
-            self.tail.extend(Arc::unwrap_or_clone(leaf).slots);
-            self.charge = Self::charge_for(self.tail.capacity());
-        }
-        if self.start >= self.rooted {
-            self.tail.drain(..self.start - self.rooted);
-            self.flatten();
+    /// Makes room for `more` flat items.
+    fn reserve(&mut self, more: usize) {
+        let len = self.flat.len();
+        if len + more > self.flat.capacity() {
+            // Spare room counts against the memory limit, so a long array keeps less of it.
+            let spare = if len < SHORT { len.max(4) } else { len / 2 };
+            self.flat.reserve_exact(more.max(spare));
+            self.charge = Self::charge_for(self.flat.capacity());
         }
     }
 
-    /// Drops a trie that holds no items.
-    fn flatten(&mut self) {
-        self.root = ArrayNode::Empty;
-        self.rooted = 0;
-        self.start = 0;
-        self.shift = 0;
-    }
-}
-
-impl Clone for Items {
-    fn clone(&self) -> Self {
-        // A copy is made in order to change it, most often by a push.
-        let mut tail = Vec::with_capacity((self.tail.len() + 1).min(WIDTH));
-        tail.extend_from_slice(&self.tail);
-        let charge = Self::charge_for(tail.capacity());
-        Self {
-            tail,
-            root: self.root.clone(),
-            shape: ShapeCache::default(),
-            charge,
-            ..*self
+    /// Gives back the room of a flat array that has shrunk.
+    #[inline]
+    fn trim(&mut self) {
+        if self.flat.capacity() / 4 > self.flat.len() + SHORT {
+            self.flat.shrink_to(2 * self.flat.len());
+            self.charge = Self::charge_for(self.flat.capacity());
         }
+    }
+
+    /// Whether it is flat, and may stay so with `more` added.
+    fn stays_flat_with(&self, more: &[Value]) -> bool {
+        let len = self.flat.len() + more.len();
+        let are_scalars = |values: &[Value]| values.iter().all(Value::is_scalar);
+        let holds_scalars = || self.flat.len() > SHORT || are_scalars(&self.flat);
+        self.trie.is_none()
+            && (len <= SHORT || (len <= MAX_FLAT && are_scalars(more) && holds_scalars()))
+    }
+
+    #[cold]
+    fn flatten_if_possible(&mut self) {
+        let Some(trie) = &mut self.trie else { return };
+        trie.forget_new_leaves();
+        let mut items = trie.range(0..trie.len());
+        if trie.len() <= SHORT || (trie.len() <= MAX_FLAT && items.clone().all(Value::is_scalar)) {
+            self.flat = items.by_ref().cloned().collect();
+            self.charge = Self::charge_for(self.flat.capacity());
+            self.trie = None;
+        }
+    }
+
+    /// The trie that is to be changed, unless the array is flat or had better be.
+    #[inline]
+    fn trie_to_edit(&mut self) -> Option<&mut Trie> {
+        if self.trie.as_ref()?.is_mostly_new() {
+            self.flatten_if_possible();
+        }
+        self.trie.as_deref_mut()
+    }
+
+    #[inline(never)]
+    fn get_mut_in_trie(&mut self, index: usize) -> Option<&mut Value> {
+        self.trie.as_mut()?.get_mut(index)
+    }
+
+    #[inline(never)]
+    fn scalar_slot_in_trie(&mut self, index: usize) -> Option<&mut Value> {
+        if self.trie_to_edit().is_some() {
+            return self.trie.as_mut()?.get_mut(index);
+        }
+        self.flat.get_mut(index)
     }
 }
 
 impl Drop for Items {
     #[inline]
     fn drop(&mut self) {
-        drop_nested((
-            std::mem::take(&mut self.tail),
-            std::mem::take(&mut self.root),
-        ));
+        if self.trie.is_none() && (self.flat.len() > SHORT || self.flat.iter().all(Value::is_scalar)) {
+            self.flat.drain(..).for_each(std::mem::forget);
+        } else {
+            drop_nested((std::mem::take(&mut self.flat), self.trie.take()));
+        }
     }
 }
 
 impl Array {
     pub fn new() -> Self {
-        Self::flat(Vec::new())
+        Self::of_parts(Vec::new(), None)
     }
 
-    fn flat(tail: Vec<Value>) -> Self {
-        let charge = Items::charge_for(tail.capacity());
-        let shape = ShapeCache::default();
+    #[inline]
+    fn of_parts(flat: Vec<Value>, trie: Option<Box<Trie>>) -> Self {
         Self(Arc::new(Items {
-            tail,
-            root: ArrayNode::Empty,
-            rooted: 0,
-            start: 0,
-            shift: 0,
-            shape,
-            charge,
+            charge: Items::charge_for(flat.capacity()),
+            flat,
+            trie,
+            shape: ShapeCache::default(),
         }))
     }
 
     #[inline(always)]
     fn edit(&mut self) -> &mut Items {
-        let items = unshare(&mut self.0);
+        if !self.0.is_unique() {
+            self.unshare();
+        }
+        let items = Arc::get_mut(&mut self.0).expect("nothing else can share what we borrow");
         items.shape.reset();
         items
     }
 
-    #[inline]
+    #[inline(never)]
+    fn unshare(&mut self) {
+        let Items { flat, trie, .. } = &*self.0;
+        *self = match trie {
+            Some(trie) => Self::of_parts(Vec::new(), Some(trie.clone())),
+            None if flat.len() > SHORT => return self.become_trie(),
+            None => {
+                // A copy is made in order to change it, most often by a push.
+                let mut copy = Vec::with_capacity((flat.len() + 1).max(4));
+                copy.extend_from_slice(flat);
+                Self::of_parts(copy, None)
+            }
+        };
+    }
+
+    #[cold]
+    fn become_trie(&mut self) {
+        *self = Self::of_parts(Vec::new(), Some(Box::new(Trie::of_flat(self))));
+    }
+
+    fn edit_as_trie(&mut self) -> &mut Trie {
+        if self.0.trie.is_none() {
+            self.become_trie();
+        }
+        self.edit().trie.as_mut().expect("it has just become one")
+    }
+
+    #[inline(always)]
     pub fn len(&self) -> usize {
-        self.0.rooted + self.0.tail.len() - self.0.start
+        match &self.0.trie {
+            None => self.0.flat.len(),
+            Some(trie) => trie.len(),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
 
-    /// The items, if they are so few that they lie together.
-    #[inline(always)]
-    pub fn as_flat(&self) -> Option<&[Value]> {
-        (self.0.rooted == 0).then_some(&self.0.tail)
-    }
-
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&Value> {
-        let items = &*self.0;
-        let slot = index.checked_add(items.start)?;
-        match slot.checked_sub(items.rooted) {
-            Some(at) => items.tail.get(at),
-            None => items.root.leaf(items.shift, slot).get(slot & MASK),
+        match self.0.flat.get(index) {
+            Some(item) => Some(item),
+            None => self.0.trie.as_ref()?.get(index),
         }
     }
 
+    /// An item that may be replaced by anything. [`Self::set`] is quicker for a long array.
     #[inline]
     pub fn get_mut(&mut self, index: usize) -> Option<&mut Value> {
+        if self.0.flat.len() > SHORT {
+            self.become_trie();
+        }
         let items = self.edit();
-        let slot = index.checked_add(items.start)?;
-        match slot.checked_sub(items.rooted) {
-            Some(at) => items.tail.get_mut(at),
-            None => match items.root.leaf_place(items.shift, slot) {
-                ArrayNode::Leaf(leaf) => Some(&mut Chunk::edit(leaf)[slot & MASK]),
-                _ => None,
-            },
+        if index < items.flat.len() {
+            return items.flat.get_mut(index);
+        }
+        items.get_mut_in_trie(index)
+    }
+
+    /// An item that the caller replaces by a scalar, or else leaves as it is.
+    #[inline(always)]
+    pub fn scalar_slot(&mut self, index: usize) -> Option<&mut Value> {
+        let items = self.edit();
+        if index < items.flat.len() {
+            return items.flat.get_mut(index);
+        }
+        items.scalar_slot_in_trie(index)
+    }
+
+    /// Replaces the item at `index`, if there is one.
+    pub fn set(&mut self, index: usize, value: Value) {
+        let slot = if value.is_scalar() { self.scalar_slot(index) } else { self.get_mut(index) };
+        if let Some(slot) = slot {
+            slot.overwrite(value);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value) {
-        let items = self.edit();
-        if items.tail.len() == WIDTH {
-            items.root_tail();
-        } else if items.tail.len() == items.tail.capacity() {
-            items.tail.reserve(1);
-            items.charge = Items::charge_for(items.tail.capacity());
+        let flat = &mut self.edit().flat;
+        if flat.len() < flat.capacity() && (flat.len() < SHORT || (flat.len() > SHORT && value.is_scalar())) {
+            flat.push(value);
+        } else {
+            self.push_beyond_room(value);
         }
-        items.tail.push(value);
+    }
+
+    #[inline(never)]
+    fn push_beyond_room(&mut self, value: Value) {
+        let items = self.edit();
+        if let Some(trie) = items.trie_to_edit() {
+            trie.push(value);
+        } else if items.stays_flat_with(std::slice::from_ref(&value)) {
+            items.reserve(1);
+            items.flat.push(value);
+        } else {
+            self.edit_as_trie().push(value);
+        }
     }
 
     pub fn pop(&mut self) -> Option<Value> {
         let items = self.edit();
-        if items.tail.is_empty() && items.rooted > 0 {
-            items.unroot_tail();
+        if let Some(trie) = items.trie_to_edit() {
+            return trie.pop();
         }
-        items.tail.pop()
+        items.trim();
+        items.flat.pop()
     }
 
-    /// Removes the first item without moving the others, so that an array can be a queue.
+    /// Removes the first item without moving many others, so that an array can be a queue.
     pub fn pop_front(&mut self) -> Option<Value> {
-        if self.0.rooted == 0 {
-            return (!self.is_empty()).then(|| self.edit().tail.remove(0));
-        }
-        let first = self.get_mut(0)?.take();
         let items = self.edit();
-        items.start += 1;
-        if items.start == items.rooted {
-            items.flatten();
-        } else if items.start.is_multiple_of(WIDTH) {
-            items.root.prune(items.shift, items.start);
+        if items.trie_to_edit().is_none() && items.flat.len() <= SHORT {
+            return (!items.flat.is_empty()).then(|| items.flat.remove(0));
         }
-        Some(first)
+        self.edit_as_trie().pop_front()
     }
 
-    /// Removes the items from `at` on, and gives them in order.
-    pub fn split_off(&mut self, at: usize) -> Vec<Value> {
-        let mut rest: Vec<_> = (at..self.len()).map_while(|_| self.pop()).collect();
-        rest.reverse();
-        rest
+    /// Drops the items from `len` on.
+    pub fn truncate(&mut self, len: usize) {
+        while self.len() > len {
+            self.pop();
+        }
+    }
+
+    /// How many items stay in the array and yet must be moved if `range` becomes `count` others.
+    pub fn moved_by_splice(&self, range: &Range<usize>, count: usize) -> usize {
+        if range.len() == count {
+            return 0;
+        }
+        range.start.min(self.len() - range.end)
+    }
+
+    /// Puts `new` in the place of `range`, which must lie within the array.
+    pub fn splice(&mut self, range: Range<usize>, new: Vec<Value>) {
+        if range.len() == new.len() {
+            for (index, value) in range.zip(new) {
+                self.set(index, value);
+            }
+            return;
+        }
+        let before = range.start;
+        let after = self.len() - range.end;
+        let items = self.edit();
+        let is_flat = items.trie_to_edit().is_none();
+        if is_flat && after <= SHORT + SHIFTS_PER_MOVE * before && items.stays_flat_with(&new) {
+            items.reserve(new.len().saturating_sub(range.len()));
+            items.flat.splice(range, new);
+            items.trim();
+        } else if after <= before {
+            let kept = Vec::from_iter((0..after).map_while(|_| self.pop()));
+            self.truncate(before);
+            self.extend(new.into_iter().chain(kept.into_iter().rev()));
+        } else {
+            let trie = self.edit_as_trie();
+            let kept = Vec::from_iter((0..before).map_while(|_| trie.pop_front()));
+            for _ in range {
+                trie.pop_front();
+            }
+            for value in kept.into_iter().chain(new).rev() {
+                trie.push_front(value);
+            }
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Value> + Clone {
@@ -324,37 +311,29 @@ impl Array {
     }
 
     /// The items in `range`, as far as there are any.
+    #[inline]
     pub fn range(&self, range: Range<usize>) -> impl Iterator<Item = &Value> + Clone {
-        let end = range.end.min(self.len()) + self.0.start;
-        Iter {
-            items: &self.0,
-            run: [].iter(),
-            slots: range.start.saturating_add(self.0.start)..end,
+        let range = range.start..range.end.min(self.len());
+        match &self.0.trie {
+            Some(trie) => trie.range(range),
+            None => trie::Runs::of(self.0.flat.get(range).unwrap_or_default()),
         }
     }
 
     /// The indices at which the two arrays do not hold the very same value. Shared chunks are
     /// skipped.
     pub fn changed_indices(&self, other: &Self) -> Vec<usize> {
-        let a = &*self.0;
-        let b = &*other.0;
-        let mut spans = Vec::new();
-        let alike = a.start == 0 && b.start == 0 && a.shift == b.shift;
-        let rooted = if alike { a.rooted.min(b.rooted) } else { 0 };
-        if rooted > 0 {
-            a.root.differing(&b.root, a.shift, 0, &mut spans);
-        }
-        let same = |at| {
-            self.get(at)
-                .zip(other.get(at))
-                .is_some_and(|(a, b)| a.is(b))
+        let all = 0..self.len().max(other.len());
+        let spans = match (&self.0.trie, &other.0.trie) {
+            _ if self.address() == other.address() => Vec::new(),
+            (Some(a), Some(b)) => a.unshared_with(b),
+            _ => vec![all],
         };
-        (spans
-            .into_iter()
-            .flat_map(|span| span.start..span.end.min(rooted)))
-        .chain(rooted..self.len().max(other.len()))
-        .filter(|&at| !same(at))
-        .collect()
+        let differs = |&index: &usize| match (self.get(index), other.get(index)) {
+            (Some(a), Some(b)) => !a.is(b),
+            _ => true,
+        };
+        spans.into_iter().flatten().filter(differs).collect()
     }
 
     /// Identifies the allocation, which copies share until one is changed.
@@ -364,42 +343,14 @@ impl Array {
     }
 
     pub(super) fn shape_of_items(&self, depth: u32) -> Option<Shape> {
-        let items = &*self.0;
-        items
-            .shape
-            .get_or(|| Some(Shape::of_all(&items.tail, depth)?.and(items.root.shape(depth)?)))
-    }
-}
-
-#[derive(Clone)]
-struct Iter<'a> {
-    items: &'a Items,
-    run: std::slice::Iter<'a, Value>,
-    /// The slots that follow the current run.
-    slots: Range<usize>,
-}
-
-impl<'a> Iterator for Iter<'a> {
-    type Item = &'a Value;
-
-    #[inline]
-    fn next(&mut self) -> Option<&'a Value> {
-        if self.run.len() == 0 && !self.slots.is_empty() {
-            let items = self.items;
-            let slot = self.slots.start;
-            let run = match slot.checked_sub(items.rooted) {
-                Some(at) => items.tail.get(at..)?,
-                None => items.root.leaf(items.shift, slot).get(slot & MASK..)?,
-            };
-            self.run = run[..run.len().min(self.slots.len())].iter();
-            self.slots.start += self.run.len();
+        let Items { flat, trie, shape, .. } = &*self.0;
+        match trie {
+            Some(trie) => shape.get_or(|| trie.shape(depth)),
+            None if flat.len() > SHORT || (flat.len() <= 8 && flat.iter().all(Value::is_scalar)) => {
+                Some(Shape::of_slots(flat.len()))
+            }
+            None => shape.get_or(|| Shape::of_all(flat, depth)),
         }
-        self.run.next()
-    }
-
-    fn size_hint(&self) -> (usize, Option<usize>) {
-        let len = self.run.len() + self.slots.len();
-        (len, Some(len))
     }
 }
 
@@ -411,12 +362,17 @@ impl Default for Array {
 
 impl Extend<Value> for Array {
     fn extend<I: IntoIterator<Item = Value>>(&mut self, values: I) {
-        let mut values = values.into_iter().fuse();
-        while let Some(value) = values.next() {
+        let mut values = values.into_iter().peekable();
+        let expected = values.size_hint().0;
+        let Some(first) = values.peek() else { return };
+        let items = self.edit();
+        let len = items.flat.len().saturating_add(expected);
+        let may_fit = len <= SHORT || (len <= MAX_FLAT && first.is_scalar());
+        if may_fit && items.trie.is_none() {
+            items.reserve(expected);
+        }
+        for value in values {
             self.push(value);
-            let items = self.edit();
-            let room = items.tail.capacity().min(WIDTH) - items.tail.len();
-            items.tail.extend(values.by_ref().take(room));
         }
     }
 }
@@ -424,8 +380,11 @@ impl Extend<Value> for Array {
 impl FromIterator<Value> for Array {
     #[inline]
     fn from_iter<I: IntoIterator<Item = Value>>(values: I) -> Self {
-        let mut values = values.into_iter().fuse();
-        let mut array = Self::flat(values.by_ref().take(WIDTH).collect());
+        let values = values.into_iter();
+        if values.size_hint().1.is_some_and(|most| most <= SHORT) {
+            return Self::of_parts(values.collect(), None);
+        }
+        let mut array = Self::new();
         array.extend(values);
         array
     }

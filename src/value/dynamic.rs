@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result};
 use crate::limits::with_stack;
 
 impl Value {
-    /// Converts a value that has been admitted. Strings, blobs and an embedder's types are moved
+    /// Converts a value that has been admitted. Blobs and an embedder's types are moved
     /// when nothing else shares them.
     #[inline]
     pub fn into_dynamic(self) -> Result<Dynamic> {
@@ -19,7 +19,7 @@ impl Value {
             Self::Int(n) => n.into(),
             Self::Float(x) => x.into(),
             Self::Char(c) => c.into(),
-            Self::Text(text) => text.into_rhai().into(),
+            Self::Text(text) => text.as_str().into(),
             Self::Blob(blob) => Dynamic::from_blob(blob.into_bytes()),
             Self::Host(host) => host.into_dynamic(),
             other => return with_stack(|| other.composite_into_dynamic()),

@@ -1,6 +1,7 @@
 //! Object maps: a sorted vector while small, and a [`Table`] once large.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use triomphe::Arc;
 
@@ -19,15 +20,68 @@ pub struct Map(Arc<Fields>);
 
 #[derive(Clone)]
 struct Fields {
-    entries: Entries,
+    /// All the entries, or none if the map is large.
+    flat: Vec<(Text, Value)>,
+    large: Option<Box<LargeMap>>,
     shape: ShapeCache,
     charge: Charge,
 }
 
 #[derive(Clone)]
-enum Entries {
-    Flat(Vec<(Text, Value)>),
-    Tree(Table, Option<Box<Edits>>),
+struct LargeMap {
+    table: Table,
+    edits: Option<Box<Edits>>,
+}
+
+/// A key that is looked up again and again, with the position at which a small map last had it.
+pub struct CachedKey {
+    pub name: Text,
+    position: AtomicU8,
+}
+
+impl CachedKey {
+    pub fn new(name: Text) -> Self {
+        Self { name, position: AtomicU8::new(0) }
+    }
+
+    #[inline(always)]
+    fn position_in(&self, entries: &[(Text, Value)]) -> Option<usize> {
+        let last = usize::from(self.position.load(Relaxed));
+        match entries.get(last) {
+            Some((name, _)) if name.is(&self.name) => Some(last),
+            _ => self.search(entries),
+        }
+    }
+
+    #[inline(never)]
+    fn search(&self, entries: &[(Text, Value)]) -> Option<usize> {
+        let found = entries.iter().position(|(name, _)| *name == self.name)?;
+        self.position.store(found as u8, Relaxed);
+        Some(found)
+    }
+}
+
+impl Clone for CachedKey {
+    fn clone(&self) -> Self {
+        Self::new(self.name.clone())
+    }
+}
+
+impl LargeMap {
+    fn of(entries: impl IntoIterator<Item = (Text, Value)>) -> Box<Self> {
+        Box::new(Self { table: entries.into_iter().collect(), edits: None })
+    }
+
+    /// Notes that `key` is about to change. `known` is the map's shape, if that is known.
+    #[inline(never)]
+    fn note_edit(&mut self, key: &Text, known: Option<Shape>) {
+        if let Some(before) = known {
+            self.edits = Some(Box::new(Edits { before, keys: Vec::new(), old: Shape::EMPTY }));
+        }
+        if let Some(edits) = self.edits.take() {
+            self.edits = edits.noting(&self.table, key);
+        }
+    }
 }
 
 /// What has happened to a large map since its shape was known.
@@ -80,24 +134,14 @@ fn shape_of<'a>(
         })
 }
 
-impl Entries {
-    fn charge(&self) -> Charge {
-        let flat = if let Self::Flat(entries) = self {
-            entries.capacity()
-        } else {
-            0
-        };
-        Charge::new(size_of::<Fields>() + 24 + flat * size_of::<(Text, Value)>())
-    }
+fn charge_for(capacity: usize) -> Charge {
+    Charge::new(size_of::<Fields>() + 24 + capacity * size_of::<(Text, Value)>())
 }
 
 impl Drop for Fields {
     #[inline]
     fn drop(&mut self) {
-        drop_nested(std::mem::replace(
-            &mut self.entries,
-            Entries::Flat(Vec::new()),
-        ));
+        drop_nested((std::mem::take(&mut self.flat), self.large.take()));
     }
 }
 
@@ -107,60 +151,47 @@ impl Map {
     }
 
     /// A map of entries that are in key order, with no key twice.
-    pub fn from_sorted(entries: Vec<(Text, Value)>) -> Self {
-        let entries = match entries.len() {
-            ..=MAX_FLAT => Entries::Flat(entries),
-            _ => Entries::Tree(entries.into_iter().collect(), None),
-        };
+    #[inline]
+    pub fn from_sorted(mut flat: Vec<(Text, Value)>) -> Self {
+        let large = (flat.len() > MAX_FLAT).then(|| LargeMap::of(std::mem::take(&mut flat)));
         Self(Arc::new(Fields {
-            charge: entries.charge(),
-            entries,
+            charge: charge_for(flat.capacity()),
+            flat,
+            large,
             shape: ShapeCache::default(),
         }))
     }
 
     /// A map that shares its entries with `table`, which is large.
     pub fn from_table(table: Table) -> Self {
-        let entries = Entries::Tree(table, None);
         Self(Arc::new(Fields {
-            charge: entries.charge(),
-            entries,
+            flat: Vec::new(),
+            large: Some(Box::new(LargeMap { table, edits: None })),
             shape: ShapeCache::default(),
+            charge: charge_for(0),
         }))
     }
 
     /// The entries of a large map.
     pub fn as_table(&self) -> Option<&Table> {
-        match &self.0.entries {
-            Entries::Flat(_) => None,
-            Entries::Tree(table, _) => Some(table),
-        }
+        Some(&self.0.large.as_ref()?.table)
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit(&mut self, key: &Text) -> &mut Fields {
-        let known = self.0.shape.get();
+        let known = self.0.large.as_ref().and_then(|_| self.0.shape.get());
         let fields = unshare(&mut self.0);
         fields.shape.reset();
-        if let Entries::Tree(table, edits) = &mut fields.entries {
-            let fresh = known.map(|before| {
-                Box::new(Edits {
-                    before,
-                    keys: Vec::new(),
-                    old: Shape::EMPTY,
-                })
-            });
-            *edits = fresh
-                .or(edits.take())
-                .and_then(|edits| edits.noting(table, key));
+        if let Some(large) = &mut fields.large {
+            large.note_edit(key, known);
         }
         fields
     }
 
     pub fn len(&self) -> usize {
-        match &self.0.entries {
-            Entries::Flat(entries) => entries.len(),
-            Entries::Tree(table, _) => table.len(),
+        match &self.0.large {
+            None => self.0.flat.len(),
+            Some(large) => large.table.len(),
         }
     }
 
@@ -170,10 +201,23 @@ impl Map {
 
     #[inline]
     pub fn get(&self, key: &Text) -> Option<&Value> {
-        match &self.0.entries {
-            Entries::Flat(entries) => entries.iter().find(|entry| entry.0 == *key).map(|e| &e.1),
-            Entries::Tree(table, _) => table.get(key),
+        match &self.0.large {
+            None => Some(&self.0.flat.iter().find(|(name, _)| name == key)?.1),
+            Some(large) => large.table.get(key),
         }
+    }
+
+    #[inline(always)]
+    pub fn get_cached(&self, key: &CachedKey) -> Option<&Value> {
+        match key.position_in(&self.0.flat) {
+            Some(at) => Some(&self.0.flat.get(at)?.1),
+            None => self.get_in_large(&key.name),
+        }
+    }
+
+    #[inline(never)]
+    fn get_in_large(&self, key: &Text) -> Option<&Value> {
+        self.0.large.as_ref()?.table.get(key)
     }
 
     /// Looks up a key that is written in Rust.
@@ -181,62 +225,62 @@ impl Map {
         self.get(&key.into())
     }
 
-    #[inline]
     pub fn get_mut(&mut self, key: &Text) -> Option<&mut Value> {
-        match &mut self.edit(key).entries {
-            Entries::Flat(entries) => entries.iter_mut().find(|e| e.0 == *key).map(|e| &mut e.1),
-            Entries::Tree(table, _) => table.get_mut(key),
+        let fields = self.edit(key);
+        match &mut fields.large {
+            None => Some(&mut fields.flat.iter_mut().find(|(name, _)| name == key)?.1),
+            Some(large) => large.table.get_mut(key),
         }
+    }
+
+    #[inline(always)]
+    pub fn get_cached_mut(&mut self, key: &CachedKey) -> Option<&mut Value> {
+        let Some(at) = key.position_in(&self.0.flat) else {
+            return self.get_mut(&key.name);
+        };
+        let fields = unshare(&mut self.0);
+        fields.shape.reset();
+        Some(&mut fields.flat.get_mut(at)?.1)
     }
 
     pub fn insert(&mut self, key: Text, value: Value) {
         let fields = self.edit(&key);
-        match &mut fields.entries {
-            Entries::Tree(table, _) => table.insert(key, value),
-            Entries::Flat(entries) => match entries.binary_search_by(|entry| entry.0.cmp(&key)) {
-                Ok(at) => entries[at].1 = value,
-                Err(at) => {
-                    entries.insert(at, (key, value));
-                    if entries.len() > MAX_FLAT {
-                        fields.entries = Entries::Tree(entries.drain(..).collect(), None);
-                    }
-                    fields.charge = fields.entries.charge();
+        if let Some(large) = &mut fields.large {
+            return large.table.insert(key, value);
+        }
+        match fields.flat.binary_search_by(|(name, _)| name.cmp(&key)) {
+            Ok(at) => fields.flat[at].1 = value,
+            Err(at) => {
+                fields.flat.insert(at, (key, value));
+                if fields.flat.len() > MAX_FLAT {
+                    fields.large = Some(LargeMap::of(std::mem::take(&mut fields.flat)));
                 }
-            },
+                fields.charge = charge_for(fields.flat.capacity());
+            }
         }
     }
 
     pub fn remove(&mut self, key: &Text) -> Option<Value> {
         let fields = self.edit(key);
-        match &mut fields.entries {
-            Entries::Flat(entries) => {
-                let at = entries.iter().position(|entry| entry.0 == *key)?;
-                Some(entries.remove(at).1)
-            }
-            Entries::Tree(table, _) => {
-                let removed = table.remove(key);
-                // A tree's root takes the same room however little it holds.
-                if table.len() <= MAX_FLAT / 2 {
-                    fields.entries = Entries::Flat(
-                        table
-                            .iter()
-                            .map(|(key, value)| (key.clone(), value.clone()))
-                            .collect(),
-                    );
-                    fields.charge = fields.entries.charge();
-                }
-                removed
-            }
+        let Some(large) = &mut fields.large else {
+            let at = fields.flat.iter().position(|(name, _)| name == key)?;
+            return Some(fields.flat.remove(at).1);
+        };
+        let removed = large.table.remove(key);
+        // A tree's root takes the same room however little it holds.
+        if large.table.len() <= MAX_FLAT / 2 {
+            let entries = large.table.iter().map(|(key, value)| (key.clone(), value.clone()));
+            fields.flat = entries.collect();
+            fields.large = None;
+            fields.charge = charge_for(fields.flat.capacity());
         }
+        removed
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
-        let (flat, mut tree) = match &self.0.entries {
-            Entries::Flat(entries) => (entries.as_slice(), None),
-            Entries::Tree(table, _) => (&[][..], Some(Box::new(table.iter()))),
-        };
-        let flat = flat.iter().map(|(key, value)| (key, value));
-        flat.chain(std::iter::from_fn(move || tree.as_mut()?.next()))
+        let flat = self.0.flat.iter().map(|(key, value)| (key, value));
+        let mut large = self.0.large.as_ref().map(|large| Box::new(large.table.iter()));
+        flat.chain(std::iter::from_fn(move || large.as_mut()?.next()))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &Text> {
@@ -249,9 +293,8 @@ impl Map {
 
     /// The keys whose values may differ in `newer`, in order. Large copies of one map skip what they share.
     pub fn changed_keys<'a>(&'a self, newer: &'a Self) -> BTreeSet<&'a Text> {
-        match (&self.0.entries, &newer.0.entries) {
-            (Entries::Tree(old, _), Entries::Tree(new, _)) => {
-                old.changes(new).map(|(key, ..)| key).collect()
+        match (&self.0.large, &newer.0.large) {
+            (Some(old), Some(new)) => { old.table.changes(&new.table).map(|(key, ..)| key).collect()
             }
             _ => self.keys().chain(newer.keys()).collect(),
         }
@@ -264,8 +307,8 @@ impl Map {
     }
 
     pub(super) fn shape_of_entries(&self, depth: u32) -> Option<Shape> {
-        self.0.shape.get_or(|| match &self.0.entries {
-            Entries::Tree(table, Some(edits)) => edits.shape_now(table, depth),
+        self.0.shape.get_or(|| match self.0.large.as_deref() {
+            Some(LargeMap { table, edits: Some(edits) }) => edits.shape_now(table, depth),
             _ => shape_of(self.iter(), depth),
         })
     }

@@ -78,6 +78,25 @@ impl Shape {
         }
     }
 
+    /// That of `count` scalars.
+    pub(super) fn of_slots(count: usize) -> Self {
+        Self {
+            bytes: (count * VALUE_BYTES) as u64,
+            ..Self::EMPTY
+        }
+    }
+
+    /// What is left of the shape of `count` values without the slots that they lie in.
+    pub(super) fn without_slots(self, count: usize) -> Self {
+        if self.bytes == MAX_BYTES {
+            return self;
+        }
+        Self {
+            bytes: self.bytes - Self::of_slots(count).bytes,
+            ..self
+        }
+    }
+
     #[inline]
     pub(super) fn at(value: &Value, depth: u32) -> Option<Self> {
         let holding = |holds| Self {

@@ -1,8 +1,10 @@
-//! Strings: inline when short, and otherwise shared with Rhai without a copy.
+//! Strings: inline when short, and otherwise shared and copied on write.
 
 use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rhai::ImmutableString;
@@ -11,6 +13,8 @@ use triomphe::Arc;
 use crate::memory::Charge;
 
 const INLINE: usize = 14;
+/// How many characters lie between two entries of a [`CharIndex`].
+const STRIDE: usize = 64;
 const UNCOUNTED: usize = usize::MAX;
 
 /// An immutable string that is cheap to clone.
@@ -26,9 +30,23 @@ enum Repr {
 }
 
 struct Long {
-    text: ImmutableString,
+    text: String,
     chars: AtomicUsize,
+    /// Made when a character beyond the first few is sought in text that is not ASCII.
+    index: OnceLock<Box<CharIndex>>,
     charge: Charge,
+}
+
+/// The offset of each character whose position is a multiple of [`STRIDE`].
+struct CharIndex(Vec<usize>);
+
+impl CharIndex {
+    /// Adds the offsets beyond the last that it has.
+    fn extend(&mut self, text: &str) {
+        let last = self.0.pop().unwrap_or(0);
+        let offsets = text[last..].char_indices().step_by(STRIDE);
+        self.0.extend(offsets.map(|(offset, _)| last + offset));
+    }
 }
 
 impl Long {
@@ -36,14 +54,33 @@ impl Long {
         // A growing string keeps spare capacity.
         Charge::new(96 + len + len / 4)
     }
+
+    /// The offset and the position of a character not far before the one at `position`.
+    fn landmark(&self, position: usize) -> (usize, usize) {
+        let index = self.index.get_or_init(|| {
+            let mut index = CharIndex(Vec::new());
+            index.extend(&self.text);
+            Box::new(index)
+        });
+        let entry = (position / STRIDE).min(index.0.len() - 1);
+        (index.0[entry], entry * STRIDE)
+    }
+
+    /// Brings the charge and the index up to date after a change from `offset` on.
+    fn changed_from(&mut self, offset: usize) {
+        release_spare(&mut self.text);
+        self.charge = Self::charge_for(self.text.len());
+        if let Some(index) = self.index.get_mut() {
+            index.0.truncate(index.0.partition_point(|&entry| entry < offset));
+            index.extend(&self.text);
+        }
+    }
 }
 
 /// A string that was cut short keeps its allocation, which its charge would not cover.
-fn release_spare(text: &mut ImmutableString) {
-    if let Some(text) = text
-        .get_mut()
-        .filter(|text| text.capacity() / 2 > text.len() + 32)
-    {
+#[inline]
+fn release_spare(text: &mut String) {
+    if text.capacity() / 2 > text.len() + 32 {
         text.shrink_to_fit();
     }
 }
@@ -87,7 +124,8 @@ impl Text {
     /// The length in characters, which a long string counts only once.
     pub fn char_count(&self) -> usize {
         let Repr::Long(long) = &self.0 else {
-            return self.as_str().chars().count();
+            let starts_char = |byte: &&u8| **byte as i8 >= -0x40;
+            return self.as_bytes().iter().filter(starts_char).count();
         };
         if long.chars.load(Relaxed) == UNCOUNTED {
             long.chars.store(long.text.chars().count(), Relaxed);
@@ -95,25 +133,44 @@ impl Text {
         long.chars.load(Relaxed)
     }
 
-    /// Whether characters are bytes, so that finding one takes constant time.
+    /// Whether characters are bytes.
+    #[inline]
     pub fn is_ascii(&self) -> bool {
-        self.char_count() == self.len()
+        match &self.0 {
+            Repr::Short(bytes) => bytes.is_ascii(),
+            Repr::Long(long) => self.char_count() == long.text.len(),
+        }
+    }
+
+    /// Where the character at `position` starts, or else the end. It takes constant time.
+    #[inline]
+    pub fn offset_of(&self, position: usize) -> usize {
+        if position == 0 || position >= self.len() || self.is_ascii() {
+            return position.min(self.len());
+        }
+        let (offset, passed) = match &self.0 {
+            Repr::Long(long) if position >= STRIDE => long.landmark(position),
+            _ => (0, 0),
+        };
+        match self[offset..].char_indices().nth(position - passed) {
+            Some((further, _)) => offset + further,
+            None => self.len(),
+        }
+    }
+
+    /// The character at `position`.
+    #[inline]
+    pub fn char_at(&self, position: usize) -> Option<char> {
+        let offset = self.offset_of(position);
+        match *self.as_bytes().get(offset)? {
+            byte @ ..0x80 => Some(byte.into()),
+            _ => self[offset..].chars().next(),
+        }
     }
 
     /// The characters from `start` up to `end`, as far as there are any.
     pub fn slice(&self, start: usize, end: usize) -> &str {
-        let text = self.as_str();
-        let skip = |text: &str, count: usize| {
-            if self.is_ascii() {
-                count.min(text.len())
-            } else {
-                text.char_indices()
-                    .nth(count)
-                    .map_or(text.len(), |(at, _)| at)
-            }
-        };
-        let rest = &text[skip(text, start)..];
-        &rest[..skip(rest, end.saturating_sub(start))]
+        &self[self.offset_of(start)..self.offset_of(end.max(start))]
     }
 
     /// The bytes that a change would have to copy: none if nothing else shares them.
@@ -126,60 +183,83 @@ impl Text {
 
     /// Appends, in place when nothing else shares the string.
     pub fn push_str(&mut self, more: &str) {
-        let len = self.len() + more.len();
-        match &mut self.0 {
-            Repr::Short(bytes) if len <= INLINE => {
-                bytes[len - more.len()..len].copy_from_slice(more.as_bytes());
-                bytes[INLINE] = len as u8;
-                return;
-            }
-            Repr::Long(long) => {
-                if let Some(long) = Arc::get_mut(long) {
-                    long.text.make_mut().push_str(more);
-                    long.charge = Long::charge_for(len);
-                    let chars = long.chars.get_mut();
-                    *chars = chars.saturating_add(more.chars().count());
-                    return;
-                }
-            }
-            Repr::Short(_) => {}
+        if self.push_inline(more.as_bytes()) {
+            return;
         }
-        *self = [self.as_str(), more].concat().into();
+        let len = self.len();
+        let Some(long) = self.as_own_long() else {
+            // A string that has grown once is likely to grow again.
+            let mut text = String::with_capacity(len + more.len() + 32);
+            text.push_str(self);
+            text.push_str(more);
+            *self = Self::long(text);
+            return;
+        };
+        long.text.push_str(more);
+        let chars = long.chars.get_mut();
+        if *chars != UNCOUNTED {
+            *chars += more.chars().count();
+        }
+        long.changed_from(len);
+    }
+
+    /// Like [`Self::push_str`], and quicker for short text, which is checked whenever it becomes a `str`.
+    #[inline]
+    pub fn push_text(&mut self, more: &Self) {
+        if !self.push_inline(more.as_bytes()) {
+            self.push_str(more);
+        }
+    }
+
+    /// Appends the bytes of a string if the whole fits inline, and tells whether it does.
+    #[inline]
+    fn push_inline(&mut self, more: &[u8]) -> bool {
+        let start = self.len();
+        let end = start + more.len();
+        match &mut self.0 {
+            Repr::Short(bytes) if end <= INLINE => {
+                bytes[start..end].copy_from_slice(more);
+                bytes[INLINE] = end as u8;
+                true
+            }
+            _ => false,
+        }
+    }
+
+    fn as_own_long(&mut self) -> Option<&mut Long> {
+        match &mut self.0 {
+            Repr::Long(long) => Arc::get_mut(long),
+            Repr::Short(_) => None,
+        }
+    }
+
+    /// Puts `new` in the place of the bytes in `range`, which must be whole characters. If nothing
+    /// else shares the string, what follows is touched only if the length changes.
+    pub fn replace_range(&mut self, range: Range<usize>, new: &str) {
+        let len = self.len() - range.len() + new.len();
+        let Some(long) = self.as_own_long().filter(|_| len > INLINE) else {
+            *self = [&self[..range.start], new, &self[range.end..]].concat().into();
+            return;
+        };
+        let removed = long.text[range.clone()].chars().count();
+        let added = new.chars().count();
+        let chars = long.chars.get_mut();
+        if *chars != UNCOUNTED {
+            *chars = *chars - removed + added;
+        }
+        long.text.replace_range(range.clone(), new);
+        if range.len() != new.len() || removed != added {
+            long.changed_from(range.start);
+        } else if added > 1 && !new.is_ascii() {
+            long.index.take();
+        }
     }
 
     /// Removes the last character, in place when nothing else shares the string.
     pub fn pop(&mut self) -> Option<char> {
         let last = self.chars().next_back()?;
-        let len = self.len() - last.len_utf8();
-        if let Repr::Long(long) = &mut self.0
-            && len > INLINE
-            && let Some(long) = Arc::get_mut(long)
-        {
-            long.text.make_mut().truncate(len);
-            release_spare(&mut long.text);
-            long.charge = Long::charge_for(len);
-            let chars = long.chars.get_mut();
-            *chars -= usize::from(*chars != UNCOUNTED);
-        } else {
-            *self = self.as_str()[..len].into();
-        }
+        self.replace_range(self.len() - last.len_utf8()..self.len(), "");
         Some(last)
-    }
-
-    /// Gives the string to Rhai, which may then change it in place if nothing else shares it.
-    pub fn into_rhai(self) -> ImmutableString {
-        match &self.0 {
-            Repr::Short(_) => self.as_str().into(),
-            Repr::Long(long) => long.text.clone(),
-        }
-    }
-
-    /// Whether this is the very string that `string` points to, or a short equal one.
-    pub fn is_rhai(&self, string: &ImmutableString) -> bool {
-        match &self.0 {
-            Repr::Short(_) => self.as_bytes() == string.as_bytes(),
-            Repr::Long(long) => long.text.ptr_eq(string),
-        }
     }
 
     /// Equality in constant time, which may miss equal long strings.
@@ -213,11 +293,12 @@ impl Text {
         Some(Self(Repr::Short(bytes)))
     }
 
-    fn long(text: ImmutableString) -> Self {
+    fn long(text: String) -> Self {
         let charge = Long::charge_for(text.len());
         Self(Repr::Long(Arc::new(Long {
             text,
             chars: AtomicUsize::new(UNCOUNTED),
+            index: OnceLock::new(),
             charge,
         })))
     }
@@ -237,15 +318,23 @@ impl From<&str> for Text {
 }
 
 impl From<String> for Text {
-    fn from(text: String) -> Self {
-        Self::short(&text).unwrap_or_else(|| Self::long(text.into()))
+    fn from(mut text: String) -> Self {
+        Self::short(&text).unwrap_or_else(|| {
+            release_spare(&mut text);
+            Self::long(text)
+        })
     }
 }
 
 impl From<ImmutableString> for Text {
-    fn from(mut text: ImmutableString) -> Self {
-        release_spare(&mut text);
-        Self::short(&text).unwrap_or_else(|| Self::long(text))
+    fn from(text: ImmutableString) -> Self {
+        Self::short(&text).unwrap_or_else(|| Self::long(text.into_owned()))
+    }
+}
+
+impl From<char> for Text {
+    fn from(c: char) -> Self {
+        Self::from(&*c.encode_utf8(&mut [0; 4]))
     }
 }
 
@@ -277,7 +366,7 @@ impl Ord for Text {
             // The two words overlap by a byte, which changes no order.
             let word =
                 |eight: Option<&[u8; 8]>| eight.map_or(0, |eight| u64::from_be_bytes(*eight));
-            (word(bytes.first_chunk()), word(bytes.last_chunk()))
+            u128::from(word(bytes.first_chunk())) << 64 | u128::from(word(bytes.last_chunk()))
         };
         match (&self.0, &other.0) {
             (Repr::Short(a), Repr::Short(b)) => number(a).cmp(&number(b)),

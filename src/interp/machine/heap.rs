@@ -39,16 +39,8 @@ impl Heap {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, cell: Cell) -> &Value {
-        self.slots
-            .as_flat()
-            .and_then(|few| few.get(cell.index as usize))
-            .unwrap_or_else(|| self.get_among_many(cell))
-    }
-
-    #[cold]
-    fn get_among_many(&self, cell: Cell) -> &Value {
         self.slots
             .get(cell.index as usize)
             .unwrap_or(const { &Value::Unit })
@@ -145,7 +137,7 @@ impl Heap {
             .map_or(0, |last| last + 1);
         let mut released = len < self.slots.len();
         if released {
-            self.slots.split_off(len);
+            self.slots.truncate(len);
         }
         self.first_free = END;
         for index in (0..len).rev().filter(|&index| !live[index]) {

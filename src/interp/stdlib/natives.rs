@@ -182,7 +182,7 @@ impl Natives {
             let unchanged = |text: &Text| {
                 after
                     .as_immutable_string_ref()
-                    .is_ok_and(|after| text.is_rhai(&after))
+                    .is_ok_and(|after| text.as_bytes() == after.as_bytes())
             };
             if !first.as_text().is_some_and(unchanged) && !matches!(first, Value::Record(_)) {
                 *first = Value::from_dynamic(after)?;
@@ -331,7 +331,10 @@ impl Natives {
         let mut append = |piece: &str| meter.grow(piece.len()).map(|()| out.push_str(piece));
         match (value, style) {
             (Value::Int(n), _) => return append(itoa::Buffer::new().format(*n)),
-            (Value::Text(text), Style::Plain) => return append(text),
+            (Value::Text(text), Style::Plain) => {
+return meter.grow(text.len()).map(|()| out.push_text(text));
+}
+(Value::Char(c), Style::Plain) => return append(c.encode_utf8(&mut [0; 4])),
             _ => {}
         }
         let shape = meter.admit(value)?;
@@ -380,8 +383,8 @@ fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()
     let mut copied = 0;
     for (at, arg) in args.iter().enumerate() {
         copied += match arg {
-            // A native may make a copy of a string that it is given.
-            Value::Text(text) => text.len(),
+            // A native may make a copy of the copy that it is given.
+            Value::Text(text) => 2 * text.len(),
             Value::Blob(blob) if at == 0 => {
                 meter.burn_bytes(if touches_little_of_a_blob(name) {
                     0

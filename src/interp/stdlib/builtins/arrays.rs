@@ -28,13 +28,13 @@ builtins! { Rhai, args, cx;
     };
     /// Replaces the item there, if there is one.
     updates "array.set(index, item)" [Value::Array(array), Value::Int(index), item] => {
-        position(array.len(), *index).and_then(|at| array.get_mut(at)).map(|slot| *slot = item.take())
+        position(array.len(), *index).map(|at| array.set(at, item.take()))
     };
     /// Adds the other array's items at the end.
     updates "array.append(array)" [Value::Array(array), Value::Array(more)] => append(array, more, cx.meter)?;
     /// Puts an item before the one at `index`.
     updates "array.insert(index, item)" [Value::Array(array), Value::Int(index), item] => {
-        drop(splice(array, span(array.len(), *index, 0), &[item.clone()].into_iter().collect(), cx.meter)?)
+        splice(array, span(array.len(), *index, 0), vec![item.clone()], cx.meter)?
     };
     /// Repeats `item` at the end until there are `len` items.
     updates "array.pad(len, item)" [Value::Array(array), Value::Int(len), item] => {
@@ -45,7 +45,11 @@ builtins! { Rhai, args, cx;
     /// Removes the item there and gives it, or `()`.
     writes "array.remove(index)"
     [Value::Array(array), Value::Int(index)] => match position(array.len(), *index) {
-        Some(at) => remove(array, at..at + 1, cx.meter)?.pop(),
+        Some(at) => {
+            let item = array.get(at).cloned();
+            splice(array, at..at + 1, Vec::new(), cx.meter)?;
+            item
+        }
         None => None,
     };
     /// Removes all items.
@@ -65,7 +69,7 @@ builtins! { Rhai, args, cx;
     /// Puts `items` in the place of a part.
     updates "array.splice(start, count, items) | array.splice(range, items)"
     [Value::Array(array), at @ .., Value::Array(items)] if extent(at).is_some() => {
-        drop(splice(array, spanned(array, at), items, cx.meter)?)
+        splice(array, spanned(array, at), to_vec(items, cx.meter)?, cx.meter)?
     };
     /// A slice from `start` to the end. A negative start counts from the end.
     reads "array.extract(start)" [Value::Array(array), Value::Int(start)] => {
@@ -135,32 +139,20 @@ fn extract(array: &Array, range: Range<usize>, meter: &mut Meter) -> Result<Arra
 }
 
 fn remove(array: &mut Array, range: Range<usize>, meter: &mut Meter) -> Result<Array> {
-    if range.start > 0 {
-        return splice(array, range, &Array::new(), meter);
-    }
     let removed = extract(array, range.clone(), meter)?;
-    if range.end == array.len() {
+    if range.len() == array.len() {
         *array = Array::new();
     } else {
-        for _ in range {
-            array.pop_front();
-        }
+        splice(array, range, Vec::new(), meter)?;
     }
     Ok(removed)
 }
 
-/// Puts `items` in the place of `range`, and gives what was there. What lies before is not touched.
-fn splice(
-    array: &mut Array,
-    range: Range<usize>,
-    items: &Array,
-    meter: &mut Meter,
-) -> Result<Array> {
-    meter.reserve_each(array.len() - range.start + items.len(), VALUE_BYTES)?;
-    let mut tail = array.split_off(range.start).into_iter();
-    let removed = tail.by_ref().take(range.len()).collect();
-    array.extend(items.iter().cloned().chain(tail));
-    Ok(removed)
+fn splice(array: &mut Array, range: Range<usize>, items: Vec<Value>, meter: &mut Meter) -> Result<()> {
+    meter.reserve_each(array.moved_by_splice(&range, items.len()) + items.len(), VALUE_BYTES)?;
+    meter.burn_bytes(range.len() * VALUE_BYTES)?;
+    array.splice(range, items);
+    Ok(())
 }
 
 fn to_vec(array: &Array, meter: &mut Meter) -> Result<Vec<Value>> {
