@@ -117,6 +117,14 @@ impl Value {
         }
     }
 
+    /// Drops the value, sparing a scalar the call to the destructor.
+    #[inline(always)]
+    pub fn discard(self) {
+        if self.is_scalar() {
+            std::mem::forget(self);
+        }
+    }
+
     /// Replaces the value, sparing a scalar the call to the destructor.
     #[inline(always)]
     pub fn overwrite(&mut self, value: Self) {

@@ -4,4 +4,5 @@ mod captures;
 pub mod code;
 pub mod disassemble;
 pub mod lower;
+mod moves;
 pub mod parse;

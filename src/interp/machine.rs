@@ -7,6 +7,7 @@ mod dispatch;
 mod frames;
 mod heap;
 pub mod image;
+mod instruction;
 pub mod library;
 pub mod lockstep;
 mod modules;

@@ -107,7 +107,9 @@ impl Items {
 impl Drop for Items {
     #[inline]
     fn drop(&mut self) {
-        if self.trie.is_none() && (self.flat.len() > SHORT || self.flat.iter().all(Value::is_scalar)) {
+        if self.trie.is_none()
+            && (self.flat.len() > SHORT || self.flat.iter().all(Value::is_scalar))
+        {
             self.flat.drain(..).for_each(std::mem::forget);
         } else {
             drop_nested((std::mem::take(&mut self.flat), self.trie.take()));
@@ -212,7 +214,11 @@ impl Array {
 
     /// Replaces the item at `index`, if there is one.
     pub fn set(&mut self, index: usize, value: Value) {
-        let slot = if value.is_scalar() { self.scalar_slot(index) } else { self.get_mut(index) };
+        let slot = if value.is_scalar() {
+            self.scalar_slot(index)
+        } else {
+            self.get_mut(index)
+        };
         if let Some(slot) = slot {
             slot.overwrite(value);
         }
@@ -221,7 +227,9 @@ impl Array {
     #[inline(always)]
     pub fn push(&mut self, value: Value) {
         let flat = &mut self.edit().flat;
-        if flat.len() < flat.capacity() && (flat.len() < SHORT || (flat.len() > SHORT && value.is_scalar())) {
+        if flat.len() < flat.capacity()
+            && (flat.len() < SHORT || (flat.len() > SHORT && value.is_scalar()))
+        {
             flat.push(value);
         } else {
             self.push_beyond_room(value);
@@ -343,10 +351,14 @@ impl Array {
     }
 
     pub(super) fn shape_of_items(&self, depth: u32) -> Option<Shape> {
-        let Items { flat, trie, shape, .. } = &*self.0;
+        let Items {
+            flat, trie, shape, ..
+        } = &*self.0;
         match trie {
             Some(trie) => shape.get_or(|| trie.shape(depth)),
-            None if flat.len() > SHORT || (flat.len() <= 8 && flat.iter().all(Value::is_scalar)) => {
+            None if flat.len() > SHORT
+                || (flat.len() <= 8 && flat.iter().all(Value::is_scalar)) =>
+            {
                 Some(Shape::of_slots(flat.len()))
             }
             None => shape.get_or(|| Shape::of_all(flat, depth)),

@@ -41,7 +41,10 @@ pub struct CachedKey {
 
 impl CachedKey {
     pub fn new(name: Text) -> Self {
-        Self { name, position: AtomicU8::new(0) }
+        Self {
+            name,
+            position: AtomicU8::new(0),
+        }
     }
 
     #[inline(always)]
@@ -69,14 +72,21 @@ impl Clone for CachedKey {
 
 impl LargeMap {
     fn of(entries: impl IntoIterator<Item = (Text, Value)>) -> Box<Self> {
-        Box::new(Self { table: entries.into_iter().collect(), edits: None })
+        Box::new(Self {
+            table: entries.into_iter().collect(),
+            edits: None,
+        })
     }
 
     /// Notes that `key` is about to change. `known` is the map's shape, if that is known.
     #[inline(never)]
     fn note_edit(&mut self, key: &Text, known: Option<Shape>) {
         if let Some(before) = known {
-            self.edits = Some(Box::new(Edits { before, keys: Vec::new(), old: Shape::EMPTY }));
+            self.edits = Some(Box::new(Edits {
+                before,
+                keys: Vec::new(),
+                old: Shape::EMPTY,
+            }));
         }
         if let Some(edits) = self.edits.take() {
             self.edits = edits.noting(&self.table, key);
@@ -269,7 +279,10 @@ impl Map {
         let removed = large.table.remove(key);
         // A tree's root takes the same room however little it holds.
         if large.table.len() <= MAX_FLAT / 2 {
-            let entries = large.table.iter().map(|(key, value)| (key.clone(), value.clone()));
+            let entries = large
+                .table
+                .iter()
+                .map(|(key, value)| (key.clone(), value.clone()));
             fields.flat = entries.collect();
             fields.large = None;
             fields.charge = charge_for(fields.flat.capacity());
@@ -279,7 +292,11 @@ impl Map {
 
     pub fn iter(&self) -> impl Iterator<Item = (&Text, &Value)> {
         let flat = self.0.flat.iter().map(|(key, value)| (key, value));
-        let mut large = self.0.large.as_ref().map(|large| Box::new(large.table.iter()));
+        let mut large = self
+            .0
+            .large
+            .as_ref()
+            .map(|large| Box::new(large.table.iter()));
         flat.chain(std::iter::from_fn(move || large.as_mut()?.next()))
     }
 
@@ -294,8 +311,7 @@ impl Map {
     /// The keys whose values may differ in `newer`, in order. Large copies of one map skip what they share.
     pub fn changed_keys<'a>(&'a self, newer: &'a Self) -> BTreeSet<&'a Text> {
         match (&self.0.large, &newer.0.large) {
-            (Some(old), Some(new)) => { old.table.changes(&new.table).map(|(key, ..)| key).collect()
-            }
+            (Some(old), Some(new)) => old.table.changes(&new.table).map(|(key, ..)| key).collect(),
             _ => self.keys().chain(newer.keys()).collect(),
         }
     }
@@ -308,7 +324,10 @@ impl Map {
 
     pub(super) fn shape_of_entries(&self, depth: u32) -> Option<Shape> {
         self.0.shape.get_or(|| match self.0.large.as_deref() {
-            Some(LargeMap { table, edits: Some(edits) }) => edits.shape_now(table, depth),
+            Some(LargeMap {
+                table,
+                edits: Some(edits),
+            }) => edits.shape_now(table, depth),
             _ => shape_of(self.iter(), depth),
         })
     }

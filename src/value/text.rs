@@ -71,7 +71,9 @@ impl Long {
         release_spare(&mut self.text);
         self.charge = Self::charge_for(self.text.len());
         if let Some(index) = self.index.get_mut() {
-            index.0.truncate(index.0.partition_point(|&entry| entry < offset));
+            index
+                .0
+                .truncate(index.0.partition_point(|&entry| entry < offset));
             index.extend(&self.text);
         }
     }
@@ -238,7 +240,9 @@ impl Text {
     pub fn replace_range(&mut self, range: Range<usize>, new: &str) {
         let len = self.len() - range.len() + new.len();
         let Some(long) = self.as_own_long().filter(|_| len > INLINE) else {
-            *self = [&self[..range.start], new, &self[range.end..]].concat().into();
+            *self = [&self[..range.start], new, &self[range.end..]]
+                .concat()
+                .into();
             return;
         };
         let removed = long.text[range.clone()].chars().count();

@@ -25,7 +25,7 @@ impl Operand {
         Self(register)
     }
 
-    /// A register that is read once, so that its value may be moved out.
+    /// A register that is read for the last time, so that its value may be moved out.
     pub fn temporary(register: Reg) -> Self {
         Self(register | Self::TEMPORARY)
     }
@@ -262,6 +262,16 @@ pub struct PlaceExpr {
     pub root: Reg,
     pub kind: RootKind,
     pub steps: Vec<PathStep>,
+}
+
+impl PlaceExpr {
+    /// Its root, as an operand.
+    pub fn root_operand(&self) -> Operand {
+        match self.kind {
+            RootKind::Temporary => Operand::temporary(self.root),
+            _ => Operand::variable(self.root),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

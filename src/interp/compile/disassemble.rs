@@ -76,7 +76,7 @@ impl Disassembly<'_> {
     }
 
     fn place(&self, place: &PlaceExpr) -> String {
-        let mut text = register(place.root);
+        let mut text = self.operand(place.root_operand());
         for step in &place.steps {
             let key = self.operand(step.key);
             if step.optional {

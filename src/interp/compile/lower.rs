@@ -13,12 +13,15 @@ use foldhash::HashMap;
 use rhai::{AST, ImmutableString, Position, ScriptFuncDef, ScriptFuncPayload, Stmt};
 
 use super::code::{Bytecode, Op, Operand, Reg, THIS};
+use super::moves::mark_last_reads;
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::value::{Text, Value};
 
 /// What one instruction takes, with its share of the tables beside it.
-const OP_BYTES: usize = 48;
+const OP_BYTES: usize = 64;
+/// How many earlier checks of a variable are searched for one that makes another needless.
+const RECENTLY_REQUIRED: usize = 16;
 
 /// Gives the top level, then the named functions in source order, then the closures as they are met.
 pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Bytecode>> {
@@ -56,6 +59,9 @@ pub fn lower(tree: &AST, meter: &mut Meter) -> Result<Vec<Bytecode>> {
         vec![Lowerer::new(&mut script, Some(globals)).top_level(tree.statements())?];
     while let Some(&def) = script.queue.get(functions.len() - 1) {
         functions.push(Lowerer::new(&mut script, None).function(def)?);
+    }
+    for code in &mut functions {
+        mark_last_reads(code);
     }
     Ok(functions)
 }
@@ -117,6 +123,8 @@ struct Lowerer<'s, 'a> {
     next: Reg,
     blocks: usize,
     loops: Vec<Loop>,
+    /// The variables that are sure to have been required by now, each with the instruction that does it.
+    required: Vec<(Reg, usize)>,
     /// The latest instruction that a jump lands on.
     last_target: usize,
     position: Position,
@@ -142,6 +150,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
             next,
             blocks: 0,
             loops: Vec::new(),
+            required: Vec::new(),
             last_target: 0,
             position: Position::START,
         }
@@ -227,9 +236,25 @@ impl<'s, 'a> Lowerer<'s, 'a> {
     /// Aims `jumps` at the next instruction.
     fn land(&mut self, jumps: impl IntoIterator<Item = usize>) {
         for jump in jumps {
+            self.forget_required_since(jump);
             let here = self.label();
             self.aim([jump], here);
         }
+    }
+
+    /// Checks that `this` or a variable from outside exists, unless every way here has just done so.
+    fn require(&mut self, variable: Reg) -> Result<()> {
+        let mut recent = self.required.iter().rev().take(RECENTLY_REQUIRED);
+        if !recent.any(|(required, _)| *required == variable) {
+            let at = self.emit(Op::Require { variable })?;
+            self.required.push((variable, at));
+        }
+        Ok(())
+    }
+
+    /// Notes that the next instruction can be reached without passing those from `start` on.
+    fn forget_required_since(&mut self, start: usize) {
+        while self.required.pop_if(|(_, at)| *at >= start).is_some() {}
     }
 
     fn constant(&mut self, value: impl Into<Value>) -> Operand {
@@ -323,7 +348,7 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         let Some(variable) = self.global(name) else {
             return Ok(None);
         };
-        self.at(position).emit(Op::Require { variable })?;
+        self.at(position).require(variable)?;
         Ok(Some(Local::plain(variable)))
     }
 

@@ -169,7 +169,7 @@ impl Interpreter {
         let mut released = self.heap.sweep(&cells, work);
         for (unit, _) in units.iter().enumerate().filter(|(_, live)| !**live) {
             if self.library.units[unit].is_some() {
-                Arc::make_mut(&mut self.library).units[unit] = None;
+                Arc::make_mut(&mut self.library).remove(unit as u32);
                 released = true;
             }
         }

@@ -1,102 +1,79 @@
-//! The inner loop, with the common kinds of call and return.
+//! The inner loop, which runs the specialised form of instructions.
 //!
-//! It keeps the last frame in local variables, and hands whatever it declines to the rest of the
-//! machine. A call that declines has changed nothing that matters.
+//! It keeps the last frame in local variables, and hands whatever it declines to the general path.
+//! An instruction that declines has changed nothing that matters.
+
+mod calls;
 
 use super::frames::clear;
 use super::heap::{Heap, UNBOUND};
-use super::library::{FunctionId, Library, PRELUDE_UNIT};
-use super::program::Routine;
+use super::instruction::Specialised;
+use super::library::{FunctionId, Library};
+use super::program::{Program, Routine};
 use super::registers::Registers;
-use super::specialise::{HostCall, Specialised};
-use super::{Binding, CallFrame, Evaluator, Exit, Reply, Services, Stop};
-use crate::error::{Error, Result};
-use crate::interp::compile::code::{
-    Bytecode, CallSite, Op, Operand, PlaceExpr, Reg, RootKind, THIS,
-};
-use crate::interp::stdlib::builtins::BuiltinContext;
-use crate::interp::stdlib::language::{Language, Overloads, Symbol};
-use crate::interp::stdlib::natives::ReceiverAccess;
-use crate::limits::{MAX_CALL_DEPTH, Meter};
-use crate::value::{Target, Value};
-
-/// The script's function that a site was last found to call.
-#[derive(Clone, Copy)]
-struct Callee<'a> {
-    site: &'a CallSite,
-    /// The unit that made the call. Units can share their code, and with it their sites.
-    caller: u32,
-    function: FunctionId,
-    code: &'a Routine,
-}
-
-type Callees<'a> = [Option<Callee<'a>>; 4];
-
-/// Why the inner loop has ended.
-enum Halt {
-    Declined,
-    Slice,
-    Request,
-    /// A builtin failed, and changed nothing.
-    Refused(Error),
-    Failed(Error),
-}
-
-type Flow = Result<(), Halt>;
+use super::{CallFrame, Evaluator, Exit, Services, Stop};
+use crate::error::Result;
+use crate::interp::compile::code::{Op, Operator};
+use crate::interp::stdlib::language::{Language, NameBit};
+use crate::limits::Meter;
+use crate::value::Value;
 
 struct InnerLoop<'s, 'a> {
-    stack: &'s mut [Value],
-    heap: &'s mut Heap,
-    base: usize,
-    code: &'a Routine,
-    function: FunctionId,
-    pc: u32,
-    frames: &'s mut Vec<CallFrame>,
-    library: &'a Library,
     language: &'a Language,
-    meter: &'s mut Meter,
-    callees: &'s mut Callees<'a>,
+    library: &'a Library,
     imports_in_blocks: bool,
+    frames: &'s mut Vec<CallFrame>,
+    meter: &'s mut Meter,
+    function: FunctionId,
+    program: &'a Program,
+    code: &'a Routine,
+    base: usize,
+    /// It is up to date only around a call, and once the loop has ended.
+    pc: u32,
+    /// Why the loop has ended, unless an instruction was declined.
+    end: Option<Result<Stop>>,
+    /// Whether the instruction that failed has done something that it must not do twice.
+    committed: bool,
 }
 
 impl<'a> Evaluator<'a> {
     /// Runs until something needs the whole machine.
     #[inline(never)]
     pub(super) fn dispatch(&mut self, services: &mut dyn Services) -> Result<Exit> {
-        let mut callees = Callees::default();
         loop {
-            let CallFrame {
-                function, base, pc, ..
-            } = self.frame();
-            let code = self.code();
+            let frame = self.frame();
+            let program = self.library.program(frame.function.unit);
             let mut inner = InnerLoop {
-                stack: self.stack,
-                heap: self.heap,
-                base: base as usize,
-                code,
-                function,
-                pc,
-                frames: self.frames,
-                library: self.library,
                 language: self.language,
-                meter: self.meter,
-                callees: &mut callees,
+                library: self.library,
                 imports_in_blocks: self.imports_in_blocks,
+                frames: self.frames,
+                meter: self.meter,
+                function: frame.function,
+                program,
+                code: &program.functions[frame.function.ordinal as usize],
+                base: frame.base as usize,
+                pc: frame.pc,
+                end: None,
+                committed: false,
             };
-            let Err(halt) = inner.run(services);
-            let code = inner.code;
-            let pc = inner.pc;
+            inner.run(self.stack, self.heap, services);
+            let InnerLoop {
+                code,
+                pc,
+                end,
+                committed,
+                ..
+            } = inner;
             self.go_to(pc);
-            self.committed = matches!(halt, Halt::Failed(_));
-            let exit = match halt {
-                Halt::Slice => Some(Exit::Stop(Stop::Slice)),
-                Halt::Request => Some(Exit::Stop(Stop::Request)),
-                Halt::Refused(error) | Halt::Failed(error) => return Err(error),
-                Halt::Declined => match code.ops[pc as usize] {
-                    Op::Call { dst, site } => self.call(code, site, dst, services)?,
-                    Op::Return { src } => self.leave(code, src)?,
-                    op => self.step(code, op)?,
-                },
+            self.committed = committed;
+            if let Some(end) = end {
+                return end.map(Exit::Stop);
+            }
+            let exit = match code.ops[pc as usize] {
+                Op::Call { dst, site } => self.call(code, site, dst, services)?,
+                Op::Return { src } => self.leave(code, src)?,
+                op => self.step(code, op)?,
             };
             if let Some(exit) = exit {
                 return Ok(exit);
@@ -105,339 +82,316 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-impl<'a> InnerLoop<'_, 'a> {
+impl InnerLoop<'_, '_> {
+    /// Whether a script's function could take the place of a builtin with this name.
     #[inline(always)]
-    fn run(&mut self, services: &mut dyn Services) -> Result<std::convert::Infallible, Halt> {
-        loop {
-            // Not `self.registers()`, which would borrow the meter too.
-            let window = Registers {
-                registers: &mut self.stack[self.base..],
-                code: self.code,
-                heap: self.heap,
+    fn may_shadow(&self, name: Option<NameBit>) -> bool {
+        name.is_some_and(|name| self.library.may_define(name))
+    }
+
+    /// Runs until an instruction declines, or the loop has an [`Self::end`].
+    #[inline(never)]
+    fn run(&mut self, stack: &mut [Value], heap: &mut Heap, services: &mut dyn Services) {
+        'frame: while self.meter.credit >= 0 {
+            let instructions = &*self.code.specialised;
+            let mut registers = Registers {
+                slots: &mut stack[self.base..],
+                heap,
             };
-            self.pc = window.run(self.pc, &mut self.meter.credit);
-            if self.meter.credit < 0 {
-                return Err(Halt::Slice);
+            let mut pc = self.pc;
+
+            macro_rules! or_decline {
+                ($attempt:expr) => {
+                    match $attempt {
+                        Some(done) => done,
+                        None => {
+                            std::hint::cold_path();
+                            self.pc = pc;
+                            return;
+                        }
+                    }
+                };
             }
-            match self.code.specialised[self.pc as usize] {
-                Specialised::CallHost(ref call) => self.call_host(call, services)?,
-                Specialised::CallFunction { dst, site } => self.call_function(site, dst)?,
-                Specialised::CallBuiltin { dst, site } => self.call_builtin(site, dst)?,
-                Specialised::CallClosure { site } => self.call_closure(site)?,
-                Specialised::Return { src } => self.leave(src)?,
-                _ => return Err(Halt::Declined),
+            macro_rules! jump_if {
+                ($taken:expr, $target:expr) => {
+                    if $taken {
+                        pc = $target.pc;
+                        self.meter.credit -= i64::from($target.fuel);
+                        if self.meter.credit < 0 {
+                            self.pc = pc;
+                            break 'frame;
+                        }
+                        continue;
+                    }
+                };
             }
-        }
-    }
-
-    #[inline(always)]
-    fn registers(&mut self) -> Registers<'_> {
-        Registers {
-            registers: &mut self.stack[self.base..],
-            code: self.code,
-            heap: self.heap,
-        }
-    }
-
-    /// A site of this frame, and where its window is.
-    #[inline(always)]
-    fn site(&self, index: u32) -> (&'a CallSite, usize) {
-        let site = &self.code.sites[index as usize];
-        (site, self.base + site.window as usize)
-    }
-
-    #[inline(always)]
-    fn call_host(&mut self, call: &HostCall, services: &mut dyn Services) -> Flow {
-        let is_shadowed = if call.is_qualified {
-            self.imports_in_blocks || self.library.has_imports(self.function.unit)
-        } else {
-            self.library.may_define(call.name)
-        };
-        if is_shadowed {
-            return Err(Halt::Declined);
-        }
-        if let Some(variable) = call.variable {
-            self.registers()
-                .copy(call.first.into(), Operand::variable(variable.get().into()))
-                .ok_or(Halt::Declined)?;
-        }
-        let args = &mut self.stack[self.base + usize::from(call.first)..][..call.count.into()];
-        let mut reply = services.call(call.function.into(), args, self.meter);
-        clear(args);
-        match reply {
-            Ok(Reply::Value(ref mut value)) => {
-                self.deliver(call.dst.into(), value)?;
-                // Only a scalar is left in it.
-                std::mem::forget(reply);
-                Ok(())
+            // Runs a call or a return, which leaves `self` at the instruction to go on with.
+            macro_rules! transfer {
+                ($attempt:expr) => {{
+                    self.pc = pc;
+                    match $attempt {
+                        Some(()) => continue 'frame,
+                        None => return,
+                    }
+                }};
             }
-            Ok(Reply::Later) => Err(Halt::Request),
-            Err(error) => Err(Halt::Failed(error)),
-        }
-    }
 
-    #[inline(always)]
-    fn call_function(&mut self, index: u32, dst: Reg) -> Flow {
-        let (site, window) = self.site(index);
-        let link = &self.code.links[index as usize];
-        let unit = self.function.unit;
-        if let Some(place) = &site.place {
-            self.registers()
-                .copy(site.window + 1, Operand::variable(place.root))
-                .ok_or(Halt::Declined)?;
-        }
-        let cached = &mut self.callees[index as usize % 4];
-        if let Some(callee) = *cached
-            && std::ptr::eq(callee.site, site)
-            && callee.caller == unit
-        {
-            return self.enter(callee.function, callee.code, window);
-        }
-        if unit != PRELUDE_UNIT
-            && self.library.may_define(link.bit())
-            && let Some(function) = self.library.find(unit, link.key(site.count as usize))
-        {
-            let code = self.library.code(function);
-            *cached = Some(Callee {
-                site,
-                caller: unit,
-                function,
-                code,
-            });
-            return self.enter(function, code, window);
-        }
-        let args = &mut self.stack[window + 1..][..site.count as usize];
-        let Some(overloads) = link.overloads.as_deref().filter(|all| all.are_ordinary()) else {
-            return self.call_native(site, link, window, dst);
-        };
-        if overloads.host_function(args).is_some() {
-            return Err(Halt::Declined);
-        }
-        let builtin = overloads
-            .builtin(args)
-            .filter(|builtin| !builtin.writes)
-            .ok_or(Halt::Declined)?;
-        match (builtin.run)(
-            args,
-            &mut BuiltinContext {
-                language: self.language,
-                meter: self.meter,
-            },
-        ) {
-            Ok(ref mut value) => {
-                clear(args);
-                self.deliver(dst, value)
-            }
-            Err(error) => Err(Halt::Refused(error)),
-        }
-    }
+            loop {
+                use Specialised as S;
+                match instructions[pc as usize] {
+                    S::General => or_decline!(None),
+                    S::Copy { dst, src } => or_decline!(registers.copy(dst, src)),
+                    S::Take { dst, src } => or_decline!(registers.take(dst, src)),
+                    S::LoadInt { dst, n } => or_decline!(registers.put(dst, Value::Int(n))),
+                    S::Load { dst, ref constant } => or_decline!(registers.load(dst, constant)),
+                    S::Global { dst, ref name } => {
+                        let constant = or_decline!(self.global(&name.name));
+                        or_decline!(registers.load(dst, constant));
+                    }
+                    S::ClearOne { register } => or_decline!(registers.slot_mut(register)).release(),
+                    S::Clear { from, count } => {
+                        let block = from as usize..from as usize + count as usize;
+                        clear(or_decline!(registers.slots.get_mut(block)));
+                    }
+                    S::Require { variable } => {
+                        or_decline!(
+                            registers
+                                .slot(variable)
+                                .filter(|value| !matches!(value, Value::Cell(UNBOUND)))
+                        );
+                    }
+                    S::Unary { operator, dst, src } => {
+                        or_decline!(registers.unary(operator, dst, src, &self.code.constants))
+                    }
 
-    /// Calls a function of the engine's on numbers.
-    #[inline(always)]
-    fn call_native(&mut self, site: &CallSite, link: &Symbol, window: usize, dst: Reg) -> Flow {
-        let (below, window) = self.stack.split_at_mut(window);
-        let args = &mut window[1..=site.count as usize];
-        let is_only_meaning = link
-            .overloads
-            .as_deref()
-            .is_none_or(Overloads::are_only_the_embedders);
-        // A native may change `this`, even where it is captured.
-        let is_on_this = site.place.as_ref().is_some_and(|place| place.root == THIS);
-        if !is_only_meaning || is_on_this || args.iter().any(|arg| arg.as_number().is_none()) {
-            return Err(Halt::Declined);
-        }
-        let mut result =
-            self.language
-                .natives
-                .call(&site.name, args, ReceiverAccess::Write, self.meter);
-        if let (
-            Some(PlaceExpr {
-                root,
-                kind: RootKind::Variable,
-                ..
-            }),
-            Some(first),
-        ) = (&site.place, args.first_mut())
-        {
-            match &mut below[self.base + *root as usize] {
-                Value::Cell(_) => {}
-                variable => variable.take_from(first),
-            }
-        }
-        clear(args);
-        match result {
-            Ok(Some(ref mut value)) => self.deliver(dst, value),
-            Ok(None) => Err(Halt::Declined),
-            Err(error) => Err(Halt::Failed(error)),
-        }
-    }
+                    S::Add { dst, a, b } => {
+                        or_decline!(registers.arithmetic(Operator::Add, dst, a, b))
+                    }
+                    S::Subtract { dst, a, b } => {
+                        or_decline!(registers.arithmetic(Operator::Subtract, dst, a, b))
+                    }
+                    S::Multiply { dst, a, b } => {
+                        or_decline!(registers.arithmetic(Operator::Multiply, dst, a, b))
+                    }
+                    S::Divide { dst, a, b } => {
+                        or_decline!(registers.arithmetic(Operator::Divide, dst, a, b))
+                    }
+                    S::Remainder { dst, a, b } => {
+                        or_decline!(registers.arithmetic(Operator::Remainder, dst, a, b))
+                    }
+                    S::AddInt { dst, a, n } => {
+                        or_decline!(registers.arithmetic_with_int(Operator::Add, dst, a, n))
+                    }
+                    S::MultiplyInt { dst, a, n } => {
+                        or_decline!(registers.arithmetic_with_int(Operator::Multiply, dst, a, n))
+                    }
+                    S::DivideInt { dst, a, n } => {
+                        or_decline!(registers.arithmetic_with_int(Operator::Divide, dst, a, n))
+                    }
+                    S::RemainderInt { dst, a, n } => {
+                        or_decline!(registers.arithmetic_with_int(Operator::Remainder, dst, a, n))
+                    }
+                    S::ArithmeticInt {
+                        operator,
+                        dst,
+                        a,
+                        n,
+                    } => or_decline!(registers.arithmetic_with_int(operator, dst, a, n)),
+                    S::AddFloat { dst, a, x } => {
+                        or_decline!(registers.arithmetic_with_float(Operator::Add, dst, a, x))
+                    }
+                    S::MultiplyFloat { dst, a, x } => {
+                        or_decline!(registers.arithmetic_with_float(Operator::Multiply, dst, a, x))
+                    }
+                    S::Arithmetic {
+                        operator,
+                        dst,
+                        a,
+                        b,
+                    } => or_decline!(registers.any_arithmetic(
+                        operator,
+                        dst,
+                        a,
+                        b,
+                        &self.code.constants
+                    )),
+                    S::Compare {
+                        operator,
+                        dst,
+                        a,
+                        b,
+                    } => or_decline!(registers.reborrow().compare(
+                        operator,
+                        dst,
+                        a,
+                        b,
+                        &self.code.constants
+                    )),
 
-    /// Lends the variable itself to the builtin, which spares it being shared and unshared.
-    #[inline(always)]
-    fn call_builtin(&mut self, index: u32, dst: Reg) -> Flow {
-        let (site, window) = self.site(index);
-        let link = &self.code.links[index as usize];
-        let (place, overloads) = site
-            .place
-            .as_ref()
-            .zip(link.overloads.as_ref())
-            .ok_or(Halt::Declined)?;
-        let (below, window) = self.stack.split_at_mut(window);
-        let variable = &mut below[self.base + place.root as usize];
-        let is_overridden = match &*variable {
-            Value::Map(map) => map.get(&site.name).is_some(),
-            other => matches!(other, Value::Cell(_)),
-        };
-        if is_overridden || self.library.may_define(link.bit()) {
-            return Err(Halt::Declined);
-        }
-        let args = &mut window[usize::from(!site.method)..=site.count as usize];
-        std::mem::swap(variable, &mut args[0]);
-        let builtin = overloads
-            .builtin(args)
-            .filter(|builtin| !builtin.writes || place.kind == RootKind::Variable);
-        let mut context = BuiltinContext {
-            language: self.language,
-            meter: self.meter,
-        };
-        let mut result = builtin.map(|builtin| (builtin.run)(args, &mut context));
-        std::mem::swap(variable, &mut args[0]);
-        match result {
-            Some(Ok(ref mut value)) => {
-                clear(args);
-                self.deliver(dst, value)
-            }
-            Some(Err(error)) => Err(Halt::Refused(error)),
-            None => Err(Halt::Declined),
-        }
-    }
+                    S::Jump { to } => jump_if!(true, to),
+                    S::JumpIf {
+                        when,
+                        condition,
+                        to,
+                    } => jump_if!(or_decline!(registers.truth(condition)) == when, to),
+                    S::JumpIfNot {
+                        when,
+                        condition,
+                        to,
+                    } => {
+                        jump_if!(or_decline!(registers.truth(condition)) != when, to);
+                        pc += 1;
+                    }
+                    S::JumpIfCompare {
+                        ref condition,
+                        a,
+                        b,
+                        ref to,
+                    } => jump_if!(or_decline!(registers.jumps(condition, a, b)), to),
+                    S::JumpIfCompareInt {
+                        ref condition,
+                        a,
+                        ref to,
+                        n,
+                    } => jump_if!(or_decline!(registers.jumps_for_int(condition, a, n)), to),
+                    S::JumpIfCompareConstant {
+                        ref condition,
+                        a,
+                        constant,
+                        ref to,
+                    } => {
+                        let constant = or_decline!(self.code.constants.get(constant as usize));
+                        jump_if!(
+                            or_decline!(registers.jumps_for_constant(condition, a, constant)),
+                            to
+                        );
+                    }
+                    S::JumpIfUnit { when, src, to } => {
+                        jump_if!(or_decline!(registers.slot(src)).is_unit() == when, to)
+                    }
+                    S::JumpIfCase { src, to, ref case } => {
+                        jump_if!(or_decline!(registers.is_case(src, case)), to)
+                    }
+                    S::Count {
+                        inclusive,
+                        state,
+                        from,
+                        to,
+                        then,
+                    } => {
+                        or_decline!(registers.count(
+                            state,
+                            [from, to],
+                            inclusive,
+                            &self.code.constants
+                        ));
+                        pc = then;
+                        continue;
+                    }
+                    S::Iterate { state, src } => or_decline!(registers.reborrow().iterate(
+                        state,
+                        src,
+                        &self.code.constants
+                    )),
+                    S::Next {
+                        state,
+                        variable,
+                        ref to,
+                    } => jump_if!(or_decline!(registers.next(state, variable)), to),
 
-    /// Ends a call that made no frame.
-    #[inline(always)]
-    fn deliver(&mut self, dst: Reg, result: &mut Value) -> Flow {
-        let constant = || Halt::Failed(super::places::constant_changed());
-        self.registers()
-            .variable(dst)
-            .ok_or_else(constant)?
-            .take_from(result);
-        self.pc += 1;
-        self.meter.credit -= 1;
-        Ok(())
-    }
+                    S::Array { dst, first, count } => {
+                        or_decline!(registers.reborrow().array(dst, first, count))
+                    }
+                    S::Map { dst, first, keys } => {
+                        let keys = or_decline!(self.code.constants.get(keys.index()));
+                        or_decline!(registers.reborrow().map(dst, first, keys));
+                    }
+                    S::GetItem { dst, root, index } => {
+                        or_decline!(registers.get_item(dst, root, index))
+                    }
+                    S::GetField { dst, root, ref key } => {
+                        or_decline!(registers.get_field(dst, root, key))
+                    }
+                    S::Get {
+                        releases_root,
+                        dst,
+                        root,
+                        ref path,
+                    } => {
+                        or_decline!(registers.get(dst, root, path));
+                        if releases_root && root != dst {
+                            registers.slots[root as usize].release();
+                        }
+                    }
+                    S::SetItem { root, index, src } => {
+                        or_decline!(registers.set_item(root, index, src, &self.code.constants))
+                    }
+                    S::Set {
+                        operator,
+                        root,
+                        src,
+                        ref path,
+                    } => {
+                        or_decline!(registers.reborrow().set(
+                            root,
+                            path,
+                            operator,
+                            src,
+                            &self.code.constants
+                        ));
+                    }
 
-    /// Calls a closure where it lies, with its captured variables before the arguments.
-    #[inline(always)]
-    fn call_closure(&mut self, index: u32) -> Flow {
-        let (site, window) = self.site(index);
-        let count = site.count as usize;
-        let reach = self.stack.len();
-        let (below, registers) = self.stack.split_at_mut(window);
-        let variable = site
-            .place
-            .as_ref()
-            .map(|place| &below[self.base + place.root as usize]);
-        if let Some(Value::Function(closure)) = variable.map(|variable| self.heap.resolve(variable))
-            && let Target::Closure { unit, ordinal } = *closure.target()
-            && let (function, curried) = (
-                FunctionId { unit, ordinal },
-                closure.curry().map_or(0, |all| all.len()),
-            )
-            && let code = self.library.code(function)
-            && code.params.len() == curried + count
-            && has_room(self.frames, reach, window, code)
-        {
-            if let Some(curry) = closure.curry().filter(|_| curried > 0) {
-                for at in (1..=count).rev() {
-                    let (from, to) = registers.split_at_mut(at + curried);
-                    to[0].take_from(&mut from[at]);
+                    S::CallHost(ref call) => transfer!(self.call_host(registers, call, services)),
+                    S::CallLocal {
+                        window,
+                        ordinal,
+                        first,
+                        site,
+                        dst,
+                    } => {
+                        if self.library.has_redefinitions {
+                            transfer!(self.call(registers, site, dst, &[]));
+                        }
+                        transfer!(self.call_local(registers, window, ordinal, first));
+                    }
+                    S::CallClosure {
+                        window,
+                        count,
+                        root,
+                        ref path,
+                    } => transfer!(self.call_closure(registers, window, count, root, path)),
+                    S::Length {
+                        name,
+                        dst,
+                        root,
+                        site,
+                    } => {
+                        if self.may_shadow(name) || registers.length(dst, root).is_none() {
+                            transfer!(self.call(registers, site, dst, &[]));
+                        }
+                    }
+                    S::Push {
+                        name,
+                        dst,
+                        root,
+                        src,
+                        site,
+                    } => {
+                        if self.may_shadow(name) || registers.reborrow().push(root, src).is_none() {
+                            transfer!(self.call(registers, site, dst, &[]));
+                        }
+                        pc += 1;
+                    }
+                    S::Call {
+                        dst,
+                        site,
+                        ref path,
+                    } => transfer!(self.call(registers, site, dst, path)),
+                    S::Return { src } => transfer!(self.leave(stack, heap, src)),
                 }
-                for (param, value) in registers[1..].iter_mut().zip(curry.iter()) {
-                    param.copy_from(value);
-                }
-                self.meter.credit -= curried as i64;
+                pc += 1;
             }
-            return self.enter(function, code, window);
         }
-        Err(Halt::Declined)
+        self.end = Some(Ok(Stop::Slice));
     }
-
-    /// Starts a function that has no receiver.
-    #[inline(always)]
-    fn enter(&mut self, function: FunctionId, code: &'a Routine, window: usize) -> Flow {
-        let has_room = has_room(self.frames, self.stack.len(), window, code);
-        let caller = self
-            .frames
-            .last_mut()
-            .filter(|_| has_room)
-            .ok_or(Halt::Declined)?;
-        caller.pc = self.pc;
-        let base = window as u32;
-        let reach = caller.reach.max(window as u32 + code.registers);
-        self.frames.push(CallFrame {
-            function,
-            base,
-            reach,
-            pc: 0,
-            binding: Binding::None,
-        });
-        if code.uses_this {
-            self.stack[window].overwrite(Value::Cell(UNBOUND));
-        }
-        self.function = function;
-        self.pc = 0;
-        self.code = code;
-        self.base = window;
-        self.meter.credit -= code.ops.len() as i64;
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn leave(&mut self, src: Operand) -> Flow {
-        let Self {
-            stack,
-            base,
-            code,
-            heap,
-            ..
-        } = self;
-        if let [
-            ..,
-            caller,
-            CallFrame {
-                binding: Binding::None,
-                ..
-            },
-        ] = self.frames[..]
-            && self.function.ordinal != 0
-            && let calling = if caller.function == self.function {
-                *code
-            } else {
-                self.library.code(caller.function)
-            }
-            && let Op::Call { dst, .. } = calling.ops[caller.pc as usize]
-            && let (below, registers) = stack.split_at_mut(*base)
-            && let result = &mut below[(caller.base + dst) as usize]
-            && !matches!(result, Value::Cell(_))
-        {
-            match (!src.is_constant()).then(|| &mut registers[src.index()]) {
-                None => result.copy_from(&code.constants[src.index()]),
-                Some(Value::Cell(cell)) => result.copy_from(heap.get(*cell)),
-                Some(own) => result.take_from(own),
-            }
-            clear(&mut registers[..code.registers as usize]);
-            self.frames.pop();
-            self.function = caller.function;
-            self.pc = caller.pc + 1;
-            *code = calling;
-            *base = caller.base as usize;
-            return Ok(());
-        }
-        Err(Halt::Declined)
-    }
-}
-
-/// Whether a call of `code` needs neither more frames than are allowed nor a longer stack.
-#[inline(always)]
-fn has_room(frames: &[CallFrame], stack: usize, window: usize, code: &Bytecode) -> bool {
-    frames.len() <= MAX_CALL_DEPTH && window + code.registers as usize <= stack
 }

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 
 use super::heap::Heap;
 use super::library::{FunctionId, Interpreter, Library, Namespace, PRELUDE_UNIT, Unit};
-use super::program::{PRELUDE, Program, Routine};
+use super::program::{PRELUDE, Program, Routine, local_functions};
 use super::{CallFrame, Machine};
 use crate::error::{self, Error, Result};
 use crate::interp::compile::code::{Bytecode, THIS};
@@ -217,20 +217,17 @@ impl<'a> ImageReader<'a> {
         let mut library = Library::default();
         let mut modules = Vec::new();
         for at in 0..Self::int::<usize>(self.get("units")?)? {
-            library.units.push(None);
             let Ok(Value::Map(about)) = self.get(&format!("units/{at}")) else {
+                library.push(None);
                 continue;
             };
             let text = |key| about.field(key).and_then(Value::as_text);
             let (name, source) = text("name").zip(text("text")).ok_or_else(malformed)?;
             let program = self.compiler.compile(name, source)?;
-            library.insert_at(
-                at,
-                Unit {
-                    program,
-                    module: None,
-                },
-            );
+            library.push(Some(Unit {
+                program,
+                module: None,
+            }));
             modules.extend(text("module").map(|path| {
                 (
                     at,
@@ -251,6 +248,7 @@ impl<'a> ImageReader<'a> {
                 unit.module = Some(Box::new(module));
             }
         }
+        library.find_redefinitions();
         let heap = Heap::restored(self.list("cells")?, Self::int(self.get("first_free")?)?);
         Ok(Interpreter {
             scope: scope.clone(),
@@ -285,7 +283,9 @@ impl<'a> ImageReader<'a> {
                 ordinals.insert(id, functions.len() as u32);
                 functions.push(Routine::in_prelude(code));
             } else {
-                let code = Routine::new(code, self.compiler.language);
+                let locals =
+                    local_functions(library.program(unit).functions.iter().map(|code| &**code));
+                let code = Routine::new(code, self.compiler.language, &locals);
                 ordinals.insert(id, ordinal);
                 *functions
                     .get_mut(ordinal as usize)

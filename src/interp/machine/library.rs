@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use im::{OrdMap, OrdSet, Vector};
 
 use super::heap::Heap;
 use super::program::{PRELUDE, Program, Routine};
-use crate::interp::compile::code::{Bytecode, hash_name};
-use crate::interp::stdlib::language::{NameBit, function_key, typed_key};
+use crate::interp::compile::code::Bytecode;
+use crate::interp::stdlib::language::{NameBit, key_of};
 use crate::memory::Charge;
 use crate::value::{Function, Shape, Table, Target, Text, Value};
 
@@ -17,6 +17,9 @@ pub const PRELUDE_UNIT: u32 = u32::MAX;
 pub const MAIN_UNIT: u32 = u32::MAX - 1;
 /// A unit weighs as much as this many captured variables in deciding when to collect.
 const UNIT_WEIGHT: u32 = 32;
+
+/// What the first changes to a copy of a library take, since they copy nodes of its tables.
+const COPIED_BYTES: usize = 2048;
 
 /// An interpreter at rest. Cloning it takes constant time.
 #[derive(Clone, Default)]
@@ -113,7 +116,7 @@ impl Interpreter {
     pub fn has_same_definitions(&self, other: &Self) -> bool {
         let own = &self.library.main;
         let other = &other.library.main;
-        Arc::ptr_eq(&own.functions, &other.functions) && own.imports.is(&other.imports)
+        own.functions.ptr_eq(&other.functions) && own.imports.is(&other.imports)
     }
 
     /// Adds a script and defines its functions: in the main namespace, or in its own if it is the
@@ -140,9 +143,10 @@ impl Interpreter {
             .zip(&program.functions)
             .filter(|(_, code)| !code.name.is_empty())
         {
-            library
+            let replaced = library
                 .namespace_mut(unit)
                 .define(code, FunctionId { unit, ordinal });
+            library.has_redefinitions |= replaced.is_some();
         }
         unit
     }
@@ -154,7 +158,7 @@ impl Interpreter {
             .unit(unit)
             .is_some_and(|unit| unit.program.functions.len() == 1)
         {
-            Arc::make_mut(&mut self.library).units[unit as usize] = None;
+            Arc::make_mut(&mut self.library).remove(unit);
         }
     }
 }
@@ -171,7 +175,7 @@ pub struct FunctionId {
 /// The names that the main script, or one module, has defined.
 #[derive(Clone, Default)]
 pub struct Namespace {
-    pub functions: Arc<HashMap<u64, FunctionId>>,
+    pub functions: OrdMap<u64, FunctionId>,
     /// What `global::` reaches.
     pub constants: Table,
     /// The unit of each module that was imported at the top level, by alias.
@@ -182,13 +186,9 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub fn define(&mut self, code: &Bytecode, id: FunctionId) {
-        let key = function_key(hash_name(&code.name), code.params.len());
-        let key = code
-            .this_type
-            .as_ref()
-            .map_or(key, |this_type| typed_key(key, this_type));
-        Arc::make_mut(&mut self.functions).insert(key, id);
+    /// Gives the function that had the same key, if any.
+    pub fn define(&mut self, code: &Bytecode, id: FunctionId) -> Option<FunctionId> {
+        self.functions.insert(key_of(code), id)
     }
 
     /// What its constants, imports and exports would take, written out.
@@ -220,42 +220,75 @@ pub struct Unit {
 /// The code of an interpreter. Frames and closures refer to it by number, so they are plain data.
 #[derive(Clone)]
 pub struct Library {
-    pub units: Vec<Option<Unit>>,
+    pub units: Vector<Option<Unit>>,
+    /// The numbers below the last that no unit has.
+    free: OrdSet<u32>,
     pub main: Namespace,
     /// The prelude, followed by the stored code of the prelude's frames in a savepoint.
     pub prelude: Option<Arc<Program>>,
     /// Whether any unit has defined a method for one type only.
     pub has_typed_methods: bool,
+    /// Whether a script may no longer find its own function under that function's name.
+    pub has_redefinitions: bool,
     /// The bit of each name that a unit has defined, so that most other calls need no lookup.
     names: [u64; 4],
-    charge: Charge,
+    _charge: Charge,
 }
 
 impl Default for Library {
     fn default() -> Self {
         Self {
-            units: Vec::new(),
+            units: Vector::new(),
+            free: OrdSet::new(),
+            has_redefinitions: false,
             main: Namespace::default(),
             prelude: None,
             has_typed_methods: false,
             names: [0; 4],
-            charge: Charge::new(size_of::<Self>()),
+            _charge: Charge::new(size_of::<Self>() + COPIED_BYTES),
         }
     }
 }
 
 impl Library {
+    /// Adds a unit under the lowest number that is free.
     pub fn insert(&mut self, unit: Unit) -> u32 {
-        let at = self
-            .units
-            .iter()
-            .position(Option::is_none)
-            .unwrap_or(self.units.len());
-        self.insert_at(at, unit);
-        at as u32
+        self.note_names(&unit);
+        let Some(number) = self.free.remove_min() else {
+            self.units.push_back(Some(unit));
+            return self.units.len() as u32 - 1;
+        };
+        self.units.set(number as usize, Some(unit));
+        number
     }
 
-    pub fn insert_at(&mut self, at: usize, unit: Unit) {
+    /// Adds a unit, or a free number, after the last.
+    pub fn push(&mut self, unit: Option<Unit>) {
+        match &unit {
+            Some(unit) => self.note_names(unit),
+            None => drop(self.free.insert(self.units.len() as u32)),
+        }
+        self.units.push_back(unit);
+    }
+
+    pub fn remove(&mut self, unit: u32) {
+        self.units.set(unit as usize, None);
+        self.free.insert(unit);
+    }
+
+    /// Sets [`Self::has_redefinitions`] in a library whose namespaces have been restored.
+    pub fn find_redefinitions(&mut self) {
+        let is_redefined = |(unit, stored): (u32, &Option<Unit>)| {
+            let functions = stored.iter().flat_map(|stored| &stored.program.functions);
+            (0..).zip(functions).any(|(ordinal, code)| {
+                !code.name.is_empty()
+                    && self.find(unit, key_of(code)) != Some(FunctionId { unit, ordinal })
+            })
+        };
+        self.has_redefinitions = (0..).zip(&self.units).any(is_redefined);
+    }
+
+    fn note_names(&mut self, unit: &Unit) {
         for code in unit
             .program
             .functions
@@ -266,11 +299,6 @@ impl Library {
             self.names[usize::from(bit / 64)] |= 1 << (bit % 64);
             self.has_typed_methods |= code.this_type.is_some();
         }
-        self.units.resize(self.units.len().max(at + 1), None);
-        self.units[at] = Some(unit);
-        // A copy of the library soon copies the table of functions as well.
-        self.charge =
-            Charge::new(size_of::<Self>() + (self.units.len() + self.main.functions.len()) * 32);
     }
 
     /// Whether a script's function could have this name.

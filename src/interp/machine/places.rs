@@ -54,7 +54,10 @@ impl Evaluator<'_> {
     pub(super) fn release(&mut self, operand: Operand) {
         if operand.is_temporary() {
             let slot = self.slot(operand.index() as Reg);
-            self.stack[slot].overwrite(Value::Unit);
+            // A variable that is read for the last time may still be a closure's.
+            if !matches!(self.stack[slot], Value::Cell(_)) {
+                self.stack[slot].overwrite(Value::Unit);
+            }
         }
     }
 

@@ -3,12 +3,13 @@
 use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
-use super::specialise::{self, Specialised};
+use super::instruction::Specialised;
+use super::specialise::{LocalFunctions, Specialiser};
 use crate::error::{Location, Result, Source};
 use crate::interp::compile::code::{Bytecode, CallSite, Op, PlaceExpr};
 use crate::interp::compile::disassemble::Disassembly;
 use crate::interp::compile::{lower, parse};
-use crate::interp::stdlib::language::{Language, Symbol, link_in_prelude};
+use crate::interp::stdlib::language::{Language, Symbol, key_of, link_in_prelude};
 use crate::interp::stdlib::prelude;
 use crate::limits::Meter;
 use crate::memory::Charge;
@@ -31,18 +32,27 @@ pub struct Routine {
 }
 
 impl Routine {
-    pub(super) fn new(code: Bytecode, language: &Language) -> Self {
-        Self::linked(code, |site| language.link_site(site))
+    pub(super) fn new(code: Bytecode, language: &Language, locals: &LocalFunctions) -> Self {
+        Self::linked(code, Some(locals), |site| language.link_site(site))
     }
 
     /// Code of the prelude's, which sees nothing of the host's or the embedder's.
     pub(super) fn in_prelude(code: Bytecode) -> Self {
-        Self::linked(code, |site| link_in_prelude(&site.name))
+        Self::linked(code, None, |site| link_in_prelude(&site.name))
     }
 
-    fn linked(code: Bytecode, link: impl Fn(&CallSite) -> Symbol) -> Self {
+    fn linked(
+        code: Bytecode,
+        locals: Option<&LocalFunctions>,
+        link: impl Fn(&CallSite) -> Symbol,
+    ) -> Self {
         let links: Box<[Symbol]> = code.sites.iter().map(link).collect();
-        let specialised = specialise::specialise(&code, &links);
+        let specialised = Specialiser {
+            code: &code,
+            links: &links,
+            locals,
+        }
+        .all();
         Self {
             code,
             links,
@@ -54,7 +64,7 @@ impl Routine {
         size_of::<Self>()
             + self.ops.capacity() * (size_of::<Op>() + size_of::<Specialised>() + 4)
             + (self.constants.capacity() + self.globals.capacity()) * size_of::<Value>()
-            + self.places.capacity() * (size_of::<PlaceExpr>() + 48)
+            + self.places.capacity() * (size_of::<PlaceExpr>() + 96)
             + self.sites.capacity() * (size_of::<CallSite>() + size_of::<Symbol>())
     }
 }
@@ -66,6 +76,17 @@ impl Deref for Routine {
     fn deref(&self) -> &Bytecode {
         &self.code
     }
+}
+
+/// The functions among those of a script that a call in function style can reach.
+pub(super) fn local_functions<'a>(
+    functions: impl IntoIterator<Item = &'a Bytecode>,
+) -> LocalFunctions {
+    let numbered = functions.into_iter().zip(0..);
+    let named = numbered.filter(|(code, _)| !code.name.is_empty() && code.this_type.is_none());
+    named
+        .map(|(code, ordinal)| (key_of(code), ordinal))
+        .collect()
 }
 
 /// A whole script. It depends on no world, so any number of them can run it.
@@ -98,7 +119,10 @@ impl Program {
     ) -> Result<Arc<Self>> {
         let source = parse::source(name, text)?;
         let lowered = parse::with_tree(language.natives.engine(), &source, meter, lower::lower)?;
-        let functions = lowered.into_iter().map(|code| Routine::new(code, language));
+        let locals = local_functions(&lowered);
+        let functions = lowered
+            .into_iter()
+            .map(|code| Routine::new(code, language, &locals));
         Ok(Arc::new(Self::new(source, functions.collect(), false)))
     }
 

@@ -2,320 +2,456 @@
 //!
 //! A case here either does all that the instruction means, or changes nothing and declines with
 //! `None`. Numbers are written straight to their register: a `Value` that is built first and moved
-//! afterwards stalls the processor.
+//! afterwards stalls the processor. What is not inlined takes its own [`Registers`] by value, so that
+//! the inner loop's can stay in the processor's registers.
 
-use super::frames::clear;
-use super::heap::{Heap, UNBOUND};
-use super::program::Routine;
-use super::specialise::{Specialised, Terms};
-use crate::interp::compile::code::{Operand, Operator, PlaceExpr, Prefix, Reg};
-use crate::interp::stdlib::builtins::indexing::{stored, stored_mut};
-use crate::interp::stdlib::builtins::operators::{compare, float, integer};
-use crate::value::Value;
-
-/// `target = source.clone()`, where the two expressions cannot be borrowed at once.
-macro_rules! copy {
-    ($source:expr => $target:expr) => {
+/// Writes a copy of `$source` to the register `$dst`, though the source borrows the registers.
+macro_rules! put_copy {
+    ($registers:expr, $dst:expr, $source:expr) => {
         match *$source {
-            Value::Int(n) => $target.overwrite(Value::Int(n)),
-            Value::Float(x) => $target.overwrite(Value::Float(x)),
-            Value::Bool(holds) => $target.overwrite(Value::Bool(holds)),
+            Value::Int(n) => $registers.put($dst, Value::Int(n)),
+            Value::Float(x) => $registers.put($dst, Value::Float(x)),
+            Value::Bool(holds) => $registers.put($dst, Value::Bool(holds)),
+            Value::Array(ref array) => {
+                let array = array.clone();
+                $registers.put($dst, Value::Array(array))
+            }
+            Value::Map(ref map) => {
+                let map = map.clone();
+                $registers.put($dst, Value::Map(map))
+            }
             ref other => {
-                let copy = other.clone();
-                $target.overwrite(copy)
+                let copy = $crate::interp::machine::registers::copy_of(other, $registers.heap);
+                $registers.put($dst, copy)
             }
         }
     };
 }
 
-/// `target = a ? b` for numbers, likewise.
-macro_rules! calculate {
-    ($operator:expr, $a:expr, $b:expr => $target:expr) => {
-        match ($a, $b) {
-            (&Value::Int(a), &Value::Int(b)) => {
-                let n = integer($operator, a, b)?;
-                $target.overwrite(Value::Int(n))
-            }
-            (&Value::Float(a), &Value::Float(b)) => {
-                let x = float($operator, a, b)?;
-                $target.overwrite(Value::Float(x))
-            }
-            (a, b) => {
-                let x = float($operator, a.as_number()?, b.as_number()?)?;
-                $target.overwrite(Value::Float(x))
-            }
-        }
-    };
-}
+mod paths;
 
-/// The registers and the constants of one frame.
+use std::mem::ManuallyDrop;
+
+use super::heap::Heap;
+use super::instruction::JumpCondition;
+use crate::interp::compile::code::{Operand, Operator, Prefix, Reg};
+use crate::interp::stdlib::builtins::operators::{self, are_clearly_apart, float, integer};
+use crate::interp::stdlib::builtins::sequences;
+use crate::value::{Array, Map, Value};
+
+/// The registers of one frame.
 pub(super) struct Registers<'a> {
-    pub registers: &'a mut [Value],
-    pub code: &'a Routine,
+    pub slots: &'a mut [Value],
     pub heap: &'a mut Heap,
+}
+
+#[inline(never)]
+fn copy_of(value: &Value, heap: &Heap) -> Value {
+    heap.resolve(value).clone()
+}
+
+/// Empties the variable in `register`, unless it is a constant.
+#[inline(never)]
+fn emptied<'v>(register: &'v mut Value, heap: &'v mut Heap) -> Option<&'v mut Value> {
+    let variable = heap.resolve_mut(register)?;
+    variable.release();
+    Some(variable)
+}
+
+/// An array of what it takes out of `items`.
+pub(super) fn array_of(items: &mut [Value]) -> Array {
+    items.iter_mut().map(Value::take).collect()
+}
+
+/// A map of the sorted `keys`, and of what it takes out of `values`.
+pub(super) fn map_of(keys: &Array, values: &mut [Value]) -> Map {
+    let mut entries = Vec::with_capacity(keys.len());
+    for (key, value) in keys.iter().zip(values) {
+        entries.push((key.as_text().cloned().unwrap_or_default(), value.take()));
+    }
+    Map::from_sorted(entries)
 }
 
 impl Registers<'_> {
     #[inline(always)]
-    fn register(&mut self, register: Reg) -> &mut Value {
-        &mut self.registers[register as usize]
+    pub fn reborrow(&mut self) -> Registers<'_> {
+        Registers {
+            slots: self.slots,
+            heap: self.heap,
+        }
+    }
+
+    /// What the register itself holds, which may stand for a captured variable.
+    #[inline(always)]
+    pub fn slot(&self, register: Reg) -> Option<&Value> {
+        self.slots.get(register as usize)
     }
 
     #[inline(always)]
-    fn read(&self, operand: Operand) -> &Value {
-        if operand.is_constant() {
-            &self.code.constants[operand.index()]
-        } else {
-            self.heap.resolve(&self.registers[operand.index()])
-        }
+    pub fn slot_mut(&mut self, register: Reg) -> Option<&mut Value> {
+        self.slots.get_mut(register as usize)
+    }
+
+    #[inline(always)]
+    pub fn value(&self, register: Reg) -> Option<&Value> {
+        Some(self.heap.resolve(self.slot(register)?))
     }
 
     /// The variable in `register`, unless it is a constant.
     #[inline(always)]
     pub fn variable(&mut self, register: Reg) -> Option<&mut Value> {
-        let register = &mut self.registers[register as usize];
-        if register.is_scalar() {
-            return Some(register);
-        }
-        std::hint::cold_path();
-        self.heap.resolve_mut(register)
+        self.heap
+            .resolve_mut(self.slots.get_mut(register as usize)?)
     }
 
     #[inline(always)]
-    pub fn copy(&mut self, dst: Reg, src: Operand) -> Option<()> {
-        copy!(self.read(src) => self.variable(dst)?);
+    fn read<'v>(&'v self, operand: Operand, constants: &'v [Value]) -> Option<&'v Value> {
+        if operand.is_constant() {
+            constants.get(operand.index())
+        } else {
+            self.value(operand.index() as Reg)
+        }
+    }
+
+    /// The variable in `register`, holding nothing that needs dropping.
+    #[inline(always)]
+    fn vacant(&mut self, register: Reg) -> Option<&mut Value> {
+        let slot = self.slots.get_mut(register as usize)?;
+        if slot.is_scalar() {
+            return Some(slot);
+        }
+        std::hint::cold_path();
+        emptied(slot, self.heap)
+    }
+
+    #[inline(always)]
+    pub fn put(&mut self, dst: Reg, value: Value) -> Option<()> {
+        // If it needed dropping on a panic, it would have to be built in memory and then moved.
+        let value = ManuallyDrop::new(value);
+        let Some(variable) = self.vacant(dst) else {
+            ManuallyDrop::into_inner(value).discard();
+            return None;
+        };
+        std::mem::forget(std::mem::replace(variable, ManuallyDrop::into_inner(value)));
         Some(())
     }
 
     #[inline(always)]
-    fn take(&mut self, dst: Reg, src: Reg) -> Option<()> {
+    pub fn copy(&mut self, dst: Reg, src: Reg) -> Option<()> {
+        put_copy!(self, dst, self.slot(src)?)
+    }
+
+    #[inline(always)]
+    pub fn load(&mut self, dst: Reg, constant: &Value) -> Option<()> {
+        put_copy!(self, dst, constant)
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, dst: Reg, src: Reg) -> Option<()> {
+        match *self.slot(src)? {
+            Value::Int(n) => self.put(dst, Value::Int(n)),
+            Value::Float(x) => self.put(dst, Value::Float(x)),
+            _ => self.reborrow().take_other(dst, src),
+        }
+    }
+
+    #[inline(never)]
+    fn take_other(mut self, dst: Reg, src: Reg) -> Option<()> {
         match self
-            .registers
+            .slots
             .get_disjoint_mut([dst as usize, src as usize])
             .ok()?
         {
-            [Value::Cell(_), _] | [_, Value::Cell(_)] => return None,
-            [dst, src] => dst.take_from(src),
+            [_, Value::Cell(_)] => self.copy(dst, src)?,
+            [dst, src] => self.heap.resolve_mut(dst)?.take_from(src),
         }
         Some(())
     }
 
+    /// Drops a temporary that has been read.
     #[inline(always)]
-    fn release(&mut self, operand: Operand) {
+    fn release(&mut self, register: Reg) {
+        if let Some(slot) = self.slot_mut(register)
+            && !matches!(slot, Value::Cell(_))
+        {
+            slot.release();
+        }
+    }
+
+    #[inline(always)]
+    fn release_operand(&mut self, operand: Operand) {
         if operand.is_temporary() {
-            self.register(operand.index() as Reg).release();
+            self.release(operand.index() as Reg);
         }
     }
 
     #[inline(always)]
-    fn unary(&mut self, operator: Prefix, dst: Reg, src: Operand) -> Option<()> {
-        match (operator, self.read(src)) {
-            (Prefix::Not, &Value::Bool(holds)) => {
-                self.variable(dst)?.overwrite(Value::Bool(!holds))
-            }
-            (Prefix::Minus, &Value::Float(x)) => self.variable(dst)?.overwrite(Value::Float(-x)),
-            (Prefix::Minus, &Value::Int(n)) if n != i64::MIN => {
-                self.variable(dst)?.overwrite(Value::Int(-n))
-            }
-            _ => return None,
+    pub fn unary(
+        &mut self,
+        operator: Prefix,
+        dst: Reg,
+        src: Operand,
+        constants: &[Value],
+    ) -> Option<()> {
+        match (operator, self.read(src, constants)?) {
+            (Prefix::Not, &Value::Bool(holds)) => self.put(dst, Value::Bool(!holds)),
+            (Prefix::Minus, &Value::Float(x)) => self.put(dst, Value::Float(-x)),
+            (Prefix::Minus, &Value::Int(n)) => self.put(dst, Value::Int(n.checked_neg()?)),
+            _ => None,
         }
-        Some(())
     }
 
     #[inline(always)]
-    fn arithmetic(&mut self, operator: Operator, Terms { dst, a, b }: Terms) -> Option<()> {
-        calculate!(operator, self.read(a), self.read(b) => self.variable(dst)?);
-        Some(())
-    }
-
-    #[inline(always)]
-    fn find(&self, place: &PlaceExpr) -> Option<&Value> {
-        let mut value = self.read(Operand::variable(place.root));
-        for step in &place.steps {
-            value = stored(value, self.read(step.key))?;
-        }
-        Some(value)
-    }
-
-    #[inline(always)]
-    fn set_part(&mut self, root: Reg, key: Operand, src: Operand) -> Option<()> {
-        match *self.read(key) {
-            Value::Int(index) => {
-                let at = usize::try_from(index).ok()?;
-                copy!(self.read(src) => self.variable(root)?.as_array_mut()?.get_mut(at)?);
+    pub fn arithmetic(&mut self, operator: Operator, dst: Reg, a: Reg, b: Reg) -> Option<()> {
+        let x = match (self.slot(a)?, self.slot(b)?) {
+            (&Value::Int(a), &Value::Int(b)) => {
+                return self.put(dst, Value::Int(integer(operator, a, b)?));
             }
-            ref name => {
-                let name = name.clone();
-                copy!(self.read(src) => stored_mut(self.variable(root)?, &name)?);
+            (&Value::Float(a), &Value::Float(b)) => float(operator, a, b)?,
+            _ => {
+                std::hint::cold_path();
+                let [a, b] = [a, b].map(Operand::variable);
+                return self.any_arithmetic(operator, dst, a, b, &[]);
             }
-        }
-        self.release(src);
-        Some(())
-    }
-
-    /// Assigns to an item or a field that exists, or updates a number there.
-    #[inline(never)]
-    fn set(mut self, place: &PlaceExpr, operator: Option<Operator>, src: Operand) -> Option<()> {
-        let new = self.read(src).clone();
-        let mut root = self.variable(place.root)?.take();
-        let done = (|| {
-            let target = place.steps.iter().try_fold(&mut root, |value, step| {
-                stored_mut(value, self.read(step.key))
-            })?;
-            match operator {
-                Some(operator) => calculate!(operator, &*target, &new => target),
-                None => target.overwrite(new),
-            }
-            Some(())
-        })();
-        self.variable(place.root)?.overwrite(root);
-        done.map(|()| self.release(src))
-    }
-
-    #[inline(always)]
-    fn count(&mut self, state: Reg, from: Operand, to: Operand, inclusive: bool) -> Option<()> {
-        let from = self.read(from).as_int()?;
-        let end = self.read(to).as_int()?.checked_add(inclusive.into())?;
-        self.register(state).overwrite(Value::Int(from));
-        self.register(state + 1).overwrite(Value::Int(end));
-        Some(())
-    }
-
-    /// Takes a turn of a loop over a range or an array, and tells whether there was one.
-    #[inline(always)]
-    fn next(&mut self, state: Reg, variable: Reg) -> Option<bool> {
-        let (before, from_variable) = self.registers.split_at_mut_checked(variable as usize)?;
-        let ([Value::Int(at), source, ..], [item, ..]) =
-            (before.get_mut(state as usize..)?, from_variable)
-        else {
-            return None;
         };
-        match (source, item) {
-            (_, Value::Cell(_)) => return None,
-            (Value::Int(end), item) if *at < *end => item.overwrite(Value::Int(*at)),
-            (Value::Array(array), item) if let Some(next) = array.get(*at as usize) => {
-                item.copy_from(next)
-            }
-            (Value::Int(_) | Value::Array(_), _) => return Some(false),
-            _ => return None,
+        self.put(dst, Value::Float(x))
+    }
+
+    #[inline(always)]
+    pub fn arithmetic_with_int(
+        &mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Reg,
+        n: i64,
+    ) -> Option<()> {
+        let a = match *self.slot(a)? {
+            Value::Int(a) => return self.put(dst, Value::Int(integer(operator, a, n)?)),
+            ref other => self.heap.resolve(other),
+        };
+        match *a {
+            Value::Float(a) => self.put(dst, Value::Float(float(operator, a, n as f64)?)),
+            Value::Int(a) => self.put(dst, Value::Int(integer(operator, a, n)?)),
+            _ => None,
         }
-        *at += 1;
+    }
+
+    #[inline(always)]
+    pub fn arithmetic_with_float(
+        &mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Reg,
+        x: f64,
+    ) -> Option<()> {
+        let a = match *self.slot(a)? {
+            Value::Float(a) => a,
+            Value::Int(a) => a as f64,
+            ref other => self.heap.resolve(other).as_number()?,
+        };
+        self.put(dst, Value::Float(float(operator, a, x)?))
+    }
+
+    /// Arithmetic on constants, captured variables and numbers of two types too.
+    #[inline(always)]
+    pub fn any_arithmetic(
+        &mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+        constants: &[Value],
+    ) -> Option<()> {
+        match (self.read(a, constants)?, self.read(b, constants)?) {
+            (&Value::Int(a), &Value::Int(b)) => self.put(dst, Value::Int(integer(operator, a, b)?)),
+            (a, b) => {
+                let x = float(operator, a.as_number()?, b.as_number()?)?;
+                self.put(dst, Value::Float(x))
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub fn compare(
+        mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+        constants: &[Value],
+    ) -> Option<()> {
+        let holds =
+            operators::compare(operator, self.read(a, constants)?, self.read(b, constants)?)?;
+        self.put(dst, Value::Bool(holds))?;
+        self.release_operand(a);
+        self.release_operand(b);
+        Some(())
+    }
+
+    #[inline(always)]
+    pub fn truth(&self, register: Reg) -> Option<bool> {
+        match self.value(register)? {
+            Value::Bool(holds) => Some(*holds),
+            _ => None,
+        }
+    }
+
+    /// Whether a comparison of two registers jumps.
+    #[inline(always)]
+    pub fn jumps(&mut self, condition: &JumpCondition, a: Reg, b: Reg) -> Option<bool> {
+        match (self.slot(a)?, self.slot(b)?) {
+            (&Value::Int(a), &Value::Int(b)) => Some(condition.holds_for(a, b)),
+            (&Value::Float(a), &Value::Float(b)) if are_clearly_apart(a, b) => {
+                Some(condition.holds_for(a, b))
+            }
+            _ => self.reborrow().jumps_for_others(condition, a, b),
+        }
+    }
+
+    #[inline(never)]
+    fn jumps_for_others(mut self, condition: &JumpCondition, a: Reg, b: Reg) -> Option<bool> {
+        let holds = operators::compare(condition.operator, self.value(a)?, self.value(b)?)?;
+        for (register, releases) in [a, b].into_iter().zip(condition.releases) {
+            if releases {
+                self.release(register);
+            }
+        }
+        Some(holds == condition.when)
+    }
+
+    #[inline(always)]
+    pub fn jumps_for_int(&mut self, condition: &JumpCondition, a: Reg, n: i64) -> Option<bool> {
+        match *self.slot(a)? {
+            Value::Int(a) => Some(condition.holds_for(a, n)),
+            _ => self
+                .reborrow()
+                .jumps_for_any(condition, a, &ManuallyDrop::new(Value::Int(n))),
+        }
+    }
+
+    #[inline(always)]
+    pub fn jumps_for_constant(
+        &mut self,
+        condition: &JumpCondition,
+        a: Reg,
+        constant: &Value,
+    ) -> Option<bool> {
+        match (self.slot(a)?, constant) {
+            (&Value::Float(a), &Value::Float(b)) if are_clearly_apart(a, b) => {
+                Some(condition.holds_for(a, b))
+            }
+            (&Value::Char(a), &Value::Char(b)) => Some(condition.holds_for(a, b)),
+            (&Value::Bool(a), &Value::Bool(b)) => Some(condition.holds_for(a, b)),
+            _ => self.reborrow().jumps_for_any(condition, a, constant),
+        }
+    }
+
+    #[inline(never)]
+    fn jumps_for_any(mut self, condition: &JumpCondition, a: Reg, b: &Value) -> Option<bool> {
+        let holds = operators::compare(condition.operator, self.value(a)?, b)?;
+        if condition.releases[0] {
+            self.release(a);
+        }
+        Some(holds == condition.when)
+    }
+
+    /// Whether the subject of a `switch` is this case.
+    #[inline(always)]
+    pub fn is_case(&self, src: Reg, case: &Value) -> Option<bool> {
+        match (self.slot(src)?, case) {
+            (Value::Int(subject), Value::Int(case)) => Some(subject == case),
+            (Value::Text(subject), Value::Text(case)) => Some(subject.is(case)),
+            (subject, _) if subject.is_scalar() => Some(subject.is(case)),
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
+    pub fn count(
+        &mut self,
+        state: Reg,
+        [from, to]: [Operand; 2],
+        inclusive: bool,
+        constants: &[Value],
+    ) -> Option<()> {
+        let from = self.read(from, constants)?.as_int()?;
+        let end = self
+            .read(to, constants)?
+            .as_int()?
+            .checked_add(inclusive.into())?;
+        self.slot_mut(state)?.overwrite(Value::Int(from));
+        self.slot_mut(state + 1)?.overwrite(Value::Int(end));
+        Some(())
+    }
+
+    /// Starts a loop over an array.
+    #[inline(never)]
+    pub fn iterate(mut self, state: Reg, src: Operand, constants: &[Value]) -> Option<()> {
+        let array = self.read(src, constants)?.as_array()?.clone();
+        self.release_operand(src);
+        self.slot_mut(state)?.overwrite(Value::Int(0));
+        self.slot_mut(state + 1)?.overwrite(Value::Array(array));
+        Some(())
+    }
+
+    /// Takes a turn of a loop, and tells whether there was one.
+    #[inline(always)]
+    pub fn next(&mut self, state: Reg, variable: Reg) -> Option<bool> {
+        let state = state as usize;
+        let [Value::Int(at), source] = self.slots.get_mut(state..state + 2)? else {
+            return self.reborrow().next_of_any(state, variable);
+        };
+        let index = *at;
+        // A loop's variable is never a constant, so nothing is declined once `at` has moved on.
+        match source {
+            Value::Int(end) if index < *end => {
+                *at = index + 1;
+                self.put(variable, Value::Int(index))?;
+            }
+            Value::Int(_) => return Some(false),
+            Value::Array(_) => {
+                *at = index.wrapping_add(1);
+                let Some(item) = self.slots[state + 1].as_array()?.get(index as usize) else {
+                    return Some(false);
+                };
+                put_copy!(self, variable, item)?;
+            }
+            _ => return self.reborrow().next_of_any(state, variable),
+        }
         Some(true)
     }
 
-    /// Runs the instruction at `pc`, and gives where to jump to, if anywhere.
-    #[inline(always)]
-    fn perform(&mut self, specialised: &Specialised, pc: u32) -> Option<Option<u32>> {
-        let branch = |taken: bool, to: u32| Some(taken.then_some(to));
-        match *specialised {
-            Specialised::Copy { dst, src } => self.copy(dst, src)?,
-            Specialised::Take { dst, src } => self.take(dst, src)?,
-            Specialised::ClearOne { register } => self.register(register).release(),
-            Specialised::Clear { from, count } => {
-                clear(&mut self.registers[from as usize..][..count as usize])
-            }
-            Specialised::Require { variable }
-                if !matches!(self.register(variable), Value::Cell(UNBOUND)) => {}
-            Specialised::Unary { operator, dst, src } => self.unary(operator, dst, src)?,
-            Specialised::Add(terms) => self.arithmetic(Operator::Add, terms)?,
-            Specialised::Subtract(terms) => self.arithmetic(Operator::Subtract, terms)?,
-            Specialised::Multiply(terms) => self.arithmetic(Operator::Multiply, terms)?,
-            Specialised::Divide(terms) => self.arithmetic(Operator::Divide, terms)?,
-            Specialised::Remainder(terms) => self.arithmetic(Operator::Remainder, terms)?,
-            Specialised::Arithmetic(operator, terms) => self.arithmetic(operator, terms)?,
-            Specialised::Compare(operator, Terms { dst, a, b }) => {
-                let holds = compare(operator, self.read(a), self.read(b))?;
-                self.variable(dst)?.overwrite(Value::Bool(holds));
-            }
-            Specialised::Jump { to } => return branch(true, to),
-            Specialised::JumpIf {
-                condition,
-                when,
-                to,
-            } if let Value::Bool(holds) = self.read(condition) => {
-                return branch(*holds == when, to);
-            }
-            Specialised::JumpIfCompare {
-                operator,
-                when,
-                orders,
-                a,
-                b,
-                to,
-            } => {
-                return match (self.read(a), self.read(b)) {
-                    (&Value::Int(a), &Value::Int(b)) => branch(orders.include(a, b), to),
-                    (a, b) => branch(compare(operator, a, b)? == when, to),
-                };
-            }
-            Specialised::JumpIfUnit { src, when, to } => {
-                return branch(self.register(src).is_unit() == when, to);
-            }
-            Specialised::JumpIfCase { src, case, to } => {
-                return match (self.read(Operand::variable(src)), self.read(case)) {
-                    (Value::Int(subject), Value::Int(case)) => branch(subject == case, to),
-                    (Value::Text(subject), Value::Text(case)) if case.len() <= 64 => {
-                        branch(subject == case, to)
-                    }
-                    _ => None,
-                };
-            }
-            Specialised::Count {
-                inclusive,
-                state,
-                from,
-                to,
-            } => {
-                self.count(state, from, to, inclusive)?;
-                return branch(true, pc + 2);
-            }
-            Specialised::Next {
-                state,
-                variable,
-                to,
-            } => return branch(self.next(state, variable)?, to),
-            Specialised::Part { dst, root, key } => {
-                copy!(stored(self.read(Operand::variable(root)), self.read(key))? => self.variable(dst)?);
-            }
-            Specialised::Get { dst, place } => {
-                copy!(self.find(&self.code.places[place as usize])? => self.variable(dst)?);
-            }
-            Specialised::SetPart { root, key, src } => self.set_part(root, key, src)?,
-            Specialised::Set {
-                operator,
-                place,
-                src,
-            } => {
-                // A window of its own lets this one stay in the processor's registers.
-                let window = Registers {
-                    registers: self.registers,
-                    code: self.code,
-                    heap: self.heap,
-                };
-                window.set(&self.code.places[place as usize], operator, src)?;
-            }
-            _ => return None,
-        }
-        Some(None)
+    #[inline(never)]
+    fn next_of_any(mut self, state: usize, variable: Reg) -> Option<bool> {
+        let [
+            at,
+            source @ (Value::Text(_) | Value::Blob(_) | Value::Record(_)),
+        ] = self.slots.get_mut(state..state + 2)?
+        else {
+            return None;
+        };
+        let Some(mut item) = sequences::next(at, source) else {
+            return Some(false);
+        };
+        self.variable(variable)?.take_from(&mut item);
+        Some(true)
     }
 
-    /// Runs from `pc` until an instruction declines or the `credit` is used up, and gives where that was.
-    #[inline(always)]
-    pub fn run(mut self, mut pc: u32, credit: &mut i64) -> u32 {
-        let instructions = &*self.code.specialised;
-        loop {
-            match self.perform(&instructions[pc as usize], pc) {
-                None => return pc,
-                Some(None) => pc += 1,
-                Some(Some(to)) if to > pc => pc = to,
-                Some(Some(to)) => {
-                    *credit -= i64::from(pc - to + 1);
-                    pc = to;
-                    if *credit < 0 {
-                        return pc;
-                    }
-                }
-            }
-        }
+    #[inline(never)]
+    pub fn array(mut self, dst: Reg, first: Reg, count: u32) -> Option<()> {
+        self.vacant(dst)?;
+        let array = array_of(
+            self.slots
+                .get_mut(first as usize..)?
+                .get_mut(..count as usize)?,
+        );
+        self.put(dst, Value::Array(array))
+    }
+
+    #[inline(never)]
+    pub fn map(mut self, dst: Reg, first: Reg, keys: &Value) -> Option<()> {
+        self.vacant(dst)?;
+        let map = map_of(keys.as_array()?, self.slots.get_mut(first as usize..)?);
+        self.put(dst, Value::Map(map))
     }
 }

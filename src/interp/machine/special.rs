@@ -5,7 +5,7 @@ use super::library::{FunctionId, MAIN_UNIT};
 use super::{Evaluator, Exit, Reply, Services};
 use crate::error::{Error, Result};
 use crate::interp::compile::parse::MAX_SOURCE;
-use crate::interp::stdlib::builtins::project;
+use crate::interp::stdlib::builtins::{project, sort_by_part};
 use crate::interp::stdlib::language::typed_key;
 use crate::interp::stdlib::special::Special;
 use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
@@ -115,9 +115,6 @@ impl<'a> Evaluator<'a> {
             (Special::IsScript, [Value::Function(function)]) => {
                 self.script_arity(function, 0, 3).is_some().into()
             }
-            (Special::GoesBefore, [verdict]) => (matches!(verdict, Value::Bool(true))
-                || verdict.as_number().is_some_and(|sign| sign < 0.0))
-            .into(),
             (Special::DoubtTest | Special::DoubtComparator, [verdict]) => {
                 let doubt = odd_verdict(special == Special::DoubtComparator, verdict);
                 let caller = || {
@@ -131,15 +128,19 @@ impl<'a> Evaluator<'a> {
                     .map(|doubt| services.warn(doubt))
                     .into()
             }
-            (Special::Project, [Value::Array(items), Value::Function(function)]) => {
-                match *function.target() {
-                    Target::Closure { unit, ordinal } if function.curry().is_none() => {
-                        let closure = self.library.code(FunctionId { unit, ordinal });
-                        project(items, closure, self.meter)?.into()
+            (
+                Special::Project | Special::SortByPart,
+                [Value::Array(items), Value::Function(function)],
+            ) => match *function.target() {
+                Target::Closure { unit, ordinal } if function.curry().is_none() => {
+                    let closure = self.library.code(FunctionId { unit, ordinal });
+                    match special {
+                        Special::Project => project(items, closure, self.meter)?.into(),
+                        _ => sort_by_part(items, closure, self.meter)?.into(),
                     }
-                    _ => Value::Unit,
                 }
-            }
+                _ => Value::Unit,
+            },
             (Special::WithProperty, [Value::Record(record), Value::Text(name), value]) => {
                 self.meter
                     .admit_data(value, "a posterior holds only data")?;

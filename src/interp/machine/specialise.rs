@@ -1,380 +1,474 @@
-//! The specialised form of each instruction, which the inner loop runs.
-//!
-//! It is derived from [`Op`] one for one and never stored, so it can change in any release.
+//! Chooses the specialised form of each instruction, by the kinds of its operands.
 
 use std::num::NonZeroU16;
 
+use foldhash::HashMap;
+
+use super::instruction::{HostCall, JumpCondition, JumpTarget, Selector, Selectors, Specialised};
 use crate::interp::compile::code::{
-    Bytecode, CallSite, Op, Operand, Operator, PlaceExpr, Prefix, Reg, RootKind,
+    Bytecode, CallSite, Op, Operand, Operator, PathStep, PlaceExpr, Prefix, Reg, RootKind,
 };
-use crate::interp::stdlib::language::{NameBit, Symbol};
+use crate::interp::stdlib::builtins::indexing::MAX_FREE_KEY;
+use crate::interp::stdlib::language::Symbol;
+use crate::value::{CachedKey, Value};
 
-/// `dst = a ? b`
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub dst: Reg,
-    pub a: Operand,
-    pub b: Operand,
+/// The ordinals of the functions that a script defines for any type, by key.
+pub type LocalFunctions = HashMap<u64, u32>;
+
+pub struct Specialiser<'a> {
+    pub code: &'a Bytecode,
+    pub links: &'a [Symbol],
+    /// `None` in the prelude, which sees no function of a script's.
+    pub locals: Option<&'a LocalFunctions>,
 }
 
-/// A set of the ways in which two integers can be ordered.
-#[derive(Clone, Copy)]
-pub struct Orders(u8);
+/// The register of an operand that is not a constant.
+fn register(operand: Operand) -> Option<Reg> {
+    (!operand.is_constant()).then(|| operand.index() as Reg)
+}
 
-impl Orders {
-    /// Those in which `operator` gives `when`.
-    fn giving(operator: Operator, when: bool) -> Self {
-        let less = 1;
-        let equal = 2;
-        let greater = 4;
-        let holding = match operator {
-            Operator::Equal => equal,
-            Operator::NotEqual => less | greater,
-            Operator::Less => less,
-            Operator::LessOrEqual => less | equal,
-            Operator::Greater => greater,
-            _ => greater | equal,
-        };
-        Self(if when { holding } else { !holding })
-    }
-
-    #[inline(always)]
-    pub fn include(self, a: i64, b: i64) -> bool {
-        self.0 >> (u8::from(a >= b) + u8::from(a > b)) & 1 == 1
+fn target(pc: u32, to: u32) -> JumpTarget {
+    JumpTarget {
+        pc: to,
+        fuel: (pc + 1).saturating_sub(to),
     }
 }
 
-/// A call in function style that can only mean one function of the host's, unless a script has
-/// defined its name, or for a qualified one imported something.
-#[derive(Clone, Copy)]
-pub struct HostCall {
-    pub function: u16,
-    pub dst: u16,
-    pub first: u16,
-    /// The variable that is still to be copied to `first`.
-    pub variable: Option<NonZeroU16>,
-    pub count: u8,
-    pub name: NameBit,
-    pub is_qualified: bool,
+/// The operator that gives the same with its operands swapped.
+fn mirrored(operator: Operator) -> Operator {
+    match operator {
+        Operator::Less => Operator::Greater,
+        Operator::LessOrEqual => Operator::GreaterOrEqual,
+        Operator::Greater => Operator::Less,
+        Operator::GreaterOrEqual => Operator::LessOrEqual,
+        symmetric => symmetric,
+    }
 }
 
-impl HostCall {
-    fn at(site: &CallSite, link: &Symbol, dst: Reg) -> Option<Self> {
-        let overloads = link
-            .overloads
-            .as_ref()
-            .filter(|overloads| overloads.are_ordinary())?;
-        let [(id, function)] = &overloads.host[..] else {
+impl Specialiser<'_> {
+    pub fn all(&self) -> Box<[Specialised]> {
+        let pcs = 0..self.code.ops.len() as u32;
+        pcs.map(|pc| self.at(pc).unwrap_or(Specialised::General))
+            .collect()
+    }
+
+    fn op(&self, pc: u32) -> Option<Op> {
+        self.code.ops.get(pc as usize).copied()
+    }
+
+    fn constant(&self, operand: Operand) -> Option<&Value> {
+        self.code
+            .constants
+            .get(operand.index())
+            .filter(|_| operand.is_constant())
+    }
+
+    fn at(&self, pc: u32) -> Option<Specialised> {
+        Some(match self.op(pc)? {
+            Op::Move { dst, src } => match self.constant(src) {
+                Some(&Value::Int(n)) => Specialised::LoadInt { dst, n },
+                Some(constant) => Specialised::Load {
+                    dst,
+                    constant: constant.clone(),
+                },
+                None if src.is_temporary() => Specialised::Take {
+                    dst,
+                    src: register(src)?,
+                },
+                None => Specialised::Copy {
+                    dst,
+                    src: register(src)?,
+                },
+            },
+            Op::Lookup { dst, name } => {
+                let name = self.constant(name)?.as_text()?.strip_prefix("global::")?;
+                Specialised::Global {
+                    dst,
+                    name: CachedKey::new(name.into()),
+                }
+            }
+            Op::Clear { from, count: 1 } => Specialised::ClearOne { register: from },
+            Op::Clear { from, count } => Specialised::Clear { from, count },
+            Op::Require { variable } => Specialised::Require { variable },
+            Op::Unary { operator, dst, src } => match (operator, register(src), self.op(pc + 1)) {
+                (
+                    Prefix::Not,
+                    Some(src),
+                    Some(Op::JumpIf {
+                        condition,
+                        when,
+                        to,
+                    }),
+                ) if condition == Operand::temporary(dst) => Specialised::JumpIfNot {
+                    when,
+                    condition: src,
+                    to: target(pc + 1, to),
+                },
+                _ => Specialised::Unary { operator, dst, src },
+            },
+            Op::Binary {
+                operator,
+                dst,
+                a,
+                b,
+            } => match operator {
+                Operator::Range | Operator::RangeInclusive => {
+                    self.count(pc, operator, dst, [a, b])?
+                }
+                _ if operator.compares() => Specialised::Compare {
+                    operator,
+                    dst,
+                    a,
+                    b,
+                },
+                _ => self.arithmetic(operator, dst, a, b),
+            },
+            Op::Update {
+                operator,
+                variable,
+                src,
+            } => self.arithmetic(operator, variable, Operand::variable(variable), src),
+            Op::Jump { to } => Specialised::Jump { to: target(pc, to) },
+            Op::JumpIf {
+                condition,
+                when,
+                to,
+            } => Specialised::JumpIf {
+                when,
+                condition: register(condition)?,
+                to: target(pc, to),
+            },
+            Op::JumpIfCompare {
+                operator,
+                a,
+                b,
+                when,
+                to,
+            } if a.is_constant() => {
+                self.comparison(mirrored(operator), when, [b, a], target(pc, to))?
+            }
+            Op::JumpIfCompare {
+                operator,
+                a,
+                b,
+                when,
+                to,
+            } => self.comparison(operator, when, [a, b], target(pc, to))?,
+            Op::JumpIfUnit { src, when, to } => Specialised::JumpIfUnit {
+                when,
+                src,
+                to: target(pc, to),
+            },
+            Op::JumpIfCase {
+                src,
+                case,
+                range: false,
+                to,
+            } => {
+                let case = self.constant(case)?.clone();
+                let is_small =
+                    case.is_scalar() || case.as_text().is_some_and(|text| text.is_short());
+                is_small.then(|| Specialised::JumpIfCase {
+                    src,
+                    to: target(pc, to),
+                    case,
+                })?
+            }
+            Op::Iterate { state, src } => Specialised::Iterate { state, src },
+            Op::Next {
+                state,
+                variable,
+                to,
+            } => Specialised::Next {
+                state,
+                variable,
+                to: target(pc, to),
+            },
+            Op::Array { dst, first, count } => Specialised::Array { dst, first, count },
+            Op::Map { dst, first, keys } => Specialised::Map { dst, first, keys },
+            Op::Get { dst, place } => self.get(dst, self.code.places.get(place as usize)?)?,
+            Op::Set {
+                place,
+                operator,
+                src,
+            } => self.set(self.code.places.get(place as usize)?, operator, src)?,
+            Op::Call { dst, site } => self.call(pc, dst, site)?,
+            Op::Return { src } => Specialised::Return { src },
+            _ => return None,
+        })
+    }
+
+    fn count(
+        &self,
+        pc: u32,
+        operator: Operator,
+        dst: Reg,
+        [from, to]: [Operand; 2],
+    ) -> Option<Specialised> {
+        let Op::Iterate { state, src } = self.op(pc + 1)? else {
             return None;
         };
-        let variable = match &site.place {
-            Some(place) => Some(NonZeroU16::new(place.root.try_into().ok()?)?),
-            None => None,
+        let then = match self.op(pc + 2)? {
+            Op::Jump { to } if to > pc => to,
+            _ => pc + 2,
         };
-        (function.receiver.is_none() && function.arity.contains(&(site.count as usize))).then_some(
-            Self {
-                function: (*id).try_into().ok()?,
-                dst: dst.try_into().ok()?,
-                first: (site.window + 1).try_into().ok()?,
-                variable,
-                count: site.count.try_into().ok()?,
-                name: link.bit(),
-                is_qualified: !site.path.is_empty(),
+        let inclusive = operator == Operator::RangeInclusive;
+        (src == Operand::temporary(dst)).then_some(Specialised::Count {
+            inclusive,
+            state,
+            from,
+            to,
+            then,
+        })
+    }
+
+    fn arithmetic(&self, operator: Operator, dst: Reg, a: Operand, b: Operand) -> Specialised {
+        let commutes = matches!(operator, Operator::Add | Operator::Multiply);
+        let specific = match (register(a), register(b)) {
+            (Some(a), Some(b)) => match operator {
+                Operator::Add => Some(Specialised::Add { dst, a, b }),
+                Operator::Subtract => Some(Specialised::Subtract { dst, a, b }),
+                Operator::Multiply => Some(Specialised::Multiply { dst, a, b }),
+                Operator::Divide => Some(Specialised::Divide { dst, a, b }),
+                Operator::Remainder => Some(Specialised::Remainder { dst, a, b }),
+                _ => None,
+            },
+            (Some(a), None) => self.with_literal(operator, dst, a, b),
+            (None, Some(b)) if commutes => self.with_literal(operator, dst, b, a),
+            _ => None,
+        };
+        specific.unwrap_or(Specialised::Arithmetic {
+            operator,
+            dst,
+            a,
+            b,
+        })
+    }
+
+    fn with_literal(
+        &self,
+        operator: Operator,
+        dst: Reg,
+        a: Reg,
+        literal: Operand,
+    ) -> Option<Specialised> {
+        Some(match (operator, self.constant(literal)?) {
+            (Operator::Add, &Value::Int(n)) => Specialised::AddInt { dst, a, n },
+            // Zero is left out, since subtracting it keeps the sign of -0.0 and adding it does not.
+            (Operator::Subtract, &Value::Int(n @ 1..)) => Specialised::AddInt { dst, a, n: -n },
+            (Operator::Multiply, &Value::Int(n)) => Specialised::MultiplyInt { dst, a, n },
+            (Operator::Divide, &Value::Int(n)) => Specialised::DivideInt { dst, a, n },
+            (Operator::Remainder, &Value::Int(n)) => Specialised::RemainderInt { dst, a, n },
+            (_, &Value::Int(n)) => Specialised::ArithmeticInt {
+                operator,
+                dst,
+                a,
+                n,
+            },
+            (Operator::Add, &Value::Float(x)) => Specialised::AddFloat { dst, a, x },
+            (Operator::Subtract, &Value::Float(x)) => Specialised::AddFloat { dst, a, x: -x },
+            (Operator::Multiply, &Value::Float(x)) => Specialised::MultiplyFloat { dst, a, x },
+            _ => return None,
+        })
+    }
+
+    fn comparison(
+        &self,
+        operator: Operator,
+        when: bool,
+        [a, b]: [Operand; 2],
+        to: JumpTarget,
+    ) -> Option<Specialised> {
+        let condition = JumpCondition::new(operator, when, [a, b]);
+        let a = register(a)?;
+        Some(match self.constant(b) {
+            Some(&Value::Int(n)) => Specialised::JumpIfCompareInt {
+                condition,
+                a,
+                to,
+                n,
+            },
+            Some(_) => Specialised::JumpIfCompareConstant {
+                condition,
+                a,
+                constant: b.index() as u32,
+                to,
+            },
+            None => Specialised::JumpIfCompare {
+                condition,
+                a,
+                b: register(b)?,
+                to,
+            },
+        })
+    }
+
+    fn path(&self, place: &PlaceExpr) -> Option<Selectors> {
+        place.steps.iter().map(|step| self.selector(step)).collect()
+    }
+
+    fn selector(&self, step: &PathStep) -> Option<Selector> {
+        Some(match self.constant(step.key) {
+            None => Selector::Register(register(step.key)?),
+            Some(&Value::Int(index)) => Selector::Index(index),
+            Some(Value::Text(name)) if step.field && name.as_bytes() == b"len" => {
+                Selector::Length(CachedKey::new(name.clone()))
+            }
+            Some(Value::Text(name)) if name.len() <= MAX_FREE_KEY => {
+                Selector::Key(CachedKey::new(name.clone()))
+            }
+            Some(_) => return None,
+        })
+    }
+
+    fn get(&self, dst: Reg, place: &PlaceExpr) -> Option<Specialised> {
+        let root = place.root;
+        let path = self.path(place)?;
+        let releases_root = place.kind == RootKind::Temporary;
+        Some(match &*path {
+            &[Selector::Register(index)] if !releases_root => {
+                Specialised::GetItem { dst, root, index }
+            }
+            [Selector::Key(key)] if !releases_root => Specialised::GetField {
+                dst,
+                root,
+                key: key.clone(),
+            },
+            _ => Specialised::Get {
+                releases_root,
+                dst,
+                root,
+                path,
+            },
+        })
+    }
+
+    fn set(
+        &self,
+        place: &PlaceExpr,
+        operator: Option<Operator>,
+        src: Operand,
+    ) -> Option<Specialised> {
+        let root = place.root;
+        let path = self
+            .path(place)
+            .filter(|_| place.kind == RootKind::Variable)?;
+        Some(match (&*path, operator) {
+            (&[Selector::Register(index)], None) => Specialised::SetItem { root, index, src },
+            _ => Specialised::Set {
+                operator,
+                root,
+                src,
+                path,
+            },
+        })
+    }
+
+    fn call(&self, pc: u32, dst: Reg, index: u32) -> Option<Specialised> {
+        let site = self.code.sites.get(index as usize)?;
+        let link = &self.links[index as usize];
+        let window = site.window;
+        let local = self
+            .locals
+            .and_then(|locals| locals.get(&link.key(site.count as usize)));
+        if !site.method
+            && site.path.is_empty()
+            && let Some(&ordinal) = local
+        {
+            let first = site.place.as_ref().map(PlaceExpr::root_operand);
+            return Some(Specialised::CallLocal {
+                window,
+                ordinal,
+                first,
+                site: index,
+                dst,
+            });
+        }
+        if !site.method
+            && let Some(call) = host_call(site, link, dst)
+        {
+            return Some(Specialised::CallHost(call));
+        }
+        if !site.path.is_empty() {
+            return None;
+        }
+        let Some(place) = &site.place else {
+            return Some(Specialised::Call {
+                dst,
+                site: index,
+                path: Box::default(),
+            });
+        };
+        let root = place.root;
+        let path = self.path(place)?;
+        let name = self.locals.map(|_| link.bit());
+        let is_builtin = path.is_empty()
+            && link
+                .overloads
+                .as_ref()
+                .is_some_and(|all| all.are_plain_for("array"));
+        let is_discarded =
+            matches!(self.op(pc + 1), Some(Op::Clear { from, count: 1 }) if from == dst);
+        Some(
+            match (site.name.as_bytes(), site.count + u32::from(site.method)) {
+                (b"call", _) if site.method => Specialised::CallClosure {
+                    window,
+                    count: site.count,
+                    root,
+                    path,
+                },
+                (b"len", 1) if is_builtin => Specialised::Length {
+                    name,
+                    dst,
+                    root,
+                    site: index,
+                },
+                (b"push", 2)
+                    if is_builtin
+                        && is_discarded
+                        && site.method
+                        && place.kind == RootKind::Variable =>
+                {
+                    Specialised::Push {
+                        name,
+                        dst,
+                        root,
+                        src: window + 1,
+                        site: index,
+                    }
+                }
+                _ => Specialised::Call {
+                    dst,
+                    site: index,
+                    path,
+                },
             },
         )
     }
 }
 
-/// What is not explained here means what the [`Op`] of that name does.
-#[derive(Clone, Copy)]
-pub enum Specialised {
-    /// Left to the rest of the machine.
-    Slow,
-    Copy {
-        dst: Reg,
-        src: Operand,
-    },
-    /// Moves a temporary.
-    Take {
-        dst: Reg,
-        src: Reg,
-    },
-    ClearOne {
-        register: Reg,
-    },
-    Clear {
-        from: Reg,
-        count: u32,
-    },
-    Require {
-        variable: Reg,
-    },
-    Unary {
-        operator: Prefix,
-        dst: Reg,
-        src: Operand,
-    },
-    Add(Terms),
-    Subtract(Terms),
-    Multiply(Terms),
-    Divide(Terms),
-    Remainder(Terms),
-    Arithmetic(Operator, Terms),
-    Compare(Operator, Terms),
-    Jump {
-        to: u32,
-    },
-    JumpIf {
-        condition: Operand,
-        when: bool,
-        to: u32,
-    },
-    JumpIfCompare {
-        operator: Operator,
-        when: bool,
-        orders: Orders,
-        a: Operand,
-        b: Operand,
-        to: u32,
-    },
-    JumpIfUnit {
-        src: Reg,
-        when: bool,
-        to: u32,
-    },
-    JumpIfCase {
-        src: Reg,
-        case: Operand,
-        to: u32,
-    },
-    /// A range and the `Iterate` after it, without making the range.
-    Count {
-        inclusive: bool,
-        state: Reg,
-        from: Operand,
-        to: Operand,
-    },
-    Next {
-        state: Reg,
-        variable: Reg,
-        to: u32,
-    },
-    /// A `Get` of one step.
-    Part {
-        dst: Reg,
-        root: Reg,
-        key: Operand,
-    },
-    Get {
-        dst: Reg,
-        place: u32,
-    },
-    /// A plain `Set` of one step.
-    SetPart {
-        root: Reg,
-        key: Operand,
-        src: Operand,
-    },
-    Set {
-        operator: Option<Operator>,
-        place: u32,
-        src: Operand,
-    },
-    CallHost(HostCall),
-    /// Any other call in function style.
-    CallFunction {
-        dst: Reg,
-        site: u32,
-    },
-    /// `variable.name(..)` or `name(variable, ..)`, where only builtins and a script's functions can have that name.
-    CallBuiltin {
-        dst: Reg,
-        site: u32,
-    },
-    /// `variable.call(..)`
-    CallClosure {
-        site: u32,
-    },
-    Return {
-        src: Operand,
-    },
-}
-
-/// The specialised form of `code`, whose sites are linked.
-pub fn specialise(code: &Bytecode, links: &[Symbol]) -> Box<[Specialised]> {
-    let following = code.ops.iter().skip(1).map(Some).chain([None]);
-    code.ops
-        .iter()
-        .zip(following)
-        .map(|(op, next)| specialise_op(code, links, *op, next))
-        .collect()
-}
-
-fn specialise_op(code: &Bytecode, links: &[Symbol], op: Op, next: Option<&Op>) -> Specialised {
-    match op {
-        Op::Move { dst, src } if src.is_temporary() => Specialised::Take {
-            dst,
-            src: src.index() as Reg,
-        },
-        Op::Move { dst, src } => Specialised::Copy { dst, src },
-        Op::Clear { from, count: 1 } => Specialised::ClearOne { register: from },
-        Op::Clear { from, count } => Specialised::Clear { from, count },
-        Op::Require { variable } => Specialised::Require { variable },
-        Op::Unary { operator, dst, src } => Specialised::Unary { operator, dst, src },
-        Op::Binary {
-            operator: operator @ (Operator::Range | Operator::RangeInclusive),
-            dst,
-            a,
-            b,
-        } => match next {
-            Some(&Op::Iterate { state, src }) if src == Operand::temporary(dst) => {
-                Specialised::Count {
-                    inclusive: operator == Operator::RangeInclusive,
-                    state,
-                    from: a,
-                    to: b,
-                }
-            }
-            _ => Specialised::Slow,
-        },
-        Op::Binary {
-            operator,
-            dst,
-            a,
-            b,
-        } => binary(operator, Terms { dst, a, b }),
-        Op::Update {
-            operator,
-            variable,
-            src,
-        } => binary(
-            operator,
-            Terms {
-                dst: variable,
-                a: Operand::variable(variable),
-                b: src,
-            },
-        ),
-        Op::Jump { to } => Specialised::Jump { to },
-        Op::JumpIf {
-            condition,
-            when,
-            to,
-        } => Specialised::JumpIf {
-            condition,
-            when,
-            to,
-        },
-        Op::JumpIfCompare {
-            operator,
-            a,
-            b,
-            when,
-            to,
-        } => Specialised::JumpIfCompare {
-            operator,
-            when,
-            orders: Orders::giving(operator, when),
-            a,
-            b,
-            to,
-        },
-        Op::JumpIfUnit { src, when, to } => Specialised::JumpIfUnit { src, when, to },
-        Op::JumpIfCase {
-            src,
-            case,
-            range: false,
-            to,
-        } => Specialised::JumpIfCase { src, case, to },
-        Op::Next {
-            state,
-            variable,
-            to,
-        } => Specialised::Next {
-            state,
-            variable,
-            to,
-        },
-        Op::Get { dst, place } => match &code.places[place as usize] {
-            PlaceExpr {
-                kind: RootKind::Temporary,
-                ..
-            } => Specialised::Slow,
-            PlaceExpr { root, steps, .. } if let [step] = steps[..] => Specialised::Part {
-                dst,
-                root: *root,
-                key: step.key,
-            },
-            _ => Specialised::Get { dst, place },
-        },
-        Op::Set {
-            place,
-            operator,
-            src,
-        } => match &code.places[place as usize] {
-            PlaceExpr {
-                kind: RootKind::Constant | RootKind::Temporary,
-                ..
-            } => Specialised::Slow,
-            PlaceExpr { root, steps, .. } if let ([step], None) = (&steps[..], operator) => {
-                Specialised::SetPart {
-                    root: *root,
-                    key: step.key,
-                    src,
-                }
-            }
-            _ => Specialised::Set {
-                operator,
-                place,
-                src,
-            },
-        },
-        Op::Call { dst, site } => {
-            call(&code.sites[site as usize], &links[site as usize], dst, site)
-        }
-        Op::Return { src } => Specialised::Return { src },
-        _ => Specialised::Slow,
-    }
-}
-
-fn binary(operator: Operator, terms: Terms) -> Specialised {
-    match operator {
-        Operator::Add => Specialised::Add(terms),
-        Operator::Subtract => Specialised::Subtract(terms),
-        Operator::Multiply => Specialised::Multiply(terms),
-        Operator::Divide => Specialised::Divide(terms),
-        Operator::Remainder => Specialised::Remainder(terms),
-        _ if operator.compares() => Specialised::Compare(operator, terms),
-        _ => Specialised::Arithmetic(operator, terms),
-    }
-}
-
-fn call(about: &CallSite, link: &Symbol, dst: Reg, site: u32) -> Specialised {
-    let is_on_variable = about
-        .place
-        .as_ref()
-        .is_some_and(|place| place.steps.is_empty());
-    let builtins = link
+fn host_call(site: &CallSite, link: &Symbol, dst: Reg) -> Option<HostCall> {
+    let overloads = link
         .overloads
         .as_ref()
-        .filter(|overloads| overloads.are_only_builtins());
-    let may_write =
-        builtins.is_some_and(|overloads| overloads.builtins.iter().any(|builtin| builtin.writes));
-    if !about.method
-        && let Some(call) = HostCall::at(about, link, dst)
-    {
-        Specialised::CallHost(call)
-    } else if !about.path.is_empty() {
-        Specialised::Slow
-    } else if !about.method && is_on_variable && may_write {
-        Specialised::CallBuiltin { dst, site }
-    } else if !about.method {
-        Specialised::CallFunction { dst, site }
-    } else if is_on_variable && about.name.as_bytes() == b"call" {
-        Specialised::CallClosure { site }
-    } else if is_on_variable && builtins.is_some() {
-        Specialised::CallBuiltin { dst, site }
-    } else {
-        Specialised::Slow
+        .filter(|overloads| overloads.are_ordinary())?;
+    let [(id, function)] = &overloads.host[..] else {
+        return None;
+    };
+    if function.receiver.is_some() || !function.arity.contains(&(site.count as usize)) {
+        return None;
     }
+    let variable = match &site.place {
+        Some(place) => Some(NonZeroU16::new(place.root.try_into().ok()?)?),
+        None => None,
+    };
+    Some(HostCall {
+        function: (*id).try_into().ok()?,
+        dst: dst.try_into().ok()?,
+        first: (site.window + 1).try_into().ok()?,
+        variable,
+        count: site.count.try_into().ok()?,
+        name: link.bit(),
+        is_qualified: !site.path.is_empty(),
+    })
 }

@@ -1,15 +1,16 @@
 //! The whole meaning of each instruction, apart from calls and returns.
 
+use super::frames::clear;
 use super::heap::UNBOUND;
+use super::places::constant_changed;
+use super::registers::{array_of, map_of};
 use super::{Evaluator, Exit};
 use crate::error::{Error, Result};
-use crate::interp::compile::code::{
-    Bytecode, Op, Operand, Operator, PlaceExpr, Reg, RootKind, THIS,
-};
+use crate::interp::compile::code::{Bytecode, Op, Operand, Operator, PlaceExpr, Reg, THIS};
 use crate::interp::fault::Fault;
 use crate::interp::stdlib::builtins::indexing::PlaceEdit;
-use crate::interp::stdlib::builtins::{operators, sequences};
-use crate::value::{self, Function, Map, Shape, Style, Target, Text, Value};
+use crate::interp::stdlib::builtins::{BuiltinContext, operators, sequences};
+use crate::value::{self, Function, Shape, Style, Target, Text, Value};
 
 impl Evaluator<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
@@ -97,7 +98,9 @@ impl Evaluator<'_> {
 
     /// `a + b` into `dst`. If `a` dies here, it grows in place, so that `s = s + x` is linear.
     fn add(&mut self, dst: Reg, a: Operand, b: Operand) -> Result<()> {
-        let dies = a.is_temporary() || a == Operand::variable(dst);
+        let is_own =
+            a.is_temporary() && !matches!(self.stack[self.slot(a.index() as Reg)], Value::Cell(_));
+        let dies = is_own || a == Operand::variable(dst);
         let grows = match (self.read(a), self.read(b)) {
             (_, Value::Host(_)) => false,
             (Value::Text(_), _)
@@ -106,7 +109,10 @@ impl Evaluator<'_> {
             _ => false,
         };
         let sum = if dies && grows {
-            self.update(a.index() as Reg, Operator::Add, b)?;
+            let root = a.index() as Reg;
+            let more = self.read(b).clone();
+            self.replacing(dst, root, |this| this.update(root, Operator::Add, &more))?;
+            self.release(b);
             self.take(a)
         } else {
             self.binary(Operator::Add, a, b)?
@@ -114,16 +120,60 @@ impl Evaluator<'_> {
         self.write(dst, sum)
     }
 
-    fn update(&mut self, root: Reg, operator: Operator, src: Operand) -> Result<()> {
-        self.set(
-            &PlaceExpr {
-                root,
-                kind: RootKind::Variable,
-                steps: Vec::new(),
-            },
-            PlaceEdit::Update(operator),
-            src,
-        )
+    /// Lets `grow` work on the value in `source`, which is then to replace that of `dst`. If the two
+    /// share one value, `dst` lets go of it meanwhile, so that it grows in place.
+    fn replacing(
+        &mut self,
+        dst: Reg,
+        source: Reg,
+        grow: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let is_shared = dst != source
+            && self
+                .read(Operand::variable(dst))
+                .is(self.read(Operand::variable(source)));
+        let has_let_go = is_shared && self.write(dst, Value::Unit).is_ok();
+        let grown = grow(self);
+        if grown.is_err() && has_let_go {
+            self.write(dst, self.read(Operand::variable(source)).clone())?;
+        }
+        grown
+    }
+
+    /// Joins the text of `count` registers. A long string at their start grows in place.
+    fn concat(&mut self, dst: Reg, first: Reg, count: u32) -> Result<Value> {
+        let start = self.slot(first);
+        let parts = start..start + count as usize;
+        let grows =
+            matches!(&self.stack[parts.clone()], [Value::Text(head), ..] if !head.is_short());
+        let mut text = Text::default();
+        for part in &self.stack[parts.start + usize::from(grows)..parts.end] {
+            self.language
+                .natives
+                .print(&mut text, part, Style::Plain, self.meter)?;
+        }
+        let mut joined = Value::Text(text);
+        if grows {
+            self.replacing(dst, first, |this| {
+                this.update(first, Operator::Add, &joined)
+            })?;
+            joined = self.stack[start].take();
+        }
+        clear(&mut self.stack[parts]);
+        Ok(joined)
+    }
+
+    fn update(&mut self, root: Reg, operator: Operator, operand: &Value) -> Result<()> {
+        let slot = self.slot(root);
+        let variable = self
+            .heap
+            .resolve_mut(&mut self.stack[slot])
+            .ok_or_else(constant_changed)?;
+        let context = &mut BuiltinContext {
+            language: self.language,
+            meter: self.meter,
+        };
+        operators::update(operator, variable, operand, context)
     }
 
     fn set(&mut self, place: &PlaceExpr, edit: PlaceEdit, src: Operand) -> Result<()> {
@@ -185,7 +235,12 @@ impl Evaluator<'_> {
                 operator,
                 variable,
                 src,
-            } => return self.update(variable, operator, src),
+            } => {
+                let operand = self.read(src).clone();
+                self.update(variable, operator, &operand)?;
+                self.release(src);
+                return Ok(());
+            }
             Op::Iterate { state, src } => {
                 let iterable = self.read(src).clone();
                 let mut start = sequences::start(iterable, &mut self.context())?;
@@ -195,35 +250,21 @@ impl Evaluator<'_> {
             }
             Op::Array { dst, first, count } => (
                 dst,
-                self.stack[registers(first, count as usize)]
-                    .iter_mut()
-                    .map(Value::take)
-                    .collect(),
+                array_of(&mut self.stack[registers(first, count as usize)]).into(),
             ),
             Op::Map { dst, first, keys } => {
                 let Value::Array(keys) = &code.constants[keys.index()] else {
                     return Ok(());
                 };
-                let mut entries = vec![(Text::default(), Value::Unit); keys.len()];
-                let given = keys
-                    .iter()
-                    .zip(&mut self.stack[registers(first, keys.len())]);
-                for (entry, (key, value)) in entries.iter_mut().zip(given) {
-                    key.as_text().inspect(|key| entry.0.clone_from(key));
-                    entry.1.take_from(value);
-                }
-                (dst, Map::from_sorted(entries).into())
+                (
+                    dst,
+                    map_of(keys, &mut self.stack[registers(first, keys.len())]).into(),
+                )
             }
-            Op::Concat { dst, first, count } => {
-                let parts = &mut self.stack[registers(first, count as usize)];
-                let mut text = Text::default();
-                for part in parts.iter() {
-                    self.language
-                        .natives
-                        .print(&mut text, part, Style::Plain, self.meter)?;
-                }
-                super::frames::clear(parts);
-                (dst, text.into())
+            Op::Concat { dst, first, count } => (dst, self.concat(dst, first, count)?),
+            Op::Clear { from, count } => {
+                clear(&mut self.stack[registers(from, count as usize)]);
+                return Ok(());
             }
             Op::Closure { dst, ordinal } => (
                 dst,
@@ -256,7 +297,7 @@ impl Evaluator<'_> {
             Op::Throw { src } => return Err(Error::throw(self.take(src))),
             Op::Caught { dst, error } => (dst, self.caught(error).map(Error::to_caught).into()),
             Op::Unsupported { what } => return Err(Fault::unsupported(&self.text(what)).into()),
-            // The inner loop never declines the others.
+            // The others jump, call or change the library.
             _ => return Ok(()),
         };
         self.write(dst, value)

@@ -41,6 +41,7 @@ pub mod sequences;
 mod sorting;
 pub mod standard;
 mod statistics;
+mod strings;
 mod text;
 mod time;
 
@@ -52,7 +53,7 @@ use crate::interp::fault;
 use crate::limits::Meter;
 use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
 
-pub use projection::project;
+pub use projection::{project, sort_by_part};
 
 /// An import inside a block, which lives in a register. It holds a pointer that has the alias for
 /// its name and the module for its unit.
@@ -82,6 +83,7 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
         arrays::ALL,
         maps::ALL,
         text::ALL,
+        strings::ALL,
         numbers::ALL,
         sequences::ALL,
         statistics::ALL,

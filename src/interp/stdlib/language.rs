@@ -44,6 +44,7 @@ pub struct Overloads {
     pub embedder: Vec<Vec<TypeId>>,
     /// The declarations of `special`, `builtins` and `prelude`.
     pub prototypes: Vec<&'static Prototype>,
+    has_more_than_builtins: bool,
 }
 
 impl Overloads {
@@ -53,16 +54,34 @@ impl Overloads {
         self.special.is_none() && self.embedder.is_empty() && self.prelude.is_empty()
     }
 
-    #[inline(always)]
-    pub fn are_only_the_embedders(&self) -> bool {
-        self.special.is_none()
-            && self.prelude.is_empty()
-            && self.host.is_empty()
-            && self.builtins.is_empty()
+    /// Whether a call on a value of this type can only mean a builtin.
+    pub fn are_plain_for(&self, type_name: &str) -> bool {
+        let is_for_others = |receiver: &str| receiver != type_name;
+        let mut host = self
+            .host
+            .iter()
+            .map(|(_, function)| function.receiver.as_deref());
+        self.are_ordinary() && host.all(|receiver| receiver.is_some_and(is_for_others))
     }
 
-    pub fn are_only_builtins(&self) -> bool {
-        self.are_ordinary() && self.host.is_empty()
+    /// The builtin that takes `args`, unless something that comes before builtins may take them.
+    #[inline(always)]
+    pub fn builtin_unless_overridden(&self, args: &[Value]) -> Option<&'static Builtin> {
+        if self.has_more_than_builtins && self.may_override(args) {
+            return None;
+        }
+        self.builtin(args)
+    }
+
+    #[inline(never)]
+    fn may_override(&self, args: &[Value]) -> bool {
+        let fits = |function: &PreludeFunction| {
+            function.count + 1 == args.len() && function.is_method_of(args[0].type_name())
+        };
+        self.special.is_some()
+            || !self.embedder.is_empty()
+            || self.host_function(args).is_some()
+            || self.prelude.iter().any(fits)
     }
 
     fn are_late_bound(&self) -> bool {
@@ -143,6 +162,15 @@ pub fn function_key(name_hash: u64, count: usize) -> u64 {
     name_hash.wrapping_add((count as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
+/// The key under which a script's function is defined.
+pub fn key_of(code: &Bytecode) -> u64 {
+    let key = function_key(hash_name(&code.name), code.params.len());
+    match &code.this_type {
+        Some(this_type) => typed_key(key, this_type),
+        None => key,
+    }
+}
+
 /// The key of a method that is defined for one type only.
 pub fn typed_key(key: u64, type_name: &str) -> u64 {
     key ^ hash_name(type_name).rotate_left(17)
@@ -200,10 +228,13 @@ impl SymbolTableBuilder {
     }
 
     fn finish(self) -> SymbolTable {
-        self.0
-            .into_iter()
-            .map(|(name, overloads)| (name, Arc::new(overloads)))
-            .collect()
+        let mut table = SymbolTable::default();
+        for (name, mut overloads) in self.0 {
+            overloads.has_more_than_builtins =
+                !overloads.are_ordinary() || !overloads.host.is_empty();
+            table.insert(name, Arc::new(overloads));
+        }
+        table
     }
 }
 
@@ -278,9 +309,10 @@ impl Language {
             (module.is_none() || namespace.is_global_namespace())
                 .then(|| (name.as_str().into(), param_types.to_vec()))
         };
-        let embedder = engine.collect_fn_metadata(None, global, false);
+        let embedder: Vec<(Text, _)> = engine.collect_fn_metadata(None, global, false);
+        let embedders_names = embedder.iter().map(|(name, _)| name.to_string()).collect();
         Self {
-            natives: Natives::new(engine),
+            natives: Natives::new(engine, embedders_names),
             names: names_in_scripts(host, embedder),
             modules: modules.into_inner(),
         }

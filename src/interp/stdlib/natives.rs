@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use rhai::{AST, Caches, Dynamic, Engine, EvalAltResult, EvalContext, GlobalRuntimeState, Scope};
 use smallvec::SmallVec;
@@ -48,17 +48,20 @@ pub enum ReceiverAccess {
 pub struct Natives {
     id: u64,
     engine: Engine,
+    /// The names of the functions that the embedder registered.
+    embedders: HashSet<String>,
     /// One-line stock scripts, for what the engine offers in no other way.
     snippets: RwLock<HashMap<String, Arc<AST>>>,
     arities: OnceLock<HashMap<Text, u32>>,
 }
 
 impl Natives {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(engine: Engine, embedders: HashSet<String>) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self {
             id: NEXT.fetch_add(1, Relaxed),
             engine,
+            embedders,
             snippets: RwLock::default(),
             arities: OnceLock::new(),
         }
@@ -123,10 +126,10 @@ impl Natives {
             && args.len() <= FEW
             && args.iter().all(|arg| arg.as_number().is_some())
         {
-            pay_for_crossing(meter)?;
+            self.pay_for_crossing(name, meter)?;
             return self.call_on_numbers(name, args);
         }
-        Self::cross(name, args, access, meter, |args, _| {
+        self.cross(name, args, access, meter, |args, _| {
             Error::guard(name, || Ok(self.call_raw(name, args)))
         })
     }
@@ -139,13 +142,24 @@ impl Natives {
         access: ReceiverAccess,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
-        Self::cross(name, args, access, meter, |args, meter| {
+        self.cross(name, args, access, meter, |args, meter| {
             self.call_by_snippet(name, args, meter)
         })
     }
 
+    /// No fuel stands for the time that an embedder's native takes, so each call of one looks at the clock.
+    #[inline]
+    fn pay_for_crossing(&self, name: &str, meter: &mut Meter) -> Result<()> {
+        meter.burn(CALL_STEPS)?;
+        if self.embedders.contains(name) || name.contains(':') {
+            meter.check_clock()?;
+        }
+        Ok(())
+    }
+
     /// Pays for `native`, and takes the arguments to it and the results back.
     fn cross(
+        &self,
         name: &str,
         args: &mut [Value],
         access: ReceiverAccess,
@@ -156,7 +170,7 @@ impl Natives {
             return Ok(None);
         }
         pay_for_arguments(name, args, meter)?;
-        pay_for_crossing(meter)?;
+        self.pay_for_crossing(name, meter)?;
 
         let mut dynamics = SmallVec::<[Dynamic; FEW]>::new();
         for arg in args.iter().skip(1) {
@@ -332,9 +346,9 @@ impl Natives {
         match (value, style) {
             (Value::Int(n), _) => return append(itoa::Buffer::new().format(*n)),
             (Value::Text(text), Style::Plain) => {
-return meter.grow(text.len()).map(|()| out.push_text(text));
-}
-(Value::Char(c), Style::Plain) => return append(c.encode_utf8(&mut [0; 4])),
+                return meter.grow(text.len()).map(|()| out.push_text(text));
+            }
+            (Value::Char(c), Style::Plain) => return append(c.encode_utf8(&mut [0; 4])),
             _ => {}
         }
         let shape = meter.admit(value)?;
@@ -370,13 +384,6 @@ return meter.grow(text.len()).map(|()| out.push_text(text));
 }
 
 type Evaluated = Result<Dynamic, Box<EvalAltResult>>;
-
-/// No fuel stands for the time that an embedder's native takes, so each call looks at the clock.
-#[inline]
-fn pay_for_crossing(meter: &mut Meter) -> Result<()> {
-    meter.burn(CALL_STEPS)?;
-    meter.check_clock()
-}
 
 /// Asks for the copies that are made of the arguments, and pays for a pass over each.
 fn pay_for_arguments(name: &str, args: &[Value], meter: &mut Meter) -> Result<()> {

@@ -14,10 +14,10 @@ pub enum Special {
     Arity,
     CallOn,
     IsScript,
-    GoesBefore,
     DoubtTest,
     DoubtComparator,
     Project,
+    SortByPart,
     WithProperty,
 }
 
@@ -45,14 +45,14 @@ prototypes! { Rhai, pub SPECIALS: Special;
     private "call_on(item, f, arguments...)" => Special::CallOn;
     /// Whether a script has defined the function.
     private "is_script(f)" => Special::IsScript;
-    /// Whether a comparator's answer puts its first argument first.
-    private "goes_before(verdict)" => Special::GoesBefore;
     /// Warns of a test that gave no boolean.
     private "doubt_test(verdict)" => Special::DoubtTest;
     /// Warns of a comparator whose answer cannot order.
     private "doubt_comparator(verdict)" => Special::DoubtComparator;
     /// What a closure gives for each item, or `()` unless it only reads a part of the item.
     private "project(items, f)" => Special::Project;
+    /// The items in the order of a comparator, or `()` unless that only compares one part of each.
+    private "sort_by_part(items, f)" => Special::SortByPart;
     /// A copy of a record, with one property replaced.
     private "with_property(record, name, value)" => Special::WithProperty;
 }

@@ -110,7 +110,9 @@ impl TrieNode {
     fn shape(&self, depth: u32) -> Option<Shape> {
         match self {
             Self::Missing => Some(Shape::EMPTY),
-            Self::Leaf(leaf) => leaf.shape.get_or(|| Some(Shape::of_all(&leaf.slots, depth)?.without_slots(WIDTH))),
+            Self::Leaf(leaf) => leaf
+                .shape
+                .get_or(|| Some(Shape::of_all(&leaf.slots, depth)?.without_slots(WIDTH))),
             Self::Branch(branch) => branch.shape.get_or(|| {
                 let mut all = Shape::EMPTY;
                 for child in &branch.slots {
@@ -171,7 +173,10 @@ impl Trie {
             while trie.capacity() < trie.rooted {
                 trie.shift += BITS;
             }
-            trie.original = Some(Original { array: array.clone(), first_slot: 0 });
+            trie.original = Some(Original {
+                array: array.clone(),
+                first_slot: 0,
+            });
         }
         for item in &items[trie.rooted..] {
             trie.push(item.clone());
@@ -219,7 +224,10 @@ impl Trie {
         let place = self.root.leaf_place(self.shift, slot);
         if let TrieNode::Missing = place {
             std::hint::cold_path();
-            let items = self.original.as_ref().and_then(|original| original.leaf(slot));
+            let items = self
+                .original
+                .as_ref()
+                .and_then(|original| original.leaf(slot));
             *place = TrieNode::Leaf(TrieChunk::new(items.cloned().unwrap_or_default()));
             self.new_leaves += 1;
         }
@@ -364,7 +372,10 @@ impl Trie {
     }
 
     pub fn shape(&self, depth: u32) -> Option<Shape> {
-        let rooted = self.root.shape(depth)?.and(Shape::of_slots(self.rooted - self.start));
+        let rooted = self
+            .root
+            .shape(depth)?
+            .and(Shape::of_slots(self.rooted - self.start));
         Some(rooted.and(Shape::of_all(&self.tail, depth)?))
     }
 }
@@ -381,7 +392,11 @@ pub struct Runs<'a> {
 impl<'a> Runs<'a> {
     #[inline]
     pub fn of(items: &'a [Value]) -> Self {
-        Self { run: items.iter(), trie: None, slots: 0..0 }
+        Self {
+            run: items.iter(),
+            trie: None,
+            slots: 0..0,
+        }
     }
 
     fn start_next_run(&mut self) -> Option<()> {

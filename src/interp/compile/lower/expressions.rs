@@ -149,7 +149,7 @@ impl Lowerer<'_, '_> {
         match expr {
             Expr::ThisPtr(position) => {
                 self.code.uses_this = true;
-                self.at(*position).emit(Op::Require { variable: THIS })?;
+                self.at(*position).require(THIS)?;
                 place(THIS, RootKind::Variable)
             }
             Expr::Variable(parts, _, position) => {
@@ -198,8 +198,9 @@ impl Lowerer<'_, '_> {
             Expr::Custom(..) => return self.at(position).unsupported("custom syntax"),
             Expr::And(..) | Expr::Or(..) => return self.boolean(expr, dst),
             Expr::Coalesce(items, _) => {
+                let (last, before) = items.split_last().ok_or_else(unknown_syntax)?;
                 let mut found = Vec::new();
-                for item in items.iter() {
+                for item in before {
                     self.value(item, dst)?;
                     found.push(self.emit(Op::JumpIfUnit {
                         src: dst,
@@ -207,6 +208,7 @@ impl Lowerer<'_, '_> {
                         to: 0,
                     })?);
                 }
+                self.value(last, dst)?;
                 self.land(found);
                 return Ok(());
             }

@@ -232,9 +232,15 @@ impl Lowerer<'_, '_> {
                 })
                 .map(drop),
             // These write their result last, so it can go straight to the variable.
-            (None, Some(Op::Binary { dst, .. } | Op::Get { dst, .. } | Op::Call { dst, .. }))
-                if retargets && *dst as usize == src.index() =>
-            {
+            (
+                None,
+                Some(
+                    Op::Binary { dst, .. }
+                    | Op::Get { dst, .. }
+                    | Op::Call { dst, .. }
+                    | Op::Concat { dst, .. },
+                ),
+            ) if retargets && *dst as usize == src.index() => {
                 *dst = variable;
                 Ok(())
             }
@@ -443,6 +449,7 @@ impl Lowerer<'_, '_> {
         let start = self.label();
         self.block(flow.body.statements(), dst)?;
         let done = self.jump()?;
+        self.forget_required_since(start as usize);
         let target = self.label();
         self.code.handlers.push(Handler {
             start,

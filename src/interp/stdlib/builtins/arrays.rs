@@ -148,8 +148,16 @@ fn remove(array: &mut Array, range: Range<usize>, meter: &mut Meter) -> Result<A
     Ok(removed)
 }
 
-fn splice(array: &mut Array, range: Range<usize>, items: Vec<Value>, meter: &mut Meter) -> Result<()> {
-    meter.reserve_each(array.moved_by_splice(&range, items.len()) + items.len(), VALUE_BYTES)?;
+fn splice(
+    array: &mut Array,
+    range: Range<usize>,
+    items: Vec<Value>,
+    meter: &mut Meter,
+) -> Result<()> {
+    meter.reserve_each(
+        array.moved_by_splice(&range, items.len()) + items.len(),
+        VALUE_BYTES,
+    )?;
     meter.burn_bytes(range.len() * VALUE_BYTES)?;
     array.splice(range, items);
     Ok(())

@@ -32,6 +32,10 @@ builtins! { Added, args, cx;
         to_array(range, cx)?
     };
 
+    /// Whether a comparator's answer puts its first argument first.
+    private "goes_before(verdict)" [verdict] => {
+        matches!(verdict, Value::Bool(true)) || verdict.as_number().is_some_and(|sign| sign < 0.0)
+    };
     /// The items, in the order of their keys.
     private "order_by_keys(items, keys)" [Value::Array(items), Value::Array(keys)] => {
         sorting::by_keys(items, keys, cx.meter)?

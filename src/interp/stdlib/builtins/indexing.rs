@@ -1,12 +1,15 @@
 //! Reading and changing the parts of a value: items, fields, characters, bits and properties.
 
-use super::{BuiltinContext, operators, position, text};
+use super::{BuiltinContext, operators, position, strings, text};
 use crate::error::{Error, Result};
 use crate::interp::compile::code::Operator;
 use crate::interp::fault::Fault;
 use crate::interp::stdlib::natives::ReceiverAccess;
 use crate::limits::with_stack;
 use crate::value::{Style, Text, Value};
+
+/// The most bytes of a key that is looked up without burning fuel for its length.
+pub const MAX_FREE_KEY: usize = 256;
 
 /// One step into a value.
 pub struct PathKey {
@@ -33,7 +36,7 @@ pub fn stored<'v>(value: &'v Value, key: &Value) -> Option<&'v Value> {
             Ok(at) => array.get(at),
             Err(_) => array.get(position(array.len(), *index)?),
         },
-        (Value::Map(map), Value::Text(key)) if key.len() <= 256 => map.get(key),
+        (Value::Map(map), Value::Text(key)) if key.len() <= MAX_FREE_KEY => map.get(key),
         _ => None,
     }
 }
@@ -43,7 +46,7 @@ pub fn stored<'v>(value: &'v Value, key: &Value) -> Option<&'v Value> {
 pub fn stored_mut<'v>(value: &'v mut Value, key: &Value) -> Option<&'v mut Value> {
     match (value, key) {
         (Value::Array(array), Value::Int(index)) => array.get_mut(position(array.len(), *index)?),
-        (Value::Map(map), Value::Text(key)) if key.len() <= 256 => map.get_mut(key),
+        (Value::Map(map), Value::Text(key)) if key.len() <= MAX_FREE_KEY => map.get_mut(key),
         _ => None,
     }
 }
@@ -122,7 +125,7 @@ pub fn read(value: &Value, key: &PathKey, cx: &mut BuiltinContext) -> Result<Val
         }
         (Value::Text(text), Value::Int(index)) => {
             let at = within("string", text.char_count(), *index)?;
-            text::slice(text, at..at + 1, cx)?.chars().next().into()
+            text.char_at(at).into()
         }
         (Value::Text(text), range) if let Some(range) = char_range(text, range) => {
             let (start, end) = range?;
@@ -282,25 +285,28 @@ fn modify_computed(
 
 /// Stores a byte, a character, a slice or some bits, which have been read before.
 fn write_piece(value: &mut Value, key: &Value, new: &Value, cx: &mut BuiltinContext) -> Result<()> {
-    let mut splice = |text: &Text, (start, end), new: &Value| {
-        let new = cx.language.natives.to_text(new, Style::Plain, cx.meter)?;
-        cx.meter.reserve(2 * text.len() + new.len())?;
-        Ok::<_, Error>(Text::from(
-            [text.slice(0, start), &new, text.slice(end, usize::MAX)].concat(),
-        ))
-    };
     match (&mut *value, key, new) {
         (Value::Blob(blob), Value::Int(index), Value::Int(byte)) => {
             let at = within("blob", blob.bytes().len(), *index)?;
             cx.meter.reserve(blob.shared_len())?;
             blob.edit(|bytes| bytes[at] = *byte as u8);
         }
-        (Value::Text(text), Value::Int(index), Value::Char(_)) => {
+        (Value::Text(text), Value::Int(index), Value::Char(c)) => {
             let at = within("string", text.char_count(), *index)?;
-            *text = splice(text, (at, at + 1), new)?;
+            strings::splice(text, at..at + 1, &Text::from(*c), cx)?;
         }
         (Value::Text(text), _, _) if let Some(range) = char_range(text, key) => {
-            *text = splice(text, range?, new)?
+            let (start, end) = range?;
+            let new = cx.language.natives.to_text(new, Style::Plain, cx.meter)?;
+            if start <= end {
+                strings::splice(text, start..end, &new, cx)?;
+            } else {
+                // As in Rhai, the characters between the two ends then stand on both sides.
+                cx.meter.reserve(2 * text.len() + new.len())?;
+                *text = [text.slice(0, start), &new, text.slice(end, usize::MAX)]
+                    .concat()
+                    .into();
+            }
         }
         (Value::Int(n), Value::Int(bit), Value::Bool(set)) => {
             let mask = 1 << within("integer, in bits,", 64, *bit)?;

@@ -67,6 +67,27 @@ builtins! { Rhai, args, cx;
     reads "abs(n)" [Value::Int(n @ -0x7fff_ffff_ffff_ffff..)] => n.abs();
     /// A number as a float.
     reads "to_float(n)" [x @ (Value::Float(_) | Value::Int(_))] => number(x);
+    /// A float without its fraction, or a character's code, as an integer.
+    reads "to_int(x)" [x @ (Value::Float(_) | Value::Int(_) | Value::Char(_))] => match *x {
+        Value::Int(n) => n.into(),
+        Value::Char(c) => i64::from(u32::from(c)).into(),
+        Value::Float(x) if x.abs() < i64::MAX as f64 => (x as i64).into(),
+        _ => cx.delegate("to_int", args)?,
+    };
+    /// -1, 0 or 1.
+    reads "sign(x)" [x] if x.as_number().is_some_and(|x| !x.is_nan()) => {
+        i64::from(number(x) > 0.0) - i64::from(number(x) < 0.0)
+    };
+    /// Whether the number is zero.
+    property "is_zero(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x) == 0.0;
+    /// Whether the integer is odd.
+    property "is_odd(n)" [Value::Int(n)] => *n % 2 != 0;
+    /// Whether the integer is even.
+    property "is_even(n)" [Value::Int(n)] => *n % 2 == 0;
+    /// The number pi.
+    reads "PI()" [] => std::f64::consts::PI;
+    /// Euler's number.
+    reads "E()" [] => std::f64::consts::E;
     /// The larger of two integers.
     reads "max(m, n)" [Value::Int(a), Value::Int(b)] => *a.max(b);
     /// The smaller of two integers.

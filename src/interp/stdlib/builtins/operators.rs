@@ -6,7 +6,7 @@ use crate::interp::compile::code::{Operator, Prefix};
 use crate::interp::fault::Fault;
 use crate::interp::stdlib::natives::ReceiverAccess;
 use crate::limits::with_stack;
-use crate::value::{MAX_VALUE_DEPTH, Record, Value};
+use crate::value::{MAX_VALUE_DEPTH, Record, Text, Value};
 
 /// Arithmetic on two integers, unless it fails or gives something else.
 #[inline(always)]
@@ -22,6 +22,7 @@ pub fn integer(operator: Operator, a: i64, b: i64) -> Option<i64> {
         Operator::Xor => Some(a ^ b),
         Operator::ShiftLeft if (0..64).contains(&b) => Some(a << b),
         Operator::ShiftRight if (0..64).contains(&b) => Some(a >> b),
+        Operator::Power => a.checked_pow(b.try_into().ok()?),
         _ => None,
     }
 }
@@ -33,6 +34,9 @@ pub fn float(operator: Operator, a: f64, b: f64) -> Option<f64> {
         Operator::Subtract => Some(a - b),
         Operator::Multiply => Some(a * b),
         Operator::Divide => Some(a / b),
+        Operator::Remainder => Some(a % b),
+        Operator::Power if b == 2.0 => Some(a * a),
+        Operator::Power => Some(a.powf(b)),
         _ => None,
     }
 }
@@ -43,6 +47,12 @@ fn ordered<T: Ord + ?Sized>(operator: Operator, a: &T, b: &T) -> bool {
     const HOLDS: u32 = 0o643_152;
     let order = (a.cmp(b) as i8 + 1) as u32;
     HOLDS >> (3 * (operator as u32).min(6) + order) & 1 == 1
+}
+
+/// Whether two floats differ by so much that they compare as plain floats do.
+#[inline(always)]
+pub fn are_clearly_apart(a: f64, b: f64) -> bool {
+    (a - b).abs() > (a.abs() + b.abs()) * (4.0 * f64::EPSILON)
 }
 
 /// Floats are equal when they differ by a rounding error, as in Rhai. The tolerance is relative, so
@@ -75,10 +85,7 @@ pub fn compare(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
         (Value::Text(a), Value::Text(b)) if operator.equates() && b.is_short() => {
             Some(a.is(b) == (operator == Operator::Equal))
         }
-        _ => {
-            std::hint::cold_path();
-            compare_others(operator, a, b)
-        }
+        _ => compare_others(operator, a, b),
     }
 }
 
@@ -88,6 +95,8 @@ fn compare_others(operator: Operator, a: &Value, b: &Value) -> Option<bool> {
         (Value::Text(a), Value::Text(b)) if a.len().min(b.len()) <= 64 => ordered(operator, a, b),
         (Value::Bool(a), Value::Bool(b)) => ordered(operator, a, b),
         (Value::Char(a), Value::Char(b)) => ordered(operator, a, b),
+        (Value::Char(a), Value::Text(b)) => ordered(operator, &Text::from(*a), b),
+        (Value::Text(a), Value::Char(b)) => ordered(operator, a, &Text::from(*b)),
         (Value::Float(a), Value::Int(b)) => compare_floats(operator, *a, *b as f64),
         (Value::Int(a), Value::Float(b)) => compare_floats(operator, *a as f64, *b),
         (Value::Unit, Value::Unit) => operator == Operator::Equal,
@@ -117,14 +126,9 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut BuiltinContext)
         (Operator::Range | Operator::RangeInclusive, Value::Int(from), Value::Int(to)) => {
             Ok(Record::range(*from, *to, operator == Operator::RangeInclusive).into())
         }
-        (Operator::Power, Value::Float(x), Value::Float(y)) => Ok(x.powf(*y).into()),
-        (Operator::Power, Value::Int(n), Value::Int(exponent))
-            if let Some(power) = u32::try_from(*exponent)
-                .ok()
-                .and_then(|exponent| n.checked_pow(exponent)) =>
-        {
-            Ok(power.into())
-        }
+        (Operator::And, Value::Bool(a), Value::Bool(b)) => Ok((a & b).into()),
+        (Operator::Or, Value::Bool(a), Value::Bool(b)) => Ok((a | b).into()),
+        (Operator::Xor, Value::Bool(a), Value::Bool(b)) => Ok((a ^ b).into()),
         (_, Value::Host(_), _) | (_, _, Value::Host(_)) => by_engine(operator, a, b, cx),
         (Operator::Add, Value::Text(_), _)
         | (Operator::Add, Value::Array(_), Value::Array(_))
@@ -295,6 +299,8 @@ pub fn update(
         (Operator::Add, Value::Map(map), Value::Map(more)) => {
             return maps::mix(map, more, true, cx.meter);
         }
+        (_, Value::Bool(_), Value::Bool(_)) => *target = binary(operator, target, operand, cx)?,
+        (Operator::Add, Value::Blob(blob), &Value::Int(byte)) => text::push_byte(blob, byte, cx)?,
         _ => {
             let mut args = [target.take(), operand.clone()];
             let assigned = cx.native(operator.assignment(), &mut args, ReceiverAccess::Write);

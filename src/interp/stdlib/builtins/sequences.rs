@@ -37,6 +37,10 @@ builtins! { Rhai, args, cx;
     [Value::Record(range), step @ Value::Int(_)] if matches!(range.as_range(), Some((.., false))) => {
         steps(&range.fields()[0], &range.fields()[1], step)?
     };
+    /// Whether the number lies in the range.
+    reads "range.contains(n)" [Value::Record(range), Value::Int(n)] if range.as_range().is_some() => {
+        range.as_range().is_some_and(|(start, end, inclusive)| start <= *n && (*n < end || (inclusive && *n == end)))
+    };
     /// The characters, for a loop.
     property "string.chars(start?, count?) | string.chars(range)"
     [Value::Text(text), at @ ..] if part(at).is_some() => {

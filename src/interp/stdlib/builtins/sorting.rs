@@ -116,6 +116,15 @@ pub fn compare_keys<'a>(a: &'a Value, b: &'a Value) -> Result<Ordering, (&'a Val
     })
 }
 
+/// An integer that orders as the number does among those of its type, unless that is NaN.
+pub fn rank(number: &Value) -> i64 {
+    match *number {
+        Value::Float(x) if x < 0.0 => -((-x).to_bits() as i64),
+        Value::Float(x) => x.abs().to_bits() as i64,
+        _ => number.as_int().unwrap_or(0),
+    }
+}
+
 fn compare_floats(a: f64, b: f64) -> Ordering {
     a.partial_cmp(&b).unwrap_or(a.is_nan().cmp(&b.is_nan()))
 }

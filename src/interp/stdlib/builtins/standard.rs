@@ -1,46 +1,14 @@
 //! The functions that Rhai's own packages serve. They are declared for help and lints.
 
 prototypes! { Rhai, pub ALL;
-    /// Strips the white space from both ends.
-    updates "string.trim()";
-    /// A copy in upper case.
-    reads "string.to_upper()";
-    /// A copy in lower case.
-    reads "string.to_lower()";
-    /// Turns it into upper case.
-    updates "string.make_upper()";
-    /// Turns it into lower case.
-    updates "string.make_lower()";
-    /// The position at which `part` is first found, or -1.
-    reads "string.index_of(part, start?)";
-    /// Replaces the character there.
-    updates "string.set(index, character)";
     /// Removes every `part`, in place.
     writes "string.remove(part)";
-    /// Keeps the first `len` characters.
-    updates "string.truncate(len)";
-    /// Removes all characters.
-    updates "string.clear()";
     /// Its bytes in UTF-8.
     reads "string.to_blob()";
-    /// The integer that the text spells. Other text is an error.
-    reads "parse_int(text, radix?)";
-    /// The float that the text spells. Other text is an error.
-    reads "parse_float(text)";
-    /// A float without its fraction, or a character's code, as an integer.
-    reads "to_int(x)";
-    /// -1, 0 or 1.
-    reads "sign(x)";
-    /// Whether the number is zero.
-    property "is_zero(x)";
-    /// Whether the integer is odd.
-    property "is_odd(n)";
-    /// Whether the integer is even.
-    property "is_even(n)";
-    /// The number pi.
-    reads "PI()";
-    /// Euler's number.
-    reads "E()";
+    /// The integer that the text spells in this base.
+    reads "parse_int(text, radix)";
+    /// The text before and from this position, as an array of two.
+    reads "string.split(index)";
     /// An integer in hexadecimal.
     reads "to_hex(n)";
     /// An integer in octal.
@@ -59,16 +27,12 @@ prototypes! { Rhai, pub ALL;
     property "range.start()";
     /// Where the range ends.
     property "range.end()";
-    /// Whether the number lies in the range.
-    reads "range.contains(n)";
     /// Whether no number lies in the range.
     property "range.is_empty()";
     /// Whether it was written with `..=`.
     property "range.is_inclusive()";
     /// Whether it was written with `..`.
     property "range.is_exclusive()";
-    /// Adds a byte at the end.
-    updates "blob.push(byte)";
     /// Adds a blob or a string at the end.
     updates "blob.append(more)";
     /// Reads a little-endian or big-endian integer.

@@ -4,9 +4,6 @@ use super::{BuiltinContext, count_of, extent, position, span};
 use crate::error::Result;
 use crate::value::{Blob, Style, Text, Value};
 
-/// What one piece of a split string takes, in Rhai's form and then in ours.
-const PIECE_BYTES: usize = 96;
-
 builtins! { Rhai, args, cx;
     /// The length in characters.
     property "string.len()" [Value::Text(text)] => text.char_count();
@@ -28,7 +25,7 @@ builtins! { Rhai, args, cx;
     /// The character there, or `()`. A negative index counts from the end.
     reads "string.get(index)"
     [Value::Text(text), Value::Int(index)] => match position(text.char_count(), *index) {
-        Some(at) => slice(text, at..at + 1, cx)?.chars().next(),
+        Some(at) => text.char_at(at),
         None => None,
     };
     /// The byte there, or 0.
@@ -55,21 +52,6 @@ builtins! { Rhai, args, cx;
         let (start, count) = extent(at).unwrap_or_default();
         *text = slice(text, span(text.char_count(), start, count), cx)?
     };
-    /// Whether it starts with `prefix`.
-    reads "string.starts_with(prefix)" [Value::Text(text), Value::Text(start)] => {
-        cx.meter.burn_bytes(start.len())?;
-        text.as_bytes().starts_with(start.as_bytes())
-    };
-    /// Whether it ends with `suffix`.
-    reads "string.ends_with(suffix)" [Value::Text(text), Value::Text(end)] => {
-        cx.meter.burn_bytes(end.len())?;
-        text.as_bytes().ends_with(end.as_bytes())
-    };
-    /// Whether `part` stands in it, as `part in text`.
-    reads "string.contains(part)" [Value::Text(text), Value::Text(part)] => {
-        cx.meter.burn_bytes(text.len() + part.len())?;
-        text.contains(part.as_str())
-    };
     /// An array of its characters.
     reads "string.to_chars()" [Value::Text(text)] => {
         cx.meter.reserve_each(text.char_count(), size_of::<Value>())?;
@@ -91,25 +73,8 @@ builtins! { Rhai, args, cx;
         cx.meter.reserve(count_of(*len))?;
         cx.delegate("blob", args)?
     };
-    /// Replaces every `old` with `new`.
-    updates "string.replace(old, new)" [Value::Text(text), old, new] => {
-        let grown = new.as_text().map_or(4, |new| new.len());
-        let count = occurrences(text, Some(old), cx)?;
-        cx.meter.reserve_each(count, 2 * grown)?;
-        cx.delegate("replace", args)?
-    };
-    /// The pieces between the separators, or else the words.
-    reads "string.split(separator?, most?)" [Value::Text(text), rest @ ..] => {
-        let count = occurrences(text, rest.first(), cx)?;
-        cx.meter.reserve_each(count, PIECE_BYTES)?;
-        cx.delegate("split", args)?
-    };
-    /// The pieces between the separators, last first.
-    reads "string.split_rev(separator, most?)" [Value::Text(text), rest @ ..] => {
-        let count = occurrences(text, rest.first(), cx)?;
-        cx.meter.reserve_each(count, PIECE_BYTES)?;
-        cx.delegate("split_rev", args)?
-    };
+    /// Adds a byte at the end.
+    updates "blob.push(byte)" [Value::Blob(blob), Value::Int(byte)] => push_byte(blob, *byte, cx)?;
     /// The bytes from `start` on.
     reads "blob.extract(start)"
     [Value::Blob(blob), Value::Int(start)] => extract(blob, *start, i64::MAX, cx)?;
@@ -128,17 +93,12 @@ builtins! { Rhai, args, cx;
     };
 }
 
-/// The characters in `range`. Finding them takes constant time only in ASCII.
+/// The characters in `range`.
 pub(super) fn slice(
     text: &Text,
     range: std::ops::Range<usize>,
     cx: &mut BuiltinContext,
 ) -> Result<Text> {
-    cx.meter.burn(if text.is_ascii() {
-        0
-    } else {
-        range.end.min(text.len()) / 4
-    })?;
     let part = text.slice(range.start, range.end);
     cx.meter.reserve(part.len())?;
     Ok(part.into())
@@ -166,15 +126,10 @@ fn pad(text: &mut Text, len: usize, padding: &Text, cx: &mut BuiltinContext) -> 
     Ok(())
 }
 
-/// How often `pattern` occurs. Without one, how many words there are.
-fn occurrences(text: &str, pattern: Option<&Value>, cx: &mut BuiltinContext) -> Result<usize> {
-    cx.meter.burn(text.len() / 4)?;
-    Ok(match pattern {
-        Some(Value::Text(part)) => text.matches(part.as_str()).count(),
-        Some(Value::Char(c)) => text.matches(*c).count(),
-        Some(_) => 1,
-        None => text.split_whitespace().count(),
-    })
+pub(super) fn push_byte(blob: &mut Blob, byte: i64, cx: &mut BuiltinContext) -> Result<()> {
+    cx.meter.reserve(blob.shared_len() + 1)?;
+    blob.edit(|bytes| bytes.push(byte as u8));
+    Ok(())
 }
 
 /// The text that `value` adds to a string.
@@ -202,7 +157,7 @@ pub(super) fn append(text: &mut Text, more: &Value, cx: &mut BuiltinContext) -> 
         *text = more;
     } else {
         cx.meter.reserve(text.shared_len() + more.len())?;
-        text.push_str(&more);
+        text.push_text(&more);
     }
     Ok(())
 }

@@ -36,7 +36,7 @@ fn "array".map(f) {
     let form = arity(f, 0, 2);
     let mapped = [];
     for (item, i) in this {
-        mapped.push(if form == 1 { f.call(item) } else { this.visit(f, form, i) });
+        mapped.push(if form == 1 { f.call(item) } else if form == 2 { f.call(item, i) } else { this[i].call_on(f) });
     }
     mapped
 }
@@ -48,7 +48,7 @@ fn "array".filter(f) {
     let kept = [];
     let verdict;
     for (item, i) in this {
-        verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
+        verdict = if form == 1 { f.call(item) } else if form == 2 { f.call(item, i) } else { this[i].call_on(f) };
         if verdict == true { kept.push(if form == 1 { item } else { this[i] }); }
     }
     if kept.is_empty() { doubt_test(verdict); }
@@ -108,7 +108,7 @@ fn "array".reduce(f) { this.reduce(f, ()) }
 fn "array".reduce(f, total) {
     let form = arity(f, 1, 3);
     for (item, i) in this {
-        total = if form == 2 { f.call(take(total), item) } else { this.fold(f, form, take(total), i) };
+        total = if form == 2 { f.call(total, item) } else { this.fold(f, form, take(total), i) };
     }
     total
 }
@@ -120,7 +120,7 @@ fn "array".reduce_rev(f) { this.reduce_rev(f, ()) }
 fn "array".reduce_rev(f, total) {
     let form = arity(f, 1, 3);
     for i in range(this.len() - 1, -1, -1) {
-        total = if form == 2 { f.call(take(total), this[i]) } else { this.fold(f, form, take(total), i) };
+        total = if form == 2 { f.call(total, this[i]) } else { this.fold(f, form, take(total), i) };
     }
     total
 }
@@ -145,7 +145,7 @@ private fn "array".sift(f, removes) {
     let verdict;
     try {
         for (item, i) in this {
-            verdict = if form == 1 { f.call(item) } else { this.visit(f, form, i) };
+            verdict = if form == 1 { f.call(item) } else if form == 2 { f.call(item, i) } else { this[i].call_on(f) };
             if form == 0 { item = this[i]; }
             if (verdict == true) == removes { removed.push(item); } else { kept.push(item); }
         }

@@ -11,6 +11,8 @@ fn "array".order(f) {
     let items = this;
     let len = items.len();
     if len < 2 { return items; }
+    let sorted = sort_by_part(items, f);
+    if sorted != () { return sorted; }
     // The sorted runs before `run`, each with the depth of the boundary that ends it.
     let waiting = [];
     let run = items.sorted_run(f, 0);
