@@ -43,6 +43,9 @@ fn entries(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Re
         Value::Int(from) => *from,
         other => return Err(must_be("the start", "an integer", other)),
     };
+    if from == 0 {
+        return reply(all_entries(cx, meter)?);
+    }
     let log = read(cx)?;
     let distance = usize::try_from(from.unsigned_abs()).unwrap_or(usize::MAX);
     let start = if from < 0 {
@@ -53,4 +56,22 @@ fn entries(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Re
     let start = log_key(start);
     let entries = log.starting_at(&start).map(|(_, entry)| entry.clone());
     reply(gather::<_, Array>(entries, meter)?)
+}
+
+/// Costs only what was appended since the last call, so that a loop may look at the whole log.
+fn all_entries(cx: &mut Context, meter: &mut Meter) -> Result<Array> {
+    let log = read(cx)?.clone();
+    let mut entries = Array::new();
+    if let Some(listed) = cx.listed.take() {
+        let (earlier, listed) = *listed;
+        if earlier.changes(&log).all(|(_, old, _)| old.is_none()) {
+            entries = listed;
+        }
+    }
+    for (_, entry) in log.starting_at(&log_key(entries.len())) {
+        meter.grow(size_of::<Value>())?;
+        entries.push(entry.clone());
+    }
+    cx.listed = Some(Box::new((log, entries.clone())));
+    Ok(entries)
 }

@@ -7,7 +7,7 @@ use crate::diagnose::Advisor;
 use crate::error::{Error, Result};
 use crate::interp::{MachineView, Reply, Services};
 use crate::limits::Meter;
-use crate::value::{Record, Text, Value};
+use crate::value::{Array, Record, Table, Text, Value};
 use crate::worlds::{Stub, WorldState};
 
 /// The most warnings that one evaluation keeps.
@@ -131,6 +131,8 @@ pub struct Context<'a> {
     pub mode: Mode,
     /// A distribution that is done with, whose allocation the next one takes over.
     pub spare: Option<Record>,
+    /// The table whose values were last listed, with that list, which the next one is made from.
+    pub listed: Option<Box<(Table, Array)>>,
     pub tally: Tally,
     pub(super) interruption: Option<Interruption>,
 }
@@ -149,6 +151,7 @@ impl<'a> Context<'a> {
             output,
             mode,
             spare: None,
+            listed: None,
             tally: Tally::default(),
             interruption: None,
         }
