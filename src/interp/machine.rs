@@ -28,7 +28,7 @@ use crate::interp::stdlib::builtins::BuiltinContext;
 use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::memory::Charge;
-use crate::value::{Array, Table, Target, Text, VALUE_BYTES, Value};
+use crate::value::{Array, Function, Table, Target, Text, VALUE_BYTES, Value};
 use heap::{Heap, UNBOUND};
 use library::{FunctionId, Interpreter, Library, PRELUDE_UNIT};
 
@@ -178,7 +178,7 @@ impl Machine {
             published: published.clone(),
             ..Self::idle(interpreter)
         };
-        machine.begin(FunctionId { unit, ordinal: 0 }, published);
+        machine.begin(FunctionId { unit, ordinal: 0 }, &published);
         machine
     }
 
@@ -209,40 +209,45 @@ impl Machine {
             unit: PRELUDE_UNIT,
             ordinal: count as u32 + 1,
         };
-        match function.clone() {
-            Value::Function(mut curried) if args.len() > 2 => {
-                curried.add_curry(args.iter().cloned());
-                self.begin(enter(0), [curried.into()]);
+        match function {
+            Value::Function(closure) if let Some(id) = self.closure_taking(closure, args.len()) => {
+                let captured = closure.curry().into_iter().flat_map(Array::iter);
+                self.begin(id, captured.chain(args));
             }
-            function => self.begin(
+            Value::Function(function) if args.len() > 2 => {
+                let mut curried = function.clone();
+                curried.add_curry(args.iter().cloned());
+                self.begin(enter(0), [&curried.into()]);
+            }
+            _ => self.begin(
                 enter(args.len().min(2)),
-                std::iter::once(function).chain(args.iter().cloned()),
+                std::iter::once(function).chain(args),
             ),
         }
     }
 
-    /// Like [`Self::call`]. A closure gets the only copy of `args`, so it changes them in place.
-    #[inline]
-    pub fn call_with<const N: usize>(&mut self, function: &Value, args: [Value; N]) {
-        if let Value::Function(function) = function
-            && let &Target::Closure { unit, ordinal } = function.target()
-        {
-            let id = FunctionId { unit, ordinal };
-            let curried = function.curry().map_or(0, Array::len);
-            if self.interpreter.library.code(id).params.len() == curried + N {
-                let curry = function.curry().into_iter().flat_map(Array::iter);
-                return self.begin(id, curry.cloned().chain(args));
-            }
-        }
-        self.call(function, &args);
+    /// The code of `function`, if it is a closure of `count` more arguments.
+    fn closure_taking(&self, function: &Function, count: usize) -> Option<FunctionId> {
+        let Target::Closure { unit, ordinal } = *function.target() else {
+            return None;
+        };
+        let id = FunctionId { unit, ordinal };
+        let given = function.curry().map_or(0, Array::len) + count;
+        (self.interpreter.library.code(id).params.len() == given).then_some(id)
     }
 
-    fn begin(&mut self, function: FunctionId, registers: impl IntoIterator<Item = Value>) {
+    fn begin<'v>(&mut self, function: FunctionId, registers: impl IntoIterator<Item = &'v Value>) {
         let reach = self.interpreter.library.code(function).registers;
-        self.stack.clear();
-        self.stack.push(Value::Cell(UNBOUND));
-        self.stack.extend(registers);
-        self.stack.resize_with(reach as usize, Value::default);
+        // The stack keeps its length, so that calls as deep as the last ones need not grow it.
+        frames::clear(&mut self.stack);
+        let grows = self.stack.len() < reach as usize;
+        if grows {
+            self.stack.resize_with(reach as usize, Value::default);
+        }
+        self.stack[THIS as usize].overwrite(Value::Cell(UNBOUND));
+        for (register, value) in self.stack[THIS as usize + 1..].iter_mut().zip(registers) {
+            register.copy_from(value);
+        }
         self.frames.clear();
         self.frames.push(CallFrame {
             function,
@@ -252,7 +257,9 @@ impl Machine {
             binding: Binding::None,
         });
         self.failure = None;
-        self.recharge();
+        if grows {
+            self.recharge();
+        }
     }
 
     pub(super) fn recharge(&mut self) {

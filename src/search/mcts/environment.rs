@@ -142,7 +142,7 @@ impl<'a, 'j> Callbacks<'a, 'j> {
         args: [Value; N],
     ) {
         self.computation.machine.rewind(&at.state.closures);
-        self.computation.machine.call_with(callback, args);
+        self.computation.machine.call(callback, &args);
     }
 
     /// Runs the callback that is prepared, and counts the doubts that it raises.
