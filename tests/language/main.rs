@@ -8,6 +8,7 @@ mod differences;
 mod embedding;
 mod generator;
 mod library;
+mod long_values;
 mod lowered;
 mod oracle;
 mod programs;
