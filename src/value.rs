@@ -91,6 +91,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn is_unit(&self) -> bool {
         matches!(self, Self::Unit)
     }
@@ -141,10 +142,12 @@ impl Value {
         fn copy_other(target: &mut Value, source: &Value) {
             target.overwrite(source.clone());
         }
-        match *source {
-            Self::Int(n) => self.overwrite(Self::Int(n)),
-            Self::Float(x) => self.overwrite(Self::Float(x)),
-            _ => copy_other(self, source),
+        if let Self::Int(n) = *source {
+            self.overwrite(Self::Int(n));
+        } else if let Self::Float(x) = *source {
+            self.overwrite(Self::Float(x));
+        } else {
+            copy_other(self, source);
         }
     }
 
@@ -152,11 +155,15 @@ impl Value {
     /// in the same pieces, since reading it whole would stall the processor.
     #[inline(always)]
     pub fn take_from(&mut self, source: &mut Self) {
+        if let Self::Int(n) = *source {
+            return self.overwrite(Self::Int(n));
+        }
+        if let Self::Float(x) = *source {
+            return self.overwrite(Self::Float(x));
+        }
         match *source {
             Self::Unit => self.overwrite(Self::Unit),
             Self::Bool(holds) => self.overwrite(Self::Bool(holds)),
-            Self::Int(n) => self.overwrite(Self::Int(n)),
-            Self::Float(x) => self.overwrite(Self::Float(x)),
             _ => match source.take() {
                 Self::Array(array) => self.overwrite(Self::Array(array)),
                 Self::Map(map) => self.overwrite(Self::Map(map)),
@@ -172,6 +179,7 @@ impl Value {
         std::mem::take(self)
     }
 
+    #[inline]
     pub fn as_int(&self) -> Option<i64> {
         if let Self::Int(n) = self {
             Some(*n)
@@ -190,6 +198,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn as_text(&self) -> Option<&Text> {
         if let Self::Text(text) = self {
             Some(text)
@@ -198,6 +207,7 @@ impl Value {
         }
     }
 
+    #[inline]
     pub fn as_array(&self) -> Option<&Array> {
         if let Self::Array(array) = self {
             Some(array)
@@ -215,6 +225,16 @@ impl Value {
         }
     }
 
+    #[inline(always)]
+    pub fn as_map_mut(&mut self) -> Option<&mut Map> {
+        if let Self::Map(map) = self {
+            Some(map)
+        } else {
+            None
+        }
+    }
+
+    #[inline]
     pub fn as_map(&self) -> Option<&Map> {
         if let Self::Map(map) = self {
             Some(map)

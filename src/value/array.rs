@@ -292,6 +292,12 @@ impl Array {
         }
         let before = range.start;
         let after = self.len() - range.end;
+        if before + after < range.len() {
+            let head = self.range(0..before).cloned();
+            let tail = self.range(range.end..self.len()).cloned();
+            *self = head.chain(new).chain(tail).collect();
+            return;
+        }
         let items = self.edit();
         let is_flat = items.trie_to_edit().is_none();
         if is_flat && after <= SHORT + SHIFTS_PER_MOVE * before && items.stays_flat_with(&new) {

@@ -132,6 +132,8 @@ fn a_last_read_leaves_what_others_can_see() {
         "let s = T; let all = []; for i in 0..2 { all.push(s); } all",
         "let s = T; let all = []; loop { all.push(s + 1); if all.len() > 1 { break; } } all",
         "let s = T; s = `${s}${s}`; s",
+        "let x = 2; let read = || x; x = x * 3; let y = x + x * 1; [y, read.call()]",
+        "let x = 2; let y = 3; let read = || x; x = y * y; let z = x + y; [z, read.call()]",
         "let s = T; let read = || s; s = `${s}${read.call()}`; s = s + read.call(); s",
     ];
     let scripts = bodies.map(|body| body.replace('T', text));

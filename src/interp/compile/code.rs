@@ -355,6 +355,19 @@ pub struct Bytecode {
     pub exports: Vec<(Text, Reg)>,
     #[serde(skip)]
     pub constants: Vec<Value>,
+    /// Each `Return` in order, with how many registers are in use there. It is not stored.
+    #[serde(skip)]
+    pub returns: Vec<(u32, u32)>,
+}
+
+impl Bytecode {
+    /// How many registers may be in use at the `Return` at `pc`.
+    pub fn in_use_at_return(&self, pc: u32) -> u32 {
+        match self.returns.binary_search_by_key(&pc, |&(at, _)| at) {
+            Ok(found) => self.returns[found].1,
+            Err(_) => self.registers,
+        }
+    }
 }
 
 /// The hash of a name, which is the same in every process.

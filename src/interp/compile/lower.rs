@@ -206,6 +206,16 @@ impl<'s, 'a> Lowerer<'s, 'a> {
         self.code
             .positions
             .push((part(self.position.line()), part(self.position.position())));
+        if let Op::Return { src } = op {
+            let read = if src.is_constant() {
+                0
+            } else {
+                src.index() as Reg + 1
+            };
+            self.code
+                .returns
+                .push((self.code.ops.len() as u32, self.next.max(read)));
+        }
         self.code.ops.push(op);
         Ok(self.code.ops.len() - 1)
     }

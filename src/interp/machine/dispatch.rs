@@ -98,7 +98,14 @@ impl InnerLoop<'_, '_> {
                 slots: &mut stack[self.base..],
                 heap,
             };
-            let mut pc = self.pc;
+            let mut ahead = instructions[self.pc as usize..].iter();
+
+            // Records the instruction that is running.
+            macro_rules! save_pc {
+                () => {
+                    self.pc = (instructions.len() - ahead.len() - 1) as u32
+                };
+            }
 
             macro_rules! or_decline {
                 ($attempt:expr) => {
@@ -106,7 +113,7 @@ impl InnerLoop<'_, '_> {
                         Some(done) => done,
                         None => {
                             std::hint::cold_path();
-                            self.pc = pc;
+                            save_pc!();
                             return;
                         }
                     }
@@ -115,12 +122,13 @@ impl InnerLoop<'_, '_> {
             macro_rules! jump_if {
                 ($taken:expr, $target:expr) => {
                     if $taken {
-                        pc = $target.pc;
-                        self.meter.credit -= i64::from($target.fuel);
-                        if self.meter.credit < 0 {
-                            self.pc = pc;
+                        let credit = self.meter.credit - i64::from($target.fuel);
+                        self.meter.credit = credit;
+                        if credit < 0 {
+                            self.pc = $target.pc;
                             break 'frame;
                         }
+                        ahead = instructions[$target.pc as usize..].iter();
                         continue;
                     }
                 };
@@ -128,7 +136,7 @@ impl InnerLoop<'_, '_> {
             // Runs a call or a return, which leaves `self` at the instruction to go on with.
             macro_rules! transfer {
                 ($attempt:expr) => {{
-                    self.pc = pc;
+                    save_pc!();
                     match $attempt {
                         Some(()) => continue 'frame,
                         None => return,
@@ -138,7 +146,7 @@ impl InnerLoop<'_, '_> {
 
             loop {
                 use Specialised as S;
-                match instructions[pc as usize] {
+                match *ahead.next().expect("code ends with a return") {
                     S::General => or_decline!(None),
                     S::Copy { dst, src } => or_decline!(registers.copy(dst, src)),
                     S::Take { dst, src } => or_decline!(registers.take(dst, src)),
@@ -197,6 +205,62 @@ impl InnerLoop<'_, '_> {
                         a,
                         n,
                     } => or_decline!(registers.arithmetic_with_int(operator, dst, a, n)),
+                    S::Increment { variable, by } => or_decline!(registers.increment(variable, by)),
+                    S::MultiplyAdd {
+                        product,
+                        dst,
+                        a,
+                        b,
+                        c,
+                    } => {
+                        if registers.is_scratch(product)
+                            && registers.multiply_add(dst, [a, b, c]).is_some()
+                        {
+                            ahead.next();
+                        } else {
+                            or_decline!(registers.arithmetic(Operator::Multiply, product, a, b));
+                        }
+                    }
+                    S::MultiplyIntAdd {
+                        product,
+                        dst,
+                        a,
+                        c,
+                        n,
+                    } => {
+                        if registers.is_scratch(product)
+                            && registers.multiply_int_add(dst, a, n, c).is_some()
+                        {
+                            ahead.next();
+                        } else {
+                            or_decline!(registers.arithmetic_with_int(
+                                Operator::Multiply,
+                                product,
+                                a,
+                                n
+                            ));
+                        }
+                    }
+                    S::MultiplyFloatAdd {
+                        product,
+                        dst,
+                        a,
+                        c,
+                        x,
+                    } => {
+                        if registers.is_scratch(product)
+                            && registers.multiply_float_add(dst, a, x, c).is_some()
+                        {
+                            ahead.next();
+                        } else {
+                            or_decline!(registers.arithmetic_with_float(
+                                Operator::Multiply,
+                                product,
+                                a,
+                                x
+                            ));
+                        }
+                    }
                     S::AddFloat { dst, a, x } => {
                         or_decline!(registers.arithmetic_with_float(Operator::Add, dst, a, x))
                     }
@@ -240,7 +304,7 @@ impl InnerLoop<'_, '_> {
                         to,
                     } => {
                         jump_if!(or_decline!(registers.truth(condition)) != when, to);
-                        pc += 1;
+                        ahead.next();
                     }
                     S::JumpIfCompare {
                         ref condition,
@@ -252,8 +316,12 @@ impl InnerLoop<'_, '_> {
                         ref condition,
                         a,
                         ref to,
-                        n,
-                    } => jump_if!(or_decline!(registers.jumps_for_int(condition, a, n)), to),
+                        ref n,
+                        ref range,
+                    } => jump_if!(
+                        or_decline!(registers.jumps_for_int(condition, a, range, n)),
+                        to
+                    ),
                     S::JumpIfCompareConstant {
                         ref condition,
                         a,
@@ -285,8 +353,7 @@ impl InnerLoop<'_, '_> {
                             inclusive,
                             &self.code.constants
                         ));
-                        pc = then;
-                        continue;
+                        ahead = instructions[then as usize..].iter();
                     }
                     S::Iterate { state, src } => or_decline!(registers.reborrow().iterate(
                         state,
@@ -312,13 +379,31 @@ impl InnerLoop<'_, '_> {
                     S::GetField { dst, root, ref key } => {
                         or_decline!(registers.get_field(dst, root, key))
                     }
+                    S::GetItemOfItem {
+                        dst,
+                        root,
+                        first,
+                        second,
+                    } => or_decline!(registers.get_item_of_item(dst, root, first, second)),
+                    S::GetFieldOfItem {
+                        dst,
+                        root,
+                        index,
+                        ref key,
+                    } => or_decline!(registers.get_field_of_item(dst, root, index, key)),
+                    S::GetItemOfField {
+                        dst,
+                        root,
+                        index,
+                        ref key,
+                    } => or_decline!(registers.get_item_of_field(dst, root, key, index)),
                     S::Get {
                         releases_root,
                         dst,
                         root,
                         ref path,
                     } => {
-                        or_decline!(registers.get(dst, root, path));
+                        or_decline!(registers.reborrow().get(dst, root, path));
                         if releases_root && root != dst {
                             registers.slots[root as usize].release();
                         }
@@ -332,7 +417,7 @@ impl InnerLoop<'_, '_> {
                         src,
                         ref path,
                     } => {
-                        or_decline!(registers.reborrow().set(
+                        or_decline!(registers.reborrow().set_number(
                             root,
                             path,
                             operator,
@@ -380,16 +465,15 @@ impl InnerLoop<'_, '_> {
                         if self.may_shadow(name) || registers.reborrow().push(root, src).is_none() {
                             transfer!(self.call(registers, site, dst, &[]));
                         }
-                        pc += 1;
+                        ahead.next();
                     }
                     S::Call {
                         dst,
                         site,
                         ref path,
                     } => transfer!(self.call(registers, site, dst, path)),
-                    S::Return { src } => transfer!(self.leave(stack, heap, src)),
+                    S::Return { src, in_use } => transfer!(self.leave(stack, heap, src, in_use)),
                 }
-                pc += 1;
             }
         }
         self.end = Some(Ok(Stop::Slice));

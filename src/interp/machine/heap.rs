@@ -53,16 +53,25 @@ impl Heap {
             return register;
         };
         std::hint::cold_path();
-        self.get(*cell)
+        self.get_captured(*cell)
+    }
+
+    /// Kept out of line, since the inner loop has many places that need it.
+    #[inline(never)]
+    fn get_captured(&self, cell: Cell) -> &Value {
+        self.get(cell)
     }
 
     /// The variable in a register, unless it is a captured constant.
     #[inline(always)]
     pub fn resolve_mut<'a>(&'a mut self, register: &'a mut Value) -> Option<&'a mut Value> {
-        match register {
-            Value::Cell(cell) if cell.constant => None,
-            Value::Cell(cell) => self.get_mut(*cell),
-            plain => Some(plain),
+        let Value::Cell(cell) = *register else {
+            return Some(register);
+        };
+        if cell.constant {
+            None
+        } else {
+            self.get_mut(cell)
         }
     }
 

@@ -56,6 +56,37 @@ impl JumpCondition {
     }
 }
 
+/// The integers from `first` on, which may wrap around.
+#[derive(Clone, Copy)]
+pub struct IntRange {
+    first: i64,
+    others: u64,
+}
+
+impl IntRange {
+    /// Those that jump when they are compared with `n`.
+    pub fn of(condition: JumpCondition, n: i32) -> Self {
+        let n = i64::from(n);
+        let (first, last) = match [n - 1, n, n + 1].map(|a| condition.holds_for(a, n)) {
+            [true, false, false] => (i64::MIN, n - 1),
+            [true, true, _] => (i64::MIN, n),
+            [true, false, true] => (n + 1, n - 1),
+            [false, true, false] => (n, n),
+            [false, true, true] => (n, i64::MAX),
+            [false, false, _] => (n + 1, i64::MAX),
+        };
+        Self {
+            first,
+            others: last.wrapping_sub(first) as u64,
+        }
+    }
+
+    #[inline(always)]
+    pub fn contains(&self, n: i64) -> bool {
+        n.wrapping_sub(self.first) as u64 <= self.others
+    }
+}
+
 /// A call in function style that can only mean one function of the host's, unless a script has
 /// defined its name, or for a qualified one imported something.
 #[derive(Clone, Copy)]
@@ -72,6 +103,7 @@ pub struct HostCall {
 
 /// One step of a place, decoded.
 #[derive(Clone)]
+#[repr(u8)]
 pub enum Selector {
     Register(Reg),
     Index(i64),
@@ -112,6 +144,12 @@ pub enum Specialised {
     DivideInt { dst: Reg, a: Reg, n: i64 },
     RemainderInt { dst: Reg, a: Reg, n: i64 },
     ArithmeticInt { operator: Operator, dst: Reg, a: Reg, n: i64 },
+    /// An `AddInt` in place.
+    Increment { variable: Reg, by: i64 },
+    /// A product and the sum that it goes into. If the sum is declined, the product goes to `product`.
+    MultiplyAdd { product: Reg, dst: Reg, a: Reg, b: Reg, c: Reg },
+    MultiplyIntAdd { product: Reg, dst: Reg, a: Reg, c: Reg, n: i64 },
+    MultiplyFloatAdd { product: Reg, dst: Reg, a: Reg, c: Reg, x: f64 },
     AddFloat { dst: Reg, a: Reg, x: f64 },
     MultiplyFloat { dst: Reg, a: Reg, x: f64 },
     Arithmetic { operator: Operator, dst: Reg, a: Operand, b: Operand },
@@ -122,7 +160,7 @@ pub enum Specialised {
     /// A `!` and the `JumpIf` on its result.
     JumpIfNot { when: bool, condition: Reg, to: JumpTarget },
     JumpIfCompare { condition: JumpCondition, a: Reg, b: Reg, to: JumpTarget },
-    JumpIfCompareInt { condition: JumpCondition, a: Reg, to: JumpTarget, n: i64 },
+    JumpIfCompareInt { condition: JumpCondition, a: Reg, to: JumpTarget, n: i32, range: IntRange },
     JumpIfCompareConstant { condition: JumpCondition, a: Reg, constant: u32, to: JumpTarget },
     JumpIfUnit { when: bool, src: Reg, to: JumpTarget },
     /// A `JumpIfCase` of a case that [`Value::is`] can tell.
@@ -136,6 +174,12 @@ pub enum Specialised {
     Map { dst: Reg, first: Reg, keys: Operand },
     GetItem { dst: Reg, root: Reg, index: Reg },
     GetField { dst: Reg, root: Reg, key: CachedKey },
+    /// `root[first][second]`
+    GetItemOfItem { dst: Reg, root: Reg, first: Reg, second: Reg },
+    /// `root[index].key`
+    GetFieldOfItem { dst: Reg, root: Reg, index: Reg, key: CachedKey },
+    /// `root.key[index]`
+    GetItemOfField { dst: Reg, root: Reg, index: Reg, key: CachedKey },
     Get { releases_root: bool, dst: Reg, root: Reg, path: Selectors },
     SetItem { root: Reg, index: Reg, src: Operand },
     Set { operator: Option<Operator>, root: Reg, src: Operand, path: Selectors },
@@ -152,5 +196,6 @@ pub enum Specialised {
     Push { name: Option<NameBit>, dst: Reg, root: Reg, src: Reg, site: u32 },
     /// Any other call without a namespace. `path` is that of the site's place.
     Call { dst: Reg, site: u32, path: Selectors },
-    Return { src: Operand },
+    /// Only the first `in_use` registers need clearing.
+    Return { src: Operand, in_use: u32 },
 }

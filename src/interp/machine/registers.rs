@@ -3,39 +3,36 @@
 //! A case here either does all that the instruction means, or changes nothing and declines with
 //! `None`. Numbers are written straight to their register: a `Value` that is built first and moved
 //! afterwards stalls the processor. What is not inlined takes its own [`Registers`] by value, so that
-//! the inner loop's can stay in the processor's registers.
+//! the inner loop's can stay in the processor's registers. Types are tested by one `if let` after
+//! another, since a `match` on a `Value` first decodes its tag.
 
 /// Writes a copy of `$source` to the register `$dst`, though the source borrows the registers.
 macro_rules! put_copy {
-    ($registers:expr, $dst:expr, $source:expr) => {
-        match *$source {
-            Value::Int(n) => $registers.put($dst, Value::Int(n)),
-            Value::Float(x) => $registers.put($dst, Value::Float(x)),
-            Value::Bool(holds) => $registers.put($dst, Value::Bool(holds)),
-            Value::Array(ref array) => {
-                let array = array.clone();
-                $registers.put($dst, Value::Array(array))
-            }
-            Value::Map(ref map) => {
-                let map = map.clone();
-                $registers.put($dst, Value::Map(map))
-            }
-            ref other => {
-                let copy = $crate::interp::machine::registers::copy_of(other, $registers.heap);
-                $registers.put($dst, copy)
-            }
+    ($registers:expr, $dst:expr, $source:expr) => {{
+        let source: &Value = $source;
+        if let Value::Int(n) = *source {
+            $registers.put($dst, Value::Int(n))
+        } else if let Value::Float(x) = *source {
+            $registers.put($dst, Value::Float(x))
+        } else if let Value::Bool(holds) = *source {
+            $registers.put($dst, Value::Bool(holds))
+        } else if let Value::Map(map) = source {
+            let map = map.clone();
+            $registers.put($dst, Value::Map(map))
+        } else {
+            let copy = $crate::interp::machine::registers::copy_of(source, $registers.heap);
+            $registers.put($dst, copy)
         }
-    };
+    }};
 }
 
+mod numbers;
 mod paths;
 
 use std::mem::ManuallyDrop;
 
 use super::heap::Heap;
-use super::instruction::JumpCondition;
-use crate::interp::compile::code::{Operand, Operator, Prefix, Reg};
-use crate::interp::stdlib::builtins::operators::{self, are_clearly_apart, float, integer};
+use crate::interp::compile::code::{Operand, Reg};
 use crate::interp::stdlib::builtins::sequences;
 use crate::value::{Array, Map, Value};
 
@@ -148,11 +145,14 @@ impl Registers<'_> {
 
     #[inline(always)]
     pub fn take(&mut self, dst: Reg, src: Reg) -> Option<()> {
-        match *self.slot(src)? {
-            Value::Int(n) => self.put(dst, Value::Int(n)),
-            Value::Float(x) => self.put(dst, Value::Float(x)),
-            _ => self.reborrow().take_other(dst, src),
+        let source = self.slot(src)?;
+        if let Value::Int(n) = *source {
+            return self.put(dst, Value::Int(n));
         }
+        if let Value::Float(x) = *source {
+            return self.put(dst, Value::Float(x));
+        }
+        self.reborrow().take_other(dst, src)
     }
 
     #[inline(never)]
@@ -183,176 +183,6 @@ impl Registers<'_> {
         if operand.is_temporary() {
             self.release(operand.index() as Reg);
         }
-    }
-
-    #[inline(always)]
-    pub fn unary(
-        &mut self,
-        operator: Prefix,
-        dst: Reg,
-        src: Operand,
-        constants: &[Value],
-    ) -> Option<()> {
-        match (operator, self.read(src, constants)?) {
-            (Prefix::Not, &Value::Bool(holds)) => self.put(dst, Value::Bool(!holds)),
-            (Prefix::Minus, &Value::Float(x)) => self.put(dst, Value::Float(-x)),
-            (Prefix::Minus, &Value::Int(n)) => self.put(dst, Value::Int(n.checked_neg()?)),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    pub fn arithmetic(&mut self, operator: Operator, dst: Reg, a: Reg, b: Reg) -> Option<()> {
-        let x = match (self.slot(a)?, self.slot(b)?) {
-            (&Value::Int(a), &Value::Int(b)) => {
-                return self.put(dst, Value::Int(integer(operator, a, b)?));
-            }
-            (&Value::Float(a), &Value::Float(b)) => float(operator, a, b)?,
-            _ => {
-                std::hint::cold_path();
-                let [a, b] = [a, b].map(Operand::variable);
-                return self.any_arithmetic(operator, dst, a, b, &[]);
-            }
-        };
-        self.put(dst, Value::Float(x))
-    }
-
-    #[inline(always)]
-    pub fn arithmetic_with_int(
-        &mut self,
-        operator: Operator,
-        dst: Reg,
-        a: Reg,
-        n: i64,
-    ) -> Option<()> {
-        let a = match *self.slot(a)? {
-            Value::Int(a) => return self.put(dst, Value::Int(integer(operator, a, n)?)),
-            ref other => self.heap.resolve(other),
-        };
-        match *a {
-            Value::Float(a) => self.put(dst, Value::Float(float(operator, a, n as f64)?)),
-            Value::Int(a) => self.put(dst, Value::Int(integer(operator, a, n)?)),
-            _ => None,
-        }
-    }
-
-    #[inline(always)]
-    pub fn arithmetic_with_float(
-        &mut self,
-        operator: Operator,
-        dst: Reg,
-        a: Reg,
-        x: f64,
-    ) -> Option<()> {
-        let a = match *self.slot(a)? {
-            Value::Float(a) => a,
-            Value::Int(a) => a as f64,
-            ref other => self.heap.resolve(other).as_number()?,
-        };
-        self.put(dst, Value::Float(float(operator, a, x)?))
-    }
-
-    /// Arithmetic on constants, captured variables and numbers of two types too.
-    #[inline(always)]
-    pub fn any_arithmetic(
-        &mut self,
-        operator: Operator,
-        dst: Reg,
-        a: Operand,
-        b: Operand,
-        constants: &[Value],
-    ) -> Option<()> {
-        match (self.read(a, constants)?, self.read(b, constants)?) {
-            (&Value::Int(a), &Value::Int(b)) => self.put(dst, Value::Int(integer(operator, a, b)?)),
-            (a, b) => {
-                let x = float(operator, a.as_number()?, b.as_number()?)?;
-                self.put(dst, Value::Float(x))
-            }
-        }
-    }
-
-    #[inline(never)]
-    pub fn compare(
-        mut self,
-        operator: Operator,
-        dst: Reg,
-        a: Operand,
-        b: Operand,
-        constants: &[Value],
-    ) -> Option<()> {
-        let holds =
-            operators::compare(operator, self.read(a, constants)?, self.read(b, constants)?)?;
-        self.put(dst, Value::Bool(holds))?;
-        self.release_operand(a);
-        self.release_operand(b);
-        Some(())
-    }
-
-    #[inline(always)]
-    pub fn truth(&self, register: Reg) -> Option<bool> {
-        match self.value(register)? {
-            Value::Bool(holds) => Some(*holds),
-            _ => None,
-        }
-    }
-
-    /// Whether a comparison of two registers jumps.
-    #[inline(always)]
-    pub fn jumps(&mut self, condition: &JumpCondition, a: Reg, b: Reg) -> Option<bool> {
-        match (self.slot(a)?, self.slot(b)?) {
-            (&Value::Int(a), &Value::Int(b)) => Some(condition.holds_for(a, b)),
-            (&Value::Float(a), &Value::Float(b)) if are_clearly_apart(a, b) => {
-                Some(condition.holds_for(a, b))
-            }
-            _ => self.reborrow().jumps_for_others(condition, a, b),
-        }
-    }
-
-    #[inline(never)]
-    fn jumps_for_others(mut self, condition: &JumpCondition, a: Reg, b: Reg) -> Option<bool> {
-        let holds = operators::compare(condition.operator, self.value(a)?, self.value(b)?)?;
-        for (register, releases) in [a, b].into_iter().zip(condition.releases) {
-            if releases {
-                self.release(register);
-            }
-        }
-        Some(holds == condition.when)
-    }
-
-    #[inline(always)]
-    pub fn jumps_for_int(&mut self, condition: &JumpCondition, a: Reg, n: i64) -> Option<bool> {
-        match *self.slot(a)? {
-            Value::Int(a) => Some(condition.holds_for(a, n)),
-            _ => self
-                .reborrow()
-                .jumps_for_any(condition, a, &ManuallyDrop::new(Value::Int(n))),
-        }
-    }
-
-    #[inline(always)]
-    pub fn jumps_for_constant(
-        &mut self,
-        condition: &JumpCondition,
-        a: Reg,
-        constant: &Value,
-    ) -> Option<bool> {
-        match (self.slot(a)?, constant) {
-            (&Value::Float(a), &Value::Float(b)) if are_clearly_apart(a, b) => {
-                Some(condition.holds_for(a, b))
-            }
-            (&Value::Char(a), &Value::Char(b)) => Some(condition.holds_for(a, b)),
-            (&Value::Bool(a), &Value::Bool(b)) => Some(condition.holds_for(a, b)),
-            _ => self.reborrow().jumps_for_any(condition, a, constant),
-        }
-    }
-
-    #[inline(never)]
-    fn jumps_for_any(mut self, condition: &JumpCondition, a: Reg, b: &Value) -> Option<bool> {
-        let holds = operators::compare(condition.operator, self.value(a)?, b)?;
-        if condition.releases[0] {
-            self.release(a);
-        }
-        Some(holds == condition.when)
     }
 
     /// Whether the subject of a `switch` is this case.
@@ -403,20 +233,20 @@ impl Registers<'_> {
         };
         let index = *at;
         // A loop's variable is never a constant, so nothing is declined once `at` has moved on.
-        match source {
-            Value::Int(end) if index < *end => {
-                *at = index + 1;
-                self.put(variable, Value::Int(index))?;
+        if let Value::Int(end) = *source {
+            if index >= end {
+                return Some(false);
             }
-            Value::Int(_) => return Some(false),
-            Value::Array(_) => {
-                *at = index.wrapping_add(1);
-                let Some(item) = self.slots[state + 1].as_array()?.get(index as usize) else {
-                    return Some(false);
-                };
-                put_copy!(self, variable, item)?;
-            }
-            _ => return self.reborrow().next_of_any(state, variable),
+            *at = index + 1;
+            self.put(variable, Value::Int(index))?;
+        } else if let Value::Array(array) = source {
+            let Some(item) = array.get(index as usize) else {
+                return Some(false);
+            };
+            *at = index + 1;
+            put_copy!(self, variable, item)?;
+        } else {
+            return self.reborrow().next_of_any(state, variable);
         }
         Some(true)
     }

@@ -4,7 +4,9 @@ use std::num::NonZeroU16;
 
 use foldhash::HashMap;
 
-use super::instruction::{HostCall, JumpCondition, JumpTarget, Selector, Selectors, Specialised};
+use super::instruction::{
+    HostCall, IntRange, JumpCondition, JumpTarget, Selector, Selectors, Specialised,
+};
 use crate::interp::compile::code::{
     Bytecode, CallSite, Op, Operand, Operator, PathStep, PlaceExpr, Prefix, Reg, RootKind,
 };
@@ -121,7 +123,7 @@ impl Specialiser<'_> {
                     a,
                     b,
                 },
-                _ => self.arithmetic(operator, dst, a, b),
+                _ => self.fused(self.arithmetic(operator, dst, a, b), pc),
             },
             Op::Update {
                 operator,
@@ -193,7 +195,10 @@ impl Specialiser<'_> {
                 src,
             } => self.set(self.code.places.get(place as usize)?, operator, src)?,
             Op::Call { dst, site } => self.call(pc, dst, site)?,
-            Op::Return { src } => Specialised::Return { src },
+            Op::Return { src } => Specialised::Return {
+                src,
+                in_use: self.code.in_use_at_return(pc),
+            },
             _ => return None,
         })
     }
@@ -245,6 +250,66 @@ impl Specialiser<'_> {
         })
     }
 
+    /// `first`, joined with the next instruction if that adds its product to a register.
+    fn fused(&self, first: Specialised, pc: u32) -> Specialised {
+        let sum = |product: Reg| {
+            let (dst, a, b) = match self.op(pc + 1)? {
+                Op::Binary {
+                    operator: Operator::Add,
+                    dst,
+                    a,
+                    b,
+                } => (dst, a, b),
+                Op::Update {
+                    operator: Operator::Add,
+                    variable,
+                    src,
+                } => (variable, Operand::variable(variable), src),
+                _ => return None,
+            };
+            let other = match Operand::temporary(product) {
+                read if read == a => b,
+                read if read == b => a,
+                _ => return None,
+            };
+            Some((dst, register(other).filter(|&other| other != product)?))
+        };
+        match first {
+            Specialised::Multiply { dst: product, a, b } if let Some((dst, c)) = sum(product) => {
+                Specialised::MultiplyAdd {
+                    product,
+                    dst,
+                    a,
+                    b,
+                    c,
+                }
+            }
+            Specialised::MultiplyInt { dst: product, a, n }
+                if let Some((dst, c)) = sum(product) =>
+            {
+                Specialised::MultiplyIntAdd {
+                    product,
+                    dst,
+                    a,
+                    c,
+                    n,
+                }
+            }
+            Specialised::MultiplyFloat { dst: product, a, x }
+                if let Some((dst, c)) = sum(product) =>
+            {
+                Specialised::MultiplyFloatAdd {
+                    product,
+                    dst,
+                    a,
+                    c,
+                    x,
+                }
+            }
+            _ => first,
+        }
+    }
+
     fn with_literal(
         &self,
         operator: Operator,
@@ -253,6 +318,13 @@ impl Specialiser<'_> {
         literal: Operand,
     ) -> Option<Specialised> {
         Some(match (operator, self.constant(literal)?) {
+            (Operator::Add, &Value::Int(by)) if dst == a => {
+                Specialised::Increment { variable: a, by }
+            }
+            (Operator::Subtract, &Value::Int(n @ 1..)) if dst == a => Specialised::Increment {
+                variable: a,
+                by: -n,
+            },
             (Operator::Add, &Value::Int(n)) => Specialised::AddInt { dst, a, n },
             // Zero is left out, since subtracting it keeps the sign of -0.0 and adding it does not.
             (Operator::Subtract, &Value::Int(n @ 1..)) => Specialised::AddInt { dst, a, n: -n },
@@ -282,11 +354,12 @@ impl Specialiser<'_> {
         let condition = JumpCondition::new(operator, when, [a, b]);
         let a = register(a)?;
         Some(match self.constant(b) {
-            Some(&Value::Int(n)) => Specialised::JumpIfCompareInt {
+            Some(&Value::Int(n)) if let Ok(n) = i32::try_from(n) => Specialised::JumpIfCompareInt {
                 condition,
                 a,
                 to,
                 n,
+                range: IntRange::of(condition, n),
             },
             Some(_) => Specialised::JumpIfCompareConstant {
                 condition,
@@ -334,6 +407,30 @@ impl Specialiser<'_> {
                 root,
                 key: key.clone(),
             },
+            &[Selector::Register(first), Selector::Register(second)] if !releases_root => {
+                Specialised::GetItemOfItem {
+                    dst,
+                    root,
+                    first,
+                    second,
+                }
+            }
+            &[Selector::Register(index), Selector::Key(ref key)] if !releases_root => {
+                Specialised::GetFieldOfItem {
+                    dst,
+                    root,
+                    index,
+                    key: key.clone(),
+                }
+            }
+            &[Selector::Key(ref key), Selector::Register(index)] if !releases_root => {
+                Specialised::GetItemOfField {
+                    dst,
+                    root,
+                    index,
+                    key: key.clone(),
+                }
+            }
             _ => Specialised::Get {
                 releases_root,
                 dst,

@@ -164,7 +164,7 @@ impl<'a> InnerLoop<'_, 'a> {
         self.enter(callee, window, Binding::None)
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn call_local(
         &mut self,
         registers: Registers,
@@ -172,10 +172,14 @@ impl<'a> InnerLoop<'_, 'a> {
         ordinal: u32,
         first: Option<Operand>,
     ) -> Option<()> {
-        let callee = self.callee(FunctionId {
-            ordinal,
-            ..self.function
-        })?;
+        let callee = Callee {
+            function: FunctionId {
+                ordinal,
+                ..self.function
+            },
+            program: self.program,
+            code: self.program.functions.get(ordinal as usize)?,
+        };
         self.enter_function(registers, callee, window, first)
     }
 
@@ -392,12 +396,13 @@ impl<'a> InnerLoop<'_, 'a> {
         )
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn leave(
         &mut self,
         stack: &mut [Value],
         heap: &mut Heap,
         src: Operand,
+        in_use: u32,
     ) -> Option<()> {
         let [.., caller, own] = &self.frames[..] else {
             return None;
@@ -410,7 +415,7 @@ impl<'a> InnerLoop<'_, 'a> {
             return None;
         };
         let (below, registers) = stack.split_at_mut_checked(self.base)?;
-        let registers = registers.get_mut(..self.code.registers as usize)?;
+        let registers = registers.get_mut(..in_use as usize)?;
         let below = below.get_mut(base as usize..)?;
         if matches!(below.get(dst as usize)?, Value::Cell(_)) {
             return None;
@@ -427,9 +432,11 @@ impl<'a> InnerLoop<'_, 'a> {
         if src.is_constant() {
             result.copy_from(&self.code.constants[src.index()]);
         } else {
-            match &mut registers[src.index()] {
-                Value::Cell(cell) => result.copy_from(heap.get(*cell)),
-                own => result.take_from(own),
+            let own = &mut registers[src.index()];
+            if let Value::Cell(cell) = *own {
+                result.copy_from(heap.get(cell));
+            } else {
+                result.take_from(own);
             }
         }
         clear(registers);

@@ -1,5 +1,7 @@
 //! The common cases of reading and writing the parts of a variable.
 
+use std::mem::ManuallyDrop;
+
 use super::Registers;
 use crate::interp::compile::code::{Operand, Operator, Reg};
 use crate::interp::machine::instruction::Selector;
@@ -117,8 +119,75 @@ impl Registers<'_> {
         }
     }
 
+    /// The item of `array` at the index in a register, if that counts from the start.
     #[inline(always)]
-    pub fn get(&mut self, dst: Reg, root: Reg, path: &[Selector]) -> Option<()> {
+    fn item<'v>(&self, array: &'v Value, index: Reg) -> Option<&'v Value> {
+        array.as_array()?.get(self.slot(index)?.as_int()? as usize)
+    }
+
+    #[inline(always)]
+    pub fn get_item_of_item(&mut self, dst: Reg, root: Reg, first: Reg, second: Reg) -> Option<()> {
+        if let Some(row) = self.item(self.slot(root)?, first)
+            && let Some(item) = self.item(row, second)
+        {
+            return put_copy!(self, dst, item);
+        }
+        self.reborrow().get_last(
+            dst,
+            root,
+            &[Selector::Register(first)],
+            &Selector::Register(second),
+        )
+    }
+
+    #[inline(always)]
+    pub fn get_field_of_item(
+        &mut self,
+        dst: Reg,
+        root: Reg,
+        index: Reg,
+        key: &CachedKey,
+    ) -> Option<()> {
+        let item = self.part(
+            self.value(root)?,
+            &ManuallyDrop::new(Selector::Register(index)),
+        )?;
+        put_copy!(
+            self,
+            dst,
+            item.as_map()?
+                .get_cached(key)
+                .unwrap_or(const { &Value::Unit })
+        )
+    }
+
+    #[inline(always)]
+    pub fn get_item_of_field(
+        &mut self,
+        dst: Reg,
+        root: Reg,
+        key: &CachedKey,
+        index: Reg,
+    ) -> Option<()> {
+        let field = self.value(root)?.as_map()?.get_cached(key)?;
+        match self.item(field, index) {
+            Some(item) => put_copy!(self, dst, item),
+            None => self.reborrow().get_any_item_of_field(dst, root, key, index),
+        }
+    }
+
+    #[inline(never)]
+    fn get_any_item_of_field(self, dst: Reg, root: Reg, key: &CachedKey, index: Reg) -> Option<()> {
+        self.get_last(
+            dst,
+            root,
+            &[Selector::Key(key.clone())],
+            &Selector::Register(index),
+        )
+    }
+
+    #[inline(never)]
+    pub fn get(mut self, dst: Reg, root: Reg, path: &[Selector]) -> Option<()> {
         match self.find(root, path) {
             Some(part) => put_copy!(self, dst, part),
             None => {
@@ -178,11 +247,15 @@ impl Registers<'_> {
         constants: &[Value],
     ) -> Option<()> {
         if let (Value::Array(_), &Value::Int(at @ 0..)) = (self.slot(root)?, self.slot(index)?) {
-            match *self.read(src, constants)? {
-                Value::Int(n) => return self.set_scalar(root, at, || Value::Int(n)),
-                Value::Float(x) => return self.set_scalar(root, at, || Value::Float(x)),
-                Value::Bool(holds) => return self.set_scalar(root, at, || Value::Bool(holds)),
-                _ => {}
+            let new = self.read(src, constants)?;
+            if let Value::Int(n) = *new {
+                return self.set_scalar(root, at, || Value::Int(n));
+            }
+            if let Value::Float(x) = *new {
+                return self.set_scalar(root, at, || Value::Float(x));
+            }
+            if let Value::Bool(holds) = *new {
+                return self.set_scalar(root, at, || Value::Bool(holds));
             }
         }
         self.reborrow()
@@ -196,9 +269,69 @@ impl Registers<'_> {
         Some(())
     }
 
+    /// Like [`Self::set`], and quicker for a number that takes the place of one of its type, at most
+    /// two steps in.
+    #[inline(never)]
+    pub fn set_number(
+        mut self,
+        root: Reg,
+        path: &[Selector],
+        operator: Option<Operator>,
+        src: Operand,
+        constants: &[Value],
+    ) -> Option<()> {
+        let new = self.read(src, constants)?;
+        if let Value::Int(new) = *new
+            && let Some(Value::Int(old)) = self.near_part(root, path)
+        {
+            *old = match operator {
+                Some(Operator::Add) => old.checked_add(new)?,
+                Some(operator) => integer(operator, *old, new)?,
+                None => new,
+            };
+            return Some(());
+        }
+        if let Value::Float(new) = *self.read(src, constants)?
+            && let Some(Value::Float(old)) = self.near_part(root, path)
+        {
+            *old = match operator {
+                Some(Operator::Add) => *old + new,
+                Some(operator) => float(operator, *old, new)?,
+                None => new,
+            };
+            return Some(());
+        }
+        self.set(root, path, operator, src, constants)
+    }
+
+    /// A part that is to stay a scalar, if it is reached by one or two fields or indices from the start.
+    #[inline(always)]
+    fn near_part(&mut self, root: Reg, path: &[Selector]) -> Option<&mut Value> {
+        let index = |selector: &Selector| match *selector {
+            Selector::Register(key) => Some(self.slot(key)?.as_int()? as usize),
+            Selector::Index(index) => Some(index as usize),
+            _ => Some(0),
+        };
+        let (last, before) = path.split_last()?;
+        let last_index = index(last)?;
+        let owner = match before {
+            [] => self.variable(root)?,
+            [Selector::Key(key)] => self.variable(root)?.as_map_mut()?.get_cached_mut(key)?,
+            [first @ (Selector::Register(_) | Selector::Index(_))] => {
+                let at = index(first)?;
+                self.variable(root)?.as_array_mut()?.get_mut(at)?
+            }
+            _ => return None,
+        };
+        match last {
+            Selector::Key(key) | Selector::Length(key) => owner.as_map_mut()?.get_cached_mut(key),
+            _ => owner.as_array_mut()?.scalar_slot(last_index),
+        }
+    }
+
     /// Assigns to an item or a field, or updates a number there.
     #[inline(never)]
-    pub fn set(
+    fn set(
         mut self,
         root: Reg,
         path: &[Selector],

@@ -56,11 +56,11 @@ builtins! { Rhai, args, cx;
     updates "array.clear()" [Value::Array(array)] => *array = Array::new();
     /// Keeps the first `len` items.
     updates "array.truncate(len)" [Value::Array(array), Value::Int(len)] => {
-        drop(remove(array, count_of(*len).min(array.len())..array.len(), cx.meter)?)
+        splice(array, count_of(*len).min(array.len())..array.len(), Vec::new(), cx.meter)?
     };
     /// Keeps the last `len` items.
     updates "array.chop(len)" [Value::Array(array), Value::Int(len)] => {
-        drop(remove(array, 0..array.len().saturating_sub(count_of(*len)), cx.meter)?)
+        splice(array, 0..array.len().saturating_sub(count_of(*len)), Vec::new(), cx.meter)?
     };
     /// Reverses the order.
     updates "array.reverse()" [Value::Array(array)] => {
@@ -140,11 +140,7 @@ fn extract(array: &Array, range: Range<usize>, meter: &mut Meter) -> Result<Arra
 
 fn remove(array: &mut Array, range: Range<usize>, meter: &mut Meter) -> Result<Array> {
     let removed = extract(array, range.clone(), meter)?;
-    if range.len() == array.len() {
-        *array = Array::new();
-    } else {
-        splice(array, range, Vec::new(), meter)?;
-    }
+    splice(array, range, Vec::new(), meter)?;
     Ok(removed)
 }
 
@@ -158,7 +154,8 @@ fn splice(
         array.moved_by_splice(&range, items.len()) + items.len(),
         VALUE_BYTES,
     )?;
-    meter.burn_bytes(range.len() * VALUE_BYTES)?;
+    // The removed items are dropped one by one, unless copying the others is less work.
+    meter.burn(range.len().min(array.len() - range.len()))?;
     array.splice(range, items);
     Ok(())
 }
