@@ -108,6 +108,7 @@ impl Value {
     /// Drops what the value owns or stands for. A scalar stays as it is.
     #[inline(always)]
     pub fn release(&mut self) {
+        #[cold]
         #[inline(never)]
         fn empty(value: &mut Value) {
             *value = Value::Unit;

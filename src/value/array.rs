@@ -142,6 +142,7 @@ impl Array {
         items
     }
 
+    #[cold]
     #[inline(never)]
     fn unshare(&mut self) {
         let Items { flat, trie, .. } = &*self.0;
@@ -265,6 +266,19 @@ impl Array {
             return (!items.flat.is_empty()).then(|| items.flat.remove(0));
         }
         self.edit_as_trie().pop_front()
+    }
+
+    /// Adds `count` copies of `item` at the end.
+    pub fn pad(&mut self, count: usize, item: &Value) {
+        let items = self.edit();
+        let len = items.flat.len().saturating_add(count);
+        let holds_scalars = items.flat.iter().take(SHORT).all(Value::is_scalar);
+        if items.trie.is_none() && item.is_scalar() && holds_scalars && len <= MAX_FLAT {
+            items.reserve(count);
+            items.flat.resize(len, item.clone());
+        } else {
+            self.extend(std::iter::repeat_n(item.clone(), count));
+        }
     }
 
     /// Drops the items from `len` on.

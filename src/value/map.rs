@@ -56,6 +56,7 @@ impl CachedKey {
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn search(&self, entries: &[(Text, Value)]) -> Option<usize> {
         let found = entries.iter().position(|(name, _)| *name == self.name)?;

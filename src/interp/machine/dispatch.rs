@@ -272,7 +272,7 @@ impl InnerLoop<'_, '_> {
                         dst,
                         a,
                         b,
-                    } => or_decline!(registers.any_arithmetic(
+                    } => or_decline!(registers.reborrow().other_arithmetic(
                         operator,
                         dst,
                         a,

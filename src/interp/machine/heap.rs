@@ -39,7 +39,7 @@ impl Heap {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, cell: Cell) -> &Value {
         self.slots
             .get(cell.index as usize)
@@ -53,13 +53,7 @@ impl Heap {
             return register;
         };
         std::hint::cold_path();
-        self.get_captured(*cell)
-    }
-
-    /// Kept out of line, since the inner loop has many places that need it.
-    #[inline(never)]
-    fn get_captured(&self, cell: Cell) -> &Value {
-        self.get(cell)
+        self.get(*cell)
     }
 
     /// The variable in a register, unless it is a captured constant.

@@ -47,12 +47,13 @@ fn copy_of(value: &Value, heap: &Heap) -> Value {
     heap.resolve(value).clone()
 }
 
-/// Empties the variable in `register`, unless it is a constant.
+/// Assigns to the variable in `register`, unless it is a constant.
+#[cold]
 #[inline(never)]
-fn emptied<'v>(register: &'v mut Value, heap: &'v mut Heap) -> Option<&'v mut Value> {
-    let variable = heap.resolve_mut(register)?;
-    variable.release();
-    Some(variable)
+fn assign(register: &mut Value, heap: &mut Heap, mut value: Value) -> Option<()> {
+    heap.resolve_mut(register)?.take_from(&mut value);
+    value.discard();
+    Some(())
 }
 
 /// An array of what it takes out of `items`.
@@ -110,26 +111,15 @@ impl Registers<'_> {
         }
     }
 
-    /// The variable in `register`, holding nothing that needs dropping.
-    #[inline(always)]
-    fn vacant(&mut self, register: Reg) -> Option<&mut Value> {
-        let slot = self.slots.get_mut(register as usize)?;
-        if slot.is_scalar() {
-            return Some(slot);
-        }
-        std::hint::cold_path();
-        emptied(slot, self.heap)
-    }
-
     #[inline(always)]
     pub fn put(&mut self, dst: Reg, value: Value) -> Option<()> {
         // If it needed dropping on a panic, it would have to be built in memory and then moved.
         let value = ManuallyDrop::new(value);
-        let Some(variable) = self.vacant(dst) else {
-            ManuallyDrop::into_inner(value).discard();
-            return None;
-        };
-        std::mem::forget(std::mem::replace(variable, ManuallyDrop::into_inner(value)));
+        let slot = &mut self.slots[dst as usize];
+        if !slot.is_scalar() {
+            return assign(slot, self.heap, ManuallyDrop::into_inner(value));
+        }
+        std::mem::forget(std::mem::replace(slot, ManuallyDrop::into_inner(value)));
         Some(())
     }
 
@@ -269,7 +259,7 @@ impl Registers<'_> {
 
     #[inline(never)]
     pub fn array(mut self, dst: Reg, first: Reg, count: u32) -> Option<()> {
-        self.vacant(dst)?;
+        self.variable(dst)?;
         let array = array_of(
             self.slots
                 .get_mut(first as usize..)?
@@ -280,7 +270,7 @@ impl Registers<'_> {
 
     #[inline(never)]
     pub fn map(mut self, dst: Reg, first: Reg, keys: &Value) -> Option<()> {
-        self.vacant(dst)?;
+        self.variable(dst)?;
         let map = map_of(keys.as_array()?, self.slots.get_mut(first as usize..)?);
         self.put(dst, Value::Map(map))
     }

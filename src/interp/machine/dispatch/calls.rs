@@ -164,7 +164,7 @@ impl<'a> InnerLoop<'_, 'a> {
         self.enter(callee, window, Binding::None)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn call_local(
         &mut self,
         registers: Registers,
@@ -396,8 +396,40 @@ impl<'a> InnerLoop<'_, 'a> {
         )
     }
 
-    #[inline(never)]
+    /// Returns. It is quickest for an integer that goes to a caller in the same script.
+    #[inline(always)]
     pub(super) fn leave(
+        &mut self,
+        stack: &mut [Value],
+        heap: &mut Heap,
+        src: Operand,
+        in_use: u32,
+    ) -> Option<()> {
+        if let [.., caller, own] = &self.frames[..]
+            && own.binding == Binding::None
+            && caller.function.unit == self.function.unit
+            && !src.is_constant()
+            && let Some(code) = self.program.functions.get(caller.function.ordinal as usize)
+            && let Some(&Op::Call { dst, .. }) = code.ops.get(caller.pc as usize)
+            && let Some(&Value::Int(n)) = stack.get(self.base + src.index())
+            && let Some(result) = stack.get_mut(caller.base as usize + dst as usize)
+            && result.is_scalar()
+        {
+            result.overwrite(Value::Int(n));
+            let registers = self.base..self.base + in_use as usize;
+            self.function.ordinal = caller.function.ordinal;
+            self.code = code;
+            self.base = caller.base as usize;
+            self.pc = caller.pc + 1;
+            self.frames.pop();
+            clear(&mut stack[registers]);
+            return Some(());
+        }
+        self.leave_with_any(stack, heap, src, in_use)
+    }
+
+    #[inline(never)]
+    fn leave_with_any(
         &mut self,
         stack: &mut [Value],
         heap: &mut Heap,

@@ -39,13 +39,37 @@ impl Registers<'_> {
         {
             return self.put(dst, Value::Float(float(operator, a, b)?));
         }
-        std::hint::cold_path();
+        self.reborrow().mixed_arithmetic(operator, dst, a, b)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn mixed_arithmetic(mut self, operator: Operator, dst: Reg, a: Reg, b: Reg) -> Option<()> {
         self.any_arithmetic(
             operator,
             dst,
             Operand::variable(a),
             Operand::variable(b),
             &[],
+        )
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn arithmetic_with_literal(
+        mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Reg,
+        b: Value,
+    ) -> Option<()> {
+        let literal = ManuallyDrop::new([b]);
+        self.any_arithmetic(
+            operator,
+            dst,
+            Operand::variable(a),
+            Operand::constant(0),
+            &*literal,
         )
     }
 
@@ -61,11 +85,11 @@ impl Registers<'_> {
         if let Value::Int(a) = *left {
             return self.put(dst, Value::Int(integer(operator, a, n)?));
         }
-        let left = self.heap.resolve(left);
         if let Value::Float(a) = *left {
             return self.put(dst, Value::Float(float(operator, a, n as f64)?));
         }
-        self.put(dst, Value::Int(integer(operator, left.as_int()?, n)?))
+        self.reborrow()
+            .arithmetic_with_literal(operator, dst, a, Value::Int(n))
     }
 
     #[inline(always)]
@@ -76,9 +100,10 @@ impl Registers<'_> {
         a: Reg,
         x: f64,
     ) -> Option<()> {
-        let a = match self.number(a) {
-            Some(a) => a,
-            None => self.value(a)?.as_number()?,
+        let Some(a) = self.number(a) else {
+            return self
+                .reborrow()
+                .arithmetic_with_literal(operator, dst, a, Value::Float(x));
         };
         self.put(dst, Value::Float(float(operator, a, x)?))
     }
@@ -99,7 +124,8 @@ impl Registers<'_> {
             *n = n.checked_add(by)?;
             return Some(());
         }
-        self.arithmetic_with_int(Operator::Add, variable, variable, by)
+        self.reborrow()
+            .arithmetic_with_literal(Operator::Add, variable, variable, Value::Int(by))
     }
 
     /// Whether a write to `register` that is read only once may be left out. That to a captured variable may not.
@@ -141,9 +167,21 @@ impl Registers<'_> {
         self.put(dst, Value::Float(self.number(a)? * x + c))
     }
 
+    #[inline(never)]
+    pub fn other_arithmetic(
+        mut self,
+        operator: Operator,
+        dst: Reg,
+        a: Operand,
+        b: Operand,
+        constants: &[Value],
+    ) -> Option<()> {
+        self.any_arithmetic(operator, dst, a, b, constants)
+    }
+
     /// Arithmetic on constants, captured variables and numbers of two types too.
     #[inline(always)]
-    pub fn any_arithmetic(
+    fn any_arithmetic(
         &mut self,
         operator: Operator,
         dst: Reg,

@@ -40,7 +40,7 @@ builtins! { Rhai, args, cx;
     updates "array.pad(len, item)" [Value::Array(array), Value::Int(len), item] => {
         let missing = count_of(*len).saturating_sub(array.len());
         cx.meter.reserve_each(missing, VALUE_BYTES)?;
-        array.extend(std::iter::repeat_n(item.clone(), missing))
+        array.pad(missing, item)
     };
     /// Removes the item there and gives it, or `()`.
     writes "array.remove(index)"

@@ -136,7 +136,7 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut BuiltinContext)
             let mut sum = a.clone();
             update(operator, &mut sum, b, cx).map(|()| sum)
         }
-        (Operator::Add, _, Value::Text(_)) => {
+        (Operator::Add, _, Value::Text(_)) | (Operator::Add, Value::Char(_), Value::Char(_)) => {
             let mut sum = text::addend(a, cx)?;
             text::append(&mut sum, b, cx).map(|()| sum.into())
         }
