@@ -108,17 +108,22 @@ fn a_comparator_of_one_part_sorts_as_any_other() {
         "b.k < a.k",
         "a.k - b.i",
     ];
-    let mut scripts = Vec::new();
+    // Stock Rhai ignores a float's verdict, so the answer is that of our sort that makes every call.
+    let oracle = Oracle::new();
     for key in keys {
         for comparator in comparators {
-            scripts.push(format!(
-                "let rows = []; for i in 0..40 {{ rows.push(#{{i: i, k: {key}}}); }}
-                 try {{ rows.sort(|a, b| {comparator}); }} catch {{ return 0; }}
-                 rows.map(|row| row.i)"
-            ));
+            let sorted = |body: &str| {
+                oracle.actual(&format!(
+                    "let rows = []; for i in 0..40 {{ rows.push(#{{i: i, k: {key}}}); }}
+                     try {{ rows.sort(|a, b| {body}); }} catch {{ return 0; }}
+                     rows.map(|row| row.i)"
+                ))
+            };
+            let by_calls = sorted(&format!("[{comparator}][0]"));
+            assert!(matches!(by_calls.0, End::Value(_)));
+            assert_eq!(sorted(comparator), by_calls, "{key} by {comparator}");
         }
     }
-    assert_alike(scripts);
 }
 
 #[test]
