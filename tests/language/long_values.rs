@@ -26,6 +26,8 @@ const ARRAY_EDITS: &[&str] = &[
     "a.truncate(2 * @);",
     "a = a.extract(@ % 40);",
     "a += a.extract(0, @);",
+    "a = [$] + a;",
+    "a = a.extract(@ % 3, a.len() - @ % 4);",
     "kept.push(a);",
     "if !kept.is_empty() { let old = kept.pop(); kept.push(a); a = old; }",
 ];

@@ -40,6 +40,8 @@ fn honest_work_is_linear() {
         r#"a.reduce(|all, x| { all += "abcd"; all }, "").len / 4"#,
         "for i in 0..s.len { if s[i] == 'x' && s.sub_string(i, 1) == s[i..=i] { r += 1; } } r",
         "for c in s { r += 1; } r",
+        "while !a.is_empty() { r += a[0]; a = a.extract(1); } r",
+        "a = []; for i in 0..n { a = [i] + a; } a.len()",
         "s[0] = 'é'; for i in 0..n { if s[i] != 'y' { r += s.sub_string(i, 1).len; } } r",
         "for i in 0..n { if s.index_of('x', i) == i { r += 1; } } r",
         "for i in 0..n { s[i] = 'y'; s.set(i, 'z'); } s.len",

@@ -120,9 +120,19 @@ fn spanned(array: &Array, at: &[Value]) -> Range<usize> {
     extent(at).map_or(0..0, |(start, count)| span(array.len(), start, count))
 }
 
+/// Whether an array that keeps `kept` items of another, and differs in `changed` at its ends, is
+/// made more cheaply by changing a copy than item by item.
+fn is_mostly_shared(kept: usize, changed: usize) -> bool {
+    kept / 16 > changed + 16
+}
+
 pub(super) fn append(array: &mut Array, more: &Array, meter: &mut Meter) -> Result<()> {
     if array.is_empty() {
         *array = more.clone();
+    } else if is_mostly_shared(more.len(), array.len()) {
+        let mut joined = more.clone();
+        splice(&mut joined, 0..0, to_vec(array, meter)?, meter)?;
+        *array = joined;
     } else {
         meter.reserve_each(more.len(), VALUE_BYTES)?;
         array.extend(more.iter().cloned());
@@ -133,6 +143,12 @@ pub(super) fn append(array: &mut Array, more: &Array, meter: &mut Meter) -> Resu
 fn extract(array: &Array, range: Range<usize>, meter: &mut Meter) -> Result<Array> {
     if range.len() == array.len() {
         return Ok(array.clone());
+    }
+    if is_mostly_shared(range.len(), array.len() - range.len()) {
+        let mut part = array.clone();
+        splice(&mut part, range.end..array.len(), Vec::new(), meter)?;
+        splice(&mut part, 0..range.start, Vec::new(), meter)?;
+        return Ok(part);
     }
     meter.reserve_each(range.len(), VALUE_BYTES)?;
     Ok(array.range(range).cloned().collect())
