@@ -182,6 +182,12 @@ impl Array {
         self.len() == 0
     }
 
+    /// The items, if they lie together.
+    #[inline]
+    pub fn as_flat(&self) -> Option<&[Value]> {
+        self.0.trie.is_none().then_some(&self.0.flat)
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<&Value> {
         match self.0.flat.get(index) {

@@ -4,6 +4,7 @@
 //! An instruction that declines has changed nothing that matters.
 
 mod calls;
+mod returns;
 
 use super::frames::clear;
 use super::heap::{Heap, UNBOUND};

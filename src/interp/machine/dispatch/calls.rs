@@ -1,12 +1,12 @@
-//! The common kinds of call and return, in the inner loop. Each gives `None` if the loop must end.
+//! The common kinds of call, in the inner loop. Each gives `None` if the loop must end.
 
 use super::InnerLoop;
 use crate::error::{Error, Result};
 use crate::interp::compile::code::hash_name;
-use crate::interp::compile::code::{CallSite, Op, Operand, PlaceExpr, Reg, RootKind, THIS};
+use crate::interp::compile::code::{CallSite, Operand, PlaceExpr, Reg, RootKind, THIS};
 use crate::interp::machine::frames::clear;
-use crate::interp::machine::heap::{Heap, UNBOUND};
-use crate::interp::machine::instruction::{HostCall, Selector, Specialised};
+use crate::interp::machine::heap::UNBOUND;
+use crate::interp::machine::instruction::{HostCall, Selector};
 use crate::interp::machine::library::{FunctionId, PRELUDE_UNIT};
 use crate::interp::machine::places::constant_changed;
 use crate::interp::machine::program::{Program, Routine};
@@ -19,10 +19,10 @@ use crate::value::{Target, Text, Value};
 
 /// A script's function, with its code.
 #[derive(Clone, Copy)]
-struct Callee<'a> {
+pub(super) struct Callee<'a> {
     function: FunctionId,
     program: &'a Program,
-    code: &'a Routine,
+    pub code: &'a Routine,
 }
 
 impl<'a> InnerLoop<'_, 'a> {
@@ -36,7 +36,7 @@ impl<'a> InnerLoop<'_, 'a> {
     }
 
     #[inline(always)]
-    fn callee(&self, function: FunctionId) -> Option<Callee<'a>> {
+    pub(super) fn callee(&self, function: FunctionId) -> Option<Callee<'a>> {
         let program = if function.unit == self.function.unit {
             self.program
         } else {
@@ -133,7 +133,7 @@ impl<'a> InnerLoop<'_, 'a> {
     }
 
     #[inline(always)]
-    fn switch_to(&mut self, callee: Callee<'a>, base: u32, pc: u32) {
+    pub(super) fn switch_to(&mut self, callee: Callee<'a>, base: u32, pc: u32) {
         self.function = callee.function;
         self.program = callee.program;
         self.code = callee.code;
@@ -395,108 +395,4 @@ impl<'a> InnerLoop<'_, 'a> {
             },
         )
     }
-
-    /// Returns. It is quickest for an integer that goes to a caller in the same script.
-    #[inline(always)]
-    pub(super) fn leave(
-        &mut self,
-        stack: &mut [Value],
-        heap: &mut Heap,
-        src: Operand,
-        in_use: u32,
-    ) -> Option<()> {
-        if let [.., caller, own] = &self.frames[..]
-            && own.binding == Binding::None
-            && caller.function.unit == self.function.unit
-            && !src.is_constant()
-            && let Some(code) = self.program.functions.get(caller.function.ordinal as usize)
-            && let Some(&Op::Call { dst, .. }) = code.ops.get(caller.pc as usize)
-            && let Some(&Value::Int(n)) = stack.get(self.base + src.index())
-            && let Some(result) = stack.get_mut(caller.base as usize + dst as usize)
-            && result.is_scalar()
-        {
-            result.overwrite(Value::Int(n));
-            let registers = self.base..self.base + in_use as usize;
-            self.function.ordinal = caller.function.ordinal;
-            self.code = code;
-            self.base = caller.base as usize;
-            self.pc = caller.pc + 1;
-            self.frames.pop();
-            clear(&mut stack[registers]);
-            return Some(());
-        }
-        self.leave_with_any(stack, heap, src, in_use)
-    }
-
-    #[inline(never)]
-    fn leave_with_any(
-        &mut self,
-        stack: &mut [Value],
-        heap: &mut Heap,
-        src: Operand,
-        in_use: u32,
-    ) -> Option<()> {
-        let [.., caller, own] = &self.frames[..] else {
-            return None;
-        };
-        let CallFrame {
-            function, base, pc, ..
-        } = *caller;
-        let calling = self.callee(function)?;
-        let Op::Call { dst, site } = *calling.code.ops.get(pc as usize)? else {
-            return None;
-        };
-        let (below, registers) = stack.split_at_mut_checked(self.base)?;
-        let registers = registers.get_mut(..in_use as usize)?;
-        let below = below.get_mut(base as usize..)?;
-        if matches!(below.get(dst as usize)?, Value::Cell(_)) {
-            return None;
-        }
-        match own.binding {
-            Binding::None => {}
-            Binding::Lent if src != Operand::variable(THIS) => {
-                let caller = Registers { slots: below, heap };
-                give_back(caller, calling.code, pc, site, registers.first_mut()?)?;
-            }
-            _ => return None,
-        }
-        let result = &mut below[dst as usize];
-        if src.is_constant() {
-            result.copy_from(&self.code.constants[src.index()]);
-        } else {
-            let own = &mut registers[src.index()];
-            if let Value::Cell(cell) = *own {
-                result.copy_from(heap.get(cell));
-            } else {
-                result.take_from(own);
-            }
-        }
-        clear(registers);
-        self.frames.pop();
-        self.switch_to(calling, base, pc + 1);
-        Some(())
-    }
-}
-
-/// Puts `this` back in the place that the call at `pc` has lent it from.
-#[inline(never)]
-fn give_back(
-    mut caller: Registers,
-    code: &Routine,
-    pc: u32,
-    site: u32,
-    this: &mut Value,
-) -> Option<()> {
-    let place = code.sites.get(site as usize)?.place.as_ref()?;
-    if place.steps.is_empty() {
-        caller.variable(place.root)?.take_from(this);
-        return Some(());
-    }
-    let Specialised::Call { path, .. } = code.specialised.get(pc as usize)? else {
-        return None;
-    };
-    caller.with_place(place.root, path, |_, part| {
-        part.take_from(this);
-        Some(())
-    })
 }

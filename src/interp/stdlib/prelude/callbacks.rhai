@@ -35,8 +35,12 @@ fn "array".for_each(f) {
 fn "array".map(f) {
     let form = arity(f, 0, 2);
     let mapped = [];
+    if form == 1 {
+        for item in this { mapped.push(f.call(item)); }
+        return mapped;
+    }
     for (item, i) in this {
-        mapped.push(if form == 1 { f.call(item) } else if form == 2 { f.call(item, i) } else { this[i].call_on(f) });
+        mapped.push(if form == 2 { f.call(item, i) } else { this[i].call_on(f) });
     }
     mapped
 }
@@ -47,9 +51,16 @@ fn "array".filter(f) {
     let form = arity(f, 0, 2);
     let kept = [];
     let verdict;
-    for (item, i) in this {
-        verdict = if form == 1 { f.call(item) } else if form == 2 { f.call(item, i) } else { this[i].call_on(f) };
-        if verdict == true { kept.push(if form == 1 { item } else { this[i] }); }
+    if form == 1 {
+        for item in this {
+            verdict = f.call(item);
+            if verdict == true { kept.push(item); }
+        }
+    } else {
+        for (item, i) in this {
+            verdict = if form == 2 { f.call(item, i) } else { this[i].call_on(f) };
+            if verdict == true { kept.push(this[i]); }
+        }
     }
     if kept.is_empty() { doubt_test(verdict); }
     kept
@@ -107,8 +118,10 @@ fn "array".reduce(f) { this.reduce(f, ()) }
 
 fn "array".reduce(f, total) {
     let form = arity(f, 1, 3);
-    for (item, i) in this {
-        total = if form == 2 { f.call(total, item) } else { this.fold(f, form, take(total), i) };
+    if form == 2 {
+        for item in this { total = f.call(total, item); }
+    } else {
+        for i in 0..this.len() { total = this.fold(f, form, take(total), i); }
     }
     total
 }
