@@ -16,6 +16,8 @@ mod kb;
 mod log;
 mod mcts;
 mod model;
+mod outbox;
+mod person;
 mod posterior;
 mod search;
 mod tables;
@@ -43,10 +45,12 @@ pub fn all() -> Vec<Function> {
         fs::functions,
         log::functions,
         counter::functions,
+        outbox::functions,
         world::functions,
         interp::functions,
         budget::functions,
         clock::functions,
+        person::functions,
         model::functions,
         infer::functions,
         posterior::functions,

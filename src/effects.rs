@@ -5,11 +5,26 @@
 
 mod attempt;
 mod call;
+mod context;
 mod declaration;
+mod delivery;
 mod dispatch;
+mod encoding;
 mod fields;
+mod parking;
+mod precedents;
+mod recording;
+mod response;
+mod run_calls;
 
 pub use call::{Call, Handler, limit_passed};
+pub use context::{CallContext, Recordings, balance, spend};
 pub use declaration::Declaration;
-pub use dispatch::{Callee, Estimator, call};
+pub use delivery::{SendOptions, deliver, drop_delivery, is_delivered, pending_entries};
+use dispatch::Invocation;
+pub use dispatch::{Callee, Estimator, Validator, call};
 pub use fields::Field;
+pub use precedents::{Decision, decided_calls};
+pub use recording::{Recorder, Replay};
+use response::Response;
+pub use run_calls::{RunCalls, stalled};

@@ -44,6 +44,8 @@ struct Details {
     payload: Option<Arc<dyn Any + Send + Sync>>,
     /// For a limit, the meter level that set it. Only code outside that level can catch it.
     level: Option<u32>,
+    /// The number of the receipt of the live call that failed with it.
+    call: Option<u64>,
     /// A script can keep any number of errors, in `catch` blocks that call on.
     charge: Charge,
 }
@@ -77,6 +79,7 @@ impl Error {
             cause: None,
             payload: None,
             level: None,
+            call: None,
             charge,
         }))
     }
@@ -240,6 +243,19 @@ impl Error {
             self.0.level = self.0.level.map(|own| own.max(level));
         }
         self
+    }
+
+    pub(crate) fn of_call(mut self, receipt: u64) -> Self {
+        self.0.call = Some(receipt);
+        self
+    }
+
+    pub(crate) fn failed_call(&self) -> Option<u64> {
+        self.0.call
+    }
+
+    pub(crate) fn limit_level(&self) -> Option<u32> {
+        self.0.level
     }
 
     pub(crate) fn is_limit(&self) -> bool {

@@ -9,7 +9,10 @@ mod folder;
 mod forks;
 mod history;
 mod mount;
+mod outbox;
 mod patch;
+mod receipts;
+mod recording;
 mod review;
 mod roots;
 mod runs;
@@ -29,6 +32,7 @@ pub use evaluation::Outcome;
 pub use folder::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
 pub use forks::{MergeOptions, Part};
 pub use history::CommitDiff;
+pub use outbox::OutboxEntry;
 pub use review::Review;
 pub use roots::RootOptions;
 pub use runs::{Run, RunInfo, RunOptions, RunStatus};
@@ -37,6 +41,7 @@ pub use script::Script;
 pub use variables::Checkpoint;
 pub use world::{Totals, World};
 
+use crate::effects::Recordings;
 use crate::error::{Code, Error, Result};
 use crate::interp::Program;
 use crate::limits::Limits;
@@ -60,6 +65,7 @@ struct Shared {
     limits: Limits,
     printer: Option<Printer>,
     seed: u64,
+    recordings: Recordings,
     /// What a root world may use.
     namespaces: Granted,
     effects: Granted,

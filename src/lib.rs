@@ -122,9 +122,10 @@ mod value;
 mod worlds;
 
 pub use diagnose::{Check, Warning};
-pub use effects::{Call, Declaration, Field};
+pub use effects::{Call, Decision, Declaration, Field, SendOptions};
 pub use error::{Code, Error, Location, Remedy, Result, Source};
 pub use formats::options::{DataFormat, DataOptions, DecimalMark};
+pub use host::OutboxEntry;
 pub use host::{Builder, Capability, Checkpoint, Host, MergeOptions, Outcome, Part, Review};
 pub use host::{CommitDiff, Lease, WorldScope};
 pub use host::{FileAction, FileChange, FolderOptions, Prefer, SkipCause};
@@ -139,6 +140,7 @@ pub use worlds::{
 pub use worlds::{
     Commit, Descriptor, MergeConflict, Settle, Status, SystemChange, SystemDescriptor,
 };
+pub use worlds::{PendingCall, PendingReason};
 
 /// The manual's examples in Rust.
 #[cfg(doctest)]

@@ -35,7 +35,7 @@ pub use types::Codec;
 
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::worlds::{Commit, CommitStep, Entry, Id, Journal, Receipts, State, Tree};
+use crate::worlds::{Commit, CommitStep, Entry, Id, Journal, Receipt, Receipts, State, Tree};
 use commit::{CommitRequest, Mirror};
 use database::Rows;
 use disk::{Batch, Disk};
@@ -184,6 +184,25 @@ impl Journal for Home {
             receipts.insert(keys::number_of(&key), records::decode(&row)?);
         }
         Ok(receipts)
+    }
+
+    fn drop_receipts(&self, root: &Tree, numbers: &[u64]) -> Result<()> {
+        let state = &mut *self.state.lock();
+        let prefix = keys::receipts(&root.name);
+        let mut batch = Batch::default();
+        for &number in numbers {
+            batch.rows.insert(keys::numbered(&prefix, number), None);
+        }
+        state.disk.write(batch)?;
+        // They hold users' data, which would otherwise lie on the disk until enough else is written.
+        state.disk.collect_garbage();
+        Ok(())
+    }
+
+    fn delivery(&self, root: &Tree, id: &str) -> Result<Option<(u64, Receipt)>> {
+        let key = keys::delivery(&root.name, id);
+        let row = self.state.lock().disk.database().get(&key)?;
+        row.map(|row| records::decode(&row)).transpose()
     }
 
     fn history(

@@ -2,6 +2,7 @@
 
 use super::arguments::amounts;
 use super::{quick, reply};
+use crate::effects;
 use crate::runtime::Function;
 use crate::value::Map;
 
@@ -11,13 +12,9 @@ pub fn functions() -> Vec<Function> {
             "budget::balance()",
             "What this world's wallet holds, such as `#{tokens: 70}`.",
             |cx, _, meter| {
-                let balance = cx.world.tree().ledger.balance(cx.world.wallet());
-                meter.burn(8 * (1 + balance.len()))?;
-                reply(Map::from_iter(
-                    balance
-                        .into_iter()
-                        .map(|(resource, amount)| (resource.into(), amount.into())),
-                ))
+                let balance = effects::balance(cx.world, meter)?;
+                meter.burn(8 * (1 + balance.as_map().map_or(0, Map::len)))?;
+                reply(balance)
             },
         ),
         quick(
@@ -26,12 +23,8 @@ pub fn functions() -> Vec<Function> {
             |cx, args, meter| {
                 let bytes = meter.admit(&args[0])?.bytes();
                 meter.reserve(4 * bytes)?;
-                reply(
-                    cx.world
-                        .tree()
-                        .ledger
-                        .spend(cx.world.wallet(), &amounts(&args[0], "what is spent")?)?,
-                )
+                let amounts = amounts(&args[0], "what is spent")?;
+                reply(effects::spend(cx.world, &amounts, meter)?)
             },
         ),
     ]

@@ -98,9 +98,7 @@ fn patch(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Repl
 impl Call {
     /// A value of the selected world's `kb`.
     pub fn kb_get(&self, key: &str) -> Result<Option<Data>> {
-        let world = self.world();
-        let value = world.read_key(KB, &key.into())?;
-        Ok(value.cloned().map(Data))
+        self.read_key(KB, key)
     }
 
     /// Writes to the selected world's `kb`.

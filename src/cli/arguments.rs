@@ -78,6 +78,14 @@ pub struct Common {
     /// Mint this much more of a resource; for `mcp`, the most that is ever minted
     #[arg(long, global = true, value_name = "NAME=N", value_parser = budget)]
     pub budget: Vec<(String, i64)>,
+    /// Write the seed and every live call to this file, as JSON Lines
+    #[arg(long, global = true, value_name = "FILE")]
+    #[serde(serialize_with = "paths::optional")]
+    pub record: Option<PathBuf>,
+    /// Answer every live call from a file of --record, with no tool and no money
+    #[arg(long, global = true, value_name = "FILE", conflicts_with = "record")]
+    #[serde(serialize_with = "paths::optional")]
+    pub replay: Option<PathBuf>,
     /// How many threads particles run on [default: one for each core]
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub threads: Option<u16>,

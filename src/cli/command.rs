@@ -8,6 +8,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use manyworlds::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::calls::{Decisions, OutboxArguments, ReceiptsArguments, Sending};
 use crate::link::paths;
 use crate::source::ScriptSource;
 
@@ -38,8 +39,14 @@ impl Command {
         }
     }
 
+    /// Whether it runs a script or makes calls, and so may take long.
     pub fn runs_a_script(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Eval(_) | Self::Resume { .. })
+        match self {
+            Self::Run(_) | Self::Eval(_) | Self::Resume { .. } => true,
+            Self::Outbox(OutboxArguments { sending, .. })
+            | Self::Merge(MergeArguments { sending, .. }) => sending.send,
+            _ => false,
+        }
     }
 
     /// Whether it changes nothing, and so may be done again if its answer is lost.
@@ -82,7 +89,7 @@ pub enum Command {
     },
     /// Merge a named world into its parent
     Merge(MergeArguments),
-    /// Drop a named world, or the savepoint of a failed Run
+    /// Drop a named world, or a stopped Run
     Discard {
         /// The world, or the Run
         name: String,
@@ -102,14 +109,16 @@ pub enum Command {
         #[arg(long, value_enum, value_name = "SIDE")]
         on_conflict: Option<RevertSide>,
     },
-    /// List the Runs
+    /// List the Runs, and the calls that they wait at
     Runs,
-    /// Continue a failed or killed Run from its last savepoint
+    /// Continue a stopped Run, without repeating the calls that it has made
     Resume {
         /// The Run
         name: String,
         #[command(flatten)]
         output: Output,
+        #[command(flatten)]
+        decisions: Decisions,
     },
     /// Stop a Run that another process has under way
     Cancel {
@@ -125,7 +134,9 @@ pub enum Command {
         accept_stale: bool,
     },
     /// List the calls of live capabilities, and their refusals
-    Receipts,
+    Receipts(ReceiptsArguments),
+    /// List the calls that scripts have noted in `main` or in --world, or send them
+    Outbox(OutboxArguments),
     /// Mirror a folder in a world's `fs`, without `.git`, links or what .gitignore names
     Import(ImportArguments),
     /// Write a world's `fs` to its mirror, or as a copy to any other folder
@@ -213,6 +224,8 @@ pub struct MergeArguments {
     /// Refuse if the world has changed since `diff` gave this token
     #[arg(long, value_name = "TOKEN")]
     pub reviewed: Option<String>,
+    #[command(flatten)]
+    pub sending: Sending,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]

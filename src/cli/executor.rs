@@ -5,7 +5,9 @@ mod history;
 mod inspect;
 mod undo;
 
-use manyworlds::{CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, World};
+use manyworlds::{
+    CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, RunInfo, World,
+};
 
 pub use undo::UndoLog;
 
@@ -14,7 +16,7 @@ use crate::reach::Reach;
 use crate::report::Report;
 use crate::session::{Session, explain_absence};
 use crate::settings::{FrontEnd, Settings};
-use crate::{check, diff, folders, runs, views};
+use crate::{calls, check, diff, folders, runs, views};
 
 /// The most characters of a client's name that are stamped on its commits.
 const MAX_CLIENT_NAME: usize = 64;
@@ -86,7 +88,11 @@ impl<'a> Executor<'a> {
     pub fn perform(&self, command: &Command) -> Result<Report> {
         match command {
             Command::Run(arguments) => runs::run(arguments, self),
-            Command::Resume { name, output } => runs::resume(name, output, self),
+            Command::Resume {
+                name,
+                output,
+                decisions,
+            } => runs::resume(name, output, decisions, self),
             Command::Cancel { name } => self.cancel(name),
             Command::Eval(arguments) => self.eval(arguments),
             Command::Check { file, lowered } => {
@@ -121,13 +127,11 @@ impl<'a> Executor<'a> {
             Command::Revert { id, on_conflict } => history::revert(&self.world, *id, *on_conflict),
             Command::Runs => {
                 let runs = self.world.run_infos();
-                Ok(Report::new(Data::from_serde(&runs)?, views::runs(&runs)))
+                let data = runs.iter().map(RunInfo::to_data).collect();
+                Ok(Report::new(data, views::runs(&runs)))
             }
-            Command::Receipts => {
-                let receipts = self.world.receipts()?;
-                let text = views::receipts(&receipts);
-                Ok(Report::new(Data::from_serde(&receipts)?, text))
-            }
+            Command::Receipts(arguments) => calls::receipts(arguments, &self.world),
+            Command::Outbox(arguments) => calls::outbox(arguments, self),
             Command::Import(arguments) => folders::import(arguments, &self.world),
             Command::Export(arguments) => folders::export(arguments, &self.world),
             Command::Fund => self.settings().fund(&self.world).map(|()| nothing()),
@@ -144,7 +148,7 @@ impl<'a> Executor<'a> {
         if run.resumable {
             text += &format!(": `resume {name}` continues it");
         }
-        Ok(Report::new(Data::from_serde(&run)?, text))
+        Ok(Report::new(run.to_data(), text))
     }
 
     fn fork(&self, arguments: &ForkArguments) -> Result<Report> {
@@ -221,6 +225,10 @@ impl<'a> Executor<'a> {
         }
         let world = self.to_settle(&arguments.name)?;
         let parent = world.parent();
+        let mut entries = Vec::new();
+        if arguments.sending.send && world.is_open() {
+            entries = world.outbox_additions()?;
+        }
         world
             .merge_with(&options)
             .map_err(|error| self.explain_conflict(error))?;
@@ -228,7 +236,31 @@ impl<'a> Executor<'a> {
         for changed in parent.iter().chain([&world]) {
             self.session.undo_log.lock().forget(changed);
         }
-        Ok(folders::warn_of_unsaved(&world, settlement(&world)))
+        if !arguments.sending.send {
+            return Ok(folders::warn_of_unsaved(&world, settlement(&world)));
+        }
+        let descriptor = world.descriptor();
+        let merged = views::settlement(&descriptor);
+        let Some(parent) = parent else {
+            let mut report = settlement(&world);
+            let warning = "it was merged before: `outbox` lists what is not sent yet";
+            report.warnings.push(warning.into());
+            return Ok(report);
+        };
+        let report = match calls::send(&parent, &entries, arguments.sending.options(), self) {
+            Ok((sent, text)) => {
+                Report::new(descriptor.into(), format!("{merged}\n{text}")).with("sent", sent)
+            }
+            Err(error) => {
+                let mut report = Report::from(error);
+                let name = parent.name().unwrap_or_default();
+                report.note = Some(format!(
+                    "it is merged: `outbox --send --world {name}` sends the rest"
+                ));
+                report
+            }
+        };
+        Ok(folders::warn_of_unsaved(&world, report))
     }
 
     /// The library's remedy is an option that an agent does not have.

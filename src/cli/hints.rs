@@ -39,8 +39,27 @@ fn hint(remedy: &Remedy, general: Option<&str>) -> Option<String> {
             "a Run proposes its changes with `--settle review`; `eval` runs in `main` itself".into()
         }
         (Remedy::ResumeRun(name), _) => {
-            format!("`resume {name}` continues it, and `discard {name}` drops its savepoint")
+            format!("`resume {name}` continues it, and `discard {name}` drops it")
         }
+        (Remedy::ListRuns, _) => {
+            "`runs` shows the pending calls, and `--call KEY` picks one".into()
+        }
+        (Remedy::ApproveCall(name), _) => {
+            format!(
+                "`runs` shows it in full; `resume {name} --approve` makes it, and `--deny` does not"
+            )
+        }
+        (Remedy::AnswerCall(name), _) => format!("`resume {name} --answer JSON` answers it"),
+        (Remedy::RetryCall(name), _) => format!(
+            "`resume {name} --retry` makes it again under the same key, which `runs` shows, and \
+             `--answer JSON` says what it gave"
+        ),
+        (Remedy::ApproveSending, _) => {
+            "`outbox` shows it, and `outbox --send --approve` sends it".into()
+        }
+        (Remedy::RetrySending(key), _) => format!(
+            "`outbox --send --retry` makes it again under the same key, and `outbox --drop {key}` does not"
+        ),
         (Remedy::ReleaseRun(name), _) => format!("`release {name}` merges it"),
         _ => return None,
     })

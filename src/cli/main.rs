@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod calls;
 mod check;
 mod command;
 mod data;
@@ -55,7 +56,11 @@ fn main() -> ExitCode {
         supervisor::continue_in_worker();
     }
 
-    let seed = common.seed.unwrap_or_else(|| rand::random::<u32>().into());
+    let recorded_seed = || calls::recorded_seed(common.replay.as_ref()?);
+    let seed = common
+        .seed
+        .or_else(recorded_seed)
+        .unwrap_or_else(|| rand::random::<u32>().into());
     let status = match action {
         Action::Command(command) => single::perform(command, common, seed),
         Action::Repl => repl::run(common, seed),

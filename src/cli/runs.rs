@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use manyworlds::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
 
 use crate::arguments::Common;
+use crate::calls::Decisions;
 use crate::command::{self, Output, RunArguments};
 use crate::executor::Executor;
 use crate::report::{Report, Seed};
@@ -39,6 +40,9 @@ pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<Report> {
     if let Some(name) = &arguments.name {
         options = options.name(name);
     }
+    if common.home.is_none() {
+        options = options.unattended();
+    }
     let mut run = world.start_run(script.name(), &options)?;
     let warnings = load(&mut run, arguments)?;
     settings.fund_script(run.world(), &script)?;
@@ -48,7 +52,12 @@ pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<Report> {
     Ok(conclude(run, report, &arguments.output, common))
 }
 
-pub fn resume(name: &str, output: &Output, executor: &Executor) -> Result<Report> {
+pub fn resume(
+    name: &str,
+    output: &Output,
+    decisions: &Decisions,
+    executor: &Executor,
+) -> Result<Report> {
     let settings = executor.settings();
     let common = &settings.common;
     let world = &executor.world;
@@ -60,12 +69,15 @@ pub fn resume(name: &str, output: &Output, executor: &Executor) -> Result<Report
             "give it a new folder, or leave it out and `export DIR --world {name}` after the review"
         )));
     }
-    let mut run = world.reopen_run(name)?;
+    let decision = decisions.decision()?;
+    let keys = decisions.keys().into_iter();
+    let decided = Vec::from_iter(keys.filter_map(|key| Some((key, decision.as_ref()?))));
+    let mut run = world.reopen_run_with(name, &decided)?;
     settings.fund(run.world())?;
     let mut report = Report::from(run.resume(Some(executor.stop)));
     report.seed = Seed::OfTheRun(run.info().seed);
     if !common.data.is_empty() {
-        let warning = "--data is not read again: the savepoint holds what was read";
+        let warning = "--data is not read again: the Run has kept what was read";
         report.warnings.push(warning.into());
     }
     Ok(conclude(run, report, output, common))
@@ -181,7 +193,7 @@ fn how_to_resume(world: &World, output: &Output) -> String {
             command += " --overwrite";
         }
     }
-    format!("its last savepoint is kept: `{command}` continues it")
+    format!("the Run is kept: `{command}` continues it, and repeats no call")
 }
 
 impl From<command::Settle> for Settle {

@@ -8,6 +8,7 @@ use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
 use crate::arguments::Common;
+use crate::calls::{self, RecordingFile};
 use crate::printer::Console;
 use crate::usage::wrong_usage;
 
@@ -65,6 +66,12 @@ impl Settings {
             builder = builder
                 .on_progress(move |report| watcher.show_progress(report.into()))
                 .on_print_checked(move |line, check_limits| console.print(line, check_limits));
+        }
+        if let Some(path) = &common.replay {
+            return calls::replaying(builder, path);
+        }
+        if let Some(path) = &common.record {
+            builder = builder.record(RecordingFile::new(path.clone()));
         }
         let mut config = self.config.clone();
         config.environment = self.environment.clone();

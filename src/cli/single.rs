@@ -19,6 +19,7 @@ pub fn perform(command: Command, common: Common, seed: u64) -> ExitCode {
         Command::Fork(_) => common.require_home("`fork`"),
         Command::Resume { .. } => common.require_home("`resume`"),
         Command::Cancel { .. } => common.require_home("`cancel`"),
+        Command::Outbox(_) => common.require_home("`outbox`"),
         Command::History { .. } => common.require_home("`history`"),
         Command::Revert { .. } => common.require_home("`revert`"),
         Command::Import(_) => common.require_home("`import`"),
@@ -111,6 +112,7 @@ fn without_home(command: &Command, common: &Common) -> WithoutHome {
     let is_named = |world: &Option<String>| world.as_ref().is_some_and(|name| name != "main");
     match command {
         _ if is_named(&common.world) => WithoutHome::Fails,
+        Command::Outbox(arguments) if arguments.sending.send => WithoutHome::Fails,
         Command::Fork(ForkArguments { from, at, .. }) if at.is_some() || is_named(from) => {
             WithoutHome::Fails
         }
@@ -126,7 +128,8 @@ fn without_home(command: &Command, common: &Common) -> WithoutHome {
         Command::Check { .. }
         | Command::Worlds
         | Command::Runs
-        | Command::Receipts
+        | Command::Receipts(_)
+        | Command::Outbox(_)
         | Command::History { .. } => WithoutHome::FindsNothing,
         Command::Import(arguments) if arguments.dry_run => WithoutHome::FindsNothing,
         _ => WithoutHome::MakesOne,

@@ -56,9 +56,20 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("init", "init --home h\ninit --config tools.toml"),
     ("worlds", "worlds --home h"),
     ("runs", "runs --home h"),
-    ("resume", "resume job --home h --tool ask=./ask.sh"),
+    (
+        "resume",
+        "resume job --home h --tool ask=./ask.sh\nresume job --home h --approve\n\
+         resume job --home h --answer '\"yes\"' --call KEY",
+    ),
     ("release", "release job --home h"),
-    ("receipts", "receipts --home h"),
+    (
+        "receipts",
+        "receipts --home h\nreceipts --home h --prune --keep-days 30",
+    ),
+    (
+        "outbox",
+        "outbox --home h\noutbox --home h --send --approve",
+    ),
     (
         "import",
         "import notes --home h\nimport ../library --at vendor --home h",
@@ -75,14 +86,24 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
 ];
 
+/// What `merge` counts as when it makes calls, and so needs tools.
+const MERGE_AND_SEND: &str = "merge --send";
+
 /// The common options that would have no effect on a command.
 fn idle_options(command: &str) -> Vec<&'static str> {
-    let for_scripts = [
-        &["data", "data_option", "threads", "max_fuel"][..],
-        &SCRIPT_OPTIONS,
-    ]
-    .concat();
+    let beyond_calls = [
+        "data",
+        "data_option",
+        "threads",
+        "max_fuel",
+        "record",
+        "replay",
+    ];
+    let for_scripts = [&beyond_calls[..], &SCRIPT_OPTIONS].concat();
     match command {
+        "outbox" => beyond_calls.into(),
+        MERGE_AND_SEND => [&beyond_calls[..], &["world"]].concat(),
+        "check" | "serve" => vec!["record", "replay"],
         "fork" => for_scripts,
         "init" => {
             let others = [
@@ -103,7 +124,7 @@ fn idle_options(command: &str) -> Vec<&'static str> {
         "diff" | "merge" | "discard" | "release" | "cancel" | "runs" | "receipts" => {
             [&for_scripts[..], &["world", "budget"]].concat()
         }
-        "resume" => vec!["world"],
+        "resume" => vec!["world", "replay"],
         "completions" => {
             let others = [
                 "home",
@@ -176,6 +197,8 @@ fn refuse_idle_options(matches: &ArgMatches) {
     let Some((command, matches)) = matches.subcommand() else {
         return;
     };
+    let sends = command == "merge" && matches.get_flag("send");
+    let command = if sends { MERGE_AND_SEND } else { command };
     let is_given = |option: &&str| matches.value_source(option) == Some(ValueSource::CommandLine);
     if let Some(option) = idle_options(command).into_iter().find(is_given) {
         wrong_usage(&format!(

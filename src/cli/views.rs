@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanDuration;
 use manyworlds::{Commit, Data, Descriptor, FileAction, FileChange, Receipt, ReceiptOutcome};
-use manyworlds::{RunInfo, Status, SystemDescriptor};
+use manyworlds::{OutboxEntry, PendingReason, RunInfo, Status, SystemDescriptor};
 
 pub const ADDED: Style = AnsiColor::Green.on_default();
 pub const REMOVED: Style = AnsiColor::Red.on_default();
@@ -187,7 +187,8 @@ fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>)
         let cells = String::from_iter(
             row.iter()
                 .zip(widths)
-                .map(|(cell, width)| format!("{cell:width$}  ")),
+                // A call is shown whole, and may be wider than a format can pad.
+                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count())),
         );
         styled(
             if at == 0 { HEADING } else { Style::new() },
@@ -203,7 +204,8 @@ pub fn run_status(run: &RunInfo) -> String {
 
 pub fn runs(runs: &[RunInfo]) -> String {
     let row = |run: &RunInfo| {
-        let site = run.savepoint.clone().filter(|_| run.resumable);
+        let site = run.savepoint.clone().unwrap_or_else(|| "its start".into());
+        let site = Some(site).filter(|_| run.resumable);
         let error = run.error.as_deref().unwrap_or_default();
         [
             run.name.clone(),
@@ -214,11 +216,40 @@ pub fn runs(runs: &[RunInfo]) -> String {
             error.chars().take(80).collect(),
         ]
     };
-    table(
+    let mut text = table(
         "Runs",
         ["name", "world", "status", "script", "resumes at", "error"],
         runs.iter().map(row).collect(),
-    )
+    );
+    let mut pending = Vec::new();
+    for run in runs.iter().filter(|run| run.resumable) {
+        for it in &run.pending {
+            let need = match it.reason {
+                PendingReason::Approval => "approval",
+                PendingReason::Question => "an answer",
+                _ => "a retry or its result",
+            };
+            let shown = call(&it.tool, &it.args());
+            pending.push([run.name.clone(), it.key.clone(), need.into(), shown]);
+        }
+    }
+    if !pending.is_empty() {
+        text += "\n\n";
+        text += &table("calls", ["run", "key", "needs", "call"], pending);
+    }
+    text
+}
+
+/// A call in full, on one line, with nothing in it that a terminal would hide or obey.
+pub fn call(tool: &str, args: &Data) -> String {
+    let args = Vec::from_iter(args.items().map(|arg| format!("{arg:?}")));
+    Escaped(format!("{tool}({})", args.join(", ")), is_hidden).to_string()
+}
+
+pub fn outbox(entries: &[OutboxEntry]) -> String {
+    let row = |entry: &OutboxEntry| [entry.key.clone(), call(&entry.tool, &entry.args)];
+    let rows = entries.iter().map(row).collect();
+    table("calls to send", ["key", "call"], rows)
 }
 
 /// How long before now `time` was, which is in seconds since 1970.
@@ -261,11 +292,19 @@ pub fn receipts(receipts: &[Receipt]) -> String {
             receipt.capability.clone(),
             cost.join(", "),
             outcome,
+            receipt.args().map(|it| it.preview(60)).unwrap_or_default(),
         ]
     };
     table(
         "receipts",
-        ["time", "world", "capability", "cost", "outcome"],
+        [
+            "time",
+            "world",
+            "capability",
+            "cost",
+            "outcome",
+            "arguments",
+        ],
         receipts.iter().map(row).collect(),
     )
 }

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -145,7 +146,9 @@ impl Tool {
         }
         declaration.cost = self.cost.clone();
         declaration.needs_approval = self.approve;
-        declaration.is_idempotent = self.idempotent;
+        // A confined command that only reads can change nothing.
+        let is_read_only = self.files == Some(FileAccess::Read) && self.confine != Some(false);
+        declaration.is_idempotent = self.idempotent || is_read_only;
         declaration.effect("tool")
     }
 
@@ -158,8 +161,11 @@ impl Tool {
             key: key.clone(),
             copies: Pool::default(),
         };
+        let runner = Arc::new(runner);
+        let checker = runner.clone();
         let serve = move |call: Call, _: IgnoredAny| runner.serve(&call);
-        Ok(Capability::blocking(self.declaration(name), serve))
+        let check = move |args: &[Data]| checker.input(args).map(drop);
+        Ok(Capability::blocking(self.declaration(name), serve).checking(check))
     }
 }
 
@@ -175,7 +181,9 @@ struct Runner {
 
 impl Runner {
     fn serve(&self, call: &Call) -> Result<Data> {
-        let input = self.input(call).map_err(|error| self.unpaid(call, error))?;
+        let input = self
+            .input(call.args())
+            .map_err(|error| self.unpaid(call, error))?;
         match self.tool.files {
             None => self.exchange_json(call, input),
             Some(access) => self.run_on_files(call, input, access),
@@ -191,9 +199,9 @@ impl Runner {
     }
 
     /// The arguments as a line of JSON, once they have been checked.
-    fn input(&self, call: &Call) -> Result<Vec<u8>> {
+    fn input(&self, args: &[Data]) -> Result<Vec<u8>> {
         let takes_map = self.tool.map_parameter().is_some();
-        let args = match call.args() {
+        let args = match args {
             [] if takes_map => Data::from_iter([Data::map::<&str, Data>([])]),
             args => args.iter().cloned().collect(),
         };
@@ -212,7 +220,7 @@ impl Runner {
 
     fn exchange_json(&self, call: &Call, input: Vec<u8>) -> Result<Data> {
         let running = self
-            .start(input, None)
+            .start(call, input, None)
             .map_err(|why| self.not_started(call, &why))?;
         let output = running.finish(&self.name, call, Tail::new(usize::MAX))?;
         if !output.status.success() {
@@ -254,7 +262,7 @@ impl Runner {
             .take()
             .map_err(|why| self.not_started(call, &why))?;
         copy.fill(call).map_err(|error| self.unpaid(call, error))?;
-        let running = self.start(input, Some(copy.folder()));
+        let running = self.start(call, input, Some(copy.folder()));
         let running = running.map_err(|why| self.not_started(call, &why))?;
         let output = running.finish(&self.name, call, Tail::new(KEPT_BYTES))?;
         copy.settle(call, access)?;
@@ -267,7 +275,7 @@ impl Runner {
     }
 
     /// Starts the command, in `copy` if it works on a world's files.
-    fn start(&self, input: Vec<u8>, copy: Option<&Path>) -> io::Result<Running> {
+    fn start(&self, call: &Call, input: Vec<u8>, copy: Option<&Path>) -> io::Result<Running> {
         let group = Group::new()?;
         if let Some(copy) = copy
             && self.tool.confine != Some(false)
@@ -277,6 +285,8 @@ impl Runner {
         let mut command = process::shell(&self.tool.command);
         self.key.withhold_from(&mut command);
         self.add_environment(&mut command)?;
+        // A confined command reaches nobody to hand the key to.
+        command.env("MANYWORLDS_CALL", call.key());
         if let Some(copy) = copy {
             command.current_dir(copy);
         }

@@ -1,14 +1,21 @@
-//! Paying for a live call, and its receipt.
+//! One try of a live call: paying for it, and its receipt.
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures_lite::FutureExt;
 
-use super::{Callee, limit_passed};
+use super::encoding::{decode, encode, encode_within};
+use super::{Invocation, Response, limit_passed};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
-use crate::worlds::{Amounts, Receipt, ReceiptOutcome, Tree, Wallet, WorldState};
+use crate::value::{Data, Value};
+use crate::worlds::{Amounts, Receipt, ReceiptOutcome, ResumeData, Tree, Wallet, WorldState};
+
+/// The most bytes that a receipt keeps of the arguments, and of the result.
+const KEPT_BYTES: usize = 64 << 10;
+/// The same for a call that a Run may need to be answered from its receipt.
+const KEPT_BYTES_FOR_RESUMING: usize = 16 << 20;
 
 /// What is taken before a call.
 pub enum Price {
@@ -16,6 +23,18 @@ pub enum Price {
     Fixed(Amounts),
     /// The most that the call can cost. Most of it is likely to come back, so others wait for it.
     Estimate(Amounts),
+    /// Nothing, since an earlier try has paid this.
+    Paid(Amounts),
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    /// It is paid for and has not begun, so the money returns if it is dropped.
+    Paid,
+    /// It has not begun, and an earlier try's receipt stands if it is dropped.
+    PaidEarlier,
+    /// The receipt is true as it is.
+    Noted,
 }
 
 /// A live call's receipt, which is written however the call ends, even if it is dropped.
@@ -23,98 +42,193 @@ pub struct Attempt {
     tree: Arc<Tree>,
     wallet: Wallet,
     number: u64,
-    is_local: bool,
     receipt: Receipt,
+    stage: Stage,
     /// The estimate that the ledger counts as under way.
     reservation: Option<Amounts>,
-    /// What has been taken for a call that is not yet made. It goes back if the call never is.
-    unused_payment: Option<Amounts>,
 }
 
-impl Attempt {
-    pub fn new(callee: Callee, world: &WorldState) -> Self {
+impl Receipt {
+    /// The arguments as an array, if they were kept.
+    pub fn args(&self) -> Option<Data> {
+        decode(self.arguments.as_ref()?).ok().map(Data)
+    }
+
+    /// The result, or the error as a script catches it, if that was kept.
+    pub fn value(&self) -> Option<Data> {
+        decode(self.result.as_ref()?).ok().map(Data)
+    }
+
+    /// The receipt of something that `world` does now, and that cost nothing.
+    pub(super) fn begin(capability: &str, world: &WorldState) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let receipt = Receipt {
+        Self {
             world: world.id().to_string(),
             within: world.wallet().anchor.to_string(),
-            capability: callee.name.to_string(),
-            effects: callee.declaration.effects.clone(),
+            capability: capability.into(),
+            effects: Vec::new(),
             cost: Amounts::new(),
-            outcome: ReceiptOutcome::Failed(Code::Cancelled.to_string()),
+            outcome: ReceiptOutcome::Done,
             time: now.as_secs_f64(),
             by: world.stamp().by.to_string(),
             repeats: 0,
+            key: String::new(),
+            arguments: None,
+            result: None,
+            is_local: false,
+            resume: None,
+        }
+    }
+
+    /// Keeps what the call gave, as far as it fits. A result without its changes could not be replayed.
+    pub(super) fn keep(&mut self, response: &Response) {
+        let Some(resume) = &mut self.resume else {
+            self.result = encode_within(&response.value(), KEPT_BYTES);
+            return;
+        };
+        self.result = None;
+        resume.changes = match response.changes.as_ref().map(|it| it.to_value()) {
+            Some(Value::Unit) => None,
+            Some(changes) => match encode_within(&changes, KEPT_BYTES_FOR_RESUMING) {
+                Some(changes) => Some(changes),
+                None => return,
+            },
+            None => return,
+        };
+        self.result = encode_within(&response.value(), KEPT_BYTES_FOR_RESUMING);
+    }
+}
+
+impl Attempt {
+    /// A try of a call. With `resume` data its receipt is one that may be needed again.
+    pub fn new(invocation: &Invocation, world: &WorldState, resume: Option<ResumeData>) -> Self {
+        let number = world.tree().receipts.take_number();
+        Self::numbered(number, invocation, world, resume)
+    }
+
+    /// Like [`Self::new`], with a receipt that replaces the one of this `number`.
+    pub fn numbered(
+        number: u64,
+        invocation: &Invocation,
+        world: &WorldState,
+        resume: Option<ResumeData>,
+    ) -> Self {
+        let declaration = invocation.callee.declaration;
+        let limit = match resume {
+            Some(_) => KEPT_BYTES_FOR_RESUMING,
+            None => KEPT_BYTES,
+        };
+        let receipt = Receipt {
+            effects: declaration.effects.clone(),
+            outcome: ReceiptOutcome::Refused(Code::Cancelled.to_string()),
+            key: invocation.key.clone(),
+            arguments: encode_within(&invocation.args, limit),
+            is_local: declaration.is_local,
+            resume: resume.map(Box::new),
+            ..Receipt::begin(invocation.callee.name, world)
         };
         Self {
             tree: world.tree().clone(),
             wallet: world.wallet(),
-            number: world.tree().receipts.take_number(),
-            is_local: callee.declaration.is_local,
+            number,
             receipt,
+            stage: Stage::Noted,
             reservation: None,
-            unused_payment: None,
         }
     }
 
-    /// Takes the price, and makes all spending durable together with the receipt for it.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
+    /// Takes the price, and makes all spending durable together with the receipt for it. From then
+    /// on the call counts as made.
     pub async fn pay(&mut self, price: Price, watchdog: &Watchdog) -> Result<()> {
         let ledger = &self.tree.ledger;
-        let cost = match price {
-            Price::Fixed(cost) if cost.is_empty() => cost,
+        let (cost, stage) = match price {
+            Price::Paid(cost) => (cost, Stage::PaidEarlier),
+            Price::Fixed(cost) if cost.is_empty() => (cost, Stage::Paid),
             Price::Fixed(cost) => {
                 ledger.spend(self.wallet, &cost)?;
-                cost
+                (cost, Stage::Paid)
             }
             Price::Estimate(cost) => {
                 let limit = limit_passed(watchdog, &self.receipt.capability);
                 ledger.reserve(self.wallet, &cost).or(limit).await?;
                 self.reservation = Some(cost.clone());
-                cost
+                (cost, Stage::Paid)
             }
         };
-        let unfinished = Receipt {
-            cost: cost.clone(),
+        self.receipt.cost = cost;
+        self.stage = stage;
+        self.tree.set_receipt(self.number, self.unfinished());
+        let leaves_a_trace = !self.receipt.is_local;
+        (self.tree)
+            .sync_before_live_call(self.number, leaves_a_trace)
+            .await?;
+        self.stage = Stage::Noted;
+        self.receipt.outcome = ReceiptOutcome::Failed(Code::Cancelled.to_string());
+        self.mark_cut_short();
+        Ok(())
+    }
+
+    fn unfinished(&self) -> Receipt {
+        Receipt {
             outcome: ReceiptOutcome::Unfinished,
             ..self.receipt.clone()
-        };
-        self.tree.set_receipt(self.number, unfinished);
-        let reaches_outside = !self.is_local;
-        self.unused_payment = Some(cost);
-        self.tree
-            .sync_before_live_call(self.number, reaches_outside)
-            .await?;
-        self.receipt.cost = self.unused_payment.take().unwrap_or_default();
-        Ok(())
+        }
+    }
+
+    fn mark_cut_short(&mut self) {
+        if let Some(resume) = &mut self.receipt.resume {
+            resume.is_cut_short = true;
+        }
     }
 
     pub fn refuse(&mut self, error: &Error) {
         self.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
+        self.receipt.result = Some(encode(&error.to_caught()));
     }
 
     /// Notes how the call ended, and corrects its cost to what it `reported`.
-    pub fn finish(&mut self, failure: Option<&Error>, reported: Option<Amounts>) {
+    pub fn finish(&mut self, response: &mut Response, reported: Option<Amounts>) {
         if let Some(reported) = reported {
             let reserved = &self.receipt.cost;
             let mut used = reserved.clone();
             used.extend(reported);
             self.receipt.cost = self.tree.ledger.correct(self.wallet, reserved, &used);
         }
+        response.cost = self.receipt.cost.clone();
+        let failure = response.result.as_ref().err();
         self.receipt.outcome = match failure {
             None => ReceiptOutcome::Done,
             Some(error) => ReceiptOutcome::Failed(error.code().to_string()),
         };
+        self.receipt.keep(response);
+        if let Some(resume) = &mut self.receipt.resume {
+            resume.limit_level = failure.and_then(Error::limit_level);
+            resume.is_cut_short =
+                failure.is_some_and(|error| error.is_limit() || error.code() == Code::Cancelled);
+        }
     }
 }
 
 impl Drop for Attempt {
     fn drop(&mut self) {
-        if let Some(payment) = &self.unused_payment {
-            self.tree
-                .ledger
-                .correct(self.wallet, payment, &Amounts::new());
+        let ledger = &self.tree.ledger;
+        match self.stage {
+            Stage::Paid if !self.receipt.cost.is_empty() => {
+                self.receipt.cost =
+                    ledger.correct(self.wallet, &self.receipt.cost, &Amounts::new());
+            }
+            Stage::PaidEarlier => self.receipt = self.unfinished(),
+            Stage::Paid | Stage::Noted => {}
         }
         if let Some(reservation) = &self.reservation {
-            self.tree.ledger.end_reservation(self.wallet, reservation);
+            ledger.end_reservation(self.wallet, reservation);
+        }
+        if let Some(resume) = &mut self.receipt.resume {
+            resume.ended = self.tree.receipts.next_number();
         }
         self.tree.set_receipt(self.number, self.receipt.clone());
     }

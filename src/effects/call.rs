@@ -11,6 +11,8 @@ use futures_lite::future::Boxed;
 use parking_lot::{Mutex, MutexGuard};
 use tracing::Instrument;
 
+use super::response::Changes;
+use super::{Callee, Response};
 use crate::error::{Code, Error, Result};
 use crate::formats::json::parse_json;
 use crate::limits::{CancelToken, Meter, Watchdog};
@@ -32,7 +34,10 @@ pub struct Call(Arc<CallState>);
 
 struct CallState {
     args: Vec<Data>,
+    key: String,
     world: Mutex<WorldState>,
+    /// The seeds that it has taken, and the keys that it has read.
+    changes: Mutex<Changes>,
     context: Option<Arc<dyn Any + Send + Sync>>,
     used: Mutex<Option<Amounts>>,
     held: Mutex<Option<Charge>>,
@@ -45,6 +50,12 @@ impl Call {
     /// The arguments as the script gave them.
     pub fn args(&self) -> &[Data] {
         &self.0.args
+    }
+
+    /// A text that is the same on each try of this call, and on no other call. Hand it to a service
+    /// that takes an idempotency key.
+    pub fn key(&self) -> &str {
+        &self.0.key
     }
 
     /// The id of the selected world.
@@ -75,6 +86,7 @@ impl Call {
     /// A number from the selected world's random stream. It differs from call to call and from fork
     /// to fork, and is the same whenever the host has the same seed.
     pub fn seed(&self) -> u64 {
+        self.0.changes.lock().seeds += 1;
         self.0.world.lock().stream_mut().next_seed()
     }
 
@@ -151,13 +163,26 @@ impl Call {
         self.0.world.lock()
     }
 
+    /// Reads a key of a built-in system, in a way that a replay can repeat.
+    pub(crate) fn read_key(&self, system: usize, key: &str) -> Result<Option<Data>> {
+        let _entered = self.memory_pool().enter();
+        let world = self.world();
+        let value = world.read_key(system, &key.into())?;
+        let read = [world.tree().catalog.name(system).clone(), key.into()];
+        let read = read.into_iter().map(Value::from).collect();
+        self.0.changes.lock().reads.push(read);
+        Ok(value.cloned().map(Data))
+    }
+
     pub(crate) fn watchdog(&self) -> &Watchdog {
         &self.0.watchdog
     }
 
-    pub(super) fn new(args: Vec<Data>, world: &WorldState, meter: &Meter) -> Self {
+    pub(super) fn new(args: Vec<Data>, key: String, world: &WorldState, meter: &Meter) -> Self {
         Self(Arc::new(CallState {
             args,
+            key,
+            changes: Mutex::default(),
             world: Mutex::new(world.clone()),
             context: world.policy().context.clone(),
             used: Mutex::default(),
@@ -168,8 +193,31 @@ impl Call {
         }))
     }
 
-    /// Has `handler` serve the call, until it answers or a limit is passed.
-    pub(super) async fn serve(&self, name: &str, handler: &Handler) -> Result<Value> {
+    /// Has `callee` serve the call, until it answers or a limit is passed. If it succeeds, its
+    /// writes go to `world`.
+    pub(super) async fn serve(&self, callee: Callee<'_>, world: &mut WorldState) -> Response {
+        let result = self.run(callee).await;
+        self.0.held.lock().take();
+        let own = self.world();
+        // A second try after a failure must not get the same seed.
+        *world.stream_mut() = own.stream().clone();
+        let mut changes = Some(std::mem::take(&mut *self.0.changes.lock()));
+        if result.is_ok() {
+            changes = changes.and_then(|changes| changes.with_writes(world, &own));
+            world.take_systems_of(&own);
+        }
+        Response {
+            result,
+            changes,
+            cost: Amounts::new(),
+        }
+    }
+
+    async fn run(&self, callee: Callee<'_>) -> Result<Value> {
+        let name = callee.name.as_str();
+        let Some(handler) = callee.handler else {
+            return Err(Error::runtime(format!("nothing serves `{name}`")));
+        };
         let _ends = EndOnDrop(self.0.ended.clone());
         let work = AssertUnwindSafe(async { handler(self.clone()).await }).catch_unwind();
         let work = async {
@@ -178,9 +226,7 @@ impl Call {
         };
         let work = work.or(limit_passed(&self.0.watchdog, name));
         let span = tracing::debug_span!("capability", name);
-        let result = work.instrument(span).await;
-        self.0.held.lock().take();
-        result
+        work.instrument(span).await
     }
 
     pub(super) fn take_reported_cost(&self) -> Option<Amounts> {

@@ -22,13 +22,16 @@ pub struct Declaration {
     pub fields: Vec<Field>,
     /// Whether a key that is not among `fields` is refused.
     pub refuses_other_fields: bool,
-    /// Whether a person must approve each call. A call that has no approval gives `effect_denied`.
+    /// Whether a person must approve each call. A Run waits for that, and elsewhere it gives `effect_denied`.
     pub needs_approval: bool,
     /// Whether making a call twice does no more than making it once.
     pub is_idempotent: bool,
     /// Whether a call leaves no trace beyond this process, so that nothing need be stored before it.
     #[serde(skip)]
     pub(crate) is_local: bool,
+    /// Whether a person gives its result.
+    #[serde(skip)]
+    pub(crate) is_question: bool,
 }
 
 impl Declaration {
@@ -44,6 +47,7 @@ impl Declaration {
             needs_approval: false,
             is_idempotent: false,
             is_local: false,
+            is_question: false,
         }
     }
 

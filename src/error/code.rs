@@ -59,6 +59,12 @@ codes! {
     EffectDenied = "effect_denied",
     /// A tool failed, or its output is not JSON.
     ToolFailed = "tool_failed",
+    /// A call was cut short, and nobody has said whether to make it again.
+    UncertainCall = "uncertain_call",
+    /// A call is not the one that a recording or a receipt holds.
+    ReplayDiverged = "replay_diverged",
+    /// A Run has stopped until a person decides.
+    Waiting = "waiting",
     /// Every particle has weight zero.
     Degenerate = "degenerate",
     /// A figure was asked of a posterior that is known to be wrong.

@@ -34,6 +34,18 @@ pub enum Remedy {
     ListWorlds,
     /// Resume the Run with this name, or discard it.
     ResumeRun(String),
+    /// Look at the list of the Runs, with their pending calls.
+    ListRuns,
+    /// Approve or deny the calls that the Run with this name waits at.
+    ApproveCall(String),
+    /// Answer the question of the Run with this name.
+    AnswerCall(String),
+    /// Retry or answer the uncertain call of the Run with this name.
+    RetryCall(String),
+    /// Send an outbox with approval.
+    ApproveSending,
+    /// Retry or drop the entry of an outbox that has this key.
+    RetrySending(String),
     /// Release the Run with this name.
     ReleaseRun(String),
 }

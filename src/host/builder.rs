@@ -1,13 +1,15 @@
 //! Choosing what a host offers.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Capability, Host, Shared};
+use super::{Capability, Host, Shared, recording};
 use crate::capabilities;
+use crate::effects::{Recorder, Recordings, Replay};
 use crate::error::{Error, Result};
 use crate::interp::Language;
 use crate::limits::Limits;
@@ -34,6 +36,8 @@ pub struct Builder {
     home: Option<PathBuf>,
     home_options: HomeOptions,
     owner: Option<Host>,
+    pub(super) record_to: Option<Box<dyn Write + Send>>,
+    pub(super) replay: Option<Arc<Replay>>,
 }
 
 impl Default for Builder {
@@ -54,6 +58,8 @@ impl Default for Builder {
             home: None,
             home_options: HomeOptions::default(),
             owner: None,
+            record_to: None,
+            replay: None,
         }
     }
 }
@@ -279,7 +285,15 @@ impl Builder {
         Ok(())
     }
 
-    pub(super) fn assemble(self, home: Option<Home>) -> Host {
+    pub(super) fn assemble(mut self, home: Option<Home>) -> Host {
+        if let Some(replay) = &self.replay {
+            recording::add_stand_ins(&mut self.functions, replay);
+            let mut classes = replay.header.capabilities.values().flatten();
+            self.has_clock |= classes.any(|class| class == "clock");
+            self.seed = self.seed.or(Some(replay.header.seed));
+        }
+        // Any reader of JSON holds 32 bits exactly, and a person can type them.
+        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let is_offered = |namespace: &Text| match &self.namespaces {
             _ if namespace.as_str() == "interp" && self.has_interp => true,
             Some(chosen) => chosen.contains(namespace),
@@ -295,6 +309,10 @@ impl Builder {
             .functions
             .iter()
             .filter(|function| self.has_clock || function.namespace.as_deref() != Some("clock"));
+        let recorder = self.record_to.map(|sink| {
+            let signatures = recording::live_signatures(live.clone());
+            Arc::new(Recorder::new(sink, seed, signatures))
+        });
         let effects = live
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())
@@ -311,8 +329,11 @@ impl Builder {
             catalog: Arc::new(Catalog::new(self.systems)),
             limits: self.limits,
             printer: self.printer,
-            // Any reader of JSON holds 32 bits exactly, and a person can type them.
-            seed: self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
+            seed,
+            recordings: Recordings {
+                recorder,
+                replay: self.replay,
+            },
             namespaces,
             effects,
             home: match &self.owner {

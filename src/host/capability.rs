@@ -45,10 +45,19 @@ impl Capability {
     {
         let declared = declaration.clone();
         let body = Body::External(Arc::new(move |call: Call| {
-            let work = arguments(&declared, &call).map(|arguments| serve(call, arguments));
+            let arguments = arguments(&declared, call.args()).inspect_err(|_| {
+                // Nothing ran, so nothing is owed.
+                for resource in declared.cost.keys() {
+                    call.report_cost(resource, 0);
+                }
+            });
+            let work = arguments.map(|arguments| serve(call, arguments));
             Box::pin(async move { result(work?.await?) })
         }));
-        Self(Function::new(declaration, body))
+        let mut function = Function::new(declaration.clone(), body);
+        let has_types = move |args: &[Data]| arguments::<A>(&declaration, args).map(drop);
+        function.validator = Some(Arc::new(has_types));
+        Self(function)
     }
 
     /// A capability that may block, and so runs on a thread of its own. A limit or a cancellation
@@ -97,6 +106,17 @@ impl Capability {
         self
     }
 
+    /// Has `check`, and not their types, judge the arguments of a call before a person is asked to approve it, and before
+    /// it is noted in an outbox. It does not see the calls that are made at once.
+    #[must_use]
+    pub fn checking(
+        mut self,
+        check: impl Fn(&[Data]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.0.validator = Some(Arc::new(check));
+        self
+    }
+
     pub(super) fn check(declaration: &Declaration) -> Result<()> {
         let name = declaration.name();
         let is_word = |word: &str| {
@@ -123,8 +143,8 @@ impl Capability {
     }
 }
 
-fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Result<A> {
-    let given = call.args().iter().cloned();
+fn arguments<A: DeserializeOwned>(declaration: &Declaration, args: &[Data]) -> Result<A> {
+    let given = args.iter().cloned();
     let arguments = match *declaration.arity().end() {
         0 => Data::UNIT,
         usize::MAX => given.collect(),
@@ -134,10 +154,6 @@ fn arguments<A: DeserializeOwned>(declaration: &Declaration, call: &Call) -> Res
             .collect(),
     };
     arguments.to().map_err(|error| {
-        // Nothing ran, so nothing is owed.
-        for resource in declaration.cost.keys() {
-            call.report_cost(resource, 0);
-        }
         error
             .about(format!("in `{}`", declaration.name()))
             .with_hint(declaration.usage())

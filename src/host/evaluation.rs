@@ -5,6 +5,7 @@ use tracing::Instrument;
 
 use super::script::admit_input;
 use super::{Host, Script, World};
+use crate::effects::CallContext;
 use crate::error::Result;
 use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Output, Task, Transaction};
@@ -158,6 +159,9 @@ impl Host {
         task: impl FnOnce(&WorldState, &mut Output, &mut Meter) -> Result<Task>,
         output: &mut Output,
     ) -> Result<Value> {
+        let recordings = &self.0.recordings;
+        let _advance =
+            CallContext::attach(recordings, None, &transaction.world, &transaction.meter)?;
         let result = match transaction.edit(|world, meter| task(world, output, meter)) {
             Ok(task) => transaction.complete(&self.0.runtime, task, output).await,
             Err(error) => Err(error),

@@ -127,6 +127,17 @@ impl World {
         self.require_no_run()?;
         self.require_released()?;
         let options = self.sparing_unsaved_files(options);
+        if !self.dispensable_runs().is_empty() {
+            // A merge that is bound to fail must not cost a Run.
+            if options.only.is_none() {
+                let check: SettleFn = |parent, child, how| {
+                    parent.require_no_conflict(child, how)?;
+                    Ok(child.describe())
+                };
+                self.settle_with(&options, check).await?;
+            }
+            self.discard_dispensable_runs().await?;
+        }
         self.settle_with(&options, worlds::WorldState::merge).await
     }
 
@@ -179,7 +190,11 @@ impl World {
     }
 
     pub(super) async fn discard_systems(&self, only: Option<&[String]>) -> Result<Data> {
-        let (node, parent) = (self.node(), self.parent_to_settle_with());
+        let node = self.node();
+        let parent = self.parent_to_settle_with();
+        if parent.is_ok() {
+            self.discard_dispensable_runs().await?;
+        }
         let stops_work =
             only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
         let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
@@ -209,7 +224,8 @@ impl World {
         })
     }
 
-    /// Divides this fork into parts that are settled alone. Each open system must be in exactly one.
+    /// Divides this fork into parts that are settled alone. Each open system must be in exactly one,
+    /// but an untouched `outbox` may be left out.
     pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
         let world = self.committed()?;
         self.parent_to_settle_with()?;
@@ -220,6 +236,9 @@ impl World {
                 .map(|(system, _)| world.tree().catalog.name(system).as_str()),
         );
         let mut named = parts.concat();
+        if !named.contains(&"outbox") && self.outbox_additions()?.is_empty() {
+            open.retain(|name| *name != "outbox");
+        }
         open.sort_unstable();
         named.sort_unstable();
         if named != open || parts.iter().any(|part| part.is_empty()) {

@@ -1,5 +1,6 @@
 //! Runs: a script in a fork of its own, which is then settled by a policy.
 
+mod calls;
 mod info;
 mod run;
 
@@ -8,6 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use futures_lite::future::block_on;
 
 use super::{MergeOptions, Outcome, Script, World};
+use crate::effects::Decision;
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Meter;
 use crate::value::{Data, Text};
@@ -21,6 +23,7 @@ pub use run::Run;
 pub struct RunOptions {
     name: Option<String>,
     settle: Settle,
+    is_unattended: bool,
 }
 
 impl RunOptions {
@@ -41,6 +44,13 @@ impl RunOptions {
     pub fn settle(self, settle: Settle) -> Self {
         Self { settle, ..self }
     }
+
+    /// Says that nobody will resume the Run. It then keeps nothing for that but its savepoints, and a
+    /// call that needs a person gives `effect_denied`.
+    pub fn unattended(mut self) -> Self {
+        self.is_unattended = true;
+        self
+    }
 }
 
 impl World {
@@ -52,7 +62,8 @@ impl World {
         })
     }
 
-    /// Continues a failed or killed Run from its last savepoint, and settles it.
+    /// Continues a stopped Run from its last savepoint or its start, and settles it. The calls that it
+    /// has made since are answered from their receipts.
     pub fn resume(&self, name: &str) -> Outcome {
         Run::complete(self.reopen_run(name), |run| run.resume(None))
     }
@@ -62,20 +73,27 @@ impl World {
     pub fn start_run(&self, label: &str, options: &RunOptions) -> Result<Run> {
         self.require_no_run()?;
         let tree = self.tree();
-        let record = RunRecord::new(label, options.settle, self.host().seed());
+        let mut record = RunRecord::new(label, options.settle, self.host().seed());
+        record.prices = self.host().prices();
+        record.open_receipts(tree.receipts.next_number());
         let name = options.name.clone().unwrap_or_else(|| self.next_run_name());
         // A name that is not found would be compared with all others, for a hint.
-        if tree.has_name(&name) && tree.named(&name)?.is_running() {
+        if tree.has_name(&name) && tree.named(&name)?.is_running() && !self.named(&name)?.give_up_name()? {
             return Err(
                 Error::bad_argument(format!("the Run {name:?} has not ended"))
-                    .with_hint("resume it, or discard its savepoint")
+                    .with_hint("resume it, or discard it")
                     .with_remedy(Remedy::ResumeRun(name)),
             );
         }
         let as_run = |_: &worlds::WorldState, _: &Meter| Ok(ForkOptions::new().purpose("run"));
         let world = block_on(self.fork_for(Some(Text::from(name)), Some(record.clone()), as_run))?;
         world.mark_live();
-        Ok(Run::new(world, record, None))
+        let mut run = Run::new(world, record, None);
+        // Resuming a replay without its recording would make all of its calls.
+        if !options.is_unattended && self.host().0.recordings.replay.is_none() {
+            run.keep_calls()?;
+        }
+        Ok(run)
     }
 
     fn next_run_name(&self) -> String {
@@ -90,13 +108,29 @@ impl World {
 
     /// The first step of [`Self::resume`].
     pub fn reopen_run(&self, name: &str) -> Result<Run> {
+        self.reopen_run_with(name, &[])
+    }
+
+    /// Like [`Self::reopen_run`], with decisions about the Run's [pending](RunInfo::pending) calls. Each
+    /// is about the call with its key, or else about all the rest that it fits. If one of them fits
+    /// none, nothing happens.
+    pub fn reopen_run_with(
+        &self,
+        name: &str,
+        decisions: &[(Option<&str>, &Decision)],
+    ) -> Result<Run> {
         let world = self.named(name)?;
         let node = world.node().clone();
-        let mut record = world.run_record()?;
+        let record = world.run_record()?;
         let savepoint = node
             .paused()
             .filter(|_| node.is_running())
             .ok_or_else(|| record.not_resumable(name))?;
+        if self.host().0.recordings.replay.is_some() {
+            return Err(Error::bad_argument(
+                "a Run is resumed from its receipts, not from a recording",
+            ));
+        }
         let parent = world.parent_to_settle_with()?.committed()?;
         if !world.mark_live() {
             return Err(Error::new(
@@ -106,10 +140,8 @@ impl World {
         }
         node.set_wallet(parent.wallet().lent_to(node.id))?;
         let state = world.committed()?;
-        record.stage = RunStage::Running;
-        record.error = None;
-        let run = Run::new(world, record, Some((state, *savepoint)));
-        run.store_record()?;
+        let mut run = Run::new(world, record, Some((state, *savepoint)));
+        run.reopen(decisions)?;
         Ok(run)
     }
 
@@ -159,10 +191,9 @@ impl World {
     }
 
     /// The Runs of this world's root, oldest first. Each is a [`RunInfo`] as data:
-    /// `#{name, id, script, settle, status, began, savepoint, resumable, error}`.
+    /// `#{name, id, script, settle, status, began, savepoint, resumable, error, pending}`.
     pub fn runs(&self) -> Vec<Data> {
-        let as_data = |run: RunInfo| Data::from_serde(run).unwrap_or_default();
-        self.run_infos().into_iter().map(as_data).collect()
+        self.run_infos().iter().map(RunInfo::to_data).collect()
     }
 
     /// Like [`Self::runs`], as Rust's types.
@@ -180,7 +211,7 @@ impl World {
     }
 
     /// Notes the Runs that were under way when the home's last process died, and drops those that
-    /// have no savepoint.
+    /// had stored nothing to go on from.
     pub(super) fn note_killed_runs(&self) -> Result<()> {
         let mut running = self.tree().all_named();
         running.retain(|node| node.is_running());
@@ -189,6 +220,10 @@ impl World {
                 && record.stage == RunStage::Running
             {
                 record.stage = RunStage::Killed;
+                let shown = record.pending.clone();
+                let is_shown = |call: &_| calls::was_shown_or_is_uncertain(call, &shown);
+                // Receipts that cannot be read are the concern of whoever resumes it.
+                let _ = (self.relative(node.clone())).note_pending(&mut record, is_shown);
                 node.set_run(Some(record.clone()));
             }
             if !node.is_paused() {
@@ -258,9 +293,9 @@ impl World {
         let name = self.name().unwrap_or_default();
         Err(Error::new(
             Code::AlreadySettled,
-            format!("the Run {name:?} did not succeed, and only its savepoint is kept"),
+            format!("the Run {name:?} has stopped, and is kept only to be resumed"),
         )
-        .with_hint("resume it, or discard its savepoint")
+        .with_hint("resume it, or discard it")
         .with_remedy(Remedy::ResumeRun(name)))
     }
 

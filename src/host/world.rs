@@ -1,6 +1,5 @@
 //! The host's hold on one world: what it is, its money, and taking its turn.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_lock::MutexGuardArc;
@@ -13,7 +12,7 @@ use crate::effects::Declaration;
 use crate::error::{Code, Error, Result};
 use crate::limits::{CancelToken, Limits, Meter, with_stack};
 use crate::value::{Data, Text, Value};
-use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Receipt, Status, Tree};
+use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Status, Tree};
 
 /// A world that the host owns: a root, a named world, or a fork that Rust code made.
 ///
@@ -284,19 +283,6 @@ impl World {
             spent: accounts.spent,
             held,
         }
-    }
-
-    /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
-    /// last 10,000.
-    pub fn receipts(&self) -> Result<Vec<Receipt>> {
-        let all = self.receipts_from(0, usize::MAX)?;
-        Ok(all.into_values().collect())
-    }
-
-    /// Up to `limit` receipts by their numbers, from `first` on. A home reads no others. Numbers
-    /// rise in the order in which the calls began, and may have gaps.
-    pub fn receipts_from(&self, first: u64, limit: usize) -> Result<BTreeMap<u64, Receipt>> {
-        self.tree().read_receipts(first..u64::MAX, limit)
     }
 
     /// The bytes that this world's root and all of its forks keep alive, as the limit counts them.

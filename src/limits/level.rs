@@ -1,7 +1,8 @@
 //! Limits nest: each child world that has limits of its own adds a level.
 
-use std::sync::Arc;
+use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_lite::FutureExt;
@@ -38,6 +39,7 @@ pub(super) struct Level {
     memory_ceiling: usize,
     /// The narrowest memory limit of this level and those around it.
     pub memory_limit: usize,
+    pub attachment: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Level {
@@ -58,6 +60,7 @@ impl Level {
                 .and_then(|time| Instant::now().checked_add(time.saturating_sub(used.time))),
             fuel_used: AtomicU64::new(used.fuel),
             memory_ceiling,
+            attachment: OnceLock::new(),
             memory_limit: limit.min(
                 outer
                     .as_ref()

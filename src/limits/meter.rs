@@ -1,5 +1,6 @@
 //! The meter: fuel, time, memory and cancellation for one evaluation and all that it starts.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -95,6 +96,17 @@ impl Meter {
     /// How many levels of limits lie around this meter's own.
     pub fn level(&self) -> u32 {
         self.level.number
+    }
+
+    /// Gives this evaluation, and all that it starts, one value of a later layer's.
+    pub fn attach<T: Any + Send + Sync>(&self, value: Arc<T>) {
+        self.level.attachment.get_or_init(|| value);
+    }
+
+    /// What [`Self::attach`] gave this evaluation, or one around it.
+    pub fn attachment<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        let attached = self.level.chain().find_map(|level| level.attachment.get());
+        attached?.clone().downcast().ok()
     }
 
     pub fn watchdog(&self) -> Watchdog {

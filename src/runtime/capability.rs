@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::{Computation, Context, Mount};
-use crate::effects::{Callee, Declaration, Estimator, Handler};
+use crate::effects::{Callee, Declaration, Estimator, Handler, Validator};
 use crate::error::Result;
 use crate::interp::{Closures, HostFunction, Interpreter, Reply};
 use crate::limits::Meter;
@@ -56,6 +56,8 @@ pub struct Function {
     pub estimator: Option<Estimator>,
     /// Without one, particles leave lockstep to call it.
     pub role: Option<LaneRole>,
+    /// Checks a call that is made later, if at all.
+    pub validator: Option<Validator>,
 }
 
 impl Function {
@@ -72,6 +74,7 @@ impl Function {
             declaration,
             body,
             estimator: None,
+            validator: None,
             role: None,
         }
     }
@@ -90,6 +93,7 @@ impl Function {
             namespace: self.namespace.as_ref(),
             declaration: &self.declaration,
             estimator: self.estimator.as_ref(),
+            validator: self.validator.as_ref(),
             handler: match &self.body {
                 Body::External(handler) => Some(handler),
                 _ => None,

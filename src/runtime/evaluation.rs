@@ -44,7 +44,12 @@ impl Ending {
 }
 
 impl Task {
-    fn begin(self, runtime: &Runtime, own: &Interpreter, meter: &mut Meter) -> Result<Computation> {
+    pub(super) fn begin(
+        self,
+        runtime: &Runtime,
+        own: &Interpreter,
+        meter: &mut Meter,
+    ) -> Result<Computation> {
         Ok(match self {
             Self::Source(text, inputs) => {
                 let program = diagnose::compile(&runtime.language, CHILD_SOURCE, &text, meter)?;

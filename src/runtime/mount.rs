@@ -6,12 +6,13 @@ use async_lock::OnceCell;
 use futures_lite::FutureExt;
 use futures_lite::future::Boxed;
 
-use super::{Body, Function};
-use crate::effects::{self, Declaration, limit_passed};
+use super::overlap::on_own_task;
+use super::{Body, Function, Runtime};
+use crate::effects::{self, CallContext, Declaration, limit_passed};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::limits::{Meter, Watchdog};
-use crate::value::{Text, Value};
-use crate::worlds::WorldState;
+use crate::value::{Quoted, Text, Value};
+use crate::worlds::{Policy, WorldState};
 
 type Loader = Box<dyn Fn() -> Boxed<Result<Vec<Function>>> + Send + Sync>;
 
@@ -85,11 +86,7 @@ impl Mount {
             let message = format!("there is no function `{name}`");
             return Err(Error::new(Code::Runtime, message).with_hint(hint));
         };
-        let declaration = &function.declaration;
-        if !declaration.arity().contains(&count) {
-            let message = format!("`{name}` does not take {count} arguments");
-            return Err(Error::new(Code::Runtime, message).with_hint(declaration.usage()));
-        }
+        function.require_arity(count, Code::Runtime)?;
         Ok(function)
     }
 
@@ -103,16 +100,66 @@ impl Mount {
     ) -> Result<Value> {
         let name = args.pop().and_then(|name| name.as_text().cloned());
         let name: Text = name.unwrap_or_default();
-        if !placeholder.is_offered(world.policy()) {
-            // A world that may not call it neither starts it nor learns its names.
-            let refused = Function {
+        // A world that may not call it neither starts it nor learns its names.
+        if !placeholder.is_offered(world.policy()) || CallContext::is_replaying(meter) {
+            let unloaded = Function {
                 name,
                 ..placeholder.clone()
             };
-            return effects::call(refused.callee(), args, world, meter).await;
+            return effects::call(unloaded.callee(), args, world, meter).await;
         }
-        self.load(&meter.watchdog()).await?;
+        CallContext::preparing(meter, self.load(&meter.watchdog())).await?;
         let function = self.function(&name, args.len())?;
         effects::call(function.callee(), args, world, meter).await
+    }
+}
+
+impl Function {
+    fn require_arity(&self, count: usize, code: Code) -> Result<()> {
+        if self.declaration.arity().contains(&count) {
+            return Ok(());
+        }
+        let message = format!("`{}` does not take {count} arguments", self.name);
+        Err(Error::new(code, message).with_hint(self.declaration.usage()))
+    }
+}
+
+impl Runtime {
+    /// The live function that a call of `name` with `count` arguments would mean, in a world that
+    /// has its namespace. Its effects do not matter.
+    pub async fn live_function(
+        &self,
+        name: &str,
+        count: usize,
+        policy: &Policy,
+        meter: &Meter,
+    ) -> Result<&Function> {
+        if let Some((namespace, _)) = name.split_once("::") {
+            self.require_namespace(policy, &namespace.into())?;
+        }
+        let is_live = |function: &&Function| function.callee().is_live();
+        let mut found = self.function(name).filter(|it| it.mount().is_none());
+        let mut others = Vec::from_iter(self.functions.iter().filter(is_live));
+        if let (None, Some((_, placeholder, mount))) = (found, self.mount_of(name)) {
+            if CallContext::is_replaying(meter) {
+                return Ok(placeholder);
+            }
+            let watchdog = meter.watchdog();
+            CallContext::preparing(meter, on_own_task(mount.load(&watchdog))).await?;
+            others = mount.functions().collect();
+            found = others.iter().copied().find(|it| *it.name == *name);
+        }
+        let Some(function) = found.filter(is_live) else {
+            let offered = others.iter().filter(|it| {
+                let namespace = it.namespace.as_ref();
+                namespace.is_some_and(|namespace| policy.capabilities.contains(namespace))
+            });
+            let hint = did_you_mean(name, offered.map(|it| it.name.as_str()));
+            let hint = hint.unwrap_or_else(|| "give a tool's whole name, with its `::`".into());
+            let message = format!("there is no live capability {}", Quoted(name));
+            return Err(Error::new(Code::NotFound, message).with_hint(hint));
+        };
+        function.require_arity(count, Code::BadArgument)?;
+        Ok(function)
     }
 }

@@ -80,6 +80,11 @@ impl Transaction {
         self.edit(|world, meter| world.follow(parent.slots(), || meter.watchdog()))
     }
 
+    /// The computation of `task` before its first step.
+    pub fn prepare(&mut self, runtime: &Runtime, task: Task) -> Result<Paused> {
+        self.edit(|world, meter| Ok(task.begin(runtime, world.interpreter(), meter)?.pause()))
+    }
+
     /// Runs `task` to its end or to a savepoint, and gives the computation too if it has paused.
     /// After an error the transaction must not be committed.
     pub async fn evaluate(

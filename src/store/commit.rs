@@ -64,6 +64,10 @@ impl Mirror {
         for (&number, receipt) in request.receipts {
             let key = keys::numbered(&keys::receipts(root), number);
             batch.rows.insert(key, Some(encode(receipt)?));
+            if let Some(delivery) = receipt.as_delivery() {
+                let key = keys::delivery(root, &receipt.key);
+                batch.rows.insert(key, Some(encode(&(number, delivery))?));
+            }
         }
 
         if let Err(error) = disk.write(batch) {

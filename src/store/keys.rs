@@ -11,6 +11,7 @@ pub const STATE: &[u8] = b"s";
 const OBJECTS: &[u8] = b"o";
 const HISTORY: &[u8] = b"h";
 const RECEIPTS: &[u8] = b"r";
+const DELIVERIES: &[u8] = b"d";
 
 pub fn object(digest: Digest) -> Vec<u8> {
     [OBJECTS, &digest.0].concat()
@@ -33,8 +34,8 @@ fn of_root(kind: &[u8], root: &str, rest: &[u8]) -> Vec<u8> {
 }
 
 /// The prefixes of all the rows of a root.
-pub fn all_of(root: &str) -> [Vec<u8>; 3] {
-    [STATE, HISTORY, RECEIPTS].map(|kind| of_root(kind, root, b""))
+pub fn all_of(root: &str) -> [Vec<u8>; 4] {
+    [STATE, HISTORY, RECEIPTS, DELIVERIES].map(|kind| of_root(kind, root, b""))
 }
 
 pub fn root_of(key: &[u8]) -> &str {
@@ -64,6 +65,11 @@ pub fn header(root: &str, name: &str) -> Vec<u8> {
 
 pub fn receipts(root: &str) -> Vec<u8> {
     of_root(RECEIPTS, root, b"")
+}
+
+/// What became of the entry `id` of an outbox.
+pub fn delivery(root: &str, id: &str) -> Vec<u8> {
+    of_root(DELIVERIES, root, id.as_bytes())
 }
 
 pub fn history(root: &str, world: Id) -> Vec<u8> {

@@ -35,6 +35,10 @@ impl Table {
         self.0.len()
     }
 
+    pub fn last_key(&self) -> Option<&Text> {
+        self.0.get_max().map(|(key, _)| &key.text)
+    }
+
     #[inline]
     pub fn get(&self, key: &Text) -> Option<&Value> {
         self.0.get(key).map(|entry| &entry.0)

@@ -136,7 +136,7 @@ impl WorldState {
 
     fn stream_for(&mut self, options: &ForkOptions) -> Stream {
         match options.seed {
-            Some(seed) => Stream::seeded(seed),
+            Some(seed) => self.stream.fork_with_seed(seed),
             None => self.stream.derive(),
         }
     }

@@ -114,7 +114,9 @@ impl ForkGroup {
     fn draft(&mut self) -> Result<WorldState> {
         self.options.seed = Some(self.hub.stream.next_seed());
         let interpreter = self.hub.interpreter.clone();
-        self.caller.draft(&self.options, interpreter)
+        let mut member = self.caller.draft(&self.options, interpreter)?;
+        member.stream.path = self.hub.stream.path.next_fork();
+        Ok(member)
     }
 
     fn admit(&mut self, mut member: WorldState) -> Result<Arc<Node>> {

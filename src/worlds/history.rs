@@ -109,6 +109,7 @@ impl WorldState {
             let key = match step.system {
                 systems::FS if systems::is_note(key) => continue,
                 systems::LOG => systems::log_index(key).into(),
+                systems::OUTBOX => systems::outbox::place_of(key).into(),
                 _ => key.clone().into(),
             };
             if before != after {

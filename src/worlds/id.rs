@@ -68,6 +68,51 @@ pub fn mix(a: u64, b: u64) -> u64 {
     x ^ x >> 31
 }
 
+/// The fork numbers that lead to a world from its Run or its root, as a hash, and how far the world
+/// has counted its own forks and calls. None of that depends on how calls overlap.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct ForkPath {
+    hash: u64,
+    forks: u64,
+    calls: u64,
+}
+
+/// Tells a call from all others of its evaluation or its Run.
+#[derive(Clone, Copy)]
+pub struct CallPosition {
+    path: u64,
+    number: u64,
+}
+
+impl ForkPath {
+    pub fn next_fork(&mut self) -> Self {
+        self.forks += 1;
+        self.fork(self.forks)
+    }
+
+    #[inline]
+    pub fn fork(&self, number: u64) -> Self {
+        Self {
+            hash: mix(self.hash, number),
+            ..Self::default()
+        }
+    }
+
+    pub fn next_call(&mut self) -> CallPosition {
+        self.calls += 1;
+        CallPosition {
+            path: self.hash,
+            number: self.calls,
+        }
+    }
+}
+
+impl fmt::Display for CallPosition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:x}-{}", self.path, self.number)
+    }
+}
+
 /// A world's randomness. A fork's depends only on its parent's seed and on how many forks came
 /// before it, so no result depends on threads.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -75,6 +120,9 @@ pub struct Stream {
     pub rng: Xoshiro256PlusPlus,
     key: u64,
     forks: u64,
+    /// It goes wherever the stream goes, but no seed changes it.
+    #[serde(default)]
+    pub path: ForkPath,
 }
 
 impl Stream {
@@ -83,6 +131,7 @@ impl Stream {
             rng: Xoshiro256PlusPlus::seed_from_u64(key),
             key,
             forks: 0,
+            path: ForkPath::default(),
         }
     }
 
@@ -96,11 +145,24 @@ impl Stream {
 
     /// The seed of the next fork.
     pub fn next_seed(&mut self) -> u64 {
-        self.forks += 1;
+        self.forks = self.forks.wrapping_add(1);
         mix(self.key, self.forks)
     }
 
     pub fn derive(&mut self) -> Self {
-        Self::seeded(self.next_seed())
+        let seed = self.next_seed();
+        self.fork_with_seed(seed)
+    }
+
+    /// The stream of the next fork, which has a seed of its own.
+    pub fn fork_with_seed(&mut self, seed: u64) -> Self {
+        Self {
+            path: self.path.next_fork(),
+            ..Self::seeded(seed)
+        }
+    }
+
+    pub fn skip_seeds(&mut self, count: u64) {
+        self.forks = self.forks.wrapping_add(count);
     }
 }

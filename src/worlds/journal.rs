@@ -32,6 +32,12 @@ pub trait Journal: Send + Sync {
     /// The first `limit` receipts among `numbers`. No other is read.
     fn receipts(&self, root: &Tree, numbers: Range<u64>, limit: usize) -> Result<Receipts>;
 
+    /// Deletes the receipts with these numbers.
+    fn drop_receipts(&self, root: &Tree, numbers: &[u64]) -> Result<()>;
+
+    /// What the last receipt of the outbox entry `id` said, with its number, even if it was dropped since.
+    fn delivery(&self, root: &Tree, id: &str) -> Result<Option<(u64, Receipt)>>;
+
     /// The commits of the durable `world`, newest first, as far as they changed a system that
     /// `is_visible`. Here and below, a Run that has not ended stands for its parent.
     fn history(
@@ -104,6 +110,67 @@ pub struct Receipt {
     /// once there have been 16 alike within an hour.
     #[serde(default)]
     pub repeats: u64,
+    /// The same on each try of one call, and on no other call. It is empty if that was not recorded.
+    #[serde(default)]
+    pub key: String,
+    /// The array of arguments as JSON, unless that is too long. [`Self::args`] gives it as data.
+    #[serde(default)]
+    pub arguments: Option<String>,
+    /// The result or the error as JSON, unless that is too long. [`Self::value`] gives it as data.
+    #[serde(default)]
+    pub result: Option<String>,
+    /// Whether the call leaves no trace beyond this process.
+    #[serde(skip)]
+    pub(crate) is_local: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resume: Option<Box<ResumeData>>,
+}
+
+/// What a receipt needs in order to stand for its call later, in a Run or an outbox.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResumeData {
+    /// The SHA-256 of the arguments.
+    pub digest: [u8; 32],
+    /// The calls with this number or a higher one began after it had ended.
+    pub ended: u64,
+    /// What it did to its world, as JSON.
+    pub changes: Option<String>,
+    /// The level of the limit that stopped it.
+    pub limit_level: Option<u32>,
+    pub is_cut_short: bool,
+    /// Whether making it again does no harm.
+    pub is_repeatable: bool,
+    pub is_local: bool,
+    pub is_question: bool,
+    pub is_approved: bool,
+    /// Whether it is about the wallet, and is no live call.
+    pub is_internal: bool,
+    /// Whether its key is the id of an outbox's entry.
+    pub is_delivery: bool,
+}
+
+impl Receipt {
+    /// Whether the call began, and nothing is known of its end.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.outcome == ReceiptOutcome::Unfinished
+            || self.resume.as_ref().is_some_and(|data| data.is_cut_short)
+    }
+
+    /// What is kept for ever of the receipt of an outbox's entry. It holds none of the user's data.
+    pub(crate) fn as_delivery(&self) -> Option<Self> {
+        let data = self.resume.as_ref().filter(|data| data.is_delivery)?;
+        let data = ResumeData {
+            is_cut_short: data.is_cut_short,
+            ..ResumeData::default()
+        };
+        Some(Self {
+            arguments: None,
+            result: None,
+            resume: Some(Box::new(data)),
+            ..self.clone()
+        })
+    }
 }
 
 /// How a live call ended.

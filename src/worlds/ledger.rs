@@ -76,6 +76,8 @@ struct Books {
     /// What each wallet has reserved for calls that are under way. It counts as spent meanwhile.
     reserved: HashMap<Id, Amounts>,
     tabs: HashMap<Id, Tab>,
+    /// What the wallets hold beyond real money, while calls are replayed.
+    advanced: Amounts,
     spendings: u64,
 }
 
@@ -93,7 +95,8 @@ pub struct Ledger {
     in_use: AtomicBool,
 }
 
-fn add(to: &mut Amounts, amounts: &Amounts, sign: i64) {
+/// Adds `amounts` times `sign`, and leaves out what comes to nothing.
+pub fn add(to: &mut Amounts, amounts: &Amounts, sign: i64) {
     for (resource, amount) in amounts {
         *to.entry(resource.clone()).or_default() += sign * amount;
     }
@@ -130,7 +133,39 @@ impl Books {
         }
     }
 
+    /// Changes what a wallet holds, and not the accounts that are stored.
+    fn post_advance(&mut self, wallet: Wallet, amounts: &Amounts, sign: i64) {
+        if amounts.is_empty() {
+            return;
+        }
+        let stored = self.accounts.anchored.clone();
+        self.post(wallet, amounts, sign);
+        self.accounts.anchored = stored;
+        add(&mut self.advanced, amounts, sign);
+    }
+
+    /// The real money of the durable world that `wallet` belongs to, with that of all its forks.
+    fn real(&self, wallet: Wallet, resource: &str) -> i64 {
+        let held = self.accounts.anchored.get(&wallet.backer);
+        held.and_then(|held| held.get(resource)).map_or(0, |it| *it)
+    }
+
+    /// Fails if `amounts` could only be paid with an advance.
+    fn require_real(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        for (resource, &needed) in amounts {
+            let real = self.real(wallet, resource);
+            if real < needed && self.advanced.contains_key(resource) {
+                let message = format!("this needs {needed} {resource}, and {real} are left");
+                return Err(Error::new(Code::BudgetExceeded, message)
+                    .with_hint("only the host can add more")
+                    .with_remedy(Remedy::Mint(resource.clone())));
+            }
+        }
+        Ok(())
+    }
+
     fn spend(&mut self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
+        self.require_real(wallet, amounts)?;
         self.withdraw(wallet, amounts)?;
         add(&mut self.accounts.spent, amounts, 1);
         self.spendings += 1;
@@ -217,7 +252,15 @@ impl Ledger {
         for own in books.wallets.values() {
             add(&mut held, own, 1);
         }
+        add(&mut held, &books.advanced, -1);
         (books.accounts.clone(), held)
+    }
+
+    /// What a wallet holds, without the resources that it has none of.
+    pub fn holdings(&self, wallet: Wallet) -> Amounts {
+        let books = self.books.lock();
+        let held = books.wallets.get(&books.payer(wallet));
+        held.cloned().unwrap_or_default()
     }
 
     pub fn mint(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {
@@ -268,8 +311,20 @@ impl Ledger {
             .accounts
             .minted
             .keys()
+            .chain(books.advanced.keys())
             .map(|resource| (resource.clone(), held(resource)))
             .collect()
+    }
+
+    /// Puts money into a wallet that can be handed down, but that pays for nothing and is never stored.
+    pub fn advance(&self, wallet: Wallet, amounts: &Amounts) {
+        self.in_use.fetch_or(!amounts.is_empty(), Relaxed);
+        self.books.lock().post_advance(wallet, amounts, 1);
+    }
+
+    /// Takes back a part of what [`Self::advance`] gave.
+    pub fn repay(&self, wallet: Wallet, amounts: &Amounts) {
+        self.books.lock().post_advance(wallet, amounts, -1);
     }
 
     /// Takes all of `amounts`, or nothing.
@@ -320,7 +375,8 @@ impl Ledger {
         add(&mut books.accounts.spent, reserved, -1);
         let held = books.wallets.get(&books.payer(wallet));
         let payable = |(resource, used): (&String, &i64)| {
-            Some((resource.clone(), *held?.get(resource)?.min(used)))
+            let real = books.real(wallet, resource);
+            Some((resource.clone(), real.min(*held?.get(resource)?.min(used))))
         };
         let paid: Amounts = used
             .iter()
@@ -336,6 +392,9 @@ impl Ledger {
     pub fn grant(&self, from: Wallet, to: Wallet, amounts: &Amounts) -> Result<()> {
         if !amounts.is_empty() {
             let mut books = self.books.lock();
+            if from.backer != to.backer {
+                books.require_real(from, amounts)?;
+            }
             books.withdraw(from, amounts)?;
             books.post(to, amounts, 1);
         }

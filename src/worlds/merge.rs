@@ -139,6 +139,12 @@ impl WorldState {
         self.node().end_child(child, Status::Merged, wallet)
     }
 
+    /// Fails if a conflict stands in the way of merging all of `child`.
+    pub fn require_no_conflict(&self, child: &Node, how: Settlement) -> Result<()> {
+        let fork = child.committed(how.actor)?;
+        fork.precheck(&child.reads(), &self.slots, how).map(drop)
+    }
+
     /// The next state of `system` in the `parent` of this fork.
     fn merged(
         &self,

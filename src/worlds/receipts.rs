@@ -12,6 +12,10 @@ use crate::error::Result;
 
 /// How many receipts are held. Beyond that the oldest are dropped.
 const CAPACITY: usize = 10_000;
+/// How many bytes of arguments and results are held.
+const CAPACITY_BYTES: usize = 16 << 20;
+/// A free call keeps its arguments only if they are this short.
+const FREE_CALL_BYTES: usize = 1024;
 /// Free calls that are alike get this many receipts in a period. The last of those counts the rest.
 const UNFOLDED: u64 = 16;
 const PERIOD_SECONDS: f64 = 3600.0;
@@ -27,7 +31,13 @@ pub struct ReceiptBook {
 #[derive(Default)]
 struct HeldReceipts {
     receipts: Receipts,
+    /// What those that are not folded have of arguments and results.
+    bytes: usize,
+    /// The highest number that was dropped for want of room.
+    last_dropped: Option<u64>,
     series: HashMap<Likeness, Series>,
+    /// The last receipt of each entry of an outbox, by its id.
+    deliveries: HashMap<String, (u64, Receipt)>,
 }
 
 /// What the receipts of one series have in common. A script can make any number of worlds, so the
@@ -51,7 +61,13 @@ impl Receipt {
     /// Whether the call cost nothing and left no trace outside, so that a script can repeat it without end.
     pub(crate) fn is_foldable(&self) -> bool {
         let is_refused = matches!(self.outcome, ReceiptOutcome::Refused(_));
-        self.cost.is_empty() && (is_refused || self.effects == ["clock"])
+        self.cost.is_empty() && self.resume.is_none() && (is_refused || self.is_local)
+    }
+
+    fn bytes(&self) -> usize {
+        let changes = self.resume.as_ref().and_then(|data| data.changes.as_ref());
+        let texts = [self.arguments.as_ref(), self.result.as_ref(), changes];
+        texts.into_iter().flatten().map(String::len).sum()
     }
 }
 
@@ -67,19 +83,55 @@ impl ReceiptBook {
     }
 
     pub fn is_full(&self) -> bool {
-        self.held.lock().receipts.len() >= CAPACITY
+        let held = self.held.lock();
+        held.receipts.len() >= CAPACITY || held.bytes >= CAPACITY_BYTES
+    }
+
+    /// The number that the next call gets.
+    pub fn next_number(&self) -> u64 {
+        self.next_number.load(Relaxed)
+    }
+
+    /// Whether a receipt with this number or a higher one was dropped for want of room.
+    pub fn has_dropped_from(&self, number: u64) -> bool {
+        self.held.lock().last_dropped >= Some(number)
+    }
+
+    /// Drops the oldest receipts, until there is room for one more.
+    pub fn make_room(&self) {
+        let held = &mut *self.held.lock();
+        while (held.receipts.len() >= CAPACITY || held.bytes >= CAPACITY_BYTES)
+            && let Some(&oldest) = held.receipts.keys().next()
+        {
+            held.remove(oldest);
+            held.last_dropped = held.last_dropped.max(Some(oldest));
+        }
+    }
+
+    pub fn remove(&self, numbers: &[u64]) {
+        let mut held = self.held.lock();
+        for &number in numbers {
+            held.remove(number);
+        }
+    }
+
+    /// The last receipt of the outbox entry `id`, unless a journal has it.
+    pub fn delivery(&self, id: &str) -> Option<(u64, Receipt)> {
+        self.held.lock().deliveries.get(id).cloned()
     }
 
     /// Adds a receipt, or replaces the one that has this number.
     pub fn set(&self, number: u64, receipt: Receipt) {
         let held = &mut *self.held.lock();
+        if let Some(delivery) = receipt.as_delivery() {
+            (held.deliveries).insert(receipt.key.clone(), (number, delivery));
+        }
         if !receipt.is_foldable() {
+            held.remove(number);
+            held.bytes += receipt.bytes();
             held.receipts.insert(number, receipt);
         } else if receipt.outcome != ReceiptOutcome::Unfinished {
             held.fold(number, receipt);
-        }
-        if held.receipts.len() > CAPACITY {
-            held.receipts.pop_first();
         }
     }
 
@@ -93,6 +145,8 @@ impl ReceiptBook {
         let mut held = self.held.lock();
         store(&held.receipts)?;
         held.receipts.clear();
+        held.deliveries.clear();
+        held.bytes = 0;
         Ok(())
     }
 
@@ -112,7 +166,20 @@ impl ReceiptBook {
 }
 
 impl HeldReceipts {
-    fn fold(&mut self, number: u64, receipt: Receipt) {
+    fn remove(&mut self, number: u64) {
+        if let Some(receipt) = self.receipts.remove(&number)
+            && !receipt.is_foldable()
+        {
+            self.bytes -= receipt.bytes();
+        }
+    }
+
+    fn fold(&mut self, number: u64, mut receipt: Receipt) {
+        for text in [&mut receipt.arguments, &mut receipt.result] {
+            text.take_if(|text| text.len() > FREE_CALL_BYTES);
+        }
+        // A call that was noted as under way may have been refused after all.
+        self.remove(number);
         let likeness = Likeness {
             within: receipt.within.clone(),
             by: receipt.by.clone(),
@@ -136,8 +203,6 @@ impl HeldReceipts {
             series.last = (number, receipt);
         } else {
             series.last.1.repeats += 1;
-            // A call that could not be noted as under way has left this, and was then refused.
-            self.receipts.remove(&number);
         }
         let (number, receipt) = series.last.clone();
         self.receipts.insert(number, receipt);

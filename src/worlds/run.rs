@@ -1,16 +1,20 @@
 //! The record of a Run, which the tree keeps with the Run's world.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Owner, Wallet};
+use super::{Amounts, Node, Owner, Wallet};
 use crate::error::Result;
 use crate::limits::CancelToken;
 use crate::value::Value;
 
 /// The most bytes that are kept of a savepoint's site.
 const MAX_SITE: usize = 200;
+/// The end of a range of receipts that still grows. A record holds only signed integers.
+const OPEN_END: u64 = i64::MAX as u64;
 
 /// What happens to a Run's world once its script has succeeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +38,7 @@ pub enum RunStage {
     Running,
     Failed,
     Killed,
+    Waiting,
     Review,
     Deferred,
 }
@@ -52,6 +57,55 @@ pub struct RunRecord {
     pub error: Option<String>,
     /// The bits of the seed, which a stored record may lack.
     pub seed: Option<i64>,
+    /// The cost of each live capability that it began with.
+    #[serde(default)]
+    pub prices: BTreeMap<String, Amounts>,
+    /// The numbers among which its receipts since the last savepoint are: a range for each time it ran.
+    #[serde(default)]
+    pub receipts: Vec<Range<u64>>,
+    /// The number of the receipt of the call whose failure ended it.
+    #[serde(default)]
+    pub failed_call: Option<u64>,
+    #[serde(default)]
+    pub pending: Vec<PendingCall>,
+}
+
+/// A call that a stopped Run cannot get past without a [`Decision`](crate::Decision).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PendingCall {
+    /// The same on each try of this call, and on no other call.
+    pub key: String,
+    /// The capability, such as `tool::pay`.
+    pub tool: String,
+    /// The array of arguments, as JSON. [`Self::args`] gives it as data.
+    pub arguments: String,
+    /// What it needs.
+    pub reason: PendingReason,
+}
+
+/// Why a call is pending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum PendingReason {
+    /// A person must approve it.
+    Approval,
+    /// A person must answer it.
+    Question,
+    /// It may have been made, and no receipt holds its result.
+    Uncertain,
+}
+
+impl PendingReason {
+    /// What can be done with such a call.
+    pub(crate) fn options(self) -> &'static str {
+        match self {
+            Self::Approval => "can be approved, denied or answered",
+            Self::Question => "can be answered or denied",
+            Self::Uncertain => "can be retried, or answered with what it gave",
+        }
+    }
 }
 
 impl RunRecord {
@@ -68,7 +122,24 @@ impl RunRecord {
             savepoint: None,
             error: None,
             seed: Some(seed.cast_signed()),
+            prices: BTreeMap::new(),
+            receipts: Vec::new(),
+            failed_call: None,
+            pending: Vec::new(),
         }
+    }
+
+    /// Notes that the receipts from the number `first` on may be this Run's.
+    pub fn open_receipts(&mut self, first: u64) {
+        self.receipts.push(first..OPEN_END);
+    }
+
+    /// Notes that no receipt from the number `end` on is this Run's.
+    pub fn close_receipts(&mut self, end: u64) {
+        if let Some(last) = self.receipts.last_mut() {
+            last.end = last.end.min(end);
+        }
+        self.receipts.retain(|span| !span.is_empty());
     }
 
     pub fn at_savepoint(&self, site: &Value) -> Self {

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::id::{IdBlock, mix};
+use super::id::{ForkPath, IdBlock, mix};
 use super::{
     Checkout, EndCause, ForkOptions, Id, Node, Owner, ReadSet, Status, Stream, Wallet, WorldState,
     systems,
@@ -118,6 +118,7 @@ impl Scope {
             first_number: self.issued - count as u64,
             ids: Id::block(count),
             seed: self.stream.next_seed(),
+            path: self.stream.path.next_fork(),
         }
     }
 
@@ -186,6 +187,7 @@ impl Scope {
 pub struct Tickets {
     first_number: u64,
     ids: IdBlock,
+    path: ForkPath,
     seed: u64,
 }
 
@@ -197,6 +199,7 @@ impl Tickets {
             number: self.first_number + index,
             id: self.ids.get(index),
             seed: mix(self.seed, index),
+            path: self.path.fork(index),
         }
     }
 }
@@ -207,6 +210,7 @@ pub struct Ticket {
     number: u64,
     id: Id,
     pub seed: u64,
+    path: ForkPath,
 }
 
 impl WorldState {
@@ -237,9 +241,11 @@ impl WorldState {
         }
     }
 
-    fn begin_again(&mut self, Ticket { id, seed, .. }: Ticket) -> Result<()> {
-        (self.id, self.stream, self.next_version) =
-            (id, Stream::seeded(seed), id.0.rotate_left(32));
+    fn begin_again(&mut self, ticket: Ticket) -> Result<()> {
+        self.id = ticket.id;
+        self.stream = Stream::seeded(ticket.seed);
+        self.stream.path = ticket.path;
+        self.next_version = ticket.id.0.rotate_left(32);
         self.fork_external_systems()
     }
 }

@@ -4,6 +4,7 @@
 pub mod input;
 mod lines;
 pub mod notes;
+pub mod outbox;
 mod paths;
 mod three_way;
 
@@ -22,7 +23,8 @@ pub const KB: usize = 0;
 pub const FS: usize = 1;
 pub const LOG: usize = 2;
 pub const COUNTER: usize = 3;
-pub const COUNT: usize = 4;
+pub const OUTBOX: usize = 4;
+pub const COUNT: usize = 5;
 
 pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
     vec![
@@ -35,6 +37,7 @@ pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
         ("fs".into(), Arc::new(Keyed { merges_lines: true })),
         ("log".into(), Arc::new(Log)),
         ("counter".into(), Arc::new(Counter)),
+        ("outbox".into(), Arc::new(outbox::Outbox)),
     ]
 }
 

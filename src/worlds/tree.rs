@@ -41,6 +41,8 @@ pub struct Tree {
     /// The durable worlds. A settled one stays until its name is used again.
     names: Mutex<BTreeMap<Text, Arc<Node>>>,
     pub receipts: ReceiptBook,
+    /// Held while an outbox is sent, since one entry can lie in many worlds.
+    pub sending: async_lock::Mutex<()>,
     /// How many of the ledger's spendings the journal has.
     saved_spendings: AtomicU64,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
@@ -61,6 +63,7 @@ impl Tree {
             journal,
             names: Mutex::default(),
             receipts: ReceiptBook::default(),
+            sending: async_lock::Mutex::default(),
             saved_spendings: AtomicU64::new(0),
             leftovers: Mutex::default(),
         })
@@ -240,13 +243,35 @@ impl Tree {
         if is_due() { self.sync() } else { Ok(()) }
     }
 
+    /// Makes the receipt `number` durable. The calls that end at the same moment share one sync.
+    pub async fn sync_receipt(&self, number: u64) -> Result<()> {
+        self.sync_before_live_call(number, true).await
+    }
+
     /// Adds a receipt, or replaces the one that has this number.
     pub fn set_receipt(&self, number: u64, receipt: Receipt) {
-        if self.receipts.is_full() {
-            // Refusals and looks at the clock never sync, so a journal gets them here.
-            let _ = self.sync();
+        // Refusals and looks at the clock never sync, so a journal gets them here.
+        if self.receipts.is_full() && (self.journal.is_none() || self.sync().is_err()) {
+            self.receipts.make_room();
         }
         self.receipts.set(number, receipt);
+    }
+
+    pub fn drop_receipts(&self, numbers: &[u64]) -> Result<()> {
+        self.sync()?;
+        self.receipts.remove(numbers);
+        match &self.journal {
+            Some(journal) => journal.drop_receipts(self, numbers),
+            None => Ok(()),
+        }
+    }
+
+    /// The last receipt of the outbox entry `id`, without its data, and its number.
+    pub fn delivery(&self, id: &str) -> Result<Option<(u64, Receipt)>> {
+        match (self.receipts.delivery(id), &self.journal) {
+            (None, Some(journal)) => journal.delivery(self, id),
+            (held, _) => Ok(held),
+        }
     }
 
     /// The first `limit` receipts among `numbers`.

@@ -51,8 +51,11 @@ pub async fn load(client: Arc<Client>) -> Result<Vec<Capability>> {
             name: format!("`{}`", declaration.name()),
             own_name: tool.name.to_string(),
         });
+        let checker = remote.clone();
+        let schema = Value::Object((*tool.input_schema).clone());
+        let check = move |args: &[Data]| checker.check(args, &schema);
         let serve = move |call, _: IgnoredAny| remote.clone().serve(call);
-        capabilities.push(Capability::asynchronous(declaration, serve));
+        capabilities.push(Capability::asynchronous(declaration, serve).checking(check));
     }
     Ok(capabilities)
 }
@@ -88,7 +91,7 @@ struct RemoteTool {
 
 impl RemoteTool {
     async fn serve(self: Arc<Self>, call: Call) -> Result<Data> {
-        let request = self.request(&call).inspect_err(|_| {
+        let request = self.request(call.args()).inspect_err(|_| {
             // Nothing ran, so nothing is owed.
             for resource in self.client.server.cost.keys() {
                 call.report_cost(resource, 0);
@@ -111,8 +114,19 @@ impl RemoteTool {
         }
     }
 
-    fn request(&self, call: &Call) -> Result<CallToolRequestParams> {
-        let given = call.args().first().cloned().unwrap_or_default();
+    /// Does the server's own check ahead of it. A schema that we cannot read is left to the server.
+    fn check(&self, args: &[Data], schema: &Value) -> Result<()> {
+        let arguments = Value::Object(self.request(args)?.arguments.unwrap_or_default());
+        let Ok(schema) = schema::Schema::new(schema) else {
+            return Ok(());
+        };
+        schema
+            .check(&arguments)
+            .map_err(|why| bad_argument(format!("the arguments of {} are wrong: {why}", self.name)))
+    }
+
+    fn request(&self, args: &[Data]) -> Result<CallToolRequestParams> {
+        let given = args.first().cloned().unwrap_or_default();
         let arguments = match given.to()? {
             Value::Object(arguments) => arguments,
             Value::Null => Default::default(),

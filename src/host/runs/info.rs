@@ -3,7 +3,8 @@
 use serde::Serialize;
 
 use crate::error::{Code, Error};
-use crate::worlds::{Node, RunRecord, RunStage, Settle, Status};
+use crate::value::Data;
+use crate::worlds::{Node, PendingCall, RunRecord, RunStage, Settle, Status};
 
 /// How far a Run has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -16,6 +17,8 @@ pub enum RunStatus {
     Failed,
     /// Its process died.
     Killed,
+    /// It waits for a person.
+    Waiting,
     /// It succeeded, and is kept as a named world.
     Review,
     /// It succeeded, and waits to be released.
@@ -48,10 +51,30 @@ pub struct RunInfo {
     pub resumable: bool,
     /// The code and the message of its failure.
     pub error: Option<String>,
+    /// The calls that it cannot get past without a decision, oldest first.
+    #[serde(skip)]
+    pub pending: Vec<PendingCall>,
     /// The seed of the host that began it, from which a resumed Run draws too. It is not
     /// serialised, since a script's integers cannot hold every seed.
     #[serde(skip)]
     pub seed: Option<u64>,
+}
+
+impl RunInfo {
+    /// As a map, in which each pending call is `#{key, tool, args, reason}`.
+    pub fn to_data(&self) -> Data {
+        let call = |call: &PendingCall| {
+            Data::map([
+                ("key", call.key.as_str().into()),
+                ("tool", call.tool.as_str().into()),
+                ("args", call.args()),
+                ("reason", Data::from_serde(call.reason).unwrap_or_default()),
+            ])
+        };
+        let pending = ("pending", self.pending.iter().map(call).collect());
+        let fields = Data::from_serde(self).unwrap_or_default();
+        Data::map(fields.entries().chain([pending]))
+    }
 }
 
 impl RunRecord {
@@ -60,6 +83,7 @@ impl RunRecord {
             (RunStage::Running, _) => RunStatus::Running,
             (RunStage::Failed, _) => RunStatus::Failed,
             (RunStage::Killed, _) => RunStatus::Killed,
+            (RunStage::Waiting, Status::Open) => RunStatus::Waiting,
             (RunStage::Review, Status::Open) => RunStatus::Review,
             (RunStage::Deferred, Status::Open) => RunStatus::Deferred,
             (_, Status::Merged) => RunStatus::Merged,
@@ -75,6 +99,11 @@ impl RunRecord {
             savepoint: self.savepoint,
             resumable: node.is_running() && node.is_paused() && self.stage != RunStage::Running,
             error: self.error,
+            pending: if node.is_running() {
+                self.pending
+            } else {
+                Vec::new()
+            },
             seed: self.seed.map(i64::cast_unsigned),
         }
     }
@@ -90,8 +119,8 @@ impl RunRecord {
                 format!("the Run {name:?} was discarded"),
             ),
             (false, None) => {
-                Error::new(Code::NotFound, format!("the Run {name:?} has no savepoint")).with_hint(
-                    "run it again; `savepoint(site, payload)` marks where it can be resumed",
+                Error::new(Code::NotFound, format!("the Run {name:?} has no savepoint, and was not kept")).with_hint(
+                    "run it again; `savepoint(site, payload)` marks where it can be resumed even after an error of its own",
                 )
             }
         }

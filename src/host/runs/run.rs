@@ -6,13 +6,14 @@ use std::sync::Arc;
 use futures_lite::future::block_on;
 use tracing::Instrument;
 
-use super::RunInfo;
+use super::{RunInfo, calls};
+use crate::effects::{self, CallContext, Decision, RunCalls};
 use crate::error::{Code, Error, Result};
 use crate::host::{FileChange, FolderOptions, MergeOptions, Outcome, Script, World};
 use crate::limits::{CancelToken, Meter};
 use crate::runtime::{Ending, Mode, Output, Task, Transaction};
 use crate::value::{Data, Value};
-use crate::worlds::{self, Owner, Paused, RunRecord, RunStage, Settle, Wallet};
+use crate::worlds::{self, ForkPath, Owner, Paused, RunRecord, RunStage, Settle, Wallet};
 
 /// A Run that is under way: evaluate it once, and then settle it.
 ///
@@ -22,8 +23,10 @@ use crate::worlds::{self, Owner, Paused, RunRecord, RunStage, Settle, Wallet};
 pub struct Run {
     world: World,
     record: RunRecord,
-    /// The world and the computation at the last savepoint.
+    /// The world and the computation at the last savepoint, or else at the start.
     savepoint: Option<(worlds::WorldState, Paused)>,
+    /// An unattended Run has none.
+    calls: Option<Arc<RunCalls>>,
     has_succeeded: bool,
     has_ended: bool,
 }
@@ -38,9 +41,29 @@ impl Run {
             world,
             record,
             savepoint,
+            calls: None,
             has_succeeded: false,
             has_ended: false,
         }
+    }
+
+    /// Makes a new Run keep what it takes to resume it.
+    pub(super) fn keep_calls(&mut self) -> Result<()> {
+        self.calls = Some(self.world.open_calls(&self.record)?);
+        Ok(())
+    }
+
+    /// Takes up a stopped Run again. If that fails, it stays as it was.
+    pub(super) fn reopen(&mut self, decisions: &[(Option<&str>, &Decision)]) -> Result<()> {
+        self.has_ended = true;
+        let calls = self.world.decided_calls(&self.record, decisions)?;
+        self.has_ended = false;
+        self.calls = Some(calls);
+        self.record.stage = RunStage::Running;
+        self.record.error = None;
+        let first = self.world.tree().receipts.next_number();
+        self.record.open_receipts(first);
+        self.store_record()
     }
 
     pub(super) fn complete(
@@ -104,7 +127,8 @@ impl Run {
         .await
     }
 
-    /// Continues a Run from [`World::reopen_run`]. Live calls made after its savepoint are made again.
+    /// Continues a Run from [`World::reopen_run`]. The calls that it has made are answered from
+    /// their receipts.
     pub fn resume(&mut self, cancel: Option<&CancelToken>) -> Outcome {
         let paused = self
             .savepoint
@@ -129,22 +153,63 @@ impl Run {
                 output,
             );
         }
+        let mut parked = Vec::new();
         let work = async {
+            // It outlives the transaction, whose forks may hold some of it.
+            let _advance;
             let mut cancel = world.cancel_tokens(cancel);
             cancel.extend(world.live_run().map(|run| run.stop));
             let _turn = world.turn(&cancel).await?;
             let mut transaction = world.begin(cancel)?;
-            let task = transaction.edit(|_, meter| task(&mut output, meter))?;
-            self.drive(&mut transaction, task, &mut output).await
+            let mut task = transaction.edit(|_, meter| task(&mut output, meter))?;
+            if self.savepoint.is_none() {
+                task = self.store_start(&mut transaction, task)?;
+            }
+            let calls = self.calls.clone();
+            _advance = CallContext::attach(
+                &world.host().0.recordings,
+                calls.as_ref(),
+                &transaction.world,
+                &transaction.meter,
+            )?;
+            let work = self.drive(&mut transaction, task, &mut output);
+            let Some(calls) = calls else {
+                return work.await;
+            };
+            let driven = calls.parking().until_stalled(work).await;
+            driven.unwrap_or_else(|keys| {
+                parked = keys;
+                Err(Error::new(Code::Waiting, "the Run waits"))
+            })
         };
         let result = work
             .instrument(tracing::info_span!("run", world = %world.node().id))
             .await;
-        match &result {
-            Ok(_) => self.has_succeeded = true,
-            Err(error) => self.fail(error),
+        self.has_succeeded = result.is_ok();
+        Outcome::new(result.map_err(|error| self.stop(error, &parked)), output)
+    }
+
+    /// Stores the Run before its first step, so that it can be resumed without a savepoint.
+    fn store_start(&mut self, transaction: &mut Transaction, task: Task) -> Result<Task> {
+        // A recording then fits the Run wherever it is started.
+        transaction.world.stream_mut().path = ForkPath::default();
+        if self.calls.is_none() {
+            return Ok(task);
         }
-        Outcome::new(result, output)
+        let start = transaction.prepare(&self.world.host().0.runtime, task)?;
+        match transaction.commit(Some(start.clone())) {
+            Ok(()) => self.note_savepoint()?,
+            // An input that a home cannot hold may be gone by the first savepoint.
+            Err(error) if error.code() == Code::NotData => {}
+            Err(error) => return Err(error),
+        }
+        Ok(Task::Continue(Box::new(start)))
+    }
+
+    fn note_savepoint(&mut self) -> Result<()> {
+        let world = self.world.committed()?;
+        self.savepoint = self.world.node().paused().map(|paused| (world, *paused));
+        Ok(())
     }
 
     async fn drive(
@@ -185,16 +250,23 @@ impl Run {
             Ok(answered)
         })?;
         let node = self.world.node();
-        let record = self.record.at_savepoint(site);
+        let mut record = self.record.at_savepoint(site);
+        // A savepoint that could not be stored the first time may have calls after it.
+        let calls = self.calls.clone().filter(|calls| !calls.has_calls_ahead());
+        if calls.is_some() {
+            record.receipts.clear();
+            record.open_receipts(self.world.tree().receipts.next_number());
+        }
         node.set_run(Some(record.clone()));
         if let Err(error) = transaction.commit(Some(answered)) {
             node.set_run(Some(self.record.clone()));
             return Err(error);
         }
-        let world = self.world.committed()?;
-        self.savepoint = node.paused().map(|paused| (world, *paused));
+        if let Some(calls) = calls {
+            calls.pass_savepoint();
+        }
         self.record = record;
-        Ok(())
+        self.note_savepoint()
     }
 
     /// Settles the Run by its policy, and gives its world's descriptor.
@@ -224,6 +296,9 @@ impl Run {
         let record = RunRecord {
             stage,
             settle: policy,
+            prices: Default::default(),
+            receipts: Vec::new(),
+            pending: Vec::new(),
             ..self.record.clone()
         };
         // A world that is kept has no money.
@@ -245,20 +320,58 @@ impl Run {
         settled
     }
 
-    pub(super) fn store_record(&self) -> Result<()> {
+    fn store_record(&self) -> Result<()> {
         self.world.node().set_run(Some(self.record.clone()));
         self.world.tree().commit(|| [self.world.node().entry()])
     }
 
     fn fail(&mut self, error: &Error) {
+        self.stop(error.clone(), &[]);
+    }
+
+    /// Ends the Run with `error`, or at the calls that are `parked`, and gives what its caller is told.
+    fn stop(&mut self, mut error: Error, parked: &[String]) -> Error {
         self.has_ended = true;
-        self.record.stage = RunStage::Failed;
+        let shown = self.record.pending.clone();
+        self.record.failed_call = error.failed_call().or(self.record.failed_call);
+        let noted = self
+            .world
+            .note_pending(&mut self.record, |call| match parked {
+                [] => calls::was_shown_or_is_uncertain(call, &shown),
+                _ => parked.contains(&call.key),
+            });
+        if !parked.is_empty() {
+            let name = self.world.name().unwrap_or_default();
+            error = effects::stalled(&name, &self.record.pending);
+            if self.savepoint.is_none() {
+                error = error.with_hint("it is not kept, since a home cannot hold its inputs");
+            }
+        }
+        let has_calls = noted.is_ok_and(|calls| calls.has_calls_ahead());
+        let is_at_limit = error.is_limit() && has_calls;
+        if self.record.savepoint.is_none() && !is_at_limit && !self.may_go_further(&error) {
+            self.savepoint = None;
+        }
+        self.record.stage = match error.code() {
+            Code::Waiting => RunStage::Waiting,
+            _ => RunStage::Failed,
+        };
         self.record.error = Some(format!("{}: {}", error.code(), error.message()));
         // The caller has the first error. If the home fails too, it later shows the Run as killed.
         let _ = self.fall_back();
+        error
     }
 
-    /// Returns to the last savepoint, or without one discards the world.
+    /// Whether another try could get past `error`: it is not the script's own, or the Run has come
+    /// further before, or this host lacks a capability that it began with.
+    fn may_go_further(&self, error: &Error) -> bool {
+        let offered = self.world.host().prices();
+        let lacks_capability = (self.record.prices.keys()).any(|name| !offered.contains_key(name));
+        let was_further = self.calls.as_ref().is_some_and(|it| it.has_calls_ahead());
+        calls::is_interruption(error) || was_further || lacks_capability
+    }
+
+    /// Returns to the last savepoint or the start, or without either discards the world.
     fn fall_back(&mut self) -> Result<()> {
         let node = Arc::clone(self.world.node());
         let cleaned = node.discard_children();

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Watchdog;
 use crate::value::{Data, Text, Value, fields};
+use crate::worlds::systems;
 use crate::worlds::{Change, Conflict, Owner, ReadSet, Settlement, Side, Sides};
 use crate::worlds::{Slot, Slots, StaleReads, State, Status, WorldState};
 
@@ -132,6 +133,14 @@ impl WorldState {
                     let system = catalog.require(name)?;
                     self.slot(system)?;
                     chosen.push(system);
+                }
+                // Few forks use their outbox, and an untouched one keeps none of them open.
+                let mut rest = self.slots.open().filter(|(it, _)| !chosen.contains(it));
+                if let (Some((systems::OUTBOX, slot)), None) = (rest.next(), rest.next())
+                    && !slot.is_changed()
+                {
+                    drop(rest);
+                    chosen.push(systems::OUTBOX);
                 }
             }
         }
