@@ -245,3 +245,11 @@ fn a_models_code_is_corrected_and_nests_in_the_long_text() {
     // Two tries at each of two depths, and one reading.
     assert_eq!(integers(&output)[1], 500);
 }
+
+#[test]
+fn the_refunds_are_logged_in_order_and_use_up_their_budget() {
+    let (_, value) = run("refunds");
+    let orders = Vec::from_iter(0..200);
+    let expected = serde_json::json!({"refunded": 200, "orders": orders, "left": 0});
+    assert_eq!(value, expected);
+}

@@ -188,7 +188,9 @@ fn table<const N: usize>(what: &str, heading: [&str; N], rows: Vec<[String; N]>)
             row.iter()
                 .zip(widths)
                 // A call is shown whole, and may be wider than a format can pad.
-                .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.chars().count())),
+                .map(|(cell, width)| {
+                    format!("{cell}{}", " ".repeat(width + 2 - cell.chars().count()))
+                }),
         );
         styled(
             if at == 0 { HEADING } else { Style::new() },

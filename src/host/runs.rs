@@ -78,7 +78,10 @@ impl World {
         record.open_receipts(tree.receipts.next_number());
         let name = options.name.clone().unwrap_or_else(|| self.next_run_name());
         // A name that is not found would be compared with all others, for a hint.
-        if tree.has_name(&name) && tree.named(&name)?.is_running() && !self.named(&name)?.give_up_name()? {
+        if tree.has_name(&name)
+            && tree.named(&name)?.is_running()
+            && !self.named(&name)?.give_up_name()?
+        {
             return Err(
                 Error::bad_argument(format!("the Run {name:?} has not ended"))
                     .with_hint("resume it, or discard it")

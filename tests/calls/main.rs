@@ -1,0 +1,14 @@
+//! No call is made or paid for twice, and a person can stand between a script and a tool.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod approval;
+#[cfg(all(feature = "cli", unix))]
+mod command;
+#[cfg(all(feature = "cli", unix))]
+mod kills;
+mod outbox;
+mod recording;
+mod resuming;
+mod shop;
