@@ -250,6 +250,12 @@ impl Error {
         self
     }
 
+    /// The error once a script has caught it. If it is thrown on, that is the script's own doing.
+    pub(crate) fn handled(mut self) -> Self {
+        self.0.call = None;
+        self
+    }
+
     pub(crate) fn failed_call(&self) -> Option<u64> {
         self.0.call
     }

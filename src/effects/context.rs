@@ -71,6 +71,14 @@ impl CallContext {
         Self::of(meter).is_some_and(|context| context.replay.is_some())
     }
 
+    /// In a Run that can be resumed, lets `forks` that are about to be cancelled finish the calls
+    /// that they have begun.
+    pub async fn drain(meter: &Meter, forks: impl Future<Output = ()>) {
+        if let Some(run) = Self::of(meter).and_then(|context| context.run.clone()) {
+            run.parking().drain(forks).await;
+        }
+    }
+
     /// Waits for `work`, which a call cannot begin without. A Run does not stop meanwhile.
     pub async fn preparing<T>(meter: &Meter, work: impl Future<Output = T>) -> T {
         let context = Self::of(meter);

@@ -6,28 +6,41 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 
 use event_listener::Event;
+use futures_lite::FutureExt;
+use futures_timer::Delay;
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use crate::worlds::PendingReason;
+
+/// How long forks that are given up may wait for their calls.
+const LONGEST_DRAIN: Duration = Duration::from_secs(5);
 
 /// The calls of a Run that are under way, and those that cannot go on.
 #[derive(Default)]
 pub struct Parking {
     /// By key.
     parked: Mutex<BTreeMap<String, PendingReason>>,
-    unparked: Event,
+    changed: Event,
     busy: AtomicUsize,
+    with_trace: AtomicUsize,
+    drains: AtomicUsize,
 }
 
-/// Counts a call as under way for as long as it lives.
-pub struct BusyCall<'a>(&'a Parking);
+/// Counts as one for as long as it lives.
+pub struct Counted<'a> {
+    counter: &'a AtomicUsize,
+    changed: &'a Event,
+}
 
-impl Drop for BusyCall<'_> {
+impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.busy.fetch_sub(1, SeqCst);
+        if self.counter.fetch_sub(1, SeqCst) == 1 {
+            self.changed.notify(usize::MAX);
+        }
     }
 }
 
@@ -39,7 +52,7 @@ struct ParkedCall<'a> {
 impl Drop for ParkedCall<'_> {
     fn drop(&mut self) {
         self.parking.parked.lock().remove(self.key);
-        self.parking.unparked.notify(usize::MAX);
+        self.parking.changed.notify(usize::MAX);
     }
 }
 
@@ -58,9 +71,21 @@ impl Wake for WakeFlag {
 }
 
 impl Parking {
-    pub fn busy(&self) -> BusyCall<'_> {
-        self.busy.fetch_add(1, SeqCst);
-        BusyCall(self)
+    pub fn busy(&self) -> Counted<'_> {
+        self.count(&self.busy)
+    }
+
+    /// Counts a call that [`Self::drain`] waits for.
+    pub fn leaving_a_trace(&self) -> Counted<'_> {
+        self.count(&self.with_trace)
+    }
+
+    fn count<'a>(&'a self, counter: &'a AtomicUsize) -> Counted<'a> {
+        counter.fetch_add(1, SeqCst);
+        Counted {
+            counter,
+            changed: &self.changed,
+        }
     }
 
     /// Waits until the Run stops, or gives up the fork that makes the call.
@@ -70,18 +95,29 @@ impl Parking {
         pending().await
     }
 
-    /// Waits while the end of some call is in doubt, since no new call should be made then.
-    pub async fn wait_for_certainty(&self) {
-        loop {
-            let unparked = {
-                let parked = self.parked.lock();
-                if !parked.values().any(|it| *it == PendingReason::Uncertain) {
-                    return;
-                }
-                self.unparked.listen()
-            };
-            unparked.await;
+    /// Waits while no call should begin: the end of one is in doubt, or some are being drained.
+    pub async fn wait_for_turn(&self) {
+        let is_uncertain = |reason: &PendingReason| *reason == PendingReason::Uncertain;
+        let may_begin =
+            || self.drains.load(SeqCst) == 0 && !self.parked.lock().values().any(is_uncertain);
+        self.wait_until(may_begin).await;
+    }
+
+    async fn wait_until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            let changed = self.changed.listen();
+            if !holds() {
+                changed.await;
+            }
         }
+    }
+
+    /// Lets no call begin, and runs `forks` until the calls that leave a trace have ended. Cancelling
+    /// the forks any sooner would leave those in doubt.
+    pub async fn drain(&self, forks: impl Future<Output = ()>) {
+        let _draining = self.count(&self.drains);
+        let drained = self.wait_until(|| self.with_trace.load(SeqCst) == 0);
+        drained.or(forks).or(Delay::new(LONGEST_DRAIN)).await;
     }
 
     /// Runs `work` to its end, or until all that is left of it waits for parked calls. Then it is

@@ -104,11 +104,6 @@ fn is_binding(receipt: &Receipt, data: &ResumeData) -> bool {
     !data.is_internal && (!is_refused || has_waited)
 }
 
-/// The part of a key that the calls of one world share.
-fn world_of(key: &str) -> &str {
-    key.rsplit_once('-').map_or(key, |(world, _)| world)
-}
-
 fn treatment(receipt: &Receipt, data: &ResumeData, went_on: bool) -> Treatment {
     if is_refused_as(receipt, Code::Waiting) {
         return Treatment::Wait(if data.is_question {
@@ -164,7 +159,6 @@ impl Precedents {
 
         let mut precedents = Self::default();
         let mut last_binding = None;
-        let mut last_in_world = HashMap::new();
         for (number, mut receipt) in receipts {
             let Some(data) = receipt.resume.take() else {
                 continue;
@@ -175,7 +169,6 @@ impl Precedents {
             }
             if is_binding(&receipt, &data) {
                 last_binding = Some(number);
-                last_in_world.insert(world_of(&receipt.key).to_owned(), number);
             }
             let precedent = Precedent {
                 number,
@@ -185,14 +178,10 @@ impl Precedents {
             };
             (precedents.by_key).insert(precedent.receipt.key.clone(), precedent);
         }
-        for (key, precedent) in &mut precedents.by_key {
+        for precedent in precedents.by_key.values_mut() {
             // Other forks may begin calls while the failure that ends a Run is on its way up.
-            let last = if record.failed_call == Some(precedent.number) {
-                last_in_world.get(world_of(key)).copied()
-            } else {
-                last_binding
-            };
-            let went_on = last.is_some_and(|last| last >= precedent.data.ended);
+            let went_on = record.failed_call != Some(precedent.number)
+                && last_binding >= Some(precedent.data.ended);
             precedent.treatment = treatment(&precedent.receipt, &precedent.data, went_on);
         }
         Ok(precedents)

@@ -125,7 +125,7 @@ impl RunCalls {
         if treatment == Treatment::Replay {
             return precedent.response()?.apply(world);
         }
-        self.parking.wait_for_certainty().await;
+        self.parking.wait_for_turn().await;
         let attempt = Attempt::numbered(precedent.number, invocation, world, Some(data));
         let price = Ok(Price::Paid(precedent.receipt.cost));
         self.make(invocation, attempt, price, world, meter).await
@@ -142,7 +142,7 @@ impl RunCalls {
         if callee.needs_person() && !data.is_approved {
             return self.wait_for_person(invocation, data, world).await;
         }
-        self.parking.wait_for_certainty().await;
+        self.parking.wait_for_turn().await;
         let kept_price = self.prices.get(callee.name.as_str());
         let cost = kept_price.filter(|cost| !cost.is_empty());
         let cost = cost.unwrap_or(&callee.declaration.cost);
@@ -164,8 +164,10 @@ impl RunCalls {
     ) -> Result<Response> {
         let _busy = self.parking.busy();
         let number = attempt.number();
+        let leaves_a_trace = !invocation.callee.declaration.is_local;
+        let _traced = leaves_a_trace.then(|| self.parking.leaving_a_trace());
         let response = invocation.make(attempt, price, world, meter).await;
-        if !invocation.callee.declaration.is_local {
+        if leaves_a_trace {
             // Otherwise a crash would leave a call that has finished in doubt. If this fails, so
             // does the next call, before it begins.
             let _ = self.tree.sync_receipt(number).await;

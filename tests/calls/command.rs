@@ -45,10 +45,8 @@ fn runs_shows_a_waiting_call_whole_and_escaped() {
         second["key"].as_str().unwrap()
     );
     assert_eq!(scratch.error(&words(&line), "")["code"], "waiting");
-    assert_eq!(
-        scratch.error(&words("resume job --answer yes"), "")["code"],
-        "usage"
-    );
+    let misused = scratch.run(&words("resume job --answer yes"), "");
+    assert_eq!(misused.status.code(), Some(2));
     assert_eq!(
         scratch.value(&words("resume job --answer -5"), ""),
         json!([-5, 1])
@@ -120,4 +118,21 @@ fn a_resumed_run_is_recorded_whole_and_replays_without_a_person() {
         value
     );
     assert_eq!(paid(&scratch), "[\"a\"]\n");
+}
+
+#[test]
+fn a_map_that_runs_out_of_money_leaves_no_call_in_doubt() {
+    let scratch = Scratch::new();
+    let tool = [
+        "--tool",
+        "pay=sleep 0.1; tee -a paid",
+        "--tool-cost",
+        "pay=usd:1",
+    ];
+    let run = [&words("run - --name job --budget usd=5")[..], &tool].concat();
+    let script = "world::map(0..8, |i| tool::pay(i)[0], #{concurrency: 4})";
+    assert_eq!(scratch.error(&run, script)["code"], "budget_exceeded");
+    let resume = [&words("resume job --budget usd=3")[..], &tool].concat();
+    assert_eq!(scratch.value(&resume, ""), json!(Vec::from_iter(0..8)));
+    assert_eq!(paid(&scratch).lines().count(), 8);
 }

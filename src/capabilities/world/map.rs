@@ -10,6 +10,7 @@ use super::{SETTLING, WORLD_STEPS, pay_for_fork, settlement};
 use crate::capabilities::arguments::{self, Options, must_be};
 use crate::capabilities::fork_options::{self, AUTHORITY, SYSTEMS};
 use crate::capabilities::{DEFAULT_CONCURRENCY, nested};
+use crate::effects::CallContext;
 use crate::error::{Code, Error, Result};
 use crate::interp::Closures;
 use crate::limits::Meter;
@@ -215,6 +216,14 @@ impl Mapping<'_> {
 
     /// Cancels the other items, and fails with the error of the first that has failed.
     async fn fail_at(&mut self, mut failed: usize) -> Result<()> {
+        let mut finished = Vec::new();
+        let others = async {
+            while let Some(item) = self.running.next().await {
+                finished.push(item);
+            }
+        };
+        CallContext::drain(self.meter, others).await;
+        self.ahead.extend(finished);
         let end = Instant::now() + GRACE;
         while self.running.len() > 0 && Instant::now() < end {
             for (index, item) in self.running.wind_down(failed) {

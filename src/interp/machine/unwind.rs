@@ -22,7 +22,7 @@ impl Evaluator<'_> {
             for handler in covering.filter(|_| catchable) {
                 if let Some(target) = handler.target {
                     let slot = self.slot(handler.error);
-                    let error = place.into_iter().fold(error, Error::at);
+                    let error = place.into_iter().fold(error, Error::at).handled();
                     self.reset_from(slot);
                     if let Some(register) = self.stack.get_mut(slot) {
                         *register = Handle::new(Handle::ERROR, 0, error).into();
