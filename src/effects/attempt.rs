@@ -44,6 +44,7 @@ pub struct Attempt {
     number: u64,
     receipt: Receipt,
     stage: Stage,
+    is_forgotten_if_refused: bool,
     /// The estimate that the ledger counts as under way.
     reservation: Option<Amounts>,
 }
@@ -133,6 +134,7 @@ impl Attempt {
             number,
             receipt,
             stage: Stage::Noted,
+            is_forgotten_if_refused: false,
             reservation: None,
         }
     }
@@ -185,7 +187,15 @@ impl Attempt {
         }
     }
 
+    /// Lets a refusal be only counted, like those outside a Run.
+    pub fn forget_if_refused(&mut self) {
+        self.is_forgotten_if_refused = true;
+    }
+
     pub fn refuse(&mut self, error: &Error) {
+        self.receipt
+            .resume
+            .take_if(|_| self.is_forgotten_if_refused);
         self.receipt.outcome = ReceiptOutcome::Refused(error.code().to_string());
         self.receipt.result = Some(encode(&error.to_caught()));
     }

@@ -146,10 +146,12 @@ impl RunCalls {
         let kept_price = self.prices.get(callee.name.as_str());
         let cost = kept_price.filter(|cost| !cost.is_empty());
         let cost = cost.unwrap_or(&callee.declaration.cost);
+        let is_kept = !callee.declaration.is_local || self.has_room_for_free_receipt();
+        let mut attempt = Attempt::new(invocation, world, is_kept.then_some(data));
         let held = self.tree.ledger.holdings(world.wallet());
-        let is_free = callee.declaration.is_local || !covers(&held, cost);
-        let data = Some(data).filter(|_| !is_free || self.has_room_for_free_receipt());
-        let attempt = Attempt::new(invocation, world, data);
+        if !covers(&held, cost) && !self.has_room_for_free_receipt() {
+            attempt.forget_if_refused();
+        }
         self.make(invocation, attempt, invocation.price(cost), world, meter)
             .await
     }
