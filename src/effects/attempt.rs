@@ -163,8 +163,10 @@ impl Attempt {
         };
         self.receipt.cost = cost;
         self.stage = stage;
-        self.tree.set_receipt(self.number, self.unfinished());
         let leaves_a_trace = !self.receipt.is_local;
+        if leaves_a_trace {
+            self.tree.set_receipt(self.number, self.unfinished());
+        }
         (self.tree)
             .sync_before_live_call(self.number, leaves_a_trace)
             .await?;
@@ -241,5 +243,11 @@ impl Drop for Attempt {
             resume.ended = self.tree.receipts.next_number();
         }
         self.tree.set_receipt(self.number, self.receipt.clone());
+        if self.receipt.is_hidden() {
+            // What is shown is folded, as outside a Run.
+            self.receipt.resume = None;
+            let number = self.tree.receipts.take_number();
+            self.tree.set_receipt(number, self.receipt.clone());
+        }
     }
 }

@@ -29,7 +29,8 @@ impl World {
             };
             first = last + 1;
             for (number, mut receipt) in page {
-                if !receipt.resume.take().is_some_and(|data| data.is_internal) {
+                if !receipt.is_hidden() {
+                    receipt.resume = None;
                     found.insert(number, receipt);
                 }
             }
@@ -66,7 +67,7 @@ impl World {
                 let is_in_doubt = receipt.as_delivery().is_some_and(|it| it.is_cut_short());
                 if receipt.time <= newest && !is_needed && !is_in_doubt {
                     numbers.push(number);
-                    count += usize::from(!receipt.resume.is_some_and(|it| it.is_internal));
+                    count += usize::from(!receipt.is_hidden());
                 }
             }
         }

@@ -151,6 +151,12 @@ pub struct ResumeData {
 }
 
 impl Receipt {
+    /// Whether it is kept only for resuming, and is shown to nobody.
+    pub(crate) fn is_hidden(&self) -> bool {
+        let data = self.resume.as_ref();
+        data.is_some_and(|data| (data.is_internal || data.is_local) && !data.is_delivery)
+    }
+
     /// Whether the call began, and nothing is known of its end.
     pub(crate) fn is_cut_short(&self) -> bool {
         self.outcome == ReceiptOutcome::Unfinished

@@ -108,6 +108,20 @@ impl ReceiptBook {
         }
     }
 
+    /// Forgets what the Run `run` has seen since the number `first`, unless that is stored by now.
+    pub fn forget_hidden(&self, run: &str, first: u64) {
+        let mut held = self.held.lock();
+        // One without a key counts spending, and must be stored together with the ledger.
+        let is_needless = |it: &Receipt| it.is_hidden() && it.within == run && !it.key.is_empty();
+        let needless = held
+            .receipts
+            .range(first..)
+            .filter(|(_, it)| is_needless(it));
+        for number in Vec::from_iter(needless.map(|(number, _)| *number)) {
+            held.remove(number);
+        }
+    }
+
     pub fn remove(&self, numbers: &[u64]) {
         let mut held = self.held.lock();
         for &number in numbers {

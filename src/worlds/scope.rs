@@ -84,6 +84,8 @@ impl Scope {
             number: self.issued,
             id: Id::fresh(),
             seed,
+            // No two tickets of one scope have the same seed.
+            path: self.stream.path.fork(seed),
         };
         self.fork_as(from, ticket)
     }

@@ -206,6 +206,15 @@ impl Run {
         Ok(Task::Continue(Box::new(start)))
     }
 
+    /// Spares the disk the looks at the clock and the wallet since the last call, which no resumed
+    /// Run will come to.
+    fn forget_looks(&self) {
+        if let Some(span) = self.record.receipts.last() {
+            let receipts = &self.world.tree().receipts;
+            receipts.forget_hidden(&self.world.id(), span.start);
+        }
+    }
+
     fn note_savepoint(&mut self) -> Result<()> {
         let world = self.world.committed()?;
         self.savepoint = self.world.node().paused().map(|paused| (world, *paused));
@@ -229,6 +238,7 @@ impl Run {
                 (ending, _) => {
                     self.world.node().discard_children()?;
                     transaction.commit(None)?;
+                    self.forget_looks();
                     return Ok(ending.into_value());
                 }
             }
@@ -254,6 +264,7 @@ impl Run {
         // A savepoint that could not be stored the first time may have calls after it.
         let calls = self.calls.clone().filter(|calls| !calls.has_calls_ahead());
         if calls.is_some() {
+            self.forget_looks();
             record.receipts.clear();
             record.open_receipts(self.world.tree().receipts.next_number());
         }
