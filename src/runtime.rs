@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use crate::threads::Threads;
 pub use capability::{Body, Function, LaneRole, Request};
 pub use computation::{Computation, Rest};
-pub use context::{Context, Event, Mode, NumericFault, Output, Printer, Tally};
+pub use context::{Context, Event, Mode, NumericFault, Output, Printer};
 pub use evaluation::{Ending, Task};
 pub use mount::Mount;
 pub use overlap::Overlap;

@@ -194,6 +194,11 @@ fn weigh(name: &str, cx: &mut Context, log_weight: f64) -> Result<Reply> {
         if total.is_finite() && cx.world.require_no_children("").is_ok() {
             cx.tally.allowance -= 1;
             cx.tally.log_likelihood = total;
+            if let Some(each) = &mut cx.tally.log_weights
+                && each.len() < each.capacity()
+            {
+                each.push(log_weight);
+            }
             return reply(());
         }
     }

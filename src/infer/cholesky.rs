@@ -12,7 +12,7 @@ pub(super) fn triangle(size: usize) -> usize {
     size * (size + 1) / 2
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
@@ -56,12 +56,17 @@ impl Cholesky {
         }
     }
 
-    /// The squared Mahalanobis length of `offset`, which it overwrites.
-    pub fn squared_length(&self, offset: &mut [f64]) -> f64 {
+    /// Multiplies `offset` by the inverse of `L`.
+    pub fn whiten(&self, offset: &mut [f64]) {
         for i in 0..self.size {
             let row = self.row(i);
             offset[i] = (offset[i] - dot(&offset[..i], row)) / row[i];
         }
+    }
+
+    /// The squared Mahalanobis length of `offset`, which it overwrites.
+    pub fn squared_length(&self, offset: &mut [f64]) -> f64 {
+        self.whiten(offset);
         dot(offset, offset)
     }
 }

@@ -255,7 +255,7 @@ impl<'a> Distribution<'a> {
             Self::Categorical(items) | Self::Choice(items) => Some(items.len()),
             Self::Posterior(posterior) => Some(posterior.values.len()),
             Self::Truncated(cut) if self.support() == Support::Counts => {
-                let up_to_bound = cut.high.is_finite().then(|| (cut.high + 1.0) as usize);
+                let up_to_bound = cut.high.is_finite().then_some((cut.high + 1.0) as usize);
                 let of_whole = with_stack(|| cut.whole().ok()?.outcomes());
                 up_to_bound.into_iter().chain(of_whole).min()
             }

@@ -2,15 +2,12 @@
 //!
 //! This is all that the algorithms know of the machine.
 
-use futures_lite::future::yield_now;
-
 use super::model::{Rejection, in_particle};
 use super::posterior::Origin;
 use super::{Distribution, Family, Model, POSTERIOR, Simulator};
 use crate::error::{Error, Result};
-use crate::interp::Stop;
 use crate::limits::Meter;
-use crate::runtime::{Computation, Context, Event, Mode, Rest, Tally};
+use crate::runtime::{Computation, Context, Event, Mode, NumericFault, Rest};
 use crate::value::{Record, Value};
 use crate::worlds::Lease;
 
@@ -43,6 +40,8 @@ pub struct ModelState {
     pub(super) observations: usize,
     /// The sum of their log weights.
     pub(super) log_likelihood: f64,
+    /// Each of those, for as long as the capacity lasts.
+    pub(super) log_weights: Vec<f64>,
     /// Its first draw from an earlier posterior.
     pub(super) origin: Option<Origin>,
     /// Whether it has used a random answer that is none of its own choices.
@@ -56,6 +55,7 @@ impl ModelState {
             computation,
             observations: 0,
             log_likelihood: 0.0,
+            log_weights: Vec::new(),
             origin: None,
             has_hidden_draws: false,
             mixture: None,
@@ -186,15 +186,15 @@ impl Execution {
         if let Some(MixtureStage::Chosen(component)) = self.state.mixture.take().as_deref() {
             return Ok(self.offer(component.clone()));
         }
-        let mut tally = Tally::default();
-        let rejection = match self.run(simulator, observations, &mut tally).await {
+        let mut fault = None;
+        let rejection = match self.run(simulator, observations, &mut fault).await {
             Ok(Step::Rejected) => Rejection::Impossible(self.state.computation.location()),
             Ok(step) => {
                 simulator.rejections.runs += usize::from(matches!(step, Step::Done(_)));
                 return Ok(step);
             }
             Err(error) => model
-                .reject(error, tally.fault)
+                .reject(error, fault)
                 .map_err(|error| in_particle(error, None))?,
         };
         simulator.rejections.runs += 1;
@@ -209,9 +209,8 @@ impl Execution {
         &mut self,
         simulator: &mut Simulator<'_>,
         observations: usize,
-        tally: &mut Tally,
+        fault: &mut Option<NumericFault>,
     ) -> Result<Step> {
-        let mut is_waiting = false;
         loop {
             let state = &mut self.state;
             let mut cx = Context::new(
@@ -223,37 +222,24 @@ impl Execution {
             // Observations short of the last are added up without stopping the machine.
             let allowance = observations.saturating_sub(state.observations + 1);
             cx.tally.allowance = allowance;
+            cx.tally.log_weights = Some(&mut state.log_weights);
             cx.tally.log_likelihood = state.log_likelihood;
-            let progress = if is_waiting {
-                state
-                    .computation
-                    .drive(&mut cx, &mut simulator.meter)
-                    .await
-                    .map(Stop::Done)
-            } else {
-                state.computation.advance(&mut cx, &mut simulator.meter)
-            };
-            *tally = cx.tally;
+            let rest = state.computation.drive(&mut cx, &mut simulator.meter).await;
+            let tally = cx.tally;
+            *fault = tally.fault;
             state.observations += allowance - tally.allowance;
             state.log_likelihood = tally.log_likelihood;
-            // Only a call that is waited for can run another world, or ask the host.
             state.has_hidden_draws |= tally.has_hidden_draws;
-            is_waiting = false;
-            match progress? {
-                Stop::Slice => yield_now().await,
-                Stop::Request => {
-                    simulator.return_to_caller().await;
-                    is_waiting = true;
-                }
-                Stop::Done(Rest::Done(value)) => {
+            match rest? {
+                Rest::Done(value) => {
                     simulator.meter.admit_result(&value)?;
                     return Ok(Step::Done(value));
                 }
-                Stop::Done(Rest::Event(Event::Sample(distribution))) => {
+                Rest::Event(Event::Sample(distribution)) => {
                     self.require_no_children()?;
                     return Ok(self.offer(distribution));
                 }
-                Stop::Done(Rest::Event(Event::Weight(log_weight))) => {
+                Rest::Event(Event::Weight(log_weight)) => {
                     self.require_no_children()?;
                     if !self.observe(log_weight)? {
                         return Ok(Step::Rejected);
@@ -262,7 +248,7 @@ impl Execution {
                         return Ok(Step::Observed);
                     }
                 }
-                Stop::Done(Rest::Event(Event::Savepoint { payload, .. })) => {
+                Rest::Event(Event::Savepoint { payload, .. }) => {
                     state.computation.answer(Ok(payload));
                 }
             }

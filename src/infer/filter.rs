@@ -159,6 +159,7 @@ impl<'a> Filter<'a> {
                     |slot, sample, observations| {
                         if slot == chosen {
                             outcome = Some(Outcome {
+                                has_hidden_draws: false,
                                 value: sample.value,
                                 log_likelihood: sample.score,
                                 observations,

@@ -10,7 +10,6 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
-use super::parallel::SLICES_PER_ROUND;
 use super::particle::Particle;
 use super::{Model, Simulator};
 use crate::error::Result;
@@ -18,6 +17,8 @@ use crate::interp::Stop;
 use crate::limits::Meter;
 use crate::runtime::Runtime;
 
+/// How many slices each thread works before the task that waits for it has a turn.
+const SLICES_PER_ROUND: usize = 512;
 /// More batches than threads even out particles of different speeds.
 const BATCHES_PER_THREAD: usize = 8;
 /// The fuel that stopping and starting a particle costs.
@@ -154,7 +155,6 @@ pub(super) async fn advance(
     drop(batches);
     let mut failure = Some(first_failure.into_inner()).filter(|&index| index < particles.len());
     if failure.is_none() && any_waiting.load(Relaxed) {
-        simulator.return_to_caller().await;
         failure = wait_together(simulator, model, particles, observations).await?;
     }
     if any_printed.into_inner() || any_waiting.into_inner() {

@@ -2,11 +2,15 @@
 
 mod adaptive;
 mod chains;
+mod colouring;
+mod laplace;
 mod mixture;
 mod moves;
 mod pgas;
 mod proposal;
 mod single_site;
+mod statistics;
+mod strata;
 mod tempering;
 
 use std::time::Instant;
@@ -160,15 +164,11 @@ pub(super) async fn temper_and_sample(
 ) -> Result<Value> {
     let mut schedule = Schedule::timed(simulator);
     let max_size = match goal {
-        Goal::Ess(_) => usize::MAX,
+        Goal::Ess(ess) => (10.0 * ess).max(STRICT_FROM as f64) as usize,
         Goal::Particles(count) => count,
     };
     let kernel = adaptive_kernel(simulator, model, survey, max_size, schedule.deadline).await?;
-    schedule.method = if kernel.is_marginal() {
-        "particle_marginal"
-    } else {
-        "tempered_smc"
-    };
+    schedule.method = kernel.method();
     let mut last_resort = None;
     match goal {
         Goal::Ess(ess) => {

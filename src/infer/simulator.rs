@@ -1,6 +1,5 @@
 //! What every algorithm works with: a scope of worlds, a meter, and someone to report to.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures_lite::future::yield_now;
@@ -26,17 +25,11 @@ pub struct Simulator<'a> {
     pub(super) rejections: Rejections,
     /// Whether what tasks print is thrown away, as it is when they only repeat the model.
     pub(super) is_quiet: bool,
-    role: Role<'a>,
+    /// The meter that pays in the end. A worker has none.
+    caller: Option<&'a mut Meter>,
     /// When to report next. Only a simulator that is not inside another reports or warns.
     next_report: Option<Instant>,
     reported: Option<Report>,
-}
-
-enum Role<'a> {
-    /// It serves a script's call, and this meter pays in the end.
-    Main(&'a mut Meter),
-    /// It runs a task, perhaps on another thread, until it sets this flag.
-    Worker(&'a AtomicBool),
 }
 
 impl<'a> Simulator<'a> {
@@ -54,18 +47,14 @@ impl<'a> Simulator<'a> {
             scope,
             rejections: Rejections::default(),
             is_quiet: false,
-            role: Role::Main(caller),
+            caller: Some(caller),
             next_report: (!is_nested).then(|| Instant::now() + REPORT_PERIOD),
             reported: None,
         })
     }
 
-    /// A simulator for one task among others, which sets `needs_caller` before it waits.
-    pub(super) fn worker<'w>(
-        &mut self,
-        output: &'w mut Output,
-        needs_caller: &'w AtomicBool,
-    ) -> Simulator<'w>
+    /// A simulator for one task among others.
+    pub(super) fn worker<'w>(&mut self, output: &'w mut Output) -> Simulator<'w>
     where
         'a: 'w,
     {
@@ -76,7 +65,7 @@ impl<'a> Simulator<'a> {
             scope: self.scope.branch(),
             rejections: Rejections::default(),
             is_quiet: false,
-            role: Role::Worker(needs_caller),
+            caller: None,
             next_report: None,
             reported: None,
         }
@@ -85,16 +74,7 @@ impl<'a> Simulator<'a> {
     /// Whether executions may be shared among threads. With a grant they may not: other threads run
     /// on past one that fails, and what they spent would depend on their number.
     pub(super) fn may_use_threads(&self, model: &Model) -> bool {
-        matches!(self.role, Role::Main(_)) && self.runtime.threads.count() > 1 && !model.has_grant
-    }
-
-    /// Goes on on the calling thread, where alone an embedder's futures may be polled.
-    pub(super) async fn return_to_caller(&mut self) {
-        if let Role::Worker(needs_caller) = self.role
-            && !needs_caller.swap(true, Relaxed)
-        {
-            yield_now().await;
-        }
+        self.caller.is_some() && self.runtime.threads.count() > 1 && !model.has_grant
     }
 
     /// Pays for `steps` of the algorithm's own work. After a slice it checks the limits, and lets
@@ -143,7 +123,7 @@ impl<'a> Simulator<'a> {
                 ..last
             });
         }
-        if let Role::Main(caller) = self.role {
+        if let Some(caller) = self.caller {
             caller.absorb(self.meter);
         }
         let closed = self.scope.close();
@@ -166,7 +146,7 @@ impl<'a> Simulator<'a> {
         self.end(result)
     }
 
-    /// Warns if floats have failed many draws from the prior, since the counts were these.
+    /// Warns if floats have failed many executions, since the counts were these.
     pub(super) fn warn_of_overflows(&mut self, overflows_before: usize, runs_before: usize) {
         let overflows = self.rejections.overflows - overflows_before;
         let runs = self.rejections.runs - runs_before;

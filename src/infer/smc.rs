@@ -7,7 +7,7 @@ use super::filter::{Filter, Resampling, Stage};
 use super::mcmc::{self, Goal};
 use super::parallel::Task;
 use super::posterior::{self, COLLAPSED_ESS, Provenance, STRICT_FROM, Sample};
-use super::survey::{Effort, Survey};
+use super::survey::{Effort, FEW_STATES, Survey};
 use super::{Check, Model, Posterior, Simulator};
 use crate::error::Result;
 use crate::value::Value;
@@ -18,6 +18,8 @@ const MIN_MOVED: usize = 100;
 const THINNED: f64 = 0.1;
 /// A model with more choices than this is left to the filter, since its moves would take too long.
 const MAX_MOVED_CHOICES: usize = 320;
+/// Without parameters, the early states of a series are moved only if it has no more than this many.
+const MAX_SMOOTHED_STATES: usize = 120;
 const SURVEY: Effort = Effort {
     attempts: 2000,
     choices: 4 * MAX_MOVED_CHOICES,
@@ -240,8 +242,10 @@ impl Smc {
         // A thinned parameter misleads about the states too, whether or not the result holds it.
         let has_thinned_parameter =
             (survey.has_parameters || survey.states == 0) && ancestors < few;
-        if survey.states > super::survey::FEW_STATES {
-            let is_wrong = has_thinned_parameter || posterior.unconverged().is_some();
+        if survey.states > FEW_STATES {
+            let can_smooth = survey.states <= MAX_SMOOTHED_STATES;
+            let is_wrong =
+                has_thinned_parameter || (can_smooth && posterior.unconverged().is_some());
             return Ok(is_wrong && self.particles >= STRICT_FROM);
         }
         Ok(has_thinned_parameter || posterior.ess() < few)

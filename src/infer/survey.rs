@@ -20,6 +20,8 @@ const TRACES: usize = 12;
 const PROBES: usize = 12;
 /// How many choices are tried for a sign that does not matter.
 const MAX_MIRRORED: usize = 128;
+/// About how much fuel an observation and the arithmetic before it take.
+const FUEL_PER_OBSERVATION: usize = 24;
 /// With more hidden states than this, a filter moves them better than a joint proposal does.
 pub(super) const FEW_STATES: usize = 24;
 
@@ -52,6 +54,8 @@ pub(super) struct Survey {
     /// The most choices in a trace that an observation follows.
     pub choices: usize,
     pub observations: usize,
+    /// The most fuel that a run took.
+    fuel: usize,
     /// Whether a hidden state bears on the later ones.
     pub is_chained: bool,
     /// Whether a choice before the hidden states still bears on the late ones, or on their observations.
@@ -122,22 +126,24 @@ async fn rerun(
     target.run(simulator, &mut revision).await
 }
 
-impl Surveyor {
-    /// `trace` with a small change of the choice at `index`.
-    async fn nudged(
-        &self,
-        simulator: &mut Simulator<'_>,
-        trace: &Trace,
-        index: usize,
-    ) -> Result<Option<Arc<Trace>>> {
-        let choice = &trace.choices[index];
-        let coordinate = match choice.site.domain {
-            Domain::Discrete(_) => (choice.coordinate - 1.0).abs(),
-            _ => choice.coordinate - 0.25 * choice.site.scale,
-        };
-        rerun(simulator, &self.target, trace, index, coordinate).await
-    }
+/// `trace` with a small change of the choice at `index`.
+pub(super) async fn nudged(
+    simulator: &mut Simulator<'_>,
+    target: &Target,
+    trace: &Trace,
+    index: usize,
+) -> Result<Option<Arc<Trace>>> {
+    let Some(choice) = trace.choices.get(index) else {
+        return Ok(None);
+    };
+    let coordinate = match choice.site.domain {
+        Domain::Discrete(_) => (choice.coordinate - 1.0).abs(),
+        _ => choice.coordinate - 0.25 * choice.site.scale,
+    };
+    rerun(simulator, target, trace, index, coordinate).await
+}
 
+impl Surveyor {
     async fn probe_states(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         // Far out in the tails, rounding would hide small changes.
         let best = self
@@ -153,7 +159,7 @@ impl Surveyor {
         let first = choices.iter().position(is_state).unwrap_or(choices.len());
         let mut accumulates = false;
         for index in (first..choices.len() / 2).take(PROBES) {
-            if let Some(new) = self.nudged(simulator, &trace, index).await? {
+            if let Some(new) = nudged(simulator, &self.target, &trace, index).await? {
                 let is_early = choices[index].site.observations + 2
                     < choices[choices.len() / 2].site.observations;
                 accumulates |=
@@ -166,7 +172,7 @@ impl Surveyor {
             if accumulates && choice.site.domain == Domain::Unbounded {
                 continue;
             }
-            if let Some(new) = self.nudged(simulator, &trace, index).await? {
+            if let Some(new) = nudged(simulator, &self.target, &trace, index).await? {
                 self.survey.has_parameters |= differs_late(&trace, &new);
             }
         }
@@ -181,9 +187,15 @@ impl Task for Surveyor {
             is_exceeded: false,
         };
         for _ in 0..self.effort.attempts {
-            self.survey
-                .traces
-                .extend(self.target.run(simulator, &mut guide).await?);
+            let before = simulator.meter.spent();
+            if let Some(trace) = self.target.run(simulator, &mut guide).await? {
+                // The fuel that an inner inference is seen to use depends on its threads.
+                if !trace.outcome.has_hidden_draws {
+                    let fuel = simulator.meter.spent().saturating_sub(before) as usize;
+                    self.survey.fuel = self.survey.fuel.max(fuel);
+                }
+                self.survey.traces.push(trace);
+            }
             if guide.is_exceeded {
                 self.survey.traces.clear();
                 return Ok(());
@@ -310,7 +322,8 @@ impl Survey {
 
     /// About how long one run takes, counted in observations.
     pub fn cost(&self) -> usize {
-        10 + self.observations + 2 * (self.choices + self.predictive.len())
+        let calls = self.observations + 2 * (self.choices + self.predictive.len());
+        10 + calls.max(self.fuel / FUEL_PER_OBSERVATION)
     }
 
     /// About how many paths an enumeration would follow, which is infinite if a choice is a float.

@@ -72,6 +72,7 @@ pub(super) struct Outcome {
     pub log_likelihood: f64,
     pub observations: usize,
     pub origin: Option<Origin>,
+    pub has_hidden_draws: bool,
     /// The world's descriptor, if the posterior lists them.
     pub world: Value,
 }
@@ -83,6 +84,7 @@ impl Outcome {
             log_likelihood: execution.state.log_likelihood,
             observations: execution.state.observations,
             origin: execution.state.origin.clone(),
+            has_hidden_draws: execution.state.has_hidden_draws,
             world: model
                 .lists_worlds
                 .then(|| execution.world.final_descriptor())
@@ -108,21 +110,40 @@ pub(super) struct Trace {
     /// The same in traces that make the same choices in the same order.
     pub structure: u64,
     pub outcome: Outcome,
+    /// The log weight of each observation, as far as the target keeps them.
+    pub log_weights: Vec<f64>,
     _charge: Charge,
 }
 
 impl Trace {
     pub fn new(choices: Vec<Choice>, log_likelihood: f64, outcome: Outcome) -> Arc<Self> {
+        Self::with_weights(choices, log_likelihood, outcome, Vec::new())
+    }
+
+    fn with_weights(
+        choices: Vec<Choice>,
+        log_likelihood: f64,
+        outcome: Outcome,
+        log_weights: Vec<f64>,
+    ) -> Arc<Self> {
+        let bytes = choices.capacity() * size_of::<Choice>() + size_of_val(&log_weights[..]);
         Arc::new(Self {
+            log_weights,
             log_prior: choices.iter().map(|choice| choice.log_prior).sum(),
             log_likelihood,
             structure: choices
                 .iter()
                 .fold(0, |hash, choice| mix(hash, choice.site.key)),
             outcome,
-            _charge: Charge::new(size_of::<Self>() + choices.capacity() * size_of::<Choice>()),
+            _charge: Charge::new(size_of::<Self>() + bytes),
             choices,
         })
+    }
+
+    /// Whether a prior has another location or scale than in a trace of the same structure.
+    pub fn is_rescaled(&self, other: &Self) -> bool {
+        let mut pairs = self.choices.iter().zip(&other.choices);
+        pairs.any(|(a, b)| a.site.location != b.site.location || a.site.scale != b.site.scale)
     }
 }
 
@@ -392,6 +413,8 @@ pub(super) struct Target {
     /// The keys of choices that no observation follows. Each run draws them afresh.
     pub predictive: HashSet<u64>,
     pub hidden_states: Option<HiddenStates>,
+    /// Of how many observations a trace keeps the log weights.
+    pub kept_weights: usize,
 }
 
 impl Target {
@@ -401,6 +424,7 @@ impl Target {
             model: model.for_proposals(),
             predictive: HashSet::default(),
             hidden_states: None,
+            kept_weights: 0,
         }
     }
 
@@ -422,6 +446,10 @@ impl Target {
     ) -> Result<Option<Arc<Trace>>> {
         let mut execution = Execution::begin(simulator, &self.model)?;
         simulator.pay(execution.fork_cost()).await?;
+        simulator
+            .meter
+            .reserve_each(self.kept_weights, size_of::<f64>())?;
+        execution.state.log_weights.reserve_exact(self.kept_weights);
         let mut recorder = Recorder::default();
         let stop = recorder
             .run(&mut execution, simulator, self, guide, usize::MAX)
@@ -443,7 +471,13 @@ impl Target {
             }
             _ => None,
         };
-        Ok(ending
-            .map(|(log_likelihood, outcome)| Trace::new(recorder.choices, log_likelihood, outcome)))
+        Ok(ending.map(|(log_likelihood, outcome)| {
+            Trace::with_weights(
+                recorder.choices,
+                log_likelihood,
+                outcome,
+                execution.state.log_weights,
+            )
+        }))
     }
 }

@@ -27,6 +27,8 @@ pub struct Meter {
     /// The credit that was left when steps were last added to `unreported`.
     counted: i64,
     unreported: u64,
+    /// All the steps that were ever added to that.
+    spent: u64,
     /// The bytes that were asked for since the memory was last checked.
     asked: usize,
     nesting: u32,
@@ -44,6 +46,7 @@ impl Meter {
             floor: 0,
             counted: SLICE,
             unreported: 0,
+            spent: 0,
             asked: 0,
             nesting,
             level,
@@ -109,6 +112,11 @@ impl Meter {
         attached?.clone().downcast().ok()
     }
 
+    /// The fuel that this meter has used.
+    pub fn spent(&self) -> u64 {
+        self.spent + self.counted.abs_diff(self.credit)
+    }
+
     pub fn watchdog(&self) -> Watchdog {
         Watchdog(self.level.clone())
     }
@@ -131,7 +139,9 @@ impl Meter {
     }
 
     fn count(&mut self) {
-        self.unreported += self.counted.abs_diff(self.credit);
+        let steps = self.counted.abs_diff(self.credit);
+        self.unreported += steps;
+        self.spent += steps;
         self.counted = self.credit;
     }
 

@@ -98,10 +98,12 @@ pub enum Event {
 
 /// What the calls of a model leave for the algorithm that drives it, without stopping.
 #[derive(Default)]
-pub struct Tally {
+pub struct Tally<'a> {
     /// How many more observations may be added to `log_likelihood` before one is raised as an event.
     pub allowance: usize,
     pub log_likelihood: f64,
+    /// Takes each of their log weights, for as long as its capacity lasts.
+    pub log_weights: Option<&'a mut Vec<f64>>,
     /// Set by a call that failed for want of a usable number.
     pub fault: Option<NumericFault>,
     /// Whether the model has used a method whose answer is random.
@@ -133,7 +135,7 @@ pub struct Context<'a> {
     pub spare: Option<Record>,
     /// The table whose values were last listed, with that list, which the next one is made from.
     pub listed: Option<Box<(Table, Array)>>,
-    pub tally: Tally,
+    pub tally: Tally<'a>,
     pub(super) interruption: Option<Interruption>,
 }
 

@@ -51,6 +51,39 @@ fn each_sampler_follows_its_density_and_not_a_near_one() {
         ("gamma(3, 0.5)", "gamma(3, 0.55)", line),
         ("gamma(1, 4)", "gamma(1, 4.5)", line),
         ("exponential(2)", "exponential(2.3)", line),
+        ("laplace(1, 2)", "laplace(1, 2.4)", line),
+        ("half_normal(2)", "half_normal(2.2)", line),
+        (
+            "truncated(cauchy(1, 2), -40, 40)",
+            "truncated(cauchy(1, 2.4), -40, 40)",
+            line,
+        ),
+        (
+            "truncated(half_cauchy(2), (), 40)",
+            "truncated(half_cauchy(2.3), (), 40)",
+            line,
+        ),
+        (
+            "truncated(normal(-100, 2), 0, ())",
+            "truncated(normal(-100, 2.2), 0, ())",
+            unit,
+        ),
+        (
+            "truncated(gamma(3, 2), (), 0.5)",
+            "truncated(gamma(3.4, 2), (), 0.5)",
+            unit,
+        ),
+        (
+            "truncated(poisson(2), 9, 14)",
+            "truncated(poisson(2.6), 9, 14)",
+            counts,
+        ),
+        (
+            "mixture([1, 3], [normal(-3, 1), gamma(2, 1)])",
+            "mixture([1, 4], [normal(-3, 1), gamma(2, 1)])",
+            line,
+        ),
+        ("negative_binomial(6, 2)", "negative_binomial(6, 3)", counts),
         ("binomial(10, 0.3)", "binomial(10, 0.32)", counts),
         ("binomial(1000, 0.9)", "binomial(1000, 0.902)", counts),
         ("poisson(2.5)", "poisson(2.7)", counts),
@@ -98,6 +131,19 @@ fn log_densities_match_their_formulas() {
             "dirichlet([2, 1, 3]), [0.5, 0.25, 0.25]",
             60.0 * 0.5 * 0.0625,
         ),
+        ("cauchy(1, 2), 3", 1.0 / (4.0 * pi)),
+        ("half_cauchy(2), 2", 1.0 / (2.0 * pi)),
+        ("half_normal(1), 0", (2.0 / pi).sqrt()),
+        ("negative_binomial(4, 2), 3", 32.0 / 243.0),
+        (
+            "multivariate_normal([0, 1], [[2, 1], [1, 1]]), [1, 1]",
+            (-0.5_f64).exp() / (2.0 * pi),
+        ),
+        ("truncated(exponential(1), 5, ()), 5", 1.0),
+        (
+            "mixture([1, 1], [choice([0]), poisson(1)]), 0",
+            0.5 + 0.5 * (-1.0_f64).exp(),
+        ),
         ("bernoulli(0.3), false", 0.7),
         ("binomial(4, 1), 4", 1.0),
         ("poisson(0), 0", 1.0),
@@ -142,6 +188,9 @@ fn a_bad_parameter_or_weight_is_an_error_at_its_line() {
     let bad = "normal(0, 0); normal(nan, 1); normal(\"0\", 1); log_normal(0, -1); student_t(0, 0, 1); uniform(1, 1); beta(0, 1); gamma(1, 0); \
         exponential(0); dirichlet([]); dirichlet([1, 0]); bernoulli(1.1); binomial(-1, 0.5); binomial(1.5, 0.5); poisson(-1); \
         categorical([0, 0]); categorical([1, -1]); choice([]); choice(3); sample(3); factor(nan); factor(-ln(0.0)); condition(1); \
+        cauchy(0, 0); truncated(normal(0, 1), 2, 1); truncated(uniform(0, 1), 2, ()); truncated(choice([1]), 0, 2); mixture([1], [1]); \
+        mixture([1, 1], [normal(0, 1)]); multivariate_normal([0, 0], [[1, 2], [2, 1]]); multivariate_normal([0, 0], [[1, 0.5], [0, 1]]); \
+        multivariate_normal([0, 0], [[1]]); cdf(dirichlet([1, 1]), 0); observe_all(normal(0, 1), 1); observe_all(normal(0, 1), [()]); \
         observe(normal(0, 1), nan); observe(normal(0, 1), ())";
     for call in bad.split(';') {
         for method in crate::replicas::methods("") {
@@ -171,5 +220,54 @@ fn outside_inference_only_sample_works() {
         &world(),
         "bad_argument",
         &["observe(normal(0, 1), 0)", "factor(0)", "condition(true)"],
+    );
+}
+
+#[test]
+fn each_cdf_is_the_sum_of_its_density() {
+    let of_floats = "normal(1, 2); log_normal(0, 0.5); student_t(3, 1, 2); cauchy(1, 2); laplace(1, 2); half_normal(2); half_cauchy(2);
+        uniform(0, 4); beta(2, 3); gamma(3, 0.5); gamma(1e6, 1e-6); beta(2e4, 3e4); exponential(2); truncated(normal(0, 1), 0, 2);
+        truncated(normal(-50, 1), 0.25, ()); mixture([1, 3], [normal(0, 1), gamma(2, 1)])";
+    for dist in of_floats.split(';') {
+        let error = floats(&format!(
+            "let d = {dist}; let sum = 0.0;
+             for i in 0..7500 {{ sum += 1e-4 * exp(log_prob(d, 0.25 + 1e-4 * (i + 0.5))); }}
+             [cdf(d, 1.0) - cdf(d, 0.25) - sum, cdf(d, -1e300), 1 - cdf(d, 1e300)]"
+        ));
+        assert!(
+            error.iter().all(|error| error.abs() < 1e-5),
+            "{dist}: {error:?}"
+        );
+    }
+    let of_counts = "bernoulli(0.3); binomial(10, 0.3); binomial(1e12, 3e-12); poisson(2.5); negative_binomial(4, 2);
+        negative_binomial(4, 1e12); categorical([1, 2, 3, 4, 5]); choice([1, 3, 7]); truncated(poisson(4), 2, 6)";
+    for dist in of_counts.split(';') {
+        let error = floats(&format!(
+            "let d = {dist}; [cdf(d, 3.5) - (0..4).map(|n| exp(log_prob(d, n))).sum()]"
+        ));
+        // The density of a binomial with so many trials loses some digits.
+        let tolerance = if dist.contains("3e-12") { 1e-2 } else { 1e-6 };
+        assert!(error[0].abs() < tolerance, "{dist}: {error:?}");
+    }
+}
+
+#[test]
+fn a_multivariate_normal_has_its_covariance() {
+    // The difference of the two has the variance 2 + 1 - 2 * 0.5.
+    let drawn =
+        "{ let v = sample(multivariate_normal([3, 1], [[2, 0.5], [0.5, 1]])); v[0] - v[1] }";
+    assert!(distance(drawn, "normal(2, sqrt(2.0))", (-10.0, 0.01, 2400)) < 2.2);
+    gives(
+        "`${multivariate_normal([0], [[4]])} ${truncated(poisson(1), 1, ())}`",
+        r#""multivariate_normal([0], [[4]]) truncated(poisson(1.0), 1, ())""#,
+    );
+}
+
+#[test]
+fn observing_all_is_observing_each() {
+    gives(
+        "let ys = [0.5, -1, 2]; let p = infer::enumerate(|| observe_all(laplace(0, 1), ys));
+         round(p.log_evidence + 3 * ln(2.0), 9)",
+        "-3.5",
     );
 }

@@ -4,8 +4,11 @@
 mod common;
 
 mod accuracy;
+mod calibration;
+mod diagnostics;
 mod distributions;
 mod exact;
+mod fitting;
 mod lockstep;
 mod models;
 mod particles;

@@ -48,11 +48,12 @@ pub fn assert_agrees(body: &str, replicas: usize, exact: &[f64]) {
 }
 
 /// Every method that samples, with `OPTIONS` standing for more options.
-pub const SAMPLERS: [&str; 4] = [
+pub const SAMPLERS: [&str; 5] = [
     "infer::smc_infer(model, 1500, #{OPTIONS})",
     "infer::importance_sampling(model, 1500, #{OPTIONS})",
     "infer::kernel_infer(model, 2000, #{OPTIONS})",
-    "infer::kernel_infer(model, 2000, #{kernel: \"random_walk\", OPTIONS})",
+    "infer::kernel_infer(model, 2000, #{kernel: \"random_walk\", check: \"warn\", OPTIONS})",
+    "infer::kernel_infer(model, 600, #{kernel: \"pgas\", particles: 4, OPTIONS})",
 ];
 
 /// Each method's call of `model` with few particles, and with these `options`.

@@ -10,12 +10,16 @@ use std::time::Instant;
 use foldhash::HashMap;
 
 use super::chains::Kernel;
-use super::moves::{Importance, Moves, Statistics};
-use super::tempering::{Population, Tempering, evenly};
+use super::colouring::Colouring;
+use super::laplace::{self, Laplace};
+use super::moves::Moves;
+use super::proposal::Proposal;
+use super::statistics::{Importance, Statistics};
+use super::tempering::{Population, Tempering, evenly, move_all};
 use crate::error::Result;
 use crate::infer::parallel::Task;
 use crate::infer::survey::Survey;
-use crate::infer::trace::{HiddenStates, Outcome, Revision, Target, Trace};
+use crate::infer::trace::{Choice, HiddenStates, Outcome, Revision, Target, Trace};
 use crate::infer::{Model, Simulator};
 
 /// How many traces of each chain are kept to learn from, at the least.
@@ -27,6 +31,23 @@ const MIN_PARTICLES: usize = 16;
 const MAX_FILTER_COST: usize = 600_000;
 /// Importance weights that are worth this many draws give the evidence better than tempering does.
 const AMPLE_IMPORTANCE: f64 = 40.0;
+
+/// The evidence from tempering is trusted up to this many choices. With more, the population may lag unseen.
+const TEMPERED_CHOICES: usize = 12;
+/// A model whose cost times its number of choices is below this is tempered, which finds more modes.
+const CHEAP: usize = 400;
+/// How many traces try out a normal approximation, with how many draws each, and the share of those
+/// draws that must be effective.
+const TRIAL_TRACES: usize = 64;
+const TRIAL_STEPS: usize = 4;
+const FAIR_EFFICIENCY: f64 = 0.15;
+/// At this share it is not worth fitting another proposal.
+const GOOD_EFFICIENCY: f64 = 0.6;
+/// Choices are coloured if there are this many, unless trying each would take more than this work.
+const MIN_COLOURED: usize = 12;
+const MAX_COLOURING_WORK: usize = 20_000_000;
+/// The share of the proposal that is spread over all alternatives of the model.
+const ALTERNATIVES_SHARE: f64 = 0.15;
 
 /// Traces that are evenly spaced along a chain, however long it gets.
 #[derive(Default)]
@@ -95,6 +116,8 @@ pub(super) struct Adaptive {
     /// Its traces are those that the moves were last fitted to.
     pub population: Population,
     importance: Importance,
+    /// Whether the proposal is still the normal approximation.
+    is_laplace: bool,
     /// About how long one step takes, counted in observations.
     pub cost: usize,
 }
@@ -147,6 +170,80 @@ fn variance_of(estimates: &[Option<Arc<Trace>>]) -> f64 {
     logs.iter().map(|log| (log - mean).powi(2)).sum::<f64>() / (count - 1.0)
 }
 
+/// A population from the normal approximation, if the model has one mode and that fits it.
+async fn approximate(
+    simulator: &mut Simulator<'_>,
+    moves: &mut Moves,
+    survey: &Survey,
+    deadline: Option<Instant>,
+) -> Result<Option<Population>> {
+    let starts = Vec::from_iter(survey.traces.iter().map(|trace| {
+        let is_kept = |choice: &&Choice| !survey.predictive.contains(&choice.site.key);
+        let choices = trace.choices.iter().filter(is_kept).copied().collect();
+        Trace::new(choices, trace.log_likelihood, trace.outcome.clone())
+    }));
+    let first = &starts[0];
+    // A hierarchical model has its mode where the groups all coincide, far from its mass.
+    let is_plain =
+        |trace: &Arc<Trace>| trace.structure == first.structure && !trace.is_rescaled(first);
+    if first.choices.len() > laplace::MAX_DIMENSIONS
+        || first.choices.iter().any(Choice::is_discrete)
+        || !starts.iter().all(is_plain)
+    {
+        return Ok(None);
+    }
+    let Some(found) =
+        Laplace::find(simulator, &moves.target, &moves.mirrored, &starts, deadline).await?
+    else {
+        return Ok(None);
+    };
+    moves.adopt(found.proposal);
+    let mut traces = vec![found.centre; TRIAL_TRACES];
+    let statistics = move_all(simulator, moves, &mut traces, TRIAL_STEPS, deadline).await?;
+    moves.fit_spreads(&evenly(&traces), simulator)?;
+    moves.tune(&statistics);
+    Ok(
+        (statistics.importance.efficiency() >= FAIR_EFFICIENCY).then(|| Population {
+            traces,
+            alternatives: Vec::new(),
+            log_evidence: statistics.importance.log_evidence(),
+            has_mixed: true,
+            is_complete: true,
+        }),
+    )
+}
+
+/// Gives the `moves` a colouring, if most of a fixed set of many choices bear on little.
+async fn colour(simulator: &mut Simulator<'_>, moves: &mut Moves, survey: &Survey) -> Result<()> {
+    let first = &survey.traces[0];
+    let is_like_first = |trace: &Arc<Trace>| {
+        trace.structure == first.structure
+            && trace.outcome.observations == first.outcome.observations
+    };
+    if survey.choices < MIN_COLOURED
+        || survey.choices.saturating_mul(survey.cost()) > MAX_COLOURING_WORK
+        || !survey.traces.iter().all(is_like_first)
+    {
+        return Ok(());
+    }
+    moves.target.kept_weights = survey.observations;
+    let mut likeliest = Vec::from_iter(&survey.traces);
+    likeliest.sort_by(|a, b| b.log_likelihood.total_cmp(&a.log_likelihood));
+    let mut traces = Vec::new();
+    for trace in likeliest.into_iter().take(2) {
+        traces.extend(
+            moves
+                .target
+                .run(simulator, &mut Revision::repeating(trace))
+                .await?,
+        );
+    }
+    if !traces.is_empty() {
+        moves.colouring = Colouring::learn(simulator, &moves.target, &traces).await?;
+    }
+    Ok(())
+}
+
 /// The size of the filter while the population is tempered.
 fn first_particles(survey: &Survey) -> usize {
     (survey.observations / 4).max(MIN_PARTICLES)
@@ -170,28 +267,44 @@ impl Adaptive {
             predictive: survey.predictive.clone(),
             ..Target::whole(model)
         };
-        // A covariance takes points in proportion to its size. With very many choices it cannot be
-        // had, and the population only gives the chains their start.
-        let needed = if survey.choices <= 40 {
-            200.max(20 * survey.choices)
-        } else {
-            64
-        };
-        let affordable = if survey.choices <= 40 {
-            40_000 / survey.cost()
-        } else {
-            0
-        };
-        let tempering = Tempering {
-            size: needed.max(affordable.min(800)).min(max_size),
-            max_moves: (12 + 2 * survey.choices).min(100),
-            deadline,
-        };
         let mut moves = Moves::new(target, survey.mirrored(simulator, model).await?);
+        let mut approximated = None;
+        if max_size >= TRIAL_TRACES && survey.choices > 2 && survey.cost() * survey.choices >= CHEAP
+        {
+            approximated = approximate(simulator, &mut moves, survey, deadline).await?;
+        }
+        let is_laplace = approximated.is_some();
+        let population = match approximated {
+            Some(population) => population,
+            None => {
+                // A covariance takes points in proportion to its size. With very many choices it
+                // cannot be had, and the population only gives the chains their start.
+                let affordable = |work: usize, most: usize| (work / survey.cost()).clamp(200, most);
+                let size = match survey.choices {
+                    // Among few choices, more traces can still find a mode that is narrow.
+                    0..=3 => affordable(200_000, 4000),
+                    4..=24 => affordable(40_000, 800).max(24 * survey.choices),
+                    _ => 64,
+                };
+                let max_moves = (12 + 2 * survey.choices).min(100);
+                let tempering = Tempering {
+                    size,
+                    max_size,
+                    max_moves,
+                    deadline,
+                };
+                moves = Moves::new(moves.target, moves.mirrored);
+                colour(simulator, &mut moves, survey).await?;
+                let mut population = tempering.run(simulator, &mut moves).await?;
+                population.has_mixed &= survey.choices <= TEMPERED_CHOICES;
+                population
+            }
+        };
         Ok(Self {
-            population: tempering.run(simulator, &mut moves).await?,
             moves,
+            population,
             importance: Importance::default(),
+            is_laplace,
             cost: survey.cost(),
         })
     }
@@ -220,7 +333,8 @@ impl Adaptive {
         };
         let parameters = survey.choices - survey.states;
         let tempering = Tempering {
-            size: (32 + 20 * parameters).min(max_size),
+            size: 32 + 20 * parameters,
+            max_size,
             max_moves: 3 + parameters / 2,
             deadline,
         };
@@ -260,11 +374,41 @@ impl Adaptive {
             moves,
             population,
             importance: Importance::default(),
+            is_laplace: false,
             cost: particles * survey.cost(),
         }))
     }
 
-    pub fn is_marginal(&self) -> bool {
+    /// Whether a proposal fitted to half of `traces` explains the other half better than the present one.
+    fn is_worth_refitting(&self, simulator: &mut Simulator, traces: &[Arc<Trace>]) -> Result<bool> {
+        let (fitted, held_out) = traces.split_at(traces.len() / 2);
+        let rng = &mut simulator.scope.stream.rng;
+        let new = Proposal::fit(
+            &evenly(fitted),
+            &self.moves.mirrored,
+            rng,
+            &mut simulator.meter,
+        )?;
+        simulator
+            .meter
+            .burn(held_out.len() * (new.cost() + self.moves.proposal.cost()))?;
+        let gain =
+            |trace: &Arc<Trace>| new.log_density(trace) - self.moves.proposal.log_density(trace);
+        Ok(held_out.iter().map(gain).sum::<f64>() > 0.0)
+    }
+
+    /// The name of the method, in a posterior that it gives in place of particles.
+    pub fn method(&self) -> &'static str {
+        if self.is_marginal() {
+            "particle_marginal"
+        } else if self.is_laplace {
+            "adaptive"
+        } else {
+            "tempered_smc"
+        }
+    }
+
+    fn is_marginal(&self) -> bool {
         self.moves.target.hidden_states.is_some()
     }
 
@@ -355,6 +499,13 @@ impl Kernel for Adaptive {
         } else {
             statistics.importance
         };
+        if self.is_laplace {
+            let is_good = statistics.importance.efficiency() >= GOOD_EFFICIENCY;
+            if is_good || !self.is_worth_refitting(simulator, &traces)? {
+                return self.moves.fit_spreads(&evenly(&traces), simulator);
+            }
+            self.is_laplace = false;
+        }
         // Older traces stay in part, since they may lie in modes that no chain has visited of late.
         let older = &self.population.traces;
         traces.extend(
@@ -364,6 +515,14 @@ impl Kernel for Adaptive {
                 .cloned(),
         );
         self.population.traces = traces;
-        self.moves.fit(&evenly(&self.population.traces), simulator)
+        let mut pool = evenly(&self.population.traces);
+        if !self.population.alternatives.is_empty() {
+            for (_, weight) in &mut pool {
+                *weight *= 1.0 - ALTERNATIVES_SHARE;
+            }
+            let alternatives = evenly(&self.population.alternatives).into_iter();
+            pool.extend(alternatives.map(|(trace, weight)| (trace, ALTERNATIVES_SHARE * weight)));
+        }
+        self.moves.fit(&pool, simulator)
     }
 }

@@ -203,6 +203,19 @@ impl<K: Kernel> Chains<K> {
         simulator: &mut Simulator<'_>,
         evidence: impl Fn(&Self) -> Option<f64> + Send,
     ) -> Result<Value> {
+        // Far out in a wide prior, overflows do no harm. They matter where the chains are.
+        let overflows = simulator.rejections.overflows;
+        let runs = simulator.rejections.runs;
+        let posterior = self.extend_until_good(simulator, evidence).await?;
+        simulator.warn_of_overflows(overflows, runs);
+        Ok(posterior)
+    }
+
+    async fn extend_until_good(
+        &mut self,
+        simulator: &mut Simulator<'_>,
+        evidence: impl Fn(&Self) -> Option<f64> + Send,
+    ) -> Result<Value> {
         let mut more = self.schedule.steps;
         let most_kept = self
             .schedule

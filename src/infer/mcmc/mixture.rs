@@ -156,9 +156,20 @@ impl Component {
             }
         }
         let factor = Cholesky::of(scatter, size)?;
-        let freedom = 5.0 + 1.5 * dimensions;
+        let frequencies = (0..first.labels.len()).map(|index| Frequencies::fit(members, index));
         Some(Self {
             weight: total_weight(members),
+            frequencies: frequencies.collect(),
+            ..Self::new(mean, factor)
+        })
+    }
+
+    fn new(mean: Vec<f64>, factor: Cholesky) -> Self {
+        let dimensions = mean.len() as f64;
+        // Tails as heavy as the number of dimensions allows, without wasting most draws.
+        let freedom = 5.0 + 2.0 * dimensions;
+        Self {
+            weight: 1.0,
             log_normaliser: ln_gamma(0.5 * (freedom + dimensions))
                 - ln_gamma(0.5 * freedom)
                 - 0.5 * dimensions * (freedom * PI).ln()
@@ -166,10 +177,8 @@ impl Component {
             mean,
             factor,
             freedom,
-            frequencies: (0..first.labels.len())
-                .map(|index| Frequencies::fit(members, index))
-                .collect(),
-        })
+            frequencies: Vec::new(),
+        }
     }
 
     /// The squared Mahalanobis distance of a point.
@@ -404,6 +413,13 @@ fn split<'p>(
 }
 
 impl Mixture {
+    /// One component, without discrete coordinates.
+    pub fn single(mean: Vec<f64>, covariance: Cholesky) -> Self {
+        Self {
+            components: vec![Component::new(mean, covariance)],
+        }
+    }
+
     /// Gives nothing if the points are too few or too alike to show a shape.
     pub fn fit(
         points: &[(Point, f64)],

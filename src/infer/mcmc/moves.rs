@@ -8,11 +8,13 @@ use foldhash::{HashMap, HashSet};
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
+use super::colouring::{Assignment, Colouring, is_patchwork};
 use super::proposal::{Proposal, Weighted};
 use super::single_site::REGENERATE;
+use super::statistics::{Acceptance, MOVES, Move, Statistics};
+use super::strata::Strata;
 use crate::error::Result;
 use crate::infer::Simulator;
-use crate::infer::distribution::log_add;
 use crate::infer::resample::pick;
 use crate::infer::trace::{
     Choice, Domain, FromPrior, Parameterisation, Random, Revision, Target, Trace,
@@ -23,110 +25,6 @@ const WALK_LENGTH: f64 = 2.38;
 const WALK_ACCEPTANCE: f64 = 0.25;
 /// How often the best step of a single float is accepted.
 const NUDGE_ACCEPTANCE: f64 = 0.4;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Move {
-    /// A new trace from the prior.
-    Restart,
-    /// A new trace from the fitted proposal.
-    Independent,
-    /// A step of all floats at once, with the proposal's covariance.
-    Walk,
-    /// A change of one choice.
-    Single,
-}
-
-const MOVES: [Move; 4] = [Move::Restart, Move::Independent, Move::Walk, Move::Single];
-
-/// How often something was tried and accepted.
-#[derive(Clone, Copy, Default)]
-struct Acceptance {
-    tried: f64,
-    accepted: f64,
-}
-
-impl Acceptance {
-    fn record(&mut self, is_accepted: bool) {
-        self.tried += 1.0;
-        self.accepted += f64::from(is_accepted);
-    }
-
-    fn add(&mut self, other: Self) {
-        self.tried += other.tried;
-        self.accepted += other.accepted;
-    }
-
-    /// By what a step should be multiplied, to be accepted at the `wanted` rate.
-    fn correction(self, wanted: f64) -> f64 {
-        let rate = (self.accepted + 2.0 * wanted) / (self.tried + 2.0);
-        (rate / wanted * (1.0 - wanted) / (1.0 - rate))
-            .powf(0.7)
-            .clamp(0.1, 3.0)
-    }
-}
-
-/// The importance weights of the independent proposals, whose mean is the evidence.
-#[derive(Clone, Copy)]
-pub(super) struct Importance {
-    count: f64,
-    log_sum: f64,
-    log_sum_of_squares: f64,
-}
-
-impl Default for Importance {
-    fn default() -> Self {
-        Self {
-            count: 0.0,
-            log_sum: f64::NEG_INFINITY,
-            log_sum_of_squares: f64::NEG_INFINITY,
-        }
-    }
-}
-
-impl Importance {
-    fn record(&mut self, log_weight: f64) {
-        self.add(Self {
-            count: 1.0,
-            log_sum: log_weight,
-            log_sum_of_squares: 2.0 * log_weight,
-        });
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.count += other.count;
-        self.log_sum = log_add(self.log_sum, other.log_sum);
-        self.log_sum_of_squares = log_add(self.log_sum_of_squares, other.log_sum_of_squares);
-    }
-
-    pub fn ess(self) -> f64 {
-        (2.0 * self.log_sum - self.log_sum_of_squares).exp()
-    }
-
-    pub fn log_evidence(self) -> f64 {
-        self.log_sum - self.count.ln()
-    }
-}
-
-/// What came of some moves.
-#[derive(Default)]
-pub(super) struct Statistics {
-    by_move: [Acceptance; MOVES.len()],
-    /// Of the steps of single floats, by their address.
-    nudges: HashMap<u64, Acceptance>,
-    pub importance: Importance,
-}
-
-impl Statistics {
-    pub fn add(&mut self, other: Self) {
-        for (own, other) in self.by_move.iter_mut().zip(other.by_move) {
-            own.add(other);
-        }
-        for (address, acceptance) in other.nudges {
-            self.nudges.entry(address).or_default().add(acceptance);
-        }
-        self.importance.add(other.importance);
-    }
-}
 
 /// A trace that a move proposes, with the log of its acceptance ratio apart from the likelihoods.
 type Candidate = Option<(Arc<Trace>, f64)>;
@@ -153,9 +51,11 @@ pub(super) struct Moves {
     pub target: Target,
     /// The power that the likelihood is raised to.
     pub temperature: f64,
+    pub strata: Strata,
+    pub colouring: Option<Colouring>,
     pub proposal: Proposal,
     /// The keys of the choices whose sign does not matter.
-    mirrored: HashSet<u64>,
+    pub mirrored: HashSet<u64>,
     /// The population's standard deviation of each choice, by its key.
     spreads: HashMap<u64, f64>,
     /// The step of a single float as a multiple of its spread, by its address.
@@ -176,6 +76,8 @@ impl Moves {
         Self {
             target,
             temperature: 1.0,
+            strata: Strata::default(),
+            colouring: None,
             proposal: Proposal::default(),
             mirrored,
             spreads: HashMap::default(),
@@ -184,7 +86,7 @@ impl Moves {
             choices: 1.0,
             is_irregular: false,
             history: Default::default(),
-            shares: [1.0, 0.0, 0.0, 1.0],
+            shares: MOVES.map(|kind| f64::from(matches!(kind, Move::Restart | Move::Single))),
         }
     }
 
@@ -195,6 +97,12 @@ impl Moves {
         self.proposal = Proposal::fit(population, &self.mirrored, rng, &mut simulator.meter)?;
         self.share_out();
         Ok(())
+    }
+
+    /// Takes a `proposal` that was not fitted to a population, and is expected to be good.
+    pub fn adopt(&mut self, proposal: Proposal) {
+        self.proposal = proposal;
+        self.shares = MOVES.map(|kind| f64::from(kind == Move::Independent));
     }
 
     /// Learns what the changes of single choices need.
@@ -240,6 +148,10 @@ impl Moves {
             Move::Restart | Move::Independent => 2.0,
             Move::Walk => (0.7 * self.walk_length.powi(2) / choices).min(1.5),
             Move::Single => (2.0 / choices).min(1.0),
+            Move::Coloured => self
+                .colouring
+                .as_ref()
+                .map_or(0.0, |it| 0.3 / it.colours.len() as f64),
         }
     }
 
@@ -249,6 +161,7 @@ impl Moves {
             Move::Restart => true,
             Move::Independent | Move::Walk => !self.proposal.is_empty(),
             Move::Single => self.choices > 0.0,
+            Move::Coloured => self.colouring.is_some(),
         };
         let merit = |kind: Move| {
             let Acceptance { tried, accepted } = self.history[kind as usize];
@@ -264,7 +177,12 @@ impl Moves {
             let least = match kind {
                 _ if !is_possible(kind) => 0.0,
                 Move::Restart => 0.01,
-                Move::Independent | Move::Walk => 0.08,
+                Move::Independent | Move::Walk => 0.06,
+                Move::Coloured => 0.1,
+                // Each choice without a colour is to move about as often as each with one.
+                Move::Single if let Some(colouring) = &self.colouring => {
+                    0.1 + colouring.globals.len() as f64 / colouring.colours.len() as f64
+                }
                 Move::Single if self.is_irregular => 0.4,
                 Move::Single if self.choices > 16.0 => 0.2,
                 Move::Single => 0.04,
@@ -276,6 +194,9 @@ impl Moves {
     /// Learns from a round of moves. Gives the squared distance, in variances, that they have
     /// carried a choice on average for each move.
     pub fn tune(&mut self, statistics: &Statistics) -> f64 {
+        if statistics.has_miscoloured {
+            self.colouring = None;
+        }
         let mut distance = 0.0;
         let mut tried = 0.0;
         for (kind, recent) in MOVES.into_iter().zip(statistics.by_move) {
@@ -320,6 +241,7 @@ impl Moves {
                 .map(|new| (new, 0.0)),
             Move::Independent => self.independent(simulator, trace, statistics).await?,
             Move::Walk => self.walk(simulator, trace).await?,
+            Move::Coloured => return self.change_colour(simulator, trace, statistics).await,
             Move::Single => {
                 return self
                     .change_one(simulator, trace, Among::All, statistics)
@@ -341,7 +263,9 @@ impl Moves {
         let Some((new, log_ratio)) = candidate else {
             return false;
         };
-        let gain = self.temperature * (new.log_likelihood - trace.log_likelihood);
+        let gain = self.temperature * (new.log_likelihood - trace.log_likelihood)
+            + self.strata.favour(&new)
+            - self.strata.favour(trace);
         let is_accepted = -simulator.scope.stream.rng.sample::<f64, _>(Exp1) < log_ratio + gain;
         if is_accepted {
             *trace = new;
@@ -389,25 +313,26 @@ impl Moves {
         }))
     }
 
-    /// A new coordinate near that of `choice`, or else nothing, for a draw from its prior.
-    fn nudged(&self, choice: &Choice, rng: &mut Random) -> Option<f64> {
+    /// A coordinate near that of `choice`, from which the step back is as likely.
+    fn stepped(&self, choice: &Choice, rng: &mut Random) -> f64 {
         let spread = self.spreads.get(&choice.site.key).copied().unwrap_or(1.0);
         let noise = jitter(rng) * rng.sample::<f64, _>(StandardNormal);
-        match choice.site.domain {
-            Domain::Discrete(2.0) => rng.random_bool(0.8).then_some(1.0 - choice.coordinate),
-            Domain::Discrete(_) => {
-                let step = (spread * noise).trunc() + noise.signum();
-                rng.random_bool(0.5).then_some(choice.coordinate + step)
-            }
-            _ => {
-                let nudge = self
-                    .nudges
-                    .get(&choice.site.address)
-                    .copied()
-                    .unwrap_or(2.0);
-                rng.random_bool(0.9)
-                    .then_some(choice.coordinate + nudge * spread * noise)
-            }
+        let Domain::Discrete(outcomes) = choice.site.domain else {
+            let nudge = self
+                .nudges
+                .get(&choice.site.address)
+                .copied()
+                .unwrap_or(2.0);
+            return choice.coordinate + nudge * spread * noise;
+        };
+        let next = choice.coordinate + (spread * noise).trunc() + noise.signum();
+        if outcomes.is_finite() {
+            // The remainder may be minus zero, which would pass for another outcome.
+            next.rem_euclid(outcomes).abs()
+        } else if next < 0.0 {
+            choice.coordinate
+        } else {
+            next
         }
     }
 
@@ -424,9 +349,15 @@ impl Moves {
             return Ok(());
         }
         let rng = &mut simulator.scope.stream.rng;
-        let index = rng.random_range(0..count as u64) as usize;
+        let globals = self.globals_of(trace);
+        let index = match globals {
+            Some(globals) => globals[rng.random_range(0..globals.len() as u64) as usize],
+            None => rng.random_range(0..count as u64) as usize,
+        };
         let choice = trace.choices[index];
-        let coordinate = self.nudged(&choice, rng);
+        // The other changes are draws from the prior, which can reach anywhere.
+        let is_step = rng.random_bool(if choice.is_discrete() { 0.6 } else { 0.9 });
+        let coordinate = is_step.then(|| self.stepped(&choice, rng));
         let later = if self.is_irregular && rng.random_bool(REGENERATE) {
             None
         } else if rng.random() {
@@ -436,7 +367,11 @@ impl Moves {
         };
         let mut revision = Revision::changing(trace, index, coordinate, later);
         let new = self.target.run(simulator, &mut revision).await?;
-        let candidate = new.filter(|_| revision.has_changed).map(|new| {
+        // The move back must pick its choice in the same way.
+        let is_reversible = |new: &Arc<Trace>| {
+            revision.has_changed && self.globals_of(new).is_some() == globals.is_some()
+        };
+        let candidate = new.filter(is_reversible).map(|new| {
             let selection = (count as f64 / among.count(&new).max(1) as f64).ln();
             (new, revision.log_ratio + selection)
         });
@@ -449,6 +384,81 @@ impl Moves {
                 .or_default()
                 .record(is_accepted);
         }
+        Ok(())
+    }
+
+    /// The choices of `trace` that a single change picks from, if colours take care of the others.
+    fn globals_of(&self, trace: &Trace) -> Option<&[usize]> {
+        let colouring = self
+            .colouring
+            .as_ref()
+            .filter(|it| it.fits(trace) && !it.globals.is_empty())?;
+        Some(&colouring.globals)
+    }
+
+    /// Proposes to change each choice of one colour, and runs the model again with those that are accepted.
+    async fn change_colour(
+        &self,
+        simulator: &mut Simulator<'_>,
+        trace: &mut Arc<Trace>,
+        statistics: &mut Statistics,
+    ) -> Result<()> {
+        let Some(colouring) = self
+            .colouring
+            .as_ref()
+            .filter(|colouring| colouring.fits(trace))
+        else {
+            statistics.has_miscoloured = true;
+            return Ok(());
+        };
+        let rng = &mut simulator.scope.stream.rng;
+        let colour =
+            &colouring.colours[rng.random_range(0..colouring.colours.len() as u64) as usize];
+        let mut coordinates = Vec::from_iter(trace.choices.iter().map(|choice| choice.coordinate));
+        for local in colour {
+            coordinates[local.index] = self.stepped(&trace.choices[local.index], rng);
+        }
+        let Some(proposed) = self
+            .target
+            .run(simulator, &mut Assignment(&coordinates))
+            .await?
+        else {
+            // Where one impossible change undoes all the others, colours are of no use.
+            statistics.has_miscoloured = true;
+            return Ok(());
+        };
+        if !colouring.fits(&proposed) || !is_patchwork(&proposed, trace, &proposed, colour) {
+            statistics.has_miscoloured = true;
+            return Ok(());
+        }
+        let mut accepted = Vec::new();
+        for local in colour {
+            let choice = &trace.choices[local.index];
+            let threshold = -simulator.scope.stream.rng.sample::<f64, _>(Exp1);
+            let is_accepted = threshold < local.gain(trace, &proposed, self.temperature);
+            if is_accepted {
+                accepted.push(local);
+            } else {
+                coordinates[local.index] = choice.coordinate;
+            }
+            if !choice.is_discrete() {
+                statistics
+                    .nudges
+                    .entry(choice.site.address)
+                    .or_default()
+                    .record(is_accepted);
+            }
+        }
+        let new = self
+            .target
+            .run(simulator, &mut Assignment(&coordinates))
+            .await?;
+        match new.filter(|new| colouring.fits(new) && is_patchwork(new, trace, &proposed, accepted))
+        {
+            Some(new) => *trace = new,
+            None => statistics.has_miscoloured = true,
+        }
+        statistics.by_move[Move::Coloured as usize].record(true);
         Ok(())
     }
 }

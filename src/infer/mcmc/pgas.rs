@@ -237,7 +237,7 @@ impl Sweep<'_> {
         let first = self.sample_ancestor(simulator, weights).await?;
         let mut next = vec![self.particles[first].fork(simulator)?];
         let rng = &mut simulator.scope.stream.rng;
-        let mut counts = Scheme::Multinomial.counts(&weights, rng, &simulator.runtime.threads);
+        let mut counts = Scheme::Multinomial.counts(weights, rng, &simulator.runtime.threads);
         // Without one of them, taken at random, the draws are still independent.
         let spare = pick(counts.iter().map(|&count| f64::from(count)), rng);
         counts[spare] -= 1;

@@ -10,6 +10,7 @@ use rand::RngExt;
 
 use super::mixture::{Label, Mixture, Point};
 use crate::error::Result;
+use crate::infer::cholesky::Cholesky;
 use crate::infer::resample::pick;
 use crate::infer::trace::{Decision, Guide, Parameterisation, Random, Site, Trace};
 use crate::limits::Meter;
@@ -35,13 +36,13 @@ enum Role {
 }
 
 /// Turns the traces of one structure into points.
-struct Layout {
+pub(super) struct Layout {
+    structure: u64,
     slots: Vec<(u64, Role)>,
     parameterisation: Parameterisation,
 }
 
 struct Group {
-    structure: u64,
     /// Its share of the population.
     share: f64,
     layout: Layout,
@@ -56,7 +57,6 @@ pub(super) struct Proposal {
 /// Makes the choices of one point.
 pub(super) struct Plan<'p> {
     layout: &'p Layout,
-    structure: u64,
     /// One for each choice, still to be scaled if it is not centred. Without one, it is drawn from its prior.
     coordinates: Vec<Option<f64>>,
 }
@@ -64,7 +64,7 @@ pub(super) struct Plan<'p> {
 impl Plan<'_> {
     /// Whether `trace` has made all the planned choices.
     pub fn was_followed(&self, trace: &Trace) -> bool {
-        trace.structure == self.structure
+        trace.structure == self.layout.structure
     }
 }
 
@@ -89,8 +89,44 @@ impl Guide for Plan<'_> {
 }
 
 impl Layout {
+    /// The layout of traces like this one. `mirrored` has the keys whose sign does not matter.
+    pub fn of(trace: &Trace, mirrored: &HashSet<u64>, parameterisation: Parameterisation) -> Self {
+        let slots = trace.choices.iter().map(|choice| {
+            let role = if choice.is_discrete() {
+                Role::Label
+            } else if mirrored.contains(&choice.site.key) {
+                Role::Mirrored
+            } else {
+                Role::Real
+            };
+            (choice.site.key, role)
+        });
+        Self {
+            structure: trace.structure,
+            slots: slots.collect(),
+            parameterisation,
+        }
+    }
+
+    /// The plan that leads to a point.
+    pub fn plan(&self, reals: Vec<f64>, labels: Vec<Option<f64>>, rng: &mut Random) -> Plan<'_> {
+        let mut reals = reals.into_iter();
+        let mut labels = labels.into_iter();
+        let coordinates = self.slots.iter().map(|(_, role)| match role {
+            Role::Real => reals.next(),
+            Role::Mirrored => reals
+                .next()
+                .map(|x| if rng.random() { x.exp() } else { -x.exp() }),
+            Role::Label => labels.next().flatten(),
+        });
+        Plan {
+            layout: self,
+            coordinates: coordinates.collect(),
+        }
+    }
+
     /// The point of `trace`, and what its log density has more than the trace's.
-    fn point(&self, trace: &Trace) -> (Point, f64) {
+    pub fn point(&self, trace: &Trace) -> (Point, f64) {
         let mut point = Point::default();
         point.reals.reserve(self.slots.len());
         let mut log_jacobian = 0.0;
@@ -137,7 +173,6 @@ impl Group {
             return Ok(None);
         };
         let group = Self {
-            structure: traces[0].0.structure,
             share: traces.iter().map(|(_, weight)| weight).sum(),
             layout,
             mixture,
@@ -156,34 +191,17 @@ impl Group {
         meter: &mut Meter,
     ) -> Result<Option<Self>> {
         let first = &traces[0].0.choices;
-        let slots = Vec::from_iter(first.iter().map(|choice| {
-            let role = if choice.is_discrete() {
-                Role::Label
-            } else if mirrored.contains(&choice.site.key) {
-                Role::Mirrored
-            } else {
-                Role::Real
-            };
-            (choice.site.key, role)
-        }));
-        let dimensions = slots
-            .iter()
-            .filter(|(_, role)| *role != Role::Label)
-            .count();
-        if dimensions > MAX_DIMENSIONS || slots.len() > MAX_CHOICES {
+        let dimensions = first.iter().filter(|choice| !choice.is_discrete()).count();
+        if dimensions > MAX_DIMENSIONS || first.len() > MAX_CHOICES {
             return Ok(None);
         }
-        let is_hierarchical = traces.iter().any(|(trace, _)| {
-            let mut pairs = trace.choices.iter().zip(first);
-            pairs.any(|(a, b)| a.site.location != b.site.location || a.site.scale != b.site.scale)
-        });
+        let is_hierarchical = traces
+            .iter()
+            .any(|(trace, _)| trace.is_rescaled(traces[0].0));
         let other = is_hierarchical.then_some(Parameterisation::NonCentred);
         let mut fits = Vec::new();
         for parameterisation in [Parameterisation::Centred].into_iter().chain(other) {
-            let layout = Layout {
-                slots: slots.clone(),
-                parameterisation,
-            };
+            let layout = Layout::of(traces[0].0, mirrored, parameterisation);
             fits.extend(Self::fit(traces, layout, rng, meter)?);
         }
         Ok(fits
@@ -196,26 +214,21 @@ impl Group {
         let (point, log_jacobian) = self.layout.point(trace);
         self.mixture.log_density(&point) - log_jacobian
     }
-
-    fn plan(&self, reals: Vec<f64>, labels: Vec<Option<f64>>, rng: &mut Random) -> Plan<'_> {
-        let mut reals = reals.into_iter();
-        let mut labels = labels.into_iter();
-        let coordinates = self.layout.slots.iter().map(|(_, role)| match role {
-            Role::Real => reals.next(),
-            Role::Mirrored => reals
-                .next()
-                .map(|x| if rng.random() { x.exp() } else { -x.exp() }),
-            Role::Label => labels.next().flatten(),
-        });
-        Plan {
-            layout: &self.layout,
-            structure: self.structure,
-            coordinates: coordinates.collect(),
-        }
-    }
 }
 
 impl Proposal {
+    /// One that has a single mode.
+    pub fn about(layout: Layout, mean: Vec<f64>, covariance: Cholesky) -> Self {
+        let mixture = Mixture::single(mean, covariance);
+        Self {
+            groups: vec![Group {
+                share: 1.0,
+                layout,
+                mixture,
+            }],
+        }
+    }
+
     /// Fits a `population` whose weights add up to 1.
     pub fn fit(
         population: &[Weighted],
@@ -263,7 +276,7 @@ impl Proposal {
     fn group_of(&self, trace: &Trace) -> Option<&Group> {
         self.groups
             .iter()
-            .find(|group| group.structure == trace.structure)
+            .find(|group| group.layout.structure == trace.structure)
     }
 
     /// Tells the modes of the population apart.
@@ -284,7 +297,7 @@ impl Proposal {
     pub fn draw(&self, rng: &mut Random) -> Plan<'_> {
         let group = &self.groups[pick(self.groups.iter().map(|group| group.share), rng)];
         let (reals, labels) = group.mixture.draw(rng);
-        group.plan(reals, labels, rng)
+        group.layout.plan(reals, labels, rng)
     }
 
     /// A random step of all the floats of `trace`, whose Mahalanobis length is about `length`.
@@ -298,7 +311,7 @@ impl Proposal {
             .mixture
             .add_step(length / (reals.len() as f64).sqrt(), &mut reals, rng);
         let labels = labels.into_iter().map(|label| Some(label.value));
-        Some(group.plan(reals, labels.collect(), rng))
+        Some(group.layout.plan(reals, labels.collect(), rng))
     }
 
     /// The log prior of `trace`, in the space in which [`Self::step_from`] is symmetric.

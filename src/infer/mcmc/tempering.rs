@@ -4,7 +4,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::moves::{Moves, Statistics};
+use super::moves::Moves;
+use super::statistics::Statistics;
+use super::strata::Strata;
 use crate::error::Result;
 use crate::infer::parallel::Task;
 use crate::infer::resample::Weights;
@@ -18,14 +20,17 @@ const DISTANCE: f64 = 2.6;
 const MAX_STAGES: usize = 400;
 /// The proposal is fitted again after at most this many moves.
 const MOVES_PER_FIT: usize = 8;
+/// With alternatives, the population grows by up to this factor.
+const MAX_GROWTH: usize = 4;
 /// Into how many tasks the population is divided, whatever the number of threads.
 const BATCHES: usize = 16;
 /// How many draws from the prior a batch may try, beyond a hundred for each trace that it needs.
 const SPARE_ATTEMPTS: usize = 4000;
 
 pub(super) struct Tempering {
-    /// How many traces there are.
+    /// How many traces there are, if the model has no alternatives.
     pub size: usize,
+    pub max_size: usize,
     /// The most moves of each trace at one temperature.
     pub max_moves: usize,
     pub deadline: Option<Instant>,
@@ -34,6 +39,8 @@ pub(super) struct Tempering {
 /// Traces of equal weight, from about the posterior.
 pub(super) struct Population {
     pub traces: Vec<Arc<Trace>>,
+    /// Traces of every alternative of the model, also of those that the posterior makes rare.
+    pub alternatives: Vec<Arc<Trace>>,
     pub log_evidence: f64,
     /// Whether the moves kept up with the temperature, without which the evidence may be far off.
     pub has_mixed: bool,
@@ -99,18 +106,59 @@ pub(super) fn evenly(traces: &[Arc<Trace>]) -> Vec<(&Arc<Trace>, f64)> {
         .collect()
 }
 
-fn weights_of(traces: &[Arc<Trace>], step: f64) -> Weights {
-    Weights::from_logs(
-        traces
-            .iter()
-            .map(|trace| step * trace.log_likelihood)
-            .collect(),
-    )
+/// The weights of `traces` after a `step` of the temperature, with the favours that they are under.
+fn reweigh(traces: &[Arc<Trace>], strata: &Strata, step: f64) -> (Weights, Strata) {
+    let mut logs = Vec::from_iter(traces.iter().map(|trace| step * trace.log_likelihood));
+    let next = strata.rebalance(traces, &mut logs);
+    (Weights::from_logs(logs), next)
+}
+
+fn resampled(
+    traces: &[Arc<Trace>],
+    weights: &Weights,
+    simulator: &mut Simulator,
+) -> Vec<Arc<Trace>> {
+    let counts = Scheme::Systematic.counts(
+        weights,
+        &mut simulator.scope.stream.rng,
+        &simulator.runtime.threads,
+    );
+    let copies = traces.iter().zip(counts);
+    copies
+        .flat_map(|(trace, count)| std::iter::repeat_n(trace, count as usize))
+        .cloned()
+        .collect()
+}
+
+/// Makes this many `steps` with each of `traces`.
+pub(super) async fn move_all(
+    simulator: &mut Simulator<'_>,
+    moves: &Moves,
+    traces: &mut [Arc<Trace>],
+    steps: usize,
+    deadline: Option<Instant>,
+) -> Result<Statistics> {
+    let size = traces.len().div_ceil(BATCHES);
+    let mut batches = Vec::from_iter(traces.chunks_mut(size).map(|traces| Batch {
+        moves,
+        traces,
+        steps,
+        statistics: Statistics::default(),
+        deadline,
+    }));
+    simulator.run_all(&moves.target.model, &mut batches).await?;
+    let mut statistics = Statistics::default();
+    for batch in batches {
+        statistics.add(batch.statistics);
+    }
+    Ok(statistics)
 }
 
 /// The largest step of the temperature, up to `rest`, that leaves enough of the effective sample size.
-fn next_step(traces: &[Arc<Trace>], rest: f64) -> f64 {
-    let is_gentle = |step| weights_of(traces, step).ess() >= KEPT_SHARE * traces.len() as f64;
+fn next_step(traces: &[Arc<Trace>], strata: &Strata, rest: f64) -> f64 {
+    let ess_after = |step| reweigh(traces, strata, step).0.ess();
+    let least = KEPT_SHARE * ess_after(0.0);
+    let is_gentle = |step| ess_after(step) >= least;
     if is_gentle(rest) {
         return rest;
     }
@@ -134,31 +182,30 @@ impl Tempering {
         &self,
         simulator: &mut Simulator<'_>,
         target: &Target,
+        size: usize,
     ) -> Result<Population> {
         let mut batches = Vec::from_iter((0..BATCHES).map(|_| PriorDraws {
             target,
-            wanted: self.size.div_ceil(BATCHES),
+            wanted: size.div_ceil(BATCHES),
             attempts: 0,
             found: Vec::new(),
             deadline: self.deadline,
         }));
-        let before = simulator.rejections.overflows;
-        let runs_before = simulator.rejections.runs;
         simulator.run_all(&target.model, &mut batches).await?;
         let attempts: usize = batches.iter().map(|batch| batch.attempts).sum();
         let found = Vec::from_iter(batches.into_iter().flat_map(|batch| batch.found));
         if found.is_empty() {
             return Err(simulator.rejections.degenerate());
         }
-        simulator.warn_of_overflows(before, runs_before);
         Ok(Population {
             log_evidence: (found.len() as f64 / attempts as f64).ln(),
             traces: found
                 .iter()
                 .cycle()
-                .take(self.size.max(found.len()))
+                .take(size.max(found.len()))
                 .cloned()
                 .collect(),
+            alternatives: Vec::new(),
             has_mixed: true,
             is_complete: true,
         })
@@ -169,7 +216,15 @@ impl Tempering {
         simulator: &mut Simulator<'_>,
         moves: &mut Moves,
     ) -> Result<Population> {
-        let mut population = self.draw_from_prior(simulator, &moves.target).await?;
+        let size = self.size.min(self.max_size);
+        let mut population = self.draw_from_prior(simulator, &moves.target, size).await?;
+        moves.strata = Strata::among(&population.traces);
+        let grown = (size * moves.strata.count().div_ceil(2).min(MAX_GROWTH)).min(self.max_size);
+        if grown > size {
+            population = self
+                .draw_from_prior(simulator, &moves.target, grown)
+                .await?;
+        }
         moves.temperature = 0.0;
         for stage in 1.. {
             let traces = &mut population.traces;
@@ -177,7 +232,7 @@ impl Tempering {
             population.is_complete = stage < MAX_STAGES && !has_passed(self.deadline);
             simulator.pay(32 * traces.len()).await?;
             let step = if population.is_complete {
-                next_step(traces, rest)
+                next_step(traces, &moves.strata, rest)
             } else {
                 rest
             };
@@ -186,24 +241,25 @@ impl Tempering {
             } else {
                 moves.temperature + step
             };
-            let weights = weights_of(traces, step);
+            let (weights, strata) = reweigh(traces, &moves.strata, step);
+            moves.strata = strata;
             population.log_evidence += weights.log_mean();
             let shares = weights.scaled.iter().map(|weight| weight / weights.total);
             moves.fit(&Vec::from_iter(traces.iter().zip(shares)), simulator)?;
-            let counts = Scheme::Systematic.counts(
-                &weights,
-                &mut simulator.scope.stream.rng,
-                &simulator.runtime.threads,
-            );
-            let copies = traces.iter().zip(counts);
-            *traces = copies
-                .flat_map(|(trace, count)| std::iter::repeat_n(trace, count as usize))
-                .cloned()
-                .collect();
+            *traces = resampled(traces, &weights, simulator);
             population.has_mixed &= self.spread(simulator, moves, traces).await?;
             if step == rest {
                 break;
             }
+        }
+        let strata = std::mem::take(&mut moves.strata);
+        if strata.count() > 1 {
+            let favoured = std::mem::take(&mut population.traces);
+            let weights =
+                Weights::from_logs(favoured.iter().map(|trace| -strata.favour(trace)).collect());
+            population.log_evidence += weights.log_mean();
+            population.traces = resampled(&favoured, &weights, simulator);
+            population.alternatives = favoured;
         }
         Ok(population)
     }
@@ -224,19 +280,7 @@ impl Tempering {
                 moves.fit(&evenly(traces), simulator)?;
                 fitted_after = made;
             }
-            let size = traces.len().div_ceil(BATCHES);
-            let mut batches = Vec::from_iter(traces.chunks_mut(size).map(|traces| Batch {
-                moves,
-                traces,
-                steps,
-                statistics: Statistics::default(),
-                deadline: self.deadline,
-            }));
-            simulator.run_all(&moves.target.model, &mut batches).await?;
-            let mut statistics = Statistics::default();
-            for batch in batches {
-                statistics.add(batch.statistics);
-            }
+            let statistics = move_all(simulator, moves, traces, steps, self.deadline).await?;
             let pace = moves.tune(&statistics);
             made += steps;
             distance += pace * steps as f64;
