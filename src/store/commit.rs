@@ -148,6 +148,10 @@ fn without_looks(world: &MirroredWorld) -> Result<Slice> {
     if let StoredLife::Open(open) = &mut header.life {
         open.layers.retain(|name, _| !layers::is_reads(name));
         open.layers.remove(&layers::head("fs"));
+        // A root from before there were outboxes gets an empty one whenever it is opened.
+        if !open.layers.contains_key(&layers::head("outbox")) {
+            open.systems.remove(&Text::from("outbox"));
+        }
         if let Some(slot) = open.systems.get_mut(&Text::from("fs")) {
             slot.versions.head = 0;
         }

@@ -70,7 +70,7 @@ pub fn mix(a: u64, b: u64) -> u64 {
 
 /// The fork numbers that lead to a world from its Run or its root, as a hash, and how far the world
 /// has counted its own forks and calls. None of that depends on how calls overlap.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ForkPath {
     hash: u64,
     forks: u64,
@@ -115,7 +115,7 @@ impl fmt::Display for CallPosition {
 
 /// A world's randomness. A fork's depends only on its parent's seed and on how many forks came
 /// before it, so no result depends on threads.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Stream {
     pub rng: Xoshiro256PlusPlus,
     key: u64,
@@ -123,6 +123,13 @@ pub struct Stream {
     /// It goes wherever the stream goes, but no seed changes it.
     #[serde(default)]
     pub path: ForkPath,
+}
+
+/// Two are equal if they give the same draws and seeds.
+impl PartialEq for Stream {
+    fn eq(&self, other: &Self) -> bool {
+        self.rng == other.rng && self.key == other.key && self.forks == other.forks
+    }
 }
 
 impl Stream {
