@@ -43,7 +43,12 @@ pub enum Action {
 }
 
 #[derive(Args)]
-pub struct ServeArguments {}
+pub struct ServeArguments {
+    /// Also serve MCP at this port of loopback, or at HOST:PORT, behind the token in MANYWORLDS_TOKEN or a new one
+    #[cfg(feature = "mcp")]
+    #[arg(long, value_name = "ADDRESS")]
+    pub http: Option<String>,
+}
 
 /// The options that the commands share.
 #[derive(Args, Clone, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! `manyworlds mcp`: a Model Context Protocol server on stdio.
 
 mod hangup;
+pub mod http;
 mod queue;
 mod request;
 
@@ -63,16 +64,19 @@ fn fail(error: Error) -> ExitCode {
     ExitCode::FAILURE
 }
 
+/// One thread starts the requests in the order of their arrival. Their work runs on others.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+}
+
 fn serve_stdio(link: &Arc<Link>) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")
     };
-    // One thread starts the requests in the order of their arrival. Their work runs on others.
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
-    runtime.block_on(async {
+    runtime()?.block_on(async {
         let (input, output) = rmcp::transport::io::stdio_pipes();
         let (input, hangup) = hangup::watch(input);
         let server = Server::new(link, hangup);

@@ -9,6 +9,8 @@ use manyworlds::{CancelToken, Data, Result};
 use crate::arguments::{Common, ServeArguments};
 use crate::command::Command;
 use crate::link::{Answer, Link};
+#[cfg(feature = "mcp")]
+use crate::mcp::http::HttpEndpoint;
 use crate::report::Report;
 use crate::settings::{FrontEnd, Settings};
 use crate::signals::{self, CtrlC};
@@ -32,6 +34,15 @@ fn serve(arguments: &ServeArguments, link: &Arc<Link>) -> Result<ExitCode> {
     let stop = CancelToken::new();
     signals::set_script(Some(stop.clone()));
     signals::listen(CtrlC::EndsTheCommand);
+    // Bound first, so that a wrong address makes no home.
+    #[cfg(feature = "mcp")]
+    let endpoint = arguments
+        .http
+        .as_deref()
+        .map(HttpEndpoint::bind)
+        .transpose()?;
+    #[cfg(not(feature = "mcp"))]
+    let ServeArguments {} = arguments;
     if let Err(status) = begin(link, &stop) {
         return Ok(status);
     }
@@ -41,14 +52,33 @@ fn serve(arguments: &ServeArguments, link: &Arc<Link>) -> Result<ExitCode> {
 
     let home = settings.common.home.clone().unwrap_or_default();
     let home = home.display().to_string();
-    let report = Report::new(
-        Data::map([("home", home.as_str())]),
-        format!("serving {home}"),
-    );
-    let _ = arguments;
-    report.deliver(settings.common.json, settings.seed);
+    #[cfg(feature = "mcp")]
+    if let Some(endpoint) = endpoint {
+        announce(&endpoint, &home).deliver(settings.common.json, settings.seed);
+        endpoint.serve(link, &stop)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let value = Data::map([("home", home.as_str())]);
+    Report::new(value, format!("serving {home}")).deliver(settings.common.json, settings.seed);
     block_on(stop.cancelled());
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(feature = "mcp")]
+fn announce(endpoint: &HttpEndpoint, home: &str) -> Report {
+    let url = endpoint.url();
+    let mut fields = vec![("home", home), ("url", &url)];
+    let mut text = format!("serving {home} at {url}");
+    if let Some(token) = endpoint.new_token() {
+        fields.push(("token", token));
+        text += &format!("\nAuthorization: Bearer {token}");
+    }
+    let mut report = Report::new(Data::map(fields), text);
+    if !endpoint.is_local() {
+        let warning = "other machines can reach this address, and HTTP does not hide the token: put a proxy with TLS in front";
+        report.warnings.push(warning.into());
+    }
+    report
 }
 
 /// Opens a server's session and funds it. Stdout may be a protocol's, so a failure goes to stderr.

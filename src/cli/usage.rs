@@ -46,7 +46,10 @@ const EXAMPLES: &[(&str, &str)] = &[
     ),
     ("revert", "revert 12 --home h --as ada"),
     ("cancel", "cancel job --home h"),
-    ("serve", "serve --home h"),
+    (
+        "serve",
+        "serve --home h\nserve --home h --http 8731 --world draft",
+    ),
     (
         "merge",
         "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child\n\

@@ -10,6 +10,7 @@ mod common;
 mod guests;
 mod handover;
 mod history;
+mod http;
 mod kills;
 mod parts;
 

@@ -24,6 +24,12 @@ pub fn watch<R>(input: R) -> (Watched<R>, Hangup) {
 }
 
 impl Hangup {
+    /// One that comes only when the first of the pair is dropped.
+    pub fn on_drop() -> (watch::Sender<bool>, Self) {
+        let (sender, receiver) = watch::channel(false);
+        (sender, Self(receiver))
+    }
+
     /// Ends when work is to stop.
     pub async fn wait(&self) {
         // An error means that the input has been dropped, which is an end too.
