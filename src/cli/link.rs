@@ -14,15 +14,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use manyworlds::{CancelToken, Code, Error, Host, Result};
+use manyworlds::{Builder, CancelToken, Code, Error, Host, Result};
 use parking_lot::Mutex;
 
-use crate::command::Request;
+use crate::command::{Command, Request};
 use crate::printer::Printer;
 use crate::reply::Reply;
 use crate::report::Report;
 use crate::session::Session;
-use crate::settings::Settings;
+use crate::settings::{FrontEnd, Settings};
 use door::{Door, Knock};
 use guest::{Exchange, Guest, Joining};
 use owner::Server;
@@ -32,8 +32,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// How long the system may take to free the lock of an owner that was killed.
 const KILLED_OWNER_GRACE: Duration = Duration::from_secs(2);
-/// How often a request that only reads is sent, if each owner ends before it has answered.
-const MAX_READ_TRIES: usize = 5;
+/// How often a request that may be repeated is sent, if each owner ends before it has answered.
+const MAX_TRIES: usize = 5;
 
 pub enum Answer {
     Own(Box<Report>),
@@ -91,7 +91,7 @@ impl Link {
         &self.settings
     }
 
-    /// Performs a request at most once, unless it only reads.
+    /// Performs a request at most once, unless a second time can do no more than the first.
     pub fn perform(&self, request: &Request, stop: &CancelToken) -> Answer {
         let mut tries = 0;
         loop {
@@ -109,12 +109,23 @@ impl Link {
                 Ok(Exchange::CutShort) => {
                     self.forget(&guest);
                     tries += 1;
-                    if !request.command.only_reads() || tries == MAX_READ_TRIES {
+                    if !self.may_repeat(&request.command) || tries == MAX_TRIES {
                         return cut_short().into();
                     }
                 }
                 Err(error) => return error.into(),
             }
+        }
+    }
+
+    fn may_repeat(&self, command: &Command) -> bool {
+        match command {
+            // All other money is minted only up to a cap.
+            Command::Fund => {
+                self.settings.front_end == FrontEnd::Mcp || self.settings.common.budget.is_empty()
+            }
+            Command::Select => true,
+            other => other.only_reads(),
         }
     }
 
@@ -199,8 +210,8 @@ impl Link {
     fn own(&self, door: Option<Door>) -> Result<Role> {
         let follows_a_kill = door.as_ref().is_some_and(Door::was_abandoned);
         let began = Instant::now();
-        let host = loop {
-            match self.build_host() {
+        let (keeper, own) = loop {
+            match self.build_hosts() {
                 Err(error)
                     if error.code() == Code::HomeLocked
                         && follows_a_kill
@@ -211,24 +222,39 @@ impl Link {
                 built => break built?,
             }
         };
-        let session = Session::open(self.settings.clone(), &host)?;
-        let server = Server::new(host, door);
+        let session = Session::open(self.settings.clone(), &own)?;
+        let server = Server::new(keeper, door);
         if !self.is_brief {
             server.admit_guests();
         }
         Ok(Role::Owner(Arc::new(session), server))
     }
 
-    fn build_host(&self) -> Result<Host> {
-        let common = &self.settings.common;
-        let mut builder = self.settings.builder(self.printer.clone())?;
-        if let Some(home) = &common.home {
-            builder = builder.home(home);
+    /// The host that has the home, and the one that this process works with.
+    fn build_hosts(&self) -> Result<(Host, Host)> {
+        let Settings { common, config, .. } = &self.settings;
+        let at_home = |mut builder: Builder| {
+            if let Some(home) = &common.home {
+                builder = builder.home(home);
+            }
+            if common.read_only {
+                builder = builder.read_only();
+            }
+            builder.build()
+        };
+        let own = self.settings.builder(self.printer.clone())?;
+        if config.mcp.is_empty() || common.home.is_none() {
+            let host = at_home(own)?;
+            return Ok((host.clone(), host));
         }
-        if common.read_only {
-            builder = builder.read_only();
+        // Its servers must end with its own work, though the home may stay open for guests.
+        let mut keeper = Host::builder();
+        if let Some(commits) = config.history {
+            keeper = keeper.history(commits);
         }
-        builder.build()
+        let keeper = at_home(keeper)?;
+        let own = own.build_beside(&keeper)?;
+        Ok((keeper, own))
     }
 }
 

@@ -153,8 +153,9 @@ impl Folder {
         locked.map_err(|error| match error {
             TryLockError::Error(error) => error.into(),
             TryLockError::WouldBlock => {
-                Error::new(Code::HomeLocked, "it is open in another process or host")
-                    .with_hint("wait for that to end, or stop it; a home serves one at a time")
+                Error::new(Code::HomeLocked, "it is open in another process or host").with_hint(
+                    "that one does not serve the home to others: wait for it to end, or stop it",
+                )
             }
         })?;
         let identity = Identity {
