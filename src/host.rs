@@ -116,23 +116,38 @@ impl Host {
     /// only when this call is the one that opens it.
     pub fn root(&self, name: &str, options: RootOptions) -> Result<World> {
         let mut roots = self.0.roots.lock();
-        if let Some(root) = roots.get(name)
-            && !(self.0.owner.is_some() && root.tree.removing.is_cancelled())
-        {
-            return World::root(self.clone(), root.clone());
-        }
-        let root = match &self.0.owner {
-            Some(owner) => {
-                let theirs = owner.root(name, RootOptions::new())?;
-                roots::visit(&self.0, theirs.tree(), &options)
-            }
-            None => roots::open(&self.0, name, options)?,
+        let root = match (roots.get(name), &self.0.owner) {
+            (Some(root), None) if root.is_provisional => roots::visit(&self.0, &root.tree, options),
+            (Some(root), None) => root.clone(),
+            (None, None) => return self.open_root(&mut roots, name, Some(options)),
+            (Some(root), Some(_)) if !root.tree.removing.is_cancelled() => root.clone(),
+            (_, Some(owner)) => roots::visit(&self.0, &owner.tree_for_guest(name)?, options),
         };
         roots.insert(name.into(), root.clone());
-        let world = World::root(self.clone(), root)?;
-        if self.0.owner.is_none() {
-            world.note_killed_runs()?;
+        World::root(self.clone(), root)
+    }
+
+    fn tree_for_guest(&self, name: &str) -> Result<Arc<Tree>> {
+        if let Some(owner) = &self.0.owner {
+            return owner.tree_for_guest(name);
         }
+        let mut roots = self.0.roots.lock();
+        match roots.get(name) {
+            Some(root) => Ok(root.tree.clone()),
+            None => Ok(self.open_root(&mut roots, name, None)?.tree().clone()),
+        }
+    }
+
+    fn open_root(
+        &self,
+        roots: &mut BTreeMap<String, Arc<OpenRoot>>,
+        name: &str,
+        options: Option<RootOptions>,
+    ) -> Result<World> {
+        let root = roots::open(&self.0, name, options)?;
+        roots.insert(name.into(), root.clone());
+        let world = World::root(self.clone(), root)?;
+        world.note_killed_runs()?;
         Ok(world)
     }
 

@@ -46,17 +46,26 @@ pub(super) struct OpenRoot {
     pub tree: Arc<Tree>,
     pub offer: Arc<Offer>,
     pub limits: Limits,
+    /// Whether it was opened for a guest, so that the host has yet to give its own options.
+    pub is_provisional: bool,
 }
 
 /// Opens the root world `name`: from the home if it is there, and otherwise a new one.
-pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Arc<OpenRoot>> {
+/// Without `options` it is opened for a guest.
+pub(super) fn open(
+    host: &Shared,
+    name: &str,
+    options: Option<RootOptions>,
+) -> Result<Arc<OpenRoot>> {
+    let is_provisional = options.is_none();
+    let options = options.unwrap_or_default();
     Tree::check_name(name)?;
     let limits = options.limits.unwrap_or(host.limits);
     let journal = host.home.clone().map(|home| home as _);
     let tree = Tree::new(name, host.catalog.clone(), journal);
     let _entered = tree.memory_pool.enter();
-    let offer = offer(host, name);
-    let policy = Policy::new(offer.clone(), tree.memory_pool.clone(), options.context);
+    let offer = offer(host, name, options);
+    let policy = Policy::new(offer.clone(), tree.memory_pool.clone());
     let setting = Setting {
         root: &tree,
         language: &host.runtime.language,
@@ -72,21 +81,28 @@ pub(super) fn open(host: &Shared, name: &str, options: RootOptions) -> Result<Ar
         tree: tree.clone(),
         offer,
         limits,
+        is_provisional,
     }))
 }
 
-/// The root of another host, under what `guest` offers.
-pub(super) fn visit(guest: &Shared, tree: &Arc<Tree>, options: &RootOptions) -> Arc<OpenRoot> {
+/// A tree that is open already, under what `host` offers.
+pub(super) fn visit(host: &Shared, tree: &Arc<Tree>, options: RootOptions) -> Arc<OpenRoot> {
     Arc::new(OpenRoot {
         tree: tree.clone(),
-        offer: offer(guest, &tree.name),
-        limits: options.limits.unwrap_or(guest.limits),
+        limits: options.limits.unwrap_or(host.limits),
+        offer: offer(host, &tree.name, options),
+        is_provisional: false,
     })
 }
 
-fn offer(host: &Shared, root: &str) -> Arc<Offer> {
+fn offer(host: &Shared, root: &str, options: RootOptions) -> Arc<Offer> {
     let seed = Stream::seed_of(host.seed, root);
-    Offer::new(host.namespaces.clone(), host.effects.clone(), seed)
+    Offer::new(
+        host.namespaces.clone(),
+        host.effects.clone(),
+        options.context,
+        seed,
+    )
 }
 
 fn load_or_plant(host: &Shared, setting: &Setting) -> Result<()> {

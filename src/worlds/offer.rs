@@ -1,6 +1,7 @@
 //! What a host gives the worlds of one tree. Several hosts may take turns in a world, and each finds
 //! it as if it had opened the tree itself.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use crate::error::Result;
 pub struct Offer {
     pub capabilities: Granted,
     pub effects: Granted,
+    pub context: Option<Arc<dyn Any + Send + Sync>>,
     /// The root world's.
     pub seed: u64,
     /// How far this host had drawn in each world that another host has used since.
@@ -20,10 +22,16 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn new(capabilities: Granted, effects: Granted, seed: u64) -> Arc<Self> {
+    pub fn new(
+        capabilities: Granted,
+        effects: Granted,
+        context: Option<Arc<dyn Any + Send + Sync>>,
+        seed: u64,
+    ) -> Arc<Self> {
         Arc::new(Self {
             capabilities,
             effects,
+            context,
             seed,
             streams: Mutex::default(),
         })

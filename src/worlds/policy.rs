@@ -59,19 +59,15 @@ fn least<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
 }
 
 impl Policy {
-    pub fn new(
-        offer: Arc<Offer>,
-        memory_pool: MemoryPool,
-        context: Option<Arc<dyn Any + Send + Sync>>,
-    ) -> Self {
+    pub fn new(offer: Arc<Offer>, memory_pool: MemoryPool) -> Self {
         Self {
             capabilities: offer.capabilities.clone(),
             effects: offer.effects.clone(),
+            context: offer.context.clone(),
             offer,
             narrowing: Narrowing::default(),
             stubs: im::OrdMap::new(),
             memory_pool,
-            context,
             charge: Charge::new(POLICY_BYTES),
         }
     }
@@ -85,6 +81,7 @@ impl Policy {
         };
         Self {
             offer: offer.clone(),
+            context: offer.context.clone(),
             capabilities: within(&offer.capabilities, &self.narrowing.capabilities),
             effects: within(&offer.effects, &self.narrowing.effects),
             ..self.clone()
