@@ -25,7 +25,7 @@ use crate::session::Session;
 use crate::settings::{FrontEnd, Settings};
 use door::{Door, Knock};
 use guest::{Exchange, Guest, Joining};
-use owner::Server;
+use owner::SocketServer;
 
 /// The first and the longest pause between two tries at a home that is changing hands.
 const FIRST_PAUSE: Duration = Duration::from_millis(1);
@@ -63,7 +63,7 @@ enum LinkState {
 
 #[derive(Clone)]
 enum Role {
-    Owner(Arc<Session>, Arc<Server>),
+    Owner(Arc<Session>, Arc<SocketServer>),
     Guest(Arc<Guest>),
 }
 
@@ -223,7 +223,7 @@ impl Link {
             }
         };
         let session = Session::open(self.settings.clone(), &own)?;
-        let server = Server::new(keeper, door);
+        let server = SocketServer::new(keeper, door);
         if !self.is_brief {
             server.admit_guests();
         }

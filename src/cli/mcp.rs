@@ -26,6 +26,7 @@ use crate::link::Link;
 use crate::reply::Reply;
 use crate::report::Report;
 use crate::settings::{FrontEnd, Settings};
+use crate::signals::{self, CtrlC};
 use hangup::Hangup;
 use queue::Queue;
 use request::{Catalog, Outreach};
@@ -36,6 +37,9 @@ const INSTRUCTIONS: &str = "Runs Rhai scripts in sandboxed worlds that can be fo
 
 /// How often a client that has asked for progress hears that its request is still at work.
 const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
+
+/// How long requests have to stop after a signal. A thread that reads stdin would never end.
+const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(1);
 
 struct Server {
     catalog: Catalog,
@@ -76,7 +80,7 @@ fn serve_stdio(link: &Arc<Link>) -> Result<()> {
         Error::new(Code::Io, format!("the MCP session failed: {error}"))
             .with_hint("an MCP client starts this command, and speaks JSON-RPC on its stdin")
     };
-    runtime()?.block_on(async {
+    let session = async {
         let (input, output) = rmcp::transport::io::stdio_pipes();
         let (input, hangup) = hangup::watch(input);
         let server = Server::new(link, hangup);
@@ -89,7 +93,24 @@ fn serve_stdio(link: &Arc<Link>) -> Result<()> {
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(failed(&error)),
         }
-    })
+    };
+    // Clients often end a server by a signal, which must not cut short the work of its guests.
+    let stop = CancelToken::new();
+    if link.settings().common.home.is_some() {
+        signals::set_script(Some(stop.clone()));
+        signals::listen(CtrlC::EndsTheCommand);
+    }
+    let runtime = runtime()?;
+    let ended = runtime.block_on(async {
+        tokio::select! {
+            ended = session => ended,
+            () = stop.cancelled() => Ok(()),
+        }
+    });
+    if stop.is_cancelled() {
+        runtime.shutdown_timeout(SHUTDOWN_PATIENCE);
+    }
+    ended
 }
 
 /// Stops an evaluation whose request has been cancelled, or dropped with the session.

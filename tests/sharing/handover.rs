@@ -1,5 +1,8 @@
 //! What becomes of guests when the owner ends.
 
+use std::os::unix::process::ExitStatusExt;
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use crate::client::Client;
@@ -21,6 +24,18 @@ fn an_owner_that_ends_neither_waits_for_a_guest_nor_cuts_it_short() {
     let host = manyworlds::Host::builder().home(scratch.path("h")).build();
     let stored = host.unwrap().main().unwrap().eval("kb::get(`k`)");
     assert_eq!(stored.unwrap().as_int(), Some(1));
+}
+
+#[test]
+fn a_server_that_is_asked_to_end_leaves_its_guests_at_work() {
+    let scratch = Scratch::new();
+    let mut agent = Client::start(&scratch, &at_home(&[]));
+    let guest = Process::waiting_run(&scratch, "job", "tool::wait()", &[]);
+    kill_process(Pid::from_child(&agent.server), Signal::TERM).unwrap();
+    let status = agent.server.wait().unwrap();
+    assert_eq!(status.signal(), Some(Signal::TERM.as_raw()));
+    scratch.write("job.go", "");
+    assert_eq!(guest.reply()["value"], 1);
 }
 
 #[test]

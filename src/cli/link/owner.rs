@@ -27,7 +27,7 @@ const STACK_BYTES: usize = 8 << 20;
 /// How often the limits are looked at while a guest reads nothing.
 const CHECK_PERIOD: Duration = Duration::from_millis(20);
 
-pub struct Server {
+pub struct SocketServer {
     state: Mutex<ServerState>,
     changed: Condvar,
 }
@@ -56,7 +56,7 @@ struct GuestSession {
 }
 
 /// Keeps the server from closing.
-struct Busy<'a>(&'a Server);
+struct Busy<'a>(&'a SocketServer);
 
 impl Drop for Busy<'_> {
     fn drop(&mut self) {
@@ -65,7 +65,7 @@ impl Drop for Busy<'_> {
     }
 }
 
-impl Server {
+impl SocketServer {
     pub fn new(host: Host, door: Option<Door>) -> Arc<Self> {
         let state = ServerState {
             host: Some(host),
