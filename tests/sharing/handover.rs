@@ -81,3 +81,21 @@ fn a_second_serve_takes_over_from_one_that_is_killed() {
         reply["value"] == 1
     });
 }
+
+#[test]
+fn a_guest_resumes_a_run_that_a_kill_cut_short_without_repeating_its_calls() {
+    let scratch = Scratch::new();
+    let (owner, _) = Process::serve(&scratch, &[]);
+    let pay = ["--tool", "pay=echo paid >> payments; echo 5"];
+    let guest = Process::waiting_run(&scratch, "job", "tool::pay() + tool::wait()", &pay);
+    drop(owner);
+    assert_eq!(guest.reply()["error"]["code"], "io");
+
+    let _owner = Process::serve(&scratch, &[]);
+    let resume = [&["resume", "job", "--tool", "wait=echo 1"], &pay[..]].concat();
+    let resume = at_home(&resume);
+    assert_eq!(scratch.error(&resume, "")["code"], "uncertain_call");
+    assert_eq!(scratch.value(&[&resume[..], &["--retry"]].concat(), ""), 6);
+    let payments = std::fs::read_to_string(scratch.path("payments"));
+    assert_eq!(payments.unwrap(), "paid\n");
+}
