@@ -208,7 +208,7 @@ impl Builder {
     /// owner.main()?.eval("fn total(n) { n * shop::price() }")?;
     ///
     /// let price = Declaration::new("shop::price()", "The price.");
-    /// let price = Capability::inline(price, |_call, _: [(); 0]| Ok(4));
+    /// let price = Capability::inline(price, |_call, (): ()| Ok(4));
     /// let guest = Host::builder().capability(price).build_beside(&owner)?;
     /// assert_eq!(guest.main()?.eval("total(2)")?.as_int(), Some(8));
     /// assert!(owner.main()?.eval("total(2)").is_err());
