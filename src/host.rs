@@ -105,6 +105,11 @@ impl Host {
         self.0.seed
     }
 
+    /// The folder of its home, if it has one.
+    pub fn home(&self) -> Option<&std::path::Path> {
+        Some(&self.0.home.as_ref()?.path)
+    }
+
     /// The root world `main`.
     pub fn main(&self) -> Result<World> {
         self.root(Tree::MAIN, RootOptions::new())

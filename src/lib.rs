@@ -103,6 +103,8 @@
 #![warn(missing_docs)]
 
 mod capabilities;
+#[cfg(feature = "cli")]
+pub mod cli;
 #[cfg(feature = "connect")]
 pub mod connect;
 mod diagnose;

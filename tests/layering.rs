@@ -113,8 +113,7 @@ fn the_code_map_lists_every_module() {
 #[test]
 fn a_module_uses_only_those_above_it() {
     let layers = layers();
-    // The command is a crate of its own, so the compiler keeps it to the public API.
-    for (at, layer) in layers.iter().enumerate().filter(|(_, it)| *it != "cli") {
+    for (at, layer) in layers.iter().enumerate() {
         let mut files = sources(&Path::new("src").join(layer));
         // Tests go through the public interface.
         files.retain(|file| {
@@ -127,6 +126,7 @@ fn a_module_uses_only_those_above_it() {
                 let first = path.first().cloned().unwrap_or_default();
                 let is_allowed = match layer.as_str() {
                     "connect" => first == "connect" || !layers.contains(&first),
+                    "cli" => ["cli", "connect"].contains(&&*first) || !layers.contains(&first),
                     // A name at the crate's root is a re-export, which could come from any layer.
                     _ => layers[..=at].contains(&first),
                 };

@@ -6,10 +6,10 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 use serde::{Deserialize, Serialize};
 
-use crate::command::Command;
-use crate::data::DataOption;
-use crate::link::paths;
-use crate::tools::ToolOptions;
+use crate::cli::command::Command;
+use crate::cli::data::DataOption;
+use crate::cli::link::paths;
+use crate::cli::tools::ToolOptions;
 
 /// Run untrusted Rhai scripts in forkable worlds.
 #[derive(Parser)]

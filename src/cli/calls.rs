@@ -6,14 +6,14 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::{Builder, Code, Data, Decision, Error, OutboxEntry, Receipt, Result};
+use crate::{SendOptions, World};
 use clap::Args;
-use manyworlds::{Builder, Code, Data, Decision, Error, OutboxEntry, Receipt, Result};
-use manyworlds::{SendOptions, World};
 use serde::{Deserialize, Serialize};
 
-use crate::executor::Executor;
-use crate::report::Report;
-use crate::views;
+use crate::cli::executor::Executor;
+use crate::cli::report::Report;
+use crate::cli::views;
 
 const SECONDS_PER_DAY: u64 = 86_400;
 

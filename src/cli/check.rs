@@ -3,10 +3,10 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
+use crate::{CancelToken, Data, Outcome, Script, Warning, World};
 
-use crate::hints;
-use crate::report::{Report, error_json};
+use crate::cli::hints;
+use crate::cli::report::{Report, error_json};
 
 /// How long the check before an evaluation may take, since the time limit does not cover it.
 const PATIENCE: Duration = Duration::from_millis(250);

@@ -4,13 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::Result;
 use clap::{Args, Subcommand, ValueEnum};
-use manyworlds::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::calls::{Decisions, OutboxArguments, ReceiptsArguments, Sending};
-use crate::link::paths;
-use crate::source::ScriptSource;
+use crate::cli::calls::{Decisions, OutboxArguments, ReceiptsArguments, Sending};
+use crate::cli::link::paths;
+use crate::cli::source::ScriptSource;
 
 /// A command, with where and by whom it is done.
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,9 +1,9 @@
 //! `--data` and `--data-option`.
 
-use manyworlds::{DataFormat, DataOptions, DecimalMark, Script};
+use crate::{DataFormat, DataOptions, DecimalMark, Script};
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::Common;
+use crate::cli::arguments::Common;
 
 const OPTIONS: &str = "format, encoding, separator, decimal, missing, text, header or footer";
 

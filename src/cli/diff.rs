@@ -5,10 +5,10 @@ pub mod model;
 use std::fmt::Write;
 use std::time::Duration;
 
+use crate::{Data, Review};
 use anstyle::Style;
-use manyworlds::{Data, Review};
 
-use crate::views::{ADDED, HEADING, REMOVED, WARNING, dim, field, styled};
+use crate::cli::views::{ADDED, HEADING, REMOVED, WARNING, dim, field, styled};
 
 /// How long it may take to align a text with its earlier self. After that the diff is only longer.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -5,18 +5,16 @@ mod history;
 mod inspect;
 mod undo;
 
-use manyworlds::{
-    CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, RunInfo, World,
-};
+use crate::{CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, RunInfo, World};
 
 pub use undo::UndoLog;
 
-use crate::command::{Command, ForkArguments, MergeArguments, Request, Side};
-use crate::reach::Reach;
-use crate::report::Report;
-use crate::session::{Session, explain_absence};
-use crate::settings::{FrontEnd, Settings};
-use crate::{calls, check, diff, folders, runs, views};
+use crate::cli::command::{Command, ForkArguments, MergeArguments, Request, Side};
+use crate::cli::reach::Reach;
+use crate::cli::report::Report;
+use crate::cli::session::{Session, explain_absence};
+use crate::cli::settings::{FrontEnd, Settings};
+use crate::cli::{calls, check, diff, folders, runs, views};
 
 /// The most characters of a client's name that are stamped on its commits.
 const MAX_CLIENT_NAME: usize = 64;
@@ -292,7 +290,7 @@ fn settlement(world: &World) -> Report {
     Report::new(descriptor.into(), text)
 }
 
-impl From<Side> for manyworlds::Side {
+impl From<Side> for crate::Side {
     fn from(side: Side) -> Self {
         match side {
             Side::Parent => Self::Parent,

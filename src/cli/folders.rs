@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use manyworlds::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
+use crate::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
 
-use crate::command::{ExportArguments, ImportArguments, Prefer};
-use crate::report::Report;
-use crate::views;
+use crate::cli::command::{ExportArguments, ImportArguments, Prefer};
+use crate::cli::report::Report;
+use crate::cli::views;
 
 /// How many files a warning names.
 const NAMED: usize = 20;
@@ -120,7 +120,7 @@ fn listed(paths: &[String]) -> String {
     text
 }
 
-impl From<Prefer> for manyworlds::Prefer {
+impl From<Prefer> for crate::Prefer {
     fn from(prefer: Prefer) -> Self {
         match prefer {
             Prefer::Folder => Self::Folder,

@@ -1,6 +1,6 @@
 //! Hints that name this command's flags and subcommands, which the library does not know.
 
-use manyworlds::{Error, Remedy};
+use crate::{Error, Remedy};
 
 /// `error` with its remedy in the command's words.
 pub fn reworded(error: &Error) -> Error {

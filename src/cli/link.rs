@@ -5,6 +5,7 @@
 //! the owner gone takes its place.
 
 mod door;
+mod embedded;
 mod guest;
 mod owner;
 pub mod paths;
@@ -14,15 +15,17 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use manyworlds::{Builder, CancelToken, Code, Error, Host, Result};
+use crate::{Builder, CancelToken, Code, Error, Host, Result};
 use parking_lot::Mutex;
 
-use crate::command::{Command, Request};
-use crate::printer::Printer;
-use crate::reply::Reply;
-use crate::report::Report;
-use crate::session::Session;
-use crate::settings::{FrontEnd, Settings};
+use crate::cli::command::{Command, Request};
+use crate::cli::printer::Printer;
+use crate::cli::reply::Reply;
+use crate::cli::report::Report;
+use crate::cli::session::Session;
+use crate::cli::settings::{FrontEnd, Settings};
+pub use embedded::HomeServer;
+
 use door::{Door, Knock};
 use guest::{Exchange, Guest, Joining};
 use owner::SocketServer;

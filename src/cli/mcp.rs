@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use manyworlds::{CancelToken, Code, Error, Result};
+use crate::{CancelToken, Code, Error, Result};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
@@ -20,13 +20,13 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use crate::arguments::Common;
-use crate::command::Request;
-use crate::link::Link;
-use crate::reply::Reply;
-use crate::report::Report;
-use crate::settings::{FrontEnd, Settings};
-use crate::signals::{self, CtrlC};
+use crate::cli::arguments::Common;
+use crate::cli::command::Request;
+use crate::cli::link::Link;
+use crate::cli::reply::Reply;
+use crate::cli::report::Report;
+use crate::cli::settings::{FrontEnd, Settings};
+use crate::cli::signals::{self, CtrlC};
 use hangup::Hangup;
 use queue::Queue;
 use request::{Catalog, Outreach};
@@ -54,7 +54,7 @@ pub fn serve(common: Common, seed: u64) -> ExitCode {
         Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
         Err(error) => return fail(error),
     };
-    let status = match crate::serve::begin(&link, &CancelToken::new()) {
+    let status = match crate::cli::serve::begin(&link, &CancelToken::new()) {
         Ok(()) => serve_stdio(&link).map_or_else(fail, |()| ExitCode::SUCCESS),
         Err(status) => status,
     };

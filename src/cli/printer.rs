@@ -3,13 +3,13 @@
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use manyworlds::{CancelToken, Result};
+use crate::{CancelToken, Result};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::Errno;
 
-use crate::progress::{Bar, JobProgress};
-use crate::{report, views};
+use crate::cli::progress::{Bar, JobProgress};
+use crate::cli::{report, views};
 
 /// A pipe that polls as writable takes this much without blocking.
 const CHUNK: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };

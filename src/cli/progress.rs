@@ -14,8 +14,8 @@ pub struct JobProgress {
     is_last: bool,
 }
 
-impl From<manyworlds::Report> for JobProgress {
-    fn from(report: manyworlds::Report) -> Self {
+impl From<crate::Report> for JobProgress {
+    fn from(report: crate::Report) -> Self {
         Self {
             unit: report.unit.into(),
             done: report.done,

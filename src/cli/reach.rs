@@ -1,6 +1,6 @@
 //! The worlds that an agent may name: the one that is served, and its descendants.
 
-use manyworlds::{Code, Error, Result, World};
+use crate::{Code, Error, Result, World};
 
 pub struct Reach<'a> {
     top: &'a World,

@@ -10,17 +10,17 @@ use std::io::{ErrorKind, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use manyworlds::{CancelToken, Code, Error, Host, Result};
+use crate::{CancelToken, Code, Error, Host, Result};
 
 pub use lexer::is_in_word;
 
-use crate::arguments::Common;
-use crate::link::Link;
-use crate::reply::Reply;
-use crate::report::{self, Report};
-use crate::settings::{FrontEnd, Settings};
-use crate::signals::{self, CtrlC};
-use crate::views;
+use crate::cli::arguments::Common;
+use crate::cli::link::Link;
+use crate::cli::reply::Reply;
+use crate::cli::report::{self, Report};
+use crate::cli::settings::{FrontEnd, Settings};
+use crate::cli::signals::{self, CtrlC};
+use crate::cli::views;
 use editor::Editor;
 use entries::Piped;
 use shell::Shell;

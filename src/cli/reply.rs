@@ -7,8 +7,8 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
-use crate::report::{self, Report};
-use crate::settings::{FrontEnd, Settings};
+use crate::cli::report::{self, Report};
+use crate::cli::settings::{FrontEnd, Settings};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Reply {

@@ -5,10 +5,10 @@ use std::io::{BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 use std::sync::Mutex;
 
-use manyworlds::{Code, Data, Error, Outcome, Result};
+use crate::{Code, Data, Error, Outcome, Result};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::{hints, views};
+use crate::cli::{hints, views};
 
 /// How many of the numbers that JSON cannot hold a warning names.
 const MAX_NAMED: usize = 5;
@@ -258,7 +258,7 @@ fn find_non_finite(value: &Data, path: &mut Vec<Data>, found: &mut Vec<String>) 
 }
 
 pub fn error_json(error: &Error) -> serde_json::Value {
-    let place = |at: &manyworlds::Location| {
+    let place = |at: &crate::Location| {
         serde_json::json!({
             "source": at.source.name(), "line": at.line, "column": at.column, "function": at.function, "within": at.within,
         })

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use manyworlds::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
+use crate::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
 
-use crate::arguments::Common;
-use crate::calls::Decisions;
-use crate::command::{self, Output, RunArguments};
-use crate::executor::Executor;
-use crate::report::{Report, Seed};
-use crate::{check, folders, usage};
+use crate::cli::arguments::Common;
+use crate::cli::calls::Decisions;
+use crate::cli::command::{self, Output, RunArguments};
+use crate::cli::executor::Executor;
+use crate::cli::report::{Report, Seed};
+use crate::cli::{check, folders, usage};
 
 /// Ends the process if a Run that awaits a decision has no home, or would write its input before that.
 pub fn refuse_wrong_usage(arguments: &RunArguments, common: &Common) {

@@ -3,17 +3,17 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use crate::{CancelToken, Data, Result};
 use futures_lite::future::block_on;
-use manyworlds::{CancelToken, Data, Result};
 
-use crate::arguments::{Common, ServeArguments};
-use crate::command::Command;
-use crate::link::{Answer, Link};
+use crate::cli::arguments::{Common, ServeArguments};
+use crate::cli::command::Command;
+use crate::cli::link::{Answer, Link};
 #[cfg(feature = "mcp")]
-use crate::mcp::http::HttpEndpoint;
-use crate::report::Report;
-use crate::settings::{FrontEnd, Settings};
-use crate::signals::{self, CtrlC};
+use crate::cli::mcp::http::HttpEndpoint;
+use crate::cli::report::Report;
+use crate::cli::settings::{FrontEnd, Settings};
+use crate::cli::signals::{self, CtrlC};
 
 /// Serves until a signal comes.
 pub fn run(arguments: &ServeArguments, common: Common, seed: u64) -> ExitCode {

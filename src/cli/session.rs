@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use manyworlds::{CancelToken, Code, Error, Host, Result, World};
+use crate::{CancelToken, Code, Error, Host, Result, World};
 use parking_lot::Mutex;
 
-use crate::command::Request;
-use crate::executor::{Executor, UndoLog};
-use crate::report::Report;
-use crate::settings::Settings;
+use crate::cli::command::Request;
+use crate::cli::executor::{Executor, UndoLog};
+use crate::cli::report::Report;
+use crate::cli::settings::Settings;
 
 const MAIN: &str = "main";
 

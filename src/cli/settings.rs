@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use manyworlds::connect::{Config, Environment};
-use manyworlds::{Builder, Host, Limits, Result, Script, World};
+use crate::connect::{Config, Environment};
+use crate::{Builder, Host, Limits, Result, Script, World};
 use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
-use crate::arguments::Common;
-use crate::calls::{self, RecordingFile};
-use crate::printer::Console;
-use crate::usage::wrong_usage;
+use crate::cli::arguments::Common;
+use crate::cli::calls::{self, RecordingFile};
+use crate::cli::printer::Console;
+use crate::cli::usage::wrong_usage;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum FrontEnd {

@@ -5,13 +5,13 @@
 use std::ffi::c_int;
 use std::sync::Once;
 
-use manyworlds::CancelToken;
+use crate::CancelToken;
 use parking_lot::Mutex;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
 
-use crate::supervisor;
+use crate::cli::supervisor;
 
 /// What Ctrl-C means.
 #[derive(Clone, Copy, PartialEq)]

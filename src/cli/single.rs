@@ -4,15 +4,15 @@ use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
-use manyworlds::{CancelToken, Code, Error, Result};
+use crate::{CancelToken, Code, Error, Result};
 
-use crate::arguments::Common;
-use crate::command::{Command, ForkArguments};
-use crate::link::{Answer, Link};
-use crate::report::Report;
-use crate::settings::{FrontEnd, Settings};
-use crate::signals::{self, CtrlC};
-use crate::{runs, views};
+use crate::cli::arguments::Common;
+use crate::cli::command::{Command, ForkArguments};
+use crate::cli::link::{Answer, Link};
+use crate::cli::report::Report;
+use crate::cli::settings::{FrontEnd, Settings};
+use crate::cli::signals::{self, CtrlC};
+use crate::cli::{runs, views};
 
 pub fn perform(command: Command, common: Common, seed: u64) -> ExitCode {
     match &command {

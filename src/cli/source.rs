@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use manyworlds::{Code, Error, Result, Script};
+use crate::{Code, Error, Result, Script};
 use serde::{Deserialize, Serialize};
 
 /// More of a script than this is not read: it is already beyond the limit on source text.

@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, getppid, kill_process};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
-use crate::signals;
+use crate::cli::signals;
 
 /// A worker's name in the list of processes. Its supervisor's id follows.
 const WORKER_OF: &str = "manyworlds-worker-of-";

@@ -3,13 +3,13 @@
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use crate::connect::{Config, Server, Tool};
+use crate::{Code, Error, Result};
 use clap::Args;
-use manyworlds::connect::{Config, Server, Tool};
-use manyworlds::{Code, Error, Result};
 
-use crate::arguments::{budget, named};
-use crate::report::Report;
-use crate::usage::wrong_usage;
+use crate::cli::arguments::{budget, named};
+use crate::cli::report::Report;
+use crate::cli::usage::wrong_usage;
 
 /// The ids of the options that only matter to a script.
 pub const SCRIPT_OPTIONS: [&str; 7] = [

@@ -6,8 +6,8 @@ use clap::error::ErrorKind;
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
-use crate::arguments::{Arguments, Common};
-use crate::tools::SCRIPT_OPTIONS;
+use crate::cli::arguments::{Arguments, Common};
+use crate::cli::tools::SCRIPT_OPTIONS;
 
 const FIRST_EXAMPLES: &str = "\
 manyworlds eval '[1, 2, 3].sum()'

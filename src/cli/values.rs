@@ -1,8 +1,8 @@
 //! A value as a person wants to read it: laid out over lines, and not too many of them.
 
-use manyworlds::Data;
+use crate::Data;
 
-use crate::views;
+use crate::cli::views;
 
 const WIDTH: usize = 100;
 const MAX_LINES: usize = 40;

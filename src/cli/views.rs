@@ -5,10 +5,10 @@ use std::io::IsTerminal;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+use crate::{Commit, Data, Descriptor, FileAction, FileChange, Receipt, ReceiptOutcome};
+use crate::{OutboxEntry, PendingReason, RunInfo, Status, SystemDescriptor};
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanDuration;
-use manyworlds::{Commit, Data, Descriptor, FileAction, FileChange, Receipt, ReceiptOutcome};
-use manyworlds::{OutboxEntry, PendingReason, RunInfo, Status, SystemDescriptor};
 
 pub const ADDED: Style = AnsiColor::Green.on_default();
 pub const REMOVED: Style = AnsiColor::Red.on_default();

@@ -222,10 +222,37 @@ fn an_owner_of_another_version_is_named() {
 }
 
 #[test]
-fn a_home_that_an_embedder_holds_is_locked() {
+fn an_embedders_home_is_locked_unless_it_is_served() {
     let scratch = Scratch::new();
     let builder = manyworlds::Host::builder().home(scratch.path("h"));
-    let _host = builder.build().unwrap();
-    let error = scratch.error(&at_home(&["eval", "1"]), "");
-    assert_eq!(error["code"], "home_locked");
+    let host = builder.build().unwrap();
+    let refusal = || scratch.error(&at_home(&["eval", "1"]), "")["code"].clone();
+    assert_eq!(refusal(), "home_locked");
+
+    let server = manyworlds::cli::HomeServer::start(&host).unwrap();
+    host.main().unwrap().eval("let n = 20;").unwrap();
+    let args = at_home(&["eval", "n += tool::one(); n", "--tool", "one=echo 1"]);
+    assert_eq!(scratch.value(&args, ""), 21);
+    assert_eq!(host.main().unwrap().get("n").unwrap(), Some(21.into()));
+
+    // A room that a guest was first to open still takes the embedder's options.
+    scratch.value(&at_home(&["eval", "1", "--room", "tenant"]), "");
+    let limits = manyworlds::Limits {
+        fuel: Some(100),
+        ..Default::default()
+    };
+    let options = manyworlds::RootOptions::new().limits(limits);
+    let tenant = host.root("tenant", options).unwrap();
+    let spin = "let n = 0; while n < 100000 { n += 1; }";
+    assert_eq!(
+        crate::common::code(&tenant, spin),
+        manyworlds::Code::LimitFuel
+    );
+    drop(tenant);
+
+    let mut agent = Client::start(&scratch, &at_home(&[]));
+    drop(server);
+    assert_eq!(refusal(), "home_locked");
+    drop(host);
+    assert_eq!(agent.value("eval", json!({ "code": "n" })), 21);
 }

@@ -1,13 +1,13 @@
 //! The result of the tool `diff`. Its text and its structured content each show the whole change,
 //! or else both say that they do not, and carry no review token.
 
+use crate::{Data, Review};
 use anstream::adapter::strip_str;
-use manyworlds::{Data, Review};
 
-use crate::diff::{self, ChangeView, QUOTED};
-use crate::reply::model::{self as reply, MAX_PART};
-use crate::report::Report;
-use crate::views::{field, plain};
+use crate::cli::diff::{self, ChangeView, QUOTED};
+use crate::cli::reply::model::{self as reply, MAX_PART};
+use crate::cli::report::Report;
+use crate::cli::views::{field, plain};
 
 /// A change whose sides are longer than this is given as hunks alone.
 const MAX_SIDE: usize = 1000;

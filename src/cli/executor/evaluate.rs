@@ -1,12 +1,12 @@
 //! `eval`, and the constants of `--data`, which each world gets once.
 
-use manyworlds::{Code, Data, Result, Script};
+use crate::{Code, Data, Result, Script};
 
 use super::Executor;
-use crate::command::EvalArguments;
-use crate::report::Report;
-use crate::settings::FrontEnd;
-use crate::{check, values};
+use crate::cli::command::EvalArguments;
+use crate::cli::report::Report;
+use crate::cli::settings::FrontEnd;
+use crate::cli::{check, values};
 
 impl Executor<'_> {
     fn lacks_data(&self) -> bool {

@@ -1,10 +1,10 @@
 //! `history` and `revert`.
 
-use manyworlds::{Data, MergeOptions, Result, Side, World};
+use crate::{Data, MergeOptions, Result, Side, World};
 
-use crate::command::RevertSide;
-use crate::report::Report;
-use crate::{diff, views};
+use crate::cli::command::RevertSide;
+use crate::cli::report::Report;
+use crate::cli::{diff, views};
 
 pub fn list(world: &World) -> Result<Report> {
     let commits = world.history()?;

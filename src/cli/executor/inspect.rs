@@ -1,13 +1,13 @@
 //! What the REPL and the MCP server ask about a world.
 
-use manyworlds::{Data, Result, World};
+use crate::{Data, Result, World};
 
 use super::Executor;
-use crate::command::Inspection;
-use crate::repl::is_in_word;
-use crate::report::Report;
-use crate::settings::FrontEnd;
-use crate::views;
+use crate::cli::command::Inspection;
+use crate::cli::repl::is_in_word;
+use crate::cli::report::Report;
+use crate::cli::settings::FrontEnd;
+use crate::cli::views;
 
 const PRIMER: &str = include_str!("../../../docs/primer.md");
 /// The most names of one kind in an overview.

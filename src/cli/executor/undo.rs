@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use manyworlds::{Checkpoint, Code, Data, Error, Result, World};
+use crate::{Checkpoint, Code, Data, Error, Result, World};
 
-use crate::report::Report;
-use crate::views;
+use crate::cli::report::Report;
+use crate::cli::views;
 
 /// How many entries can be undone.
 const MAX_UNDO: usize = 32;

@@ -10,7 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
-use manyworlds::Host;
+use crate::Host;
 
 const SOCKET: &str = "socket";
 const PRIVATE_FOLDER: u32 = 0o700;
@@ -102,6 +102,11 @@ impl Door {
     /// Whether its last holder was killed.
     pub fn was_abandoned(&self) -> bool {
         self.was_abandoned
+    }
+
+    /// Makes a thread that waits for a connection return.
+    pub fn wake_listener(&self) {
+        let _ = self.address.connect();
     }
 
     pub fn listener(&self) -> io::Result<UnixListener> {

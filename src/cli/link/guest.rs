@@ -5,17 +5,17 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
+use crate::connect::Environment;
+use crate::{CancelToken, Code, Error, Result};
 use futures_lite::FutureExt;
 use futures_lite::future::block_on;
-use manyworlds::connect::Environment;
-use manyworlds::{CancelToken, Code, Error, Result};
 
 use super::door::Address;
 use super::wire::{self, GREETING, ToGuest, ToOwner};
-use crate::command::Request;
-use crate::printer::Console;
-use crate::reply::Reply;
-use crate::settings::Settings;
+use crate::cli::command::Request;
+use crate::cli::printer::Console;
+use crate::cli::reply::Reply;
+use crate::cli::settings::Settings;
 
 pub struct Guest {
     address: Address,

@@ -9,18 +9,18 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use manyworlds::{CancelToken, Host, Result};
+use crate::{CancelToken, Host, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::door::Door;
 use super::wire::{self, GREETING, ToGuest, ToOwner};
-use crate::command::Request;
-use crate::printer::Console;
-use crate::progress::JobProgress;
-use crate::reply::Reply;
-use crate::session::Session;
-use crate::settings::Settings;
-use crate::{signals, supervisor};
+use crate::cli::command::Request;
+use crate::cli::printer::Console;
+use crate::cli::progress::JobProgress;
+use crate::cli::reply::Reply;
+use crate::cli::session::Session;
+use crate::cli::settings::Settings;
+use crate::cli::{signals, supervisor};
 
 /// As much as a guest's work would have had on its own main thread.
 const STACK_BYTES: usize = 8 << 20;
@@ -38,7 +38,14 @@ struct ServerState {
     sessions: HashMap<u64, Arc<GuestSession>>,
     /// How many threads are using a host.
     busy: usize,
+    is_listening: bool,
     phase: Phase,
+}
+
+impl ServerState {
+    fn has_guests(&self) -> bool {
+        self.busy > 0 || !self.sessions.is_empty()
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -72,6 +79,7 @@ impl SocketServer {
             door,
             sessions: HashMap::new(),
             busy: 0,
+            is_listening: false,
             phase: Phase::Working,
         };
         Arc::new(Self {
@@ -85,9 +93,13 @@ impl SocketServer {
         let Some(Ok(listener)) = self.state.lock().door.as_ref().map(Door::listener) else {
             return;
         };
+        self.state.lock().is_listening = true;
         let server = self.clone();
         let _ = thread::Builder::new().spawn(move || {
             for stream in listener.incoming() {
+                if server.state.lock().door.is_none() {
+                    return;
+                }
                 let server = server.clone();
                 let builder = thread::Builder::new().stack_size(STACK_BYTES);
                 let started =
@@ -105,19 +117,30 @@ impl SocketServer {
         signals::set_script(None);
         let mut state = self.state.lock();
         state.phase = Phase::Leaving;
-        let has_guests = state.busy > 0 || !state.sessions.is_empty();
         // Once nobody waits for this process, guests can keep their sessions.
-        let is_released = has_guests && supervisor::release(status);
-        while state.busy > 0
-            || (is_released && state.phase == Phase::Leaving && !state.sessions.is_empty())
-        {
+        let is_released = state.has_guests() && supervisor::release(status);
+        while is_released && state.phase == Phase::Leaving && state.has_guests() {
             self.changed.wait(&mut state);
         }
+        drop(state);
+        self.stop();
+    }
+
+    /// Accepts nothing more, waits for the requests that are under way, and gives up the home.
+    pub fn stop(&self) {
+        let mut state = self.state.lock();
         state.phase = Phase::Closing;
+        while state.busy > 0 {
+            self.changed.wait(&mut state);
+        }
         state.sessions.clear();
         // The home's lock goes first, so that whoever takes the door can open it.
         state.host = None;
-        state.door = None;
+        let door = state.door.take().filter(|_| state.is_listening);
+        drop(state);
+        if let Some(door) = door {
+            door.wake_listener();
+        }
     }
 
     fn begin<T>(&self, find: impl FnOnce(&mut ServerState) -> Option<T>) -> Option<(Busy<'_>, T)> {

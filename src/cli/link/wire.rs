@@ -9,10 +9,10 @@ use std::io::{self, BufRead, Read};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::command::Request;
-use crate::progress::JobProgress;
-use crate::reply::Reply;
-use crate::settings::Settings;
+use crate::cli::command::Request;
+use crate::cli::progress::JobProgress;
+use crate::cli::reply::Reply;
+use crate::cli::settings::Settings;
 
 pub const GREETING: &str = concat!("manyworlds ", env!("CARGO_PKG_VERSION"), "\n");
 const MAX_GREETING: u64 = 100;

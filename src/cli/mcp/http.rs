@@ -5,20 +5,20 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::{CancelToken, Code, Error, Result};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, WWW_AUTHENTICATE};
 use hyper::server::conn::http1;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use manyworlds::{CancelToken, Code, Error, Result};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use sha2::{Digest, Sha256};
 
 use super::Server;
 use super::hangup::Hangup;
-use crate::link::Link;
+use crate::cli::link::Link;
 
 const TOKEN_VARIABLE: &str = "MANYWORLDS_TOKEN";
 const MIN_TOKEN: usize = 16;

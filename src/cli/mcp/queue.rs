@@ -6,8 +6,8 @@
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::command::{Command, Inspection, Request};
-use crate::link::Link;
+use crate::cli::command::{Command, Inspection, Request};
+use crate::cli::link::Link;
 
 /// The worlds that a request is about, by name.
 #[derive(Default)]

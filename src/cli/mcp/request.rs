@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use manyworlds::{Code, Error, Result};
+use crate::{Code, Error, Result};
 use rmcp::model::{JsonObject, Tool, ToolAnnotations};
 use rmcp::schemars::generate::SchemaSettings;
 use rmcp::schemars::{self, JsonSchema};
@@ -11,9 +11,11 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::arguments::Common;
-use crate::command::{Command, EvalArguments, ForkArguments, Inspection, MergeArguments, Request};
-use crate::source::ScriptSource;
+use crate::cli::arguments::Common;
+use crate::cli::command::{
+    Command, EvalArguments, ForkArguments, Inspection, MergeArguments, Request,
+};
+use crate::cli::source::ScriptSource;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

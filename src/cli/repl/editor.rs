@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::{Code, Error, Host, Result};
 use anstyle::{AnsiColor, Style};
-use manyworlds::{Code, Error, Host, Result};
 use rustyline::completion::{Completer, FilenameCompleter};
 use rustyline::error::ReadlineError;
 use rustyline::highlight::{CmdKind, Highlighter};
@@ -16,8 +16,8 @@ use rustyline::{ColorMode, CompletionType, Config};
 use super::entries::Progress;
 use super::lexer::{self, Kind};
 use super::shell::COMMANDS;
-use crate::command::{Command, Inspection};
-use crate::link::Link;
+use crate::cli::command::{Command, Inspection};
+use crate::cli::link::Link;
 
 const KEYWORDS: &[&str] = &[
     "as", "break", "catch", "const", "continue", "do", "else", "export", "false", "fn", "for",

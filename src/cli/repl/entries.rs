@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, Read};
 
-use manyworlds::{Code, Error, Host, Result};
+use crate::{Code, Error, Host, Result};
 
 use super::lexer::{self, Kind};
 

@@ -1,14 +1,14 @@
 //! What an entry does: Rhai code in the selected world, or a command that starts with `:`.
 
+use crate::{CancelToken, Code, Error, Result};
 use clap::{FromArgMatches, Subcommand};
-use manyworlds::{CancelToken, Code, Error, Result};
 
 use super::lexer;
-use crate::command::{Command, EvalArguments, Inspection};
-use crate::link::Link;
-use crate::reply::Reply;
-use crate::report::Report;
-use crate::source::ScriptSource;
+use crate::cli::command::{Command, EvalArguments, Inspection};
+use crate::cli::link::Link;
+use crate::cli::reply::Reply;
+use crate::cli::report::Report;
+use crate::cli::source::ScriptSource;
 
 /// How each command is written, and what it does.
 pub const COMMANDS: &[(&str, &str)] = &[

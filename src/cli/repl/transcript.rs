@@ -3,7 +3,7 @@
 
 use std::io::Write;
 
-use crate::reply::{Reply, to_json};
+use crate::cli::reply::{Reply, to_json};
 
 #[derive(Default)]
 pub struct Transcript {

@@ -1,12 +1,12 @@
 //! A report as a tool's result: text, and the object of `--json` beside it. Clients show a model only
 //! one of the two, so each tells all that matters.
 
+use crate::Data;
 use anstream::adapter::strip_str;
-use manyworlds::Data;
 
 use super::Reply;
-use crate::hints;
-use crate::report::Report;
+use crate::cli::hints;
+use crate::cli::report::Report;
 
 /// The most bytes of each part of a result. More would crowd out the rest of a model's context.
 pub const MAX_PART: usize = 24_000;
