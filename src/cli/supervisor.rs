@@ -13,6 +13,7 @@ use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use rustix::process::{Pid, Signal, getppid, kill_process};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
@@ -28,6 +29,9 @@ static SUPERVISOR: LazyLock<Option<Pid>> = LazyLock::new(|| {
     let id: u32 = name.to_str()?.strip_prefix(WORKER_OF)?.parse().ok()?;
     Pid::from_raw(id.try_into().ok()?)
 });
+
+/// Once it is set, a signal that the supervisor still relays is for a command that has ended.
+static IS_RELEASED: AtomicBool = AtomicBool::new(false);
 
 /// Returns in the worker, or in this process if the system cannot tie a worker's life to it.
 pub fn continue_in_worker() {
@@ -125,7 +129,7 @@ impl Arrivals {
     pub fn note(&mut self, received: c_int) -> Option<c_int> {
         if let Some(signal) = relayed(received) {
             self.lead -= 1;
-            return (self.lead < 0).then_some(signal);
+            return (self.lead < 0 && !IS_RELEASED.load(SeqCst)).then_some(signal);
         }
         self.lead += 1;
         (self.lead > 0).then_some(received)
@@ -147,6 +151,7 @@ pub fn release(status: ExitCode) -> bool {
     let _ = nix::unistd::dup2_stderr(&null);
     let _ = rustix::process::setsid();
     die_with_parent(None);
+    IS_RELEASED.store(true, SeqCst);
     let ending = if signals::is_ending() {
         Signal::ALARM
     } else if status == ExitCode::SUCCESS {

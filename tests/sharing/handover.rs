@@ -28,14 +28,19 @@ fn an_owner_that_ends_neither_waits_for_a_guest_nor_cuts_it_short() {
 
 #[test]
 fn a_server_that_is_asked_to_end_leaves_its_guests_at_work() {
-    let scratch = Scratch::new();
-    let mut agent = Client::start(&scratch, &at_home(&[]));
-    let guest = Process::waiting_run(&scratch, "job", "tool::wait()", &[]);
-    kill_process(Pid::from_child(&agent.server), Signal::TERM).unwrap();
-    let status = agent.server.wait().unwrap();
-    assert_eq!(status.signal(), Some(Signal::TERM.as_raw()));
-    scratch.write("job.go", "");
-    assert_eq!(guest.reply()["value"], 1);
+    // Clients often close stdin as well, and then the signal may come at any step of its ending.
+    for closes_stdin in [false, true, true, true] {
+        let scratch = Scratch::new();
+        let mut agent = Client::start(&scratch, &at_home(&[]));
+        let guest = Process::waiting_run(&scratch, "job", "tool::wait()", &[]);
+        let _stdin = agent.server.stdin.take().filter(|_| !closes_stdin);
+        kill_process(Pid::from_child(&agent.server), Signal::TERM).unwrap();
+        let status = agent.server.wait().unwrap();
+        let has_ended_first = closes_stdin && status.success();
+        assert!(has_ended_first || status.signal() == Some(Signal::TERM.as_raw()));
+        scratch.write("job.go", "");
+        assert_eq!(guest.reply()["value"], 1);
+    }
 }
 
 #[test]

@@ -114,11 +114,15 @@ impl SocketServer {
 
     /// Closes the home once no guest's work would be cut short by that.
     pub fn close(&self, status: ExitCode) {
-        signals::set_script(None);
+        // A signal that was meant for its own work must not cut short that of its guests.
+        signals::set_script(Some(CancelToken::new()));
         let mut state = self.state.lock();
         state.phase = Phase::Leaving;
         // Once nobody waits for this process, guests can keep their sessions.
         let is_released = state.has_guests() && supervisor::release(status);
+        if is_released {
+            signals::set_script(None);
+        }
         while is_released && state.phase == Phase::Leaving && state.has_guests() {
             self.changed.wait(&mut state);
         }
