@@ -52,7 +52,7 @@ impl Changes {
                 map.insert(key.into(), list.iter().cloned().collect());
             }
         }
-        if map.len() == 0 {
+        if map.is_empty() {
             return Value::Unit;
         }
         map.into()
