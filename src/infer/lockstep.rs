@@ -10,7 +10,6 @@ mod group;
 mod population;
 
 use futures_lite::future::yield_now;
-use rand::SeedableRng;
 
 use super::trace::Random;
 use super::{Model, Simulator};
@@ -21,7 +20,7 @@ use crate::memory::Charge;
 use crate::runtime::{Context, Lockstep, Mode, Output, Runtime};
 use crate::value::column::{Join, LaneContext, Lineage, cost};
 use crate::value::{Shape, Value};
-use crate::worlds::Lease;
+use crate::worlds::{Lease, Stream};
 use calls::{Answer, GroupCall};
 use group::{Ending, Group};
 
@@ -50,7 +49,7 @@ impl LaneStream {
     #[inline]
     fn seeded(seed: u64) -> Self {
         Self {
-            rng: Random::seed_from_u64(seed),
+            rng: Stream::rng_of(seed),
             seed,
         }
     }
@@ -74,7 +73,7 @@ enum Halt {
     /// Each rests after an observation, or has ended.
     AtRest,
     /// This group's executions must go on one by one.
-    Stuck(Group),
+    Stuck(Box<Group>),
     /// All of them should, since lockstep is slower or takes too much memory.
     GivenUp,
 }
@@ -270,7 +269,7 @@ impl Scheduler {
                 GroupStop::Lanes(_) => stuck = Some(group),
             }
             if let Some(group) = stuck {
-                return Ok(Halt::Stuck(group));
+                return Ok(Halt::Stuck(Box::new(group)));
             }
             if self.elapsed >= TURN {
                 match self.take_turn(&mut simulator.meter).await {

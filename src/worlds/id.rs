@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use rand::SeedableRng;
-use rand_xoshiro::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
+use rand_xoshiro::{SplitMix64, Xoshiro256PlusPlus};
 use serde::{Deserialize, Serialize};
 
 use crate::value::{Text, Value};
@@ -135,11 +135,23 @@ impl PartialEq for Stream {
 impl Stream {
     pub fn seeded(key: u64) -> Self {
         Self {
-            rng: Xoshiro256PlusPlus::seed_from_u64(key),
+            rng: Self::rng_of(key),
             key,
             forks: 0,
             path: ForkPath::default(),
         }
+    }
+
+    /// The generator that `seed_from_u64` gives. A filter seeds one for each copy of a particle, and
+    /// this form can be inlined there.
+    #[inline]
+    pub fn rng_of(seed: u64) -> Xoshiro256PlusPlus {
+        let mut mixer = SplitMix64::seed_from_u64(seed);
+        let mut state = [0; 32];
+        for word in state.as_chunks_mut().0 {
+            *word = mixer.next_u64().to_le_bytes();
+        }
+        Xoshiro256PlusPlus::from_seed(state)
     }
 
     /// The seed that a text stands for, the same on every platform.

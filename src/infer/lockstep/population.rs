@@ -130,7 +130,7 @@ impl Cohort {
             Halt::AtRest => true,
             Halt::Stuck(group) => {
                 tracing::debug!(place = ?group.machine.location(), "particles leave lockstep at what it cannot do");
-                scheduler.make_ready(group);
+                scheduler.make_ready(*group);
                 false
             }
             Halt::GivenUp => {

@@ -1,5 +1,7 @@
 //! Reading and writing the parts of values that hold columns, and by keys that are columns.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use super::{GroupEvaluator, LaneResult, LaneStop, concatenates, is_plain};
@@ -120,11 +122,11 @@ impl GroupEvaluator<'_, '_, '_> {
                 picked.push(part.clone());
                 continue;
             }
-            let address = std::ptr::from_ref(part).addr();
-            if !flattened.contains_key(&address) {
-                flattened.insert(address, self.cx.flatten(part, self.machine.meter)?);
-            }
-            picked.push(flattened[&address].in_lane(lane));
+            let flat = match flattened.entry(std::ptr::from_ref(part).addr()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.cx.flatten(part, self.machine.meter)?),
+            };
+            picked.push(flat.in_lane(lane));
         }
         self.cx.collect(picked).map(Some).ok_or(LaneStop::Stuck)
     }
