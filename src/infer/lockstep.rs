@@ -3,6 +3,7 @@
 //! Each execution has its own random stream and meets the same scalar functions as it would alone,
 //! so no result depends on how they are grouped. They all share one world, which they never change.
 
+mod batch;
 mod calls;
 mod distributions;
 mod flat_group;
@@ -17,13 +18,14 @@ use crate::error::{Code, Error, Result};
 use crate::interp::machine::lockstep::{CodePosition, LaneStop};
 use crate::limits::Meter;
 use crate::memory::Charge;
-use crate::runtime::{Context, Lockstep, Mode, Output, Runtime};
+use crate::runtime::{Context, LaneRole, Lockstep, Mode, Output, Runtime};
 use crate::value::column::{Join, LaneContext, Lineage, cost};
 use crate::value::{Shape, Value};
 use crate::worlds::{Lease, Stream};
 use calls::{Answer, GroupCall};
 use group::{Ending, Group};
 
+pub(super) use batch::{RunFate, run_guided};
 pub(super) use population::Cohort;
 
 /// Fewer executions than this run faster one by one.
@@ -72,6 +74,8 @@ pub(super) fn is_possible(simulator: &Simulator, model: &Model, count: usize) ->
 enum Halt {
     /// Each rests after an observation, or has ended.
     AtRest,
+    /// This group is guided, and waits for a draw from this distribution.
+    Choice(Box<Group>, Value),
     /// This group's executions must go on one by one.
     Stuck(Box<Group>),
     /// All of them should, since lockstep is slower or takes too much memory.
@@ -88,6 +92,8 @@ struct Scheduler {
     ended: Vec<(Ending, Group)>,
     /// Whether a group rests after each observation.
     pauses: bool,
+    /// Whether the scheduler leaves the choices to its caller.
+    is_guided: bool,
     /// How much time lockstep may still lose against single executions, in the units of [`cost`].
     allowance: i64,
     /// The work since other tasks had a turn.
@@ -123,6 +129,7 @@ impl Scheduler {
             resting: Vec::new(),
             ended: Vec::new(),
             pauses: false,
+            is_guided: false,
             allowance: FIXED_ALLOWANCE + FIRST_ALLOWANCE * count as i64,
             elapsed: 0,
             least_room: simulator.meter.room() / 3 * 2,
@@ -225,6 +232,10 @@ impl Scheduler {
             let mut stuck = None;
             match stop {
                 GroupStop::Observed => self.arrive(group, |it| &mut it.resting, simulator),
+                GroupStop::Choice(distribution) => {
+                    group.rejoin = horizon;
+                    return Ok(Halt::Choice(Box::new(group), distribution));
+                }
                 GroupStop::Ended(ending) => {
                     group.machine.abandon();
                     self.ended.push((ending, group));
@@ -317,6 +328,15 @@ impl Scheduler {
                 meter,
             };
             let answer = match stop {
+                LaneStop::Call { function, mut args }
+                    if self.is_guided
+                        && matches!(
+                            runtime.functions[function as usize].role,
+                            Some(LaneRole::Sample)
+                        ) =>
+                {
+                    break GroupStop::Choice(args[0].take());
+                }
                 LaneStop::Call { function, args } => call.serve(function, &args),
                 LaneStop::Done(value) => match call.admit_result(&value) {
                     Ok(value) => break GroupStop::Ended(Ending::Done(value)),
@@ -352,6 +372,7 @@ impl Scheduler {
 /// Why one group has stopped.
 enum GroupStop {
     Observed,
+    Choice(Value),
     Ended(Ending),
     Lanes(LaneStop),
 }

@@ -1,5 +1,7 @@
 //! A trace: the choices of one execution, with which the model can be run again.
 
+mod batch;
+
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -17,6 +19,8 @@ use crate::limits::Meter;
 use crate::memory::Charge;
 use crate::value::{Record, Value};
 use crate::worlds::mix;
+
+pub(super) use batch::LockstepRecord;
 
 pub(super) type Random = Xoshiro256PlusPlus;
 
@@ -165,6 +169,7 @@ pub(super) trait Guide: Send {
 }
 
 /// Draws every choice from its prior.
+#[derive(Clone)]
 pub(super) struct FromPrior;
 
 impl Guide for FromPrior {
@@ -181,6 +186,7 @@ pub(super) enum Parameterisation {
 }
 
 /// Makes the choices of an old trace again, but for one.
+#[derive(Clone)]
 pub(super) struct Revision<'t> {
     old: &'t [Choice],
     /// Made once the order of the choices differs from the old one.
@@ -276,14 +282,23 @@ pub(super) struct Recorder {
     pub choices: Vec<Choice>,
 }
 
-/// The address of the choice from `record` that `execution` rests at.
-fn address_of(execution: &Execution, record: &Record, prior: Prior) -> u64 {
+/// An execution that rests at a choice, as far as a recorder needs it.
+pub(super) struct ChoicePoint<'a> {
+    /// Stands for the calls that led there.
+    pub address: u64,
+    pub observations: usize,
+    pub log_likelihood: f64,
+    pub rng: &'a mut Random,
+}
+
+/// The address of a choice from `record`, given that of the `calls` which led to it.
+fn address_of(calls: u64, record: &Record, prior: Prior) -> u64 {
     let family = match prior {
         Prior::Discrete(Distribution::Posterior(posterior)) => 512 + posterior.values.len() as u64,
         Prior::Discrete(_) => 256 + u64::from(record.kind().tag),
         _ => u64::from(record.kind().tag),
     };
-    mix(execution.state.computation.address(), family)
+    mix(calls, family)
 }
 
 impl Recorder {
@@ -314,8 +329,27 @@ impl Recorder {
         unrecorded: &HashSet<u64>,
         meter: &mut Meter,
     ) -> Result<Option<Value>> {
+        let point = ChoicePoint {
+            address: execution.state.computation.address(),
+            observations: execution.state.observations,
+            log_likelihood: execution.state.log_likelihood,
+            rng: &mut execution.world.stream_mut().rng,
+        };
+        self.draw_at(point, record, guide, unrecorded, meter)
+    }
+
+    /// Like [`Self::draw`], for an execution that may be one lane of a group.
+    pub fn draw_at(
+        &mut self,
+        point: ChoicePoint,
+        record: &Record,
+        guide: &mut impl Guide,
+        unrecorded: &HashSet<u64>,
+        meter: &mut Meter,
+    ) -> Result<Option<Value>> {
+        let rng = point.rng;
         let distribution = Distribution::of_choice(record)?;
-        let address = address_of(execution, record, distribution.prior(0));
+        let address = address_of(point.address, record, distribution.prior(0));
         let domain = match (distribution.prior(0), distribution.support()) {
             (Prior::Discrete(_), _) => Domain::Discrete(
                 distribution
@@ -331,7 +365,6 @@ impl Recorder {
             meter.burn(12 + self.occurrences.len() / 8)?;
             let prior = distribution.prior(dimension);
             let key = self.next_key(address);
-            let rng = &mut execution.world.stream_mut().rng;
             if unrecorded.contains(&key) {
                 coordinates.push(prior.draw(rng, meter)?);
                 continue;
@@ -343,8 +376,8 @@ impl Recorder {
                 domain,
                 location,
                 scale,
-                observations: execution.state.observations,
-                log_likelihood: execution.state.log_likelihood,
+                observations: point.observations,
+                log_likelihood: point.log_likelihood,
             };
             let coordinate = match guide.decide(self.choices.len(), &site) {
                 Decision::Take(coordinate) => coordinate,
@@ -415,6 +448,8 @@ pub(super) struct Target {
     pub hidden_states: Option<HiddenStates>,
     /// Of how many observations a trace keeps the log weights.
     pub kept_weights: usize,
+    /// Cleared once most runs that began in lockstep have had to be made again.
+    pub tries_lockstep: bool,
 }
 
 impl Target {
@@ -425,6 +460,7 @@ impl Target {
             predictive: HashSet::default(),
             hidden_states: None,
             kept_weights: 0,
+            tries_lockstep: true,
         }
     }
 
@@ -433,9 +469,11 @@ impl Target {
             return Ok(false);
         };
         let prior = Distribution::of_choice(record)?.prior(0);
-        Ok(states
-            .addresses
-            .contains(&address_of(execution, record, prior)))
+        Ok(states.addresses.contains(&address_of(
+            execution.state.computation.address(),
+            record,
+            prior,
+        )))
     }
 
     /// Runs the model from its start under `guide`. Gives nothing if it gets weight zero.
@@ -444,7 +482,16 @@ impl Target {
         simulator: &mut Simulator<'_>,
         guide: &mut impl Guide,
     ) -> Result<Option<Arc<Trace>>> {
-        let mut execution = Execution::begin(simulator, &self.model)?;
+        let execution = Execution::begin(simulator, &self.model)?;
+        self.run_from(execution, simulator, guide).await
+    }
+
+    async fn run_from(
+        &self,
+        mut execution: Execution,
+        simulator: &mut Simulator<'_>,
+        guide: &mut impl Guide,
+    ) -> Result<Option<Arc<Trace>>> {
         simulator.pay(execution.fork_cost()).await?;
         simulator
             .meter

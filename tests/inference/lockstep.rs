@@ -128,6 +128,55 @@ fn generated_models_give_the_same_bits_in_a_filter() {
     assert!(stayed > count / 2, "{stayed} of {count} stayed in lockstep");
 }
 
+#[test]
+fn generated_models_give_the_same_bits_in_chains() {
+    let count = cases(12);
+    let mut succeeded = 0;
+    for seed in 0..count {
+        let script = generated(seed, |generator| {
+            format!(
+                "infer::kernel_infer(model, 64, #{{{}}})",
+                generator.options()
+            )
+        });
+        let (said, _) = same_bits(&script, Lockstep::WhilePossible);
+        succeeded += u64::from(said.starts_with('['));
+    }
+    assert!(
+        succeeded > count / 2,
+        "{succeeded} of {count} gave a posterior"
+    );
+}
+
+#[test]
+fn a_fit_gives_the_same_bits() {
+    for (prior, step) in [
+        (
+            "let noise = abs(sample(normal(0, 2))); condition(level < 4.0);",
+            "",
+        ),
+        (
+            "let noise = if sample(bernoulli(0.5)) { 1.0 } else { sample(gamma(2, 1)) };",
+            "",
+        ),
+        (
+            "let noise = 1.0; let drift = sample(normal(0, 0.1));",
+            "level = sample(normal(level + drift, 0.5));",
+        ),
+    ] {
+        let script = format!(
+            "let p = infer::fit(|| {{
+                let level = sample(normal(0, 5)); {prior}
+                for t in 0..12 {{ {step} observe(normal(level, noise), 2.0 + sin(t)); }}
+                [level, noise]
+            }}, #{{ess: 20, check: \"warn\"}});
+            {REPORT}"
+        );
+        let (said, stays) = same_bits(&script, Lockstep::WhilePossible);
+        assert!(stays && said.starts_with('['), "{prior}\n{said:.300}");
+    }
+}
+
 /// A filter over `steps` observations, of a model that also does `step` at each and gives `result`.
 fn filter(step: &str, result: &str, steps: usize, particles: usize) -> String {
     format!(

@@ -128,7 +128,7 @@ impl Cohort {
         }
         Ok(match scheduler.run(simulator).await? {
             Halt::AtRest => true,
-            Halt::Stuck(group) => {
+            Halt::Stuck(group) | Halt::Choice(group, _) => {
                 tracing::debug!(place = ?group.machine.location(), "particles leave lockstep at what it cannot do");
                 scheduler.make_ready(*group);
                 false

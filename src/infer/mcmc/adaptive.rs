@@ -13,6 +13,7 @@ use super::chains::Kernel;
 use super::colouring::Colouring;
 use super::laplace::{self, Laplace};
 use super::moves::Moves;
+use super::moves::ProposalStock;
 use super::proposal::Proposal;
 use super::statistics::{Importance, Statistics};
 use super::tempering::{Population, Tempering, evenly, move_all};
@@ -85,6 +86,7 @@ pub(super) struct Walker {
     pub trace: Arc<Trace>,
     pub statistics: Statistics,
     pub visits: Visits,
+    stock: ProposalStock,
     /// The trace of the last draw.
     drawn: Option<Arc<Trace>>,
 }
@@ -95,6 +97,7 @@ impl Walker {
             trace,
             statistics: Statistics::default(),
             visits: Visits::default(),
+            stock: ProposalStock::default(),
             drawn: None,
         }
     }
@@ -104,6 +107,7 @@ impl Walker {
         let mut statistics = Statistics::default();
         let mut traces = Vec::new();
         for walker in walkers {
+            walker.stock = ProposalStock::default();
             statistics.add(std::mem::take(&mut walker.statistics));
             traces.extend(std::mem::take(&mut walker.visits).traces);
         }
@@ -456,9 +460,18 @@ impl Kernel for Adaptive {
         &self.moves.target.model
     }
 
+    fn foresee(&self, walker: &mut Walker, steps: usize) {
+        walker.stock.foresee(steps, self.cost);
+    }
+
     async fn step(&self, simulator: &mut Simulator<'_>, walker: &mut Walker) -> Result<()> {
         self.moves
-            .step(simulator, &mut walker.trace, &mut walker.statistics)
+            .step(
+                simulator,
+                &mut walker.trace,
+                &mut walker.stock,
+                &mut walker.statistics,
+            )
             .await?;
         walker.visits.record(&walker.trace);
         Ok(())

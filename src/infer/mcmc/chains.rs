@@ -28,6 +28,9 @@ pub(super) trait Kernel: Send + Sync {
 
     fn model(&self) -> &Model;
 
+    /// Hears how many `steps` a chain will make before the kernel next learns.
+    fn foresee(&self, _state: &mut Self::State, _steps: usize) {}
+
     fn step(
         &self,
         simulator: &mut Simulator<'_>,
@@ -155,6 +158,10 @@ impl<K: Kernel> Chains<K> {
             let count = chains.saturating_mul(self.kept[0].len().saturating_add(draws));
             simulator.meter.reserve_each(count, size_of::<Outcome>())?;
             self._charge = Charge::new(count * size_of::<Outcome>());
+        }
+        for state in &mut self.states {
+            self.kernel
+                .foresee(state, draws.saturating_mul(self.stride));
         }
         let mut left = draws;
         while left > 0 {

@@ -2,6 +2,8 @@
 //!
 //! Tuning happens only between rounds, so that within one every move keeps the target invariant.
 
+mod attempt;
+
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
@@ -10,15 +12,13 @@ use rand_distr::{Exp1, StandardNormal};
 
 use super::colouring::{Assignment, Colouring, is_patchwork};
 use super::proposal::{Proposal, Weighted};
-use super::single_site::REGENERATE;
 use super::statistics::{Acceptance, MOVES, Move, Statistics};
 use super::strata::Strata;
 use crate::error::Result;
 use crate::infer::Simulator;
-use crate::infer::resample::pick;
-use crate::infer::trace::{
-    Choice, Domain, FromPrior, Parameterisation, Random, Revision, Target, Trace,
-};
+use crate::infer::trace::{Choice, Domain, Random, Target, Trace};
+
+pub(super) use attempt::ProposalStock;
 
 /// The length of a joint step that is best for a normal target, and how often it is then accepted.
 const WALK_LENGTH: f64 = 2.38;
@@ -197,6 +197,9 @@ impl Moves {
         if statistics.has_miscoloured {
             self.colouring = None;
         }
+        if statistics.lockstep.is_wasteful() {
+            self.target.tries_lockstep = false;
+        }
         let mut distance = 0.0;
         let mut tried = 0.0;
         for (kind, recent) in MOVES.into_iter().zip(statistics.by_move) {
@@ -225,34 +228,6 @@ impl Moves {
         distance / tried.max(1.0)
     }
 
-    /// Makes one move.
-    pub async fn step(
-        &self,
-        simulator: &mut Simulator<'_>,
-        trace: &mut Arc<Trace>,
-        statistics: &mut Statistics,
-    ) -> Result<()> {
-        let kind = MOVES[pick(self.shares.into_iter(), &mut simulator.scope.stream.rng)];
-        let candidate = match kind {
-            Move::Restart => self
-                .target
-                .run(simulator, &mut FromPrior)
-                .await?
-                .map(|new| (new, 0.0)),
-            Move::Independent => self.independent(simulator, trace, statistics).await?,
-            Move::Walk => self.walk(simulator, trace).await?,
-            Move::Coloured => return self.change_colour(simulator, trace, statistics).await,
-            Move::Single => {
-                return self
-                    .change_one(simulator, trace, Among::All, statistics)
-                    .await;
-            }
-        };
-        let is_accepted = self.settle(simulator, trace, candidate);
-        statistics.by_move[kind as usize].record(is_accepted);
-        Ok(())
-    }
-
     /// Accepts or rejects a candidate, and tells which.
     fn settle(
         &self,
@@ -271,46 +246,6 @@ impl Moves {
             *trace = new;
         }
         is_accepted
-    }
-
-    async fn independent(
-        &self,
-        simulator: &mut Simulator<'_>,
-        old: &Trace,
-        statistics: &mut Statistics,
-    ) -> Result<Candidate> {
-        simulator.pay(3 * self.proposal.cost()).await?;
-        let mut plan = self.proposal.draw(&mut simulator.scope.stream.rng);
-        let new = self.target.run(simulator, &mut plan).await?;
-        let log_weight = |trace: &Trace| trace.log_prior - self.proposal.log_density(trace);
-        let new = new
-            .filter(|new| plan.was_followed(new))
-            .map(|new| (log_weight(&new), new));
-        let Some((of_new, new)) = new.filter(|(of_new, _)| of_new.is_finite()) else {
-            statistics.importance.record(f64::NEG_INFINITY);
-            return Ok(None);
-        };
-        statistics
-            .importance
-            .record(of_new + new.log_likelihood - self.proposal.coverage().ln());
-        Ok(Some((new, of_new - log_weight(old))))
-    }
-
-    async fn walk(&self, simulator: &mut Simulator<'_>, old: &Trace) -> Result<Candidate> {
-        simulator.pay(self.proposal.cost()).await?;
-        let rng = &mut simulator.scope.stream.rng;
-        let Some(mut plan) = self
-            .proposal
-            .step_from(old, self.walk_length * jitter(rng), rng)
-        else {
-            return Ok(None);
-        };
-        let new = self.target.run(simulator, &mut plan).await?;
-        Ok(new.filter(|new| plan.was_followed(new)).map(|new| {
-            let log_ratio =
-                self.proposal.log_prior_of_point(&new) - self.proposal.log_prior_of_point(old);
-            (new, log_ratio)
-        }))
     }
 
     /// A coordinate near that of `choice`, from which the step back is as likely.
@@ -334,57 +269,6 @@ impl Moves {
         } else {
             next
         }
-    }
-
-    /// Proposes to change one choice.
-    pub async fn change_one(
-        &self,
-        simulator: &mut Simulator<'_>,
-        trace: &mut Arc<Trace>,
-        among: Among,
-        statistics: &mut Statistics,
-    ) -> Result<()> {
-        let count = among.count(trace);
-        if count == 0 {
-            return Ok(());
-        }
-        let rng = &mut simulator.scope.stream.rng;
-        let globals = self.globals_of(trace);
-        let index = match globals {
-            Some(globals) => globals[rng.random_range(0..globals.len() as u64) as usize],
-            None => rng.random_range(0..count as u64) as usize,
-        };
-        let choice = trace.choices[index];
-        // The other changes are draws from the prior, which can reach anywhere.
-        let is_step = rng.random_bool(if choice.is_discrete() { 0.6 } else { 0.9 });
-        let coordinate = is_step.then(|| self.stepped(&choice, rng));
-        let later = if self.is_irregular && rng.random_bool(REGENERATE) {
-            None
-        } else if rng.random() {
-            Some(Parameterisation::Centred)
-        } else {
-            Some(Parameterisation::NonCentred)
-        };
-        let mut revision = Revision::changing(trace, index, coordinate, later);
-        let new = self.target.run(simulator, &mut revision).await?;
-        // The move back must pick its choice in the same way.
-        let is_reversible = |new: &Arc<Trace>| {
-            revision.has_changed && self.globals_of(new).is_some() == globals.is_some()
-        };
-        let candidate = new.filter(is_reversible).map(|new| {
-            let selection = (count as f64 / among.count(&new).max(1) as f64).ln();
-            (new, revision.log_ratio + selection)
-        });
-        let is_accepted = self.settle(simulator, trace, candidate);
-        statistics.by_move[Move::Single as usize].record(is_accepted);
-        if coordinate.is_some() && later.is_some() && !choice.is_discrete() {
-            statistics
-                .nudges
-                .entry(choice.site.address)
-                .or_default()
-                .record(is_accepted);
-        }
-        Ok(())
     }
 
     /// The choices of `trace` that a single change picks from, if colours take care of the others.

@@ -55,6 +55,7 @@ pub(super) struct Proposal {
 }
 
 /// Makes the choices of one point.
+#[derive(Clone)]
 pub(super) struct Plan<'p> {
     layout: &'p Layout,
     /// One for each choice, still to be scaled if it is not centred. Without one, it is drawn from its prior.

@@ -109,6 +109,7 @@ pub(super) struct Statistics {
     pub importance: Importance,
     /// Whether a choice was found to bear on more than its colouring says.
     pub has_miscoloured: bool,
+    pub lockstep: crate::infer::trace::LockstepRecord,
 }
 
 impl Statistics {
@@ -120,6 +121,7 @@ impl Statistics {
             self.nudges.entry(address).or_default().add(acceptance);
         }
         self.importance.add(other.importance);
+        self.lockstep.add(other.lockstep);
         self.has_miscoloured |= other.has_miscoloured;
     }
 }

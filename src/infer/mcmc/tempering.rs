@@ -24,6 +24,9 @@ const MOVES_PER_FIT: usize = 8;
 const MAX_GROWTH: usize = 4;
 /// Into how many tasks the population is divided, whatever the number of threads.
 const BATCHES: usize = 16;
+/// Traces that may move in lockstep are divided into as few tasks as this, until each has this many.
+const WIDE_BATCHES: usize = 4;
+const WIDE_BATCH: usize = 100;
 /// How many draws from the prior a batch may try, beyond a hundred for each trace that it needs.
 const SPARE_ATTEMPTS: usize = 4000;
 
@@ -80,13 +83,18 @@ struct Batch<'a> {
 
 impl Task for Batch<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
-        for trace in self.traces.iter_mut() {
+        let size = if self.moves.target.gains_from_batches() {
+            self.traces.len()
+        } else {
+            1
+        };
+        for traces in self.traces.chunks_mut(size) {
             for _ in 0..self.steps {
                 if has_passed(self.deadline) {
                     return Ok(());
                 }
                 self.moves
-                    .step(simulator, trace, &mut self.statistics)
+                    .step_each(simulator, traces, &mut self.statistics)
                     .await?;
             }
         }
@@ -138,7 +146,10 @@ pub(super) async fn move_all(
     steps: usize,
     deadline: Option<Instant>,
 ) -> Result<Statistics> {
-    let size = traces.len().div_ceil(BATCHES);
+    let mut size = traces.len().div_ceil(BATCHES);
+    if moves.target.gains_from_batches() {
+        size = size.max(traces.len().div_ceil(WIDE_BATCHES).min(WIDE_BATCH));
+    }
     let mut batches = Vec::from_iter(traces.chunks_mut(size).map(|traces| Batch {
         moves,
         traces,
