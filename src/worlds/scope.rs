@@ -120,7 +120,7 @@ impl Scope {
             first_number: self.issued - count as u64,
             ids: Id::block(count),
             seed: self.stream.next_seed(),
-            path: self.stream.path.next_fork(),
+            path: self.stream.path,
         }
     }
 
@@ -197,11 +197,13 @@ impl Tickets {
     #[inline]
     pub fn get(&self, index: usize) -> Ticket {
         let index = index as u64;
+        let seed = mix(self.seed, index);
         Ticket {
             number: self.first_number + index,
             id: self.ids.get(index),
-            seed: mix(self.seed, index),
-            path: self.path.fork(index),
+            seed,
+            // By its seed, so that it is the same whenever a particle leaves lockstep.
+            path: self.path.fork(seed),
         }
     }
 }

@@ -92,6 +92,7 @@ fn forks_particles_and_searches_resume_as_if_never_stopped() {
         r#"let w = world::fork(); w.run(|| shop::noise("a")); [w.copy().run(|| shop::noise("")), w.run(|| fs::list(""))]"#,
         r#"infer::smc_infer(|| { let n = 0; for i in 0..3 { n += shop::noise(""); factor(sample(normal(0, 1))) } n }, 6, #{effects: ["shop"]}).mean()"#,
         r#"search::best(|| { search::score(shop::noise("") % 1000); search::branch(); shop::noise("") }, #{width: 4, effects: ["shop"]}).value"#,
+        r#"infer::smc_infer(|| { for i in 0..3 { factor(sample(normal(0, 1))) } shop::noise("") }, 70, #{effects: ["shop"]}).mean()"#,
         r#"shop::noise("key"); [kb::get("key"), world::fork().run(|| sample(normal(0, 1)))]"#,
         r#"world::fork(#{grant: #{usd: 4}}).run(|| { let n = 0; budget::spend(#{usd: 1}); try { loop { n += shop::pay(1) } } catch {} [n, budget::balance()] })"#,
     ] {
