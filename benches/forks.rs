@@ -70,7 +70,8 @@ fn diff_and_merge(criterion: &mut Criterion) {
 }
 
 fn new_interpreter(criterion: &mut Criterion) {
-    let (mut group, main) = (criterion.benchmark_group("interpreter"), world_after(""));
+    let mut group = criterion.benchmark_group("interpreter");
+    let main = world_after("");
     let body = r#"let inner = interp::create(); inner.run("let n = 0;"); for i in 0..9 { inner.run("n += 2; n * n"); } inner.discard();"#;
     group.bench_function("create and ten evaluations", |bencher| {
         bencher.iter_custom(|turns| time_loop(&main, turns, body))

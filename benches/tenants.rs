@@ -11,11 +11,10 @@ const REQUEST: &str =
 async fn median_latency(host: &Host) -> Duration {
     let mut latencies = Vec::new();
     for tenant in 0..TENANTS {
-        let (world, began) = (
-            host.root(&format!("t{tenant}"), RootOptions::new())
-                .unwrap(),
-            Instant::now(),
-        );
+        let world = host
+            .root(&format!("t{tenant}"), RootOptions::new())
+            .unwrap();
+        let began = Instant::now();
         tokio::spawn(async move { world.eval_async(REQUEST).await })
             .await
             .unwrap()
@@ -37,10 +36,8 @@ async fn main() {
         },
     );
     let host = Host::builder().capability(price).build().unwrap();
-    let (idle, cores) = (
-        median_latency(&host).await,
-        std::thread::available_parallelism().unwrap().get(),
-    );
+    let idle = median_latency(&host).await;
+    let cores = std::thread::available_parallelism().unwrap().get();
     for core in 0..cores {
         let world = host
             .root(&format!("spinner{core}"), RootOptions::new())

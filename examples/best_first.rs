@@ -32,7 +32,9 @@ fn cheapest(world: &World) -> Result<Option<(i64, Vec<Data>)>> {
     let scope = world.scope(&ForkOptions::new().purpose("best-first").max_fuel(100_000))?;
     let mut frontier =
         BTreeMap::<(i64, usize), (Lease, Vec<Data>)>::from([((0, 0), (scope.fork()?, Vec::new()))]);
-    let (mut seen, mut made, mut found) = (HashSet::new(), 0, None);
+    let mut seen = HashSet::new();
+    let mut made = 0;
+    let mut found = None;
     while let Some(((cost, _), (mut position, moves))) = frontier.pop_first() {
         if position.call("is_solved", [])?.as_bool() == Some(true) {
             found = Some((cost, moves));

@@ -93,7 +93,8 @@ impl Book {
 
     /// Adds the book as the system `name`, with `name::post` and `name::balance`.
     fn install(&self, name: &'static str, builder: Builder) -> Builder {
-        let (writer, reader) = (self.clone(), self.clone());
+        let writer = self.clone();
+        let reader = self.clone();
         let post = move |call: Call, entry: Entry| {
             call.change_state(name, |last: &mut Last| {
                 if !allows(&writer.entries(0, *last)?, &entry) {
@@ -213,10 +214,8 @@ const INFER: &str = r#"
 
 fn main() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let (shop, tax) = (
-        Book::open(&folder.path().join("shop.db"))?,
-        Book::open(&folder.path().join("tax.db"))?,
-    );
+    let shop = Book::open(&folder.path().join("shop.db"))?;
+    let tax = Book::open(&folder.path().join("tax.db"))?;
     let open = || {
         tax.install("tax", shop.install("shop", Host::builder()))
             .home(folder.path().join("home"))

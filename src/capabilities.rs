@@ -32,14 +32,14 @@ use crate::effects::Declaration;
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Body, Context, Function, Request};
+use crate::runtime::{Body, CapabilityFunction, Context, Request};
 use crate::value::Value;
 
 /// How many forks may be under way at once, unless a script says otherwise.
 const DEFAULT_CONCURRENCY: usize = 16;
 
 /// Every built-in function, in the order of the reference.
-pub fn all() -> Vec<Function> {
+pub fn all() -> Vec<CapabilityFunction> {
     let namespaces = [
         kb::functions,
         fs::functions,
@@ -70,8 +70,8 @@ fn quick(
     signature: &str,
     doc: &str,
     serve: fn(&mut Context, &mut [Value], &mut Meter) -> Result<Reply>,
-) -> Function {
-    Function::new(Declaration::new(signature, doc), Body::Quick(serve))
+) -> CapabilityFunction {
+    CapabilityFunction::new(Declaration::new(signature, doc), Body::Quick(serve))
 }
 
 /// A function that needs its caller's variables, or runs other computations.
@@ -79,8 +79,8 @@ fn nested(
     signature: &str,
     doc: &str,
     serve: for<'a, 'c> fn(Request<'a, 'c>) -> BoxFuture<'a, Result<Value>>,
-) -> Function {
-    Function::new(Declaration::new(signature, doc), Body::Nested(serve))
+) -> CapabilityFunction {
+    CapabilityFunction::new(Declaration::new(signature, doc), Body::Nested(serve))
 }
 
 #[inline]

@@ -41,7 +41,7 @@ use std::process::ExitCode;
 pub use link::HomeServer;
 
 use arguments::{Action, Arguments};
-use report::Report;
+use report::CommandReport;
 
 /// The `manyworlds` command, as a program's `main`. It reads the arguments, handles signals, and
 /// may start the program again as a worker.
@@ -72,12 +72,12 @@ pub fn main() -> ExitCode {
         Action::Init => {
             let written = common.tools.init(common.home.as_deref());
             written
-                .unwrap_or_else(Report::from)
+                .unwrap_or_else(CommandReport::from)
                 .deliver(common.json, seed)
         }
         Action::Completions { shell } => {
             let script = usage::completions(shell);
-            Report::from(Ok(script.trim_end().into())).deliver(common.json, seed)
+            CommandReport::from(Ok(script.trim_end().into())).deliver(common.json, seed)
         }
     };
     signals::end_if_asked();

@@ -33,7 +33,7 @@ mod secrets;
 pub use command::{FileAccess, Tool};
 pub use config::Config;
 pub use environment::Environment;
-pub use llm::Model;
+pub use llm::ChatModel;
 pub use mcp::Server;
 
 use crate::{Code, Error};

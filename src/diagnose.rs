@@ -4,4 +4,4 @@ mod advice;
 mod lint;
 
 pub use advice::{Advisor, CHILD_SOURCE, compile};
-pub use lint::{Check, LintContext, Tools, Warning, check};
+pub use lint::{Check, LintContext, ToolSignatures, Warning, check};

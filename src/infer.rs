@@ -31,7 +31,7 @@ pub use filter::Resampling;
 pub use fit::Fit;
 pub use mcmc::{AMPLE_ESS, KernelKind, Mcmc};
 pub use model::{Model, Tolerance};
-pub use posterior::{Check, Numbers, POSTERIOR, Posterior, summary};
+pub use posterior::{ConvergenceCheck, Numbers, POSTERIOR, Posterior, summary};
 pub use resample::Scheme;
 pub use simulator::Simulator;
 pub use smc::Smc;

@@ -14,7 +14,7 @@ mod transaction;
 use std::sync::Arc;
 
 pub use crate::threads::Threads;
-pub use capability::{Body, Function, LaneRole, Request};
+pub use capability::{Body, CapabilityFunction, LaneRole, Request};
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, NumericFault, Output, Printer};
 pub use evaluation::{Ending, Task};
@@ -64,7 +64,7 @@ pub enum Lockstep {
 pub struct Runtime {
     pub language: Language,
     /// In the order of the ids that the machine knows them by.
-    pub functions: Vec<Function>,
+    pub functions: Vec<CapabilityFunction>,
     read_module: ModuleReader,
     pub threads: Threads,
     pub lockstep: Lockstep,
@@ -74,13 +74,16 @@ pub struct Runtime {
 impl Runtime {
     pub fn new(
         engine: rhai::Engine,
-        functions: Vec<Function>,
+        functions: Vec<CapabilityFunction>,
         read_module: ModuleReader,
         threads: Threads,
         lockstep: Lockstep,
         reporter: Option<Reporter>,
     ) -> Self {
-        let declared: Vec<_> = functions.iter().map(Function::for_language).collect();
+        let declared: Vec<_> = functions
+            .iter()
+            .map(CapabilityFunction::for_language)
+            .collect();
         Self {
             language: Language::new(engine, &declared),
             functions,
@@ -96,7 +99,8 @@ impl Runtime {
         let Err(denial) = policy.require_capability(namespace) else {
             return Ok(());
         };
-        let declares = |function: &Function| function.namespace.as_ref() == Some(namespace);
+        let declares =
+            |function: &CapabilityFunction| function.namespace.as_ref() == Some(namespace);
         if self.functions.iter().any(declares) {
             return Err(denial);
         }
@@ -108,7 +112,7 @@ impl Runtime {
     }
 
     /// The mounted namespace that `name` is in, with the id of its placeholder and the placeholder.
-    pub fn mount_of(&self, name: &str) -> Option<(u32, &Function, &Mount)> {
+    pub fn mount_of(&self, name: &str) -> Option<(u32, &CapabilityFunction, &Mount)> {
         let (namespace, _) = name.split_once("::")?;
         (0..).zip(&self.functions).find_map(|(id, function)| {
             let mount = function.mount()?;
@@ -116,7 +120,7 @@ impl Runtime {
         })
     }
 
-    pub fn function(&self, name: &str) -> Option<&Function> {
+    pub fn function(&self, name: &str) -> Option<&CapabilityFunction> {
         self.functions
             .iter()
             .find(|function| *function.name == *name)

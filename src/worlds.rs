@@ -49,7 +49,7 @@ pub use policy::{Granted, Narrowing, Policy, Stub};
 pub use reads::{ReadLog, ReadSet, SystemReads};
 pub use receipts::ReceiptBook;
 pub use run::{LiveRun, PendingCall, PendingReason, RunRecord, RunStage, Settle};
-pub use scope::{Lease, Scope, Ticket};
+pub use scope::{LeasedWorld, Scope, Ticket};
 pub use settle::{Settlement, StaleReads};
 pub use slots::{Access, Slot, Slots, Snapshot, Versions};
 use state::{Authority, Identity};

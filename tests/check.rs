@@ -1,7 +1,5 @@
 //! `World::check` and the `check` command.
 
-mod common;
-
 use manyworlds::{CancelToken, Code, ForkOptions, Limits, Remedy, Script, World};
 
 #[track_caller]
@@ -46,8 +44,9 @@ fn each_error_is_the_one_that_running_gives() {
         ("println!(\"a\")", "print("),
         ("sleep(1)", "clock::sleep(seconds)"),
     ] {
-        let world = common::world();
-        let (errors, failure) = (world.check(script).errors, world.eval(script).unwrap_err());
+        let world = crate::common::world();
+        let errors = world.check(script).errors;
+        let failure = world.eval(script).unwrap_err();
         let [error] = errors.as_slice() else {
             panic!("{script}\n{errors:?}")
         };
@@ -235,7 +234,7 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
             "fn f(env) { env.step_once(1) }",
         ),
     ] {
-        let world = common::world();
+        let world = crate::common::world();
         let check = world.check(trap);
         assert!(check.errors.is_empty(), "{trap}\n{check:?}");
         assert_eq!(
@@ -245,7 +244,7 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
         );
         assert_clean(&world, fix);
         for script in [trap, fix] {
-            common::show(&common::world(), script);
+            crate::common::show(&crate::common::world(), script);
         }
     }
 }
@@ -272,9 +271,9 @@ fn valid_scripts_are_clean() {
         "round(1.25, 1) + [1].sum() + [1].min() + sqrt(4) + PI() + [1].join(\"\").len + type_of(1).len()",
         "infer::enumerate(|| sample(bernoulli(0.5))).map(|b| !b).mean()",
     ] {
-        let world = common::world();
+        let world = crate::common::world();
         assert_clean(&world, script);
-        common::show(&world, script);
+        crate::common::show(&world, script);
     }
 }
 
@@ -294,7 +293,7 @@ fn the_example_scripts_have_no_errors() {
                 .split("--data ")
                 .skip(1)
                 .map(|rest| rest.split('=').next().unwrap());
-            let check = common::world()
+            let check = crate::common::world()
                 .check(data.fold(Script::new(&text), |script, name| script.input(name, ())));
             let is_given = |remedy: &Remedy| matches!(remedy, Remedy::AddTool(_));
             assert!(
@@ -311,17 +310,15 @@ fn the_example_scripts_have_no_errors() {
 
 #[test]
 fn it_knows_the_world_and_the_inputs_and_changes_nothing() {
-    let (world, script) = (
-        common::world(),
-        "kb::put(\"a\", f(n)); fn g() { global::C } m.step(); let made = 1;",
-    );
+    let world = crate::common::world();
+    let script = "kb::put(\"a\", f(n)); fn g() { global::C } m.step(); let made = 1;";
     assert_eq!(world.check(script).errors.len(), 5);
     world
         .eval("let n = 1; const C = 2; let m = #{step: || 1}; fn f(x) { x }")
         .unwrap();
     assert_clean(&world, script);
     assert_eq!(
-        common::show(&world, "[kb::keys(), is_def_var(\"made\")]"),
+        crate::common::show(&world, "[kb::keys(), is_def_var(\"made\")]"),
         "[[], false]"
     );
     assert_clean(
@@ -342,7 +339,7 @@ fn it_knows_the_world_and_the_inputs_and_changes_nothing() {
 
 #[test]
 fn it_knows_what_the_embedder_registered() {
-    let host = common::builder().engine(|engine| {
+    let host = crate::common::builder().engine(|engine| {
         let mut module = manyworlds::rhai::Module::new();
         module
             .set_var("LIMIT", 3_i64)
@@ -353,12 +350,10 @@ fn it_knows_what_the_embedder_registered() {
             .register_global_module(module);
         engine.register_fn("trim", |n: i64| n);
     });
-    let (world, script) = (
-        host.build().unwrap().main().unwrap(),
-        "mine::twice(mine::LIMIT) + twice(LIMIT) + 1.trim()",
-    );
+    let world = host.build().unwrap().main().unwrap();
+    let script = "mine::twice(mine::LIMIT) + twice(LIMIT) + 1.trim()";
     assert_clean(&world, script);
-    assert_eq!(common::show(&world, script), "13");
+    assert_eq!(crate::common::show(&world, script), "13");
 }
 
 #[test]
@@ -367,7 +362,7 @@ fn it_stays_within_the_limits_on_a_small_stack() {
         let first = |world: &World, script: Script| {
             world.check(script).errors.first().map(|error| error.code())
         };
-        let world = common::world();
+        let world = crate::common::world();
         for (open, close) in [
             ("[", "]"),
             ("|| ", ""),
@@ -401,7 +396,7 @@ fn it_stays_within_the_limits_on_a_small_stack() {
             first(&world, Script::new(&many).cancelled_by(&token)),
             Some(Code::Cancelled)
         );
-        let poor = common::builder().limits(Limits {
+        let poor = crate::common::builder().limits(Limits {
             fuel: Some(1000),
             ..Limits::default()
         });
@@ -422,7 +417,7 @@ fn it_stays_within_the_limits_on_a_small_stack() {
 mod command {
     use serde_json::json;
 
-    use super::common::cli::Scratch;
+    use crate::common::cli::Scratch;
 
     #[test]
     fn an_error_fails_and_nothing_runs() {
@@ -462,7 +457,8 @@ mod command {
 
     #[test]
     fn warnings_alone_succeed_and_come_with_a_run_too() {
-        let (scratch, script) = (Scratch::new(), "rows.len() + 1 / 2");
+        let scratch = Scratch::new();
+        let script = "rows.len() + 1 / 2";
         scratch.write("rows.json", "[1]");
         let checked = scratch.json(&["check", "-", "--data", "rows=rows.json"], script);
         let ran = scratch.json(&["run", "-", "--data", "rows=rows.json"], script);

@@ -1,12 +1,9 @@
 //! What a person sees of the command: output, help, exit statuses and wrong usage.
-#![cfg(all(feature = "cli", unix))]
-
-mod common;
 
 use std::io::{BufRead, BufReader};
 use std::process::Output;
 
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use serde_json::json;
 
 /// Hides the ids and tokens, which are random.
@@ -298,13 +295,11 @@ fn a_closed_pipe_ends_quietly_and_loses_no_work() {
 #[test]
 fn output_that_cannot_be_written_is_a_failure() {
     for script in ["1", "print(1);"] {
-        let (scratch, full) = (
-            Scratch::new(),
-            std::fs::File::options()
-                .write(true)
-                .open("/dev/full")
-                .unwrap(),
-        );
+        let scratch = Scratch::new();
+        let full = std::fs::File::options()
+            .write(true)
+            .open("/dev/full")
+            .unwrap();
         let output = scratch
             .command(&["eval", script])
             .stdout(full)

@@ -1,7 +1,5 @@
 //! Data files as people save them: each gives the clean file's result, or names the line and the cause.
 
-mod common;
-
 use manyworlds::{Code, Data, Error, Limits, Outcome, Script, World};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -14,7 +12,7 @@ fn load_in(world: &World, name: &str, contents: impl AsRef<[u8]>, script: &str) 
 }
 
 fn load(name: &str, contents: impl AsRef<[u8]>) -> Result<Value, Error> {
-    load_in(&common::world(), name, contents, "t")
+    load_in(&crate::common::world(), name, contents, "t")
         .result
         .and_then(|table| table.to())
 }
@@ -69,7 +67,7 @@ fn every_way_of_saving_a_table_gives_the_clean_result() {
         "zip, city , temp, ok \n08000,  \"Århus, DK\" , -1234.5 ,True\n 1500, Oslo\u{a0}, 7, \n".into(),
         "\"city\",\"zip\",\"temp\",\"ok\"\n\"Århus, DK\",\"08000\",\"-1234.5\",\"true\"\n\"Oslo\",\"1500\",\"7\",\"\"\n".into(),
     ];
-    let world = common::world();
+    let world = crate::common::world();
     for form in &forms {
         for name in ["t.csv", "T.CSV", "t.txt"] {
             assert_eq!(load(name, form).expect(form), clean, "{form}");
@@ -144,7 +142,7 @@ fn each_column_has_one_type() {
     ];
     for (separator, cells, expected) in cases {
         let read = load_in(
-            &common::world(),
+            &crate::common::world(),
             "t.csv",
             column(*separator, cells),
             "t.map(|row| row.x)",
@@ -156,7 +154,7 @@ fn each_column_has_one_type() {
         );
     }
     let odd = load_in(
-        &common::world(),
+        &crate::common::world(),
         "t.csv",
         column(',', &["1", "NaN", "-inf"]),
         "[t[1].x.is_nan, t[2].x < -1e308]",
@@ -206,7 +204,7 @@ fn narrow_and_odd_tables_are_read() {
 #[test]
 fn a_word_among_numbers_is_pointed_out() {
     let read = load_in(
-        &common::world(),
+        &crate::common::world(),
         "t.csv",
         column(',', &["1", "?", "3"]),
         "t[0].x",
@@ -273,7 +271,7 @@ fn json_is_read_exactly_or_not_at_all() {
         load("t.ndjson", "\u{feff}{\"a\": 1}\r\n \r\n[2]").unwrap(),
         json!([{"a": 1}, [2]])
     );
-    let world = common::world();
+    let world = crate::common::world();
     for (text, line, cause) in [
         (
             "[1,\n9223372036854775808]",
@@ -307,7 +305,7 @@ fn json_is_read_exactly_or_not_at_all() {
 #[test]
 fn a_file_is_read_under_the_limits() {
     let limited = |limits| {
-        common::builder()
+        crate::common::builder()
             .limits(limits)
             .build()
             .unwrap()
@@ -346,13 +344,13 @@ fn a_file_is_read_under_the_limits() {
         );
     }
     let wide = "let rows = []; for i in 0..3000 { let r = #{}; r[`k${i}`] = 1; rows.push(r); } to_csv(rows)";
-    assert_eq!(common::code(&small, wide), Code::LimitMemory);
-    assert_eq!(common::show(&small, "1 + 1"), "2");
+    assert_eq!(crate::common::code(&small, wide), Code::LimitMemory);
+    assert_eq!(crate::common::show(&small, "1 + 1"), "2");
 }
 
 #[test]
 fn to_csv_keeps_text_from_being_a_formula() {
-    let world = common::world();
+    let world = crate::common::world();
     let csv = |script: &str| world.eval(script).unwrap().to_string();
     assert_eq!(
         csv(r#"to_csv([#{b: "x", a: -1}, #{c: 2.0, a: true}])"#),
@@ -375,14 +373,19 @@ fn to_csv_keeps_text_from_being_a_formula() {
         "to_csv([#{a: 1}, [1, 2]])",
         "to_csv([], [1])",
     ] {
-        assert_eq!(common::code(&world, wrong), Code::BadArgument, "{wrong}");
+        assert_eq!(
+            crate::common::code(&world, wrong),
+            Code::BadArgument,
+            "{wrong}"
+        );
     }
 }
 
 #[test]
 fn random_tables_agree_with_the_csv_crate_in_both_directions() {
-    let (world, mut random) = (common::world(), Xoshiro256PlusPlus::seed_from_u64(1));
-    for _ in 0..common::cases(300) {
+    let world = crate::common::world();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    for _ in 0..crate::common::cases(300) {
         let separator = [b',', b';', b'\t'][random.random_range(0..3)];
         let mut writer = csv::WriterBuilder::new()
             .delimiter(separator)
@@ -393,7 +396,8 @@ fn random_tables_agree_with_the_csv_crate_in_both_directions() {
             let middle = (0..random.random_range(0..6))
                 .map(|_| [',', ';', '\t', '"', '\n', ' ', 'é', '1'][random.random_range(0..8)]);
             let text = format!("a{}z", String::from_iter(middle));
-            let (n, x) = (random.random::<i64>(), random.random::<f64>());
+            let n = random.random::<i64>();
+            let x = random.random::<f64>();
             writer.serialize((n, &text, x)).unwrap();
             rows.push((n, text, x));
         }
@@ -423,9 +427,10 @@ fn any_text_gives_a_table_or_bad_file() {
         ",", ";", "\t", "\"", "\n", "\r", " ", "1", "0", ".", "-", "−", "e", "é", "a", "sep=",
         "234", "nan", "NA",
     ];
-    let (world, mut random) = (common::world(), Xoshiro256PlusPlus::seed_from_u64(2));
+    let world = crate::common::world();
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(2);
     let script = world.host().compile("parse_csv(text)").unwrap();
-    for _ in 0..common::cases(20_000) {
+    for _ in 0..crate::common::cases(20_000) {
         let text = String::from_iter(
             (0..random.random_range(0..14)).map(|_| pieces[random.random_range(0..pieces.len())]),
         );
@@ -473,7 +478,7 @@ fn a_guess_that_nothing_can_check_gets_a_warning() {
         ),
         ("id,n\n1,-\n2,-\n3,4.5\n", "\"-\" is no number"),
     ] {
-        let warnings = load_in(&common::world(), "t.csv", text, "t").warnings;
+        let warnings = load_in(&crate::common::world(), "t.csv", text, "t").warnings;
         assert!(
             matches!(&warnings[..], [only] if only.contains(warning)),
             "{text:?}: {warnings:?}"

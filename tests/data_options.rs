@@ -1,7 +1,5 @@
 //! Tables that need a rule or an option to be read: what each gives, and what it says.
 
-mod common;
-
 use manyworlds::{Code, Data, DataFormat, DataOptions, DecimalMark, Outcome, Script};
 use serde_json::{Value, json};
 
@@ -9,13 +7,13 @@ fn load(name: &str, contents: impl AsRef<[u8]>, options: &DataOptions) -> Outcom
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(name);
     std::fs::write(&path, contents).unwrap();
-    common::world().evaluate(Script::new("t").data_file_with("t", path, options))
+    crate::common::world().evaluate(Script::new("t").data_file_with("t", path, options))
 }
 
 /// `options` is the source of a map.
 fn parse(text: &str, options: &str) -> Outcome {
     let script = Script::new(&format!("parse_csv(text, {options})"));
-    common::world().evaluate(script.input("text", text))
+    crate::common::world().evaluate(script.input("text", text))
 }
 
 /// Checks the value, and that there is one warning for each of `warnings`, with that in it.
@@ -251,7 +249,7 @@ fn a_row_without_values_comes_back_from_to_csv() {
     ] {
         let script = Script::new("parse_csv(to_csv(rows))");
         let script = script.input("rows", Data::from_serde(&rows).unwrap());
-        gives(common::world().evaluate(script), rows, &[]);
+        gives(crate::common::world().evaluate(script), rows, &[]);
     }
 }
 
@@ -313,7 +311,7 @@ fn a_wrong_option_is_refused() {
 #[cfg(feature = "cli")]
 #[test]
 fn the_command_takes_options_and_says_how_to_give_them() {
-    let scratch = common::cli::Scratch::new();
+    let scratch = crate::common::cli::Scratch::new();
     scratch.write("t.csv", b"name\tv\tw,x\nZo\xeb\t1.10\t2\n-\t?\t3\n");
     let with = |options: &[&'static str]| {
         let mut args = vec!["eval", "t", "--data", "t=t.csv"];

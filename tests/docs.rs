@@ -4,14 +4,11 @@
 //! the debug form of its value, or `// error: CODE`. The `console` blocks of one page run in order,
 //! in one scratch folder that holds a copy of `scripts/`. Each `$ ` line must succeed unless it is
 //! followed by an `error` line, and write the lines that follow it, where `...` stands for anything.
-#![cfg(feature = "cli")]
-
-mod common;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use common::cli::{BINARY, Scratch};
+use crate::common::cli::{BINARY, Scratch};
 
 fn pages() -> Vec<(PathBuf, String)> {
     let manual = std::fs::read_dir("docs")
@@ -35,7 +32,8 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 fn scripts_give_what_the_manual_says() {
     for (path, page) in pages() {
         for script in blocks(&page, "rhai") {
-            let (world, last) = (common::world(), script.lines().last().unwrap());
+            let world = crate::common::world();
+            let last = script.lines().last().unwrap();
             world.mint("tokens", 1000).unwrap();
             let got = match world.eval(script) {
                 Ok(value) if last.starts_with("// => ") || last.starts_with("// error: ") => format!("// => {value:?}"),

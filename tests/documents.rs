@@ -1,15 +1,13 @@
 //! JSON, TOML and YAML: reading, writing, and editing with `like`.
 
-mod common;
-#[path = "documents/random.rs"]
 mod random;
 
-use common::expect::{all_fail, gives};
+use crate::common::expect::{all_fail, gives};
 use manyworlds::{Code, Error, Limits, Script, World};
 use serde_json::{Value as Json, json};
 
 fn run(script: &str, text: &str) -> Result<Json, Error> {
-    let value = common::world().eval(Script::new(script).input("text", text))?;
+    let value = crate::common::world().eval(Script::new(script).input("text", text))?;
     Ok(serde_json::to_value(value).unwrap())
 }
 
@@ -403,7 +401,7 @@ fn errors_name_the_line_and_the_column() {
         "duplicate key \"7\" at line 101",
     );
     all_fail(
-        &common::world(),
+        &crate::common::world(),
         "bad_argument",
         &[
             "to_json(1, #{indnet: 2})",
@@ -417,7 +415,7 @@ fn errors_name_the_line_and_the_column() {
 }
 
 fn limited(limits: Limits) -> World {
-    let host = common::builder().limits(limits).build().unwrap();
+    let host = crate::common::builder().limits(limits).build().unwrap();
     host.main().unwrap()
 }
 
@@ -429,7 +427,7 @@ fn code_of(world: &World, format: &str, text: &str) -> Code {
 
 #[test]
 fn deep_and_multiplying_documents_are_refused() {
-    let world = common::world();
+    let world = crate::common::world();
     let chain = |step: fn(usize) -> String| -> String {
         std::iter::once("a0: &a0 [x]\n".into())
             .chain((1..300).map(step))
@@ -478,7 +476,10 @@ fn reading_and_writing_are_metered() {
         let deep = "let d = #{}; for i in 0..60 { d[`k${i}`] = #{a: 1}; } \
             for i in 0..7 { d = #{l: d, r: d}; } for i in 0..200 { d = #{k: d}; }";
         for write in ["to_json(d, #{indent: 2})", "to_yaml(d)", "to_toml(d)"] {
-            assert_eq!(common::code(&world, &format!("{deep} {write}")), code);
+            assert_eq!(
+                crate::common::code(&world, &format!("{deep} {write}")),
+                code
+            );
         }
     }
 }

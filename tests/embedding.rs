@@ -1,11 +1,9 @@
 //! The Rust API: values in and out, async, roots, capabilities and the world scope.
 
-mod common;
-
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
-use common::{code, show};
+use crate::common::{code, show};
 use futures_lite::future::{block_on, poll_once};
 use manyworlds::rhai::Scope;
 use manyworlds::{
@@ -38,7 +36,8 @@ fn the_default_host_has_no_effect_and_no_interp() {
 
 #[test]
 fn variables_pass_to_and_from_a_stock_scope() {
-    let (main, mut scope) = (common::world(), Scope::new());
+    let main = crate::common::world();
+    let mut scope = Scope::new();
     scope.push("n", 2_i64).push_constant("NAME", "rye");
     main.load_scope(&scope).unwrap();
     main.set("xs", Data::from_iter([1, 2])).unwrap();
@@ -70,7 +69,7 @@ fn variables_pass_to_and_from_a_stock_scope() {
 
 #[test]
 fn a_function_takes_any_number_of_arguments_from_rust() {
-    let main = common::world();
+    let main = crate::common::world();
     show(&main, "fn f(a, b, c, d) { [a, b, c, d] } fn f(a) { [a] }");
     for count in [1, 4] {
         assert_eq!(
@@ -179,7 +178,8 @@ fn roots_have_their_own_context_money_limits_and_names() {
 
 #[test]
 fn removing_a_root_stops_it_and_frees_everything() {
-    let (host, witness) = (Host::new(), Arc::new(()));
+    let host = Host::new();
+    let witness = Arc::new(());
     let root = host
         .root("t", RootOptions::new().context(witness.clone()))
         .unwrap();
@@ -223,7 +223,7 @@ fn dropping_a_host_or_an_unnamed_fork_frees_it() {
 
 #[test]
 fn an_async_evaluation_yields_and_rolls_back_when_dropped() {
-    let main = common::world();
+    let main = crate::common::world();
     let mut spinning =
         Box::pin(main.eval_async(r#"let n = 1; kb::put("k", 1); world::fork(); loop {}"#));
     (0..10).for_each(|_| assert!(block_on(poll_once(&mut spinning)).is_none()));
@@ -286,7 +286,7 @@ async fn waiting_holds_no_thread() {
 #[test]
 fn printing_goes_to_the_outcome_or_to_the_printer() {
     let outcome =
-        common::world().evaluate(r#"print("a"); world::fork().run("print(2)"); throw 1;"#);
+        crate::common::world().evaluate(r#"print("a"); world::fork().run("print(2)"); throw 1;"#);
     assert_eq!(
         (outcome.output.as_str(), outcome.result.is_err()),
         ("a\n2\n", true)
@@ -303,7 +303,7 @@ fn printing_goes_to_the_outcome_or_to_the_printer() {
 
 #[test]
 fn a_checkpoint_restores_all_but_money() {
-    let main = common::world();
+    let main = crate::common::world();
     main.mint("tokens", 2).unwrap();
     show(&main, r#"let n = 1; kb::put("k", 1);"#);
     let checkpoint = main.checkpoint().unwrap();
@@ -328,7 +328,7 @@ fn a_checkpoint_restores_all_but_money() {
 
 #[test]
 fn a_scopes_worlds_are_independent_and_end_newest_first() {
-    let main = common::world();
+    let main = crate::common::world();
     main.mint("tokens", 10).unwrap();
     show(&main, "let n = 0; let bump = || { n += 1; n };");
     let scope = main.scope(&ForkOptions::new().grant("tokens", 6)).unwrap();
@@ -336,7 +336,8 @@ fn a_scopes_worlds_are_independent_and_end_newest_first() {
     first
         .eval(r#"bump.call(); kb::put("k", 1); budget::spend(#{tokens: 2});"#)
         .unwrap();
-    let (mut second, mut third) = (first.fork().unwrap(), scope.fork().unwrap());
+    let mut second = first.fork().unwrap();
+    let mut third = scope.fork().unwrap();
     assert_eq!(
         second
             .eval(r#"kb::put("k", 2); clock::now()"#)
@@ -403,7 +404,8 @@ fn closing_a_scope_waits_for_its_evaluations() {
         .main()
         .unwrap();
     let scope = main.scope(&ForkOptions::new()).unwrap();
-    let (mut lease, token) = (scope.fork().unwrap(), scope.cancel_token());
+    let mut lease = scope.fork().unwrap();
+    let token = scope.cancel_token();
     let mut running = Box::pin(lease.evaluate_async("loop { test::tick(); }"));
     assert!(block_on(poll_once(&mut running)).is_none() && turns.load(SeqCst) > 0);
     let mut closing = Box::pin(scope.close_async());

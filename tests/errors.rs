@@ -1,7 +1,5 @@
 //! Errors that teach: each mistake gets its code, its line and a fix, and the fix runs.
 
-mod common;
-
 use manyworlds::{Code, Error, Script};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -12,7 +10,7 @@ const GIVEN: &str =
     "let xs = [3, 1, 2]; let ys = [4]; let m = #{a: 1}; let n = 2; let text = \"a b\";\n";
 
 fn error(script: &str) -> Error {
-    match common::world().eval(script) {
+    match crate::common::world().eval(script) {
         Ok(value) => panic!("{script}\ngave {value:?}, and should have failed"),
         Err(error) => error,
     }
@@ -30,8 +28,9 @@ fn teaches(cases: &str, code: Code) {
         let line = 2 + wrong
             .split_once('☞')
             .map_or(0, |(before, _)| before.matches('\n').count());
-        let run =
-            |script: &str| common::world().eval(format!("{GIVEN}{}", script.replace('☞', "")));
+        let run = |script: &str| {
+            crate::common::world().eval(format!("{GIVEN}{}", script.replace('☞', "")))
+        };
         match run(wrong) {
             Err(error)
                 if error.code() == code
@@ -102,7 +101,11 @@ fn a_callback_whose_answer_is_ignored_gets_a_warning() {
             r#"["b", "a"].order(|a, b| a < b)"#,
         ),
     ] {
-        let warnings = |script| common::world().evaluate(format!("\n{script}")).warnings;
+        let warnings = |script| {
+            crate::common::world()
+                .evaluate(format!("\n{script}"))
+                .warnings
+        };
         assert!(
             matches!(&warnings(odd)[..], [one] if one.starts_with("<eval>:2:")),
             "{:?}",
@@ -160,7 +163,10 @@ fn a_backtrace_goes_through_particles() {
 fn a_rendered_error_cannot_steer_the_terminal() {
     let script =
         Script::new("throw \"\\x1b[2J\\r\\u202e\"; // \u{1b}[31m\u{7}").named("\u{1b}]0;title");
-    let shown = common::world().eval(script).unwrap_err().render(false);
+    let shown = crate::common::world()
+        .eval(script)
+        .unwrap_err()
+        .render(false);
     assert!(
         !shown.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'),
         "{shown:?}"
@@ -187,8 +193,9 @@ fn any_text_can_be_explained_and_rendered() {
         "let |x|fn |(|)|{|}|[|]|#{|\"|'|`|${|:|;|,|.|=|=>|?|++|for |in |if |null|new |f|1|::|\n|\r|\r\n|\t| |é|漢|🦀|\u{301}|\u{200b}|\u{2028}|\0|//|/*|\\|#|nope()|throw "
             .split('|'),
     );
-    let (world, mut rendered) = (common::world(), 0);
-    for seed in 0..common::cases(20_000) {
+    let world = crate::common::world();
+    let mut rendered = 0;
+    for seed in 0..crate::common::cases(20_000) {
         let rng = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
         let len = if seed % 10 == 0 {
             300
@@ -209,5 +216,5 @@ fn any_text_can_be_explained_and_rendered() {
             rendered += 1;
         }
     }
-    assert!(rendered > common::cases(20_000) / 2);
+    assert!(rendered > crate::common::cases(20_000) / 2);
 }

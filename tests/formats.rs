@@ -1,8 +1,6 @@
 //! Homes that earlier releases wrote open whole. Never regenerate a fixture: add one for each new format.
 
-mod common;
-
-use common::{sample, show};
+use crate::common::{sample, show};
 use manyworlds::{MergeOptions, World};
 use tempfile::TempDir;
 
@@ -86,7 +84,10 @@ fn format_1_is_migrated_whole() {
 #[test]
 fn format_1_can_be_looked_into_without_a_migration() {
     let home = copy("home-1-large");
-    let host = common::builder().home(home.path()).read_only().build();
+    let host = crate::common::builder()
+        .home(home.path())
+        .read_only()
+        .build();
     let main = host.unwrap().main().unwrap();
     assert_eq!(show(&main, "numbers[2999]"), "8994001");
     assert_eq!(main.receipts().unwrap().len(), 2);

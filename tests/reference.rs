@@ -1,7 +1,5 @@
 //! Keeps `docs/reference.md` the same as the declarations. `MANYWORLDS_UPDATE=1` rewrites it.
 
-mod common;
-
 use manyworlds::Declaration;
 
 const PAGE: &str = "docs/reference.md";
@@ -11,7 +9,7 @@ const INTRODUCTION: &str = "\
 What a script can call beyond Rhai's own library. A `?` marks an optional argument, and `World.run` is a method
 of a value of type `World`. In a script, `help()` gives the part that its world may use, with the host's tools.
 
-The page is made from the functions' declarations: `MANYWORLDS_UPDATE=1 cargo test --test reference`.
+The page is made from the functions' declarations: `MANYWORLDS_UPDATE=1 cargo test --test all reference::`.
 ";
 
 fn heading(declaration: &Declaration) -> String {
@@ -44,7 +42,8 @@ fn row(
 
 #[test]
 fn the_reference_is_current() {
-    let (declarations, mut headings) = (common::world().declarations().unwrap(), Vec::new());
+    let declarations = crate::common::world().declarations().unwrap();
+    let mut headings = Vec::new();
     let mut page = String::from(INTRODUCTION);
     for title in declarations.iter().map(heading) {
         if !headings.contains(&title) {
@@ -64,6 +63,6 @@ fn the_reference_is_current() {
     let is_current = std::fs::read_to_string(PAGE).unwrap().replace("\r\n", "\n") == page;
     assert!(
         is_current,
-        "{PAGE} is out of date: run MANYWORLDS_UPDATE=1 cargo test --test reference"
+        "{PAGE} is out of date: run MANYWORLDS_UPDATE=1 cargo test --test all reference::"
     );
 }

@@ -1,9 +1,6 @@
 //! The REPL, on a pipe and in a pseudo-terminal.
-#![cfg(feature = "cli")]
 
-mod common;
-
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use serde_json::json;
 
 /// Whether the session succeeded, its stdout and its stderr.
@@ -190,7 +187,7 @@ mod terminal {
     use std::sync::mpsc::{Receiver, channel};
     use std::time::Duration;
 
-    use super::common::cli::{BINARY, Scratch};
+    use crate::common::cli::{BINARY, Scratch};
 
     /// What the line editor writes when it starts to read an entry.
     const READY: &str = "\u{1b}[?2004h";
@@ -213,10 +210,8 @@ mod terminal {
                 .stdout(Stdio::piped())
                 .spawn()
                 .unwrap();
-            let (screen, (sender, bytes)) = (
-                std::io::BufReader::new(script.stdout.take().unwrap()),
-                channel(),
-            );
+            let screen = std::io::BufReader::new(script.stdout.take().unwrap());
+            let (sender, bytes) = channel();
             std::thread::spawn(move || {
                 screen
                     .bytes()

@@ -1,9 +1,6 @@
 //! Runs, named worlds, review tokens and `resume`, each command in a process of its own.
-#![cfg(all(feature = "cli", unix))]
 
-mod common;
-
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use serde_json::{Value, json};
 
 struct Home(Scratch);
@@ -350,8 +347,8 @@ fn a_run_in_a_following_world_sees_its_counters_as_they_are_now() {
 
 #[test]
 fn a_review_token_tells_a_deleted_key_from_an_empty_one() {
-    let main = common::world();
-    common::show(&main, r#"kb::put("k", 1)"#);
+    let main = crate::common::world();
+    crate::common::show(&main, r#"kb::put("k", 1)"#);
     let fork = main.fork().unwrap();
     let [emptied, deleted] = [r#"kb::put("k", ())"#, r#"kb::delete("k")"#]
         .map(|edit| fork.eval(edit).and_then(|_| fork.review()).unwrap().token);

@@ -1,15 +1,7 @@
 //! Runs each program in scripts/ with the command at its top.
-#![cfg(all(feature = "cli", unix))]
 
-mod common;
-#[allow(dead_code)]
-#[path = "tools/mocks/http.rs"]
-mod http;
-
-use std::process::Command;
-
-use common::cli::{BINARY, Scratch};
-use http::{Response, Server};
+use crate::common::cli::{BINARY, Scratch};
+use crate::tools::mocks::http::{Response, Server};
 use serde_json::json;
 
 /// What the script printed, and its value.
@@ -116,7 +108,8 @@ fn the_forecasts_intervals_widen_and_cover() {
 /// The earliest end of the `jobs`, whose steps are a machine and its minutes, over every order.
 fn earliest_end(jobs: [&[(usize, usize)]; 4], free: [usize; 7]) -> usize {
     let starting_with = |job: usize| {
-        let (mut jobs, mut free) = (jobs, free);
+        let mut jobs = jobs;
+        let mut free = free;
         let &(machine, minutes) = jobs[job].split_off_first()?;
         free[job] = free[job].max(free[4 + machine]) + minutes;
         free[4 + machine] = free[job];
@@ -130,7 +123,9 @@ fn earliest_end(jobs: [&[(usize, usize)]; 4], free: [usize; 7]) -> usize {
 
 #[test]
 fn the_schedule_is_the_shortest_there_is() {
-    let (saw, drill, paint) = (0, 1, 2);
+    let saw = 0;
+    let drill = 1;
+    let paint = 2;
     let jobs: [&[_]; 4] = [
         &[(saw, 30), (drill, 20), (paint, 40)],
         &[(drill, 40), (saw, 20), (paint, 30)],

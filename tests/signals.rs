@@ -1,13 +1,10 @@
 //! Ctrl-C, SIGTERM and a reader that takes nothing.
-#![cfg(all(feature = "cli", unix))]
-
-mod common;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 

@@ -187,9 +187,8 @@ impl<'a> Options<'a> {
 }
 
 pub fn choice<T: Copy>(given: &Value, what: &str, choices: &[(&str, T)]) -> Result<T> {
-    let (given_name, names) = (given.as_text().map_or("", Text::as_str), || {
-        choices.iter().map(|(name, _)| *name)
-    });
+    let given_name = given.as_text().map_or("", Text::as_str);
+    let names = || choices.iter().map(|(name, _)| *name);
     choices
         .iter()
         .find(|(name, _)| *name == given_name)

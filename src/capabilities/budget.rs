@@ -3,10 +3,10 @@
 use super::arguments::amounts;
 use super::{quick, reply};
 use crate::effects;
-use crate::runtime::Function;
+use crate::runtime::CapabilityFunction;
 use crate::value::Map;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "budget::balance()",

@@ -8,21 +8,21 @@ use futures_timer::Delay;
 use super::arguments::must_be;
 use crate::effects::{Call, Declaration};
 use crate::error::Result;
-use crate::runtime::{Body, Function};
+use crate::runtime::{Body, CapabilityFunction};
 use crate::value::Value;
 
 /// A century, which every system's clock can still add to the present.
 const LONGEST_SLEEP_SECONDS: f64 = 100.0 * 365.0 * 86_400.0;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
-        Function::new(
+        CapabilityFunction::new(
             Declaration::new("clock::now()", "The seconds since 1970, as a float.")
                 .effect("clock")
                 .local(),
             Body::External(Arc::new(|_| Box::pin(async { Ok(now().into()) }))),
         ),
-        Function::new(
+        CapabilityFunction::new(
             Declaration::new(
                 "clock::sleep(seconds)",
                 "Waits. The time counts towards the evaluation's limit.",

@@ -3,11 +3,11 @@
 use super::arguments::must_be;
 use super::kb::key;
 use super::{quick, reply};
-use crate::runtime::Function;
+use crate::runtime::CapabilityFunction;
 use crate::value::Value;
 use crate::worlds::systems::{COUNTER, add_to_count};
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "counter::add(name, integer)",

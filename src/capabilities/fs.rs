@@ -12,14 +12,14 @@ use super::{gather, quick, reply};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function, LaneRole};
+use crate::runtime::{CapabilityFunction, Context, LaneRole};
 use crate::value::{Array, Table, Text, Value};
 use crate::worlds::systems::{self, FS};
 
 /// How many paths are searched for the one that a wrong path may have meant.
 const SUGGESTED_AMONG: usize = 1000;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "fs::write(path, contents)",
@@ -27,7 +27,8 @@ pub fn functions() -> Vec<Function> {
             write,
         ),
         quick("fs::read(path)", "A file's text.", |cx, args, meter| {
-            let (fs, path) = (cx.world.table(FS)?, path(&args[0], meter)?);
+            let fs = cx.world.table(FS)?;
+            let path = path(&args[0], meter)?;
             reply(systems::file_text(&path, contents(fs, &path, meter)?)?)
         })
         .in_lockstep(LaneRole::Pure),
@@ -45,7 +46,8 @@ pub fn functions() -> Vec<Function> {
             "fs::exists(path)",
             "Whether there is a file at the path.",
             |cx, args, meter| {
-                let (fs, path) = (cx.world.table(FS)?, text(&args[0], "the path")?);
+                let fs = cx.world.table(FS)?;
+                let path = text(&args[0], "the path")?;
                 meter.burn(path.len())?;
                 reply(fs.get(&systems::plain_path(path)?).is_some())
             },
@@ -162,7 +164,8 @@ fn require_no_clash(fs: &Table, path: &Text) -> Result<()> {
 }
 
 fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-    let (fs, given) = (cx.world.table(FS)?, prefix(args, meter)?);
+    let fs = cx.world.table(FS)?;
+    let given = prefix(args, meter)?;
     let mut prefix = systems::plain_path(&given)?;
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");

@@ -11,7 +11,7 @@ use crate::effects::Declaration;
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Origin, prototypes};
 use crate::limits::Watchdog;
-use crate::runtime::{Function, Mount, Request, Runtime};
+use crate::runtime::{CapabilityFunction, Mount, Request, Runtime};
 use crate::value::{Text, Value};
 use crate::worlds::Policy;
 
@@ -29,7 +29,7 @@ const ENTRY_STEPS: usize = 100;
 static ADDED_TO_RHAI: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(Origin::Added));
 static RHAIS_OWN: LazyLock<Vec<Declaration>> = LazyLock::new(|| of_language(Origin::Rhai));
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![nested(
         "help(text?)",
         "The reference, as text. Given a namespace, a type, a function or some words, the part about \

@@ -5,10 +5,10 @@ use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
 use crate::infer::{
-    AMPLE_ESS, Check, Fit, KernelKind, Mcmc, Model, NOT_EXACT, Posterior, Resampling, Scheme,
-    Simulator, Smc, Tolerance, enumerate,
+    AMPLE_ESS, ConvergenceCheck, Fit, KernelKind, Mcmc, Model, NOT_EXACT, Posterior, Resampling,
+    Scheme, Simulator, Smc, Tolerance, enumerate,
 };
-use crate::runtime::{Function, Mode, Request};
+use crate::runtime::{CapabilityFunction, Mode, Request};
 use crate::value::Value;
 use crate::worlds::{ForkOptions, Scope};
 
@@ -26,7 +26,7 @@ const LIVE: &[&str] = &["effects", "grant"];
 const DEFAULT_CONCURRENCY: usize = 16;
 const DEFAULT_PGAS_PARTICLES: usize = 32;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         nested(
             "infer::fit(model, options?)",
@@ -71,9 +71,9 @@ enum Method {
 }
 
 /// Reads a method and its options from the arguments after the model.
-type Reader = fn(&[Value]) -> Result<(Method, Options<'_>)>;
+type MethodReader = fn(&[Value]) -> Result<(Method, Options<'_>)>;
 
-async fn infer(mut request: Request<'_, '_>, read: Reader) -> Result<Value> {
+async fn infer(mut request: Request<'_, '_>, read: MethodReader) -> Result<Value> {
     let (method, model, fork) = {
         let (method, options) = read(&request.args[1..])?;
         let tolerance = match method {
@@ -174,9 +174,15 @@ fn model(
     Ok((model, fork))
 }
 
-fn check(options: Options) -> Result<Check> {
-    let check = options.choice("check", &[("refuse", Check::Refuse), ("warn", Check::Warn)])?;
-    Ok(check.unwrap_or(Check::Refuse))
+fn check(options: Options) -> Result<ConvergenceCheck> {
+    let check = options.choice(
+        "check",
+        &[
+            ("refuse", ConvergenceCheck::Refuse),
+            ("warn", ConvergenceCheck::Warn),
+        ],
+    )?;
+    Ok(check.unwrap_or(ConvergenceCheck::Refuse))
 }
 
 fn fit(args: &[Value]) -> Result<(Method, Options<'_>)> {

@@ -7,11 +7,11 @@ use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::nested;
 use super::world::pay_for_fork;
 use crate::error::Result;
-use crate::runtime::{Function, Request};
+use crate::runtime::{CapabilityFunction, Request};
 use crate::value::Value;
 use crate::worlds::ForkOptions;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![nested(
         "interp::create(options?)",
         "A child world with an empty interpreter. It takes the options of `world::fork`, and by default \

@@ -6,7 +6,7 @@ use crate::effects::Call;
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function, LaneRole};
+use crate::runtime::{CapabilityFunction, Context, LaneRole};
 use crate::value::Data;
 use crate::value::{Array, Map, Text, Value};
 use crate::worlds::systems::KB;
@@ -17,7 +17,7 @@ pub fn key<'a>(given: &'a Value, meter: &mut Meter) -> Result<&'a Text> {
     meter.burn_bytes(key.len()).map(|()| key)
 }
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "kb::put(key, data)",

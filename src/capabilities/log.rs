@@ -5,11 +5,11 @@ use super::{gather, quick, reply};
 use crate::error::Result;
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function};
+use crate::runtime::{CapabilityFunction, Context};
 use crate::value::{Array, Table, Text, Value};
 use crate::worlds::systems::{LOG, log_key};
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "log::append(data)",

@@ -5,7 +5,7 @@ use super::infer::{begin, note_random_answer};
 use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
-use crate::runtime::{Function, Request};
+use crate::runtime::{CapabilityFunction, Request};
 use crate::search::{Environment, Mcts};
 use crate::value::Value;
 use crate::worlds::ForkOptions;
@@ -21,7 +21,7 @@ const BOUNDS: &[&str] = &[
 ];
 const WORLDS: &[&str] = &["seed", "systems", "effects", "stubs", "grant"];
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![nested(
         "mcts::search(env, state, options?)",
         "Monte Carlo tree search, which averages over what `transition` draws. `env` has the closures `actions(state)`, `transition(state, action)`, `terminal(state)`, \

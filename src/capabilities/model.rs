@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::infer::{Distribution, Family, POSTERIOR, Refusal};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Event, Function, LaneRole, Mode, NumericFault};
+use crate::runtime::{CapabilityFunction, Context, Event, LaneRole, Mode, NumericFault};
 use crate::value::Value;
 
 macro_rules! distributions {
@@ -21,7 +21,7 @@ macro_rules! distributions {
     };
 }
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     let verbs = [
         quick(
             "sample(dist)",

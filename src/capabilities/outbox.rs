@@ -6,7 +6,7 @@ use crate::effects::pending_entries;
 use crate::error::{Error, Result};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function, Request};
+use crate::runtime::{CapabilityFunction, Context, Request};
 use crate::value::{Array, Data, Text, Value, fields};
 use crate::worlds::Id;
 use crate::worlds::systems::{OUTBOX, outbox};
@@ -14,7 +14,7 @@ use crate::worlds::systems::{OUTBOX, outbox};
 /// The fuel for finding out whether an entry has been sent, which may read the disk.
 const ENTRY_STEPS: usize = 64;
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         nested(
             "outbox::send(tool, args...)",

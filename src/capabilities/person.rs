@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::effects::Declaration;
 use crate::error::{Code, Error};
-use crate::runtime::{Body, Function};
+use crate::runtime::{Body, CapabilityFunction};
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     let mut declaration = Declaration::new(
         "person::ask(question)",
         "Stops the Run until a person has answered, and gives the answer.",
@@ -16,5 +16,5 @@ pub fn functions() -> Vec<Function> {
     let body = Body::External(Arc::new(move |_| {
         Box::pin(async move { Err(unanswered()) })
     }));
-    vec![Function::new(declaration.effect("person"), body)]
+    vec![CapabilityFunction::new(declaration.effect("person"), body)]
 }

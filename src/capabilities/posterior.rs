@@ -5,7 +5,7 @@ use super::{quick, reply};
 use crate::error::Result;
 use crate::infer::{Numbers, Posterior, summary};
 use crate::limits::Meter;
-use crate::runtime::Function;
+use crate::runtime::CapabilityFunction;
 use crate::value::Value;
 
 /// The fuel for each value that a method weighs or sorts.
@@ -25,7 +25,7 @@ fn trusted_numbers(receiver: &Value, meter: &mut Meter) -> Result<Numbers> {
     Ok(numbers)
 }
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "Posterior.mean()",

@@ -6,7 +6,7 @@ use super::world::pay_for_fork;
 use super::{DEFAULT_CONCURRENCY, fork_options, nested, quick};
 use crate::error::{Error, Result};
 use crate::interp::Reply;
-use crate::runtime::{Context, Event, Function, Mode, Request};
+use crate::runtime::{CapabilityFunction, Context, Event, Mode, Request};
 use crate::search::{BRANCH_SITE, BestOf, Contestant, SCORE_SITE, Strategy};
 use crate::value::Value;
 use crate::worlds::{ForkGroup, ForkOptions};
@@ -30,7 +30,7 @@ const WORLDS: &[&str] = &[
     "seed",
 ];
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         nested(
             "search::best(program, options?)",

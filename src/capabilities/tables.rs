@@ -7,7 +7,7 @@ use crate::formats::options::{DataFormat, DataOptions, DecimalMark};
 use crate::formats::{csv, files};
 use crate::interp::Reply;
 use crate::limits::Meter;
-use crate::runtime::{Context, Function};
+use crate::runtime::{CapabilityFunction, Context};
 use crate::value::Value;
 
 const OPTIONS: &[&str] = &[
@@ -26,7 +26,7 @@ const FORMATS: &[(&str, DataFormat)] = &[
     ("text", DataFormat::Text),
 ];
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         quick(
             "parse_csv(text, options?)",

@@ -10,7 +10,7 @@ use super::{gather, nested, quick, reply};
 use crate::error::{Error, Result};
 use crate::interp::Reply;
 use crate::limits::{Meter, Watchdog};
-use crate::runtime::{Context, Ending, Function, Mode, Request, Task, evaluate_child};
+use crate::runtime::{CapabilityFunction, Context, Ending, Mode, Request, Task, evaluate_child};
 use crate::value::{Array, Value, fields};
 use crate::worlds::{
     Descriptor, ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, WorldState,
@@ -21,7 +21,7 @@ const WORLD_STEPS: usize = 64;
 /// The options of a merge.
 const SETTLING: &[&str] = &["on_conflict", "stale"];
 
-pub fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<CapabilityFunction> {
     vec![
         nested(
             "world::fork(options?)",

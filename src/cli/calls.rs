@@ -12,7 +12,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use crate::cli::executor::Executor;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::views;
 
 const SECONDS_PER_DAY: u64 = 86_400;
@@ -104,17 +104,17 @@ pub struct OutboxArguments {
     pub drop: Option<String>,
 }
 
-pub fn outbox(arguments: &OutboxArguments, executor: &Executor) -> Result<Report> {
+pub fn outbox(arguments: &OutboxArguments, executor: &Executor) -> Result<CommandReport> {
     let world = &executor.world;
     if let Some(key) = &arguments.drop {
         let entry = world.drop_from_outbox(key)?;
         let text = format!("dropped {}", views::call(&entry.tool, &entry.args));
-        return Ok(Report::new(entry_data(&entry, None), text));
+        return Ok(CommandReport::new(entry_data(&entry, None), text));
     }
     let mut entries = world.outbox()?;
     if !arguments.sending.send {
         let data = entries.iter().map(|entry| entry_data(entry, None));
-        return Ok(Report::new(data.collect(), views::outbox(&entries)));
+        return Ok(CommandReport::new(data.collect(), views::outbox(&entries)));
     }
     let is_absent = |key: &&String| entries.iter().all(|entry| entry.key != **key);
     if let Some(key) = arguments.keys.iter().find(is_absent) {
@@ -127,7 +127,7 @@ pub fn outbox(arguments: &OutboxArguments, executor: &Executor) -> Result<Report
         options = options.retry();
     }
     let (sent, text) = send(world, &entries, options, executor)?;
-    Ok(Report::new(sent, text))
+    Ok(CommandReport::new(sent, text))
 }
 
 /// Sends `entries` from `world`, and gives them with their results, as data and as text.
@@ -173,16 +173,19 @@ pub struct ReceiptsArguments {
     keep_days: Option<u32>,
 }
 
-pub fn receipts(arguments: &ReceiptsArguments, world: &World) -> Result<Report> {
+pub fn receipts(arguments: &ReceiptsArguments, world: &World) -> Result<CommandReport> {
     if arguments.prune {
         let days = u64::from(arguments.keep_days.unwrap_or(0));
         let count = world.prune_receipts(Duration::from_secs(days * SECONDS_PER_DAY))?;
         let pruned = Data::map([("pruned", count as i64)]);
-        return Ok(Report::new(pruned, format!("receipts dropped: {count}")));
+        return Ok(CommandReport::new(
+            pruned,
+            format!("receipts dropped: {count}"),
+        ));
     }
     let receipts = world.receipts()?;
     let data: Result<Data> = receipts.iter().map(receipt_data).collect();
-    Ok(Report::new(data?, views::receipts(&receipts)))
+    Ok(CommandReport::new(data?, views::receipts(&receipts)))
 }
 
 /// A receipt with its arguments and its result as data, where they were kept.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::{CancelToken, Data, Outcome, Script, Warning, World};
 
 use crate::cli::hints;
-use crate::cli::report::{Report, error_json};
+use crate::cli::report::{CommandReport, error_json};
 
 /// How long the check before an evaluation may take, since the time limit does not cover it.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -14,11 +14,11 @@ const PATIENCE: Duration = Duration::from_millis(250);
 const SHORT: usize = 4 << 10;
 
 /// The report of `check`. It fails with the first error, and lists them all.
-pub fn check(world: &World, script: &Script) -> Report {
+pub fn check(world: &World, script: &Script) -> CommandReport {
     let check = world.check(script);
     let warnings = check.warnings.iter().map(|warning| warning.render(true));
     let report = match check.errors.split_first() {
-        None if check.warnings.is_empty() => Report {
+        None if check.warnings.is_empty() => CommandReport {
             text: Some("no mistakes found".into()),
             ..Ok(Data::UNIT).into()
         },
@@ -34,7 +34,7 @@ pub fn check(world: &World, script: &Script) -> Report {
         .errors
         .iter()
         .map(|error| Data::from_serde(error_json(error)).unwrap_or_default());
-    Report {
+    CommandReport {
         warnings: check.warnings.iter().map(Warning::to_string).collect(),
         diagnostics: later_errors.chain(warnings).collect(),
         ..report.with("errors", Data::from_iter(errors))
@@ -42,12 +42,12 @@ pub fn check(world: &World, script: &Script) -> Report {
 }
 
 /// The report of `check --lowered`: that of `check`, with the instructions if the script parses.
-pub fn lowered(world: &World, script: &Script) -> Report {
+pub fn lowered(world: &World, script: &Script) -> CommandReport {
     let report = check(world, script);
     let Ok(listing) = world.host().disassemble(script) else {
         return report;
     };
-    Report {
+    CommandReport {
         text: Some(listing.trim_end().into()),
         ..report.with("lowered", Data::from(listing.as_str()))
     }
@@ -58,9 +58,9 @@ pub fn with_warnings(
     world: &World,
     script: Script,
     evaluate: impl FnOnce(Script) -> Outcome,
-) -> Report {
+) -> CommandReport {
     let warnings = quick_warnings(world, &script);
-    let mut report = Report::from(evaluate(script));
+    let mut report = CommandReport::from(evaluate(script));
     report
         .warnings
         .splice(..0, warnings.iter().map(Warning::to_string));
@@ -71,7 +71,8 @@ fn quick_warnings(world: &World, script: &Script) -> Vec<Warning> {
     if script.text().len() < SHORT {
         return world.warnings(script);
     }
-    let (cancel, (_checking, ended)) = (CancelToken::new(), mpsc::channel::<()>());
+    let cancel = CancelToken::new();
+    let (_checking, ended) = mpsc::channel::<()>();
     let script = script.clone().cancelled_by(&cancel);
     std::thread::spawn(move || {
         let _ = ended.recv_timeout(PATIENCE);

@@ -15,11 +15,11 @@ pub struct DataOption {
     text: String,
     /// The name of the `--data` that it is for.
     pub name: String,
-    setting: Setting,
+    setting: DataSetting,
 }
 
 #[derive(Clone)]
-enum Setting {
+enum DataSetting {
     Format(DataFormat),
     Encoding(String),
     Separator(char),
@@ -36,14 +36,14 @@ impl DataOption {
         let (key, value) = text.split_once('=').ok_or(FORM)?;
         let (name, option) = key.split_once('.').ok_or(FORM)?;
         let setting = match option {
-            "format" => Setting::Format(format(value)?),
-            "encoding" => Setting::Encoding(value.into()),
-            "separator" => Setting::Separator(separator(value)?),
-            "decimal" => Setting::Decimal(decimal(value)?),
-            "missing" => Setting::Missing(list(value)?),
-            "text" => Setting::Text(list(value)?),
-            "header" => Setting::Header(count(value)?),
-            "footer" => Setting::Footer(count(value)?),
+            "format" => DataSetting::Format(format(value)?),
+            "encoding" => DataSetting::Encoding(value.into()),
+            "separator" => DataSetting::Separator(separator(value)?),
+            "decimal" => DataSetting::Decimal(decimal(value)?),
+            "missing" => DataSetting::Missing(list(value)?),
+            "text" => DataSetting::Text(list(value)?),
+            "header" => DataSetting::Header(count(value)?),
+            "footer" => DataSetting::Footer(count(value)?),
             _ => return Err(format!("there is no option {option:?}: use {OPTIONS}")),
         };
         Ok(Self {
@@ -55,14 +55,14 @@ impl DataOption {
 
     fn apply(&self, options: DataOptions) -> DataOptions {
         match &self.setting {
-            Setting::Format(format) => options.format(*format),
-            Setting::Encoding(label) => options.encoding(label),
-            Setting::Separator(separator) => options.separator(*separator),
-            Setting::Decimal(mark) => options.decimal(*mark),
-            Setting::Missing(cells) => options.missing(cells),
-            Setting::Text(columns) => options.text(columns),
-            Setting::Header(line) => options.header(*line),
-            Setting::Footer(lines) => options.footer(*lines),
+            DataSetting::Format(format) => options.format(*format),
+            DataSetting::Encoding(label) => options.encoding(label),
+            DataSetting::Separator(separator) => options.separator(*separator),
+            DataSetting::Decimal(mark) => options.decimal(*mark),
+            DataSetting::Missing(cells) => options.missing(cells),
+            DataSetting::Text(columns) => options.text(columns),
+            DataSetting::Header(line) => options.header(*line),
+            DataSetting::Footer(lines) => options.footer(*lines),
         }
     }
 }

@@ -11,7 +11,7 @@ pub use undo::UndoLog;
 
 use crate::cli::command::{Command, ForkArguments, MergeArguments, Request, Side};
 use crate::cli::reach::Reach;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::session::{Session, explain_absence};
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::{calls, check, diff, folders, runs, views};
@@ -83,7 +83,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    pub fn perform(&self, command: &Command) -> Result<Report> {
+    pub fn perform(&self, command: &Command) -> Result<CommandReport> {
         match command {
             Command::Run(arguments) => runs::run(arguments, self),
             Command::Resume {
@@ -118,7 +118,7 @@ impl<'a> Executor<'a> {
             Command::Worlds => {
                 let worlds = Vec::from_iter(self.world.worlds().iter().map(World::descriptor));
                 let text = views::tree(&worlds);
-                Ok(Report::new(worlds.into_iter().collect(), text))
+                Ok(CommandReport::new(worlds.into_iter().collect(), text))
             }
             Command::History { id: None } => history::list(&self.world),
             Command::History { id: Some(id) } => history::show(&self.world, *id),
@@ -126,7 +126,7 @@ impl<'a> Executor<'a> {
             Command::Runs => {
                 let runs = self.world.run_infos();
                 let data = runs.iter().map(RunInfo::to_data).collect();
-                Ok(Report::new(data, views::runs(&runs)))
+                Ok(CommandReport::new(data, views::runs(&runs)))
             }
             Command::Receipts(arguments) => calls::receipts(arguments, &self.world),
             Command::Outbox(arguments) => calls::outbox(arguments, self),
@@ -139,17 +139,17 @@ impl<'a> Executor<'a> {
         }
     }
 
-    fn cancel(&self, name: &str) -> Result<Report> {
+    fn cancel(&self, name: &str) -> Result<CommandReport> {
         let run = self.world.cancel_run(name)?;
         let status = views::run_status(&run);
         let mut text = format!("{name} has ended, with the status {status}");
         if run.resumable {
             text += &format!(": `resume {name}` continues it");
         }
-        Ok(Report::new(run.to_data(), text))
+        Ok(CommandReport::new(run.to_data(), text))
     }
 
-    fn fork(&self, arguments: &ForkArguments) -> Result<Report> {
+    fn fork(&self, arguments: &ForkArguments) -> Result<CommandReport> {
         let name = &arguments.name;
         let parent = match &arguments.from {
             Some(from) => self.named(from)?,
@@ -174,10 +174,10 @@ impl<'a> Executor<'a> {
             with_data.insert(child.id());
         }
         let text = format!("forked {name} from {}", parent.name().unwrap_or_default());
-        Ok(Report::new(child.describe(), text))
+        Ok(CommandReport::new(child.describe(), text))
     }
 
-    fn diff(&self, name: &str) -> Result<Report> {
+    fn diff(&self, name: &str) -> Result<CommandReport> {
         let world = self.named(name)?;
         let mut review = world.review()?;
         if let Some(reach) = self.reach() {
@@ -187,15 +187,15 @@ impl<'a> Executor<'a> {
             return Ok(diff::model::report(&review));
         }
         let text = diff::review(&review);
-        Ok(Report::new(review.changes, text)
+        Ok(CommandReport::new(review.changes, text)
             .with("review", review.token)
             .with("conflicts", review.conflicts))
     }
 
-    fn patch(&self, name: &str) -> Result<Report> {
+    fn patch(&self, name: &str) -> Result<CommandReport> {
         let world = self.named(name)?;
         let patch = world.patch()?;
-        let mut report = Report::from(Ok(match std::str::from_utf8(&patch) {
+        let mut report = CommandReport::from(Ok(match std::str::from_utf8(&patch) {
             Ok(text) => text.into(),
             Err(_) => Data::blob(patch.clone()),
         }));
@@ -207,7 +207,7 @@ impl<'a> Executor<'a> {
         Ok(report)
     }
 
-    fn merge(&self, arguments: &MergeArguments) -> Result<Report> {
+    fn merge(&self, arguments: &MergeArguments) -> Result<CommandReport> {
         let mut options = MergeOptions::new();
         for part in &arguments.only {
             options = options.only(part);
@@ -246,11 +246,10 @@ impl<'a> Executor<'a> {
             return Ok(report);
         };
         let report = match calls::send(&parent, &entries, arguments.sending.options(), self) {
-            Ok((sent, text)) => {
-                Report::new(descriptor.into(), format!("{merged}\n{text}")).with("sent", sent)
-            }
+            Ok((sent, text)) => CommandReport::new(descriptor.into(), format!("{merged}\n{text}"))
+                .with("sent", sent),
             Err(error) => {
-                let mut report = Report::from(error);
+                let mut report = CommandReport::from(error);
                 let name = parent.name().unwrap_or_default();
                 report.note = Some(format!(
                     "it is merged: `outbox --send --world {name}` sends the rest"
@@ -272,7 +271,7 @@ impl<'a> Executor<'a> {
         )
     }
 
-    fn discard(&self, name: &str) -> Result<Report> {
+    fn discard(&self, name: &str) -> Result<CommandReport> {
         let world = self.to_settle(name)?;
         world.discard()?;
         self.session.undo_log.lock().forget(&world);
@@ -280,14 +279,14 @@ impl<'a> Executor<'a> {
     }
 }
 
-fn nothing() -> Report {
+fn nothing() -> CommandReport {
     Ok(Data::UNIT).into()
 }
 
-fn settlement(world: &World) -> Report {
+fn settlement(world: &World) -> CommandReport {
     let descriptor = world.descriptor();
     let text = views::settlement(&descriptor);
-    Report::new(descriptor.into(), text)
+    CommandReport::new(descriptor.into(), text)
 }
 
 impl From<Side> for crate::Side {

@@ -6,13 +6,13 @@ use std::path::Path;
 use crate::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
 
 use crate::cli::command::{ExportArguments, ImportArguments, Prefer};
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::views;
 
 /// How many files a warning names.
 const NAMED: usize = 20;
 
-pub fn import(arguments: &ImportArguments, world: &World) -> Result<Report> {
+pub fn import(arguments: &ImportArguments, world: &World) -> Result<CommandReport> {
     let mut options = FolderOptions::new().dry_run(arguments.dry_run);
     if let Some(prefix) = &arguments.at {
         options = options.at(prefix);
@@ -30,7 +30,7 @@ pub fn import(arguments: &ImportArguments, world: &World) -> Result<Report> {
         .import_with(&arguments.dir, &options)
         .map_err(explain_import)?;
     let text = views::file_changes(&changes, arguments.dry_run);
-    Ok(Report::new(Data::from_serde(&changes)?, text))
+    Ok(CommandReport::new(Data::from_serde(&changes)?, text))
 }
 
 fn explain_import(refusal: Error) -> Error {
@@ -45,7 +45,7 @@ fn explain_import(refusal: Error) -> Error {
     }
 }
 
-pub fn export(arguments: &ExportArguments, world: &World) -> Result<Report> {
+pub fn export(arguments: &ExportArguments, world: &World) -> Result<CommandReport> {
     let mut options = FolderOptions::new().dry_run(arguments.dry_run);
     if arguments.overwrite {
         options = options.overwrite();
@@ -57,7 +57,7 @@ pub fn export(arguments: &ExportArguments, world: &World) -> Result<Report> {
         .export_with(&arguments.dir, &options)
         .map_err(|refusal| explain_export(refusal, world, &arguments.dir))?;
     let text = views::file_changes(&changes, arguments.dry_run);
-    Ok(Report::new(Data::from_serde(&changes)?, text))
+    Ok(CommandReport::new(Data::from_serde(&changes)?, text))
 }
 
 fn explain_export(refusal: Error, world: &World, folder: &Path) -> Error {
@@ -97,7 +97,7 @@ pub fn warnings(option: &str, changes: &[FileChange]) -> Vec<String> {
 }
 
 /// Says why a world that was to be merged is still open, if its changed input is the cause.
-pub fn warn_of_unsaved(world: &World, mut report: Report) -> Report {
+pub fn warn_of_unsaved(world: &World, mut report: CommandReport) -> CommandReport {
     let unsaved = world.unsaved_files();
     if !unsaved.is_empty() {
         let name = world.name().unwrap_or_default();

@@ -19,9 +19,9 @@ use crate::{Builder, CancelToken, Code, Error, Host, Result};
 use parking_lot::Mutex;
 
 use crate::cli::command::{Command, Request};
-use crate::cli::printer::Printer;
+use crate::cli::printer::StdoutPrinter;
 use crate::cli::reply::Reply;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::session::Session;
 use crate::cli::settings::{FrontEnd, Settings};
 pub use embedded::HomeServer;
@@ -39,7 +39,7 @@ const KILLED_OWNER_GRACE: Duration = Duration::from_secs(2);
 const MAX_TRIES: usize = 5;
 
 pub enum Answer {
-    Own(Box<Report>),
+    Own(Box<CommandReport>),
     /// The owner has worded it.
     Relayed(Box<Reply>),
 }
@@ -52,7 +52,7 @@ impl From<Error> for Answer {
 
 pub struct Link {
     settings: Settings,
-    printer: Arc<Printer>,
+    printer: Arc<StdoutPrinter>,
     /// Whether it is closed so soon that others can wait for the home.
     is_brief: bool,
     state: Mutex<LinkState>,
@@ -75,7 +75,7 @@ impl Link {
     pub fn new(settings: Settings, unread: CancelToken) -> Self {
         Self {
             settings,
-            printer: Arc::new(Printer::new(unread)),
+            printer: Arc::new(StdoutPrinter::new(unread)),
             is_brief: false,
             state: Mutex::new(LinkState::Unopened),
         }

@@ -24,12 +24,12 @@ use crate::cli::arguments::Common;
 use crate::cli::command::Request;
 use crate::cli::link::Link;
 use crate::cli::reply::Reply;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
 use hangup::Hangup;
 use queue::Queue;
-use request::{Catalog, Outreach};
+use request::{Outreach, ToolCatalog};
 
 const INSTRUCTIONS: &str = "Runs Rhai scripts in sandboxed worlds that can be forked, compared and merged. \
     Call `describe` before you write a script: Rhai is neither Rust nor JavaScript. \
@@ -41,8 +41,8 @@ const PROGRESS_PERIOD: Duration = Duration::from_millis(500);
 /// How long requests have to stop after a signal. A thread that reads stdin would never end.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(1);
 
-struct Server {
-    catalog: Catalog,
+struct McpServer {
+    catalog: ToolCatalog,
     hangup: Hangup,
     link: Arc<Link>,
     queue: Queue,
@@ -64,7 +64,11 @@ pub fn serve(common: Common, seed: u64) -> ExitCode {
 
 /// Stdout is the protocol's alone, so a failure goes to stderr.
 fn fail(error: Error) -> ExitCode {
-    let _ = write!(anstream::stderr(), "{}", Report::from(error).remarks());
+    let _ = write!(
+        anstream::stderr(),
+        "{}",
+        CommandReport::from(error).remarks()
+    );
     ExitCode::FAILURE
 }
 
@@ -83,7 +87,7 @@ fn serve_stdio(link: &Arc<Link>) -> Result<()> {
     let session = async {
         let (input, output) = rmcp::transport::io::stdio_pipes();
         let (input, hangup) = hangup::watch(input);
-        let server = Server::new(link, hangup);
+        let server = McpServer::new(link, hangup);
         match server.serve((input, output)).await {
             Ok(session) => session
                 .waiting()
@@ -122,7 +126,7 @@ impl Drop for StopOnDrop {
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("manyworlds", env!("CARGO_PKG_VERSION")))
@@ -168,10 +172,10 @@ impl ServerHandler for Server {
     }
 }
 
-impl Server {
+impl McpServer {
     fn new(link: &Arc<Link>, hangup: Hangup) -> Self {
         Self {
-            catalog: Catalog::new(&link.settings().common),
+            catalog: ToolCatalog::new(&link.settings().common),
             hangup,
             link: link.clone(),
             queue: Queue::default(),

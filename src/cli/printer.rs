@@ -28,7 +28,7 @@ pub trait Console: Send + Sync {
 }
 
 /// This process's own console.
-pub struct Printer {
+pub struct StdoutPrinter {
     bar: Bar,
     /// A file always takes what it is given.
     can_stall: bool,
@@ -36,7 +36,7 @@ pub struct Printer {
     unread: CancelToken,
 }
 
-impl Console for Printer {
+impl Console for StdoutPrinter {
     fn print(&self, line: &str, check_limits: &dyn Fn() -> Result<()>) -> Result<()> {
         self.bar.beneath(|| self.write_line(line, check_limits))
     }
@@ -46,7 +46,7 @@ impl Console for Printer {
     }
 }
 
-impl Printer {
+impl StdoutPrinter {
     pub fn new(unread: CancelToken) -> Self {
         let kind = fstat(std::io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
         Self {

@@ -17,7 +17,7 @@ pub use lexer::is_in_word;
 use crate::cli::arguments::Common;
 use crate::cli::link::Link;
 use crate::cli::reply::Reply;
-use crate::cli::report::{self, Report};
+use crate::cli::report::{self, CommandReport};
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
 use crate::cli::views;
@@ -37,7 +37,7 @@ fn perform(shell: &mut Shell, entry: &str) -> Reply {
 
 pub fn run(common: Common, seed: u64) -> ExitCode {
     let as_json = common.json;
-    let fail = |error| Report::from(Err(error)).deliver(as_json, seed);
+    let fail = |error| CommandReport::from(Err(error)).deliver(as_json, seed);
     let link = match Settings::new(common, seed, FrontEnd::Repl) {
         Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
         Err(error) => return fail(error),

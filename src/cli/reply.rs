@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
-use crate::cli::report::{self, Report};
+use crate::cli::report::{self, CommandReport};
 use crate::cli::settings::{FrontEnd, Settings};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -40,7 +40,7 @@ pub struct EntryReply {
 }
 
 impl Reply {
-    pub fn of(mut report: Report, settings: &Settings) -> Self {
+    pub fn of(mut report: CommandReport, settings: &Settings) -> Self {
         let names = std::mem::take(&mut report.names);
         let is_failure = report.result.is_err();
         let reply = match settings.front_end {
@@ -59,7 +59,7 @@ impl Reply {
         }
     }
 
-    fn for_person(report: Report) -> Self {
+    fn for_person(report: CommandReport) -> Self {
         let script_text = report.script_text().to_string();
         Self {
             script_text,
@@ -70,7 +70,7 @@ impl Reply {
         }
     }
 
-    fn of_entry(report: Report) -> Self {
+    fn of_entry(report: CommandReport) -> Self {
         let entry = match &report.result {
             Ok(value) => EntryReply {
                 result: to_json(value),

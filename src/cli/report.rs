@@ -22,7 +22,7 @@ pub fn note_lost_output(error: std::io::Error) {
 }
 
 /// The result of one command.
-pub struct Report {
+pub struct CommandReport {
     pub result: Result<Data>,
     /// What scripts printed, unless it has been shown already.
     pub output: String,
@@ -52,7 +52,7 @@ pub enum Seed {
     OfTheRun(Option<u64>),
 }
 
-impl From<Result<Data>> for Report {
+impl From<Result<Data>> for CommandReport {
     fn from(result: Result<Data>) -> Self {
         Self {
             result,
@@ -70,13 +70,13 @@ impl From<Result<Data>> for Report {
     }
 }
 
-impl From<Error> for Report {
+impl From<Error> for CommandReport {
     fn from(error: Error) -> Self {
         Err(error).into()
     }
 }
 
-impl From<Outcome> for Report {
+impl From<Outcome> for CommandReport {
     fn from(outcome: Outcome) -> Self {
         Self {
             output: outcome.output,
@@ -86,7 +86,7 @@ impl From<Outcome> for Report {
     }
 }
 
-impl Report {
+impl CommandReport {
     /// A value, with the text that a person sees instead.
     pub fn new(value: Data, text: String) -> Self {
         Self {
@@ -197,11 +197,12 @@ pub fn exit_status(written: std::io::Result<()>, has_succeeded: bool) -> ExitCod
     }
 }
 
-struct Json<'a>(&'a Report, u64);
+struct Json<'a>(&'a CommandReport, u64);
 
 impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (Self(report, seed), mut object) = (self, serializer.serialize_map(None)?);
+        let Self(report, seed) = self;
+        let mut object = serializer.serialize_map(None)?;
         match &report.result {
             Ok(value) => object.serialize_entry("value", value)?,
             Err(error) => object.serialize_entry("error", &error_json(error))?,

@@ -8,7 +8,7 @@ use crate::cli::arguments::Common;
 use crate::cli::calls::Decisions;
 use crate::cli::command::{self, Output, RunArguments};
 use crate::cli::executor::Executor;
-use crate::cli::report::{Report, Seed};
+use crate::cli::report::{CommandReport, Seed};
 use crate::cli::{check, folders, usage};
 
 /// Ends the process if a Run that awaits a decision has no home, or would write its input before that.
@@ -31,7 +31,7 @@ fn awaits_decision(settle: Settle) -> bool {
     matches!(settle, Settle::Review | Settle::Deferred)
 }
 
-pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<Report> {
+pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<CommandReport> {
     let settings = executor.settings();
     let common = &settings.common;
     let world = &executor.world;
@@ -57,7 +57,7 @@ pub fn resume(
     output: &Output,
     decisions: &Decisions,
     executor: &Executor,
-) -> Result<Report> {
+) -> Result<CommandReport> {
     let settings = executor.settings();
     let common = &settings.common;
     let world = &executor.world;
@@ -74,7 +74,7 @@ pub fn resume(
     let decided = Vec::from_iter(keys.filter_map(|key| Some((key, decision.as_ref()?))));
     let mut run = world.reopen_run_with(name, &decided)?;
     settings.fund(run.world())?;
-    let mut report = Report::from(run.resume(Some(executor.stop)));
+    let mut report = CommandReport::from(run.resume(Some(executor.stop)));
     report.seed = Seed::OfTheRun(run.info().seed);
     if !common.data.is_empty() {
         let warning = "--data is not read again: the Run has kept what was read";
@@ -116,7 +116,12 @@ fn save(run: &mut Run, output: &Output) -> Result<Vec<String>> {
 }
 
 /// Saves and settles a Run if its script has succeeded, and says what is left to do.
-fn conclude(run: Run, mut report: Report, output: &Output, common: &Common) -> Report {
+fn conclude(
+    run: Run,
+    mut report: CommandReport,
+    output: &Output,
+    common: &Common,
+) -> CommandReport {
     let world = run.world().clone();
     let name = world.name().unwrap_or_default();
     let note = if report.result.is_err() {

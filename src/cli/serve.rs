@@ -11,7 +11,7 @@ use crate::cli::command::Command;
 use crate::cli::link::{Answer, Link};
 #[cfg(feature = "mcp")]
 use crate::cli::mcp::http::HttpEndpoint;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
 
@@ -21,10 +21,10 @@ pub fn run(arguments: &ServeArguments, common: Common, seed: u64) -> ExitCode {
     let as_json = common.json;
     let link = match Settings::new(common, seed, FrontEnd::Mcp) {
         Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
-        Err(error) => return Report::from(error).deliver(as_json, seed),
+        Err(error) => return CommandReport::from(error).deliver(as_json, seed),
     };
-    let status =
-        serve(arguments, &link).unwrap_or_else(|error| Report::from(error).deliver(as_json, seed));
+    let status = serve(arguments, &link)
+        .unwrap_or_else(|error| CommandReport::from(error).deliver(as_json, seed));
     link.close(status);
     status
 }
@@ -59,13 +59,14 @@ fn serve(arguments: &ServeArguments, link: &Arc<Link>) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let value = Data::map([("home", home.as_str())]);
-    Report::new(value, format!("serving {home}")).deliver(settings.common.json, settings.seed);
+    CommandReport::new(value, format!("serving {home}"))
+        .deliver(settings.common.json, settings.seed);
     block_on(stop.cancelled());
     Ok(ExitCode::SUCCESS)
 }
 
 #[cfg(feature = "mcp")]
-fn announce(endpoint: &HttpEndpoint, home: &str) -> Report {
+fn announce(endpoint: &HttpEndpoint, home: &str) -> CommandReport {
     let url = endpoint.url();
     let mut fields = vec![("home", home), ("url", &url)];
     let mut text = format!("serving {home} at {url}");
@@ -73,7 +74,7 @@ fn announce(endpoint: &HttpEndpoint, home: &str) -> Report {
         fields.push(("token", token));
         text += &format!("\nAuthorization: Bearer {token}");
     }
-    let mut report = Report::new(Data::map(fields), text);
+    let mut report = CommandReport::new(Data::map(fields), text);
     if !endpoint.is_local() {
         let warning = "other machines can reach this address, and HTTP does not hide the token: put a proxy with TLS in front";
         report.warnings.push(warning.into());

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use crate::cli::command::Request;
 use crate::cli::executor::{Executor, UndoLog};
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::Settings;
 
 const MAIN: &str = "main";
@@ -42,10 +42,10 @@ impl Session {
         })
     }
 
-    pub fn perform(&self, request: &Request, stop: &CancelToken) -> Report {
+    pub fn perform(&self, request: &Request, stop: &CancelToken) -> CommandReport {
         Executor::new(self, request, stop)
             .and_then(|executor| executor.perform(&request.command))
-            .unwrap_or_else(Report::from)
+            .unwrap_or_else(CommandReport::from)
     }
 }
 

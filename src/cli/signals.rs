@@ -21,13 +21,13 @@ pub enum CtrlC {
     StopsTheScript,
 }
 
-struct State {
+struct SignalState {
     script: Option<CancelToken>,
     /// The signal that the process is to die of.
     fatal: Option<c_int>,
 }
 
-static STATE: Mutex<State> = Mutex::new(State {
+static STATE: Mutex<SignalState> = Mutex::new(SignalState {
     script: None,
     fatal: None,
 });

@@ -9,7 +9,7 @@ use crate::{CancelToken, Code, Error, Result};
 use crate::cli::arguments::Common;
 use crate::cli::command::{Command, ForkArguments};
 use crate::cli::link::{Answer, Link};
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
 use crate::cli::{runs, views};
@@ -29,7 +29,7 @@ pub fn perform(command: Command, common: Common, seed: u64) -> ExitCode {
     }
     let as_json = common.json;
     try_perform(command, common, seed)
-        .unwrap_or_else(|error| Report::from(error).deliver(as_json, seed))
+        .unwrap_or_else(|error| CommandReport::from(error).deliver(as_json, seed))
 }
 
 fn try_perform(mut command: Command, mut common: Common, seed: u64) -> Result<ExitCode> {

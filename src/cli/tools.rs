@@ -8,7 +8,7 @@ use crate::{Code, Error, Result};
 use clap::Args;
 
 use crate::cli::arguments::{budget, named};
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::usage::wrong_usage;
 
 /// The ids of the options that only matter to a script.
@@ -132,7 +132,7 @@ impl ToolOptions {
     }
 
     /// Writes a commented configuration where it would be read, or else in the working directory.
-    pub fn init(&self, home: Option<&Path>) -> Result<Report> {
+    pub fn init(&self, home: Option<&Path>) -> Result<CommandReport> {
         let in_home = home.map(|home| home.join(Config::FILE_NAME));
         let path = self.config.clone().or(in_home.clone());
         let path = path.unwrap_or_else(|| Config::FILE_NAME.into());
@@ -153,7 +153,7 @@ impl ToolOptions {
             format!("`--config {name}` reads it")
         };
         let text = format!("wrote {name}: {use_of_it}");
-        Ok(Report::new(name.into(), text))
+        Ok(CommandReport::new(name.into(), text))
     }
 }
 

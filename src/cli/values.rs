@@ -52,10 +52,8 @@ impl Page {
     }
 
     fn value(&mut self, indent: &str, label: &str, value: &Data, end: &str) {
-        let (start, room) = (
-            format!("{indent}{label}"),
-            WIDTH.saturating_sub(indent.len() + label.len()).max(20),
-        );
+        let start = format!("{indent}{label}");
+        let room = WIDTH.saturating_sub(indent.len() + label.len()).max(20);
         let is_long = value.preview(room).len() > room && self.lines.len() < MAX_LINES;
         let inner = format!("{indent}  ");
         match value.type_name() {

@@ -17,11 +17,11 @@ use serde_json::Value;
 use super::config::Mistake;
 use super::process::{self, Group, Process, Tail, status_number};
 use super::schema::{self, Schema};
-use super::secrets::Key;
+use super::secrets::ApiKey;
 use super::{bad_argument, names, tool_failed};
 use crate::{Amounts, Call, Capability, Code, Data, Declaration, Error, Result};
-use output::{KEPT_BYTES, Output, Running};
-use scratch::Pool;
+use output::{CommandOutput, KEPT_BYTES, Running};
+use scratch::ScratchPool;
 
 /// The most characters of a description.
 const MAX_DESCRIPTION: usize = 2000;
@@ -152,14 +152,14 @@ impl Tool {
         declaration.effect("tool")
     }
 
-    pub(super) fn capability(&self, name: &str, key: &Key) -> Result<Capability> {
+    pub(super) fn capability(&self, name: &str, key: &ApiKey) -> Result<Capability> {
         let schema = self.parameters.as_ref().map(Schema::new);
         let runner = Runner {
             name: format!("`tool::{name}`"),
             tool: self.clone(),
             schema: schema.transpose().map_err(bad_argument)?,
             key: key.clone(),
-            copies: Pool::default(),
+            copies: ScratchPool::default(),
         };
         let runner = Arc::new(runner);
         let checker = runner.clone();
@@ -175,8 +175,8 @@ struct Runner {
     name: String,
     tool: Tool,
     schema: Option<Schema>,
-    key: Key,
-    copies: Pool,
+    key: ApiKey,
+    copies: ScratchPool,
 }
 
 impl Runner {
@@ -240,7 +240,7 @@ impl Runner {
         })
     }
 
-    fn failure(&self, what: &str, output: &Output) -> Error {
+    fn failure(&self, what: &str, output: &CommandOutput) -> Error {
         let message = format!("{} {what}{}", self.name, output.stderr.quote());
         tool_failed(self.key.hide(&message))
             .with_field("status", status_number(output.status))

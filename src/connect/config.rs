@@ -8,8 +8,8 @@ use std::path::Path;
 
 use toml_edit::{Document, Item};
 
-use super::secrets::Key;
-use super::{Environment, Model, Server, Tool, bad_argument};
+use super::secrets::ApiKey;
+use super::{ChatModel, Environment, Server, Tool, bad_argument};
 use crate::{Amounts, Builder, Code, Error, Result, World};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -24,7 +24,7 @@ pub struct Config {
     /// MCP servers, each of which is the namespace of its name.
     pub mcp: BTreeMap<String, Server>,
     /// The model behind `llm::ask`.
-    pub llm: Option<Model>,
+    pub llm: Option<ChatModel>,
     /// The most that [`Self::fund`] ever mints of each resource.
     pub budget: Amounts,
     /// How many commits of each world's history a home keeps, if not 1,000.
@@ -155,7 +155,7 @@ impl Config {
             .llm
             .as_ref()
             .and_then(|model| model.key_variable.as_deref());
-        let key = Key::from_variable(variable, &self.environment);
+        let key = ApiKey::from_variable(variable, &self.environment);
         if let Some(commits) = self.history {
             builder = builder.history(commits);
         }

@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 
 use super::config::Mistake;
 use super::schema::Schema;
-use super::secrets::Key;
+use super::secrets::ApiKey;
 use super::{bad_argument, http, tool_failed};
 use crate::{Amounts, Call, Capability, Code, Data, Declaration, Error, Result};
 use chat::{Answer, Endpoint};
@@ -22,7 +22,7 @@ const TOKENS: &str = "tokens";
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Model {
+pub struct ChatModel {
     /// The name that the server knows it by.
     pub model: String,
     /// The server's address, up to `/chat/completions`.
@@ -33,7 +33,7 @@ pub struct Model {
     pub models: Vec<String>,
 }
 
-impl Model {
+impl ChatModel {
     /// A model on a server that needs no key.
     pub fn new(model: &str, url: &str) -> Self {
         Self {
@@ -62,7 +62,7 @@ impl Model {
         Ok(())
     }
 
-    pub(super) fn capability(&self, key: &Key) -> Result<Capability> {
+    pub(super) fn capability(&self, key: &ApiKey) -> Result<Capability> {
         if self.model.is_empty() || self.url.is_empty() {
             return Err(bad_argument("`llm` needs both a `model` and a `url`"));
         }
@@ -92,7 +92,7 @@ impl Model {
 }
 
 struct Asker {
-    model: Model,
+    model: ChatModel,
     endpoint: Arc<Endpoint>,
 }
 
@@ -103,8 +103,8 @@ impl Asker {
         let schema = compile(&question).await.inspect_err(unpaid)?;
         let body = question.body(call.seed());
         let answer = match self.endpoint.clone().post(body, call.time_left()).await? {
-            chat::Outcome::Answered(answer) => answer,
-            chat::Outcome::Rejected(error) => return Err(error).inspect_err(unpaid),
+            chat::ChatOutcome::Answered(answer) => answer,
+            chat::ChatOutcome::Rejected(error) => return Err(error).inspect_err(unpaid),
         };
         if let Some(used) = answer.tokens_used {
             call.report_cost(TOKENS, used);

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::config::{Mistake, require_positive};
-use super::secrets::Key;
+use super::secrets::ApiKey;
 use super::{http, names};
 use crate::{Amounts, Builder};
 use connection::Client;
@@ -104,7 +104,7 @@ impl Server {
         Duration::try_from_secs_f64(self.timeout?).ok()
     }
 
-    pub(super) fn mount(&self, name: &str, key: &Key, builder: Builder) -> Builder {
+    pub(super) fn mount(&self, name: &str, key: &ApiKey, builder: Builder) -> Builder {
         let client = Arc::new(Client::new(name, self, key));
         builder.mount(name, move || tools::load(client.clone()))
     }

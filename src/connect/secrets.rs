@@ -14,7 +14,7 @@ const MIN_UNMISTAKABLE_LENGTH: usize = 16;
 
 /// The key of the model.
 #[derive(Clone, Default)]
-pub struct Key {
+pub struct ApiKey {
     pub variable: Option<String>,
     /// The variable's value, unless that is absent or blank.
     pub value: Option<String>,
@@ -22,7 +22,7 @@ pub struct Key {
     pub environment: Environment,
 }
 
-impl Key {
+impl ApiKey {
     pub fn from_variable(variable: Option<&str>, environment: &Environment) -> Self {
         let value = variable.and_then(|variable| environment.variable(variable));
         let value = value.map(|value| value.trim().to_owned());

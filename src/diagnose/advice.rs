@@ -273,7 +273,8 @@ impl<'a> Advisor<'a> {
 
     /// What `wanted` may have been meant to be.
     fn names(&self, wanted: &str) -> KnownNames<'a> {
-        let (library, unit) = (self.view.library, self.unit());
+        let library = self.view.library;
+        let unit = self.unit();
         let mut names =
             KnownNames::of(self.language, self.require_namespace, library, unit, wanted);
         names.variables.extend(

@@ -23,7 +23,7 @@ use crate::interp::stdlib::language::Language;
 use crate::limits::Meter;
 use crate::value::Text;
 use parameters::QualifiedCall;
-pub use parameters::Tools;
+pub use parameters::ToolSignatures;
 use variables::Variables;
 
 /// More findings of one kind than this help nobody.
@@ -33,7 +33,7 @@ const MAX_FINDINGS: usize = 50;
 pub struct LintContext<'a> {
     pub language: &'a Language,
     pub interpreter: &'a Interpreter,
-    pub tools: &'a dyn Tools,
+    pub tools: &'a dyn ToolSignatures,
     /// The script's inputs, and whether each is a constant.
     pub inputs: Vec<(&'a str, bool)>,
     /// The capabilities that stubs answer.
@@ -211,10 +211,8 @@ impl<'t> Linter<'t> {
     }
 
     fn locate(&self, position: Position) -> Location {
-        let (line, column) = (
-            position.line().unwrap_or(1),
-            position.position().unwrap_or(1),
-        );
+        let line = position.line().unwrap_or(1);
+        let column = position.position().unwrap_or(1);
         Location {
             source: self.source.clone(),
             line,

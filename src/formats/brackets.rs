@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::lines::{indentation, line_start, next_line};
-use super::output::Output;
+use super::output::MeteredText;
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::memory::Charge;
@@ -20,7 +20,7 @@ pub struct Brackets<'a> {
     open: &'a str,
     /// The rest of its line, if no item is there.
     after_open: &'a str,
-    items: Vec<Item<'a>>,
+    items: Vec<BracketedItem<'a>>,
     has_last_comma: bool,
     /// The closing bracket, and the lines before it.
     close: &'a str,
@@ -31,7 +31,7 @@ pub struct Brackets<'a> {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Item<'a> {
+struct BracketedItem<'a> {
     /// The lines above it that are blank or comments, each after its line end.
     above: &'a str,
     /// The line end and the margin before it, or else the space.
@@ -53,7 +53,7 @@ impl<'a> Brackets<'a> {
         meter: &mut Meter,
     ) -> Result<Self> {
         meter.reserve_each(spans.len(), ITEM_BYTES)?;
-        let mut items = vec![Item::default(); spans.len()];
+        let mut items = vec![BracketedItem::default(); spans.len()];
         let mut starts = spans.iter().map(|item| item.start).chain([span.end]);
         let first = starts.next().unwrap_or(span.end);
         let (after_open, mut rest) = split_trail(&text[span.start + 1..first]);
@@ -98,8 +98,8 @@ impl<'a> Brackets<'a> {
     pub fn write(
         &self,
         origins: &[Option<usize>],
-        out: &mut Output,
-        mut write_item: impl FnMut(usize, &mut Output) -> Result<()>,
+        out: &mut MeteredText,
+        mut write_item: impl FnMut(usize, &mut MeteredText) -> Result<()>,
     ) -> Result<()> {
         let mut is_kept = vec![false; self.items.len()];
         for &origin in origins.iter().flatten() {
@@ -141,7 +141,7 @@ impl<'a> Brackets<'a> {
 
     /// Writes the comments above the removed items with which `is_kept` ends, and says if there
     /// were any. They may be about more than that item.
-    fn write_orphans(&self, is_kept: &[bool], out: &mut Output) -> Result<bool> {
+    fn write_orphans(&self, is_kept: &[bool], out: &mut MeteredText) -> Result<bool> {
         let first = is_kept
             .iter()
             .rposition(|&kept| kept)
@@ -157,7 +157,7 @@ impl<'a> Brackets<'a> {
     }
 
     /// Writes `gap`, on a new line if a comment would swallow it.
-    fn write_after(&self, in_comment: bool, gap: &str, out: &mut Output) -> Result<()> {
+    fn write_after(&self, in_comment: bool, gap: &str, out: &mut MeteredText) -> Result<()> {
         if in_comment && !gap.contains('\n') {
             out.push(self.newline)?;
         }

@@ -14,9 +14,9 @@ use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::{Array, Map, Text, Value};
 use cells::Spelling;
-use columns::{Column, Kind};
-use layout::Layout;
-use rows::Row;
+use columns::{ColumnSurvey, ColumnType};
+use layout::TableLayout;
+use rows::CsvRow;
 pub use writing::to_csv;
 
 /// How many warnings about names, and how many about types, one table gives.
@@ -35,7 +35,7 @@ pub fn parse_table(
         return Ok(Array::new().into());
     };
     let spelling = Spelling::new(options, meter)?;
-    let mut survey = Survey::new(&layout, &spelling, meter)?;
+    let mut survey = FirstPass::new(&layout, &spelling, meter)?;
     let renamings = names::assign(&layout, &mut survey, meter)?;
     names::leave_as_text(&options.text, &mut survey.columns, meter)?;
     checks::require_no_units(&survey, &spelling)?;
@@ -60,30 +60,30 @@ pub fn parse_table(
 }
 
 /// What the first pass learns.
-struct Survey<'a> {
-    columns: Vec<Column<'a>>,
+struct FirstPass<'a> {
+    columns: Vec<ColumnSurvey<'a>>,
     /// The first row of data, which is compared with the others before its columns see it.
-    first: Row<'a>,
+    first: CsvRow<'a>,
     /// The last row after the first that is more than a footnote, and how many are above it.
-    last: Row<'a>,
+    last: CsvRow<'a>,
     rows_above_last: usize,
     stray_quote: Option<usize>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FirstPass<'a> {
     /// Checks the shape of each row, and shows all but the first to their columns.
-    fn new(layout: &Layout<'a>, spelling: &Spelling, meter: &mut Meter) -> Result<Self> {
+    fn new(layout: &TableLayout<'a>, spelling: &Spelling, meter: &mut Meter) -> Result<Self> {
         let header = &layout.header;
-        meter.reserve_each(header.cells.len(), size_of::<Column>())?;
+        meter.reserve_each(header.cells.len(), size_of::<ColumnSurvey>())?;
         let mut survey = Self {
-            columns: Vec::from_iter(header.cells.iter().map(|_| Column::default())),
-            first: Row::default(),
-            last: Row::default(),
+            columns: Vec::from_iter(header.cells.iter().map(|_| ColumnSurvey::default())),
+            first: CsvRow::default(),
+            last: CsvRow::default(),
             rows_above_last: 0,
             stray_quote: None,
         };
         let mut rows = layout.body.clone();
-        let mut row = Row::default();
+        let mut row = CsvRow::default();
         let mut rows_above = 0;
         while rows.read(&mut row, meter)? {
             if rows_above == 0 {
@@ -108,26 +108,26 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn see<'a>(columns: &mut [Column<'a>], row: &Row<'a>, spelling: &Spelling) {
+fn see<'a>(columns: &mut [ColumnSurvey<'a>], row: &CsvRow<'a>, spelling: &Spelling) {
     for (column, cell) in columns.iter_mut().zip(&row.cells) {
         column.see(cell.raw, spelling.class(cell.raw), row.line);
     }
 }
 
 /// A column that the records have.
-struct Field {
+struct RecordField {
     at: usize,
     name: Text,
-    kind: Kind,
+    kind: ColumnType,
 }
 
 /// The columns that have names, with their types, in the order of a map's keys.
 fn fields(
-    columns: &[Column],
-    layout: &Layout,
+    columns: &[ColumnSurvey],
+    layout: &TableLayout,
     options: &DataOptions,
     warnings: &mut Vec<String>,
-) -> Result<Vec<Field>> {
+) -> Result<Vec<RecordField>> {
     let is_proven = |mark| columns.iter().any(|column| column.proves(mark));
     let proven = match (is_proven(DecimalMark::Point), is_proven(DecimalMark::Comma)) {
         (true, false) => Some(DecimalMark::Point),
@@ -143,7 +143,7 @@ fn fields(
     for (at, column) in columns.iter().enumerate() {
         if let Some(name) = column.name.clone() {
             let kind = column.kind(&hints, warnings)?;
-            fields.push(Field { at, name, kind });
+            fields.push(RecordField { at, name, kind });
         }
     }
     fields.sort_by(|a, b| a.name.cmp(&b.name));
@@ -151,13 +151,13 @@ fn fields(
 }
 
 fn build(
-    layout: &Layout,
-    fields: &[Field],
+    layout: &TableLayout,
+    fields: &[RecordField],
     spelling: &Spelling,
     meter: &mut Meter,
 ) -> Result<Array> {
     let mut rows = layout.body.clone();
-    let mut row = Row::default();
+    let mut row = CsvRow::default();
     let mut records = Array::new();
     let mut scratch = String::new();
     while rows.read(&mut row, meter)? {

@@ -6,12 +6,12 @@ mod read;
 mod write;
 
 use super::lines::split_bom;
-use super::output::Output;
+use super::output::MeteredText;
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::memory::Charge;
 use crate::value::Value;
-use layout::Layout;
+use layout::JsonLayout;
 pub use read::{parse_json, parse_json_from_line};
 
 /// The JSON text of any value. It is compact, unless there is an `indent` for each level or it is
@@ -34,9 +34,9 @@ pub fn to_json(
     let _charge = Charge::new(json.len());
     let (bom, json) = split_bom(&json);
     let body = json.trim_end();
-    let mut out = Output::new(meter);
+    let mut out = MeteredText::new(meter);
     out.push(bom)?;
-    Layout::indented(indent, like.unwrap_or_default()).write(body, "", &mut out)?;
+    JsonLayout::indented(indent, like.unwrap_or_default()).write(body, "", &mut out)?;
     out.push(&json[body.len()..])?;
     out.finish()
 }

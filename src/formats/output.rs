@@ -5,13 +5,13 @@ use crate::limits::Meter;
 use crate::memory::Charge;
 
 /// A growing text, which asks for its memory before it takes it.
-pub struct Output<'m> {
+pub struct MeteredText<'m> {
     bytes: Vec<u8>,
     charge: Charge,
     pub meter: &'m mut Meter,
 }
 
-impl<'m> Output<'m> {
+impl<'m> MeteredText<'m> {
     pub fn new(meter: &'m mut Meter) -> Self {
         Self {
             bytes: Vec::new(),

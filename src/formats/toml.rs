@@ -6,11 +6,11 @@ mod read;
 mod sections;
 mod write;
 
-use super::output::Output;
+use super::output::MeteredText;
 use crate::error::{Code, Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::Value;
-use write::Writer;
+use write::TomlWriter;
 
 /// The table that `text` holds. Dates and times are text, as in ISO 8601.
 pub fn parse_toml(text: &str, meter: &mut Meter) -> Result<Value> {
@@ -32,8 +32,8 @@ pub fn to_toml(value: &Value, like: Option<&str>, meter: &mut Meter) -> Result<S
     if let Some(like) = like {
         return edit::edit(table, like, meter);
     }
-    let mut out = Output::new(meter);
-    Writer { newline: "\n" }.body(table, &[], &mut Vec::new(), &mut out)?;
+    let mut out = MeteredText::new(meter);
+    TomlWriter { newline: "\n" }.body(table, &[], &mut Vec::new(), &mut out)?;
     out.finish()
 }
 

@@ -6,7 +6,7 @@ mod read;
 mod scalars;
 mod write;
 
-use super::output::Output;
+use super::output::MeteredText;
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::Value;
@@ -19,7 +19,7 @@ pub fn to_yaml(value: &Value, like: Option<&str>, meter: &mut Meter) -> Result<S
     if let Some(like) = like {
         return edit::edit(value, like, meter);
     }
-    let mut out = Output::new(meter);
-    write::Writer::default().node(value, 0, &mut out)?;
+    let mut out = MeteredText::new(meter);
+    write::YamlWriter::default().node(value, 0, &mut out)?;
     out.finish()
 }

@@ -13,7 +13,7 @@ use crate::effects::{Recorder, Recordings, Replay};
 use crate::error::{Error, Result};
 use crate::interp::Language;
 use crate::limits::Limits;
-use crate::runtime::{Function, Lockstep, Printer, Report, Reporter, Runtime, Threads};
+use crate::runtime::{CapabilityFunction, Lockstep, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home, HomeAccess, HomeOptions};
 use crate::value::Text;
 use crate::worlds::{Catalog, Driver, Granted, System, systems};
@@ -22,7 +22,7 @@ use crate::worlds::{Catalog, Driver, Granted, System, systems};
 #[must_use]
 pub struct Builder {
     engine: rhai::Engine,
-    functions: Vec<Function>,
+    functions: Vec<CapabilityFunction>,
     systems: Vec<(Text, Arc<dyn Driver>)>,
     namespaces: Option<Granted>,
     has_interp: bool,
@@ -246,7 +246,8 @@ impl Builder {
             )
         };
         for (at, function) in self.functions.iter().enumerate() {
-            let (declaration, name) = (&function.declaration, function.declaration.name());
+            let declaration = &function.declaration;
+            let name = function.declaration.name();
             if self.functions[..at]
                 .iter()
                 .any(|other| other.declaration.name() == name)
@@ -273,7 +274,7 @@ impl Builder {
 
     /// A mounted namespace has its name to itself, as a namespace and as an effect class.
     fn check_mount(&self, name: &str) -> Result<()> {
-        let has_name = |function: &&Function| {
+        let has_name = |function: &&CapabilityFunction| {
             let declaration = &function.declaration;
             declaration.namespace() == Some(name)
                 || declaration.effects.iter().any(|class| class == name)
@@ -347,7 +348,7 @@ impl Builder {
 }
 
 /// The functions whose ids are linked into code, with those ids.
-fn called_by_id(functions: &[Function]) -> impl Iterator<Item = (usize, &str)> {
+fn called_by_id(functions: &[CapabilityFunction]) -> impl Iterator<Item = (usize, &str)> {
     let numbered = functions.iter().enumerate();
     let linked = numbered.filter(|(_, function)| !function.is_late_bound());
     linked.map(|(id, function)| (id, function.declaration.signature.as_str()))

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::effects::{Call, Declaration};
 use crate::error::{Error, Result};
-use crate::runtime::{Body, Function};
+use crate::runtime::{Body, CapabilityFunction};
 use crate::value::{Data, Shape, Value};
 use crate::worlds::Amounts;
 
@@ -30,7 +30,7 @@ use crate::worlds::Amounts;
 /// # Ok::<(), manyworlds::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Capability(pub(super) Function);
+pub struct Capability(pub(super) CapabilityFunction);
 
 impl Capability {
     /// A capability that waits without holding a thread. A limit or a cancellation drops its future.
@@ -54,7 +54,7 @@ impl Capability {
             let work = arguments.map(|arguments| serve(call, arguments));
             Box::pin(async move { result(work?.await?) })
         }));
-        let mut function = Function::new(declaration.clone(), body);
+        let mut function = CapabilityFunction::new(declaration.clone(), body);
         let has_types = move |args: &[Data]| arguments::<A>(&declaration, args).map(drop);
         function.validator = Some(Arc::new(has_types));
         Self(function)

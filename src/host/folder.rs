@@ -20,7 +20,7 @@ use crate::error::{Code, Error, Result};
 use crate::worlds::systems::{FS, input};
 use disk::Folder;
 use ignored::Ignored;
-use memory::{Memory, Role};
+use memory::{FolderRole, Memory};
 
 /// How many of the files in conflict an error names.
 const NAMED_CONFLICTS: usize = 20;
@@ -286,7 +286,7 @@ impl World {
     pub fn exports_a_copy_to(&self, folder: impl AsRef<Path>) -> Result<bool> {
         let folder = self.folder(folder.as_ref())?;
         let link = Memory::of(&self.committed()?)?.link_for_export(&folder.id);
-        Ok(link.role == Role::Copy)
+        Ok(link.role == FolderRole::Copy)
     }
 
     /// The files of a Run's input that it has changed, and that were not exported since.

@@ -197,7 +197,7 @@ impl World {
         }
         let stops_work =
             only.is_none() && parent.is_ok() && node.require_no_hosted_children().is_ok();
-        let _stop = node.hosted().filter(|_| stops_work).map(Stop::new);
+        let _stop = node.hosted().filter(|_| stops_work).map(DiscardGuard::new);
         let _turn = self.turn(&[]).await?;
         let watchdog = &self.root_meter(Vec::new()).watchdog();
         let how = Settlement {
@@ -258,16 +258,16 @@ impl World {
 }
 
 /// Cancels a world's evaluations for as long as it lives. A world whose discard fails works on.
-struct Stop(Arc<worlds::Hosted>);
+struct DiscardGuard(Arc<worlds::Hosted>);
 
-impl Stop {
+impl DiscardGuard {
     fn new(hosted: Arc<worlds::Hosted>) -> Self {
         hosted.discarding.lock().cancel();
         Self(hosted)
     }
 }
 
-impl Drop for Stop {
+impl Drop for DiscardGuard {
     fn drop(&mut self) {
         *self.0.discarding.lock() = CancelToken::new();
     }

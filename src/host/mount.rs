@@ -7,7 +7,7 @@ use futures_lite::future::block_on;
 use parking_lot::Mutex;
 
 use super::{Builder, Capability};
-use crate::diagnose::Tools;
+use crate::diagnose::ToolSignatures;
 use crate::error::{Error, Result};
 use crate::limits::Watchdog;
 use crate::runtime::{Mount, Runtime};
@@ -54,7 +54,7 @@ pub(super) struct CallChecker<'a> {
     pub failures: Mutex<HashMap<String, Error>>,
 }
 
-impl Tools for CallChecker<'_> {
+impl ToolSignatures for CallChecker<'_> {
     fn is_mounted(&self, name: &str) -> bool {
         self.runtime.mount_of(name).is_some()
     }

@@ -8,7 +8,7 @@ use super::{Builder, Capability};
 use crate::capabilities;
 use crate::effects::{Declaration, Replay};
 use crate::error::{Code, Error, Result};
-use crate::runtime::{Body, Function, Mount};
+use crate::runtime::{Body, CapabilityFunction, Mount};
 
 impl Builder {
     /// Writes the seed and every live call to `sink`, as JSON Lines that [`Self::replay`] reads.
@@ -40,7 +40,7 @@ impl Builder {
 
 /// The effect classes of each live function, by its signature.
 pub(super) fn live_signatures<'a>(
-    functions: impl Iterator<Item = &'a Function>,
+    functions: impl Iterator<Item = &'a CapabilityFunction>,
 ) -> BTreeMap<String, Vec<String>> {
     let live = functions.filter(|function| function.callee().is_live());
     let declarations = live.map(|function| &function.declaration);
@@ -51,7 +51,7 @@ pub(super) fn live_signatures<'a>(
 
 /// Adds a function for each that the recorded host had and `functions` lack. Each of their
 /// namespaces also gets a mount, so that the call of any other name in it diverges.
-pub(super) fn add_stand_ins(functions: &mut Vec<Function>, replay: &Replay) {
+pub(super) fn add_stand_ins(functions: &mut Vec<CapabilityFunction>, replay: &Replay) {
     let built_in = capabilities::all();
     let mut namespaces = BTreeSet::new();
     for (signature, effects) in &replay.header.capabilities {
@@ -59,11 +59,12 @@ pub(super) fn add_stand_ins(functions: &mut Vec<Function>, replay: &Replay) {
         let Some(namespace) = declaration.namespace() else {
             continue;
         };
-        let is_in_namespace = |it: &Function| it.declaration.namespace() == Some(namespace);
+        let is_in_namespace =
+            |it: &CapabilityFunction| it.declaration.namespace() == Some(namespace);
         if !built_in.iter().any(is_in_namespace) {
             namespaces.insert(namespace.to_owned());
         }
-        let has_name = |it: &Function| it.declaration.name() == declaration.name();
+        let has_name = |it: &CapabilityFunction| it.declaration.name() == declaration.name();
         if Capability::check(&declaration).is_err() || functions.iter().any(has_name) {
             continue;
         }
@@ -72,10 +73,11 @@ pub(super) fn add_stand_ins(functions: &mut Vec<Function>, replay: &Replay) {
         declaration.cost.insert("calls".into(), 1);
         let absent = || Error::new(Code::ReplayDiverged, "only a recording can answer the call");
         let body = Body::External(Arc::new(move |_| Box::pin(async move { Err(absent()) })));
-        functions.push(Function::new(declaration, body));
+        functions.push(CapabilityFunction::new(declaration, body));
     }
     for namespace in namespaces {
-        let is_mount = |it: &Function| it.mount().is_some_and(|it| it.namespace() == namespace);
+        let is_mount =
+            |it: &CapabilityFunction| it.mount().is_some_and(|it| it.namespace() == namespace);
         functions.retain(|function| !is_mount(function));
         let nothing = Box::new(|| Box::pin(async { Ok(Vec::new()) }) as _);
         functions.push(Mount::placeholder(&namespace, nothing));

@@ -34,29 +34,29 @@ use crate::worlds::{self, ForkOptions};
 /// assert!(main.eval(r#"kb::get("score")"#)?.is_unit());
 /// # Ok::<(), manyworlds::Error>(())
 /// ```
-pub struct WorldScope(Arc<Shared>);
+pub struct WorldScope(Arc<ScopeHandle>);
 
 /// The use of one world of a [`WorldScope`]. Dropping it discards the world at once.
 pub struct Lease {
-    scope: Arc<Shared>,
+    scope: Arc<ScopeHandle>,
     number: u64,
-    place: Place,
+    place: LeaseSlot,
 }
 
 /// Locked while its world is in use, and empty once that is discarded.
-type Place = Arc<async_lock::Mutex<Option<worlds::Lease>>>;
+type LeaseSlot = Arc<async_lock::Mutex<Option<worlds::LeasedWorld>>>;
 
-struct Shared {
+struct ScopeHandle {
     parent: World,
     cancel: CancelToken,
     /// `None` once the scope has ended.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<OpenScope>>,
 }
 
-struct Open {
+struct OpenScope {
     scope: worlds::Scope,
     /// The newest is last.
-    places: BTreeMap<u64, Place>,
+    places: BTreeMap<u64, LeaseSlot>,
     forks: u64,
 }
 
@@ -75,12 +75,12 @@ impl World {
         let _turn = block_on(self.turn(&[]))?;
         let mut world = self.check_out("scope")?;
         let interpreter = world.interpreter().clone();
-        let open = Open {
+        let open = OpenScope {
             scope: worlds::Scope::open(&mut world, &options, interpreter)?,
             places: BTreeMap::new(),
             forks: 0,
         };
-        Ok(WorldScope(Arc::new(Shared {
+        Ok(WorldScope(Arc::new(ScopeHandle {
             parent: self.clone(),
             cancel: CancelToken::new(),
             open: Mutex::new(Some(open)),
@@ -88,8 +88,8 @@ impl World {
     }
 }
 
-impl Shared {
-    fn fork(self: &Arc<Self>, from: Option<&worlds::Lease>) -> Result<Lease> {
+impl ScopeHandle {
+    fn fork(self: &Arc<Self>, from: Option<&worlds::LeasedWorld>) -> Result<Lease> {
         let mut open = self.open.lock();
         let open = open.as_mut().ok_or_else(ended)?;
         let _entered = open.scope.memory_pool().enter();
@@ -136,7 +136,7 @@ impl WorldScope {
 
     /// Like [`Self::close`], but holds no thread while it waits.
     pub async fn close_async(self) -> Result<Vec<Data>> {
-        let Open { scope, places, .. } = self.0.open.lock().take().ok_or_else(ended)?;
+        let OpenScope { scope, places, .. } = self.0.open.lock().take().ok_or_else(ended)?;
         let mut quiet = Vec::new();
         for place in places.values().rev() {
             quiet.push(place.lock_arc().await);
@@ -198,7 +198,7 @@ impl Lease {
         block_on(self.perform(None, |world, _, meter| call_task(world, name, args, meter))).result
     }
 
-    async fn lock(&self) -> MutexGuardArc<Option<worlds::Lease>> {
+    async fn lock(&self) -> MutexGuardArc<Option<worlds::LeasedWorld>> {
         self.place.lock_arc().await
     }
 

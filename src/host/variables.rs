@@ -13,7 +13,8 @@ pub struct Checkpoint(worlds::WorldState);
 impl World {
     /// A top-level variable.
     pub fn get(&self, name: &str) -> Result<Option<Data>> {
-        let (world, meter) = (self.committed()?, self.root_meter(Vec::new()));
+        let world = self.committed()?;
+        let meter = self.root_meter(Vec::new());
         let admitted = |value: &Value| meter.admit(value).map(|_| Data(value.clone()));
         world
             .interpreter()
@@ -58,11 +59,9 @@ impl World {
     /// A copy of the top-level variables for stock Rhai. It leaves out those that mean something
     /// only here: closures, ids, distributions and posteriors.
     pub fn to_scope(&self) -> Result<rhai::Scope<'static>> {
-        let (world, meter, mut scope) = (
-            self.committed()?,
-            self.root_meter(Vec::new()),
-            rhai::Scope::new(),
-        );
+        let world = self.committed()?;
+        let meter = self.root_meter(Vec::new());
+        let mut scope = rhai::Scope::new();
         let mut bytes = 0_usize;
         for (name, value, is_constant) in world.interpreter().variables() {
             // Rhai's values share nothing, so together they must fit the limit written out.
@@ -131,7 +130,8 @@ impl World {
                 return refuse("another host or process has used the world since".into());
             }
             for (system, then) in earlier.slots().open() {
-                let (now, name) = (world.slot(system)?, earlier.tree().catalog.name(system));
+                let now = world.slot(system)?;
+                let name = earlier.tree().catalog.name(system);
                 if now.head.is(&then.head) || now.following {
                     continue;
                 } else if system >= systems::COUNT || !now.base.is(&then.base) {

@@ -206,7 +206,8 @@ impl World {
 
     /// This world and its open descendants that have names, each before its own children.
     pub fn worlds(&self) -> Vec<Self> {
-        let (mut found, mut pending) = (Vec::new(), vec![self.clone()]);
+        let mut found = Vec::new();
+        let mut pending = vec![self.clone()];
         while let Some(world) = pending.pop() {
             let mut children = world.node().hosted_children();
             children.retain(|child| child.name().is_some() && !child.is_running());

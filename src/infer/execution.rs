@@ -3,17 +3,17 @@
 //! This is all that the algorithms know of the machine.
 
 use super::model::{Rejection, in_particle};
-use super::posterior::Origin;
+use super::posterior::PosteriorRow;
 use super::{Distribution, Family, Model, POSTERIOR, Simulator};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::runtime::{Computation, Context, Event, Mode, NumericFault, Rest};
 use crate::value::{Record, Value};
-use crate::worlds::Lease;
+use crate::worlds::LeasedWorld;
 
 /// A world, with the `state` of what runs in it: a model, or a search's environment.
 pub struct Execution<S = ModelState> {
-    pub world: Lease,
+    pub world: LeasedWorld,
     pub state: S,
 }
 
@@ -43,7 +43,7 @@ pub struct ModelState {
     /// Each of those, for as long as the capacity lasts.
     pub(super) log_weights: Vec<f64>,
     /// Its first draw from an earlier posterior.
-    pub(super) origin: Option<Origin>,
+    pub(super) origin: Option<PosteriorRow>,
     /// Whether it has used a random answer that is none of its own choices.
     pub(super) has_hidden_draws: bool,
     mixture: Option<Box<MixtureStage>>,
@@ -121,7 +121,7 @@ impl Execution {
             return Ok(());
         }
         if self.state.origin.is_none() && distribution.is_a(&POSTERIOR) {
-            self.state.origin = Some(Origin {
+            self.state.origin = Some(PosteriorRow {
                 posterior: distribution.clone(),
                 row: index as u32,
             });

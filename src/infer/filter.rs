@@ -6,10 +6,10 @@ mod particles;
 
 use super::genealogy::Ancestry;
 use super::lockstep::{self, Cohort};
-use super::particle::{Particle, Status};
+use super::particle::{Particle, ParticleStatus};
 use super::posterior::{Design, Provenance, Sample};
 use super::resample::{Weights, pick};
-use super::trace::Outcome;
+use super::trace::TraceEnd;
 use super::{Execution, Model, Scheme, Simulator};
 use crate::error::Result;
 use crate::value::column::Lanewise;
@@ -110,7 +110,7 @@ impl<'a> Filter<'a> {
         start: &Execution,
         distribution: &Record,
         count: usize,
-    ) -> Result<Option<(f64, Outcome)>> {
+    ) -> Result<Option<(f64, TraceEnd)>> {
         let mut filter = Self::empty(model, count, Some(Resampling::DEFAULT));
         filter.observations = start.state.observations;
         filter.log_evidence = start.state.log_likelihood;
@@ -136,7 +136,7 @@ impl<'a> Filter<'a> {
     pub async fn finish_with_one(
         mut self,
         simulator: &mut Simulator<'_>,
-    ) -> Result<Option<(f64, Outcome)>> {
+    ) -> Result<Option<(f64, TraceEnd)>> {
         let weights = loop {
             match self.advance(simulator).await? {
                 Stage::Finished(weights) => break weights,
@@ -158,7 +158,7 @@ impl<'a> Filter<'a> {
                     &mut simulator.meter,
                     |slot, sample, observations| {
                         if slot == chosen {
-                            outcome = Some(Outcome {
+                            outcome = Some(TraceEnd {
                                 has_hidden_draws: false,
                                 value: sample.value,
                                 log_likelihood: sample.score,
@@ -312,7 +312,7 @@ impl<'a> Filter<'a> {
         }
         for (place, particle) in (0..).zip(&self.particles.all) {
             let state = &particle.execution.state;
-            if let Status::Done(value) = &particle.status {
+            if let ParticleStatus::Done(value) = &particle.status {
                 samples.push(Sample {
                     value: value.clone(),
                     log_weight: particle.log_weight,

@@ -5,7 +5,7 @@ use super::filter::Resampling;
 use super::mcmc::{self, Goal};
 use super::posterior::STRICT_FROM;
 use super::survey::{Effort, Survey};
-use super::{Check, Model, Posterior, Simulator, Smc};
+use super::{ConvergenceCheck, Model, Posterior, Simulator, Smc};
 use crate::error::Result;
 use crate::value::Value;
 
@@ -21,7 +21,7 @@ const MAX_FILTER_WORK: f64 = 100_000_000.0;
 pub struct Fit {
     /// The effective sample size that every number of the result is to have.
     pub ess: f64,
-    pub check: Check,
+    pub check: ConvergenceCheck,
 }
 
 impl Fit {

@@ -25,13 +25,13 @@ const BATCHES_PER_THREAD: usize = 8;
 const SWITCH_STEPS: i64 = 4;
 
 /// Particles that lie together, and the index of the first.
-type Batch<'p> = (usize, &'p mut [Particle]);
+type ParticleBatch<'p> = (usize, &'p mut [Particle]);
 
 struct WorkQueue<'a, 'p> {
     runtime: &'a Runtime,
     model: &'a Model,
     observations: usize,
-    batches: Mutex<VecDeque<Batch<'p>>>,
+    batches: Mutex<VecDeque<ParticleBatch<'p>>>,
     /// Particles after the first that fails need not run. Those before it must, as on one thread.
     first_failure: AtomicUsize,
     any_waiting: AtomicBool,

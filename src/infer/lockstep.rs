@@ -21,7 +21,7 @@ use crate::memory::Charge;
 use crate::runtime::{Context, LaneRole, Lockstep, Mode, Output, Runtime};
 use crate::value::column::{Join, LaneContext, Lineage, cost};
 use crate::value::{Shape, Value};
-use crate::worlds::{Lease, Stream};
+use crate::worlds::{LeasedWorld, Stream};
 use calls::{Answer, GroupCall};
 use group::{Ending, Group};
 
@@ -84,7 +84,7 @@ enum Halt {
 
 /// Groups of executions, and the order in which they run.
 struct Scheduler {
-    world: Lease,
+    world: LeasedWorld,
     lineage: Lineage,
     streams: Vec<LaneStream>,
     ready: Vec<(CodePosition, Group)>,
@@ -107,7 +107,7 @@ impl Scheduler {
     /// `count` executions in forks of `from`, or of the scope's parent. None is in a group yet.
     async fn new(
         simulator: &mut Simulator<'_>,
-        from: Option<&Lease>,
+        from: Option<&LeasedWorld>,
         count: usize,
     ) -> Result<Self> {
         simulator.meter.reserve_each(count, LANE_BYTES)?;

@@ -19,8 +19,8 @@ pub(super) use adaptive::can_filter_often;
 
 use super::posterior::STRICT_FROM;
 use super::survey::{Effort, Survey};
-use super::trace::Outcome;
-use super::{Check, Model, Simulator};
+use super::trace::TraceEnd;
+use super::{ConvergenceCheck, Model, Simulator};
 use crate::error::Result;
 use crate::value::Value;
 use adaptive::{Adaptive, Walker};
@@ -64,7 +64,7 @@ pub struct Mcmc {
     pub chains: Option<usize>,
     pub burn: Option<usize>,
     pub kernel: KernelKind,
-    pub check: Check,
+    pub check: ConvergenceCheck,
 }
 
 /// What the chains that follow a tempered population are to give.
@@ -160,7 +160,7 @@ pub(super) async fn temper_and_sample(
     model: &Model,
     survey: &Survey,
     goal: Goal,
-    check: Check,
+    check: ConvergenceCheck,
 ) -> Result<Value> {
     let mut schedule = Schedule::timed(simulator);
     let max_size = match goal {
@@ -181,7 +181,7 @@ pub(super) async fn temper_and_sample(
             let steps = FIT_STEPS.min(FIT_WORK / kernel.cost) as f64 * (ess / AMPLE_ESS).max(1.0);
             schedule.max_steps = steps as usize / POPULATION_CHAINS;
             schedule.last_extension = schedule.deadline;
-            schedule.is_strict = check == Check::Refuse;
+            schedule.is_strict = check == ConvergenceCheck::Refuse;
         }
         Goal::Particles(count) => {
             schedule.ess = AMPLE_ESS.min(count as f64 / 4.0);
@@ -210,7 +210,9 @@ impl Mcmc {
     pub async fn infer(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
         let chains = self.chains.unwrap_or(SHARING_CHAINS.min(self.samples));
         let values = self.samples.saturating_mul(self.chains.unwrap_or(1));
-        simulator.meter.reserve_each(values, size_of::<Outcome>())?;
+        simulator
+            .meter
+            .reserve_each(values, size_of::<TraceEnd>())?;
         let burn = self.burn.unwrap_or(self.samples / 10);
         let fixed = |method| Schedule {
             values: Some(values),

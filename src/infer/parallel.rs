@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::runtime::{Output, Overlap};
 
 /// Work that depends on no other task.
-pub(super) trait Task: Send {
+pub(super) trait ParallelTask: Send {
     fn run(&mut self, simulator: &mut Simulator<'_>) -> impl Future<Output = Result<()>> + Send;
 }
 
@@ -68,7 +68,11 @@ async fn on_this_thread(jobs: Vec<Job<'_>>, width: usize) -> Failure {
 
 impl Simulator<'_> {
     /// Runs all `tasks`, and takes over what they print in their order.
-    pub(super) async fn run_all<T: Task>(&mut self, model: &Model, tasks: &mut [T]) -> Result<()> {
+    pub(super) async fn run_all<T: ParallelTask>(
+        &mut self,
+        model: &Model,
+        tasks: &mut [T],
+    ) -> Result<()> {
         let mut outputs = Vec::from_iter(tasks.iter().map(|_| Output::default()));
         let mut workers = Vec::new();
         for output in &mut outputs {

@@ -1,7 +1,7 @@
 //! A particle: an execution with a weight, which draws its own choices and stops at observations.
 
 use super::model::Rejection;
-use super::trace::Outcome;
+use super::trace::TraceEnd;
 use super::{Execution, Model};
 use crate::error::{Error, Result};
 use crate::interp::Stop;
@@ -11,7 +11,7 @@ use crate::value::{Record, Value};
 use crate::worlds::Ticket;
 
 #[derive(Clone)]
-pub(super) enum Status {
+pub(super) enum ParticleStatus {
     Running,
     Done(Value),
     /// It rests at the observation that gave it weight zero.
@@ -23,7 +23,7 @@ pub(super) enum Status {
 }
 
 pub(super) struct Particle {
-    pub status: Status,
+    pub status: ParticleStatus,
     /// Since the population was last resampled.
     pub log_weight: f64,
     pub ancestor: usize,
@@ -37,7 +37,7 @@ pub(super) struct Particle {
 impl Particle {
     pub fn new(ancestor: usize, execution: Execution) -> Self {
         Self {
-            status: Status::Running,
+            status: ParticleStatus::Running,
             log_weight: 0.0,
             ancestor,
             unforkable: None,
@@ -49,7 +49,8 @@ impl Particle {
     /// Whether it has yet to make this many observations.
     #[inline]
     pub fn is_behind(&self, observations: usize) -> bool {
-        matches!(self.status, Status::Running) && self.execution.state.observations < observations
+        matches!(self.status, ParticleStatus::Running)
+            && self.execution.state.observations < observations
     }
 
     /// Runs without waiting. Tells why it stopped, unless it has come to rest.
@@ -112,7 +113,7 @@ impl Particle {
             Ok(Rest::Event(Event::Weight(more))) => self.observe(more, model),
             Ok(Rest::Done(value)) => meter
                 .admit_result(&value)
-                .map(|()| self.status = Status::Done(value)),
+                .map(|()| self.status = ParticleStatus::Done(value)),
             Ok(Rest::Event(Event::Sample(posterior))) => {
                 self.execution.choose_at_random(&posterior, meter)
             }
@@ -121,8 +122,8 @@ impl Particle {
         };
         if let Err(error) = settled {
             self.status = match model.reject(error, fault) {
-                Ok(rejection) => Status::Rejected(Box::new(rejection)),
-                Err(error) => Status::Failed(error),
+                Ok(rejection) => ParticleStatus::Rejected(Box::new(rejection)),
+                Err(error) => ParticleStatus::Failed(error),
             };
             self.log_weight = f64::NEG_INFINITY;
         }
@@ -138,7 +139,7 @@ impl Particle {
         }
         self.log_weight += more;
         if !self.execution.observe(more)? {
-            self.status = Status::Impossible;
+            self.status = ParticleStatus::Impossible;
             self.log_weight = f64::NEG_INFINITY;
         }
         Ok(())
@@ -148,15 +149,17 @@ impl Particle {
     #[inline]
     pub fn fatal_error(&self) -> Option<&Error> {
         match &self.status {
-            Status::Failed(error) => Some(error),
+            ParticleStatus::Failed(error) => Some(error),
             _ => None,
         }
     }
 
     /// What it has ended with, if it has.
-    pub fn outcome(&self, model: &Model) -> Option<Outcome> {
+    pub fn outcome(&self, model: &Model) -> Option<TraceEnd> {
         match &self.status {
-            Status::Done(value) => Some(Outcome::of(&self.execution, value.clone(), model)),
+            ParticleStatus::Done(value) => {
+                Some(TraceEnd::of(&self.execution, value.clone(), model))
+            }
             _ => None,
         }
     }
@@ -172,7 +175,7 @@ impl Particle {
             .clone_from(&source.execution.state.origin);
         self.execution.state.observations = source.execution.state.observations;
         self.execution.state.log_likelihood = source.execution.state.log_likelihood;
-        if let Status::Running = source.status {
+        if let ParticleStatus::Running = source.status {
             self.execution
                 .state
                 .computation

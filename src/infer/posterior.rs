@@ -8,8 +8,8 @@ mod summary;
 mod svg;
 mod table;
 
-pub use build::Check;
-pub(super) use build::{Origin, Provenance, STRICT_FROM, Sample, build};
+pub use build::ConvergenceCheck;
+pub(super) use build::{PosteriorRow, Provenance, STRICT_FROM, Sample, build};
 pub(super) use diagnostics::{COLLAPSED_ESS, GROSS_R_HAT};
 pub(super) use mixing::rows_of_chain;
 pub use summary::summary;

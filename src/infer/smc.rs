@@ -5,10 +5,10 @@
 
 use super::filter::{Filter, Resampling, Stage};
 use super::mcmc::{self, Goal};
-use super::parallel::Task;
+use super::parallel::ParallelTask;
 use super::posterior::{self, COLLAPSED_ESS, Provenance, STRICT_FROM, Sample};
 use super::survey::{Effort, FEW_STATES, Survey};
-use super::{Check, Model, Posterior, Simulator};
+use super::{ConvergenceCheck, Model, Posterior, Simulator};
 use crate::error::Result;
 use crate::value::Value;
 
@@ -33,11 +33,11 @@ pub struct Smc {
     /// Without it, this is importance sampling.
     pub resampling: Option<Resampling>,
     pub moves: bool,
-    pub check: Check,
+    pub check: ConvergenceCheck,
 }
 
 /// What a filter ends with.
-enum Ending {
+enum FilterResult {
     Finished {
         samples: Vec<Sample>,
         provenance: Box<Provenance>,
@@ -83,7 +83,7 @@ struct Replica<'a> {
     value: Option<Value>,
 }
 
-impl Task for Replica<'_> {
+impl ParallelTask for Replica<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let filter = Filter::begin(
             simulator,
@@ -112,7 +112,7 @@ impl Smc {
         let ending = self.run(simulator, model, &mut filter, &mut survey).await;
         filter.discard(simulator);
         let mut filtered = None;
-        if let Ending::Finished {
+        if let FilterResult::Finished {
             samples,
             provenance,
             ancestors,
@@ -144,7 +144,7 @@ impl Smc {
         model: &Model,
         filter: &mut Filter<'_>,
         survey: &mut LazySurvey,
-    ) -> Result<Ending> {
+    ) -> Result<FilterResult> {
         let weights = loop {
             match filter.advance(simulator).await? {
                 Stage::Extinct => return Err(simulator.rejections.degenerate()),
@@ -163,7 +163,7 @@ impl Smc {
                         .await?
                         .is_some_and(|survey| survey.states == 0)
                     {
-                        return Ok(Ending::Abandoned);
+                        return Ok(FilterResult::Abandoned);
                     }
                 }
                 Stage::Weighed | Stage::Resampled => {}
@@ -175,7 +175,7 @@ impl Smc {
         simulator.warn_of_overflows(0, 0);
         let (samples, mut provenance) = filter.result(simulator, &weights)?;
         provenance.is_strict = self.check.is_strict(self.particles);
-        Ok(Ending::Finished {
+        Ok(FilterResult::Finished {
             samples,
             provenance: Box::new(provenance),
             ancestors: filter.effective_ancestors(simulator, Some(&weights)),

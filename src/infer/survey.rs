@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::parallel::Task;
+use super::parallel::ParallelTask;
 use super::trace::{
-    Choice, Decision, Domain, Guide, Parameterisation, Revision, Site, Target, Trace,
+    Choice, Decision, Domain, Guide, Parameterisation, Revision, Site, TargetDensity, Trace,
 };
 use super::{Model, Simulator};
 use crate::error::Result;
@@ -80,7 +80,7 @@ impl Guide for Capped {
 }
 
 struct Surveyor {
-    target: Target,
+    target: TargetDensity,
     effort: Effort,
     survey: Survey,
 }
@@ -116,7 +116,7 @@ fn spares_other_priors(old: &Trace, new: &Trace, index: usize) -> bool {
 
 async fn rerun(
     simulator: &mut Simulator<'_>,
-    target: &Target,
+    target: &TargetDensity,
     trace: &Trace,
     index: usize,
     coordinate: f64,
@@ -129,7 +129,7 @@ async fn rerun(
 /// `trace` with a small change of the choice at `index`.
 pub(super) async fn nudged(
     simulator: &mut Simulator<'_>,
-    target: &Target,
+    target: &TargetDensity,
     trace: &Trace,
     index: usize,
 ) -> Result<Option<Arc<Trace>>> {
@@ -180,7 +180,7 @@ impl Surveyor {
     }
 }
 
-impl Task for Surveyor {
+impl ParallelTask for Surveyor {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let mut guide = Capped {
             most: self.effort.choices,
@@ -214,12 +214,12 @@ impl Task for Surveyor {
 
 /// Finds the choices whose sign changes nothing, as when the model takes their `abs`.
 struct MirrorSearch<'a> {
-    target: Target,
+    target: TargetDensity,
     traces: &'a [Arc<Trace>],
     found: HashSet<u64>,
 }
 
-impl Task for MirrorSearch<'_> {
+impl ParallelTask for MirrorSearch<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let first = &self.traces[0];
         'choices: for (index, choice) in observed(first).iter().enumerate().take(MAX_MIRRORED) {
@@ -254,7 +254,7 @@ impl Survey {
         effort: Effort,
     ) -> Result<Option<Self>> {
         let mut surveyors = [Surveyor {
-            target: Target::whole(model),
+            target: TargetDensity::whole(model),
             effort,
             survey: Self::default(),
         }];
@@ -296,7 +296,7 @@ impl Survey {
         model: &Model,
     ) -> Result<HashSet<u64>> {
         let mut searches = [MirrorSearch {
-            target: Target::whole(model),
+            target: TargetDensity::whole(model),
             traces: &self.traces,
             found: HashSet::default(),
         }];

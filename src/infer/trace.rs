@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::distribution::Support;
 use super::execution::Step;
 use super::filter::Filter;
-use super::posterior::{Origin, Sample};
+use super::posterior::{PosteriorRow, Sample};
 use super::prior::Prior;
 use super::{Distribution, Execution, Model, Simulator};
 use crate::error::Result;
@@ -71,17 +71,17 @@ impl Choice {
 
 /// What an execution has ended with.
 #[derive(Clone)]
-pub(super) struct Outcome {
+pub(super) struct TraceEnd {
     pub value: Value,
     pub log_likelihood: f64,
     pub observations: usize,
-    pub origin: Option<Origin>,
+    pub origin: Option<PosteriorRow>,
     pub has_hidden_draws: bool,
     /// The world's descriptor, if the posterior lists them.
     pub world: Value,
 }
 
-impl Outcome {
+impl TraceEnd {
     pub fn of(execution: &Execution, value: Value, model: &Model) -> Self {
         Self {
             value,
@@ -113,21 +113,21 @@ pub(super) struct Trace {
     pub log_likelihood: f64,
     /// The same in traces that make the same choices in the same order.
     pub structure: u64,
-    pub outcome: Outcome,
+    pub outcome: TraceEnd,
     /// The log weight of each observation, as far as the target keeps them.
     pub log_weights: Vec<f64>,
     _charge: Charge,
 }
 
 impl Trace {
-    pub fn new(choices: Vec<Choice>, log_likelihood: f64, outcome: Outcome) -> Arc<Self> {
+    pub fn new(choices: Vec<Choice>, log_likelihood: f64, outcome: TraceEnd) -> Arc<Self> {
         Self::with_weights(choices, log_likelihood, outcome, Vec::new())
     }
 
     fn with_weights(
         choices: Vec<Choice>,
         log_likelihood: f64,
-        outcome: Outcome,
+        outcome: TraceEnd,
         log_weights: Vec<f64>,
     ) -> Arc<Self> {
         let bytes = choices.capacity() * size_of::<Choice>() + size_of_val(&log_weights[..]);
@@ -409,7 +409,7 @@ impl Recorder {
         &mut self,
         execution: &mut Execution,
         simulator: &mut Simulator<'_>,
-        target: &Target,
+        target: &TargetDensity,
         guide: &mut impl Guide,
         observations: usize,
     ) -> Result<Option<Step>> {
@@ -441,7 +441,7 @@ pub(super) struct HiddenStates {
 
 /// A model as a density over traces.
 #[derive(Clone)]
-pub(super) struct Target {
+pub(super) struct TargetDensity {
     pub model: Model,
     /// The keys of choices that no observation follows. Each run draws them afresh.
     pub predictive: HashSet<u64>,
@@ -452,7 +452,7 @@ pub(super) struct Target {
     pub tries_lockstep: bool,
 }
 
-impl Target {
+impl TargetDensity {
     /// One whose traces hold every choice.
     pub fn whole(model: &Model) -> Self {
         Self {
@@ -503,7 +503,7 @@ impl Target {
             .await?;
         let ending = match (stop, &self.hidden_states) {
             (Some(Step::Done(value)), _) => {
-                let outcome = Outcome::of(&execution, value, &self.model);
+                let outcome = TraceEnd::of(&execution, value, &self.model);
                 Some((outcome.log_likelihood, outcome))
             }
             (Some(Step::Choice(record)), Some(states)) => {

@@ -150,7 +150,9 @@ impl Evaluator<'_> {
 
 impl Machine {
     pub(super) fn idle(interpreter: Interpreter) -> Self {
-        let (stack, frames, published) = Default::default();
+        let stack = Default::default();
+        let frames = Default::default();
+        let published = Default::default();
         let charge = Charge::new(size_of::<Self>());
         Self {
             interpreter,

@@ -46,7 +46,7 @@ pub enum LaneRole {
 
 /// One function of a capability.
 #[derive(Clone)]
-pub struct Function {
+pub struct CapabilityFunction {
     pub declaration: Declaration,
     /// As a call writes it: a method's is without its type.
     pub name: Text,
@@ -60,7 +60,7 @@ pub struct Function {
     pub validator: Option<Validator>,
 }
 
-impl Function {
+impl CapabilityFunction {
     pub fn new(declaration: Declaration, body: Body) -> Self {
         let name = declaration
             .name()
@@ -119,7 +119,8 @@ impl Function {
     }
 
     pub(super) fn for_language(&self) -> HostFunction {
-        let (declaration, arity) = (&self.declaration, self.declaration.arity());
+        let declaration = &self.declaration;
+        let arity = self.declaration.arity();
         let receivers = usize::from(declaration.receiver().is_some());
         HostFunction {
             name: self.name.to_string(),

@@ -85,7 +85,8 @@ impl Computation {
     pub fn copy_from(&mut self, source: &Self) {
         self.machine.copy_from(&source.machine);
         self.stubs.clone_from(&source.stubs);
-        (self.is_own, self.request) = (source.is_own, None);
+        self.is_own = source.is_own;
+        self.request = None;
     }
 
     pub(super) fn innermost(&self) -> &Machine {

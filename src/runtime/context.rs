@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Function, Runtime};
+use super::{Body, CapabilityFunction, Runtime};
 use crate::diagnose::Advisor;
 use crate::error::{Error, Result};
 use crate::interp::{MachineView, Reply, Services};
@@ -207,7 +207,7 @@ impl Services for Context<'_> {
     #[inline]
     fn call(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
         match &self.runtime.functions[id as usize] {
-            Function {
+            CapabilityFunction {
                 body: Body::Quick(serve),
                 namespace: None,
                 ..

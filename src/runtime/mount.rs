@@ -7,32 +7,32 @@ use futures_lite::FutureExt;
 use futures_lite::future::Boxed;
 
 use super::overlap::on_own_task;
-use super::{Body, Function, Runtime};
+use super::{Body, CapabilityFunction, Runtime};
 use crate::effects::{self, CallContext, Declaration, limit_passed};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::limits::{Meter, Watchdog};
 use crate::value::{Quoted, Text, Value};
 use crate::worlds::{Policy, WorldState};
 
-type Loader = Box<dyn Fn() -> Boxed<Result<Vec<Function>>> + Send + Sync>;
+type MountLoader = Box<dyn Fn() -> Boxed<Result<Vec<CapabilityFunction>>> + Send + Sync>;
 
-/// The functions of a mounted namespace. One [`Function`] of the runtime stands for them all.
+/// The functions of a mounted namespace. One [`CapabilityFunction`] of the runtime stands for them all.
 pub struct Mount {
     namespace: String,
-    load: Loader,
-    functions: OnceCell<BTreeMap<String, Function>>,
+    load: MountLoader,
+    functions: OnceCell<BTreeMap<String, CapabilityFunction>>,
 }
 
 impl Mount {
     /// The function that stands for `namespace`, which is also the effect class of all its calls.
-    pub fn placeholder(namespace: &str, load: Loader) -> Function {
+    pub fn placeholder(namespace: &str, load: MountLoader) -> CapabilityFunction {
         let mount = Self {
             namespace: namespace.into(),
             load,
             functions: OnceCell::new(),
         };
         let declaration = Declaration::new(&format!("{namespace}::*(args...)"), "");
-        Function::new(declaration.effect(namespace), Body::Mounted(mount.into()))
+        CapabilityFunction::new(declaration.effect(namespace), Body::Mounted(mount.into()))
     }
 
     pub fn namespace(&self) -> &str {
@@ -40,7 +40,7 @@ impl Mount {
     }
 
     /// Its functions in order of name, or none if it has not been loaded.
-    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+    pub fn functions(&self) -> impl Iterator<Item = &CapabilityFunction> {
         self.functions.get().into_iter().flat_map(BTreeMap::values)
     }
 
@@ -57,7 +57,7 @@ impl Mount {
         loaded.or(limit_passed(watchdog, &self.namespace)).await
     }
 
-    async fn index(&self) -> Result<BTreeMap<String, Function>> {
+    async fn index(&self) -> Result<BTreeMap<String, CapabilityFunction>> {
         let mut functions = BTreeMap::new();
         for mut function in (self.load)().await? {
             let name = function.name.to_string();
@@ -77,7 +77,7 @@ impl Mount {
     }
 
     /// The loaded function that a call of `name` with `count` arguments means.
-    pub fn function(&self, name: &str, count: usize) -> Result<&Function> {
+    pub fn function(&self, name: &str, count: usize) -> Result<&CapabilityFunction> {
         let found = self.functions.get().and_then(|all| all.get(name));
         let Some(function) = found else {
             let names = self.functions().map(|function| function.name.as_str());
@@ -93,7 +93,7 @@ impl Mount {
     /// Serves a request whose last argument is the name of the function.
     pub(super) async fn call(
         &self,
-        placeholder: &Function,
+        placeholder: &CapabilityFunction,
         mut args: Vec<Value>,
         world: &mut WorldState,
         meter: &mut Meter,
@@ -102,7 +102,7 @@ impl Mount {
         let name: Text = name.unwrap_or_default();
         // A world that may not call it neither starts it nor learns its names.
         if !placeholder.is_offered(world.policy()) || CallContext::is_replaying(meter) {
-            let unloaded = Function {
+            let unloaded = CapabilityFunction {
                 name,
                 ..placeholder.clone()
             };
@@ -114,7 +114,7 @@ impl Mount {
     }
 }
 
-impl Function {
+impl CapabilityFunction {
     fn require_arity(&self, count: usize, code: Code) -> Result<()> {
         if self.declaration.arity().contains(&count) {
             return Ok(());
@@ -133,11 +133,11 @@ impl Runtime {
         count: usize,
         policy: &Policy,
         meter: &Meter,
-    ) -> Result<&Function> {
+    ) -> Result<&CapabilityFunction> {
         if let Some((namespace, _)) = name.split_once("::") {
             self.require_namespace(policy, &namespace.into())?;
         }
-        let is_live = |function: &&Function| function.callee().is_live();
+        let is_live = |function: &&CapabilityFunction| function.callee().is_live();
         let mut found = self.function(name).filter(|it| it.mount().is_none());
         let mut others = Vec::from_iter(self.functions.iter().filter(is_live));
         if let (None, Some((_, placeholder, mount))) = (found, self.mount_of(name)) {

@@ -11,7 +11,7 @@ use uuid::Uuid;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::database::{Database, Row, Rows};
-use super::folder::{FORMAT, Folder, HomeAccess, Mark, remove_entry};
+use super::folder::{CommitMark, FORMAT, HomeAccess, HomeFolder, remove_entry};
 use super::item::Item;
 use super::objects::{Digest, NewObjects, Objects};
 use super::records::{self, decode, encode};
@@ -33,7 +33,7 @@ pub struct Batch {
 
 /// What a store says about itself. Every commit replaces it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct StoreTotals {
     home: Uuid,
     commit: u64,
     /// The sum of the checksums of the rows that are read on opening.
@@ -43,7 +43,7 @@ pub struct Tally {
     churn: u64,
 }
 
-impl Tally {
+impl StoreTotals {
     pub fn new(home: Uuid, commit: u64) -> Self {
         Self {
             home,
@@ -64,7 +64,7 @@ impl Tally {
     pub fn verify(
         self,
         home: Uuid,
-        mark: Mark,
+        mark: CommitMark,
         rows: impl Iterator<Item = Result<Row>>,
     ) -> Result<()> {
         if self.home != home {
@@ -100,17 +100,17 @@ pub struct Disk {
     /// Whether `database` is the store itself.
     is_writable: bool,
     generation: u64,
-    tally: Tally,
+    tally: StoreTotals,
     /// After a failed write nobody knows what the disk holds, until it is read again.
     failure: Option<Error>,
-    folder: Folder,
+    folder: HomeFolder,
 }
 
 impl Disk {
     /// Opens a home, and gives the rows of its roots' state.
     pub fn open(path: &Path, access: HomeAccess) -> Result<(Self, Rows)> {
-        let mut folder = Folder::open(path, access, |store, home| {
-            let tally = encode(&Tally::new(home, 0))?;
+        let mut folder = HomeFolder::open(path, access, |store, home| {
+            let tally = encode(&StoreTotals::new(home, 0))?;
             create_store(store, std::iter::once(Ok((keys::TALLY.into(), tally))))
         })?;
         let mark = folder.mark()?;
@@ -120,7 +120,7 @@ impl Disk {
             database = Database::Memory(migrate::convert(&database, folder.id(), mark)?);
         }
         let tally = database.get(keys::TALLY)?;
-        let tally: Tally = decode(&tally.ok_or_else(|| corrupt("its store is empty"))?)?;
+        let tally: StoreTotals = decode(&tally.ok_or_else(|| corrupt("its store is empty"))?)?;
         let state = database.scan(keys::STATE).collect::<Result<Rows>>()?;
         tally.verify(folder.id(), mark, state.clone().into_iter().map(Ok))?;
         // A home that cannot be written can still be read. The first write tries this again.
@@ -224,8 +224,8 @@ impl Disk {
         Ok(())
     }
 
-    fn mark(&self) -> Mark {
-        Mark {
+    fn mark(&self) -> CommitMark {
+        CommitMark {
             format: FORMAT,
             generation: self.generation,
             commit: self.tally.commit,
@@ -273,10 +273,10 @@ impl Disk {
     }
 
     /// Gives the tally of the copy.
-    fn copy_to(&self, path: &Path) -> Result<Tally> {
+    fn copy_to(&self, path: &Path) -> Result<StoreTotals> {
         step().and_then(|()| remove_entry(path))?;
         let (needed, bytes) = self.needed_objects()?;
-        let tally = Tally {
+        let tally = StoreTotals {
             at_first: bytes,
             churn: 0,
             ..self.tally

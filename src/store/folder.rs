@@ -52,13 +52,13 @@ pub enum HomeAccess {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Identity {
+struct HomeIdentity {
     format: u64,
     id: Uuid,
     path: String,
 }
 
-impl Identity {
+impl HomeIdentity {
     fn read(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
@@ -94,14 +94,14 @@ fn private_file() -> OpenOptions {
 /// Which store is current, and how far it has come. It lies outside the store, so that a store
 /// that has lost its end cannot pass for a whole one.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct CommitMark {
     /// The store's. It seeds the checksum, so that a migration ends with one write of the same length.
     pub format: u64,
     pub generation: u64,
     pub commit: u64,
 }
 
-impl Mark {
+impl CommitMark {
     fn to_bytes(self) -> Vec<u8> {
         let numbers = [self.generation.to_le_bytes(), self.commit.to_le_bytes()].concat();
         let checksum = xxh3_64_with_seed(&numbers, self.format - 1);
@@ -123,15 +123,15 @@ impl Mark {
 }
 
 /// A home that this process has locked.
-pub struct Folder {
+pub struct HomeFolder {
     path: PathBuf,
     /// The folder itself. Locking it writes nothing into one that may not be ours.
     handle: File,
-    identity: Identity,
+    identity: HomeIdentity,
     access: HomeAccess,
 }
 
-impl Folder {
+impl HomeFolder {
     /// Locks a home. If there is none yet, `create` makes its first store at the path that it is given.
     pub fn open(
         path: &Path,
@@ -158,7 +158,7 @@ impl Folder {
                 )
             }
         })?;
-        let identity = Identity {
+        let identity = HomeIdentity {
             format: FORMAT,
             id: Uuid::new_v4(),
             path: path.to_string_lossy().into(),
@@ -170,7 +170,7 @@ impl Folder {
             access,
         };
         if folder.path.join(IDENTITY).try_exists()? {
-            folder.identity = Identity::read(&folder.path)?;
+            folder.identity = HomeIdentity::read(&folder.path)?;
         } else {
             folder.create(create)?;
         }
@@ -209,7 +209,7 @@ impl Folder {
         self.handle.sync_all()?;
         remove_entry(&store)?;
         create(&store, self.identity.id)?;
-        self.sync_mark(Mark {
+        self.sync_mark(CommitMark {
             format: FORMAT,
             generation: 0,
             commit: 0,
@@ -240,7 +240,9 @@ impl Folder {
             && former
                 .canonicalize()
                 .is_ok_and(|former| former != self.path);
-        if is_elsewhere && Identity::read(former).is_ok_and(|other| other.id == self.identity.id) {
+        if is_elsewhere
+            && HomeIdentity::read(former).is_ok_and(|other| other.id == self.identity.id)
+        {
             return Err(Error::new(
                 Code::HomeCopied,
                 format!("it is a copy of {}, which still exists", former.display()),
@@ -261,7 +263,7 @@ impl Folder {
                 .with_hint("only look at it, or open it for writing"));
         }
         if self.has_moved() {
-            self.replace_identity(Identity {
+            self.replace_identity(HomeIdentity {
                 path: self.path.to_string_lossy().into(),
                 ..self.identity.clone()
             })?;
@@ -285,13 +287,13 @@ impl Folder {
             return Ok(());
         }
         self.make_private();
-        self.replace_identity(Identity {
+        self.replace_identity(HomeIdentity {
             format: FORMAT,
             ..self.identity.clone()
         })
     }
 
-    fn replace_identity(&mut self, identity: Identity) -> Result<()> {
+    fn replace_identity(&mut self, identity: HomeIdentity) -> Result<()> {
         let draft = self.path.join(DRAFT);
         identity.write(&draft)?;
         fs::rename(draft, self.path.join(IDENTITY))?;
@@ -313,31 +315,31 @@ impl Folder {
         self.path.join(format!("{STORE}{generation}"))
     }
 
-    pub fn mark(&self) -> Result<Mark> {
+    pub fn mark(&self) -> Result<CommitMark> {
         let bytes = match fs::read(self.path.join(MARK)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read?,
         };
-        Mark::from_bytes(&bytes)
+        CommitMark::from_bytes(&bytes)
             .ok_or_else(|| corrupt(format!("its file `{MARK}` is missing or altered")))
     }
 
     /// Overwrites the mark in one write, which lies within one sector.
-    pub fn write_mark(&self, mark: Mark) -> std::io::Result<File> {
+    pub fn write_mark(&self, mark: CommitMark) -> std::io::Result<File> {
         let file = private_file().open(self.path.join(MARK))?;
         file.write_all_at(&mark.to_bytes(), 0)?;
         Ok(file)
     }
 
     /// Like [`Self::write_mark`], and returns once that would survive a crash.
-    pub fn sync_mark(&self, mark: Mark) -> std::io::Result<()> {
+    pub fn sync_mark(&self, mark: CommitMark) -> std::io::Result<()> {
         // The store that the mark names must be there first.
         self.handle.sync_all()?;
         self.write_mark(mark)?.sync_all()
     }
 }
 
-impl Drop for Folder {
+impl Drop for HomeFolder {
     fn drop(&mut self) {
         // A process that is being spawned shares the handle for a moment, so closing it is not enough.
         let _ = self.handle.unlock();

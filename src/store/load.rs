@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fjall::Slice;
 
-use super::commit::{Mirror, MirroredWorld};
+use super::commit::{MirroredWorld, StoredTree};
 use super::database::{Database, Rows};
 use super::layers::{self, Layers};
 use super::objects::Objects;
@@ -31,7 +31,12 @@ pub struct Setting<'a> {
 }
 
 /// Puts the worlds and the money of `rows` into the root of `setting`.
-pub fn load(database: &Database, types: Types, rows: &Rows, setting: &Setting) -> Result<Mirror> {
+pub fn load(
+    database: &Database,
+    types: Types,
+    rows: &Rows,
+    setting: &Setting,
+) -> Result<StoredTree> {
     let objects = Objects::new(database);
     let mut loader = Loader {
         setting,
@@ -39,7 +44,7 @@ pub fn load(database: &Database, types: Types, rows: &Rows, setting: &Setting) -
         rows,
         compiler: Compiler::new(setting.language),
         reader: ValueReader::new(&objects, types, None),
-        mirror: Mirror::default(),
+        mirror: StoredTree::default(),
     };
     // Variables may hold the id of any world, so all get their place before any gets its state.
     for (node, world) in loader.plant_all()? {
@@ -69,7 +74,7 @@ struct Loader<'a> {
     rows: &'a Rows,
     compiler: Compiler<'a>,
     reader: ValueReader<'a>,
-    mirror: Mirror,
+    mirror: StoredTree,
 }
 
 impl<'a> Loader<'a> {

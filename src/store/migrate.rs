@@ -15,8 +15,8 @@ use uuid::Uuid;
 pub use journal::decompress_journal;
 
 use super::database::{Database, Rows};
-use super::disk::Tally;
-use super::folder::Mark;
+use super::disk::StoreTotals;
+use super::folder::CommitMark;
 use super::objects::Objects;
 use super::records::{self, Header, LedgerTotals, OpenWorld, StoredLife, encode};
 use super::tree::{Position, StoredTree};
@@ -24,7 +24,7 @@ use super::{corrupt, keys, layers};
 use crate::error::Result;
 use crate::value::Text;
 use crate::worlds::{Amounts, Id, Receipt};
-use tokens::Token;
+use tokens::StoredToken;
 
 /// The format that this module reads.
 pub const FORMAT: u64 = 1;
@@ -51,7 +51,7 @@ struct OldHeader {
     name: Text,
     id: Id,
     parent: Option<Id>,
-    note: Vec<Token>,
+    note: Vec<StoredToken>,
     life: OldLife,
 }
 
@@ -59,7 +59,7 @@ struct OldHeader {
 #[serde(rename_all = "snake_case")]
 enum OldLife {
     Open(Box<OpenWorld>),
-    Settled { descriptor: Vec<Token> },
+    Settled { descriptor: Vec<StoredToken> },
 }
 
 /// One key of a layer.
@@ -70,7 +70,7 @@ struct OldEntry {
     key: Option<Text>,
     /// Empty if the layer lacks a key that its origin has.
     #[serde(rename = "v")]
-    value: Vec<Token>,
+    value: Vec<StoredToken>,
 }
 
 /// A record starts with four bytes that told its size in memory.
@@ -79,10 +79,10 @@ fn decode<T: DeserializeOwned>(record: &[u8]) -> Result<T> {
 }
 
 /// Checks the `old` store of the home `home`, and gives all the rows of the new one.
-pub fn convert(old: &Database, home: Uuid, mark: Mark) -> Result<Rows> {
+pub fn convert(old: &Database, home: Uuid, mark: CommitMark) -> Result<Rows> {
     let stored = old.get(TALLY)?;
     let stored: OldTally = decode(&stored.ok_or_else(|| corrupt("its store is empty"))?)?;
-    let mut tally = Tally::new(stored.home, stored.commit);
+    let mut tally = StoreTotals::new(stored.home, stored.commit);
     tally.digest = stored.digest;
     // The tally is the first record.
     tally.verify(home, mark, old.scan(b"").skip(1))?;
@@ -105,7 +105,7 @@ pub fn convert(old: &Database, home: Uuid, mark: Mark) -> Result<Rows> {
     }
 
     let mut rows = migration.rows;
-    let mut tally = Tally::new(stored.home, stored.commit);
+    let mut tally = StoreTotals::new(stored.home, stored.commit);
     for (key, row) in rows.iter().filter(|(key, _)| key.starts_with(keys::STATE)) {
         tally.add(key, row);
     }

@@ -18,16 +18,16 @@ pub enum Style {
 
 /// Writes values. The walk ends as soon as the writer refuses more.
 #[derive(Clone, Copy)]
-pub struct Printer<'a> {
+pub struct ValueWriter<'a> {
     /// Gives the text of a value of an embedder's type.
     pub host: &'a dyn Fn(&Dynamic, Style) -> String,
     /// The most bytes of a string that the writer can take. Quoting scans it before it writes any.
     pub max_string: usize,
 }
 
-impl Printer<'_> {
+impl ValueWriter<'_> {
     /// A printer that has no engine to ask about an embedder's types.
-    pub const BARE: Printer<'static> = Printer {
+    pub const BARE: ValueWriter<'static> = ValueWriter {
         host: &|dynamic, _| dynamic.to_string(),
         max_string: usize::MAX,
     };
@@ -132,9 +132,9 @@ impl Value {
             }
         }
         let mut out = Clipped(String::new(), max_bytes);
-        let printer = Printer {
+        let printer = ValueWriter {
             max_string: max_bytes.saturating_add(4),
-            ..Printer::BARE
+            ..ValueWriter::BARE
         };
         if printer.write(&mut out, self, Style::Debug).is_err() {
             out.0.push_str("...");

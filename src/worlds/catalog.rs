@@ -7,9 +7,9 @@ use crate::error::{Code, Error, Result, did_you_mean};
 use crate::value::Text;
 
 /// The systems of a host, the built-in ones first.
-pub struct Catalog(Vec<Listing>);
+pub struct Catalog(Vec<CatalogEntry>);
 
-struct Listing {
+struct CatalogEntry {
     name: Text,
     driver: Arc<dyn Driver>,
     /// The driver's answer, which is asked for at each fork.
@@ -20,7 +20,7 @@ impl Catalog {
     pub fn new(others: Vec<(Text, Arc<dyn Driver>)>) -> Self {
         let all = systems::all().into_iter().chain(others);
         Self(
-            all.map(|(name, driver)| Listing {
+            all.map(|(name, driver)| CatalogEntry {
                 name,
                 is_shared: driver.is_shared(),
                 driver,

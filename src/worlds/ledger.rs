@@ -119,10 +119,8 @@ impl Books {
             add(&mut tab.taken, amounts, -sign);
             payer = tab.payer;
         }
-        let (own, anchored) = (
-            self.wallets.entry(payer).or_default(),
-            self.accounts.anchored.entry(wallet.backer).or_default(),
-        );
+        let own = self.wallets.entry(payer).or_default();
+        let anchored = self.accounts.anchored.entry(wallet.backer).or_default();
         add(own, amounts, sign);
         add(anchored, amounts, sign);
         if anchored.is_empty() {
@@ -234,7 +232,8 @@ impl Ledger {
         for (&anchor, amounts) in &stored.anchored {
             books.post(Wallet::of_durable(heir(anchor)), amounts, 1);
         }
-        (books.accounts.minted, books.accounts.spent) = (stored.minted, stored.spent);
+        books.accounts.minted = stored.minted;
+        books.accounts.spent = stored.spent;
     }
 
     pub fn accounts(&self) -> Accounts {
@@ -248,7 +247,8 @@ impl Ledger {
 
     /// The accounts, and what all wallets hold together at the same moment.
     pub fn totals(&self) -> (Accounts, Amounts) {
-        let (books, mut held) = (self.books.lock(), Amounts::new());
+        let books = self.books.lock();
+        let mut held = Amounts::new();
         for own in books.wallets.values() {
             add(&mut held, own, 1);
         }

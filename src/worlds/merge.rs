@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::limits::Watchdog;
 
 /// One step of a merge or a refresh, which happens whole or not at all.
-struct Step<'a> {
+struct MergeStep<'a> {
     child: &'a Node,
     /// What the child becomes.
     fork: &'a WorldState,
@@ -90,7 +90,7 @@ impl WorldState {
                     error.about(format!("`{name}` failed to merge, and the fork stays open"))
                 })?;
             fork.set_status(&[system], Status::Merged);
-            self.apply(Step {
+            self.apply(MergeStep {
                 child,
                 fork: &fork,
                 reads: &reads,
@@ -122,7 +122,7 @@ impl WorldState {
         } else {
             Permanence::Journaled
         };
-        self.apply(Step {
+        self.apply(MergeStep {
             child,
             fork: &fork,
             reads: &reads,
@@ -194,7 +194,7 @@ impl WorldState {
         }
     }
 
-    fn apply(&mut self, step: Step) -> Result<()> {
+    fn apply(&mut self, step: MergeStep) -> Result<()> {
         let before = (step.permanence == Permanence::Journaled).then(|| self.slots.clone());
         for (system, state) in step.states {
             if system == systems::KB {

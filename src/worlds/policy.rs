@@ -127,7 +127,8 @@ impl Policy {
         stubs: &BTreeMap<Text, Stub>,
         parent: &MemoryPool,
     ) -> Self {
-        let (mut policy, own) = (self.clone(), &self.narrowing);
+        let mut policy = self.clone();
+        let own = &self.narrowing;
         policy.capabilities.retain(|name| {
             asked
                 .capabilities

@@ -115,7 +115,7 @@ pub(super) enum Extent {
 pub struct ReadLog {
     state: Mutex<LogState>,
     /// The hashes of recent reads. Particles repeat one another's, and find that out without the lock.
-    filter: OnceLock<Filter>,
+    filter: OnceLock<RecentReads>,
 }
 
 #[derive(Default)]
@@ -126,12 +126,12 @@ struct LogState {
     count: usize,
 }
 
-struct Filter {
+struct RecentReads {
     hashes: Box<[AtomicU64]>,
     _charge: Charge,
 }
 
-impl Filter {
+impl RecentReads {
     fn new() -> Self {
         Self {
             hashes: (0..FILTER_ENTRIES).map(|_| AtomicU64::new(0)).collect(),
@@ -185,7 +185,7 @@ impl ReadLog {
     fn remember(&self, state: &mut LogState, system: usize, extent: Extent, key: &Text) {
         state.count += 1;
         if state.count > READS_BEFORE_FILTER {
-            let filter = self.filter.get_or_init(Filter::new);
+            let filter = self.filter.get_or_init(RecentReads::new);
             let (hash, entry) = filter.entry(system, extent, key);
             entry.store(hash, Relaxed);
         }

@@ -20,14 +20,14 @@ use crate::memory::MemoryPool;
 use crate::value::Value;
 
 /// What a scope shares with its leases. The money goes back once all of them are gone.
-struct Pool {
+struct ScopeState {
     template: WorldState,
     source: Wallet,
     alive: AtomicUsize,
     cleanup_failure: Mutex<Option<Error>>,
 }
 
-impl Drop for Pool {
+impl Drop for ScopeState {
     fn drop(&mut self) {
         self.template
             .tree
@@ -37,7 +37,7 @@ impl Drop for Pool {
 }
 
 pub struct Scope {
-    pool: Arc<Pool>,
+    pool: Arc<ScopeState>,
     /// The algorithm's own randomness, from which the worlds' streams are derived too.
     pub stream: Stream,
     /// How many tickets have been drawn.
@@ -52,16 +52,19 @@ impl Scope {
         interpreter: Arc<Interpreter>,
     ) -> Result<Self> {
         let mut template = parent.draft(options, interpreter)?;
-        (template.simulated, template.enumerated) = (true, false);
+        template.simulated = true;
+        template.enumerated = false;
         template.read_as(parent);
         template.require_only_forkable_systems()?;
         parent
             .tree
             .ledger
             .grant(parent.wallet, template.wallet, &options.grant)?;
-        let (stream, (alive, cleanup_failure)) = (template.stream.clone(), Default::default());
+        let stream = template.stream.clone();
+        let alive = Default::default();
+        let cleanup_failure = Default::default();
         Ok(Self {
-            pool: Arc::new(Pool {
+            pool: Arc::new(ScopeState {
                 template,
                 source: parent.wallet,
                 alive,
@@ -73,13 +76,13 @@ impl Scope {
     }
 
     /// A fork of the scope's parent, or of the world `from`. It spends from the scope's own wallet.
-    pub fn fork(&mut self, from: Option<&Lease>) -> Result<Lease> {
+    pub fn fork(&mut self, from: Option<&LeasedWorld>) -> Result<LeasedWorld> {
         let ticket = self.tickets(1).get(0);
         self.fork_as(from, ticket)
     }
 
     /// Like [`Self::fork`], for a world whose `seed` comes from a ticket that was drawn earlier.
-    pub fn fork_with_seed(&self, from: Option<&Lease>, seed: u64) -> Result<Lease> {
+    pub fn fork_with_seed(&self, from: Option<&LeasedWorld>, seed: u64) -> Result<LeasedWorld> {
         let ticket = Ticket {
             number: self.issued,
             id: Id::fresh(),
@@ -90,14 +93,15 @@ impl Scope {
         self.fork_as(from, ticket)
     }
 
-    fn fork_as(&self, from: Option<&Lease>, ticket: Ticket) -> Result<Lease> {
+    fn fork_as(&self, from: Option<&LeasedWorld>, ticket: Ticket) -> Result<LeasedWorld> {
         let source = from.map_or(&self.pool.template, |lease| &lease.world);
         source.require_no_children("forked by inference or search")?;
         let mut world = source.clone();
-        (world.node, world.wallet) = (None, self.pool.template.wallet);
+        world.node = None;
+        world.wallet = self.pool.template.wallet;
         world.begin_again(ticket)?;
         self.pool.alive.fetch_add(1, Relaxed);
-        Ok(Lease {
+        Ok(LeasedWorld {
             world,
             pool: self.pool.clone(),
             number: ticket.number,
@@ -138,8 +142,9 @@ impl Scope {
     }
 
     /// Pools the money of `leases`, and divides it evenly among those that are marked.
-    pub fn divide<'a>(&self, leases: impl Iterator<Item = (bool, &'a mut Lease)>) {
-        let (pool, mut wallets) = (&self.pool.template, Vec::new());
+    pub fn divide<'a>(&self, leases: impl Iterator<Item = (bool, &'a mut LeasedWorld)>) {
+        let pool = &self.pool.template;
+        let mut wallets = Vec::new();
         for (shares, lease) in leases {
             pool.tree.ledger.sweep(lease.wallet, pool.wallet);
             lease.wallet.id = lease.id;
@@ -169,7 +174,7 @@ impl Scope {
     }
 
     /// Drops `holders`, so that their leases are discarded newest first.
-    pub fn discard<T>(&self, mut holders: Vec<T>, lease: impl Fn(&T) -> &Lease) {
+    pub fn discard<T>(&self, mut holders: Vec<T>, lease: impl Fn(&T) -> &LeasedWorld) {
         // Only an embedder's system can see the order.
         if !self.has_only_built_in_systems() {
             holders.sort_by_cached_key(|holder| std::cmp::Reverse(lease(holder).number));
@@ -255,19 +260,20 @@ impl WorldState {
 }
 
 /// One world of a scope.
-pub struct Lease {
+pub struct LeasedWorld {
     world: WorldState,
-    pool: Arc<Pool>,
+    pool: Arc<ScopeState>,
     number: u64,
 }
 
-impl Lease {
+impl LeasedWorld {
     /// Discards this world and becomes a fork of `source`, which is in the same scope and has no
     /// open children. Allocations are reused, and what the two share is left alone.
     #[inline]
     pub fn exchange(&mut self, source: &Self, ticket: Ticket) -> Result<()> {
         self.end();
-        let (world, source) = (&mut self.world, &source.world);
+        let world = &mut self.world;
+        let source = &source.world;
         world.slots.copy_from(&source.slots);
         if !Arc::ptr_eq(&world.interpreter, &source.interpreter) {
             world.interpreter = source.interpreter.clone();
@@ -290,7 +296,8 @@ impl Lease {
 
     #[inline]
     fn end(&mut self) {
-        let (world, pool) = (&mut self.world, &*self.pool);
+        let world = &mut self.world;
+        let pool = &*self.pool;
         let node = world
             .node
             .take()
@@ -306,8 +313,8 @@ impl Lease {
     }
 }
 
-/// From [`Lease::lend`]. However it ends, the lease then takes what its node has committed.
-pub struct Loan<'a>(&'a mut Lease);
+/// From [`LeasedWorld::lend`]. However it ends, the lease then takes what its node has committed.
+pub struct Loan<'a>(&'a mut LeasedWorld);
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
@@ -320,14 +327,14 @@ impl Drop for Loan<'_> {
     }
 }
 
-impl Drop for Lease {
+impl Drop for LeasedWorld {
     fn drop(&mut self) {
         self.end();
         self.pool.alive.fetch_sub(1, Relaxed);
     }
 }
 
-impl Deref for Lease {
+impl Deref for LeasedWorld {
     type Target = WorldState;
 
     fn deref(&self) -> &WorldState {
@@ -335,7 +342,7 @@ impl Deref for Lease {
     }
 }
 
-impl DerefMut for Lease {
+impl DerefMut for LeasedWorld {
     fn deref_mut(&mut self) -> &mut WorldState {
         &mut self.world
     }

@@ -2,7 +2,7 @@
 
 use manyworlds::{Code, Decision, PendingReason, RunOptions, RunStatus};
 
-use crate::shop::{Shop, shown};
+use crate::calls::shop::{Shop, shown};
 
 #[test]
 fn each_decision_covers_one_call() {

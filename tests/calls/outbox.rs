@@ -2,8 +2,8 @@
 
 use manyworlds::{Code, Data, MergeOptions, SendOptions, World};
 
+use crate::calls::shop::{Shop, shown};
 use crate::common::{code, show};
-use crate::shop::{Shop, shown};
 
 fn send(shop: &Shop, world: &World, options: SendOptions) -> String {
     let sent = world.send(&world.outbox().unwrap(), options, Some(&shop.stop()));

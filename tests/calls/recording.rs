@@ -2,7 +2,7 @@
 
 use manyworlds::{Code, Data, Host, Result};
 
-use crate::shop::Shop;
+use crate::calls::shop::Shop;
 
 /// A script's value, and its recording.
 fn record(shop: &Shop, script: &str) -> (Data, String) {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use manyworlds::{Code, Decision, RunOptions};
 
+use crate::calls::shop::{Shop, shown};
 use crate::common;
-use crate::shop::{Shop, shown};
 
 #[test]
 fn finished_calls_are_neither_made_nor_paid_again() {

@@ -27,11 +27,13 @@ impl Scratch {
 
     /// All that is inside a folder, by path. What is no plain file has no bytes.
     pub fn snapshot(&self, folder: &str) -> BTreeMap<String, Option<Vec<u8>>> {
-        let (root, mut found) = (self.path(folder), BTreeMap::new());
+        let root = self.path(folder);
+        let mut found = BTreeMap::new();
         let mut pending = vec![root.clone()];
         while let Some(folder) = pending.pop() {
             for entry in folder.read_dir().unwrap().map(Result::unwrap) {
-                let (path, kind) = (entry.path(), entry.file_type().unwrap());
+                let path = entry.path();
+                let kind = entry.file_type().unwrap();
                 let name = path.strip_prefix(&root).unwrap().display().to_string();
                 found.insert(name, kind.is_file().then(|| std::fs::read(&path).unwrap()));
                 pending.extend(kind.is_dir().then_some(path));

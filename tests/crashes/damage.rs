@@ -6,8 +6,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
-use crate::SETUP;
 use crate::common::{self, cli::Scratch};
+use crate::crashes::SETUP;
 
 /// A home with variables, money, a named fork and a Run that can be resumed.
 pub fn stored_home() -> Scratch {
@@ -105,7 +105,8 @@ fn damage_in_turn(scratch: &Scratch, script: &str) {
     );
     for case in 0..common::cases(100).max(5 * files.len() as u64) as usize {
         let (path, original) = files[case % files.len()];
-        let (mut damaged, mut bytes) = (whole.clone(), original.clone());
+        let mut damaged = whole.clone();
+        let mut bytes = original.clone();
         let at = random.random_range(0..=bytes.len().saturating_sub(1));
         let round = case / files.len();
         match round {

@@ -9,9 +9,9 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::{Value, json};
 
-use crate::SETUP;
 use crate::common::{self, cli::Scratch};
-use crate::damage::{probe, stored_home};
+use crate::crashes::SETUP;
+use crate::crashes::damage::{probe, stored_home};
 
 const MINTED: i64 = 1_000_000_000;
 /// How many times a script that acknowledges its steps goes round.
@@ -53,10 +53,8 @@ struct Killer {
 impl Killer {
     /// Each of the five kinds of work gets its share of the kills.
     fn new(seed: u64) -> Self {
-        let (random, kills_left) = (
-            Xoshiro256PlusPlus::seed_from_u64(seed),
-            common::cases(100).div_ceil(5),
-        );
+        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let kills_left = common::cases(100).div_ceil(5);
         Self {
             scratch: Scratch::new(),
             random,
@@ -141,7 +139,8 @@ impl Killer {
 
 #[test]
 fn a_killed_commit_is_whole_or_absent() {
-    let (mut killer, mut before) = (Killer::with_home(1), 0);
+    let mut killer = Killer::with_home(1);
+    let mut before = 0;
     while killer.kills_left > 0 {
         let said = killer.interrupt(&[
             "eval",
@@ -192,7 +191,8 @@ fn a_killed_merge_leaves_the_fork_open_or_merged() {
 
 #[test]
 fn a_transfer_that_returned_survives_a_kill() {
-    let (mut killer, mut batch) = (Killer::with_home(3), 0);
+    let mut killer = Killer::with_home(3);
+    let mut batch = 0;
     while killer.kills_left > 0 {
         batch += 1;
         let before = steps(&killer.open());
@@ -207,7 +207,8 @@ fn a_transfer_that_returned_survives_a_kill() {
         );
         let said = killer.interrupt(&["eval", &script]);
         let main = killer.audit();
-        let (kept, merged) = (&main.worlds()[1..], steps(&main) - before);
+        let kept = &main.worlds()[1..];
+        let merged = steps(&main) - before;
         assert!(
             (said.lines..=said.lines + 1).contains(&(kept.len() as i64)),
             "{kept:?} after {}",
@@ -230,14 +231,16 @@ fn a_transfer_that_returned_survives_a_kill() {
 
 #[test]
 fn a_killed_run_resumes_from_its_last_savepoint_and_merges_once() {
-    let (mut killer, mut batch) = (Killer::with_home(4), 0);
+    let mut killer = Killer::with_home(4);
+    let mut batch = 0;
     let script = format!(
         "for i in 1..={ROUNDS} {{ budget::spend(#{{tokens: 1}}); step(); savepoint(`${{i}}`, ()); print(i); }}"
     );
     killer.scratch.write("job.rhai", script);
     while killer.kills_left > 0 {
         batch += 1;
-        let (name, before) = (format!("job{batch}"), steps(&killer.open()));
+        let name = format!("job{batch}");
+        let before = steps(&killer.open());
         let mut said = killer.interrupt(&["run", "job.rhai", "--name", &name]);
         let mut acknowledged = 0;
         loop {
@@ -288,7 +291,8 @@ fn a_home_whose_making_was_killed_opens_as_a_new_one() {
             "tokens=9",
         ]);
         let main = killer.open();
-        let (taken, held) = (steps(&main), tokens(&main.balance().unwrap()));
+        let taken = steps(&main);
+        let held = tokens(&main.balance().unwrap());
         assert!(
             matches!((said.lines, taken, held), (0, 0, 0 | 9) | (_, 1, 9)),
             "{taken} steps, {held} tokens"
@@ -326,10 +330,8 @@ fn a_kill_during_a_paid_or_a_free_call_leaves_its_receipt() {
 }
 
 fn killed_in_a_tool(price: &[&str], cost: &serde_json::Value) {
-    let (scratch, tool) = (
-        Scratch::new(),
-        [&["--tool", "pay=touch called; sleep 20"], price].concat(),
-    );
+    let scratch = Scratch::new();
+    let tool = [&["--tool", "pay=touch called; sleep 20"], price].concat();
     let mut child = scratch
         .command(&[&["eval", "tool::pay()", "--home", "h"], &tool[..]].concat())
         .spawn()

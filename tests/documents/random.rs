@@ -5,7 +5,8 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 use serde_json::{Value as Json, json};
 
-use super::{MANIFEST, WORKFLOW, common};
+use super::{MANIFEST, WORKFLOW};
+use crate::common;
 
 fn random_text(rng: &mut Rng) -> String {
     const PIECES: [&str; 20] = [

@@ -5,7 +5,7 @@ use std::fs;
 use manyworlds::{Code, FolderOptions};
 
 use crate::common::{self, cli::Scratch, show};
-use crate::{imported, listed, names, read};
+use crate::folders::{imported, listed, names, read};
 
 #[test]
 fn an_export_to_have_a_look_does_not_give_up_an_edit() {

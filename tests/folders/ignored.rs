@@ -3,7 +3,7 @@
 use manyworlds::{FolderOptions, SkipCause};
 
 use crate::common::{self, cli::Scratch, show};
-use crate::{imported, listed, read};
+use crate::folders::{imported, listed, read};
 
 #[test]
 fn an_import_leaves_out_what_git_would() {

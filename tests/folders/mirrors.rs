@@ -6,7 +6,7 @@ use manyworlds::{Code, FileAction, FolderOptions, Prefer};
 use serde_json::json;
 
 use crate::common::{self, cli::Scratch, show};
-use crate::{imported, listed, names, read, refuses};
+use crate::folders::{imported, listed, names, read, refuses};
 
 #[test]
 fn an_export_adds_changes_and_removes_and_a_dry_run_only_says_so() {
@@ -17,7 +17,8 @@ fn an_export_adds_changes_and_removes_and_a_dry_run_only_says_so() {
         r#"fs::write("a", "2"); fs::remove("b"); fs::write("b/new", "3"); fs::remove("sub/c");
                     fs::remove("x/y"); fs::write("x", "4");"#,
     );
-    let (before, dry) = (scratch.snapshot(""), FolderOptions::new().dry_run(true));
+    let before = scratch.snapshot("");
+    let dry = FolderOptions::new().dry_run(true);
     let expected = "Change a, Remove b, Add b/new, Remove sub/c, Add x, Remove x/y";
     assert_eq!(listed(world.export_with(scratch.path("d"), &dry)), expected);
     assert_eq!(

@@ -4,7 +4,7 @@ use manyworlds::{FolderOptions, MergeOptions, RunOptions, RunStatus};
 use serde_json::{Value, json};
 
 use crate::common::{self, cli::Scratch, show};
-use crate::{listed, names, read};
+use crate::folders::{listed, names, read};
 
 /// The reply to a command in the home `h`. The command's words have no spaces.
 #[track_caller]

@@ -7,7 +7,7 @@ use manyworlds::Code;
 use serde_json::json;
 
 use crate::common::{cli::Scratch, show};
-use crate::{imported, listed, mode, names, read, refuses, set_mode};
+use crate::folders::{imported, listed, mode, names, read, refuses, set_mode};
 
 #[test]
 fn a_folder_comes_out_byte_for_byte_with_its_modes() {

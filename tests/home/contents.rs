@@ -7,12 +7,13 @@ use rand::{RngExt, SeedableRng};
 use tempfile::tempdir;
 
 use crate::common::{self, code, show};
-use crate::{open, open_with};
+use crate::home::{open, open_with};
 
 /// Checks that `probe` gives the same after `setup` whether or not the home is reopened in between.
 #[track_caller]
 fn survives(setup: &str, probe: &str) {
-    let (home, unbroken) = (tempdir().unwrap(), common::world());
+    let home = tempdir().unwrap();
+    let unbroken = common::world();
     show(&unbroken, setup);
     show(&open(home.path()), setup);
     for _ in 0..2 {
@@ -238,10 +239,8 @@ fn a_home_agrees_with_memory() {
         BTreeMap::from_iter(main.worlds().into_iter().map(of))
     };
     for seed in 0..common::cases(12) {
-        let (home, mut rng) = (
-            tempdir().unwrap(),
-            rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed),
-        );
+        let home = tempdir().unwrap();
+        let mut rng = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(seed);
         let mut mains = [common::world(), open(home.path())].map(Some);
         for main in mains.iter().flatten() {
             main.mint("tokens", 50).unwrap();
@@ -252,8 +251,8 @@ fn a_home_agrees_with_memory() {
                 [10, 4, 4, 4, 3].map(|below| rng.random_range(0..below));
             let names = ["main", "a", "b", "c"];
             let results = mains.each_ref().map(|main| {
-                let (world, wins) =
-                    (main.as_ref().unwrap().named(names[at])?, MergeOptions::new().on_conflict(Side::Child));
+                let world = main.as_ref().unwrap().named(names[at])?;
+                let wins = MergeOptions::new().on_conflict(Side::Child);
                 match action {
                     0 => world.fork_named(names[other]).map(drop),
                     1 => world
@@ -342,10 +341,8 @@ fn a_savepoint_resumes_anywhere_with_the_same_draws() {
     // The last one lies in a `catch` block, and only a limit gets past the `try` around that.
     let home = tempdir().unwrap();
     let stops = manyworlds::CancelToken::new();
-    let (here, token) = (
-        manyworlds::Declaration::new("stop::here()", "Cancels."),
-        stops.clone(),
-    );
+    let here = manyworlds::Declaration::new("stop::here()", "Cancels.");
+    let token = stops.clone();
     let cancels =
         common::builder().capability(manyworlds::Capability::inline(here, move |_, ()| {
             token.cancel();

@@ -8,7 +8,7 @@ use manyworlds::{Code, RootOptions};
 use tempfile::tempdir;
 
 use crate::common::{self, code, show};
-use crate::{bytes_in, open, open_with, paths_in};
+use crate::home::{bytes_in, open, open_with, paths_in};
 
 fn contents(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
     let read = |path: PathBuf| (path.clone(), std::fs::read(path).ok());

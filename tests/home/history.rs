@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::tempdir;
 
 use crate::common::{self, code, show};
-use crate::{open, open_with};
+use crate::home::{open, open_with};
 
 /// Each commit as `ID BY WHAT`.
 fn listed(world: &World) -> Vec<String> {

@@ -4,7 +4,7 @@ use manyworlds::{Capability, Declaration, ReceiptOutcome, RunOptions};
 use tempfile::tempdir;
 
 use crate::common::{self, show};
-use crate::{open, open_with};
+use crate::home::{open, open_with};
 
 #[test]
 fn a_receipt_names_who_was_at_work_and_not_who_forked() {

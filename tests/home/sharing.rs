@@ -8,7 +8,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use tempfile::tempdir;
 
 use crate::common::{self, show};
-use crate::{bytes_in, open, open_with};
+use crate::home::{bytes_in, open, open_with};
 
 const MEMORY: usize = 8 << 20;
 

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use crate::common::expect::{gives, value};
 use crate::common::world;
-use crate::replicas::{REPLICAS, SAMPLERS, assert_agrees};
+use crate::inference::replicas::{REPLICAS, SAMPLERS, assert_agrees};
 
 const SCHEMES: [&str; 4] = ["systematic", "stratified", "residual", "multinomial"];
 
@@ -47,7 +47,8 @@ fn a_coins_bias() {
 
 #[test]
 fn a_poisson_rate_observed_in_recursion() {
-    let (shape, rate) = (2.0_f64 + 8.0, 1.0 / 1.5 + 2.0);
+    let shape = 2.0_f64 + 8.0;
+    let rate = 1.0 / 1.5 + 2.0;
     assert_all_agree(
         "let rate = sample(gamma(2, 1.5)); let see; see = |ns| if !ns.is_empty() { observe(poisson(rate), ns.pop()); see.call(ns) };
          see.call([3, 5]); factor(fault * rate); rate",
@@ -70,12 +71,16 @@ fn dirichlet_shares() {
 
 /// The last filtered mean and sd, and the evidence, of `x = 0.9 x + N(0, 1)`, `y = x + N(0, 0.7²)`.
 fn kalman(ys: &[f64]) -> [f64; 3] {
-    let (mut mean, mut variance, mut evidence) = (0.0, 0.0_f64, 1.0);
+    let mut mean = 0.0;
+    let mut variance = 0.0_f64;
+    let mut evidence = 1.0;
     for y in ys {
-        (mean, variance) = (0.9 * mean, 0.81 * variance + 1.0);
+        mean = 0.9 * mean;
+        variance = 0.81 * variance + 1.0;
         evidence *= normal_density(*y, mean, variance + 0.49);
         let gain = variance / (variance + 0.49);
-        (mean, variance) = (mean + gain * (y - mean), (1.0 - gain) * variance);
+        mean = mean + gain * (y - mean);
+        variance = (1.0 - gain) * variance;
     }
     [mean, variance.sqrt(), evidence]
 }
@@ -130,14 +135,14 @@ fn the_evidence_is_unbiased_even_with_three_particles() {
 
 #[test]
 fn a_hidden_markov_model() {
-    let (moves, emits, ys) = (
-        [[0.7, 0.3], [0.2, 0.8]],
-        [[0.8, 0.2], [0.3, 0.7]],
-        [0, 1, 1, 0, 1],
-    );
-    let (mut forward, mut backward) = (vec![[1.0, 0.0]], vec![[1.0, 1.0]]);
+    let moves = [[0.7, 0.3], [0.2, 0.8]];
+    let emits = [[0.8, 0.2], [0.3, 0.7]];
+    let ys = [0, 1, 1, 0, 1];
+    let mut forward = vec![[1.0, 0.0]];
+    let mut backward = vec![[1.0, 1.0]];
     for (&y, &late) in ys.iter().zip(ys.iter().rev()) {
-        let (a, b) = (*forward.last().unwrap(), backward[0]);
+        let a = *forward.last().unwrap();
+        let b = backward[0];
         forward.push([0, 1].map(|to| (a[0] * moves[0][to] + a[1] * moves[1][to]) * emits[to][y]));
         backward.insert(
             0,
@@ -171,7 +176,8 @@ fn a_hidden_markov_model() {
 #[test]
 fn a_varying_number_of_choices_and_observations() {
     // Of n coins, each head is observed; then the number of heads is seen through noise.
-    let (mut by_n, mut heads_total) = ([0.0; 4], 0.0);
+    let mut by_n = [0.0; 4];
+    let mut heads_total = 0.0;
     for (n, prior) in [0.4, 0.1, 0.2, 0.3].into_iter().enumerate() {
         for coins in 0..1_u32 << n {
             let heads = f64::from(coins.count_ones());
@@ -179,7 +185,8 @@ fn a_varying_number_of_choices_and_observations() {
                 * (0.6_f64 * 0.7).powf(heads)
                 * 0.4_f64.powf(n as f64 - heads)
                 * normal_density(1.6, heads, 1.0);
-            (by_n[n], heads_total) = (by_n[n] + weight, heads_total + heads * weight);
+            by_n[n] = by_n[n] + weight;
+            heads_total = heads_total + heads * weight;
         }
     }
     let total: f64 = by_n.iter().sum();

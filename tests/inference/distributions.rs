@@ -24,7 +24,8 @@ fn distance(drawn: &str, scored: &str, (low, width, cells): (f64, f64, usize)) -
         "let ps = []; for i in 0..{cells} {{ ps.push(exp(log_prob({scored}, {low:?} + (i + 0.5) * {width:?}))); }} ps"
     ));
     draws.sort_by(f64::total_cmp);
-    let (mut mass, mut worst) = (0.0, 0.0_f64);
+    let mut mass = 0.0;
+    let mut worst = 0.0_f64;
     for (cell, density) in densities.into_iter().enumerate() {
         mass += density * width;
         let below = draws.partition_point(|&x| x < low + (cell + 1) as f64 * width);
@@ -36,11 +37,9 @@ fn distance(drawn: &str, scored: &str, (low, width, cells): (f64, f64, usize)) -
 
 #[test]
 fn each_sampler_follows_its_density_and_not_a_near_one() {
-    let (line, unit, counts) = (
-        (-50.0, 0.005, 20_000),
-        (0.0, 0.0005, 2000),
-        (-0.5, 1.0, 1500),
-    );
+    let line = (-50.0, 0.005, 20_000);
+    let unit = (0.0, 0.0005, 2000);
+    let counts = (-0.5, 1.0, 1500);
     let families = [
         ("normal(1, 2)", "normal(1, 2.3)", line),
         ("log_normal(0.3, 0.6)", "log_normal(0.3, 0.7)", line),
@@ -193,7 +192,7 @@ fn a_bad_parameter_or_weight_is_an_error_at_its_line() {
         multivariate_normal([0, 0], [[1]]); cdf(dirichlet([1, 1]), 0); observe_all(normal(0, 1), 1); observe_all(normal(0, 1), [()]); \
         observe(normal(0, 1), nan); observe(normal(0, 1), ())";
     for call in bad.split(';') {
-        for method in crate::replicas::methods("") {
+        for method in crate::inference::replicas::methods("") {
             let error = failure(
                 &world(),
                 &format!("let nan = ln(-1.0); let model = || {{\n{call};\n}};\n{method}"),

@@ -7,7 +7,7 @@ use manyworlds::{Code, Limits, Lockstep};
 use tracing::span;
 
 use crate::common::{builder, cases, code, show};
-use crate::models::{ModelGenerator, PRELUDE};
+use crate::inference::models::{ModelGenerator, PRELUDE};
 
 /// Counts how often particles leave lockstep.
 struct Departures(Arc<AtomicUsize>);

@@ -5,7 +5,7 @@ use manyworlds::Code;
 use crate::common::expect::{all_fail, failure, gives, gives_in};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::replicas::methods;
+use crate::inference::replicas::methods;
 
 const FORK: &str = "world_policy: \"fork\"";
 

@@ -2,7 +2,7 @@
 
 use crate::common::expect::{all_fail, gives, value};
 use crate::common::world;
-use crate::replicas::methods;
+use crate::inference::replicas::methods;
 
 const DIE: &str =
     "let p = infer::enumerate(|| [10, 20, 30, 40][sample(categorical([1, 2, 4, 1]))]);";

@@ -10,7 +10,8 @@ pub const REPLICAS: usize = 16;
 
 /// The mean of `xs`, and its standard error.
 pub fn mean_and_error(xs: &[f64]) -> (f64, f64) {
-    let (n, mean) = (xs.len() as f64, xs.iter().sum::<f64>() / xs.len() as f64);
+    let n = xs.len() as f64;
+    let mean = xs.iter().sum::<f64>() / xs.len() as f64;
     (
         mean,
         (xs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (n - 1.0) / n).sqrt(),

@@ -10,7 +10,7 @@ use manyworlds::{CancelToken, Capability, Code, Declaration, Error, Script, Worl
 use crate::common::expect::{failure, gives_in};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::replicas::methods;
+use crate::inference::replicas::methods;
 
 #[test]
 fn results_are_bit_identical_for_any_thread_count() {
@@ -142,7 +142,8 @@ fn memory_does_not_grow_with_the_observations() {
         );
         main.eval(script).unwrap().as_int().unwrap()
     };
-    let (short, long) = (bytes_after(100), bytes_after(5000));
+    let short = bytes_after(100);
+    let long = bytes_after(5000);
     assert!(
         short > 50_000 && long < short * 3 / 2,
         "{short} bytes, and then {long}"
@@ -154,7 +155,8 @@ fn memory_does_not_grow_with_the_observations() {
 #[test]
 fn cancelling_returns_the_grant_and_discards_every_world() {
     for method in methods("world_policy: \"fork\", grant: #{tokens: 50}") {
-        let (token, notes) = (CancelToken::new(), Notes::default());
+        let token = CancelToken::new();
+        let notes = Notes::default();
         let cancel = token.clone();
         let stop = Capability::inline(
             Declaration::new("host::cancel()", "Cancels."),

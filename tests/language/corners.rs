@@ -1,8 +1,8 @@
 //! The small scripts in `scripts/`, where a blank line ends one and starts the next.
 
 use crate::common::cases;
-use crate::oracle::{End, Oracle, assert_none};
-use crate::ways::{PAUSE, Tally};
+use crate::language::oracle::{End, Oracle, assert_none};
+use crate::language::ways::{PAUSE, Tally};
 
 /// Each script, and whether it is among those that do not parse.
 fn scripts() -> Vec<(String, bool)> {

@@ -133,7 +133,9 @@ pub fn register(engine: &mut Engine) {
     }
     numbers!(i8 i16 i32 i128 u8 u16 u32 u64 u128 f32);
 
-    let (mut units, mut inner, mut package) = (Module::new(), Module::new(), Module::new());
+    let mut units = Module::new();
+    let mut inner = Module::new();
+    let mut package = Module::new();
     units
         .set_var("INCH", 25.4)
         .set_var("ORIGIN", Point { x: 0, y: 0 });

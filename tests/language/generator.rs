@@ -220,10 +220,8 @@ struct Generator {
 }
 
 pub fn program(seed: u64) -> String {
-    let (random, pending) = (
-        Xoshiro256PlusPlus::seed_from_u64(seed),
-        vec!["first", "bump", "grow", "touch"],
-    );
+    let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+    let pending = vec!["first", "bump", "grow", "touch"];
     let scope = Scope {
         in_function: true,
         ..Scope::default()
@@ -246,7 +244,8 @@ pub fn program(seed: u64) -> String {
         text += &generator.declaration(kind, 0);
     }
     for _ in 0..1 + seed % 6 {
-        let (kind, depth) = (generator.pick(&TYPES), generator.pick(&[2, 3, 3, 4]));
+        let kind = generator.pick(&TYPES);
+        let depth = generator.pick(&[2, 3, 3, 4]);
         text += &match generator.pick(&[0, 1, 1, 1, 1, 1, 2]) {
             0 => generator.declaration(kind, 1),
             1 => format!(
@@ -290,10 +289,8 @@ impl Generator {
 
     /// A name always has one type, so a variable that is hidden and shown again keeps its own.
     fn declaration(&mut self, kind: char, depth: u32) -> String {
-        let (value, name) = (
-            self.expression(kind, depth),
-            format!("{kind}{}", self.pick(&[1, 2])),
-        );
+        let value = self.expression(kind, depth);
+        let name = format!("{kind}{}", self.pick(&[1, 2]));
         let constant = self.one_in(10);
         self.declare(&name, kind, constant);
         format!(
@@ -403,7 +400,8 @@ impl Generator {
 
     fn open(&mut self, declarations: &str, root: &str) {
         if declarations.starts_with('!') {
-            (self.scope.in_loop, self.scope.in_function) = (false, true);
+            self.scope.in_loop = false;
+            self.scope.in_function = true;
             let is_callback = declarations.starts_with("!!");
             let is_locked = |variable: &Variable| {
                 is_callback && (variable.name == root || variable.kind == 'f')
@@ -420,8 +418,9 @@ impl Generator {
 
     fn expand(&mut self, form: &str, depth: u32) -> String {
         // What a form declares ends with it, or with the braces around it.
-        let (mut scopes, mut text, mut root) =
-            (vec![self.scope.clone()], String::new(), String::new());
+        let mut scopes = vec![self.scope.clone()];
+        let mut text = String::new();
+        let mut root = String::new();
         let mut rest = form;
         while let Some(c) = rest.chars().next() {
             rest = &rest[c.len_utf8()..];

@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::common::cases;
-use crate::oracle::{End, Oracle, assert_none};
+use crate::language::oracle::{End, Oracle, assert_none};
 
 const INTEGERS: &[&str] = &[
     "0",
@@ -94,7 +94,7 @@ const FUNCTIONS: &[&str] = &[
     r#"Fn("two").curry(1)"#,
     r#"Fn("is_odd")"#,
     r#"Fn("max")"#,
-    r#"Fn("max").curry(2)"#,
+    r#"Fn("get_bit").curry(6)"#,
     r#"Fn("none")"#,
 ];
 const ANY: &[&str] = &[
@@ -246,7 +246,9 @@ fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
             function.metadata.param_types.to_vec(),
         ))
     };
-    let (mut grid, mut unreached, mut overloads) = (Grid::new(), BTreeSet::new(), 0);
+    let mut grid = Grid::new();
+    let mut unreached = BTreeSet::new();
+    let mut overloads = 0;
     for (name, params) in Engine::new().collect_fn_metadata(None, describe, true) {
         let is_timestamp = params.contains(&TypeId::of::<std::time::Instant>());
         if is_timestamp || LEFT_OUT.contains(&name.as_str()) || EXTENDED.contains(&name.as_str()) {
@@ -261,11 +263,10 @@ fn every_standard_function_is_reachable_and_gives_what_stock_rhai_gives() {
             unreached.extend((name != "range").then_some(name));
             continue;
         };
-        let (all, most) = (
-            columns.iter().map(|values| values.len()).product::<usize>(),
-            cases(100) as usize,
-        );
-        let (mut random, mut reached) = (Xoshiro256PlusPlus::seed_from_u64(1), false);
+        let all = columns.iter().map(|values| values.len()).product::<usize>();
+        let most = cases(100) as usize;
+        let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+        let mut reached = false;
         for case in 0..all.min(most) {
             let mut code = if all <= most {
                 case

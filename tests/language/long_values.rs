@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::common::cases;
-use crate::oracle::{End, Oracle, assert_none};
+use crate::language::oracle::{End, Oracle, assert_none};
 
 /// In an edit, `@` stands for a random number below 400, and `$` for a random item.
 const ARRAY_EDITS: &[&str] = &[

@@ -10,7 +10,8 @@ use manyworlds::rhai::{
 };
 use manyworlds::{Builder, Code, Data, Limits, Outcome, Script, World};
 
-use crate::{common, embedding};
+use crate::common;
+use crate::language::embedding;
 
 const MODULES: &str = "tests/language/modules";
 
@@ -58,10 +59,8 @@ pub struct Oracle {
 
 impl Oracle {
     pub fn new() -> Self {
-        let (printed, gave_up) = (
-            Arc::<Mutex<String>>::default(),
-            Arc::<AtomicBool>::default(),
-        );
+        let printed = Arc::<Mutex<String>>::default();
+        let gave_up = Arc::<AtomicBool>::default();
         let mut stock = Engine::new();
         stock
             .set_optimization_level(OptimizationLevel::None)
@@ -74,7 +73,8 @@ impl Oracle {
         let mut modules = FileModuleResolver::new_with_path(MODULES);
         modules.enable_cache(false);
         stock.set_module_resolver(modules);
-        let (print, debug) = (printed.clone(), printed.clone());
+        let print = printed.clone();
+        let debug = printed.clone();
         stock.on_print(move |line| *print.lock().unwrap() += &format!("{line}\n"));
         stock.on_debug(move |line, _, _| *debug.lock().unwrap() += &format!("{line}\n"));
         stock.register_fn("savepoint", |_: Dynamic, payload: Dynamic| payload);
@@ -110,10 +110,8 @@ impl Oracle {
             Ok(tree) => Some(self.stock.eval_ast::<Dynamic>(&tree)),
             Err(_) => None,
         }));
-        let (printed, gave_up) = (
-            std::mem::take(&mut *self.printed.lock().unwrap()),
-            self.gave_up.swap(false, Relaxed),
-        );
+        let printed = std::mem::take(&mut *self.printed.lock().unwrap());
+        let gave_up = self.gave_up.swap(false, Relaxed);
         let end = match result.ok().filter(|_| !gave_up)? {
             None => End::Rejected,
             Some(Ok(value)) => End::Value(self.write_dynamic(value)),

@@ -1,9 +1,9 @@
 //! Generated programs, run in each of the four ways.
 
 use crate::common::cases;
-use crate::generator::program;
-use crate::oracle::{End, Oracle, assert_none};
-use crate::ways::Tally;
+use crate::language::generator::program;
+use crate::language::oracle::{End, Oracle, assert_none};
+use crate::language::ways::Tally;
 
 /// A home is slow beside the other ways, so it takes one program in this many.
 const REOPENED_ONE_IN: u64 = 5;

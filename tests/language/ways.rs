@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use manyworlds::{CancelToken, Code, RunOptions, Script, Settle, World};
 
-use crate::oracle::{self, End, Oracle};
+use crate::language::oracle::{self, End, Oracle};
 
 /// How a script says that it may be interrupted.
 pub const PAUSE: &str = "savepoint(0, ())";

@@ -3,14 +3,14 @@
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use crate::all_refused;
 use crate::common::expect::gives;
+use crate::library::all_refused;
 
 #[test]
 fn small_habits_of_other_languages_work() {
     gives(
-        r#"[" a ".trim_start(), " a ".trim_end(), "x".repeat(round(2.4)), (65).to_char(), min(3, 1, 2),
-            max("a", "c", "b"), parse_int(7), parse_float(7), code_of(|| "x".repeat(1.5)),
+        r#"[" a ".trim_start(), " a ".trim_end(), "x".repeat(round(2.4)), (65).to_char(), min(3, 1, 2), max("a", "c", "b"),
+            parse_int(7), parse_float(7), code_of(|| "x".repeat(1.5)),
             time::parse("2024-03-05 09:30 America/New_York", "%Y-%m-%d %H:%M %Z")]"#,
         r#"["a ", " a", "xx", "A", 1, "c", 7, 7.0, "bad_argument", 1709649000]"#,
     );

@@ -5,9 +5,9 @@ use rand::seq::IndexedRandom;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 
-use crate::all_refused;
 use crate::common::expect::{failure, gives, gives_in, value};
 use crate::common::world;
+use crate::library::all_refused;
 
 #[test]
 fn a_glob_crosses_folders_only_with_two_stars() {

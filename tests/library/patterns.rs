@@ -5,9 +5,9 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use serde_json::json;
 
-use crate::all_refused;
 use crate::common::expect::{failure, gives, value};
 use crate::common::{cases, world};
+use crate::library::all_refused;
 
 #[test]
 fn a_match_has_its_groups_and_counts_characters() {

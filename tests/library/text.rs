@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::all_refused;
 use crate::common::expect::{gives, value};
 use crate::common::world;
+use crate::library::all_refused;
 
 /// Each line is a value, a spec, and what Python's `format` gives, or null where it raises.
 #[test]

@@ -1,7 +1,7 @@
 //! `time::` and `clock::sleep`.
 
-use crate::all_refused;
 use crate::common::expect::gives;
+use crate::library::all_refused;
 
 #[test]
 fn the_standard_forms_need_no_format() {

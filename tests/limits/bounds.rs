@@ -8,7 +8,7 @@ use manyworlds::rhai::Dynamic;
 use manyworlds::{CancelToken, Code, Limits, Script, World};
 
 use crate::common::{builder, code, show, world};
-use crate::{DEADLINE, limited, numbered, on_small_stack, with_fuel, with_mebibytes};
+use crate::limits::{DEADLINE, limited, numbered, on_small_stack, with_fuel, with_mebibytes};
 
 const HOARD: &str = "let all = []; loop { all.push([all.len()]); }";
 const DEEP: &str = "let deep = []; for i in 0..300 { deep = [deep]; }";
@@ -106,7 +106,8 @@ fn depth_cannot_be_caught_but_from_a_guest() {
 
 #[test]
 fn a_script_may_have_a_mebibyte_of_text() {
-    let (world, longest) = (world(), format!("7{}", " ".repeat((1 << 20) - 1)));
+    let world = world();
+    let longest = format!("7{}", " ".repeat((1 << 20) - 1));
     assert_eq!(show(&world, &longest), "7");
     assert_eq!(code(&world, &format!("{longest} ")), Code::LimitSize);
     show(&world, r#"let text = "7"; text.pad(1048577, ' ');"#);
@@ -249,11 +250,10 @@ fn a_cancel_token_stops_whatever_is_running() {
         numbered("let v#=v;", 70_000)
     ));
     for script in scripts {
-        let (token, (ended, has_ended)) = (CancelToken::new(), mpsc::channel());
-        let (runner, task) = (
-            world.clone(),
-            Script::new(&format!("kept = 2; {script}")).cancelled_by(&token),
-        );
+        let token = CancelToken::new();
+        let (ended, has_ended) = mpsc::channel();
+        let runner = world.clone();
+        let task = Script::new(&format!("kept = 2; {script}")).cancelled_by(&token);
         std::thread::spawn(move || ended.send(runner.eval(task)));
         assert!(
             has_started.recv_timeout(DEADLINE).is_ok(),
@@ -277,13 +277,11 @@ fn a_cancel_token_stops_whatever_is_running() {
 #[test]
 fn all_the_memory_is_there_again_at_once_after_a_cancellation() {
     let token = CancelToken::new();
-    let (cancel, limits) = (
-        token.clone(),
-        Limits {
-            memory: 64 << 20,
-            ..Limits::default()
-        },
-    );
+    let cancel = token.clone();
+    let limits = Limits {
+        memory: 64 << 20,
+        ..Limits::default()
+    };
     let host = builder()
         .limits(limits)
         .engine(|engine| _ = engine.register_fn("halt", move || cancel.cancel()));
@@ -311,8 +309,10 @@ fn no_native_is_called_after_a_cancellation() {
         "parts::halt(1)",
         "[1].map(halt)",
     ] {
-        let (cancel, calls) = (CancelToken::new(), Arc::new(AtomicUsize::new(0)));
-        let (token, counter) = (cancel.clone(), calls.clone());
+        let cancel = CancelToken::new();
+        let calls = Arc::new(AtomicUsize::new(0));
+        let token = cancel.clone();
+        let counter = calls.clone();
         let halt = move |_: Dynamic| {
             counter.fetch_add(1, Relaxed);
             token.cancel();

@@ -4,7 +4,7 @@
 use manyworlds::{CancelToken, Code, Script, World};
 
 use crate::common::{show, world};
-use crate::overruns::LARGE;
+use crate::limits::overruns::LARGE;
 
 /// The steps between two looks at the limits, which take some ten microseconds.
 const SLICE: i64 = 2048;

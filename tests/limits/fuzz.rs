@@ -7,7 +7,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::common::{cases, show};
-use crate::{DEADLINE, limited, on_small_stack};
+use crate::limits::{DEADLINE, limited, on_small_stack};
 
 const WITH_WORLDS: &[&str] = &[
     r#"let w = world::fork(#{limits: #{fuel: 9000}, systems: ["kb"]}); w.run(`kb::put("a", [1])`); [w.diff(), w.merge(), kb::scan("")]"#,
@@ -90,8 +90,10 @@ fn mutant(corpus: &[Vec<String>], seed: u64) -> String {
     let mut below = |count: usize| random.random_range(0..count);
     let mut script = corpus[below(corpus.len())].clone();
     for _ in 0..=below(3) {
-        let (other, at) = (&corpus[below(corpus.len())], below(script.len()));
-        let (from, end) = (below(other.len()), (at + 1 + below(8)).min(script.len()));
+        let other = &corpus[below(corpus.len())];
+        let at = below(script.len());
+        let from = below(other.len());
+        let end = (at + 1 + below(8)).min(script.len());
         let first = |token: &String| token.chars().next().unwrap_or(' ');
         let class = |token: &String| {
             (
@@ -155,7 +157,10 @@ fn mutated_scripts_do_no_harm() {
             fuel: Some(200_000),
             memory: 16 << 20,
         };
-        let (corpus, count, mut world, mut ran) = (corpus(), cases(10_000), limited(limits), 0);
+        let corpus = corpus();
+        let count = cases(10_000);
+        let mut world = limited(limits);
+        let mut ran = 0;
         for seed in 0..count {
             // A few scripts share a world, and meet what the earlier ones have left.
             if seed % 16 == 15 {
@@ -172,7 +177,8 @@ fn mutated_scripts_do_no_harm() {
             if seed % 100_000 == 0 {
                 println!("{seed} scripts, of which {ran} parsed");
             }
-            let (script, start) = (mutant(&corpus, seed), Instant::now());
+            let script = mutant(&corpus, seed);
+            let start = Instant::now();
             let work = || match world.eval(&script) {
                 Ok(value) => value.preview(1000),
                 Err(error) => error.render(false),

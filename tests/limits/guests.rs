@@ -4,7 +4,7 @@ use manyworlds::{Capability, Code, Declaration, ForkOptions, World};
 
 use crate::common::expect::{all_fail, gives, gives_in};
 use crate::common::{builder, code, show, world};
-use crate::{with_fuel, with_mebibytes};
+use crate::limits::{with_fuel, with_mebibytes};
 
 const VAST: &str = "let a = [1]; for i in 0..60 { a = [a, a]; }";
 

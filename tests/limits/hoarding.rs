@@ -22,10 +22,8 @@ fn run(script: &str) -> (String, u64) {
         &format!("{LIMIT_MIB}MiB"),
     ]);
     let reply = std::fs::File::create(scratch.path("reply")).unwrap();
-    let (mut child, mut peak) = (
-        command.stdout(reply).stderr(Stdio::null()).spawn().unwrap(),
-        0,
-    );
+    let mut child = command.stdout(reply).stderr(Stdio::null()).spawn().unwrap();
+    let mut peak = 0;
     while child.try_wait().unwrap().is_none() {
         let status =
             std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();

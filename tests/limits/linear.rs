@@ -3,7 +3,7 @@
 
 use manyworlds::Script;
 
-use crate::with_fuel;
+use crate::limits::with_fuel;
 
 const N: i64 = 50_000;
 const FUEL_PER_ITEM: u64 = 400;

@@ -6,7 +6,7 @@ use std::time::Instant;
 use manyworlds::{Code, Script, World};
 
 use crate::common::{show, world};
-use crate::{DEADLINE, numbered};
+use crate::limits::{DEADLINE, numbered};
 
 pub const LARGE: &str = r#"
     let text = "x"; for i in 0..24 { text += text; }
@@ -27,7 +27,8 @@ pub const LARGE: &str = r#"
 
 #[track_caller]
 fn assert_stops(world: &World, source: &str, codes: &[Code]) {
-    let (start, name) = (Instant::now(), &source[..source.floor_char_boundary(70)]);
+    let start = Instant::now();
+    let name = &source[..source.floor_char_boundary(70)];
     let script =
         Script::new("world::fork(#{limits: #{seconds: 0.05}}).run(source)").input("source", source);
     let error = world.eval(script).unwrap_err();
@@ -180,7 +181,8 @@ fn collecting_around_a_value_too_deep_to_measure_stops_in_time() {
 
 #[test]
 fn a_long_chain_stops_in_time() {
-    let (world, start) = (crate::with_mebibytes(64), Instant::now());
+    let world = crate::limits::with_mebibytes(64);
+    let start = Instant::now();
     for link in ["#{next: chain}", "[1, chain]", r#"Fn("f").curry(chain)"#] {
         let error = world
             .eval(format!("let chain; loop {{ chain = {link}; }}"))
@@ -192,7 +194,8 @@ fn a_long_chain_stops_in_time() {
 
 #[test]
 fn a_long_text_stops_in_time() {
-    let (zeros, world) = ("0,".repeat(200_000), world());
+    let zeros = "0,".repeat(200_000);
+    let world = world();
     let sources = [
         format!("let v = 0; {}", numbered("let v#=v;", 70_000)),
         numbered("fn f#(){}", 70_000),
@@ -248,7 +251,8 @@ fn closures_that_would_stall_the_parser_are_refused() {
 /// Rhai searches at length for the names that its Bloom filter lets through, which differ between processes.
 #[test]
 fn a_call_with_very_many_arguments_stops_in_time() {
-    let (world, arguments) = (world(), "1,".repeat(100_000));
+    let world = world();
+    let arguments = "1,".repeat(100_000);
     for name in 0..16 {
         let start = Instant::now();
         assert_eq!(

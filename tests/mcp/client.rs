@@ -26,7 +26,8 @@ impl Client {
             .command(&[&["mcp"], options].concat())
             .spawn()
             .unwrap();
-        let (stdout, (sender, lines)) = (BufReader::new(server.stdout.take().unwrap()), channel());
+        let stdout = BufReader::new(server.stdout.take().unwrap());
+        let (sender, lines) = channel();
         std::thread::spawn(move || {
             stdout
                 .lines()

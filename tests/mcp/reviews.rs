@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::client::Client;
 use crate::common::cli::Scratch;
+use crate::mcp::client::Client;
 
 const LONG_TEXT: &str =
     r#"let text = ""; for i in 0..3000 { text += `row ${i} of the file` + "\n"; }"#;

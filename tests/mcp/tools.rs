@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::client::{Client, wait_until};
 use crate::common::cli::Scratch;
+use crate::mcp::client::{Client, wait_until};
 
 /// Lets a test know that a script has started, which then runs until it is stopped.
 const MARK: [&str; 4] = ["--tool", "mark=touch started; echo 1", "--timeout", "600"];
@@ -19,7 +19,8 @@ fn the_tools_have_closed_schemas_and_hints() {
         .unwrap()
         .clone();
     let summary = |tool: &Value| {
-        let (schema, hints) = (&tool["inputSchema"], &tool["annotations"]);
+        let schema = &tool["inputSchema"];
+        let hints = &tool["annotations"];
         assert_eq!(schema["additionalProperties"], false);
         let properties = schema["properties"].as_object().unwrap();
         for property in properties.values() {

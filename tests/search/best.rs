@@ -8,7 +8,7 @@ use manyworlds::{Code, ForkOptions};
 use crate::common::expect::{all_fail, failure, gives, gives_in, value};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::probes::{assert_money_is_back, funded, on_threads, with_meeting};
+use crate::search::probes::{assert_money_is_back, funded, on_threads, with_meeting};
 
 const STRATEGIES: [&str; 2] = ["beam", "adaptive"];
 

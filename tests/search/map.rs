@@ -10,7 +10,9 @@ use manyworlds::{Code, ForkOptions};
 use crate::common::expect::{all_fail, failure, gives, gives_in, value};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::probes::{assert_money_is_back, funded, on_threads, with_meeting, with_tokio_sleep};
+use crate::search::probes::{
+    assert_money_is_back, funded, on_threads, with_meeting, with_tokio_sleep,
+};
 
 #[test]
 fn values_writes_and_lines_come_in_the_order_of_the_items() {

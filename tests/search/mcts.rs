@@ -6,7 +6,7 @@ use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 use crate::common::expect::{all_fail, gives, gives_in, value};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::probes::funded;
+use crate::search::probes::funded;
 
 /// Three moves of three, whose sum is the reward.
 const SUMS: &str = "let env = #{actions: |s| [1, 2, 3], transition: |s, a| s + [a], terminal: |s| s.len() == 3, reward: |s| s.sum()};";
@@ -40,7 +40,9 @@ fn it_finds_the_minimax_move_of_random_games() {
             order.sort_by_cached_key(|_| rng.random::<u64>());
             order
         };
-        let (first, second, third) = (ranks(), ranks(), ranks());
+        let first = ranks();
+        let second = ranks();
+        let third = ranks();
         let leaves = Vec::from_iter((0..27).map(|at| match players {
             1 => vec![first[at]],
             2 => vec![first[at], -first[at]],

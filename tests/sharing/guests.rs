@@ -8,9 +8,9 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::client::{Client, wait_until};
 use crate::common::cli::Scratch;
-use crate::{Process, at_home, eval};
+use crate::mcp::client::{Client, wait_until};
+use crate::sharing::{Process, at_home, eval};
 
 #[test]
 fn a_guest_writes_what_it_would_alone() {
@@ -41,7 +41,8 @@ fn a_guest_writes_what_it_would_alone() {
         ),
         (&["repl", "--json"], "print(1)\nthrow 1\nthrow 2\n"),
     ];
-    let (alone, shared) = (Scratch::new(), Scratch::new());
+    let alone = Scratch::new();
+    let shared = Scratch::new();
     let _owner = Process::serve(&shared, &["--seed", "9"]);
     for (args, stdin) in commands {
         let args = at_home(&[args, &["--seed", "3"]].concat());

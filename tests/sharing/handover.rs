@@ -5,9 +5,9 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::client::Client;
 use crate::common::cli::Scratch;
-use crate::{Process, at_home, eval};
+use crate::mcp::client::Client;
+use crate::sharing::{Process, at_home, eval};
 
 #[test]
 fn an_owner_that_ends_neither_waits_for_a_guest_nor_cuts_it_short() {
@@ -80,7 +80,7 @@ fn a_second_serve_takes_over_from_one_that_is_killed() {
     let _second = Process::serve(&scratch, &[]);
     drop(first);
     // A fork without a name lasts only as long as the home is open.
-    crate::wait_until(|| {
+    crate::sharing::wait_until(|| {
         eval(&scratch, "let w = world::fork();");
         let reply = scratch.json(&at_home(&["eval", "w.run(|| 1)"]), "");
         reply["value"] == 1

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::client::Client;
 use crate::common::cli::Scratch;
-use crate::{at_home, eval};
+use crate::mcp::client::Client;
+use crate::sharing::{at_home, eval};
 
 fn authors(history: &Value) -> Vec<&str> {
     let commits = history.as_array().unwrap().iter();

@@ -7,7 +7,7 @@ use manyworlds::connect::{Config, Server};
 use serde_json::{Value, json};
 
 use crate::common::cli::Scratch;
-use crate::{Process, at_home, eval};
+use crate::sharing::{Process, at_home, eval};
 
 /// The server, its URL and its token.
 fn start(scratch: &Scratch, options: &[&str]) -> (Process, String, String) {

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::common::cli::Scratch;
-use crate::{at_home, wait_until};
+use crate::sharing::{at_home, wait_until};
 
 const PROCESSES: usize = 8;
 const MINTED: i64 = 1_000_000_000;
@@ -128,7 +128,8 @@ fn kills_lose_no_acknowledged_commit_and_double_none() {
     std::thread::scope(|scope| {
         let _finish = Finish(&trial.is_over);
         for slot in 0..PROCESSES {
-            let (trial, scratch) = (&trial, &scratch);
+            let trial = &trial;
+            let scratch = &scratch;
             scope.spawn(move || {
                 while !trial.is_over.load(SeqCst) {
                     trial.live(scratch, slot);

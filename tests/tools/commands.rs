@@ -127,7 +127,8 @@ fn no_process_of_a_tool_outlives_the_call() {
         ("wait", &[], Some(Signal::INT), "cancelled"),
         ("wait", &[], Some(Signal::KILL), ""),
     ] {
-        let (scratch, mut heard) = (Scratch::new(), String::new());
+        let scratch = Scratch::new();
+        let mut heard = String::new();
         let (child, mut pipe) = with_background_child(&scratch, rest, options);
         signal
             .into_iter()

@@ -5,7 +5,7 @@ use manyworlds::connect::Config;
 use serde_json::{Value, json};
 
 use crate::common::cli::Scratch;
-use crate::{configured, fails, value};
+use crate::tools::{configured, fails, value};
 
 #[test]
 fn a_mistake_is_refused_with_its_line() {

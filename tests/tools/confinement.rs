@@ -12,7 +12,7 @@ use manyworlds::connect::{Config, FileAccess, Tool};
 use serde_json::Value;
 
 use crate::common::cli::Scratch;
-use crate::{connected, value};
+use crate::tools::{connected, value};
 
 fn confined(job: &str) -> Tool {
     let mut tool = Tool::new(job);

@@ -7,7 +7,7 @@ use manyworlds::{Code, Host, Limits, World};
 use serde_json::json;
 
 use crate::common::cli::Scratch;
-use crate::{connected, fails, value};
+use crate::tools::{connected, fails, value};
 
 /// `tool::read()` and `tool::write()` each run the world's `job.sh`.
 fn config() -> Config {

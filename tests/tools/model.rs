@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::sync::Barrier;
 
-use manyworlds::connect::{Config, Model};
+use manyworlds::connect::{ChatModel, Config};
 use manyworlds::{Code, ForkOptions, World};
 use serde_json::{Value, json};
 
 use crate::common::cli::Scratch;
-use crate::mocks::http::{Request, Response, Server};
-use crate::mocks::mcp;
-use crate::{connected, fails, value};
+use crate::tools::mocks::http::{Request, Response, Server};
+use crate::tools::mocks::mcp;
+use crate::tools::{connected, fails, value};
 
 fn asking(server: &Server, tokens: i64) -> World {
-    let mut model = Model::new("large", &server.url);
+    let mut model = ChatModel::new("large", &server.url);
     model.models.push("small".into());
     let mut config = Config::default();
     config.llm = Some(model);

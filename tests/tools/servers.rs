@@ -9,9 +9,9 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use crate::common::cli::{BINARY, Scratch};
-use crate::mocks::http::{self, Response};
-use crate::mocks::mcp;
-use crate::{connected, fails, value};
+use crate::tools::mocks::http::{self, Response};
+use crate::tools::mocks::mcp;
+use crate::tools::{connected, fails, value};
 
 fn mounted(server: Server) -> World {
     let mut config = Config::default();

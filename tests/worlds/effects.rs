@@ -205,11 +205,9 @@ fn a_stub_may_stand_for_a_tool_that_is_absent_and_may_pause() {
 #[test]
 fn the_clock_is_an_effect() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64();
-    let (before, told, after) = (
-        now(),
-        world().eval("clock::now()").unwrap().as_float().unwrap(),
-        now(),
-    );
+    let before = now();
+    let told = world().eval("clock::now()").unwrap().as_float().unwrap();
+    let after = now();
     assert!((before..=after).contains(&told));
     all_fail(
         &Host::new().main().unwrap(),

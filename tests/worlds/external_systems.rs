@@ -8,7 +8,8 @@ use crate::common::notes::Notes;
 
 /// A world with the systems `a` and `b`, which merge in that order.
 pub fn with_two() -> (World, Notes, Notes) {
-    let (a, b) = (Notes::default(), Notes::default());
+    let a = Notes::default();
+    let b = Notes::default();
     (
         b.install(a.install(builder(), "a"), "b")
             .build()

@@ -7,7 +7,7 @@ use manyworlds::{Code, RunOptions, Settle, World};
 
 use crate::common::expect::{all_fail, gives, gives_in};
 use crate::common::{builder, world};
-use crate::external_systems::{READ, WRITE, with_two};
+use crate::worlds::external_systems::{READ, WRITE, with_two};
 
 #[test]
 fn isolation() {

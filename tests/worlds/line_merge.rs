@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 
 use crate::common::{cases, world};
-use crate::merging::merge_texts;
+use crate::worlds::merging::merge_texts;
 
 /// Makes a piece of a file, of one line or several.
 type Piece = fn(&mut Rng) -> String;

@@ -7,14 +7,15 @@ use serde_json::{Value, json};
 
 use crate::common::expect::value;
 use crate::common::{cases, world};
-use crate::model::{self, Table};
-use crate::sequences::any_value;
+use crate::worlds::model::{self, Table};
+use crate::worlds::sequences::any_value;
 
 /// Makes runs of puts and of deletions, which split and join the nodes of the tree.
 fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rng) {
     let mut edits = Vec::new();
     for _ in 0..runs {
-        let (start, deletes) = (rng.random_range(0..keys), rng.random_bool(0.4));
+        let start = rng.random_range(0..keys);
+        let deletes = rng.random_bool(0.4);
         for index in start
             ..start
                 + if rng.random_bool(0.8) {
@@ -23,7 +24,8 @@ fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rn
                     rng.random_range(1..keys.min(300))
                 }
         {
-            let (key, value) = (format!("{index:06}"), (!deletes).then(|| any_value(rng, 2)));
+            let key = format!("{index:06}");
+            let value = (!deletes).then(|| any_value(rng, 2));
             edits.push(json!([key, value]));
             match value {
                 Some(value) => table.insert(key, value),
@@ -40,10 +42,14 @@ fn edit(world: &World, table: &mut Table, keys: usize, runs: usize, rng: &mut Rn
 }
 
 fn merge_random_tables(keys: usize, rounds: u64) {
-    let (rng, main, mut table) = (&mut Rng::seed_from_u64(keys as u64), world(), Table::new());
+    let rng = &mut Rng::seed_from_u64(keys as u64);
+    let main = world();
+    let mut table = Table::new();
     edit(&main, &mut table, keys, keys / 10, rng);
     for round in 0..rounds {
-        let (fork, base, mut child) = (main.fork().unwrap(), table.clone(), table.clone());
+        let fork = main.fork().unwrap();
+        let base = table.clone();
+        let mut child = table.clone();
         edit(&main, &mut table, keys, rng.random_range(0..40), rng);
         edit(&fork, &mut child, keys, rng.random_range(0..40), rng);
         let child_wins = rng.random();
@@ -114,7 +120,8 @@ fn edits_of_separate_lines_merge_with_their_endings() {
     let main = world();
     for seed in 0..cases(500) {
         let rng = &mut Rng::seed_from_u64(seed);
-        let (mut texts, mut conflicts) = ([(); 4].map(|()| String::new()), false);
+        let mut texts = [(); 4].map(|()| String::new());
+        let mut conflicts = false;
         for block in 0..rng.random_range(1..8) {
             let end = if rng.random() { "\n" } else { "\r\n" };
             let versions = [
@@ -152,12 +159,14 @@ fn edits_of_separate_lines_merge_with_their_endings() {
 
 #[test]
 fn a_change_that_both_sides_make_among_repeated_lines_is_made_once() {
-    let (main, mut merged_cleanly) = (world(), 0);
+    let main = world();
+    let mut merged_cleanly = 0;
     for seed in 0..cases(1000) {
         let rng = &mut Rng::seed_from_u64(seed);
         let line = |rng: &mut Rng| ["a\n", "\n", "}\n"][rng.random_range(0..3)];
         let old = Vec::from_iter((0..rng.random_range(2..9)).map(|_| line(rng)));
-        let (mut new, at) = (old.clone(), rng.random_range(0..old.len() - 1));
+        let mut new = old.clone();
+        let at = rng.random_range(0..old.len() - 1);
         match rng.random_range(0..4) {
             0 => drop(new.remove(at)),
             1 => drop(new.drain(at..at + 2)),

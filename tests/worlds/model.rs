@@ -145,7 +145,8 @@ impl Model {
 
     pub fn fork(&mut self, parent: usize, wallet: i64, is_hosted: bool, follows: bool) -> Outcome {
         self.withdraw(parent, wallet)?;
-        let (head, family) = (self.nodes[parent].head.clone(), self.nodes.len());
+        let head = self.nodes[parent].head.clone();
+        let family = self.nodes.len();
         self.nodes.push(Node {
             parent,
             is_hosted,
@@ -179,7 +180,8 @@ impl Model {
             ..
         } = &mut self.nodes[at]
         {
-            (head.counter, base.counter) = (head.counter + theirs - base.counter, theirs);
+            head.counter = head.counter + theirs - base.counter;
+            base.counter = theirs;
         }
     }
 
@@ -256,10 +258,8 @@ impl Model {
         self.children(at)
             .into_iter()
             .for_each(|child| self.end(child, "discarded"));
-        let (parent, left) = (
-            self.nodes[at].parent,
-            std::mem::take(&mut self.nodes[at].wallet),
-        );
+        let parent = self.nodes[at].parent;
+        let left = std::mem::take(&mut self.nodes[at].wallet);
         self.nodes[parent].wallet += left;
         self.nodes[at].ending = Some(ending);
     }

@@ -7,7 +7,7 @@ use manyworlds::{Capability, Code, Declaration, World};
 use crate::common::builder;
 use crate::common::expect::{all_fail, gives_in};
 use crate::common::notes::Notes;
-use crate::external_systems::{READ, WRITE};
+use crate::worlds::external_systems::{READ, WRITE};
 
 fn open(home: &Path, [a, b]: &[Notes; 2]) -> World {
     b.install(a.install(builder(), "a"), "b")
@@ -21,7 +21,8 @@ fn open(home: &Path, [a, b]: &[Notes; 2]) -> World {
 #[test]
 fn recoverability() {
     for failing in 0..2 {
-        let (home, systems) = (tempfile::tempdir().unwrap(), <[Notes; 2]>::default());
+        let home = tempfile::tempdir().unwrap();
+        let systems = <[Notes; 2]>::default();
         {
             let fork = open(home.path(), &systems).fork_named("draft").unwrap();
             fork.eval(WRITE).unwrap();
@@ -45,7 +46,8 @@ fn recoverability() {
 
 #[test]
 fn restart() {
-    let (home, systems) = (tempfile::tempdir().unwrap(), <[Notes; 2]>::default());
+    let home = tempfile::tempdir().unwrap();
+    let systems = <[Notes; 2]>::default();
     {
         let main = open(home.path(), &systems);
         main.mint("tokens", 100).unwrap();
@@ -101,7 +103,8 @@ fn a_transfer_that_cannot_be_stored_is_undone() {
 #[test]
 fn spending_is_on_disk_before_a_live_call() {
     let folder = tempfile::tempdir().unwrap();
-    let (home, image) = (folder.path().join("home"), folder.path().join("image"));
+    let home = folder.path().join("home");
+    let image = folder.path().join("image");
     let paths = [home.clone(), image.clone()];
     // The copy is what a crash during the call would leave.
     let declaration = Declaration::new("disk::copy()", "Copies the home.").cost("tokens", 3);

@@ -11,7 +11,7 @@ use rand_xoshiro::Xoshiro256PlusPlus as Rng;
 use serde_json::{Value, json};
 
 use crate::common::{builder, cases};
-use crate::model::{self, Model, Outcome};
+use crate::worlds::model::{self, Model, Outcome};
 
 const MONEY: i64 = 60;
 const STEPS: usize = 16;
@@ -76,11 +76,10 @@ impl Trial<'_> {
     }
 
     fn write(&mut self, at: usize) -> String {
-        let (rng, head) = (&mut self.rng, &mut self.model.nodes[at].head);
-        let (key, n) = (
-            format!("k{}", rng.random_range(0..2)),
-            rng.random_range(-2..4),
-        );
+        let rng = &mut self.rng;
+        let head = &mut self.model.nodes[at].head;
+        let key = format!("k{}", rng.random_range(0..2));
+        let n = rng.random_range(-2..4);
         match rng.random_range(0..8) {
             0 => {
                 head.kb.remove(&key);
@@ -119,7 +118,8 @@ impl Trial<'_> {
                 model.nodes.len(),
             )
         };
-        let (mut code, mut commit_point) = (String::new(), now(&self.model));
+        let mut code = String::new();
+        let mut commit_point = now(&self.model);
         self.model.follow(at);
         for _ in 0..self.rng.random_range(1..6) {
             let mut own = self.model.children(at);
@@ -129,11 +129,10 @@ impl Trial<'_> {
             } else {
                 &own
             };
-            let (w, new) = (
-                *among.choose(&mut self.rng).unwrap(),
-                self.model.nodes.len(),
-            );
-            let (amount, follows) = (self.rng.random_range(0..8), self.rng.random_bool(0.25));
+            let w = *among.choose(&mut self.rng).unwrap();
+            let new = self.model.nodes.len();
+            let amount = self.rng.random_range(0..8);
+            let follows = self.rng.random_bool(0.25);
             let grant = if amount > 0 && self.rng.random_bool(0.5) {
                 amount
             } else {
@@ -272,7 +271,8 @@ impl Trial<'_> {
     }
 
     fn act_as_host(&mut self, at: usize) {
-        let (world, new) = (self.hosted(at), self.model.nodes.len());
+        let world = self.hosted(at);
+        let new = self.model.nodes.len();
         let wins = *[None, Some(true), Some(false)]
             .choose(&mut self.rng)
             .unwrap();
@@ -395,19 +395,17 @@ impl Drop for Trial<'_> {
 
 #[test]
 fn worlds_behave_as_deep_copies_do() {
-    let (host, mut tally) = (builder().build().unwrap(), BTreeMap::new());
-    let (reader, statuses) = (
-        &host.compile(READER).unwrap(),
-        host.compile("ids.map(|w| w.describe().status)").unwrap(),
-    );
+    let host = builder().build().unwrap();
+    let mut tally = BTreeMap::new();
+    let reader = &host.compile(READER).unwrap();
+    let statuses = host.compile("ids.map(|w| w.describe().status)").unwrap();
     for seed in 0..cases(500) {
-        let (rng, main) = (
-            Rng::seed_from_u64(seed),
-            host.root("trial", RootOptions::new()).unwrap(),
-        );
+        let rng = Rng::seed_from_u64(seed);
+        let main = host.root("trial", RootOptions::new()).unwrap();
         main.mint("tokens", MONEY).unwrap();
-        let (ids, expected, history) =
-            (BTreeMap::new(), String::new(), format!("// seed {seed}\n"));
+        let ids = BTreeMap::new();
+        let expected = String::new();
+        let history = format!("// seed {seed}\n");
         let mut trial = Trial {
             rng,
             model: Model::new(MONEY),

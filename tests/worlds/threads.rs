@@ -10,7 +10,8 @@ use crate::common::{cases, world};
 
 /// Starts the `rivals` together, beginning with a different one in each round.
 fn race(round: u64, rivals: &[&(dyn Fn() -> Result<Data> + Sync)]) -> Vec<Result<Data>> {
-    let (start, shift) = (&Barrier::new(rivals.len()), round as usize % rivals.len());
+    let start = &Barrier::new(rivals.len());
+    let shift = round as usize % rivals.len();
     let mut results: Vec<_> = scope(|threads| {
         let order = rivals.iter().cycle().skip(shift).take(rivals.len());
         let running = Vec::from_iter(order.map(|rival| {
@@ -30,7 +31,8 @@ fn race(round: u64, rivals: &[&(dyn Fn() -> Result<Data> + Sync)]) -> Vec<Result
 
 #[test]
 fn exactly_one_of_merge_discard_and_transfer_wins() {
-    let (main, mut merges) = (world(), 0);
+    let main = world();
+    let mut merges = 0;
     main.mint("tokens", 10).unwrap();
     for round in 0..cases(300) {
         main.eval(
@@ -72,7 +74,8 @@ fn exactly_one_of_merge_discard_and_transfer_wins() {
 
 #[test]
 fn the_hosts_merges_and_discards_agree_on_one_ending() {
-    let (main, mut merges) = (world(), 0);
+    let main = world();
+    let mut merges = 0;
     main.mint("tokens", 10).unwrap();
     for round in 0..cases(300) {
         let fork = main

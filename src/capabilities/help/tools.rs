@@ -8,7 +8,7 @@ use super::{declarations, entry};
 use crate::effects::Declaration;
 use crate::error::{Code, Result};
 use crate::limits::Watchdog;
-use crate::runtime::{Function, Mount, Runtime};
+use crate::runtime::{CapabilityFunction, Mount, Runtime};
 use crate::worlds::Policy;
 
 /// The most words that the whole reference spends on the entries of tools.
@@ -21,7 +21,7 @@ pub fn mounts<'a>(runtime: &'a Runtime, policy: &Policy) -> Vec<&'a Mount> {
     let functions = runtime.functions.iter();
     functions
         .filter(|function| function.is_offered(policy))
-        .filter_map(Function::mount)
+        .filter_map(CapabilityFunction::mount)
         .collect()
 }
 

@@ -15,7 +15,9 @@ use crate::error::{Code, Error, Result};
 use crate::interp::Closures;
 use crate::limits::Meter;
 use crate::runtime::evaluate_child;
-use crate::runtime::{Context, Ending, Function, Mode, Output, Overlap, Request, Runtime, Task};
+use crate::runtime::{
+    CapabilityFunction, Context, Ending, Mode, Output, Overlap, Request, Runtime, Task,
+};
 use crate::value::{Array, VALUE_BYTES, Value};
 use crate::worlds::{ForkGroup, ForkOptions, Node, Settlement};
 
@@ -23,7 +25,7 @@ use crate::worlds::{ForkGroup, ForkOptions, Node, Settlement};
 /// is the one raised, so that the error does not depend on which thread was faster.
 const GRACE: Duration = Duration::from_millis(100);
 
-pub fn function() -> Function {
+pub fn function() -> CapabilityFunction {
     nested(
         "world::map(items, closure, options?)",
         "Calls `closure(item)` for each item of an array or a range, each in a fork of its own, side by \
@@ -35,7 +37,7 @@ pub fn function() -> Function {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Settle {
+enum MapSettlement {
     Merge,
     Discard,
 }
@@ -55,13 +57,13 @@ struct FinishedItem {
 }
 
 /// One call of `world::map`.
-struct Mapping<'a> {
+struct MapCall<'a> {
     runtime: &'a Runtime,
     output: &'a mut Output,
     meter: &'a mut Meter,
     function: Value,
     closures: Closures,
-    settle: Settle,
+    settle: MapSettlement,
     on_error: OnError,
     how: Settlement<'a>,
     /// The items that have finished ahead of an earlier one.
@@ -97,7 +99,10 @@ async fn map(mut request: Request<'_, '_>) -> Result<Value> {
     let known = [own, SETTLING, SYSTEMS, AUTHORITY];
     let options = Options::new("world::map", &given_options, &known)?;
     let concurrency = options.count("concurrency", 1)?;
-    let settlements = [("merge", Settle::Merge), ("discard", Settle::Discard)];
+    let settlements = [
+        ("merge", MapSettlement::Merge),
+        ("discard", MapSettlement::Discard),
+    ];
     let settle = options.choice("settle", &settlements)?;
     let reactions = [("fail", OnError::Fail), ("keep", OnError::Keep)];
     let on_error = options.choice("on_error", &reactions)?;
@@ -108,13 +113,13 @@ async fn map(mut request: Request<'_, '_>) -> Result<Value> {
     let interpreter = request.interpreter();
     let closures = request.closures();
     let Request { cx, meter, .. } = request;
-    let mut mapping = Mapping {
+    let mut mapping = MapCall {
         runtime: cx.runtime,
         output: cx.output,
         meter,
         function,
         closures,
-        settle: settle.unwrap_or(Settle::Merge),
+        settle: settle.unwrap_or(MapSettlement::Merge),
         on_error: on_error.unwrap_or(OnError::Fail),
         how,
         ahead: BTreeMap::new(),
@@ -125,13 +130,13 @@ async fn map(mut request: Request<'_, '_>) -> Result<Value> {
     let concurrency = concurrency.unwrap_or(DEFAULT_CONCURRENCY);
     mapping.run(items, concurrency).await?;
     match mapping.settle {
-        Settle::Merge => mapping.group.commit(cx.world, &watchdog)?,
-        Settle::Discard => mapping.group.close()?,
+        MapSettlement::Merge => mapping.group.commit(cx.world, &watchdog)?,
+        MapSettlement::Discard => mapping.group.close()?,
     }
     Ok(mapping.values.into())
 }
 
-impl Mapping<'_> {
+impl MapCall<'_> {
     async fn run(&mut self, items: impl Iterator<Item = Value>, concurrency: usize) -> Result<()> {
         let mut items = items.enumerate();
         loop {
@@ -171,7 +176,7 @@ impl Mapping<'_> {
             let cx = &mut Context::new(runtime, &mut caller, &mut printed, Mode::Plain);
             let ending = evaluate_child(cx, &fork, |_| Ok(task), Mode::Plain, &mut meter).await;
             let result = ending.and_then(|ending| {
-                if settle == Settle::Merge {
+                if settle == MapSettlement::Merge {
                     fork.require_no_children("merged")?;
                 }
                 let (Ending::Done(value) | Ending::Paused { payload: value, .. }) = ending;
@@ -202,7 +207,7 @@ impl Mapping<'_> {
             self.meter.grow(VALUE_BYTES)?;
             self.output.take_from(&mut item.printed, self.meter)?;
             let index = self.values.len();
-            if item.result.is_ok() && self.settle == Settle::Merge {
+            if item.result.is_ok() && self.settle == MapSettlement::Merge {
                 let merged = self.group.merge(&item.fork, self.how);
                 merged.map_err(|error| explain_conflict(error, index))?;
             } else {

@@ -6,7 +6,7 @@ use anstream::adapter::strip_str;
 
 use crate::cli::diff::{self, ChangeView, QUOTED};
 use crate::cli::reply::model::{self as reply, MAX_PART};
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::views::{field, plain};
 
 /// A change whose sides are longer than this is given as hunks alone.
@@ -15,7 +15,7 @@ const MAX_SIDE: usize = 1000;
 const CUT_NOTICE: &str = "[truncated: the changes are too long to show, so there is no review token. Every \
     changed key is listed: read those that are not shown with `eval`, or make the change in smaller forks]";
 
-pub fn report(review: &Review) -> Report {
+pub fn report(review: &Review) -> CommandReport {
     let conflicts: Data = review.conflicts.items().map(|it| quoted(&it)).collect();
     let text = diff::review(review);
     let whole = (strip_str(&text).to_string().len() <= MAX_PART && reply::fits(&conflicts))
@@ -23,7 +23,7 @@ pub fn report(review: &Review) -> Report {
         .flatten()
         .filter(reply::fits);
     match whole {
-        Some(entries) => Report::new(entries, text)
+        Some(entries) => CommandReport::new(entries, text)
             .with("review", review.token.as_str())
             .with("conflicts", conflicts),
         None => cut(review),
@@ -64,7 +64,7 @@ fn quoted(conflict: &Data) -> Data {
 }
 
 /// Every key, and the hunks of as many as there is room for.
-fn cut(review: &Review) -> Report {
+fn cut(review: &Review) -> CommandReport {
     let mut room = MAX_PART / 2;
     let mut lines = Vec::new();
     let mut entries = Vec::new();
@@ -100,9 +100,9 @@ fn cut(review: &Review) -> Report {
         conflicts.push(Data::map(conflict.entries().filter(place)));
     }
     lines.push(CUT_NOTICE.into());
-    Report {
+    CommandReport {
         is_sized: true,
-        ..Report::new(Data::from_iter(entries), lines.join("\n"))
+        ..CommandReport::new(Data::from_iter(entries), lines.join("\n"))
     }
     .with("conflicts", Data::from_iter(conflicts))
     .with("notice", CUT_NOTICE)

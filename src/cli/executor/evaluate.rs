@@ -4,7 +4,7 @@ use crate::{Code, Data, Result, Script};
 
 use super::Executor;
 use crate::cli::command::EvalArguments;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::FrontEnd;
 use crate::cli::{check, values};
 
@@ -32,7 +32,7 @@ impl Executor<'_> {
         Ok(())
     }
 
-    pub(super) fn eval(&self, arguments: &EvalArguments) -> Result<Report> {
+    pub(super) fn eval(&self, arguments: &EvalArguments) -> Result<CommandReport> {
         let mut script = self.prepared(arguments.code.script()?);
         for (name, value) in &arguments.inputs {
             script = script.input(name, Data::from_serde(value)?);
@@ -52,7 +52,7 @@ impl Executor<'_> {
         Ok(report)
     }
 
-    fn evaluate(&self, script: Script) -> Report {
+    fn evaluate(&self, script: Script) -> CommandReport {
         let world = &self.world;
         let report = check::with_warnings(world, script, |script| world.evaluate(script));
         if report.result.is_ok() && self.lacks_data() {
@@ -61,7 +61,7 @@ impl Executor<'_> {
         report
     }
 
-    fn evaluate_undoably(&self, script: Script) -> Result<Report> {
+    fn evaluate_undoably(&self, script: Script) -> Result<CommandReport> {
         let before = self.world.checkpoint()?;
         let mut report = self.evaluate(script);
         let mut undo_log = self.session.undo_log.lock();

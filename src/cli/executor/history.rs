@@ -3,16 +3,16 @@
 use crate::{Data, MergeOptions, Result, Side, World};
 
 use crate::cli::command::RevertSide;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::{diff, views};
 
-pub fn list(world: &World) -> Result<Report> {
+pub fn list(world: &World) -> Result<CommandReport> {
     let commits = world.history()?;
     let text = views::history(&commits);
-    Ok(Report::new(commits.into_iter().collect(), text))
+    Ok(CommandReport::new(commits.into_iter().collect(), text))
 }
 
-pub fn show(world: &World, id: u64) -> Result<Report> {
+pub fn show(world: &World, id: u64) -> Result<CommandReport> {
     let shown = world.show_commit(id)?;
     let commit = &shown.commit;
     let age = views::age(commit.time);
@@ -20,10 +20,10 @@ pub fn show(world: &World, id: u64) -> Result<Report> {
     let value = Data::from(shown);
     let changes = diff::changes(&views::field(&value, "changes"));
     let text = format!("{}\n{changes}", views::plain(&heading));
-    Ok(Report::new(value, text))
+    Ok(CommandReport::new(value, text))
 }
 
-pub fn revert(world: &World, id: u64, on_conflict: Option<RevertSide>) -> Result<Report> {
+pub fn revert(world: &World, id: u64, on_conflict: Option<RevertSide>) -> Result<CommandReport> {
     let options = match on_conflict {
         Some(RevertSide::Keep) => MergeOptions::new().on_conflict(Side::Parent),
         Some(RevertSide::Revert) => MergeOptions::new().on_conflict(Side::Child),
@@ -31,5 +31,5 @@ pub fn revert(world: &World, id: u64, on_conflict: Option<RevertSide>) -> Result
     };
     let changes = Data::from_iter(world.revert(id, &options)?);
     let text = diff::changes(&changes);
-    Ok(Report::new(changes, text))
+    Ok(CommandReport::new(changes, text))
 }

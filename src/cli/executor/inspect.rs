@@ -5,7 +5,7 @@ use crate::{Data, Result, World};
 use super::Executor;
 use crate::cli::command::Inspection;
 use crate::cli::repl::is_in_word;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::settings::FrontEnd;
 use crate::cli::views;
 
@@ -16,14 +16,16 @@ const MAX_LISTED: usize = 100;
 const MAX_FIELDS: usize = 1000;
 
 impl Executor<'_> {
-    pub(super) fn inspect(&self, inspection: &Inspection) -> Result<Report> {
+    pub(super) fn inspect(&self, inspection: &Inspection) -> Result<CommandReport> {
         let world = &self.world;
         let names = match inspection {
             Inspection::Help(topic) if self.front_end() == FrontEnd::Mcp => {
                 return Ok(Ok(self.describe(topic.as_deref())?.into()).into());
             }
-            Inspection::Help(topic) => return world.help(topic.as_deref()).map(Report::of_text),
-            Inspection::Variables => return variables(world).map(Report::of_text),
+            Inspection::Help(topic) => {
+                return world.help(topic.as_deref()).map(CommandReport::of_text);
+            }
+            Inspection::Variables => return variables(world).map(CommandReport::of_text),
             Inspection::Definitions => [world.variables()?, world.functions()?].concat(),
             Inspection::Completions(before) => completions(world, before)?,
             Inspection::WorldNames => world.worlds().iter().filter_map(World::name).collect(),
@@ -33,7 +35,7 @@ impl Executor<'_> {
             }
             Inspection::Lineage => Vec::new(),
         };
-        Ok(Report {
+        Ok(CommandReport {
             names,
             ..Ok(Data::UNIT).into()
         })
@@ -72,7 +74,7 @@ impl Executor<'_> {
     }
 }
 
-impl Report {
+impl CommandReport {
     /// Lines that a script may have had a say in.
     pub fn of_text(text: String) -> Self {
         let shown = Vec::from_iter(text.lines().map(views::plain)).join("\n");

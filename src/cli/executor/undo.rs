@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use crate::{Checkpoint, Code, Data, Error, Result, World};
 
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::views;
 
 /// How many entries can be undone.
@@ -41,7 +41,7 @@ impl UndoLog {
         }
     }
 
-    pub fn undo(&mut self, world: &World) -> Result<Report> {
+    pub fn undo(&mut self, world: &World) -> Result<CommandReport> {
         let Some(last) = self.0.iter().rposition(|(id, _)| *id == world.id()) else {
             let error = Error::new(Code::NotFound, "there is nothing to undo in this world");
             return Err(error.with_hint(format!(
@@ -50,6 +50,6 @@ impl UndoLog {
         };
         world.restore(&self.0[last].1)?;
         self.0.remove(last);
-        Ok(Report::new(Data::UNIT, views::dim("undone")))
+        Ok(CommandReport::new(Data::UNIT, views::dim("undone")))
     }
 }

@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use sha2::{Digest, Sha256};
 
-use super::Server;
+use super::McpServer;
 use super::hangup::Hangup;
 use crate::cli::link::Link;
 
@@ -81,7 +81,7 @@ impl HttpEndpoint {
             config = config.disable_allowed_hosts();
         }
         let (_open, hangup) = Hangup::on_drop();
-        let server = Arc::new(Server::new(link, hangup));
+        let server = Arc::new(McpServer::new(link, hangup));
         let sessions = Arc::new(LocalSessionManager::default());
         let service = StreamableHttpService::new(move || Ok(server.clone()), sessions, config);
         let digest = Sha256::digest(&self.token);

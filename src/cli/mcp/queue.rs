@@ -55,12 +55,12 @@ impl Unanswered {
 pub struct Queue(Mutex<Vec<Unanswered>>);
 
 /// A place in the queue, which is given up when this is dropped.
-pub struct Ticket {
+pub struct QueueTicket {
     earlier: Vec<watch::Receiver<()>>,
     _done: watch::Sender<()>,
 }
 
-impl Ticket {
+impl QueueTicket {
     pub async fn wait(&mut self) {
         for earlier in &mut self.earlier {
             // Nothing is ever sent, so this ends when the other ticket is dropped.
@@ -70,7 +70,7 @@ impl Ticket {
 }
 
 impl Queue {
-    pub fn join(&self, request: &Request, link: &Link) -> Ticket {
+    pub fn join(&self, request: &Request, link: &Link) -> QueueTicket {
         let mut queue = self.0.lock();
         queue.retain(|earlier| earlier.done.has_changed().is_ok());
         let footprint = footprint(request, &queue, link);
@@ -85,7 +85,7 @@ impl Queue {
             footprint,
             done,
         });
-        Ticket {
+        QueueTicket {
             earlier,
             _done: sender,
         }

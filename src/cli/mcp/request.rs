@@ -30,7 +30,7 @@ pub struct Eval {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Check {
+pub struct CheckArguments {
     /// Rhai source text
     pub code: String,
     /// The world whose variables and functions it may use, if not the top one
@@ -59,7 +59,7 @@ pub struct Fork {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Target {
+pub struct WorldArgument {
     /// The name of a fork
     pub world: String,
 }
@@ -123,7 +123,7 @@ fn eval(eval: Eval) -> Request {
     Command::Eval(arguments).in_world(eval.world.as_deref())
 }
 
-fn check(check: Check) -> Request {
+fn check(check: CheckArguments) -> Request {
     let command = Command::Check {
         file: ScriptSource::code(&check.code),
         lowered: false,
@@ -164,7 +164,7 @@ fn merge(merge: Merge) -> Request {
     Command::Merge(arguments).in_world(None)
 }
 
-fn discard(target: Target) -> Request {
+fn discard(target: WorldArgument) -> Request {
     Command::Discard { name: target.world }.in_world(None)
 }
 
@@ -189,7 +189,7 @@ enum Effect {
 
 type Parser = Box<dyn Fn(Value) -> serde_json::Result<Request> + Send + Sync>;
 
-struct Declaration {
+struct ToolDeclaration {
     name: &'static str,
     effect: Effect,
     description: &'static str,
@@ -202,8 +202,8 @@ fn declare<T: DeserializeOwned + JsonSchema + 'static>(
     effect: Effect,
     request: fn(T) -> Request,
     description: &'static str,
-) -> Declaration {
-    Declaration {
+) -> ToolDeclaration {
+    ToolDeclaration {
         name,
         effect,
         description,
@@ -241,9 +241,9 @@ fn schema_of<T: JsonSchema>() -> JsonObject {
     }))
 }
 
-pub struct Catalog(Vec<Declaration>);
+pub struct ToolCatalog(Vec<ToolDeclaration>);
 
-impl Catalog {
+impl ToolCatalog {
     pub fn new(common: &Common) -> Self {
         let mut tools = vec![
             declare(
@@ -322,7 +322,7 @@ impl Catalog {
 
     /// The tools as a client sees them.
     pub fn list(&self, reach: Outreach) -> Vec<Tool> {
-        let tool = |declaration: &Declaration| {
+        let tool = |declaration: &ToolDeclaration| {
             let hints = ToolAnnotations::new()
                 .read_only(declaration.effect == Effect::Reads)
                 .destructive(declaration.effect == Effect::Destroys)
@@ -356,7 +356,7 @@ fn is_empty(value: &Value) -> bool {
     value.is_null() || value.as_str() == Some("")
 }
 
-impl Declaration {
+impl ToolDeclaration {
     fn arguments(&self) -> impl Iterator<Item = (&String, &Value)> {
         self.schema["properties"].as_object().into_iter().flatten()
     }

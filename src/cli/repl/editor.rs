@@ -13,8 +13,8 @@ use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{ColorMode, CompletionType, Config};
 
-use super::entries::Progress;
-use super::lexer::{self, Kind};
+use super::entries::EntryScanner;
+use super::lexer::{self, TokenKind};
 use super::shell::COMMANDS;
 use crate::cli::command::{Command, Inspection};
 use crate::cli::link::Link;
@@ -152,10 +152,12 @@ impl Highlighter for Helper {
         }
         let paint = |token: lexer::Token| {
             let style = match token.kind {
-                Kind::Word if KEYWORDS.contains(&token.text) => AnsiColor::Magenta.on_default(),
-                Kind::Number => AnsiColor::Cyan.on_default(),
-                Kind::Text => AnsiColor::Green.on_default(),
-                Kind::Comment => Style::new().dimmed(),
+                TokenKind::Word if KEYWORDS.contains(&token.text) => {
+                    AnsiColor::Magenta.on_default()
+                }
+                TokenKind::Number => AnsiColor::Cyan.on_default(),
+                TokenKind::Text => AnsiColor::Green.on_default(),
+                TokenKind::Comment => Style::new().dimmed(),
                 _ => Style::new(),
             };
             format!("{style}{}{style:#}", token.text)
@@ -171,7 +173,7 @@ impl Highlighter for Helper {
 impl Validator for Helper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let is_unfinished =
-            Progress::default().is_unfinished(&format!("{}\n", context.input()), &self.parser);
+            EntryScanner::default().is_unfinished(&format!("{}\n", context.input()), &self.parser);
         Ok(if is_unfinished {
             ValidationResult::Incomplete
         } else {

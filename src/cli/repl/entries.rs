@@ -4,19 +4,19 @@ use std::io::{BufRead, Read};
 
 use crate::{Code, Error, Host, Result};
 
-use super::lexer::{self, Kind};
+use super::lexer::{self, TokenKind};
 
 /// More of an entry than this is not read: it is already beyond the limit on source text.
 const MAX_READ: usize = (1 << 20) + 1;
 
 /// Follows an entry as lines are added to it, and reads each of them once.
 #[derive(Default)]
-pub struct Progress {
+pub struct EntryScanner {
     read: usize,
     open_brackets: isize,
 }
 
-impl Progress {
+impl EntryScanner {
     /// Whether `entry`, which ends with a line break, needs another line.
     pub fn is_unfinished(&mut self, entry: &str, host: &Host) -> bool {
         if entry.trim_start().starts_with(':') {
@@ -26,8 +26,8 @@ impl Progress {
             if token.is_open {
                 return true;
             }
-            self.open_brackets +=
-                isize::from(token.kind == Kind::Opening) - isize::from(token.kind == Kind::Closing);
+            self.open_brackets += isize::from(token.kind == TokenKind::Opening)
+                - isize::from(token.kind == TokenKind::Closing);
             self.read += token.text.len();
         }
         // A mistake inside a block waits for the block's end, or the rest would run as entries.
@@ -65,7 +65,8 @@ impl<R: BufRead> Piped<R> {
 
     /// The next entry. One that the input's end cuts short is given too, so that it gets its error.
     pub fn read(&mut self, host: &Host) -> Result<Option<String>> {
-        let (mut entry, mut progress) = (String::new(), Progress::default());
+        let mut entry = String::new();
+        let mut progress = EntryScanner::default();
         while !self.has_ended {
             let mut bytes = Vec::new();
             self.input
@@ -79,13 +80,15 @@ impl<R: BufRead> Piped<R> {
                 return Err(Error::new(Code::BadFile, "the input is not UTF-8 text")
                     .with_hint("save it as UTF-8"));
             } else if self.has_ended
-                && lexer::tokens(&entry).any(|token| token.is_open && token.kind == Kind::Comment)
+                && lexer::tokens(&entry)
+                    .any(|token| token.is_open && token.kind == TokenKind::Comment)
             {
                 // Rhai allows this, and it would silently swallow the rest of the session.
                 return Err(Error::new(Code::Syntax, "the input ends inside a comment")
                     .with_hint("close it with `*/`"));
             } else if is_blank(&entry) {
-                (entry, progress) = Default::default();
+                entry = Default::default();
+                progress = Default::default();
             } else if self.has_ended || !progress.is_unfinished(&entry, host) {
                 return Ok(Some(entry));
             }

@@ -1,7 +1,7 @@
 //! Splits an entry, which may be unfinished or wrong, into what needs a colour or a closing mark.
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum TokenKind {
     Word,
     Number,
     Text,
@@ -12,7 +12,7 @@ pub enum Kind {
 }
 
 pub struct Token<'a> {
-    pub kind: Kind,
+    pub kind: TokenKind,
     pub text: &'a str,
     /// Whether it is a string or a comment that the next line would continue.
     pub is_open: bool,
@@ -29,23 +29,23 @@ pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
         let until = |ends: fn(char) -> bool| Some(rest.find(ends).unwrap_or(rest.len()));
         let hashes = rest.len() - rest.trim_start_matches('#').len();
         let (kind, len) = match first {
-            '/' if rest.starts_with("//") => (Kind::Comment, until(|c| c == '\n')),
-            '/' if rest.starts_with("/*") => (Kind::Comment, comment(rest)),
-            '"' | '\'' => (Kind::Text, quoted(rest, first)),
-            '`' => (Kind::Text, backticked(rest)),
+            '/' if rest.starts_with("//") => (TokenKind::Comment, until(|c| c == '\n')),
+            '/' if rest.starts_with("/*") => (TokenKind::Comment, comment(rest)),
+            '"' | '\'' => (TokenKind::Text, quoted(rest, first)),
+            '`' => (TokenKind::Text, backticked(rest)),
             '#' if rest[hashes..].starts_with('"') => {
                 let end = format!("\"{}", &rest[..hashes]);
                 (
-                    Kind::Text,
+                    TokenKind::Text,
                     rest[hashes + 1..].find(&end).map(|at| at + 2 * end.len()),
                 )
             }
-            '#' => (Kind::Other, Some(hashes)),
-            '(' | '[' | '{' => (Kind::Opening, Some(1)),
-            ')' | ']' | '}' => (Kind::Closing, Some(1)),
-            '0'..='9' => (Kind::Number, until(|c| !is_in_word(c))),
-            _ if is_in_word(first) => (Kind::Word, until(|c| !is_in_word(c))),
-            _ => (Kind::Other, Some(first.len_utf8())),
+            '#' => (TokenKind::Other, Some(hashes)),
+            '(' | '[' | '{' => (TokenKind::Opening, Some(1)),
+            ')' | ']' | '}' => (TokenKind::Closing, Some(1)),
+            '0'..='9' => (TokenKind::Number, until(|c| !is_in_word(c))),
+            _ if is_in_word(first) => (TokenKind::Word, until(|c| !is_in_word(c))),
+            _ => (TokenKind::Other, Some(first.len_utf8())),
         };
         let text;
         (text, rest) = rest.split_at(len.unwrap_or(rest.len()));
@@ -59,14 +59,15 @@ pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
 
 /// The last token that is neither a comment nor white space.
 pub fn last_of_substance(text: &str) -> Option<&str> {
-    let tokens =
-        tokens(text).filter(|token| token.kind != Kind::Comment && !token.text.trim().is_empty());
+    let tokens = tokens(text)
+        .filter(|token| token.kind != TokenKind::Comment && !token.text.trim().is_empty());
     tokens.last().map(|token| token.text)
 }
 
 /// Comments nest.
 fn comment(text: &str) -> Option<usize> {
-    let (mut at, mut depth) = (2, 1);
+    let mut at = 2;
+    let mut depth = 1;
     while depth > 0 {
         (at, depth) = match text.as_bytes().get(at..at + 2)? {
             b"/*" => (at + 2, depth + 1),
@@ -90,7 +91,8 @@ fn quoted(text: &str, quote: char) -> Option<usize> {
 }
 
 fn backticked(text: &str) -> Option<usize> {
-    let (mut braces, mut quoted_until) = (0_usize, 0);
+    let mut braces = 0_usize;
+    let mut quoted_until = 0;
     for (at, c) in text.char_indices().skip(1) {
         match c {
             _ if at < quoted_until => {}

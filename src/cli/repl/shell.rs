@@ -7,7 +7,7 @@ use super::lexer;
 use crate::cli::command::{Command, EvalArguments, Inspection};
 use crate::cli::link::Link;
 use crate::cli::reply::Reply;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 use crate::cli::source::ScriptSource;
 
 /// How each command is written, and what it does.
@@ -151,7 +151,12 @@ impl<'a> Shell<'a> {
         let command = match words[..] {
             ["switch"] => return Ok(self.select(&self.first.clone(), stop)),
             ["switch", name] => return Ok(self.select(name, stop)),
-            ["help"] => return Ok(Reply::of(Report::of_text(help()), self.link.settings())),
+            ["help"] => {
+                return Ok(Reply::of(
+                    CommandReport::of_text(help()),
+                    self.link.settings(),
+                ));
+            }
             ["help", topic] => Command::Inspect(Inspection::Help(Some(topic.into()))),
             ["vars"] => Command::Inspect(Inspection::Variables),
             ["undo"] => Command::Undo,

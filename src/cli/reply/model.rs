@@ -6,7 +6,7 @@ use anstream::adapter::strip_str;
 
 use super::Reply;
 use crate::cli::hints;
-use crate::cli::report::Report;
+use crate::cli::report::CommandReport;
 
 /// The most bytes of each part of a result. More would crowd out the rest of a model's context.
 pub const MAX_PART: usize = 24_000;
@@ -48,7 +48,7 @@ fn cut_value(value: &mut Data) -> bool {
 }
 
 /// Cuts each part of `report` that is too long, and tells whether there was one.
-fn cut_parts(report: &mut Report) -> bool {
+fn cut_parts(report: &mut CommandReport) -> bool {
     let mut is_cut = cut(&mut report.output);
     if let Ok(value) = &mut report.result {
         is_cut |= cut_value(value);
@@ -62,7 +62,7 @@ fn cut_parts(report: &mut Report) -> bool {
     is_cut
 }
 
-fn text_of(report: &Report) -> String {
+fn text_of(report: &CommandReport) -> String {
     let output = report.output.strip_suffix('\n').unwrap_or(&report.output);
     let result = match (&report.result, &report.text) {
         (Err(error), _) => hints::reworded(error).render(false),
@@ -85,7 +85,7 @@ fn text_of(report: &Report) -> String {
     parts.join("\n")
 }
 
-pub fn of(mut report: Report, seed: u64) -> Reply {
+pub fn of(mut report: CommandReport, seed: u64) -> Reply {
     report.text = report.text.map(|text| strip_str(&text).to_string());
     if !report.is_sized && cut_parts(&mut report) {
         report = report.with("truncated", true);

@@ -19,7 +19,7 @@ const WATCH_PERIOD: Duration = Duration::from_millis(20);
 /// A command that has closed its stdout is usually about to end.
 const EXIT_PERIOD: Duration = Duration::from_millis(1);
 
-pub struct Output {
+pub struct CommandOutput {
     pub status: ExitStatus,
     pub stdout: Tail,
     pub stderr: Tail,
@@ -34,7 +34,7 @@ pub struct Running {
 
 impl Running {
     /// Waits until the command's shell ends, whoever else still holds the pipes, and kills the rest.
-    pub fn finish(mut self, name: &str, call: &Call, mut stdout: Tail) -> Result<Output> {
+    pub fn finish(mut self, name: &str, call: &Call, mut stdout: Tail) -> Result<CommandOutput> {
         let child = &mut self.process.0;
         let mut input = self.input.as_slice();
         let mut stderr = Tail::new(KEPT_BYTES);
@@ -56,7 +56,7 @@ impl Running {
                 continue;
             }
             if let Some(status) = status {
-                return Ok(Output {
+                return Ok(CommandOutput {
                     status,
                     stdout,
                     stderr,

@@ -21,9 +21,9 @@ const MAX_IDLE: usize = 16;
 const OWNER_ONLY: u32 = 0o700;
 
 #[derive(Default)]
-pub struct Pool(Mutex<Vec<ScratchCopy>>);
+pub struct ScratchPool(Mutex<Vec<ScratchCopy>>);
 
-impl Pool {
+impl ScratchPool {
     pub fn take(&self) -> io::Result<ScratchCopy> {
         let idle = self.0.lock().pop();
         // The system may have cleaned its temporary files since.
@@ -43,13 +43,13 @@ impl Pool {
 
 /// What changes whenever a file is written to, replaced or linked.
 #[derive(PartialEq)]
-struct Stamp {
+struct FileStamp {
     inode: u64,
     size: u64,
     changed: Duration,
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(metadata: &Metadata) -> Self {
         let nanoseconds = metadata.ctime_nsec().unsigned_abs();
         Self {
@@ -70,7 +70,7 @@ impl Stamp {
 }
 
 #[derive(PartialEq)]
-struct Version {
+struct ScratchVersion {
     digest: u128,
     is_program: bool,
 }
@@ -85,8 +85,8 @@ fn is_program(contents: &[u8], mode: Option<u32>) -> bool {
 
 /// A file in the copy that is known to hold what some world's did.
 struct Known {
-    version: Version,
-    stamp: Stamp,
+    version: ScratchVersion,
+    stamp: FileStamp,
 }
 
 /// A folder that between calls holds the files of `known`, and nothing else.
@@ -141,7 +141,7 @@ impl ScratchCopy {
         for (path, contents) in &files {
             call.check_limits()?;
             let contents = contents.as_bytes().unwrap_or_default();
-            let version = Version {
+            let version = ScratchVersion {
                 digest: self.digest(contents),
                 is_program: is_program(contents, call.file_mode(path)?),
             };
@@ -171,7 +171,7 @@ impl ScratchCopy {
     /// Whether nobody has touched a file since the last call, as a cleaner of temporary files may.
     fn is_intact(&self, path: &str, known: &Known) -> bool {
         let metadata = self.folder.join(path).symlink_metadata();
-        metadata.is_ok_and(|metadata| Stamp::of(&metadata) == known.stamp)
+        metadata.is_ok_and(|metadata| FileStamp::of(&metadata) == known.stamp)
     }
 
     /// Deletes a file, and the folders that it leaves empty.
@@ -188,7 +188,12 @@ impl ScratchCopy {
         Ok(())
     }
 
-    fn write(&self, path: &str, contents: &[u8], version: &Version) -> io::Result<Stamp> {
+    fn write(
+        &self,
+        path: &str,
+        contents: &[u8],
+        version: &ScratchVersion,
+    ) -> io::Result<FileStamp> {
         if let Some((folder, _)) = path.rsplit_once('/') {
             fs::create_dir_all(self.folder.join(folder))?;
         }
@@ -198,7 +203,7 @@ impl ScratchCopy {
             .mode(if version.is_program { 0o755 } else { 0o644 })
             .open(self.folder.join(path))?;
         file.write_all(contents)?;
-        Ok(Stamp::of(&file.metadata()?))
+        Ok(FileStamp::of(&file.metadata()?))
     }
 
     /// Finds what a command has changed, and with [`FileAccess::Write`] gives that to the world.
@@ -239,7 +244,7 @@ impl ScratchCopy {
     }
 
     fn is_unchanged(&self, path: &str, known: &Known, now: &Metadata, call: &Call) -> Result<bool> {
-        if Stamp::of(now) != known.stamp {
+        if FileStamp::of(now) != known.stamp {
             return Ok(false);
         }
         if !known.stamp.is_racy(self.filled) {
@@ -268,8 +273,8 @@ impl ScratchCopy {
 
     /// Lists the folder without following links, and deletes what a world cannot hold: links,
     /// special files and names that are not UTF-8.
-    fn list(&self, call: &Call) -> Result<Listing> {
-        let mut listing = Listing::default();
+    fn list(&self, call: &Call) -> Result<ScratchListing> {
+        let mut listing = ScratchListing::default();
         let mut pending = vec![String::new()];
         let mut listed_bytes = 0;
         while let Some(folder) = pending.pop() {
@@ -316,7 +321,7 @@ impl ScratchCopy {
 }
 
 #[derive(Default)]
-struct Listing {
+struct ScratchListing {
     files: Vec<(String, Metadata)>,
     /// Each before those inside it.
     folders: Vec<String>,

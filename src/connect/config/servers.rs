@@ -10,13 +10,13 @@ use crate::{Code, Error, Result};
 #[derive(serde::Deserialize)]
 struct ServersFile {
     #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Entry>,
+    servers: BTreeMap<String, ServerEntry>,
 }
 
 /// Each client keeps settings of its own here, so those that we do not know are passed over.
 #[derive(Default, serde::Deserialize)]
 #[serde(default)]
-struct Entry {
+struct ServerEntry {
     command: Option<String>,
     args: Vec<String>,
     env: BTreeMap<String, String>,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::connect::names::one_line;
-use crate::connect::secrets::Key;
+use crate::connect::secrets::ApiKey;
 use crate::connect::{background, bad_argument, http, tool_failed};
 use crate::{Error, Result};
 
@@ -28,11 +28,11 @@ const QUOTED_CHARACTERS: usize = 500;
 
 pub struct Endpoint {
     url: Url,
-    key: Key,
+    key: ApiKey,
     client: OnceCell<Client>,
 }
 
-pub enum Outcome {
+pub enum ChatOutcome {
     Answered(Answer),
     /// No model ran, so nothing is owed.
     Rejected(Error),
@@ -45,14 +45,14 @@ pub struct Answer {
     pub tokens_used: Option<i64>,
 }
 
-struct Reply {
+struct ChatReply {
     status: StatusCode,
     retry_after: Option<Duration>,
     body: Vec<u8>,
 }
 
 impl Endpoint {
-    pub fn new(base: &str, key: &Key) -> Result<Self> {
+    pub fn new(base: &str, key: &ApiKey) -> Result<Self> {
         let mut url = http::parse_url(base).map_err(bad_argument)?;
         let path = url.path().trim_end_matches('/').trim_end_matches(CHAT_PATH);
         url.set_path(&format!("{path}{CHAT_PATH}"));
@@ -68,7 +68,7 @@ impl Endpoint {
         self: Arc<Self>,
         body: Value,
         time_left: Option<Duration>,
-    ) -> Result<Outcome> {
+    ) -> Result<ChatOutcome> {
         background::run(async move { self.post_until_answered(body, time_left).await }).await
     }
 
@@ -76,11 +76,11 @@ impl Endpoint {
         &self,
         mut body: Value,
         time_left: Option<Duration>,
-    ) -> Result<Outcome> {
+    ) -> Result<ChatOutcome> {
         let began = Instant::now();
         let client = match self.client().await {
             Ok(client) => client,
-            Err(error) => return Ok(Outcome::Rejected(error)),
+            Err(error) => return Ok(ChatOutcome::Rejected(error)),
         };
         let mut tries = 0;
         loop {
@@ -91,13 +91,13 @@ impl Endpoint {
             let reply = match request.send().await {
                 Ok(response) => self.read(response).await?,
                 Err(error) if error.is_connect() || error.is_builder() => {
-                    return Ok(Outcome::Rejected(self.unreachable(error)));
+                    return Ok(ChatOutcome::Rejected(self.unreachable(error)));
                 }
                 Err(error) => return Err(self.unreachable(error)),
             };
             tries += 1;
             if reply.status.is_success() {
-                return self.answer(&reply).map(Outcome::Answered);
+                return self.answer(&reply).map(ChatOutcome::Answered);
             }
             if rename_max_tokens(&mut body, &reply) {
                 continue;
@@ -111,7 +111,7 @@ impl Endpoint {
             let is_in_time = wait <= MAX_WAIT
                 && time_left.is_none_or(|left| began.elapsed() + wait + TIME_TO_ANSWER < left);
             if !is_busy || !is_in_time || tries >= MAX_TRIES {
-                return Ok(Outcome::Rejected(self.rejection(&reply, tries)));
+                return Ok(ChatOutcome::Rejected(self.rejection(&reply, tries)));
             }
             tokio::time::sleep(wait).await;
         }
@@ -135,7 +135,7 @@ impl Endpoint {
             .await
     }
 
-    async fn read(&self, mut response: reqwest::Response) -> Result<Reply> {
+    async fn read(&self, mut response: reqwest::Response) -> Result<ChatReply> {
         let seconds = response
             .headers()
             .get(RETRY_AFTER)
@@ -151,14 +151,14 @@ impl Endpoint {
                 return Err(self.failure(&format!("sent more than {} MiB", MAX_REPLY_BYTES >> 20)));
             }
         }
-        Ok(Reply {
+        Ok(ChatReply {
             status: response.status(),
             retry_after: seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             body,
         })
     }
 
-    fn answer(&self, reply: &Reply) -> Result<Answer> {
+    fn answer(&self, reply: &ChatReply) -> Result<Answer> {
         let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let choice = &json["choices"][0];
         let message = &choice["message"];
@@ -192,7 +192,7 @@ impl Endpoint {
     }
 
     /// What a reply says is wrong. The key goes before the text is cut, or its start would remain.
-    fn complaint(&self, reply: &Reply) -> String {
+    fn complaint(&self, reply: &ChatReply) -> String {
         let text = match serde_json::from_slice::<Value>(&reply.body) {
             Ok(json) => {
                 let places = [&json["error"]["message"], &json["error"], &json["message"]];
@@ -204,7 +204,7 @@ impl Endpoint {
         one_line(&self.key.hide_in_message(&text), QUOTED_CHARACTERS)
     }
 
-    fn rejection(&self, reply: &Reply, tries: u32) -> Error {
+    fn rejection(&self, reply: &ChatReply, tries: u32) -> Error {
         let times = if tries > 1 {
             format!(" after {tries} tries")
         } else {
@@ -240,7 +240,7 @@ impl Endpoint {
 
 /// OpenAI's reasoning models refuse `max_tokens` and ask for another name, which Ollama ignores.
 /// Gives whether the body was changed.
-fn rename_max_tokens(body: &mut Value, reply: &Reply) -> bool {
+fn rename_max_tokens(body: &mut Value, reply: &ChatReply) -> bool {
     const OTHER_NAME: &str = "max_completion_tokens";
     if reply.status != StatusCode::BAD_REQUEST
         || !String::from_utf8_lossy(&reply.body).contains(OTHER_NAME)

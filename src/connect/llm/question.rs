@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Model;
+use super::ChatModel;
 use crate::connect::bad_argument;
 use crate::connect::schema::Schema;
 use crate::{Data, Error, Result};
@@ -59,7 +59,7 @@ impl Message {
 }
 
 impl Question {
-    pub fn read(args: &[Data], model: &Model) -> Result<Self> {
+    pub fn read(args: &[Data], model: &ChatModel) -> Result<Self> {
         let prompt = args.first().cloned().unwrap_or_default();
         let messages = if prompt.as_str().is_some() {
             vec![Message::new("user", prompt.clone(), "the prompt")?]
@@ -93,7 +93,7 @@ impl Question {
         Ok(question)
     }
 
-    fn set(&mut self, option: &str, value: Data, model: &Model) -> Result<()> {
+    fn set(&mut self, option: &str, value: Data, model: &ChatModel) -> Result<()> {
         match option {
             "system" => self
                 .messages

@@ -19,9 +19,9 @@ use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig
 use rmcp::transport::{StreamableHttpClientTransport, Transport};
 
 use super::Server;
-use super::fault::{Fault, watch};
+use super::fault::{ServerFault, watch};
 use super::stdio::Child;
-use crate::connect::secrets::{self, Key};
+use crate::connect::secrets::{self, ApiKey};
 use crate::connect::{background, http, process};
 use crate::{Error, Result};
 
@@ -41,7 +41,7 @@ type Service = RunningService<RoleClient, ClientConfig>;
 pub struct Client {
     pub name: String,
     pub server: Server,
-    pub key: Key,
+    pub key: ApiKey,
     /// The values of its headers and variables, which no message may show.
     secrets: Mutex<Vec<String>>,
     connection: async_lock::Mutex<Option<Arc<Connection>>>,
@@ -81,7 +81,7 @@ impl Drop for Awaiting<'_> {
 }
 
 impl Client {
-    pub fn new(name: &str, server: &Server, key: &Key) -> Self {
+    pub fn new(name: &str, server: &Server, key: &ApiKey) -> Self {
         Self {
             name: name.into(),
             server: server.clone(),
@@ -118,7 +118,7 @@ impl Client {
     ) -> Result<T>
     where
         T: Send + 'static,
-        F: Future<Output = Result<T, Fault>> + Send + 'static,
+        F: Future<Output = Result<T, ServerFault>> + Send + 'static,
     {
         let connection = self.connection().await?;
         let child = connection.child.as_ref();
@@ -136,7 +136,7 @@ impl Client {
         };
         let error = self.explain(&fault, child).await;
         let is_lost = child.is_some() || connection.service.is_transport_closed();
-        if is_lost && matches!(fault, Fault::Broken(_) | Fault::Terminal) {
+        if is_lost && matches!(fault, ServerFault::Broken(_) | ServerFault::Terminal) {
             connection.is_reported_broken.store(true, Relaxed);
             if let Some(child) = child {
                 child.group.kill();
@@ -248,7 +248,9 @@ impl Client {
     }
 }
 
-async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Service, Fault> {
+async fn handshake(
+    transport: impl Transport<RoleClient> + 'static,
+) -> Result<Service, ServerFault> {
     let about = Implementation::new("manyworlds", env!("CARGO_PKG_VERSION"));
     let lifecycle = ClientLifecycleMode::Auto {
         preferred_versions: vec![ProtocolVersion::LATEST],
@@ -259,7 +261,7 @@ async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Se
 }
 
 /// Follows the pages to their end. The time limit ends a list whose empty pages have none.
-async fn list_all_tools(service: Arc<Service>) -> Result<Vec<Tool>, Fault> {
+async fn list_all_tools(service: Arc<Service>) -> Result<Vec<Tool>, ServerFault> {
     let mut tools = Vec::new();
     let mut bytes = 0;
     let mut request = None;
@@ -268,7 +270,7 @@ async fn list_all_tools(service: Arc<Service>) -> Result<Vec<Tool>, Fault> {
         bytes += serde_json::to_vec(&page.tools).unwrap_or_default().len();
         if bytes > MAX_LIST_BYTES {
             let what = format!("lists more than {} MiB of tools", MAX_LIST_BYTES >> 20);
-            return Err(Fault::Refused(what));
+            return Err(ServerFault::Refused(what));
         }
         tools.extend(page.tools);
         if page.next_cursor.is_none() {

@@ -18,7 +18,7 @@ use crate::connect::{http, tool_failed};
 const WATCH_PERIOD: Duration = Duration::from_millis(50);
 
 /// Why a server gave no result.
-pub enum Fault {
+pub enum ServerFault {
     /// It cannot be reached or talked to any more.
     Broken(String),
     /// It said no, or said what we cannot use.
@@ -28,7 +28,7 @@ pub enum Fault {
     Terminal,
 }
 
-impl From<DynamicTransportError> for Fault {
+impl From<DynamicTransportError> for ServerFault {
     fn from(error: DynamicTransportError) -> Self {
         let cause = match error
             .error
@@ -45,7 +45,7 @@ impl From<DynamicTransportError> for Fault {
     }
 }
 
-impl From<ServiceError> for Fault {
+impl From<ServiceError> for ServerFault {
     fn from(error: ServiceError) -> Self {
         match error {
             ServiceError::McpError(error) => {
@@ -58,7 +58,7 @@ impl From<ServiceError> for Fault {
     }
 }
 
-impl From<ClientInitializeError> for Fault {
+impl From<ClientInitializeError> for ServerFault {
     fn from(error: ClientInitializeError) -> Self {
         match error {
             ClientInitializeError::LegacyFallbackFailed { fallback, .. } => (*fallback).into(),
@@ -76,27 +76,27 @@ pub async fn watch(
     child: Option<&Child>,
     allowed: Option<Duration>,
     nonsense_grace: Duration,
-) -> Fault {
+) -> ServerFault {
     let began = Instant::now();
     let mut had_ended = false;
     loop {
         Delay::new(WATCH_PERIOD).await;
         if let Some(allowed) = allowed.filter(|&allowed| began.elapsed() >= allowed) {
-            return Fault::Silent(allowed);
+            return ServerFault::Silent(allowed);
         }
         let Some(child) = child else { continue };
         // What it started may keep its stdout open. One more period lets its last answer arrive.
         if had_ended {
-            return Fault::Broken("has ended".into());
+            return ServerFault::Broken("has ended".into());
         }
         had_ended = child.exit_status().is_some();
         if child.group.waits_for_terminal() {
-            return Fault::Terminal;
+            return ServerFault::Terminal;
         }
         if let Some((_, since)) = child.conduct.lock().nonsense
             && since.max(began).elapsed() >= nonsense_grace
         {
-            return Fault::Nonsense;
+            return ServerFault::Nonsense;
         }
     }
 }
@@ -110,13 +110,13 @@ impl Client {
         ))
     }
 
-    pub async fn explain(&self, fault: &Fault, child: Option<&Child>) -> Error {
+    pub async fn explain(&self, fault: &ServerFault, child: Option<&Child>) -> Error {
         let what = match fault {
-            Fault::Refused(what) => return self.failure(what),
-            Fault::Broken(what) => what.clone(),
-            Fault::Silent(time) => format!("did not answer within {} s", time.as_secs_f64()),
-            Fault::Nonsense => "did not answer".into(),
-            Fault::Terminal => "tried to use the terminal".into(),
+            ServerFault::Refused(what) => return self.failure(what),
+            ServerFault::Broken(what) => what.clone(),
+            ServerFault::Silent(time) => format!("did not answer within {} s", time.as_secs_f64()),
+            ServerFault::Nonsense => "did not answer".into(),
+            ServerFault::Terminal => "tried to use the terminal".into(),
         };
         let mut error = match child {
             Some(child) => self.explain_child(what, child).await,
@@ -124,11 +124,11 @@ impl Client {
         };
         if error.hint().is_none() {
             match fault {
-                Fault::Silent(_) => {
+                ServerFault::Silent(_) => {
                     error = error
                         .with_hint("a slow server needs a higher `timeout` in the configuration")
                 }
-                Fault::Terminal => error = error.with_hint(TERMINAL_HINT),
+                ServerFault::Terminal => error = error.with_hint(TERMINAL_HINT),
                 _ => {}
             }
         }

@@ -79,7 +79,8 @@ impl<'a> Scene<'a> {
             .char_indices()
             .nth(at.column.saturating_sub(1))
             .map_or(line.len(), |(at, _)| at);
-        let (before, after) = (&text[..start + column], &line[column..]);
+        let before = &text[..start + column];
+        let after = &line[column..];
         Self {
             before: tokens(
                 &before[before.floor_char_boundary(before.len().saturating_sub(CONTEXT))..],

@@ -92,7 +92,8 @@ impl Scene<'_> {
             _ => None,
         };
         let is_name = |offset| matches!(self.token(offset), "let" | "const" | "fn" | "." | "|");
-        let (previous, here) = (self.token(-1), self.token(0));
+        let previous = self.token(-1);
+        let here = self.token(0);
         let before = of(previous).filter(|_| {
             (previous == "mut" || !is_name(-2)) && !self.starts_line && previous != "as"
         });

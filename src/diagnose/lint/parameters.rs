@@ -9,7 +9,7 @@ use crate::error::Result;
 const CALL_STEPS: usize = 200;
 
 /// What the host knows of functions that the language does not.
-pub trait Tools {
+pub trait ToolSignatures {
     /// Whether the host decides what the name `namespace::function` means.
     fn is_mounted(&self, name: &str) -> bool;
 

@@ -228,7 +228,8 @@ impl<'t> Linter<'t> {
     }
 
     fn names(&self, wanted: &str) -> KnownNames<'t> {
-        let (context, interpreter) = (self.context, self.context.interpreter);
+        let context = self.context;
+        let interpreter = self.context.interpreter;
         let mut names = KnownNames::of(
             context.language,
             context.require_capability,

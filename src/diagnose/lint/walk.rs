@@ -147,7 +147,8 @@ impl<'t> Linter<'t> {
                 self.variables.leave_loop();
             }
             Stmt::For(parts, _) => {
-                let ((item, counter, flow), len) = (&**parts, self.variables.len());
+                let (item, counter, flow) = &**parts;
+                let len = self.variables.len();
                 self.expr(&flow.expr, Fate::Used)?;
                 if let Some(counter) = counter {
                     self.counted_loop(item, counter);
@@ -166,12 +167,13 @@ impl<'t> Linter<'t> {
                 self.expr(value, Fate::Used)?
             }
             Stmt::Var(parts, ..) => {
-                let (name, keeps) = (parts.0.as_str(), self.kept_item(&parts.1));
+                let name = parts.0.as_str();
+                let keeps = self.kept_item(&parts.1);
                 self.value(&parts.1)?;
                 self.declared.insert(name);
                 let variable = self.variables.declare(name, VariableRole::Local);
-                (variable.keeps, variable.is_literal_map) =
-                    (keeps, matches!(parts.1, Expr::Map(..)));
+                variable.keeps = keeps;
+                variable.is_literal_map = matches!(parts.1, Expr::Map(..));
             }
             Stmt::Assignment(parts) => self.assignment(&parts.1.lhs, &parts.1.rhs)?,
             Stmt::Import(parts, _) => {
@@ -191,7 +193,8 @@ impl<'t> Linter<'t> {
     }
 
     fn try_catch(&mut self, flow: &'t FlowControl, fate: Fate) -> Result<()> {
-        let (outer, len) = (self.surroundings, self.variables.len());
+        let outer = self.surroundings;
+        let len = self.variables.len();
         self.surroundings.in_try = true;
         // Its value is seldom wanted, even where the statement's is.
         self.block(
@@ -320,7 +323,8 @@ impl<'t> Linter<'t> {
     }
 
     fn call(&mut self, call: &'t FnCallExpr, position: Position, fate: Fate) -> Result<()> {
-        let (name, count) = (call.name.as_str(), call.args.len());
+        let name = call.name.as_str();
+        let count = call.args.len();
         if let Some((first, captured)) = call.args.split_first().filter(|_| name == "curry")
             && let Some(closure) = closure_name(first)
         {
@@ -374,8 +378,8 @@ impl<'t> Linter<'t> {
     fn chain(&mut self, expr: &'t Expr, fate: Fate) -> Result<()> {
         let (root, parts) = unroll(expr)?;
         // Whether the chain still stands for a part of its root, and whether it only changes that.
-        let (mut is_place, mut only_changes) =
-            (matches!(root, Expr::Variable(..) | Expr::ThisPtr(_)), false);
+        let mut is_place = matches!(root, Expr::Variable(..) | Expr::ThisPtr(_));
+        let mut only_changes = false;
         for (at, part) in parts.iter().enumerate() {
             let call = match part.link {
                 ChainLink::Field(name) if at == 0 => {
@@ -389,14 +393,12 @@ impl<'t> Linter<'t> {
                 }
                 ChainLink::Method(call) => call,
             };
-            let (name, fate) = (
-                call.name.as_str(),
-                if at + 1 == parts.len() {
-                    fate
-                } else {
-                    Fate::Used
-                },
-            );
+            let name = call.name.as_str();
+            let fate = if at + 1 == parts.len() {
+                fate
+            } else {
+                Fate::Used
+            };
             match name {
                 // Their text is what is sought, so a `${` in it is meant.
                 "replace" | "contains" | "split" | "index_of"

@@ -1,10 +1,10 @@
 //! Refuses a table whose rows may not be what they seem.
 
-use super::Survey;
+use super::FirstPass;
 use super::cells::{Class, Spelling, is_year};
-use super::columns::Column;
-use super::layout::Layout;
-use super::rows::{Cell, Row};
+use super::columns::ColumnSurvey;
+use super::layout::TableLayout;
+use super::rows::{CsvCell, CsvRow};
 use crate::error::{Error, Result};
 use crate::formats::messages::{bad_line, quoted};
 use crate::limits::Meter;
@@ -24,7 +24,7 @@ const TOTALS: [&str; 8] = [
 const NAME_THE_HEADER: &str = "set the option `header` to the number of the line with the names";
 
 /// Refuses a row that does not fit the header. `first` is the first row of data.
-pub fn require_shape(header: &Row, first: &Row, row: &Row) -> Result<()> {
+pub fn require_shape(header: &CsvRow, first: &CsvRow, row: &CsvRow) -> Result<()> {
     let width = header.cells.len();
     // Separators that end every row are padding. In only some rows, they may mean shifted cells.
     if row.cells.len() != first.cells.len() {
@@ -38,7 +38,7 @@ pub fn require_shape(header: &Row, first: &Row, row: &Row) -> Result<()> {
     let names_without_cells = header.cells.iter().skip(row.cells.len());
     let cells_without_names = row.cells.iter().skip(width);
     let mut surplus = names_without_cells.chain(cells_without_names);
-    if surplus.any(Cell::is_filled) {
+    if surplus.any(CsvCell::is_filled) {
         return Err(ragged(header, row));
     }
     let mut pairs = header.cells.iter().zip(&row.cells);
@@ -52,7 +52,7 @@ pub fn require_shape(header: &Row, first: &Row, row: &Row) -> Result<()> {
     Ok(())
 }
 
-fn ragged(header: &Row, row: &Row) -> Error {
+fn ragged(header: &CsvRow, row: &CsvRow) -> Error {
     let cells = match row.cells.len() {
         1 => "1 cell".into(),
         count => format!("{count} cells"),
@@ -66,7 +66,7 @@ fn ragged(header: &Row, row: &Row) -> Error {
 }
 
 /// Refuses a first row of words above columns of numbers, before the columns have seen it.
-pub fn require_no_units(survey: &Survey, spelling: &Spelling) -> Result<()> {
+pub fn require_no_units(survey: &FirstPass, spelling: &Spelling) -> Result<()> {
     let first = &survey.first;
     let mut numbers_below_words = 0;
     for (cell, column) in first.cells.iter().zip(&survey.columns) {
@@ -91,7 +91,7 @@ pub fn require_no_units(survey: &Survey, spelling: &Spelling) -> Result<()> {
 }
 
 /// Refuses a header that may be data, and a title that may be the header.
-pub fn require_header(layout: &Layout, survey: &Survey) -> Result<()> {
+pub fn require_header(layout: &TableLayout, survey: &FirstPass) -> Result<()> {
     if let Some(title) = layout.title.as_ref().filter(|title| !title.is_comment()) {
         require_clear_title(title, layout, survey)?;
     }
@@ -115,12 +115,12 @@ pub fn require_header(layout: &Layout, survey: &Survey) -> Result<()> {
     )))
 }
 
-fn require_clear_title(title: &Row, layout: &Layout, survey: &Survey) -> Result<()> {
+fn require_clear_title(title: &CsvRow, layout: &TableLayout, survey: &FirstPass) -> Result<()> {
     let header = &layout.header;
     let columns = &survey.columns;
-    let is_set_apart = header.follows_empty_row && columns.iter().any(Column::has_cells);
+    let is_set_apart = header.follows_empty_row && columns.iter().any(ColumnSurvey::has_cells);
     let names_numbers =
-        columns.iter().any(Column::is_numeric) && !header.cells.iter().any(is_bare_number);
+        columns.iter().any(ColumnSurvey::is_numeric) && !header.cells.iter().any(is_bare_number);
     let cause = if !is_set_apart && !names_numbers {
         format!(
             "the row has {} cells, and {} on line {} may be a title or the header",
@@ -139,12 +139,12 @@ fn require_clear_title(title: &Row, layout: &Layout, survey: &Survey) -> Result<
     )))
 }
 
-fn is_bare_number(name: &Cell) -> bool {
+fn is_bare_number(name: &CsvCell) -> bool {
     !name.is_quoted && Class::of(name.raw).is_number()
 }
 
 /// Whether numbers are of the kinds that often name columns.
-fn are_years_or_a_count(names: &[&Cell]) -> bool {
+fn are_years_or_a_count(names: &[&CsvCell]) -> bool {
     let counts_from = |first: usize| {
         let mut counted = names.iter().zip(first..);
         counted.all(|(name, number)| name.raw.parse() == Ok(number))
@@ -156,8 +156,8 @@ fn are_years_or_a_count(names: &[&Cell]) -> bool {
 
 /// Says so if the header was told from a title by a guess, which in a table of text nothing can check.
 pub fn doubt_about_header(
-    layout: &Layout,
-    columns: &[Column],
+    layout: &TableLayout,
+    columns: &[ColumnSurvey],
     meter: &mut Meter,
 ) -> Result<Option<String>> {
     let line = layout.header.line;
@@ -171,13 +171,13 @@ pub fn doubt_about_header(
         )));
     }
     let mut rows = layout.body.clone();
-    let mut first = Row::default();
-    let mut second = Row::default();
+    let mut first = CsvRow::default();
+    let mut second = CsvRow::default();
     let is_set_apart = rows.read(&mut first, meter)?
         && rows.read(&mut second, meter)?
         && first.follows_empty_row
         && !second.follows_empty_row;
-    if is_set_apart && !columns.iter().any(Column::is_numeric) {
+    if is_set_apart && !columns.iter().any(ColumnSurvey::is_numeric) {
         return Ok(Some(format!(
             "line {line}: the row of {name} is taken as the header; if it is a title, {NAME_THE_HEADER}"
         )));
@@ -186,8 +186,8 @@ pub fn doubt_about_header(
 }
 
 /// Refuses a last row that is called a total and is one, since a script would count all twice.
-pub fn require_no_totals(survey: &Survey, records: &Array, meter: &mut Meter) -> Result<()> {
-    let is_label = |cell: &&Cell| {
+pub fn require_no_totals(survey: &FirstPass, records: &Array, meter: &mut Meter) -> Result<()> {
+    let is_label = |cell: &&CsvCell| {
         let label = cell.raw.trim_end_matches(':');
         TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
     };

@@ -1,7 +1,7 @@
 //! The one type of each column.
 
 use super::cells::{self, Class, Spelling};
-use super::rows::Cell;
+use super::rows::CsvCell;
 use crate::error::{Error, Result};
 use crate::formats::messages::{bad_line, quoted};
 use crate::formats::options::DecimalMark as Mark;
@@ -11,16 +11,16 @@ use crate::value::{Text, Value};
 const GAPS: [&str; 6] = ["n.a.", "none", "-", "–", "?", "."];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum ColumnType {
     Text,
     Bool,
     Int(Mark),
     Float(Mark),
 }
 
-impl Kind {
+impl ColumnType {
     /// The value of a cell in a column of this type. `scratch` is room to work in.
-    pub fn value(self, cell: &Cell, spelling: &Spelling, scratch: &mut String) -> Value {
+    pub fn value(self, cell: &CsvCell, spelling: &Spelling, scratch: &mut String) -> Value {
         let number = match self {
             _ if spelling.is_empty(cell.raw) => return Value::Unit,
             Self::Text => return (*cell.text()).into(),
@@ -54,12 +54,12 @@ pub struct MarkHints {
 
 /// A cell that a message can point to.
 #[derive(Clone, Copy)]
-struct Sighting<'a> {
+struct CellSighting<'a> {
     line: usize,
     text: &'a str,
 }
 
-impl Sighting<'_> {
+impl CellSighting<'_> {
     /// Keeps the earlier of two cells.
     fn note_in(self, first: &mut Option<Self>) {
         if first.is_none_or(|first| self.line < first.line) {
@@ -70,7 +70,7 @@ impl Sighting<'_> {
 
 /// What has been seen in one column. Each array has an entry for each mark.
 #[derive(Default)]
-pub struct Column<'a> {
+pub struct ColumnSurvey<'a> {
     /// Its key in the records. An empty column without a name has none.
     pub name: Option<Text>,
     pub is_left_as_text: bool,
@@ -86,18 +86,18 @@ pub struct Column<'a> {
     /// Whether a number of a thousand or more has no marks between its groups.
     has_ungrouped: bool,
     // The first cell of each sort that a message may need.
-    marked: [Option<Sighting<'a>>; 2],
-    either: [Option<Sighting<'a>>; 2],
-    with_comma: Option<Sighting<'a>>,
-    beyond_int: Option<Sighting<'a>>,
-    beyond_float: Option<Sighting<'a>>,
-    doubtful: Option<Sighting<'a>>,
-    other: Option<Sighting<'a>>,
+    marked: [Option<CellSighting<'a>>; 2],
+    either: [Option<CellSighting<'a>>; 2],
+    with_comma: Option<CellSighting<'a>>,
+    beyond_int: Option<CellSighting<'a>>,
+    beyond_float: Option<CellSighting<'a>>,
+    doubtful: Option<CellSighting<'a>>,
+    other: Option<CellSighting<'a>>,
 }
 
-impl<'a> Column<'a> {
+impl<'a> ColumnSurvey<'a> {
     pub fn see(&mut self, text: &'a str, class: Class, line: usize) {
-        let cell = Sighting { line, text };
+        let cell = CellSighting { line, text };
         self.has_cells |= !text.is_empty();
         match class {
             Class::Empty | Class::Missing => return,
@@ -123,7 +123,7 @@ impl<'a> Column<'a> {
     }
 
     /// `mark` is one under which the cell is a number.
-    fn see_number(&mut self, cell: Sighting<'a>, mark: Mark) {
+    fn see_number(&mut self, cell: CellSighting<'a>, mark: Mark) {
         self.numbers += 1;
         self.has_ungrouped = self.has_ungrouped || cells::is_ungrouped(cell.text);
         for mark in [Mark::Point, Mark::Comma] {
@@ -159,16 +159,16 @@ impl<'a> Column<'a> {
     }
 
     /// The column's type, with a warning if that may surprise.
-    pub fn kind(&self, hints: &MarkHints, warnings: &mut Vec<String>) -> Result<Kind> {
+    pub fn kind(&self, hints: &MarkHints, warnings: &mut Vec<String>) -> Result<ColumnType> {
         if self.is_left_as_text {
-            return Ok(Kind::Text);
+            return Ok(ColumnType::Text);
         }
         if self.bools > 0 && self.bools == self.values {
-            return Ok(Kind::Bool);
+            return Ok(ColumnType::Bool);
         }
         if !self.is_numeric() {
             warnings.extend(self.word_among_numbers());
-            return Ok(Kind::Text);
+            return Ok(ColumnType::Text);
         }
         if let Some(cell) = self.doubtful {
             let cause = "may be a number, but is not written as the others are";
@@ -183,16 +183,18 @@ impl<'a> Column<'a> {
             (None, _) => Some(self.mark(hints)?),
         };
         let (kind, too_long) = match mark {
-            None => return Ok(Kind::Text),
-            Some(mark) if self.has_float[mark as usize] => (Kind::Float(mark), self.beyond_float),
-            Some(mark) => (Kind::Int(mark), self.beyond_int),
+            None => return Ok(ColumnType::Text),
+            Some(mark) if self.has_float[mark as usize] => {
+                (ColumnType::Float(mark), self.beyond_float)
+            }
+            Some(mark) => (ColumnType::Int(mark), self.beyond_int),
         };
         if let Some(cell) = too_long {
             warnings.push(self.warning(
                 cell,
                 "is too long to hold as a number, so the column is text",
             ));
-            return Ok(Kind::Text);
+            return Ok(ColumnType::Text);
         }
         Ok(kind)
     }
@@ -246,7 +248,7 @@ impl<'a> Column<'a> {
             .with_option_hint("set the option `decimal` to \".\" or \",\""))
     }
 
-    fn mixed_marks(&self, a: Sighting, b: Sighting) -> Error {
+    fn mixed_marks(&self, a: CellSighting, b: CellSighting) -> Error {
         let (first, second) = if a.line < b.line { (a, b) } else { (b, a) };
         let cause = format!(
             "has another decimal mark than {} on line {}",
@@ -274,15 +276,15 @@ impl<'a> Column<'a> {
         })
     }
 
-    fn warning(&self, cell: Sighting, reading: &str) -> String {
+    fn warning(&self, cell: CellSighting, reading: &str) -> String {
         format!("line {}: {}", cell.line, self.about(cell, reading))
     }
 
-    fn refusal(&self, cell: Sighting, cause: &str) -> Error {
+    fn refusal(&self, cell: CellSighting, cause: &str) -> Error {
         bad_line(cell.line, self.about(cell, cause))
     }
 
-    fn about(&self, cell: Sighting, predicate: &str) -> String {
+    fn about(&self, cell: CellSighting, predicate: &str) -> String {
         let column = self.quoted_name();
         format!("{} in the column {column} {predicate}", quoted(cell.text))
     }

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 
 use super::cells::{Class, is_year};
-use super::rows::{Cell, Row, Rows};
+use super::rows::{CsvCell, CsvRow, RowCursor};
 use super::separator::{self, SAMPLE};
 use crate::error::Result;
 use crate::formats::messages::{bad_line, quoted};
@@ -12,22 +12,22 @@ use crate::limits::Meter;
 
 /// How the header names the columns.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Names {
+pub enum HeaderNames {
     Written,
     /// It has no cell for the first column, as R's `write.table` leaves it.
     OneShort,
     Absent,
 }
 
-pub struct Layout<'a> {
+pub struct TableLayout<'a> {
     /// The first of the rows above the header, which hold one cell each.
-    pub title: Option<Row<'a>>,
+    pub title: Option<CsvRow<'a>>,
     /// How many such rows there are.
     pub title_rows: usize,
     /// Has an empty cell for each name that is not written.
-    pub header: Row<'a>,
-    pub names: Names,
-    pub body: Rows<'a>,
+    pub header: CsvRow<'a>,
+    pub names: HeaderNames,
+    pub body: RowCursor<'a>,
 }
 
 /// The layout of a table, unless it has no row at all. `expected` is the separator that its name suggests.
@@ -36,29 +36,29 @@ pub fn find<'a>(
     expected: Option<u8>,
     options: &DataOptions,
     meter: &mut Meter,
-) -> Result<Option<Layout<'a>>> {
+) -> Result<Option<TableLayout<'a>>> {
     let rows = rows(text, expected, options, meter)?;
-    let mut layout = Layout {
+    let mut layout = TableLayout {
         title: None,
         title_rows: 0,
-        header: Row::default(),
-        names: Names::Written,
+        header: CsvRow::default(),
+        names: HeaderNames::Written,
         body: rows.clone(),
     };
     if !layout.body.read(&mut layout.header, meter)? {
         return Ok(None);
     }
     if options.header == Some(0) {
-        layout.header.cells.fill(Cell::default());
-        layout.names = Names::Absent;
+        layout.header.cells.fill(CsvCell::default());
+        layout.names = HeaderNames::Absent;
         layout.body = rows;
     } else {
         if options.header.is_none() && layout.header.is_lone_cell() {
             layout.skip_titles(meter)?;
         }
         if layout.is_header_one_short(meter)? {
-            layout.header.cells.insert(0, Cell::default());
-            layout.names = Names::OneShort;
+            layout.header.cells.insert(0, CsvCell::default());
+            layout.names = HeaderNames::OneShort;
         }
     }
     if options.checked_separator()?.is_none() {
@@ -74,7 +74,7 @@ fn rows<'a>(
     expected: Option<u8>,
     options: &DataOptions,
     meter: &mut Meter,
-) -> Result<Rows<'a>> {
+) -> Result<RowCursor<'a>> {
     meter.burn_bytes(text.len())?;
     let declared = separator::declared(text);
     let lines_above = options.header.unwrap_or(0).saturating_sub(1);
@@ -94,7 +94,7 @@ fn rows<'a>(
         Some(separator) => separator,
         None => separator::guess(text, line, expected, meter)?,
     };
-    Ok(Rows::new(text, line, separator))
+    Ok(RowCursor::new(text, line, separator))
 }
 
 fn without_first_lines(mut text: &str, count: usize) -> &str {
@@ -119,7 +119,7 @@ fn without_last_lines(mut text: &str, count: usize) -> &str {
     text
 }
 
-fn require_known_separator(header: &Row) -> Result<()> {
+fn require_known_separator(header: &CsvRow) -> Result<()> {
     let name = &header.cells[0];
     if header.is_lone_cell() && !name.is_quoted && name.raw.contains('|') {
         let cause = format!("{} seems to be separated by `|`", quoted(name.raw));
@@ -129,11 +129,11 @@ fn require_known_separator(header: &Row) -> Result<()> {
     Ok(())
 }
 
-impl Layout<'_> {
+impl TableLayout<'_> {
     /// Moves the header from a row of one cell to the next row of several, if that is near.
     fn skip_titles(&mut self, meter: &mut Meter) -> Result<()> {
         let mut below = self.body.clone();
-        let mut row = Row::default();
+        let mut row = CsvRow::default();
         for title_rows in 1..=SAMPLE {
             if !below.read(&mut row, meter)? {
                 break;
@@ -152,8 +152,8 @@ impl Layout<'_> {
     }
 
     /// Whether a header of one name is no title, since `next` is data that fits below it.
-    fn is_header_of(&self, next: &Row, meter: &mut Meter) -> Result<bool> {
-        let is_value = |cell: &Cell| Class::of(cell.raw).is_number() && !is_year(cell.raw);
+    fn is_header_of(&self, next: &CsvRow, meter: &mut Meter) -> Result<bool> {
+        let is_value = |cell: &CsvCell| Class::of(cell.raw).is_number() && !is_year(cell.raw);
         if self.header.is_comment() || next.follows_empty_row || !next.cells.iter().any(is_value) {
             return Ok(false);
         }
@@ -166,7 +166,7 @@ impl Layout<'_> {
     fn is_header_one_short(&self, meter: &mut Meter) -> Result<bool> {
         let last = self.header.cells.len();
         let mut rows = self.body.clone();
-        let mut row = Row::default();
+        let mut row = CsvRow::default();
         let mut row_names = HashSet::default();
         let mut has_last_column = false;
         while rows.read(&mut row, meter)? {

@@ -2,24 +2,28 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::Survey;
-use super::columns::Column;
-use super::layout::{Layout, Names};
-use super::rows::Cell;
+use super::FirstPass;
+use super::columns::ColumnSurvey;
+use super::layout::{HeaderNames, TableLayout};
+use super::rows::CsvCell;
 use crate::error::{Error, Result, did_you_mean};
 use crate::formats::messages::quoted;
 use crate::limits::Meter;
 use crate::value::Text;
 
 /// Names each column that has a name or a value, and gives a warning for each name that is made up.
-pub fn assign(layout: &Layout, survey: &mut Survey, meter: &mut Meter) -> Result<Vec<String>> {
+pub fn assign(
+    layout: &TableLayout,
+    survey: &mut FirstPass,
+    meter: &mut Meter,
+) -> Result<Vec<String>> {
     let header = &layout.header;
     let line = header.line;
     meter.reserve(header.cells.iter().map(|name| 2 * name.raw.len()).sum())?;
     let written = Vec::from_iter(header.cells.iter().map(key));
     let mut keys = Keys::new(&written);
     let mut warnings = Vec::new();
-    if layout.names == Names::OneShort {
+    if layout.names == HeaderNames::OneShort {
         warnings.push(format!(
             "line {line}: the header is one cell short, so it names the last columns, and the first has the key \"\""
         ));
@@ -27,8 +31,8 @@ pub fn assign(layout: &Layout, survey: &mut Survey, meter: &mut Meter) -> Result
     for (at, (name, column)) in written.iter().zip(&mut survey.columns).enumerate() {
         let number = at + 1;
         let has_values =
-            column.has_cells() || survey.first.cells.get(at).is_some_and(Cell::is_filled);
-        column.name = if layout.names == Names::Absent {
+            column.has_cells() || survey.first.cells.get(at).is_some_and(CsvCell::is_filled);
+        column.name = if layout.names == HeaderNames::Absent {
             has_values.then(|| number.to_string().into())
         } else if !name.is_empty() {
             let key = keys.take_written(name);
@@ -58,7 +62,7 @@ pub fn assign(layout: &Layout, survey: &mut Survey, meter: &mut Meter) -> Result
 }
 
 /// A column's name as a script types it: a no-break space would make `row["unit price"]` miss.
-fn key(name: &Cell) -> Text {
+fn key(name: &CsvCell) -> Text {
     name.text().replace(['\u{a0}', '\u{202f}'], " ").into()
 }
 
@@ -99,10 +103,14 @@ impl Keys {
 }
 
 /// Marks the columns that the option `text` names.
-pub fn leave_as_text(names: &[String], columns: &mut [Column], meter: &mut Meter) -> Result<()> {
+pub fn leave_as_text(
+    names: &[String],
+    columns: &mut [ColumnSurvey],
+    meter: &mut Meter,
+) -> Result<()> {
     for name in names {
         meter.burn(columns.len())?;
-        let is_named = |column: &&mut Column| column.name.as_deref() == Some(name.as_str());
+        let is_named = |column: &&mut ColumnSurvey| column.name.as_deref() == Some(name.as_str());
         if let Some(column) = columns.iter_mut().find(is_named) {
             column.is_left_as_text = true;
             continue;

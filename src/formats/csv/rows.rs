@@ -14,13 +14,13 @@ const MAX_COLUMNS: usize = 100_000;
 
 /// A cell, without its quotes and the spaces around its value.
 #[derive(Clone, Copy, Default)]
-pub struct Cell<'a> {
+pub struct CsvCell<'a> {
     /// In a quoted cell, each quote is still doubled.
     pub raw: &'a str,
     pub is_quoted: bool,
 }
 
-impl<'a> Cell<'a> {
+impl<'a> CsvCell<'a> {
     pub fn is_filled(&self) -> bool {
         !self.raw.is_empty()
     }
@@ -36,21 +36,21 @@ impl<'a> Cell<'a> {
 }
 
 #[derive(Clone, Default)]
-pub struct Row<'a> {
-    pub cells: Vec<Cell<'a>>,
+pub struct CsvRow<'a> {
+    pub cells: Vec<CsvCell<'a>>,
     /// The line that it starts on.
     pub line: usize,
     pub follows_empty_row: bool,
 }
 
-impl Row<'_> {
+impl CsvRow<'_> {
     pub fn has_values(&self) -> bool {
-        self.cells.iter().any(Cell::is_filled)
+        self.cells.iter().any(CsvCell::is_filled)
     }
 
     /// Whether nothing follows its first cell, as in a title.
     pub fn is_lone_cell(&self) -> bool {
-        !self.cells.iter().skip(1).any(Cell::is_filled)
+        !self.cells.iter().skip(1).any(CsvCell::is_filled)
     }
 
     pub fn is_comment(&self) -> bool {
@@ -65,7 +65,7 @@ impl Row<'_> {
 
 /// A place in a table. A clone reads the same rows again.
 #[derive(Clone)]
-pub struct Rows<'a> {
+pub struct RowCursor<'a> {
     rest: &'a str,
     line: usize,
     pub separator: u8,
@@ -75,7 +75,7 @@ pub struct Rows<'a> {
     pub stray_quote: Option<usize>,
 }
 
-impl<'a> Rows<'a> {
+impl<'a> RowCursor<'a> {
     pub fn new(text: &'a str, line: usize, separator: u8) -> Self {
         Self {
             rest: text,
@@ -87,7 +87,7 @@ impl<'a> Rows<'a> {
     }
 
     /// Reads the next row that is not a gap into `row`, if there is one.
-    pub fn read(&mut self, row: &mut Row<'a>, meter: &mut Meter) -> Result<bool> {
+    pub fn read(&mut self, row: &mut CsvRow<'a>, meter: &mut Meter) -> Result<bool> {
         row.follows_empty_row = false;
         while !self.rest.is_empty() {
             let start = self.rest;
@@ -112,7 +112,7 @@ impl<'a> Rows<'a> {
 
     /// Spreadsheets quote the cells of a TSV file, and most other programs do not. So quotes are
     /// stray if they span tabs or lines, though each line that was `taken` is a whole row.
-    fn has_joined_cells(&self, row: &Row, taken: &str) -> bool {
+    fn has_joined_cells(&self, row: &CsvRow, taken: &str) -> bool {
         if self.separator != b'\t'
             || self.stray_quote.is_some()
             || !row.cells.iter().any(|cell| cell.is_quoted)
@@ -125,7 +125,7 @@ impl<'a> Rows<'a> {
         has_joined && lines().all(is_whole_row)
     }
 
-    fn read_any(&mut self, row: &mut Row<'a>) -> Result<()> {
+    fn read_any(&mut self, row: &mut CsvRow<'a>) -> Result<()> {
         row.cells.clear();
         row.line = self.line;
         while row.cells.len() < MAX_COLUMNS {
@@ -160,7 +160,7 @@ impl<'a> Rows<'a> {
         text.split_at(text.bytes().position(is_end).unwrap_or(text.len()))
     }
 
-    fn cell(&mut self) -> Result<Cell<'a>> {
+    fn cell(&mut self) -> Result<CsvCell<'a>> {
         let is_tsv = self.separator == b'\t';
         let is_padding = |c| c == ' ' || (c == '\t' && !is_tsv);
         self.rest = self.rest.trim_start_matches(is_padding);
@@ -173,14 +173,14 @@ impl<'a> Rows<'a> {
         }
         let (bare, rest) = self.split_cell(self.rest);
         self.rest = rest;
-        Ok(Cell {
+        Ok(CsvCell {
             raw: bare.trim(),
             is_quoted: false,
         })
     }
 
     /// Takes a cell that starts with a quote, or takes nothing and says what is wrong with it.
-    fn quoted_cell(&mut self) -> Result<Cell<'a>, &'static str> {
+    fn quoted_cell(&mut self) -> Result<CsvCell<'a>, &'static str> {
         const UNCLOSED: &str = "a quote is opened and never closed";
         let inside = &self.rest[1..];
         let mut end = inside.find('"').ok_or(UNCLOSED)?;
@@ -198,7 +198,7 @@ impl<'a> Rows<'a> {
         }
         self.rest = rest;
         self.line += line_ends(raw);
-        Ok(Cell {
+        Ok(CsvCell {
             raw: raw.trim(),
             is_quoted: true,
         })

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::cells::Class;
-use super::rows::{Row, Rows};
+use super::rows::{CsvRow, RowCursor};
 use crate::error::Result;
 use crate::formats::messages::bad_line;
 use crate::limits::Meter;
@@ -40,7 +40,7 @@ pub fn guess(text: &str, line: usize, expected: Option<u8>, meter: &mut Meter) -
     }
     let mut fits = Vec::new();
     for separator in CANDIDATES {
-        if let Some(fit) = fit(Rows::new(text, line, separator), meter)? {
+        if let Some(fit) = fit(RowCursor::new(text, line, separator), meter)? {
             fits.push((fit, separator));
         }
     }
@@ -59,7 +59,7 @@ pub fn guess(text: &str, line: usize, expected: Option<u8>, meter: &mut Meter) -
 
 /// How well a separator splits the first rows. A greater one is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Fit {
+struct SeparatorScore {
     is_even: bool,
     /// The first line with several cells.
     header_line: Option<Reverse<usize>>,
@@ -67,16 +67,16 @@ struct Fit {
 }
 
 /// One column, with a separator after each cell.
-const PADDED: Fit = Fit {
+const PADDED: SeparatorScore = SeparatorScore {
     is_even: false,
     header_line: None,
     width: 1,
 };
 
 /// Nothing, if the separator splits so few rows that it is only a character in some cells.
-fn fit(mut rows: Rows, meter: &mut Meter) -> Result<Option<Fit>> {
-    let mut row = Row::default();
-    let mut fit = None::<Fit>;
+fn fit(mut rows: RowCursor, meter: &mut Meter) -> Result<Option<SeparatorScore>> {
+    let mut row = CsvRow::default();
+    let mut fit = None::<SeparatorScore>;
     let mut seen = 0;
     let mut split = 0;
     let mut starts_table = false;
@@ -98,7 +98,7 @@ fn fit(mut rows: Rows, meter: &mut Meter) -> Result<Option<Fit>> {
             None if row.is_lone_cell() => {}
             None => {
                 starts_table = seen == 0 || row.follows_empty_row;
-                fit = Some(Fit {
+                fit = Some(SeparatorScore {
                     is_even: true,
                     header_line: Some(Reverse(row.line)),
                     width,

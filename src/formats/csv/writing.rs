@@ -15,7 +15,7 @@ pub fn to_csv(rows: &Array, columns: Option<Vec<Text>>, meter: &mut Meter) -> Re
         Some(columns) => columns,
         None => all_keys(rows, meter)?,
     };
-    let mut csv = Writer {
+    let mut csv = CsvWriter {
         text: Text::default(),
         meter,
     };
@@ -69,12 +69,12 @@ fn is_blank(cell: &Value) -> bool {
     }
 }
 
-struct Writer<'a> {
+struct CsvWriter<'a> {
     text: Text,
     meter: &'a mut Meter,
 }
 
-impl Writer<'_> {
+impl CsvWriter<'_> {
     fn row<'v>(&mut self, cells: impl Iterator<Item = &'v Value>) -> Result<()> {
         let cells = Vec::from_iter(cells);
         if cells.is_empty() {

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use super::layout::{Layout, string_len, value_len};
+use super::layout::{JsonLayout, string_len, value_len};
 use super::parse_json;
 use super::write::{compact, write_string};
 use crate::error::{Code, Error, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES, MAX_MODEL_BYTES, margin_at, skip_gap};
 use crate::formats::lines::{about_like, indentation, line_start, split_bom};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::{Meter, with_stack};
 use crate::memory::Charge;
 use crate::value::{Array, Map, Text, Value};
@@ -19,28 +19,28 @@ pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     let (bom, text) = split_bom(like);
     let start = text.len() - text.trim_start().len();
     let end = text.trim_end().len();
-    let editor = Editor {
+    let editor = JsonEditor {
         text,
-        layout: Layout::of(text),
+        layout: JsonLayout::of(text),
     };
-    let root = Node {
+    let root = JsonNode {
         span: start..end,
         margin: indentation(&text[line_start(text, start)..]),
     };
-    let mut out = Output::new(meter);
+    let mut out = MeteredText::new(meter);
     out.push_all(&[bom, &text[..start]])?;
     editor.write(&root, &old, value, editor.layout, &mut out)?;
     out.push(&text[end..])?;
     out.finish()
 }
 
-struct Editor<'a> {
+struct JsonEditor<'a> {
     text: &'a str,
-    layout: Layout<'a>,
+    layout: JsonLayout<'a>,
 }
 
 /// A value in the old text.
-struct Node<'a> {
+struct JsonNode<'a> {
     span: Range<usize>,
     /// The margin of the line on which it starts.
     margin: &'a str,
@@ -50,22 +50,22 @@ struct Node<'a> {
 struct List<'a> {
     /// Each item, with its key if it has one.
     spans: Vec<Range<usize>>,
-    values: Vec<Node<'a>>,
+    values: Vec<JsonNode<'a>>,
     brackets: Brackets<'a>,
     /// The layout and the margin of what is added to it.
-    layout: Layout<'a>,
+    layout: JsonLayout<'a>,
     margin: &'a str,
 }
 
-impl<'a> Editor<'a> {
+impl<'a> JsonEditor<'a> {
     /// Writes `new` in the place of `old`. What is wholly new gets `layout`.
     fn write(
         &self,
-        node: &Node<'a>,
+        node: &JsonNode<'a>,
         old: &Value,
         new: &Value,
-        layout: Layout,
-        out: &mut Output,
+        layout: JsonLayout,
+        out: &mut MeteredText,
     ) -> Result<()> {
         if is_unchanged(old, new, out.meter)? {
             return out.push(&self.text[node.span.clone()]);
@@ -83,7 +83,7 @@ impl<'a> Editor<'a> {
         })
     }
 
-    fn list(&self, node: &Node<'a>, len: usize, meter: &mut Meter) -> Result<List<'a>> {
+    fn list(&self, node: &JsonNode<'a>, len: usize, meter: &mut Meter) -> Result<List<'a>> {
         meter.reserve_each(len, ITEM_BYTES)?;
         meter.burn_bytes(node.span.len())?;
         let text = self.text;
@@ -101,12 +101,12 @@ impl<'a> Editor<'a> {
             }
             end = value + value_len(&text[value..]);
             spans.push(start..end);
-            values.push(Node {
+            values.push(JsonNode {
                 span: value..end,
                 margin,
             });
         }
-        let Layout { space, newline, .. } = self.layout;
+        let JsonLayout { space, newline, .. } = self.layout;
         let brackets = Brackets::new(text, node.span.clone(), &spans, space, newline, meter)?;
         let mut layout = self.layout;
         if !text[node.span.clone()].contains('\n') {
@@ -126,7 +126,7 @@ impl<'a> Editor<'a> {
         list: &List<'a>,
         old: &Array,
         new: &Array,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         let origins = align(old, new, out.meter)?;
         let old: Vec<_> = old.iter().collect();
@@ -145,7 +145,13 @@ impl<'a> Editor<'a> {
         })
     }
 
-    fn write_object(&self, list: &List<'a>, old: &Map, new: &Map, out: &mut Output) -> Result<()> {
+    fn write_object(
+        &self,
+        list: &List<'a>,
+        old: &Map,
+        new: &Map,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         out.meter.reserve_each(new.len(), ITEM_BYTES)?;
         let mut keys = Vec::new();
         let mut origins = Vec::new();
@@ -182,7 +188,7 @@ impl<'a> Editor<'a> {
     }
 }
 
-fn write_new(value: &Value, layout: Layout, margin: &str, out: &mut Output) -> Result<()> {
+fn write_new(value: &Value, layout: JsonLayout, margin: &str, out: &mut MeteredText) -> Result<()> {
     let json = compact(value, out.meter)?;
     let _charge = Charge::new(json.len());
     layout.write(&json, margin, out)

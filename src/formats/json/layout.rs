@@ -2,10 +2,10 @@
 
 use crate::error::Result;
 use crate::formats::lines::{indentation, newline_of};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 
 #[derive(Clone, Copy)]
-pub struct Layout<'a> {
+pub struct JsonLayout<'a> {
     /// What each level adds to the margin. Without it, all is on one line.
     pub indent: Option<&'a str>,
     pub newline: &'a str,
@@ -14,7 +14,7 @@ pub struct Layout<'a> {
     pub space: &'a str,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> JsonLayout<'a> {
     /// One item to a line, with the line ends of `like`.
     pub fn indented(indent: &'a str, like: &str) -> Self {
         Self {
@@ -48,7 +48,7 @@ impl<'a> Layout<'a> {
     }
 
     /// Writes valid `json` in this layout, on a line that starts with `margin`.
-    pub fn write(self, json: &str, margin: &str, out: &mut Output) -> Result<()> {
+    pub fn write(self, json: &str, margin: &str, out: &mut MeteredText) -> Result<()> {
         let mut depth = 0;
         let mut just_opened = false;
         for token in tokens(json).filter(|token| !token[0].is_ascii_whitespace()) {
@@ -78,7 +78,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn break_line(self, margin: &str, depth: usize, out: &mut Output) -> Result<()> {
+    fn break_line(self, margin: &str, depth: usize, out: &mut MeteredText) -> Result<()> {
         if let Some(indent) = self.indent {
             out.push_all(&[self.newline, margin])?;
             for _ in 0..depth {

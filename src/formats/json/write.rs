@@ -1,18 +1,18 @@
 //! Writing compact JSON.
 
 use crate::error::Result;
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::{Meter, with_stack};
 use crate::value::Value;
 
 /// The text of a value that has been admitted. What is not data is written as its text.
 pub fn compact(value: &Value, meter: &mut Meter) -> Result<String> {
-    let mut out = Output::new(meter);
+    let mut out = MeteredText::new(meter);
     write_value(value, &mut out)?;
     out.finish()
 }
 
-fn write_value(value: &Value, out: &mut Output) -> Result<()> {
+fn write_value(value: &Value, out: &mut MeteredText) -> Result<()> {
     out.meter.burn(1)?;
     match value {
         Value::Unit => out.push("null"),
@@ -43,8 +43,8 @@ fn write_items<T>(
     items: impl Iterator<Item = T>,
     open: &str,
     close: &str,
-    out: &mut Output,
-    write_item: impl Fn(T, &mut Output) -> Result<()>,
+    out: &mut MeteredText,
+    write_item: impl Fn(T, &mut MeteredText) -> Result<()>,
 ) -> Result<()> {
     out.push(open)?;
     with_stack(|| -> Result<()> {
@@ -60,7 +60,7 @@ fn write_items<T>(
 }
 
 /// Writes a float as Rhai's own `to_json` does.
-fn write_float(x: f64, out: &mut Output) -> Result<()> {
+fn write_float(x: f64, out: &mut MeteredText) -> Result<()> {
     if !x.is_finite() {
         out.push("null")
     } else if (1e-4..1e15).contains(&x.abs()) {
@@ -72,7 +72,7 @@ fn write_float(x: f64, out: &mut Output) -> Result<()> {
 }
 
 #[inline]
-pub fn write_string(mut text: &[u8], out: &mut Output) -> Result<()> {
+pub fn write_string(mut text: &[u8], out: &mut MeteredText) -> Result<()> {
     let needs_escape = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
     out.push("\"")?;
     // Most strings need no escape, and a scan that cannot stop early is vectorised.
@@ -90,7 +90,7 @@ pub fn write_string(mut text: &[u8], out: &mut Output) -> Result<()> {
     out.push("\"")
 }
 
-fn write_escape(byte: u8, out: &mut Output) -> Result<()> {
+fn write_escape(byte: u8, out: &mut MeteredText) -> Result<()> {
     out.meter.burn(1)?;
     match byte {
         b'"' => out.push("\\\""),

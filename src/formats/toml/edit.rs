@@ -10,11 +10,11 @@ use toml_edit::{ArrayOfTables, Item, Table};
 use super::inline::{InlineEditor, span_of};
 use super::read::read;
 use super::sections::{Block, Content, Sections, has_header, lines_of};
-use super::write::{Writer, is_array_of_tables, is_section};
+use super::write::{TomlWriter, is_array_of_tables, is_section};
 use crate::error::{Code, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::lines::{Frame, about_like, indentation, line_start};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::Meter;
 use crate::value::{Array, Map, Text, Value};
 
@@ -23,12 +23,12 @@ const MAX_MODEL_KEYS: usize = 64;
 
 pub fn edit(new: &Map, like: &str, meter: &mut Meter) -> Result<String> {
     let frame = Frame::of(like, meter)?;
-    let writer = Writer {
+    let writer = TomlWriter {
         newline: frame.newline,
     };
     let text = frame.lines.as_str();
     let edited = read(text, Code::BadArgument, meter, |root, old, meter| {
-        let mut editor = Editor {
+        let mut editor = TomlEditor {
             text,
             writer,
             sections: Sections::new(text, root),
@@ -37,7 +37,7 @@ pub fn edit(new: &Map, like: &str, meter: &mut Meter) -> Result<String> {
             meter,
         };
         editor.table(root, &old, new, 0)?;
-        let mut out = Output::new(editor.meter);
+        let mut out = MeteredText::new(editor.meter);
         editor
             .sections
             .write(editor.blocks, writer.newline, &mut out)?;
@@ -46,9 +46,9 @@ pub fn edit(new: &Map, like: &str, meter: &mut Meter) -> Result<String> {
     Ok(frame.restore(edited.map_err(about_like)?))
 }
 
-struct Editor<'a> {
+struct TomlEditor<'a> {
     text: &'a str,
-    writer: Writer,
+    writer: TomlWriter,
     sections: Sections<'a>,
     /// The sections that stay, and the new ones. Those of one table are neighbours here.
     blocks: Vec<Block>,
@@ -65,7 +65,7 @@ struct Addition<'v> {
     replaces: Option<Range<usize>>,
 }
 
-impl<'a> Editor<'a> {
+impl<'a> TomlEditor<'a> {
     /// Edits a table. The first `in_header` keys of the path are in the header above its keys.
     fn table(&mut self, table: &Table, old: &Map, new: &Map, in_header: usize) -> Result<()> {
         let first = self.blocks.len();
@@ -138,7 +138,7 @@ impl<'a> Editor<'a> {
                         text: self.text,
                         writer: self.writer,
                     };
-                    let mut out = Output::new(self.meter);
+                    let mut out = MeteredText::new(self.meter);
                     editor.write(node, old, new, &mut out)?;
                     let value = out.finish()?.into();
                     self.replace(span_of(node), value);
@@ -179,7 +179,7 @@ impl<'a> Editor<'a> {
             let keys = table.iter().take(MAX_MODEL_KEYS);
             let order: Vec<Text> = keys.map(|(key, _)| key.into()).collect();
             self.meter.burn_bytes(order.iter().map(Text::len).sum())?;
-            let mut out = Output::new(self.meter);
+            let mut out = MeteredText::new(self.meter);
             self.writer.element(new, &order, &mut self.path, &mut out)?;
             let content = Content::New(out.finish()?.into());
             let previous = self.blocks[first..].last().map(|block| block.slot);
@@ -225,7 +225,7 @@ impl<'a> Editor<'a> {
                 None => usual,
             };
             let key = [&self.path[in_header..], std::slice::from_ref(&addition.key)].concat();
-            let mut out = Output::new(self.meter);
+            let mut out = MeteredText::new(self.meter);
             out.push(place.margin)?;
             self.writer
                 .entry(&key, place.equals, addition.value, &mut out)?;
@@ -260,7 +260,7 @@ impl<'a> Editor<'a> {
 
     /// A section for the keys of a table that had only tables, and so no header.
     fn new_section(&mut self, additions: &[Addition]) -> Result<Content> {
-        let mut out = Output::new(self.meter);
+        let mut out = MeteredText::new(self.meter);
         self.writer.header("[", &self.path, "]", &mut out)?;
         for Addition { key, value, .. } in additions {
             self.writer
@@ -272,7 +272,7 @@ impl<'a> Editor<'a> {
 
     fn add_sections(&mut self, additions: &[Addition], slot: usize) -> Result<()> {
         for Addition { key, value, .. } in additions {
-            let mut out = Output::new(self.meter);
+            let mut out = MeteredText::new(self.meter);
             self.path.push(key.clone());
             self.writer.sections(value, &mut self.path, &mut out)?;
             self.path.pop();

@@ -4,22 +4,22 @@ use std::ops::Range;
 
 use toml_edit::{Datetime, InlineTable, Value as Toml};
 
-use super::write::Writer;
+use super::write::TomlWriter;
 use crate::error::Result;
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES, MAX_MODEL_BYTES, skip_gap};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::Meter;
 use crate::value::{Array, Map, Text, Value};
 
 #[derive(Clone, Copy)]
 pub struct InlineEditor<'a> {
     pub text: &'a str,
-    pub writer: Writer,
+    pub writer: TomlWriter,
 }
 
 /// An entry of an edited inline table.
-enum Entry<'a> {
+enum InlineEntry<'a> {
     Kept {
         node: &'a Toml,
         old: &'a Value,
@@ -37,7 +37,7 @@ pub fn span_of(node: &Toml) -> Range<usize> {
 
 impl<'a> InlineEditor<'a> {
     /// Writes `new` in the place of `node`, whose value is `old`.
-    pub fn write(self, node: &Toml, old: &Value, new: &Value, out: &mut Output) -> Result<()> {
+    pub fn write(self, node: &Toml, old: &Value, new: &Value, out: &mut MeteredText) -> Result<()> {
         let source = &self.text[span_of(node)];
         if is_unchanged(old, new, out.meter)? {
             return out.push(source);
@@ -90,7 +90,7 @@ impl<'a> InlineEditor<'a> {
         array: &toml_edit::Array,
         old: &Array,
         new: &Array,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         let origins = align(old, new, out.meter)?;
         let spans: Vec<_> = array.iter().map(span_of).collect();
@@ -118,7 +118,7 @@ impl<'a> InlineEditor<'a> {
         table: &InlineTable,
         old: &Map,
         new: &Map,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         // Dotted keys make tables whose entries may lie apart, so the items are the leaves.
         let mut values = Vec::new();
@@ -133,22 +133,22 @@ impl<'a> InlineEditor<'a> {
 
         let mut entries = Vec::new();
         collect_entries(table, old, new, &[], &mut entries, out.meter)?;
-        let origin_of = |entry: &Entry| match entry {
-            Entry::Kept { node, .. } => {
+        let origin_of = |entry: &InlineEntry| match entry {
+            InlineEntry::Kept { node, .. } => {
                 Some(values.partition_point(|value| value.start < span_of(node).start))
             }
-            Entry::Added { .. } => None,
+            InlineEntry::Added { .. } => None,
         };
         entries.sort_by_key(|entry| origin_of(entry).unwrap_or(usize::MAX));
         let origins: Vec<_> = entries.iter().map(origin_of).collect();
         let brackets = self.brackets(table.span(), &spans, out.meter)?;
         brackets.write(&origins, out, |position, out| match &entries[position] {
-            Entry::Kept { node, old, new } => {
+            InlineEntry::Kept { node, old, new } => {
                 let start = spans[origins[position].unwrap_or_default()].start;
                 out.push(&self.text[start..span_of(node).start])?;
                 self.write(node, old, new, out)
             }
-            Entry::Added { path, value } => self.writer.entry(path, " = ", value, out),
+            InlineEntry::Added { path, value } => self.writer.entry(path, " = ", value, out),
         })
     }
 }
@@ -172,22 +172,22 @@ fn collect_entries<'a>(
     old: &'a Map,
     new: &'a Map,
     prefix: &[Text],
-    entries: &mut Vec<Entry<'a>>,
+    entries: &mut Vec<InlineEntry<'a>>,
     meter: &mut Meter,
 ) -> Result<()> {
     meter.reserve_each(new.len(), ITEM_BYTES + size_of_val(prefix))?;
     for (key, value) in new.iter() {
         let path = [prefix, std::slice::from_ref(key)].concat();
         let Some((node, old)) = table.get(key).zip(old.get(key)) else {
-            entries.push(Entry::Added { path, value });
+            entries.push(InlineEntry::Added { path, value });
             continue;
         };
         match (as_dotted(node), old, value) {
-            (None, old, new) => entries.push(Entry::Kept { node, old, new }),
+            (None, old, new) => entries.push(InlineEntry::Kept { node, old, new }),
             (Some(inner), Value::Map(old), Value::Map(new)) if !new.is_empty() => {
                 collect_entries(inner, old, new, &path, entries, meter)?;
             }
-            _ => entries.push(Entry::Added { path, value }),
+            _ => entries.push(InlineEntry::Added { path, value }),
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use toml_edit::{Item, Table};
 
 use crate::error::Result;
 use crate::formats::lines::{line_start, next_line};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::value::Text;
 
 /// A header and its keys, or the keys before the first header.
@@ -94,7 +94,12 @@ impl<'a> Sections<'a> {
     }
 
     /// Writes the document that `blocks` make up.
-    pub fn write(mut self, mut blocks: Vec<Block>, newline: &str, out: &mut Output) -> Result<()> {
+    pub fn write(
+        mut self,
+        mut blocks: Vec<Block>,
+        newline: &str,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         for section in &mut self.all {
             section
                 .splices
@@ -124,7 +129,7 @@ impl<'a> Sections<'a> {
         out.push(&self.text[end..])
     }
 
-    fn write_block(&self, block: &Block, out: &mut Output) -> Result<()> {
+    fn write_block(&self, block: &Block, out: &mut MeteredText) -> Result<()> {
         let section = match &block.content {
             Content::New(text) => return out.push(text),
             Content::Section(index) => &self.all[*index],

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 use toml_writer::{ToTomlKey, ToTomlValue, TomlString, TomlStringBuilder};
 
 use crate::error::Result;
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::with_stack;
 use crate::value::{Array, Map, Text, Value};
 
@@ -13,18 +13,18 @@ const ESCAPED_BYTES: usize = 12;
 
 /// Writes values that TOML can hold.
 #[derive(Clone, Copy)]
-pub struct Writer {
+pub struct TomlWriter {
     pub newline: &'static str,
 }
 
-impl Writer {
+impl TomlWriter {
     /// Writes the keys of the table at `path`, those in `order` first, and then its tables.
     pub fn body(
         self,
         table: &Map,
         order: &[Text],
         path: &mut Vec<Text>,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         let is_ordered: HashSet<_> = order.iter().collect();
         let ordered = order.iter().filter_map(|key| Some((key, table.get(key)?)));
@@ -45,7 +45,12 @@ impl Writer {
     }
 
     /// Writes a table or an array of tables, with headers.
-    pub fn sections(self, value: &Value, path: &mut Vec<Text>, out: &mut Output) -> Result<()> {
+    pub fn sections(
+        self,
+        value: &Value,
+        path: &mut Vec<Text>,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         if let Value::Array(tables) = value {
             let mut tables = tables.iter().filter_map(Value::as_map);
             return tables.try_for_each(|table| self.element(table, &[], path, out));
@@ -65,13 +70,19 @@ impl Writer {
         table: &Map,
         order: &[Text],
         path: &mut Vec<Text>,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         self.header("[[", path, "]]", out)?;
         self.body(table, order, path, out)
     }
 
-    pub fn header(self, open: &str, path: &[Text], close: &str, out: &mut Output) -> Result<()> {
+    pub fn header(
+        self,
+        open: &str,
+        path: &[Text],
+        close: &str,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         if !out.is_empty() {
             out.push(self.newline)?;
         }
@@ -81,13 +92,19 @@ impl Writer {
     }
 
     /// Writes a dotted key and its value.
-    pub fn entry(self, path: &[Text], equals: &str, value: &Value, out: &mut Output) -> Result<()> {
+    pub fn entry(
+        self,
+        path: &[Text],
+        equals: &str,
+        value: &Value,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         write_path(path, out)?;
         out.push(equals)?;
         self.inline(value, out)
     }
 
-    pub fn inline(self, value: &Value, out: &mut Output) -> Result<()> {
+    pub fn inline(self, value: &Value, out: &mut MeteredText) -> Result<()> {
         out.meter.burn(1)?;
         match value {
             Value::Bool(holds) => out.push(if *holds { "true" } else { "false" }),
@@ -120,7 +137,7 @@ impl Writer {
         self,
         text: &'s str,
         prefer: impl FnOnce(TomlStringBuilder<'s>) -> Option<TomlString<'s>>,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         reserve_escaped(text, out)?;
         let builder = TomlStringBuilder::new(text);
@@ -132,7 +149,7 @@ impl Writer {
     }
 }
 
-fn write_path(path: &[Text], out: &mut Output) -> Result<()> {
+fn write_path(path: &[Text], out: &mut MeteredText) -> Result<()> {
     for (position, key) in path.iter().enumerate() {
         reserve_escaped(key, out)?;
         out.push(if position == 0 { "" } else { "." })?;
@@ -141,7 +158,7 @@ fn write_path(path: &[Text], out: &mut Output) -> Result<()> {
     Ok(())
 }
 
-fn reserve_escaped(text: &str, out: &mut Output) -> Result<()> {
+fn reserve_escaped(text: &str, out: &mut MeteredText) -> Result<()> {
     let may_be_escaped = |byte: &u8| byte.is_ascii_control() || b"\"\\".contains(byte);
     let escapes = text.bytes().filter(may_be_escaped).count();
     out.meter.grow(2 * text.len() + escapes * ESCAPED_BYTES)

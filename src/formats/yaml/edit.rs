@@ -3,9 +3,11 @@
 use foldhash::{HashMap, HashSet};
 use saphyr_parser::ScalarStyle;
 
-use super::outline::{Entry, Key, Kind, Link, Node, Outline, column_of, end_of_line};
+use super::outline::{
+    Anchor, Outline, YamlEntry, YamlKey, YamlKind, YamlNode, column_of, end_of_line,
+};
 use super::write::{
-    Writer, is_printable, write_flow, write_flow_entry, write_key, write_margin, write_quoted,
+    YamlWriter, is_printable, write_flow, write_flow_entry, write_key, write_margin, write_quoted,
     write_scalar,
 };
 use super::{parse_yaml, to_yaml};
@@ -13,7 +15,7 @@ use crate::error::{Code, Error, Result};
 use crate::formats::align::{align, is_unchanged};
 use crate::formats::brackets::{Brackets, ITEM_BYTES};
 use crate::formats::lines::{Frame, about_like, indentation, line_start};
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::{Meter, with_stack};
 use crate::memory::Charge;
 use crate::value::{Map, Text, Value};
@@ -30,14 +32,14 @@ pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     // A `|` block may take in the lines that come to stand below it. Text in quotes never does.
     for allows_literals in [true, false] {
         writer.allows_literals = allows_literals;
-        let mut editor = Editor {
+        let mut editor = YamlEditor {
             text: &frame.lines,
             frame: &frame,
             writer,
             links: &outline.links,
             anchors: HashMap::default(),
         };
-        let mut out = Output::new(meter);
+        let mut out = MeteredText::new(meter);
         editor.document(outline.root.as_ref(), value, &mut out)?;
         let edited = frame.restore(out.finish()?);
         let _charge = Charge::new(edited.len());
@@ -73,7 +75,7 @@ fn means(edited: &str, value: &Value, meter: &mut Meter) -> Result<bool> {
 }
 
 /// How the document indents what stands under a key, going by the first of each kind.
-fn habits(text: &str, root: Option<&Node>) -> Writer {
+fn habits(text: &str, root: Option<&YamlNode>) -> YamlWriter {
     let mut mapping_indent = None;
     let mut sequence_indent = None;
     let mut pending = Vec::from_iter(root);
@@ -81,8 +83,8 @@ fn habits(text: &str, root: Option<&Node>) -> Writer {
         let blocks = node
             .entries
             .iter()
-            .filter(|entry| entry.node.kind == Kind::Block);
-        for entry in blocks.clone().filter(|entry| entry.key != Key::None) {
+            .filter(|entry| entry.node.kind == YamlKind::Block);
+        for entry in blocks.clone().filter(|entry| entry.key != YamlKey::None) {
             let indent = column_of(text, entry.node.span.start)
                 .saturating_sub(column_of(text, entry.span.start));
             match entry.node.value {
@@ -93,18 +95,18 @@ fn habits(text: &str, root: Option<&Node>) -> Writer {
         pending.extend(blocks.rev().map(|entry| &entry.node));
     }
     let mapping_indent = mapping_indent.unwrap_or(2);
-    Writer {
+    YamlWriter {
         mapping_indent,
         sequence_indent: sequence_indent.unwrap_or(mapping_indent),
         allows_literals: true,
     }
 }
 
-struct Editor<'a> {
+struct YamlEditor<'a> {
     text: &'a str,
     frame: &'a Frame<'a>,
-    writer: Writer,
-    links: &'a [Link],
+    writer: YamlWriter,
+    links: &'a [Anchor],
     /// What the anchors stand for that have been written.
     anchors: HashMap<usize, Value>,
 }
@@ -112,19 +114,24 @@ struct Editor<'a> {
 /// An entry of an edited collection.
 struct Planned {
     origin: Option<usize>,
-    key: Key,
+    key: YamlKey,
     value: Value,
 }
 
 /// How a node can stand for its new value.
 #[derive(Clone, Copy, PartialEq)]
-enum Fit {
+enum Reuse {
     Unchanged,
     Editable,
 }
 
-impl Editor<'_> {
-    fn document(&mut self, root: Option<&Node>, value: &Value, out: &mut Output) -> Result<()> {
+impl YamlEditor<'_> {
+    fn document(
+        &mut self,
+        root: Option<&YamlNode>,
+        value: &Value,
+        out: &mut MeteredText,
+    ) -> Result<()> {
         let text = self.text;
         if let Some(root) = root
             && let Some(fit) = self.fit(root, value, out.meter)?
@@ -143,15 +150,15 @@ impl Editor<'_> {
     }
 
     /// Whether `node` can stand for `new`, or must give way to new text.
-    fn fit(&self, node: &Node, new: &Value, meter: &mut Meter) -> Result<Option<Fit>> {
-        if let Kind::Alias(anchor) = node.kind {
+    fn fit(&self, node: &YamlNode, new: &Value, meter: &mut Meter) -> Result<Option<Reuse>> {
+        if let YamlKind::Alias(anchor) = node.kind {
             return Ok(self
                 .stands_for(anchor, new, meter)?
-                .then_some(Fit::Unchanged));
+                .then_some(Reuse::Unchanged));
         }
         let may_stay = self.writer.allows_literals || !node.has_block_scalar;
         if may_stay && is_unchanged(&node.value, new, meter)? && self.aliases_hold(node, meter)? {
-            return Ok(Some(Fit::Unchanged));
+            return Ok(Some(Reuse::Unchanged));
         }
         let new_len = match (&node.value, new) {
             (Value::Array(_), Value::Array(items)) => Some(items.len()),
@@ -159,13 +166,13 @@ impl Editor<'_> {
             _ => None,
         };
         let is_editable = match node.kind {
-            Kind::Block => new_len.is_some_and(|len| len > 0),
-            Kind::Flow => new_len.is_some() && !node.entries.is_empty(),
-            Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => false,
-            Kind::Scalar(_) => !node.has_tag && !node.span.is_empty() && is_one_line(new),
-            Kind::Alias(_) | Kind::Pair => false,
+            YamlKind::Block => new_len.is_some_and(|len| len > 0),
+            YamlKind::Flow => new_len.is_some() && !node.entries.is_empty(),
+            YamlKind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => false,
+            YamlKind::Scalar(_) => !node.has_tag && !node.span.is_empty() && is_one_line(new),
+            YamlKind::Alias(_) | YamlKind::Pair => false,
         };
-        Ok(is_editable.then_some(Fit::Editable))
+        Ok(is_editable.then_some(Reuse::Editable))
     }
 
     fn stands_for(&self, anchor: usize, value: &Value, meter: &mut Meter) -> Result<bool> {
@@ -176,15 +183,15 @@ impl Editor<'_> {
     }
 
     /// Whether the aliases inside `node` still mean what they did.
-    fn aliases_hold(&self, node: &Node, meter: &mut Meter) -> Result<bool> {
+    fn aliases_hold(&self, node: &YamlNode, meter: &mut Meter) -> Result<bool> {
         let mut inside = HashSet::default();
         for link in &self.links[node.links.clone()] {
             meter.burn(1)?;
             match link {
-                Link::Anchor(anchor, _) => {
+                Anchor::Anchor(anchor, _) => {
                     inside.insert(anchor);
                 }
-                Link::Alias(anchor, value) => {
+                Anchor::Alias(anchor, value) => {
                     if !inside.contains(anchor) && !self.stands_for(*anchor, value, meter)? {
                         return Ok(false);
                     }
@@ -197,27 +204,27 @@ impl Editor<'_> {
     /// Writes `node` with the value `new`. `write_plain` writes a scalar that had no quotes.
     fn write(
         &mut self,
-        node: &Node,
-        fit: Fit,
+        node: &YamlNode,
+        fit: Reuse,
         new: &Value,
-        out: &mut Output,
-        write_plain: fn(&Value, &mut Output) -> Result<()>,
+        out: &mut MeteredText,
+        write_plain: fn(&Value, &mut MeteredText) -> Result<()>,
     ) -> Result<()> {
         match (node.kind, new) {
-            _ if fit == Fit::Unchanged => {
+            _ if fit == Reuse::Unchanged => {
                 for link in &self.links[node.links.clone()] {
-                    if let Link::Anchor(anchor, value) = link {
+                    if let Anchor::Anchor(anchor, value) = link {
                         self.anchors.insert(*anchor, value.clone());
                     }
                 }
                 out.push(&self.text[node.span.clone()])?;
             }
-            (Kind::Block, _) => with_stack(|| self.write_block(node, new, out))?,
-            (Kind::Flow, _) => with_stack(|| self.write_flow(node, new, out))?,
-            (Kind::Scalar(ScalarStyle::DoubleQuoted), Value::Text(text)) => {
+            (YamlKind::Block, _) => with_stack(|| self.write_block(node, new, out))?,
+            (YamlKind::Flow, _) => with_stack(|| self.write_flow(node, new, out))?,
+            (YamlKind::Scalar(ScalarStyle::DoubleQuoted), Value::Text(text)) => {
                 write_quoted(text, out)?;
             }
-            (Kind::Scalar(ScalarStyle::SingleQuoted), Value::Text(text))
+            (YamlKind::Scalar(ScalarStyle::SingleQuoted), Value::Text(text))
                 if text.chars().all(is_printable) =>
             {
                 for (position, piece) in text.split('\'').enumerate() {
@@ -234,13 +241,13 @@ impl Editor<'_> {
     }
 
     /// The entries that the collection `node` gets.
-    fn plan(&self, node: &Node, new: &Value, meter: &mut Meter) -> Result<Vec<Planned>> {
+    fn plan(&self, node: &YamlNode, new: &Value, meter: &mut Meter) -> Result<Vec<Planned>> {
         match (&node.value, new) {
             (Value::Array(old), Value::Array(new)) => {
                 let items = align(old, new, meter)?.into_iter().zip(new.iter());
                 let plan = items.map(|(origin, value)| Planned {
                     origin,
-                    key: Key::None,
+                    key: YamlKey::None,
                     value: value.clone(),
                 });
                 Ok(plan.collect())
@@ -250,14 +257,14 @@ impl Editor<'_> {
         }
     }
 
-    fn plan_mapping(&self, node: &Node, new: &Map, meter: &mut Meter) -> Result<Vec<Planned>> {
+    fn plan_mapping(&self, node: &YamlNode, new: &Map, meter: &mut Meter) -> Result<Vec<Planned>> {
         meter.reserve_each(node.entries.len() + new.len(), ITEM_BYTES)?;
         let mut plan = Vec::new();
         let mut own = HashSet::default();
         let mut inherited = HashMap::default();
         for (origin, entry) in node.entries.iter().enumerate() {
             let value = match &entry.key {
-                Key::Name(key) => {
+                YamlKey::Name(key) => {
                     own.insert(key);
                     new.get(key).cloned()
                 }
@@ -277,7 +284,7 @@ impl Editor<'_> {
             }
             plan.push(Planned {
                 origin: None,
-                key: Key::Name(key.clone()),
+                key: YamlKey::Name(key.clone()),
                 value: value.clone(),
             });
         }
@@ -288,7 +295,7 @@ impl Editor<'_> {
     /// added to `inherited`.
     fn merge(
         &self,
-        node: &Node,
+        node: &YamlNode,
         new: &Map,
         inherited: &mut HashMap<Text, Value>,
         meter: &mut Meter,
@@ -302,7 +309,7 @@ impl Editor<'_> {
         let mut sources = Vec::new();
         for node in nodes {
             let source = match node.kind {
-                Kind::Alias(anchor) => self.anchors.get(&anchor),
+                YamlKind::Alias(anchor) => self.anchors.get(&anchor),
                 _ => Some(&node.value),
             };
             let Some(source) = source.and_then(Value::as_map) else {
@@ -326,7 +333,7 @@ impl Editor<'_> {
         })
     }
 
-    fn write_block(&mut self, node: &Node, new: &Value, out: &mut Output) -> Result<()> {
+    fn write_block(&mut self, node: &YamlNode, new: &Value, out: &mut MeteredText) -> Result<()> {
         let text = self.text;
         let entries = &node.entries;
         let column = column_of(text, node.span.start);
@@ -376,10 +383,10 @@ impl Editor<'_> {
     /// Writes an entry of a block that was there before.
     fn write_entry(
         &mut self,
-        entry: &Entry,
+        entry: &YamlEntry,
         planned: &Planned,
         column: usize,
-        out: &mut Output,
+        out: &mut MeteredText,
     ) -> Result<()> {
         let text = self.text;
         let node = &entry.node;
@@ -397,8 +404,10 @@ impl Editor<'_> {
         };
         // The comment on the line of the key stays there.
         let line = match node.kind {
-            Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => &text[mark..node.span.end],
-            Kind::Block => &text[mark..node.span.start],
+            YamlKind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded) => {
+                &text[mark..node.span.end]
+            }
+            YamlKind::Block => &text[mark..node.span.start],
             _ => &text[node.span.end..below],
         };
         let line = line.lines().next().unwrap_or_default();
@@ -407,7 +416,7 @@ impl Editor<'_> {
             .map_or("", |at| &line[line[..at].trim_end().len()..]);
         out.push(&text[entry.span.start..mark])?;
         self.write_new(comment, out, |out| match entry.key {
-            Key::None => writer.after_dash(new, column, out),
+            YamlKey::None => writer.after_dash(new, column, out),
             _ => writer.after_key(new, column, out),
         })?;
         out.push(&text[below..entry.span.end])
@@ -415,7 +424,7 @@ impl Editor<'_> {
 
     /// The writer for an entry at `column` that the text from `at` follows. A `|` block would take
     /// in a comment below it that is indented further, and needs a last line end.
-    fn writer_before(&self, at: usize, column: usize) -> Writer {
+    fn writer_before(&self, at: usize, column: usize) -> YamlWriter {
         let rest = &self.text[at..];
         let mut writer = self.writer;
         let is_cut_short = rest.is_empty() && self.frame.lacks_last_newline;
@@ -429,10 +438,10 @@ impl Editor<'_> {
     fn write_new(
         &self,
         mut comment: &str,
-        out: &mut Output,
-        write: impl FnOnce(&mut Output) -> Result<()>,
+        out: &mut MeteredText,
+        write: impl FnOnce(&mut MeteredText) -> Result<()>,
     ) -> Result<()> {
-        let mut lines = Output::new(out.meter);
+        let mut lines = MeteredText::new(out.meter);
         write(&mut lines)?;
         for line in Text::from(lines.finish()?).lines() {
             out.push_all(&[line, std::mem::take(&mut comment), self.frame.newline])?;
@@ -440,7 +449,7 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn write_flow(&mut self, node: &Node, new: &Value, out: &mut Output) -> Result<()> {
+    fn write_flow(&mut self, node: &YamlNode, new: &Value, out: &mut MeteredText) -> Result<()> {
         let text = self.text;
         let plan = self.plan(node, new, out.meter)?;
         let origins: Vec<_> = plan.iter().map(|planned| planned.origin).collect();
@@ -460,17 +469,22 @@ impl Editor<'_> {
                 return self.write(&entry.node, fit, value, out, write_flow);
             }
             match key {
-                Key::Name(key) => write_flow_entry(key, value, out),
-                Key::Merge => out.push("<<: ").and_then(|()| write_flow(value, out)),
-                Key::None => write_flow(value, out),
+                YamlKey::Name(key) => write_flow_entry(key, value, out),
+                YamlKey::Merge => out.push("<<: ").and_then(|()| write_flow(value, out)),
+                YamlKey::None => write_flow(value, out),
             }
         })
     }
 }
 
 /// Writes a whole entry of a block.
-fn write_pair(writer: Writer, planned: &Planned, column: usize, out: &mut Output) -> Result<()> {
-    let Key::Name(key) = &planned.key else {
+fn write_pair(
+    writer: YamlWriter,
+    planned: &Planned,
+    column: usize,
+    out: &mut MeteredText,
+) -> Result<()> {
+    let YamlKey::Name(key) = &planned.key else {
         out.push("-")?;
         return writer.after_dash(&planned.value, column, out);
     };

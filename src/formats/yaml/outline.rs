@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use saphyr_parser::{Event, Marker, ScalarStyle, Span, Tag};
 
-use super::read::{Builder, for_each_event};
+use super::read::{Composer, for_each_event};
 use crate::error::Result;
 use crate::formats::brackets::skip_gap;
 use crate::formats::lines::{indentation, line_start, next_line};
@@ -16,13 +16,13 @@ use crate::memory::Charge;
 use crate::value::{Text, Value};
 
 pub struct Outline {
-    pub root: Option<Node>,
+    pub root: Option<YamlNode>,
     /// The anchors and aliases, in the order in which their nodes end.
-    pub links: Vec<Link>,
+    pub links: Vec<Anchor>,
 }
 
-pub struct Node {
-    pub kind: Kind,
+pub struct YamlNode {
+    pub kind: YamlKind,
     pub value: Value,
     /// Without its anchor and tag. A block includes the end of its last line.
     pub span: Range<usize>,
@@ -31,14 +31,14 @@ pub struct Node {
     pub has_tag: bool,
     /// The links inside it.
     pub links: Range<usize>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<YamlEntry>,
     /// Whether it is or holds a `|` or a `>` scalar.
     pub has_block_scalar: bool,
     _charge: Charge,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum YamlKind {
     Scalar(ScalarStyle),
     Alias(usize),
     Block,
@@ -48,25 +48,25 @@ pub enum Kind {
 }
 
 /// An item of a sequence, or a key and its value.
-pub struct Entry {
-    pub key: Key,
+pub struct YamlEntry {
+    pub key: YamlKey,
     /// From the dash or the key. In a block it includes the end of the last line, and the comments
     /// indented under it.
     pub span: Range<usize>,
     /// Where the dash or the colon ends. A key may lack its colon, and an item its dash.
     pub mark: Option<usize>,
-    pub node: Node,
+    pub node: YamlNode,
 }
 
 #[derive(Clone, PartialEq)]
-pub enum Key {
+pub enum YamlKey {
     None,
     Merge,
     Name(Text),
 }
 
 /// The number of an anchor, and its value.
-pub enum Link {
+pub enum Anchor {
     Anchor(usize, Value),
     Alias(usize, Value),
 }
@@ -85,7 +85,7 @@ impl Outline {
                 links: Vec::new(),
             },
         };
-        let mut builder = Builder::default();
+        let mut builder = Composer::default();
         for_each_event(text, meter, |event, span, meter| {
             meter.grow(NODE_BYTES)?;
             let is_complete = builder.take(event, span.start, meter)?.is_some();
@@ -100,7 +100,7 @@ impl Outline {
 }
 
 /// What a node takes, in a vector that has doubled.
-const NODE_BYTES: usize = 2 * size_of::<Entry>();
+const NODE_BYTES: usize = 2 * size_of::<YamlEntry>();
 
 struct Tracer<'a> {
     text: &'a str,
@@ -109,18 +109,18 @@ struct Tracer<'a> {
     /// A place in characters, as the parser counts, and the same in bytes.
     chars: usize,
     bytes: usize,
-    open: Vec<Open>,
+    open: Vec<OpenCollection>,
     outline: Outline,
 }
 
 /// A collection whose end has not come.
-struct Open {
-    node: Node,
+struct OpenCollection {
+    node: YamlNode,
     is_mapping: bool,
     /// The entry at hand.
     start: usize,
     mark: Option<usize>,
-    key: Option<Key>,
+    key: Option<YamlKey>,
 }
 
 impl Tracer<'_> {
@@ -129,7 +129,7 @@ impl Tracer<'_> {
             Event::DocumentStart(true) => self.at = self.byte_of(span.end),
             Event::DocumentStart(false) => self.at = self.byte_of(span.start),
             Event::Scalar(text, style, anchor, tag) => {
-                let mut node = self.begin(Kind::Scalar(*style), *anchor, tag.as_deref());
+                let mut node = self.begin(YamlKind::Scalar(*style), *anchor, tag.as_deref());
                 let is_plain = *style == ScalarStyle::Plain;
                 node.span = if is_plain && text.is_empty() {
                     let end = self.skip_properties_in_line();
@@ -138,24 +138,26 @@ impl Tracer<'_> {
                     self.scalar_span(*style, text, span)
                 };
                 let is_merge = is_plain && tag.is_none() && text == "<<";
-                self.finish(node, value, is_merge.then_some(Key::Merge));
+                self.finish(node, value, is_merge.then_some(YamlKey::Merge));
             }
             Event::Alias(anchor) => {
-                let mut node = self.begin(Kind::Alias(*anchor), 0, None);
+                let mut node = self.begin(YamlKind::Alias(*anchor), 0, None);
                 let start = self.skip_properties();
                 node.span = start..self.byte_of(span.end).max(start);
-                self.outline.links.push(Link::Alias(*anchor, value.clone()));
+                self.outline
+                    .links
+                    .push(Anchor::Alias(*anchor, value.clone()));
                 self.finish(node, value, None);
             }
             Event::SequenceStart(anchor, tag) | Event::MappingStart(anchor, tag) => {
-                let node = self.begin(Kind::Block, *anchor, tag.as_deref());
+                let node = self.begin(YamlKind::Block, *anchor, tag.as_deref());
                 self.start_collection(node, event);
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { mut node, .. }) = self.open.pop() else {
+                let Some(OpenCollection { mut node, .. }) = self.open.pop() else {
                     return;
                 };
-                if node.kind == Kind::Flow {
+                if node.kind == YamlKind::Flow {
                     self.at = skip_gap(self.text, self.at);
                     self.skip_mark(&[']', '}']);
                 }
@@ -167,7 +169,7 @@ impl Tracer<'_> {
     }
 
     /// Starts a node, and the entry that it opens, if any.
-    fn begin(&mut self, kind: Kind, anchor: usize, tag: Option<&Tag>) -> Node {
+    fn begin(&mut self, kind: YamlKind, anchor: usize, tag: Option<&Tag>) -> YamlNode {
         if let Some(mut parent) = self.open.pop() {
             if parent.key.is_none() {
                 self.at = skip_gap(self.text, self.at);
@@ -177,14 +179,14 @@ impl Tracer<'_> {
                     let rest = &self.text[self.at..];
                     let is_explicit = rest.strip_prefix('?').is_some_and(starts_with_space);
                     self.at += usize::from(is_explicit);
-                } else if parent.node.kind == Kind::Block {
+                } else if parent.node.kind == YamlKind::Block {
                     parent.mark = self.skip_mark(&['-']);
                 }
             }
             self.open.push(parent);
         }
         let links = self.outline.links.len();
-        Node {
+        YamlNode {
             kind,
             value: Value::Unit,
             span: self.at..self.at,
@@ -194,25 +196,25 @@ impl Tracer<'_> {
             entries: Vec::new(),
             has_block_scalar: matches!(
                 kind,
-                Kind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded)
+                YamlKind::Scalar(ScalarStyle::Literal | ScalarStyle::Folded)
             ),
             _charge: Charge::new(NODE_BYTES),
         }
     }
 
-    fn start_collection(&mut self, mut node: Node, event: &Event) {
+    fn start_collection(&mut self, mut node: YamlNode, event: &Event) {
         let is_mapping = matches!(event, Event::MappingStart(..));
         let is_in_flow = self
             .open
             .last()
-            .is_some_and(|parent| parent.node.kind != Kind::Block);
+            .is_some_and(|parent| parent.node.kind != YamlKind::Block);
         let content = self.skip_properties();
         if self.text[content..].starts_with(if is_mapping { '{' } else { '[' }) {
-            node.kind = Kind::Flow;
+            node.kind = YamlKind::Flow;
             node.span.start = content;
             self.at = content + 1;
         } else if is_in_flow {
-            node.kind = Kind::Pair;
+            node.kind = YamlKind::Pair;
         } else {
             // An anchor on the line of the first key is that key's.
             let line = self.at + line_start(&self.text[self.at..], content - self.at);
@@ -220,7 +222,7 @@ impl Tracer<'_> {
             node.span.start = if is_mapping { first_key } else { content };
             self.at = node.span.start;
         }
-        self.open.push(Open {
+        self.open.push(OpenCollection {
             node,
             is_mapping,
             start: self.at,
@@ -230,14 +232,14 @@ impl Tracer<'_> {
     }
 
     /// Adds a node to the open collection. As a key it is its text, unless `as_key` says otherwise.
-    fn finish(&mut self, mut node: Node, value: &Value, as_key: Option<Key>) {
+    fn finish(&mut self, mut node: YamlNode, value: &Value, as_key: Option<YamlKey>) {
         self.at = node.span.end;
         node.value = value.clone();
         node.links.end = self.outline.links.len();
         if node.anchor != 0 {
             self.outline
                 .links
-                .push(Link::Anchor(node.anchor, value.clone()));
+                .push(Anchor::Anchor(node.anchor, value.clone()));
         }
         let Some(mut parent) = self.open.pop() else {
             self.outline.root = Some(node);
@@ -246,17 +248,17 @@ impl Tracer<'_> {
         if parent.is_mapping && parent.key.is_none() {
             let name = value.as_text().cloned();
             let name = name.unwrap_or_else(|| value.preview(100).into());
-            parent.key = Some(as_key.unwrap_or(Key::Name(name)));
+            parent.key = Some(as_key.unwrap_or(YamlKey::Name(name)));
             self.at = skip_gap(self.text, self.at);
             parent.mark = self.skip_mark(&[':']);
             self.at = parent.mark.unwrap_or(node.span.end);
         } else {
-            if parent.node.kind == Kind::Block {
+            if parent.node.kind == YamlKind::Block {
                 self.skip_rest_of_entry(column_of(self.text, parent.start));
             }
             parent.node.has_block_scalar |= node.has_block_scalar;
-            parent.node.entries.push(Entry {
-                key: parent.key.take().unwrap_or(Key::None),
+            parent.node.entries.push(YamlEntry {
+                key: parent.key.take().unwrap_or(YamlKey::None),
                 span: parent.start..self.at,
                 mark: parent.mark,
                 node,

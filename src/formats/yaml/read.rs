@@ -47,7 +47,7 @@ fn read(
     meter: &mut Meter,
     mut take: impl FnMut(Value, Marker) -> Result<()>,
 ) -> Result<()> {
-    let mut builder = Builder::default();
+    let mut builder = Composer::default();
     let mut start = Marker::default();
     for_each_event(text, meter, |event, span, meter| {
         if let Event::DocumentStart(_) = event {
@@ -124,7 +124,7 @@ impl Lookahead {
 
 /// Makes values of events.
 #[derive(Default)]
-pub struct Builder {
+pub struct Composer {
     /// The value of the node that was completed last.
     pub last: Value,
     open: Vec<Collection>,
@@ -141,24 +141,24 @@ struct Collection {
 
 enum Contents {
     Sequence(Array),
-    Mapping(Mapping),
+    Mapping(OpenMapping),
 }
 
 #[derive(Default)]
-struct Mapping {
+struct OpenMapping {
     entries: Map,
     /// The key that waits for its value.
-    key: Option<Key>,
+    key: Option<PendingKey>,
     /// The mappings that `<<` names. Earlier ones win.
     merged: Vec<Map>,
 }
 
-enum Key {
+enum PendingKey {
     Name(Text),
     Merge,
 }
 
-impl Builder {
+impl Composer {
     /// Takes the event at `at`, and gives the document if that completes it.
     pub fn take(&mut self, event: &Event, at: Marker, meter: &mut Meter) -> Result<Option<Value>> {
         match *event {
@@ -166,7 +166,7 @@ impl Builder {
                 self.start(Contents::Sequence(Array::new()), anchor, tag.as_deref(), at)
             }
             Event::MappingStart(anchor, ref tag) => {
-                let contents = Contents::Mapping(Mapping::default());
+                let contents = Contents::Mapping(OpenMapping::default());
                 self.start(contents, anchor, tag.as_deref(), at)
             }
             Event::SequenceEnd | Event::MappingEnd => self.end(meter),
@@ -181,7 +181,7 @@ impl Builder {
                 let is_plain = style == ScalarStyle::Plain && tag.is_none();
                 if let Some(mapping) = self.mapping_without_key() {
                     if is_plain && text == "<<" {
-                        mapping.key = Some(Key::Merge);
+                        mapping.key = Some(PendingKey::Merge);
                         return Ok(None);
                     }
                     // Keys are text, so `3.10` and `200` stay as they are spelled.
@@ -240,7 +240,7 @@ impl Builder {
         self.add(value, collection.anchor, collection.start)
     }
 
-    fn mapping_without_key(&mut self) -> Option<&mut Mapping> {
+    fn mapping_without_key(&mut self) -> Option<&mut OpenMapping> {
         match &mut self.open.last_mut()?.contents {
             Contents::Mapping(mapping) if mapping.key.is_none() => Some(mapping),
             _ => None,
@@ -263,12 +263,12 @@ impl Builder {
     }
 }
 
-impl Mapping {
+impl OpenMapping {
     fn add(&mut self, node: Value, at: Marker) -> Result<()> {
         match self.key.take() {
-            None => self.key = Some(Key::Name(self.new_key(node, at)?)),
-            Some(Key::Name(key)) => self.entries.insert(key, node),
-            Some(Key::Merge) => match &node {
+            None => self.key = Some(PendingKey::Name(self.new_key(node, at)?)),
+            Some(PendingKey::Name(key)) => self.entries.insert(key, node),
+            Some(PendingKey::Merge) => match &node {
                 Value::Array(sources) => {
                     for source in sources.iter() {
                         self.merge(source, at)?;

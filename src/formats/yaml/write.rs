@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::error::Result;
-use crate::formats::output::Output;
+use crate::formats::output::MeteredText;
 use crate::limits::with_stack;
 use crate::value::{Text, Value};
 
@@ -15,7 +15,7 @@ const KEYWORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false"
 
 /// How new YAML is laid out.
 #[derive(Clone, Copy)]
-pub struct Writer {
+pub struct YamlWriter {
     /// The columns by which a mapping is indented under its key.
     pub mapping_indent: usize,
     pub sequence_indent: usize,
@@ -23,7 +23,7 @@ pub struct Writer {
     pub allows_literals: bool,
 }
 
-impl Default for Writer {
+impl Default for YamlWriter {
     fn default() -> Self {
         Self {
             mapping_indent: 2,
@@ -33,9 +33,9 @@ impl Default for Writer {
     }
 }
 
-impl Writer {
+impl YamlWriter {
     /// Writes whole lines that start at `column`. The first has been started.
-    pub fn node(self, value: &Value, column: usize, out: &mut Output) -> Result<()> {
+    pub fn node(self, value: &Value, column: usize, out: &mut MeteredText) -> Result<()> {
         out.meter.burn(1)?;
         match value {
             Value::Array(items) if !items.is_empty() => {
@@ -65,13 +65,13 @@ impl Writer {
     }
 
     /// Writes the item of a dash that stands at `column`.
-    pub fn after_dash(self, item: &Value, column: usize, out: &mut Output) -> Result<()> {
+    pub fn after_dash(self, item: &Value, column: usize, out: &mut MeteredText) -> Result<()> {
         out.push(" ")?;
         self.node(item, column + 2, out)
     }
 
     /// Writes the value of a key that starts at `column`.
-    pub fn after_key(self, value: &Value, column: usize, out: &mut Output) -> Result<()> {
+    pub fn after_key(self, value: &Value, column: usize, out: &mut MeteredText) -> Result<()> {
         let indent = match value {
             Value::Array(items) if !items.is_empty() => self.sequence_indent,
             Value::Map(map) if !map.is_empty() => self.mapping_indent,
@@ -86,12 +86,12 @@ impl Writer {
     }
 }
 
-pub fn write_margin(columns: usize, out: &mut Output) -> Result<()> {
+pub fn write_margin(columns: usize, out: &mut MeteredText) -> Result<()> {
     (0..columns).try_for_each(|_| out.push(" "))
 }
 
 /// Writes a key that starts at `column`, and its colon.
-pub fn write_key(key: &str, column: usize, out: &mut Output) -> Result<()> {
+pub fn write_key(key: &str, column: usize, out: &mut MeteredText) -> Result<()> {
     if key.len() <= MAX_SIMPLE_KEY {
         write_text(key, out)?;
         return out.push(":");
@@ -104,7 +104,7 @@ pub fn write_key(key: &str, column: usize, out: &mut Output) -> Result<()> {
 }
 
 /// Writes a value on one line, as it may stand between brackets.
-pub fn write_flow(value: &Value, out: &mut Output) -> Result<()> {
+pub fn write_flow(value: &Value, out: &mut MeteredText) -> Result<()> {
     out.meter.burn(1)?;
     match value {
         Value::Array(items) if !items.is_empty() => {
@@ -128,14 +128,14 @@ pub fn write_flow(value: &Value, out: &mut Output) -> Result<()> {
     }
 }
 
-pub fn write_flow_entry(key: &Text, value: &Value, out: &mut Output) -> Result<()> {
+pub fn write_flow_entry(key: &Text, value: &Value, out: &mut MeteredText) -> Result<()> {
     out.push(if key.len() > MAX_SIMPLE_KEY { "? " } else { "" })?;
     write_flow(&key.clone().into(), out)?;
     out.push(": ")?;
     write_flow(value, out)
 }
 
-pub fn write_scalar(value: &Value, out: &mut Output) -> Result<()> {
+pub fn write_scalar(value: &Value, out: &mut MeteredText) -> Result<()> {
     match value {
         Value::Bool(holds) => out.push(if *holds { "true" } else { "false" }),
         Value::Int(n) => out.push(itoa::Buffer::new().format(*n)),
@@ -169,7 +169,7 @@ fn float(x: f64) -> String {
     format!("{digits}{point}e{sign}{exponent}")
 }
 
-fn write_text(text: &str, out: &mut Output) -> Result<()> {
+fn write_text(text: &str, out: &mut MeteredText) -> Result<()> {
     out.meter.burn_bytes(text.len())?;
     if fits_plain(text) {
         return out.push(text);
@@ -177,7 +177,7 @@ fn write_text(text: &str, out: &mut Output) -> Result<()> {
     write_quoted(text, out)
 }
 
-pub fn write_quoted(text: &str, out: &mut Output) -> Result<()> {
+pub fn write_quoted(text: &str, out: &mut MeteredText) -> Result<()> {
     out.push("\"")?;
     for c in text.chars() {
         match c {
@@ -226,7 +226,7 @@ fn fits_literal(text: &str) -> bool {
             .all(|c| is_printable(c) || c == '\n' || c == '\t')
 }
 
-fn write_literal(text: &str, column: usize, out: &mut Output) -> Result<()> {
+fn write_literal(text: &str, column: usize, out: &mut MeteredText) -> Result<()> {
     out.push(if text.ends_with('\n') { "|\n" } else { "|-\n" })?;
     for line in text.lines() {
         out.meter.burn(1)?;

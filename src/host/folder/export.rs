@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::disk::{self, Folder};
 use super::ignored::Ignored;
-use super::memory::{Link, Memory, Role};
-use super::survey::{Found, Sighting, Survey};
-use super::write::{Deletion, Mode, Steps, Write};
+use super::memory::{FolderRole, Link, Memory};
+use super::survey::{FolderScan, Found, Sighting};
+use super::write::{Deletion, FileMode, Steps, Write};
 use super::{FileAction, FileChange, FolderOptions, SkipCause, conflict};
 use crate::error::{Code, Error, Result};
 use crate::limits::Meter;
@@ -36,7 +36,7 @@ pub fn plan(
 ) -> Result<Plan> {
     let link = memory.link_for_export(&folder.id);
     let mut removed = Vec::new();
-    if link.role != Role::Copy {
+    if link.role != FolderRole::Copy {
         removed = memory.known_paths(&link);
         removed.retain(|path| memory.fs.get(path).is_none());
     }
@@ -48,7 +48,7 @@ pub fn plan(
         overwrites: options.overwrites,
         is_new: !folder.root.exists(),
         outgoing: BTreeSet::from_iter(outgoing.iter().cloned()),
-        survey: Survey::new(folder),
+        survey: FolderScan::new(folder),
         ignored: options.ignored(folder),
         conflicts: Vec::new(),
         meter,
@@ -91,7 +91,7 @@ struct Planner<'a> {
     /// A folder that was removed has no deletions to keep, and gets all its files again.
     is_new: bool,
     outgoing: BTreeSet<Text>,
-    survey: Survey<'a>,
+    survey: FolderScan<'a>,
     ignored: Option<Ignored<'a>>,
     conflicts: Vec<String>,
     meter: &'a Meter,
@@ -108,7 +108,7 @@ struct Pair<'a> {
     theirs: Option<Text>,
 }
 
-enum Verdict {
+enum ExportVerdict {
     /// The folder has the world's version.
     Same,
     /// Only the folder's has changed.
@@ -152,26 +152,26 @@ impl Planner<'_> {
         self.record(pair, verdict)
     }
 
-    fn judge(&mut self, pair: &Pair) -> Result<Verdict> {
+    fn judge(&mut self, pair: &Pair) -> Result<ExportVerdict> {
         let spelling = &pair.sighting.spelling;
         if self.folder.excludes(spelling) {
-            return Ok(Verdict::Skip(SkipCause::Reserved));
+            return Ok(ExportVerdict::Skip(SkipCause::Reserved));
         }
         if pair.ours == pair.theirs && !self.needs_new_mode(pair) {
-            return Ok(Verdict::Same);
+            return Ok(ExportVerdict::Same);
         }
         let verdict = match self.link.role {
-            Role::Copy => self.judge_copy(pair)?,
-            Role::Mirror | Role::Input => self.judge_mirror(pair)?,
+            FolderRole::Copy => self.judge_copy(pair)?,
+            FolderRole::Mirror | FolderRole::Input => self.judge_mirror(pair)?,
         };
-        if matches!(verdict, Verdict::Keep | Verdict::Skip(_)) {
+        if matches!(verdict, ExportVerdict::Keep | ExportVerdict::Skip(_)) {
             return Ok(verdict);
         }
         if self
             .spared
             .is_some_and(|id| self.folder.leads_into(spelling, id))
         {
-            return Ok(Verdict::Skip(SkipCause::Discarded));
+            return Ok(ExportVerdict::Skip(SkipCause::Discarded));
         }
         if *spelling != pair.name
             && pair.theirs.is_some()
@@ -179,7 +179,7 @@ impl Planner<'_> {
         {
             let name = &pair.name;
             let cause = format!("{name:?} and {spelling:?} are one file on this disk");
-            return Ok(Verdict::Conflict(cause));
+            return Ok(ExportVerdict::Conflict(cause));
         }
         Ok(verdict)
     }
@@ -188,50 +188,51 @@ impl Planner<'_> {
     fn needs_new_mode(&self, pair: &Pair) -> bool {
         let renamed = notes::renamed_mode(&self.plan.memory.fs, pair.path);
         let found = pair.sighting.found.file().and_then(|file| file.mode);
-        self.link.role != Role::Copy && renamed.zip(found).is_some_and(|(new, old)| new != old)
+        self.link.role != FolderRole::Copy
+            && renamed.zip(found).is_some_and(|(new, old)| new != old)
     }
 
-    fn judge_copy(&mut self, pair: &Pair) -> Result<Verdict> {
+    fn judge_copy(&mut self, pair: &Pair) -> Result<ExportVerdict> {
         let Some(theirs) = &pair.theirs else {
-            return Ok(Verdict::Follow);
+            return Ok(ExportVerdict::Follow);
         };
         let memory = &self.plan.memory;
         Ok(if memory.has_copied(&self.folder.id, pair.path, theirs) {
-            Verdict::Follow
+            ExportVerdict::Follow
         } else if self.is_ignored(pair)? {
-            Verdict::Skip(SkipCause::Ignored)
+            ExportVerdict::Skip(SkipCause::Ignored)
         } else if self.overwrites {
-            Verdict::Follow
+            ExportVerdict::Follow
         } else {
             let name = &pair.name;
-            Verdict::Conflict(format!("{name:?} is there already, with other contents"))
+            ExportVerdict::Conflict(format!("{name:?} is there already, with other contents"))
         })
     }
 
-    fn judge_mirror(&mut self, pair: &Pair) -> Result<Verdict> {
+    fn judge_mirror(&mut self, pair: &Pair) -> Result<ExportVerdict> {
         let basis = self.plan.memory.basis(&self.link, pair.path);
         let basis = basis.filter(|_| !self.is_new);
         if pair.ours == basis && pair.theirs != basis {
-            return Ok(Verdict::Keep);
+            return Ok(ExportVerdict::Keep);
         }
         if matches!(pair.sighting.found, Found::Link(_)) {
             // The link is reported as what stands in the way.
-            return Ok(Verdict::Follow);
+            return Ok(ExportVerdict::Follow);
         }
         if self.is_ignored(pair)? {
             return Ok(match pair.theirs {
-                Some(_) => Verdict::Skip(SkipCause::Ignored),
-                None => Verdict::Follow,
+                Some(_) => ExportVerdict::Skip(SkipCause::Ignored),
+                None => ExportVerdict::Follow,
             });
         }
         if pair.theirs == basis || pair.theirs == pair.ours {
-            return Ok(Verdict::Follow);
+            return Ok(ExportVerdict::Follow);
         }
         if let Some(verdict) = self.merge(pair)? {
             return Ok(verdict);
         }
         let name = &pair.name;
-        Ok(Verdict::Conflict(match (basis, &pair.theirs) {
+        Ok(ExportVerdict::Conflict(match (basis, &pair.theirs) {
             (None, _) => format!("{name:?} is there already, and was never read"),
             (_, None) => format!("{name:?} was deleted since it was read"),
             _ => format!("{name:?} was changed since it was read"),
@@ -246,7 +247,7 @@ impl Planner<'_> {
     }
 
     /// Merges a file that both sides have changed, if it is text and no lines conflict.
-    fn merge(&self, pair: &Pair) -> Result<Option<Verdict>> {
+    fn merge(&self, pair: &Pair) -> Result<Option<ExportVerdict>> {
         let memory = &self.plan.memory;
         let Some(basis) = memory.basis_text(&self.link, pair.path) else {
             return Ok(None);
@@ -261,36 +262,36 @@ impl Planner<'_> {
         match systems::merge_lines([basis, ours, &theirs], Side::Parent, &watchdog)? {
             Some((merged, has_conflict)) if !has_conflict && version.digest == *seen => {
                 let is_new = merged != theirs.as_str();
-                Ok(Some(Verdict::Merge(is_new.then(|| merged.into()))))
+                Ok(Some(ExportVerdict::Merge(is_new.then(|| merged.into()))))
             }
             _ => Ok(None),
         }
     }
 
-    fn record(&mut self, pair: Pair, verdict: Verdict) -> Result<()> {
+    fn record(&mut self, pair: Pair, verdict: ExportVerdict) -> Result<()> {
         let contents = self.plan.memory.fs.get(pair.path).cloned();
         let mode = self.mode(&pair);
         let action = match verdict {
-            Verdict::Conflict(cause) => {
+            ExportVerdict::Conflict(cause) => {
                 self.conflicts.push(cause);
                 return Ok(());
             }
-            Verdict::Skip(cause) => {
+            ExportVerdict::Skip(cause) => {
                 self.plan.changes.push(FileChange::skip(&pair.name, cause));
                 return Ok(());
             }
-            Verdict::Keep => {
+            ExportVerdict::Keep => {
                 let keep = FileChange::new(&pair.name, FileAction::Keep);
                 self.plan.changes.push(keep);
                 return Ok(());
             }
-            Verdict::Same => None,
-            Verdict::Merge(None) => Some(FileAction::Keep),
-            Verdict::Merge(Some(merged)) => {
+            ExportVerdict::Same => None,
+            ExportVerdict::Merge(None) => Some(FileAction::Keep),
+            ExportVerdict::Merge(Some(merged)) => {
                 self.write(&pair, merged, mode)?;
                 Some(FileAction::Merge)
             }
-            Verdict::Follow => Some(match (&contents, &pair.theirs) {
+            ExportVerdict::Follow => Some(match (&contents, &pair.theirs) {
                 (Some(contents), Some(_)) => {
                     self.write(&pair, contents.clone(), mode)?;
                     FileAction::Change
@@ -318,7 +319,7 @@ impl Planner<'_> {
 
     /// The world's version is the next basis even after a merge, since the folder's then differs from
     /// it by the folder's own edit. So an export never changes a file of the world.
-    fn remember(&mut self, pair: Pair, contents: Option<Value>, mode: Mode) {
+    fn remember(&mut self, pair: Pair, contents: Option<Value>, mode: FileMode) {
         let memory = &mut self.plan.memory;
         if memory.basis(&self.link, pair.path) != pair.ours {
             self.plan.steps.noted.push(pair.name);
@@ -329,24 +330,24 @@ impl Planner<'_> {
         });
         let file = contents.as_ref().zip(version.as_ref());
         memory.set_basis(&self.link, pair.path, file);
-        if self.link.role != Role::Copy {
+        if self.link.role != FolderRole::Copy {
             notes::set_renamed_mode(&mut memory.fs, pair.path, None);
         }
     }
 
     /// A file keeps its bits, and a new one is as private, and as executable, as its origin.
-    fn mode(&self, pair: &Pair) -> Mode {
+    fn mode(&self, pair: &Pair) -> FileMode {
         let fs = &self.plan.memory.fs;
         let replaced = pair.sighting.found.file().filter(|_| pair.theirs.is_some());
         match (notes::renamed_mode(fs, pair.path), replaced) {
-            (Some(bits), _) if self.link.role == Role::Copy => Mode::Masked(bits),
-            (Some(bits), _) => Mode::Exact(bits),
-            (None, Some(file)) => file.mode.map_or(Mode::Default, Mode::Exact),
-            (None, None) => notes::mode(fs, pair.path).map_or(Mode::Default, Mode::Masked),
+            (Some(bits), _) if self.link.role == FolderRole::Copy => FileMode::Masked(bits),
+            (Some(bits), _) => FileMode::Exact(bits),
+            (None, Some(file)) => file.mode.map_or(FileMode::Default, FileMode::Exact),
+            (None, None) => notes::mode(fs, pair.path).map_or(FileMode::Default, FileMode::Masked),
         }
     }
 
-    fn write(&mut self, pair: &Pair, contents: Value, mode: Mode) -> Result<()> {
+    fn write(&mut self, pair: &Pair, contents: Value, mode: FileMode) -> Result<()> {
         self.meter.require(0)?;
         let obstacle = self.make_way(pair)?;
         self.conflicts.extend(obstacle);

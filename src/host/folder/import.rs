@@ -1,7 +1,7 @@
 //! From a folder into `fs`.
 
 use super::disk::{self, Folder, Listing};
-use super::memory::{Link, Memory, Mirror, Role};
+use super::memory::{FolderRole, Link, Memory, Mirror};
 use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
@@ -145,7 +145,7 @@ struct Import<'a> {
 }
 
 /// What becomes of one of the world's files.
-enum Outcome {
+enum FileOutcome {
     Keep,
     Replace,
     Merge(Value),
@@ -170,9 +170,9 @@ impl Import<'_> {
             contents = self.memory.fs.get(&path).cloned();
         } else {
             let outcome = if theirs == basis {
-                Outcome::Keep
+                FileOutcome::Keep
             } else if ours == basis {
-                Outcome::Replace
+                FileOutcome::Replace
             } else {
                 self.settle(&path, contents.as_ref())?
             };
@@ -184,7 +184,7 @@ impl Import<'_> {
     }
 
     /// Decides on a file that both sides have changed.
-    fn settle(&self, path: &Text, theirs: Option<&Value>) -> Result<Outcome> {
+    fn settle(&self, path: &Text, theirs: Option<&Value>) -> Result<FileOutcome> {
         let winner = match self.prefer {
             Some(Prefer::Folder) => Side::Child,
             Some(Prefer::World) | None => Side::Parent,
@@ -196,43 +196,43 @@ impl Import<'_> {
                 systems::merge_lines([basis, ours, theirs], winner, &self.meter.watchdog())?
         {
             return Ok(if has_conflict && self.prefer.is_none() {
-                Outcome::Conflict
+                FileOutcome::Conflict
             } else if merged == ours.as_str() {
-                Outcome::Keep
+                FileOutcome::Keep
             } else if merged == theirs.as_str() {
-                Outcome::Replace
+                FileOutcome::Replace
             } else {
-                Outcome::Merge(merged.into())
+                FileOutcome::Merge(merged.into())
             });
         }
         Ok(match self.prefer {
-            Some(Prefer::Folder) => Outcome::Replace,
-            Some(Prefer::World) => Outcome::Keep,
-            None => Outcome::Conflict,
+            Some(Prefer::Folder) => FileOutcome::Replace,
+            Some(Prefer::World) => FileOutcome::Keep,
+            None => FileOutcome::Conflict,
         })
     }
 
-    fn apply(&mut self, name: &str, path: &Text, outcome: Outcome, theirs: Option<&Value>) {
+    fn apply(&mut self, name: &str, path: &Text, outcome: FileOutcome, theirs: Option<&Value>) {
         let fs = &mut self.memory.fs;
         let action = match outcome {
-            Outcome::Conflict => {
+            FileOutcome::Conflict => {
                 self.conflicts
                     .push(format!("{} was changed in both", Quoted(name)));
                 return;
             }
-            Outcome::Keep => FileAction::Keep,
-            Outcome::Merge(merged) => {
+            FileOutcome::Keep => FileAction::Keep,
+            FileOutcome::Merge(merged) => {
                 fs.insert(path.clone(), merged);
                 FileAction::Merge
             }
-            Outcome::Replace => {
+            FileOutcome::Replace => {
                 if let Some(other) = theirs.and(systems::clashing_file(fs, path)) {
                     let name = Quoted(name);
                     let cause = format!("{name} cannot be a file beside the world's {other:?}");
                     self.conflicts.push(cause);
                     return;
                 }
-                if self.link.role == Role::Input {
+                if self.link.role == FolderRole::Input {
                     input::add(fs, path);
                 }
                 let old = systems::remove_file(fs, path);

@@ -48,7 +48,7 @@ impl Mirror {
 
 /// What a real folder is to a world.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum FolderRole {
     Mirror,
     /// A Run has read it as its input.
     Input,
@@ -57,7 +57,7 @@ pub enum Role {
 
 /// How a world's paths and notes relate to one folder.
 pub struct Link {
-    pub role: Role,
+    pub role: FolderRole,
     /// Of the notes on its files.
     label: Text,
     prefix: Text,
@@ -124,11 +124,11 @@ impl Memory {
             others: Vec::new(),
         };
         match self.input() {
-            Some(folder) if folder == id => whole(Role::Input, input::LABEL),
-            Some(_) => whole(Role::Copy, &format!("{id}{RESULTS}")),
+            Some(folder) if folder == id => whole(FolderRole::Input, input::LABEL),
+            Some(_) => whole(FolderRole::Copy, &format!("{id}{RESULTS}")),
             None => self
                 .link_to_mirror(id)
-                .unwrap_or_else(|| whole(Role::Copy, id)),
+                .unwrap_or_else(|| whole(FolderRole::Copy, id)),
         }
     }
 
@@ -149,7 +149,7 @@ impl Memory {
         let mut others = self.mirrors();
         others.retain(|other| other.id != mirror.id);
         Link {
-            role: Role::Mirror,
+            role: FolderRole::Mirror,
             label: mirror.id.clone(),
             prefix: mirror.prefix.clone(),
             others,
@@ -204,7 +204,8 @@ impl Memory {
                 other.prefix.len() > link.prefix.len() && path.starts_with(other.prefix.as_str())
             }
         };
-        link.role == Role::Mirror && (link.others.iter().any(holds) || input::has(&self.fs, path))
+        link.role == FolderRole::Mirror
+            && (link.others.iter().any(holds) || input::has(&self.fs, path))
     }
 
     /// The paths that were read from the folder or written to it.
@@ -255,12 +256,12 @@ impl Memory {
         let mut version = version.cloned();
         match (link.role, &mut version) {
             // A copy is never merged, and is the origin of no permission bits.
-            (Role::Copy, Some(version)) => {
+            (FolderRole::Copy, Some(version)) => {
                 version.mode = None;
                 contents = None;
             }
             // The fork's basis has the input as it was first read.
-            (Role::Input, _) if contents == self.base.get(path) => contents = None,
+            (FolderRole::Input, _) if contents == self.base.get(path) => contents = None,
             _ => {}
         }
         let note = version.as_ref().map(Version::to_value);
@@ -268,7 +269,7 @@ impl Memory {
         let text = contents.filter(|contents| contents.as_text().is_some());
         let label = format!("{}{TEXT}", link.label);
         notes::set(&mut self.fs, path, &label, text.cloned());
-        if link.role == Role::Input && file.is_some() && self.base.get(path).is_none() {
+        if link.role == FolderRole::Input && file.is_some() && self.base.get(path).is_none() {
             input::add(&mut self.fs, path);
         }
     }

@@ -41,19 +41,19 @@ pub struct Sighting {
 }
 
 /// One look at a folder, which lists each directory once.
-pub struct Survey<'a> {
+pub struct FolderScan<'a> {
     folder: &'a Folder,
     /// By the directory's path, which is empty or ends with a slash.
-    listings: HashMap<String, Names>,
+    listings: HashMap<String, DirectoryNames>,
 }
 
 #[derive(Default)]
-struct Names {
+struct DirectoryNames {
     exact: HashSet<String>,
     by_lowercase: HashMap<String, String>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> FolderScan<'a> {
     pub fn new(folder: &'a Folder) -> Self {
         Self {
             folder,
@@ -107,7 +107,7 @@ impl<'a> Survey<'a> {
         if self.listings.contains_key(directory) {
             return Ok(());
         }
-        let mut names = Names::default();
+        let mut names = DirectoryNames::default();
         let entries = self.folder.root.join(directory).read_dir();
         for entry in entries.into_iter().flatten() {
             meter.check_clock()?;

@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 
 use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX, ends_of_parts};
 use super::export::refusal;
-use super::survey::{Found, Survey};
+use super::survey::{FolderScan, Found};
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::{Text, Value};
@@ -45,19 +45,19 @@ pub struct Write {
     /// Whether a file will still be there when this one is moved into place.
     pub replaces: bool,
     pub contents: Value,
-    pub mode: Mode,
+    pub mode: FileMode,
 }
 
 /// The permission bits that a file gets.
 #[derive(Clone, Copy)]
-pub enum Mode {
+pub enum FileMode {
     Default,
     /// These, less the umask.
     Masked(u32),
     Exact(u32),
 }
 
-impl Mode {
+impl FileMode {
     pub fn bits(self) -> Option<u32> {
         match self {
             Self::Default => None,
@@ -88,7 +88,7 @@ impl Steps {
         for name in self.deletions.keys() {
             meter.check_clock()?;
             // This shows that the directory can be written, before anything has changed.
-            temporary(root, name, Mode::Default).map_err(folder.failure(name))?;
+            temporary(root, name, FileMode::Default).map_err(folder.failure(name))?;
         }
         self.require_distinct(folder, &staged)?;
         self.require_unchanged(folder, meter)?;
@@ -148,7 +148,7 @@ impl Steps {
 
     /// Staging takes time, in which someone may have saved a file.
     fn require_unchanged(&self, folder: &Folder, meter: &Meter) -> Result<()> {
-        let mut survey = Survey::new(folder);
+        let mut survey = FolderScan::new(folder);
         let written = self.writes.iter().map(|write| (&write.name, &write.found));
         let deleted = self.deletions.iter();
         let deleted = deleted.map(|(name, deletion)| (name, &deletion.found));
@@ -207,7 +207,7 @@ fn stage(root: &Path, write: &Write) -> io::Result<TempPath> {
 
 /// An empty file in the last of the directories of `name` that exists.
 #[cfg_attr(not(unix), allow(unused_variables))]
-fn temporary(root: &Path, name: &str, mode: Mode) -> io::Result<NamedTempFile> {
+fn temporary(root: &Path, name: &str, mode: FileMode) -> io::Result<NamedTempFile> {
     let place = root.join(name);
     let mut directories = place.ancestors().skip(1);
     let near = directories.find(|directory| directory.is_dir());
@@ -217,7 +217,7 @@ fn temporary(root: &Path, name: &str, mode: Mode) -> io::Result<NamedTempFile> {
     builder.permissions(permissions(mode.bits().unwrap_or(0o666)));
     let file = builder.tempfile_in(near.ok_or(ErrorKind::NotFound)?)?;
     #[cfg(unix)]
-    if let Mode::Exact(bits) = mode {
+    if let FileMode::Exact(bits) = mode {
         file.as_file().set_permissions(permissions(bits))?;
     }
     Ok(file)

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::infer::model::Rejection;
-use crate::infer::particle::{Particle, Status};
+use crate::infer::particle::{Particle, ParticleStatus};
 use crate::infer::resample::Offspring;
 use crate::infer::{Model, Simulator, generation};
 use crate::memory::Charge;
@@ -62,13 +62,13 @@ impl SingleParticles {
     pub fn is_running(&self) -> bool {
         self.all
             .iter()
-            .any(|it| matches!(it.status, Status::Running))
+            .any(|it| matches!(it.status, ParticleStatus::Running))
     }
 
     pub fn share_grant(&mut self, simulator: &Simulator, model: &Model) {
         if model.has_grant {
             let leases = self.all.iter_mut().map(|particle| {
-                let is_running = matches!(particle.status, Status::Running);
+                let is_running = matches!(particle.status, ParticleStatus::Running);
                 (is_running, &mut particle.execution.world)
             });
             simulator.scope.divide(leases);
@@ -81,7 +81,7 @@ impl SingleParticles {
             return;
         };
         let rejection = match &last.status {
-            Status::Rejected(rejection) => (**rejection).clone(),
+            ParticleStatus::Rejected(rejection) => (**rejection).clone(),
             _ => Rejection::Impossible(last.execution.state.computation.location()),
         };
         simulator.rejections.record(rejection, observations(&last));
@@ -90,7 +90,7 @@ impl SingleParticles {
     /// Counts the particles that failed, and fails if one could not have been forked.
     pub fn take_stock(&self, simulator: &mut Simulator) -> Result<()> {
         for particle in &self.all {
-            if let Status::Rejected(rejection) = &particle.status {
+            if let ParticleStatus::Rejected(rejection) = &particle.status {
                 simulator.rejections.count(rejection);
             }
             if let Some(error) = &particle.unforkable {

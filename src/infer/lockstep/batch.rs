@@ -7,7 +7,7 @@ use super::group::{Ending, Group, GroupState};
 use super::{Halt, Scheduler};
 use crate::error::Result;
 use crate::infer::model::Rejection;
-use crate::infer::trace::{ChoicePoint, Guide, Outcome, Recorder, Target, Trace};
+use crate::infer::trace::{ChoicePoint, Guide, TraceEnd, Recorder, TargetDensity, Trace};
 use crate::infer::{Distribution, Family, Simulator};
 use crate::runtime::Computation;
 use crate::value::Value;
@@ -25,7 +25,7 @@ pub(in crate::infer) enum RunFate {
 }
 
 struct GuidedRuns<'a, G> {
-    target: &'a Target,
+    target: &'a TargetDensity,
     scheduler: Scheduler,
     /// These three are by slot.
     guides: &'a mut [G],
@@ -36,7 +36,7 @@ struct GuidedRuns<'a, G> {
 /// Runs the model of `target` under each of `guides`. A run that is to be made again has had no
 /// effect, except on its guide.
 pub(in crate::infer) async fn run_guided(
-    target: &Target,
+    target: &TargetDensity,
     simulator: &mut Simulator<'_>,
     guides: &mut [impl Guide],
 ) -> Result<Vec<RunFate>> {
@@ -169,7 +169,7 @@ impl<G: Guide> GuidedRuns<'_, G> {
         };
         for lane in 0..cx.len() {
             let slot = group.lanes.slot(lane);
-            let mut outcome = Outcome {
+            let mut outcome = TraceEnd {
                 value: value.in_lane(lane),
                 log_likelihood: state.log_likelihood_in(lane),
                 observations: state.observations_in(lane),

@@ -4,12 +4,12 @@ use super::group::{Ending, Group};
 use crate::error::Result;
 use crate::infer::Execution;
 use crate::infer::execution::ModelState;
-use crate::infer::particle::{Particle, Status};
+use crate::infer::particle::{Particle, ParticleStatus};
 use crate::limits::Meter;
 use crate::runtime::Computation;
 use crate::value::column::{LaneContext, Transposed};
 use crate::value::{Text, Value};
-use crate::worlds::Lease;
+use crate::worlds::LeasedWorld;
 
 /// A group that is being taken apart, in which no container holds a column.
 pub(super) struct FlatGroup {
@@ -55,7 +55,7 @@ impl FlatGroup {
         })
     }
 
-    pub fn next_particle(&mut self, mut world: Lease, ancestor: usize) -> Result<Particle> {
+    pub fn next_particle(&mut self, mut world: LeasedWorld, ancestor: usize) -> Result<Particle> {
         let lane = self.next_lane;
         self.next_lane += 1;
         for (key, value) in &self.writes {
@@ -73,9 +73,11 @@ impl FlatGroup {
         particle.log_weight = flat.log_weight_in(lane);
         match &self.ending {
             None => {}
-            Some(Ending::Done(value)) => particle.status = Status::Done(value.in_lane(lane)),
+            Some(Ending::Done(value)) => {
+                particle.status = ParticleStatus::Done(value.in_lane(lane))
+            }
             Some(Ending::Impossible) => {
-                particle.status = Status::Impossible;
+                particle.status = ParticleStatus::Impossible;
                 particle.log_weight = f64::NEG_INFINITY;
             }
         }

@@ -1,7 +1,7 @@
 //! A group: executions that are at one place in the model, on one machine.
 
 use crate::error::{Error, Result};
-use crate::infer::posterior::Origin;
+use crate::infer::posterior::PosteriorRow;
 use crate::interp::Machine;
 use crate::interp::machine::lockstep::CodePosition;
 use crate::limits::Meter;
@@ -59,12 +59,12 @@ impl GroupState {
         })
     }
 
-    pub fn origin_in(&self, lane: usize) -> Option<Origin> {
+    pub fn origin_in(&self, lane: usize) -> Option<PosteriorRow> {
         let Value::Record(posterior) = self.origin.in_lane(lane) else {
             return None;
         };
         let row = self.origin_row.in_lane(lane).as_int()? as u32;
-        Some(Origin { posterior, row })
+        Some(PosteriorRow { posterior, row })
     }
 
     pub fn log_likelihood_in(&self, lane: usize) -> f64 {

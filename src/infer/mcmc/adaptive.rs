@@ -18,9 +18,9 @@ use super::proposal::Proposal;
 use super::statistics::{Importance, Statistics};
 use super::tempering::{Population, Tempering, evenly, move_all};
 use crate::error::Result;
-use crate::infer::parallel::Task;
+use crate::infer::parallel::ParallelTask;
 use crate::infer::survey::Survey;
-use crate::infer::trace::{Choice, HiddenStates, Outcome, Revision, Target, Trace};
+use crate::infer::trace::{Choice, HiddenStates, Revision, TargetDensity, Trace, TraceEnd};
 use crate::infer::{Model, Simulator};
 
 /// How many traces of each chain are kept to learn from, at the least.
@@ -128,13 +128,13 @@ pub(super) struct Adaptive {
 
 /// Runs traces again with the same choices, which draws a filter's estimate afresh.
 struct Reruns<'a> {
-    target: &'a Target,
+    target: &'a TargetDensity,
     trace: &'a Trace,
     times: usize,
     results: Vec<Option<Arc<Trace>>>,
 }
 
-impl Task for Reruns<'_> {
+impl ParallelTask for Reruns<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         for _ in 0..self.times {
             let mut revision = Revision::repeating(self.trace);
@@ -147,7 +147,7 @@ impl Task for Reruns<'_> {
 
 async fn rerun_each(
     simulator: &mut Simulator<'_>,
-    target: &Target,
+    target: &TargetDensity,
     traces: &[Arc<Trace>],
     times: usize,
 ) -> Result<Vec<Vec<Option<Arc<Trace>>>>> {
@@ -267,9 +267,9 @@ impl Adaptive {
         max_size: usize,
         deadline: Option<Instant>,
     ) -> Result<Self> {
-        let target = Target {
+        let target = TargetDensity {
             predictive: survey.predictive.clone(),
-            ..Target::whole(model)
+            ..TargetDensity::whole(model)
         };
         let mut moves = Moves::new(target, survey.mirrored(simulator, model).await?);
         let mut approximated = None;
@@ -327,13 +327,13 @@ impl Adaptive {
         if !can_filter_often(survey) {
             return Ok(None);
         }
-        let with_particles = |particles| Target {
+        let with_particles = |particles| TargetDensity {
             predictive: survey.predictive.clone(),
             hidden_states: Some(HiddenStates {
                 addresses: survey.state_addresses.clone(),
                 particles,
             }),
-            ..Target::whole(model)
+            ..TargetDensity::whole(model)
         };
         let parameters = survey.choices - survey.states;
         let tempering = Tempering {
@@ -477,7 +477,7 @@ impl Kernel for Adaptive {
         Ok(())
     }
 
-    async fn draw(&self, simulator: &mut Simulator<'_>, walker: &mut Walker) -> Result<Outcome> {
+    async fn draw(&self, simulator: &mut Simulator<'_>, walker: &mut Walker) -> Result<TraceEnd> {
         let target = &self.moves.target;
         let trace = &walker.trace;
         let has_stayed = walker

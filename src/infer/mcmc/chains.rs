@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use super::tempering::has_passed;
 use crate::error::Result;
-use crate::infer::parallel::Task;
+use crate::infer::parallel::ParallelTask;
 use crate::infer::posterior::{self, Design, GROSS_R_HAT, Provenance, rows_of_chain};
-use crate::infer::trace::Outcome;
+use crate::infer::trace::TraceEnd;
 use crate::infer::{Model, Posterior, Simulator};
 use crate::memory::Charge;
 use crate::value::Value;
@@ -42,7 +42,7 @@ pub(super) trait Kernel: Send + Sync {
         &self,
         simulator: &mut Simulator<'_>,
         state: &mut Self::State,
-    ) -> impl Future<Output = Result<Outcome>> + Send;
+    ) -> impl Future<Output = Result<TraceEnd>> + Send;
 
     /// Learns from the steps since it last did.
     fn adapt(&mut self, _simulator: &mut Simulator, _states: &mut [Self::State]) -> Result<()> {
@@ -82,13 +82,13 @@ struct Stretch<'a, K: Kernel> {
     kernel: &'a K,
     state: &'a mut K::State,
     /// Without it, the draws are thrown away.
-    kept: Option<&'a mut Vec<Outcome>>,
+    kept: Option<&'a mut Vec<TraceEnd>>,
     draws: usize,
     stride: usize,
     deadline: Option<Instant>,
 }
 
-impl<K: Kernel> Task for Stretch<'_, K> {
+impl<K: Kernel> ParallelTask for Stretch<'_, K> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         for _ in 0..self.draws {
             let mut is_late = false;
@@ -123,7 +123,7 @@ pub(super) struct Chains<K: Kernel> {
     pub kernel: K,
     pub states: Vec<K::State>,
     schedule: Schedule,
-    kept: Vec<Vec<Outcome>>,
+    kept: Vec<Vec<TraceEnd>>,
     /// How many steps lie between two draws.
     stride: usize,
     /// How many steps each chain has made.
@@ -156,8 +156,8 @@ impl<K: Kernel> Chains<K> {
         let chains = self.states.len();
         if phase == Phase::Sampling {
             let count = chains.saturating_mul(self.kept[0].len().saturating_add(draws));
-            simulator.meter.reserve_each(count, size_of::<Outcome>())?;
-            self._charge = Charge::new(count * size_of::<Outcome>());
+            simulator.meter.reserve_each(count, size_of::<TraceEnd>())?;
+            self._charge = Charge::new(count * size_of::<TraceEnd>());
         }
         for state in &mut self.states {
             self.kernel

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::infer::Simulator;
-use crate::infer::parallel::Task;
+use crate::infer::parallel::ParallelTask;
 use crate::infer::survey::nudged;
-use crate::infer::trace::{Decision, Guide, Site, Target, Trace};
+use crate::infer::trace::{Decision, Guide, Site, TargetDensity, Trace};
 use crate::memory::Charge;
 
 /// A choice that bears on more than this share of the terms is moved alone.
@@ -57,7 +57,7 @@ impl Guide for Assignment<'_> {
 
 /// Finds the terms of some choices, by changing each in a few traces.
 struct Probe<'a> {
-    target: &'a Target,
+    target: &'a TargetDensity,
     traces: &'a [Arc<Trace>],
     /// Each index, with its terms if they are few and the same in every trace.
     choices: Vec<(usize, Option<Vec<usize>>)>,
@@ -93,7 +93,7 @@ impl Probe<'_> {
     }
 }
 
-impl Task for Probe<'_> {
+impl ParallelTask for Probe<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         for at in 0..self.choices.len() {
             self.choices[at].1 = self.terms(simulator, self.choices[at].0).await?;
@@ -106,7 +106,7 @@ impl Colouring {
     /// Learns from `traces`, which have one structure. Gives nothing if too few choices are local.
     pub async fn learn(
         simulator: &mut Simulator<'_>,
-        target: &Target,
+        target: &TargetDensity,
         traces: &[Arc<Trace>],
     ) -> Result<Option<Self>> {
         let first = &traces[0];

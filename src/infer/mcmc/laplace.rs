@@ -11,13 +11,13 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::proposal::{Layout, Proposal};
+use super::proposal::{Coordinates, Proposal};
 use super::tempering::has_passed;
 use crate::error::Result;
 use crate::infer::Simulator;
 use crate::infer::cholesky::{Cholesky, dot, triangle};
-use crate::infer::parallel::Task;
-use crate::infer::trace::{Parameterisation, Target, Trace};
+use crate::infer::parallel::ParallelTask;
+use crate::infer::trace::{Parameterisation, TargetDensity, Trace};
 
 /// The most floats for which the second derivatives are worked out.
 pub(super) const MAX_DIMENSIONS: usize = 100;
@@ -32,8 +32,8 @@ const SPACINGS: [f64; 3] = [0.05, 1.0, 1.0];
 /// The log posterior density of points.
 #[derive(Clone, Copy)]
 struct Surface<'a> {
-    target: &'a Target,
-    layout: &'a Layout,
+    target: &'a TargetDensity,
+    layout: &'a Coordinates,
     deadline: Option<Instant>,
 }
 
@@ -248,7 +248,7 @@ impl<'a> Climb<'a> {
     }
 }
 
-impl Task for Climb<'_> {
+impl ParallelTask for Climb<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let size = self.frame.centre.len();
         self.height = self
@@ -304,7 +304,7 @@ struct Stencil<'a> {
     corners: Vec<[f64; 4]>,
 }
 
-impl Task for Stencil<'_> {
+impl ParallelTask for Stencil<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let steps = [self.spacing, -self.spacing];
         for (side, step) in steps.into_iter().enumerate() {
@@ -427,7 +427,7 @@ impl Laplace {
     /// Gives nothing unless the climbs from `starts`, which have one structure, agree on a mode.
     pub async fn find(
         simulator: &mut Simulator<'_>,
-        target: &Target,
+        target: &TargetDensity,
         mirrored: &HashSet<u64>,
         starts: &[Arc<Trace>],
         deadline: Option<Instant>,
@@ -435,7 +435,7 @@ impl Laplace {
         if starts.len() < FIRST_CLIMBS + CHECKING_CLIMBS {
             return Ok(None);
         }
-        let layout = Layout::of(&starts[0], mirrored, Parameterisation::Centred);
+        let layout = Coordinates::of(&starts[0], mirrored, Parameterisation::Centred);
         let surface = Surface {
             target,
             layout: &layout,

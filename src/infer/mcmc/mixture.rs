@@ -221,14 +221,14 @@ impl Component {
 }
 
 /// Components, with the members that each is responsible for.
-struct Fit<'p> {
+struct MixtureFit<'p> {
     components: Vec<Component>,
     members: Vec<Vec<Member<'p>>>,
     /// The mean log density of all members.
     score: f64,
 }
 
-impl<'p> Fit<'p> {
+impl<'p> MixtureFit<'p> {
     /// Fits a component to each of `parts`, and refines them on `all` members.
     fn of(
         mut parts: Vec<Vec<Member<'p>>>,
@@ -389,11 +389,11 @@ fn split<'p>(
     members: &[Member<'p>],
     rng: &mut Random,
     meter: &mut Meter,
-) -> Result<Option<Fit<'p>>> {
+) -> Result<Option<MixtureFit<'p>>> {
     let Some(component) = Component::fit(members) else {
         return Ok(None);
     };
-    let whole = Fit::expect(vec![component], members);
+    let whole = MixtureFit::expect(vec![component], members);
     let penalty = (whole.components[0].parameters() + 3.0) / effective_count(members);
     let mut to_beat = whole.score + 1.2 * penalty + 0.02;
     let mut best = None;
@@ -402,7 +402,7 @@ fn split<'p>(
             Cut::Below(i, at) => member.point.reals[i] < at,
             Cut::LabelBelow(i, at) => member.point.labels[i].value < at,
         });
-        if let Some(fit) = Fit::of(vec![below, above], members, meter)?
+        if let Some(fit) = MixtureFit::of(vec![below, above], members, meter)?
             && fit.score > to_beat
         {
             to_beat = fit.score;
@@ -431,7 +431,7 @@ impl Mixture {
             weight: *weight,
             influence: 1.0,
         }));
-        let Some(root) = Fit::of(vec![all.clone()], &all, meter)? else {
+        let Some(root) = MixtureFit::of(vec![all.clone()], &all, meter)? else {
             return Ok(None);
         };
         let mut open =

@@ -16,7 +16,7 @@ use super::statistics::{Acceptance, MOVES, Move, Statistics};
 use super::strata::Strata;
 use crate::error::Result;
 use crate::infer::Simulator;
-use crate::infer::trace::{Choice, Domain, Random, Target, Trace};
+use crate::infer::trace::{Choice, Domain, Random, TargetDensity, Trace};
 
 pub(super) use attempt::ProposalStock;
 
@@ -48,7 +48,7 @@ impl Among {
 }
 
 pub(super) struct Moves {
-    pub target: Target,
+    pub target: TargetDensity,
     /// The power that the likelihood is raised to.
     pub temperature: f64,
     pub strata: Strata,
@@ -72,7 +72,7 @@ pub(super) struct Moves {
 }
 
 impl Moves {
-    pub fn new(target: Target, mirrored: HashSet<u64>) -> Self {
+    pub fn new(target: TargetDensity, mirrored: HashSet<u64>) -> Self {
         Self {
             target,
             temperature: 1.0,

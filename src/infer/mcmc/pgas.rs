@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::infer::execution::Step;
 use crate::infer::resample::{Weights, pick};
 use crate::infer::trace::{
-    Choice, Decision, FromPrior, Guide, Outcome, Recorder, Site, Target, Trace,
+    Choice, Decision, FromPrior, Guide, Recorder, Site, TargetDensity, Trace, TraceEnd,
 };
 use crate::infer::{Execution, Model, Scheme, Simulator};
 use crate::memory::Charge;
@@ -37,14 +37,14 @@ pub(super) struct ParticleGibbs {
     parameter_moves: usize,
 }
 
-enum Progress {
+enum SweepProgress {
     Running(Box<Execution>),
-    Done(Outcome),
+    Done(TraceEnd),
     Rejected,
 }
 
-struct Particle {
-    progress: Progress,
+struct PathParticle {
+    progress: SweepProgress,
     /// It holds only the choices since the last observation.
     recorder: Recorder,
     /// Its latest choice in the sweep's tree.
@@ -88,15 +88,15 @@ fn not_repeatable() -> Error {
     .with_hint("draw only with `sample` in the model itself, or use another `kernel`")
 }
 
-impl Particle {
+impl PathParticle {
     fn fork(&self, simulator: &mut Simulator) -> Result<Self> {
         let progress = match &self.progress {
-            Progress::Running(execution) => {
+            SweepProgress::Running(execution) => {
                 simulator.meter.burn(execution.fork_cost())?;
-                Progress::Running(Box::new(execution.fork(simulator)?))
+                SweepProgress::Running(Box::new(execution.fork(simulator)?))
             }
-            Progress::Done(outcome) => Progress::Done(outcome.clone()),
-            Progress::Rejected => Progress::Rejected,
+            SweepProgress::Done(outcome) => SweepProgress::Done(outcome.clone()),
+            SweepProgress::Rejected => SweepProgress::Rejected,
         };
         Ok(Self {
             progress,
@@ -107,26 +107,26 @@ impl Particle {
 
     fn log_likelihood(&self) -> f64 {
         match &self.progress {
-            Progress::Running(execution) => execution.state.log_likelihood,
-            Progress::Done(outcome) => outcome.log_likelihood,
-            Progress::Rejected => f64::NEG_INFINITY,
+            SweepProgress::Running(execution) => execution.state.log_likelihood,
+            SweepProgress::Done(outcome) => outcome.log_likelihood,
+            SweepProgress::Rejected => f64::NEG_INFINITY,
         }
     }
 
     fn is_running(&self) -> bool {
-        matches!(self.progress, Progress::Running(_))
+        matches!(self.progress, SweepProgress::Running(_))
     }
 
     /// Runs until it has made this many `observations`. Gives the log weight that it has gained.
     async fn advance(
         &mut self,
         simulator: &mut Simulator<'_>,
-        target: &Target,
+        target: &TargetDensity,
         guide: &mut impl Guide,
         observations: usize,
     ) -> Result<f64> {
         let before = self.log_likelihood();
-        if let Progress::Running(execution) = &mut self.progress {
+        if let SweepProgress::Running(execution) = &mut self.progress {
             match self
                 .recorder
                 .run(execution, simulator, target, guide, observations)
@@ -134,9 +134,10 @@ impl Particle {
             {
                 Some(Step::Observed) => {}
                 Some(Step::Done(value)) => {
-                    self.progress = Progress::Done(Outcome::of(execution, value, &target.model));
+                    self.progress =
+                        SweepProgress::Done(TraceEnd::of(execution, value, &target.model));
                 }
-                _ => self.progress = Progress::Rejected,
+                _ => self.progress = SweepProgress::Rejected,
             }
         }
         Ok(self.log_likelihood() - before)
@@ -144,9 +145,9 @@ impl Particle {
 }
 
 struct Sweep<'a> {
-    target: &'a Target,
+    target: &'a TargetDensity,
     /// The first is the reference, if there is one.
-    particles: Vec<Particle>,
+    particles: Vec<PathParticle>,
     future: Option<Remainder>,
     /// Every choice that was made, with the place of the one before it.
     tree: Vec<(Choice, Option<usize>)>,
@@ -216,7 +217,7 @@ impl Sweep<'_> {
         let gained = trial
             .advance(simulator, self.target, &mut repeat, usize::MAX)
             .await?;
-        let Progress::Done(outcome) = &trial.progress else {
+        let SweepProgress::Done(outcome) = &trial.progress else {
             return Ok(0);
         };
         let of_trial = gained + log_prior_of(&trial.recorder.choices);
@@ -261,7 +262,7 @@ impl Sweep<'_> {
             if weights.are_all_zero() {
                 return Ok(None);
             }
-            if !self.particles.iter().any(Particle::is_running) {
+            if !self.particles.iter().any(PathParticle::is_running) {
                 break weights;
             }
             self.resample(simulator, &weights).await?;
@@ -271,7 +272,7 @@ impl Sweep<'_> {
             weights.scaled.iter().copied(),
             &mut simulator.scope.stream.rng,
         )];
-        let Progress::Done(outcome) = &chosen.progress else {
+        let SweepProgress::Done(outcome) = &chosen.progress else {
             return Ok(None);
         };
         let places = std::iter::successors(chosen.latest, |&place| self.tree[place].1);
@@ -289,7 +290,7 @@ impl ParticleGibbs {
     pub fn new(model: &Model, particles: usize) -> Self {
         Self {
             particles,
-            moves: Moves::new(Target::whole(model), Default::default()),
+            moves: Moves::new(TargetDensity::whole(model), Default::default()),
             parameter_moves: MOVES_PER_PARAMETER,
         }
     }
@@ -301,12 +302,15 @@ impl ParticleGibbs {
     ) -> Result<Option<Arc<Trace>>> {
         simulator.meter.reserve_each(
             self.particles,
-            size_of::<Particle>() + size_of::<Execution>(),
+            size_of::<PathParticle>() + size_of::<Execution>(),
         )?;
         let mut particles = Vec::with_capacity(self.particles);
         for _ in 0..self.particles {
-            particles.push(Particle {
-                progress: Progress::Running(Box::new(Execution::begin(simulator, self.model())?)),
+            particles.push(PathParticle {
+                progress: SweepProgress::Running(Box::new(Execution::begin(
+                    simulator,
+                    self.model(),
+                )?)),
                 recorder: Recorder::default(),
                 latest: None,
             });
@@ -362,7 +366,7 @@ impl Kernel for ParticleGibbs {
         Ok(())
     }
 
-    async fn draw(&self, _: &mut Simulator<'_>, walker: &mut Walker) -> Result<Outcome> {
+    async fn draw(&self, _: &mut Simulator<'_>, walker: &mut Walker) -> Result<TraceEnd> {
         Ok(walker.trace.outcome.clone())
     }
 

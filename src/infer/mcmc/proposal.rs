@@ -28,7 +28,7 @@ pub(super) type Weighted<'t> = (&'t Arc<Trace>, f64);
 
 /// How a choice becomes a coordinate of a point.
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+enum CoordinateRole {
     Real,
     /// Its sign does not matter, so the point has the logarithm of its size, and the sign is random.
     Mirrored,
@@ -36,40 +36,40 @@ enum Role {
 }
 
 /// Turns the traces of one structure into points.
-pub(super) struct Layout {
+pub(super) struct Coordinates {
     structure: u64,
-    slots: Vec<(u64, Role)>,
+    slots: Vec<(u64, CoordinateRole)>,
     parameterisation: Parameterisation,
 }
 
-struct Group {
+struct StructureGroup {
     /// Its share of the population.
     share: f64,
-    layout: Layout,
+    layout: Coordinates,
     mixture: Mixture,
 }
 
 #[derive(Default)]
 pub(super) struct Proposal {
-    groups: Vec<Group>,
+    groups: Vec<StructureGroup>,
 }
 
 /// Makes the choices of one point.
 #[derive(Clone)]
-pub(super) struct Plan<'p> {
-    layout: &'p Layout,
+pub(super) struct PointPlan<'p> {
+    layout: &'p Coordinates,
     /// One for each choice, still to be scaled if it is not centred. Without one, it is drawn from its prior.
     coordinates: Vec<Option<f64>>,
 }
 
-impl Plan<'_> {
+impl PointPlan<'_> {
     /// Whether `trace` has made all the planned choices.
     pub fn was_followed(&self, trace: &Trace) -> bool {
         trace.structure == self.layout.structure
     }
 }
 
-impl Guide for Plan<'_> {
+impl Guide for PointPlan<'_> {
     fn decide(&mut self, index: usize, site: &Site) -> Decision {
         if self
             .layout
@@ -89,16 +89,16 @@ impl Guide for Plan<'_> {
     }
 }
 
-impl Layout {
+impl Coordinates {
     /// The layout of traces like this one. `mirrored` has the keys whose sign does not matter.
     pub fn of(trace: &Trace, mirrored: &HashSet<u64>, parameterisation: Parameterisation) -> Self {
         let slots = trace.choices.iter().map(|choice| {
             let role = if choice.is_discrete() {
-                Role::Label
+                CoordinateRole::Label
             } else if mirrored.contains(&choice.site.key) {
-                Role::Mirrored
+                CoordinateRole::Mirrored
             } else {
-                Role::Real
+                CoordinateRole::Real
             };
             (choice.site.key, role)
         });
@@ -110,17 +110,22 @@ impl Layout {
     }
 
     /// The plan that leads to a point.
-    pub fn plan(&self, reals: Vec<f64>, labels: Vec<Option<f64>>, rng: &mut Random) -> Plan<'_> {
+    pub fn plan(
+        &self,
+        reals: Vec<f64>,
+        labels: Vec<Option<f64>>,
+        rng: &mut Random,
+    ) -> PointPlan<'_> {
         let mut reals = reals.into_iter();
         let mut labels = labels.into_iter();
         let coordinates = self.slots.iter().map(|(_, role)| match role {
-            Role::Real => reals.next(),
-            Role::Mirrored => reals
+            CoordinateRole::Real => reals.next(),
+            CoordinateRole::Mirrored => reals
                 .next()
                 .map(|x| if rng.random() { x.exp() } else { -x.exp() }),
-            Role::Label => labels.next().flatten(),
+            CoordinateRole::Label => labels.next().flatten(),
         });
-        Plan {
+        PointPlan {
             layout: self,
             coordinates: coordinates.collect(),
         }
@@ -132,7 +137,7 @@ impl Layout {
         point.reals.reserve(self.slots.len());
         let mut log_jacobian = 0.0;
         for (choice, (_, role)) in trace.choices.iter().zip(&self.slots) {
-            if *role == Role::Label {
+            if *role == CoordinateRole::Label {
                 point.labels.push(Label {
                     value: choice.coordinate,
                     prior: choice.log_prior.exp(),
@@ -144,7 +149,7 @@ impl Layout {
                 x = choice.standardised();
                 log_jacobian += choice.site.scale.ln();
             }
-            if *role == Role::Mirrored {
+            if *role == CoordinateRole::Mirrored {
                 x = x.abs().max(f64::MIN_POSITIVE).ln();
                 log_jacobian += x + LN_2;
             }
@@ -154,11 +159,11 @@ impl Layout {
     }
 }
 
-impl Group {
+impl StructureGroup {
     /// The group of `traces` in one parameterisation, with the mean log density that it gives them.
     fn fit(
         traces: &[Weighted],
-        layout: Layout,
+        layout: Coordinates,
         rng: &mut Random,
         meter: &mut Meter,
     ) -> Result<Option<(Self, f64)>> {
@@ -202,7 +207,7 @@ impl Group {
         let other = is_hierarchical.then_some(Parameterisation::NonCentred);
         let mut fits = Vec::new();
         for parameterisation in [Parameterisation::Centred].into_iter().chain(other) {
-            let layout = Layout::of(traces[0].0, mirrored, parameterisation);
+            let layout = Coordinates::of(traces[0].0, mirrored, parameterisation);
             fits.extend(Self::fit(traces, layout, rng, meter)?);
         }
         Ok(fits
@@ -219,10 +224,10 @@ impl Group {
 
 impl Proposal {
     /// One that has a single mode.
-    pub fn about(layout: Layout, mean: Vec<f64>, covariance: Cholesky) -> Self {
+    pub fn about(layout: Coordinates, mean: Vec<f64>, covariance: Cholesky) -> Self {
         let mixture = Mixture::single(mean, covariance);
         Self {
-            groups: vec![Group {
+            groups: vec![StructureGroup {
                 share: 1.0,
                 layout,
                 mixture,
@@ -255,7 +260,7 @@ impl Proposal {
         by_structure.sort_by_key(|traces| std::cmp::Reverse(traces.len()));
         let mut groups = Vec::new();
         for traces in by_structure.iter().take(MAX_GROUPS) {
-            groups.extend(Group::best_fit(traces, mirrored, rng, meter)?);
+            groups.extend(StructureGroup::best_fit(traces, mirrored, rng, meter)?);
         }
         Ok(Self { groups })
     }
@@ -274,7 +279,7 @@ impl Proposal {
         self.groups.first().map_or(0, |group| group.mixture.cost())
     }
 
-    fn group_of(&self, trace: &Trace) -> Option<&Group> {
+    fn group_of(&self, trace: &Trace) -> Option<&StructureGroup> {
         self.groups
             .iter()
             .find(|group| group.layout.structure == trace.structure)
@@ -295,14 +300,14 @@ impl Proposal {
     }
 
     /// A draw that does not depend on any trace. The proposal must not be empty.
-    pub fn draw(&self, rng: &mut Random) -> Plan<'_> {
+    pub fn draw(&self, rng: &mut Random) -> PointPlan<'_> {
         let group = &self.groups[pick(self.groups.iter().map(|group| group.share), rng)];
         let (reals, labels) = group.mixture.draw(rng);
         group.layout.plan(reals, labels, rng)
     }
 
     /// A random step of all the floats of `trace`, whose Mahalanobis length is about `length`.
-    pub fn step_from(&self, trace: &Trace, length: f64, rng: &mut Random) -> Option<Plan<'_>> {
+    pub fn step_from(&self, trace: &Trace, length: f64, rng: &mut Random) -> Option<PointPlan<'_>> {
         let group = self.group_of(trace)?;
         let (Point { mut reals, labels }, _) = group.layout.point(trace);
         if reals.is_empty() {

@@ -12,7 +12,7 @@ use super::chains::Kernel;
 use crate::error::Result;
 use crate::infer::distribution::Support;
 use crate::infer::execution::Step;
-use crate::infer::trace::{Outcome, Recorder, Revision, Trace};
+use crate::infer::trace::{Recorder, Revision, Trace, TraceEnd};
 use crate::infer::{Distribution, Execution, Model, Simulator};
 use crate::value::{Record, Value};
 
@@ -29,7 +29,7 @@ pub(super) struct SingleSite {
 }
 
 /// One choice, with the execution as it was just before.
-struct Checkpoint {
+struct ChoicePoint {
     before: Execution,
     address: u64,
     distribution: Record,
@@ -39,8 +39,8 @@ struct Checkpoint {
 
 /// The choices of an execution from some point on, and how it ended.
 pub(super) struct Checkpoints {
-    choices: Vec<Checkpoint>,
-    outcome: Outcome,
+    choices: Vec<ChoicePoint>,
+    outcome: TraceEnd,
 }
 
 impl Checkpoints {
@@ -57,12 +57,12 @@ impl Checkpoints {
 #[derive(Default)]
 struct Reuse<'a> {
     /// The old choices, for as long as the new ones have come in the same order.
-    in_step: &'a [Checkpoint],
-    by_address: HashMap<u64, VecDeque<&'a Checkpoint>>,
+    in_step: &'a [ChoicePoint],
+    by_address: HashMap<u64, VecDeque<&'a ChoicePoint>>,
 }
 
 impl<'a> Reuse<'a> {
-    fn take(&mut self, address: u64) -> Option<&'a Checkpoint> {
+    fn take(&mut self, address: u64) -> Option<&'a ChoicePoint> {
         if self
             .in_step
             .first()
@@ -81,13 +81,13 @@ impl<'a> Reuse<'a> {
 }
 
 /// Where the draws of an execution come from, apart from their priors.
-enum Source<'a> {
+enum DrawSource<'a> {
     Old(Reuse<'a>),
     Trace(Box<(Recorder, Revision<'a>)>),
 }
 
-impl<'a> Source<'a> {
-    fn reusing(choices: &'a [Checkpoint]) -> Self {
+impl<'a> DrawSource<'a> {
+    fn reusing(choices: &'a [ChoicePoint]) -> Self {
         Self::Old(Reuse {
             in_step: choices,
             ..Reuse::default()
@@ -116,7 +116,7 @@ impl SingleSite {
         &self,
         simulator: &mut Simulator<'_>,
         mut execution: Execution,
-        mut source: Source<'_>,
+        mut source: DrawSource<'_>,
     ) -> Result<Option<(Checkpoints, f64)>> {
         let mut choices = Vec::new();
         let mut log_gain = 0.0;
@@ -125,7 +125,7 @@ impl SingleSite {
             let distribution = match execution.step(simulator, &self.model, usize::MAX).await? {
                 Step::Choice(distribution) => distribution,
                 Step::Done(value) => {
-                    let outcome = Outcome::of(&execution, value, &self.model);
+                    let outcome = TraceEnd::of(&execution, value, &self.model);
                     return Ok(Some((Checkpoints { choices, outcome }, log_gain)));
                 }
                 Step::Observed | Step::Rejected => return Ok(None),
@@ -135,13 +135,13 @@ impl SingleSite {
             let meter = &mut simulator.meter;
             let mut old = None;
             let given = match &mut source {
-                Source::Old(reuse) => {
+                DrawSource::Old(reuse) => {
                     old = reuse
                         .take(address)
                         .filter(|old| can_reuse(&old.distribution, &distribution));
                     old.map(|old| old.draw.clone())
                 }
-                Source::Trace(replay) => {
+                DrawSource::Trace(replay) => {
                     let (recorder, revision) = &mut **replay;
                     recorder.draw(
                         &mut execution,
@@ -165,7 +165,7 @@ impl SingleSite {
             }
             let before = execution.fork(simulator)?;
             execution.choose(&distribution, draw.clone())?;
-            choices.push(Checkpoint {
+            choices.push(ChoicePoint {
                 before,
                 address,
                 distribution,
@@ -178,7 +178,7 @@ impl SingleSite {
     async fn run_anew(
         &self,
         simulator: &mut Simulator<'_>,
-        source: Source<'_>,
+        source: DrawSource<'_>,
     ) -> Result<Option<Checkpoints>> {
         let execution = Execution::begin(simulator, &self.model)?;
         Ok(self
@@ -194,13 +194,14 @@ impl SingleSite {
         trace: Option<&Trace>,
     ) -> Result<Checkpoints> {
         if let Some(trace) = trace {
-            let source = Source::Trace(Box::new((Recorder::default(), Revision::repeating(trace))));
+            let source =
+                DrawSource::Trace(Box::new((Recorder::default(), Revision::repeating(trace))));
             if let Some(state) = self.run_anew(simulator, source).await? {
                 return Ok(state);
             }
         }
         for _ in 0..MAX_ATTEMPTS {
-            if let Some(state) = self.run_anew(simulator, Source::reusing(&[])).await? {
+            if let Some(state) = self.run_anew(simulator, DrawSource::reusing(&[])).await? {
                 return Ok(state);
             }
         }
@@ -235,7 +236,7 @@ impl Kernel for SingleSite {
         let rng = &mut simulator.scope.stream.rng;
         let at = rng.random_range(0..=state.choices.len() as u64) as usize;
         let Some(choice) = state.choices.get(at) else {
-            if let Some(new) = self.run_anew(simulator, Source::reusing(&[])).await?
+            if let Some(new) = self.run_anew(simulator, DrawSource::reusing(&[])).await?
                 && accepts(simulator, state, 0, &new, 0.0)
             {
                 *state = new;
@@ -268,7 +269,7 @@ impl Kernel for SingleSite {
         let mut execution = choice.before.fork(simulator)?;
         execution.choose(&choice.distribution, draw.clone())?;
         if let Some((new, gain)) = self
-            .finish(simulator, execution, Source::reusing(later))
+            .finish(simulator, execution, DrawSource::reusing(later))
             .await?
             && accepts(simulator, state, at + 1, &new, own_gain + gain)
         {
@@ -280,7 +281,7 @@ impl Kernel for SingleSite {
         Ok(())
     }
 
-    async fn draw(&self, _: &mut Simulator<'_>, state: &mut Checkpoints) -> Result<Outcome> {
+    async fn draw(&self, _: &mut Simulator<'_>, state: &mut Checkpoints) -> Result<TraceEnd> {
         Ok(state.outcome.clone())
     }
 }

@@ -8,9 +8,9 @@ use super::moves::Moves;
 use super::statistics::Statistics;
 use super::strata::Strata;
 use crate::error::Result;
-use crate::infer::parallel::Task;
+use crate::infer::parallel::ParallelTask;
 use crate::infer::resample::Weights;
-use crate::infer::trace::{FromPrior, Target, Trace};
+use crate::infer::trace::{FromPrior, TargetDensity, Trace};
 use crate::infer::{Scheme, Simulator};
 
 /// Each step of the temperature leaves this share of the effective sample size.
@@ -52,14 +52,14 @@ pub(super) struct Population {
 }
 
 struct PriorDraws<'a> {
-    target: &'a Target,
+    target: &'a TargetDensity,
     wanted: usize,
     attempts: usize,
     found: Vec<Arc<Trace>>,
     deadline: Option<Instant>,
 }
 
-impl Task for PriorDraws<'_> {
+impl ParallelTask for PriorDraws<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         while self.found.len() < self.wanted && self.attempts < SPARE_ATTEMPTS + 100 * self.wanted {
             self.attempts += 1;
@@ -73,7 +73,7 @@ impl Task for PriorDraws<'_> {
     }
 }
 
-struct Batch<'a> {
+struct MemberBatch<'a> {
     moves: &'a Moves,
     traces: &'a mut [Arc<Trace>],
     steps: usize,
@@ -81,7 +81,7 @@ struct Batch<'a> {
     deadline: Option<Instant>,
 }
 
-impl Task for Batch<'_> {
+impl ParallelTask for MemberBatch<'_> {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let size = if self.moves.target.gains_from_batches() {
             self.traces.len()
@@ -150,7 +150,7 @@ pub(super) async fn move_all(
     if moves.target.gains_from_batches() {
         size = size.max(traces.len().div_ceil(WIDE_BATCHES).min(WIDE_BATCH));
     }
-    let mut batches = Vec::from_iter(traces.chunks_mut(size).map(|traces| Batch {
+    let mut batches = Vec::from_iter(traces.chunks_mut(size).map(|traces| MemberBatch {
         moves,
         traces,
         steps,
@@ -192,7 +192,7 @@ impl Tempering {
     async fn draw_from_prior(
         &self,
         simulator: &mut Simulator<'_>,
-        target: &Target,
+        target: &TargetDensity,
         size: usize,
     ) -> Result<Population> {
         let mut batches = Vec::from_iter((0..BATCHES).map(|_| PriorDraws {

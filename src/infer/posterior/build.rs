@@ -16,12 +16,12 @@ pub(in crate::infer) const STRICT_FROM: usize = 1000;
 
 /// What becomes of a figure that is known to be wrong.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Check {
+pub enum ConvergenceCheck {
     Refuse,
     Warn,
 }
 
-impl Check {
+impl ConvergenceCheck {
     /// Whether one is refused when this many particles or samples were asked for.
     pub(in crate::infer) fn is_strict(self, requested: usize) -> bool {
         self == Self::Refuse && requested >= STRICT_FROM
@@ -30,12 +30,12 @@ impl Check {
 
 /// A row of an earlier posterior, which an execution has drawn and goes on from.
 #[derive(Clone)]
-pub(in crate::infer) struct Origin {
+pub(in crate::infer) struct PosteriorRow {
     pub posterior: Record,
     pub row: u32,
 }
 
-impl Origin {
+impl PosteriorRow {
     /// Whether the posterior is exact, so that draws of one row are independent all the same.
     pub fn is_exact(&self) -> bool {
         Posterior::in_record(&self.posterior).is_some_and(Posterior::is_exact)
@@ -48,7 +48,7 @@ pub(in crate::infer) struct Sample {
     pub value: Value,
     pub log_weight: f64,
     pub score: f64,
-    pub origin: Option<Origin>,
+    pub origin: Option<PosteriorRow>,
 }
 
 /// What a method knows about its result, beyond the samples.

@@ -13,18 +13,18 @@ use crate::value::{Text, Value};
 pub(super) const WHOLE: &str = "value";
 
 /// A value, with the number of the result that it is a part of.
-pub(super) type Cell<'a> = (usize, &'a Value);
+pub(super) type ResultCell<'a> = (usize, &'a Value);
 
 /// What the results hold at one place. Those that lack the place have no cell.
-pub(super) struct Column<'a> {
+pub(super) struct ResultColumn<'a> {
     /// Such as `beta[0]` or `fit.slope`.
     pub name: &'a str,
-    pub cells: &'a [Cell<'a>],
+    pub cells: &'a [ResultCell<'a>],
     /// The innermost index, and where its digits are in the name.
     pub index: Option<(usize, Range<usize>)>,
 }
 
-type Visitor<'v> = &'v mut dyn FnMut(Column, &mut Meter) -> Result<()>;
+type Visitor<'v> = &'v mut dyn FnMut(ResultColumn, &mut Meter) -> Result<()>;
 
 struct Walk<'v> {
     name: String,
@@ -70,13 +70,13 @@ fn share_of<'a>(limit: usize, parts: impl Iterator<Item = &'a Value>) -> usize {
 }
 
 impl Walk<'_> {
-    fn place(&mut self, cells: &[Cell], limit: usize, meter: &mut Meter) -> Result<()> {
+    fn place(&mut self, cells: &[ResultCell], limit: usize, meter: &mut Meter) -> Result<()> {
         meter.reserve(2 * size_of_val(cells) + self.name.len())?;
         let _charge = Charge::new(2 * size_of_val(cells));
-        let is_single = |(_, value): &Cell| !is_container(value) && !value.is_unit();
+        let is_single = |(_, value): &ResultCell| !is_container(value) && !value.is_unit();
         let singles = Vec::from_iter(cells.iter().copied().filter(is_single));
         if !singles.is_empty() {
-            let column = Column {
+            let column = ResultColumn {
                 name: if self.name.is_empty() {
                     WHOLE
                 } else {
@@ -94,7 +94,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn items(&mut self, cells: &[Cell], limit: usize, meter: &mut Meter) -> Result<()> {
+    fn items(&mut self, cells: &[ResultCell], limit: usize, meter: &mut Meter) -> Result<()> {
         let mut arrays = Vec::from_iter(
             cells
                 .iter()
@@ -127,7 +127,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn fields(&mut self, cells: &[Cell], limit: usize, meter: &mut Meter) -> Result<()> {
+    fn fields(&mut self, cells: &[ResultCell], limit: usize, meter: &mut Meter) -> Result<()> {
         let maps = Vec::from_iter(
             cells
                 .iter()

@@ -1,6 +1,6 @@
 //! How far each part of a result can be trusted.
 
-use super::columns::{Cell, Column, each_column};
+use super::columns::{ResultCell, ResultColumn, each_column};
 use super::mixing::SplitChains;
 use super::{Design, Numbers, Posterior, numeric};
 use crate::error::Result;
@@ -94,7 +94,7 @@ impl<'a> Examiner<'a> {
         &self,
         limit: usize,
         meter: &mut Meter,
-        visit: &mut dyn FnMut(Column, &mut Meter) -> Result<()>,
+        visit: &mut dyn FnMut(ResultColumn, &mut Meter) -> Result<()>,
     ) -> Result<bool> {
         let replicas = self.posterior.property("replicas").as_array();
         let results = self.posterior.values.iter();
@@ -103,14 +103,17 @@ impl<'a> Examiner<'a> {
     }
 
     /// The cells of the values, and those of the replicas.
-    pub fn split<'c>(&self, column: &Column<'c>) -> (&'c [Cell<'c>], &'c [Cell<'c>]) {
+    pub fn split<'c>(
+        &self,
+        column: &ResultColumn<'c>,
+    ) -> (&'c [ResultCell<'c>], &'c [ResultCell<'c>]) {
         let cells = column.cells;
         cells.split_at(cells.partition_point(|(row, _)| *row < self.weights.len()))
     }
 
     /// The numbers in a column with their weights, if it holds only numbers and they have weight.
-    pub fn numbers(&self, column: &Column) -> Option<Numbers> {
-        let pair = |&(row, value): &Cell| Some((numeric(value)?, self.weights[row]));
+    pub fn numbers(&self, column: &ResultColumn) -> Option<Numbers> {
+        let pair = |&(row, value): &ResultCell| Some((numeric(value)?, self.weights[row]));
         let pairs: Vec<_> = self
             .split(column)
             .0
@@ -135,7 +138,7 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    pub fn diagnose(&self, column: &Column, meter: &mut Meter) -> Result<Diagnosis> {
+    pub fn diagnose(&self, column: &ResultColumn, meter: &mut Meter) -> Result<Diagnosis> {
         let (cells, of_replicas) = self.split(column);
         let heaviest = cells
             .iter()
@@ -156,7 +159,7 @@ impl<'a> Examiner<'a> {
             xs[row] = as_number(value);
         }
         let mut diagnosis = self.diagnose_series(&xs, meter)?;
-        let differs = |(_, value): &Cell| as_number(value).total_cmp(&filler).is_ne();
+        let differs = |(_, value): &ResultCell| as_number(value).total_cmp(&filler).is_ne();
         // The replicas of chains come from the prior, where even a certain answer varies.
         let is_comparable = self.design == Design::Weighted || matches!(typical, Value::Float(_));
         if diagnosis.is_constant && is_comparable && of_replicas.iter().any(differs) {

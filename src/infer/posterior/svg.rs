@@ -51,14 +51,14 @@ struct Marginal {
 }
 
 /// The numbers whose names differ only in their last index, or a number that has none.
-struct Series {
+struct PlotSeries {
     name: String,
     items: Vec<(usize, Marginal)>,
 }
 
 enum Panel<'a> {
     Single(&'a Marginal),
-    Band(&'a Series),
+    Band(&'a PlotSeries),
 }
 
 /// Axes cannot be laid out over the very largest floats.
@@ -194,7 +194,7 @@ impl Marginal {
     }
 }
 
-impl Series {
+impl PlotSeries {
     fn draw_band(&self, area: &Area) -> Drawn {
         let line = |quantile: usize| {
             let items = self.items.iter();
@@ -228,9 +228,9 @@ fn draw(panels: &[Panel], svg: &mut String) -> Drawn {
 }
 
 impl Posterior<'_> {
-    fn series(self, meter: &mut Meter) -> Result<Vec<Series>> {
+    fn series(self, meter: &mut Meter) -> Result<Vec<PlotSeries>> {
         let examiner = Examiner::new(self);
-        let mut all = Vec::<Series>::new();
+        let mut all = Vec::<PlotSeries>::new();
         examiner.each_column(MAX_COLUMNS, meter, &mut |column, meter| {
             let Some(numbers) = examiner.numbers(&column) else {
                 return Ok(());
@@ -247,7 +247,7 @@ impl Posterior<'_> {
                 if all.len() == MAX_PANELS {
                     return Ok(());
                 }
-                all.push(Series {
+                all.push(PlotSeries {
                     name,
                     items: Vec::new(),
                 });

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Guide, Target, Trace};
+use super::{Guide, TargetDensity, Trace};
 use crate::error::Result;
 use crate::infer::execution::ModelState;
 use crate::infer::lockstep::{self, RunFate};
@@ -27,7 +27,7 @@ impl LockstepRecord {
     }
 }
 
-impl Target {
+impl TargetDensity {
     /// Whether it may be faster to make many runs at once. No result depends on how they are then made.
     pub fn gains_from_batches(&self) -> bool {
         self.hidden_states.is_none() && self.kept_weights == 0

@@ -12,7 +12,7 @@ use crate::store::writer::MIN_SHARED;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Token {
+pub enum StoredToken {
     Unit,
     Bool(bool),
     #[serde(rename = "i")]
@@ -58,7 +58,7 @@ pub enum OldTarget {
     Closure { unit: u32, ordinal: u32 },
 }
 
-impl Token {
+impl StoredToken {
     /// How many of the values before it are its parts.
     fn arity(&self) -> usize {
         match self {
@@ -71,10 +71,10 @@ impl Token {
 }
 
 /// The item of some tokens, if there are any.
-pub fn to_item(objects: &Objects, tokens: &[Token]) -> Result<Option<Bytes>> {
+pub fn to_item(objects: &Objects, tokens: &[StoredToken]) -> Result<Option<Bytes>> {
     let mut shared = HashMap::<usize, Option<Bytes>>::default();
     for token in tokens {
-        if let Token::Again(at) = token {
+        if let StoredToken::Again(at) = token {
             shared.insert(*at, None);
         }
     }
@@ -82,10 +82,10 @@ pub fn to_item(objects: &Objects, tokens: &[Token]) -> Result<Option<Bytes>> {
     for (at, token) in tokens.iter().enumerate() {
         let first_part = stack.len().checked_sub(token.arity());
         let parts = stack.split_off(first_part.ok_or_else(malformed)?);
-        let is_state = matches!(tokens.get(at + 1), Some(Token::Snapshot { .. }));
+        let is_state = matches!(tokens.get(at + 1), Some(StoredToken::Snapshot { .. }));
         let mut item = match token {
-            Token::Again(earlier) => shared[earlier].clone().ok_or_else(malformed)?,
-            Token::Map(keys) if is_state => long_map(objects, keys, parts)?,
+            StoredToken::Again(earlier) => shared[earlier].clone().ok_or_else(malformed)?,
+            StoredToken::Map(keys) if is_state => long_map(objects, keys, parts)?,
             _ => objects.shorten(build(objects, token, parts)?),
         };
         if let Some(kept) = shared.get_mut(&at) {
@@ -102,40 +102,42 @@ pub fn to_item(objects: &Objects, tokens: &[Token]) -> Result<Option<Bytes>> {
     Ok(stack.pop())
 }
 
-fn build(objects: &Objects, token: &Token, parts: Vec<Bytes>) -> Result<Bytes> {
+fn build(objects: &Objects, token: &StoredToken, parts: Vec<Bytes>) -> Result<Bytes> {
     let text = |text: &str| objects.text(text.as_bytes());
     let int = |n: u32| item::int(n.into());
     let (tag, mut first_parts) = match token {
-        Token::Unit | Token::Again(_) => return Ok(item::unit()),
-        Token::Bool(holds) => return Ok(item::boolean(*holds)),
-        Token::Int(n) => return Ok(item::int(*n)),
-        Token::Float(x) => return Ok(item::float(*x)),
-        Token::Char(c) => return Ok(item::character(*c)),
-        Token::Text(content) => return Ok(text(content)),
-        Token::Blob(bytes) => return Ok(objects.blob(bytes)),
-        Token::Array(len) if *len > MAX_FLAT => {
+        StoredToken::Unit | StoredToken::Again(_) => return Ok(item::unit()),
+        StoredToken::Bool(holds) => return Ok(item::boolean(*holds)),
+        StoredToken::Int(n) => return Ok(item::int(*n)),
+        StoredToken::Float(x) => return Ok(item::float(*x)),
+        StoredToken::Char(c) => return Ok(item::character(*c)),
+        StoredToken::Text(content) => return Ok(text(content)),
+        StoredToken::Blob(bytes) => return Ok(objects.blob(bytes)),
+        StoredToken::Array(len) if *len > MAX_FLAT => {
             return tree(objects, Tag::LONG_ARRAY, (0..).map(Position::index), parts);
         }
-        Token::Map(keys) if keys.len() > MAX_FLAT => return long_map(objects, keys, parts),
-        Token::Map(keys) => {
+        StoredToken::Map(keys) if keys.len() > MAX_FLAT => return long_map(objects, keys, parts),
+        StoredToken::Map(keys) => {
             let fields = keys.iter().zip(parts);
             let fields = fields.flat_map(|(key, value)| [text(key), value]);
             return Ok(Tag::MAP.with_parts(&Vec::from_iter(fields)));
         }
-        Token::Array(_) => (Tag::ARRAY, Vec::new()),
-        Token::Cell(index, constant) => (Tag::CELL, vec![int(*index), item::boolean(*constant)]),
-        Token::Function(OldTarget::Named { name, unit }) => {
+        StoredToken::Array(_) => (Tag::ARRAY, Vec::new()),
+        StoredToken::Cell(index, constant) => {
+            (Tag::CELL, vec![int(*index), item::boolean(*constant)])
+        }
+        StoredToken::Function(OldTarget::Named { name, unit }) => {
             (Tag::FUNCTION, vec![int(*unit), text(name)])
         }
-        Token::Function(OldTarget::Closure { unit, ordinal }) => {
+        StoredToken::Function(OldTarget::Closure { unit, ordinal }) => {
             (Tag::FUNCTION, vec![int(*unit), int(*ordinal)])
         }
-        Token::Record(kind, _) => (Tag::RECORD, vec![text(kind)]),
-        Token::World(id, parent) => {
+        StoredToken::Record(kind, _) => (Tag::RECORD, vec![text(kind)]),
+        StoredToken::World(id, parent) => {
             let parent = parent.map_or_else(item::unit, item::unsigned);
             (Tag::WORLD, vec![item::unsigned(*id), parent])
         }
-        Token::Snapshot {
+        StoredToken::Snapshot {
             lineage,
             system,
             version,
@@ -143,8 +145,8 @@ fn build(objects: &Objects, token: &Token, parts: Vec<Bytes>) -> Result<Bytes> {
             let [lineage, version] = [*lineage, *version].map(item::unsigned);
             (Tag::SNAPSHOT, vec![lineage, text(system), version])
         }
-        Token::Error { is_thrown } => (Tag::ERROR, vec![item::boolean(*is_thrown)]),
-        Token::Host(codec) => (Tag::HOST, vec![text(codec)]),
+        StoredToken::Error { is_thrown } => (Tag::ERROR, vec![item::boolean(*is_thrown)]),
+        StoredToken::Host(codec) => (Tag::HOST, vec![text(codec)]),
     };
     first_parts.extend(parts);
     Ok(tag.with_parts(&first_parts))

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Step;
+use super::MergeStep;
 use crate::error::Result;
 use crate::limits::Watchdog;
 use crate::worlds::{
@@ -22,7 +22,7 @@ impl WorldState {
             None => reads = ReadSet::default(),
             Some(_) => reads.clear_systems(&chosen),
         }
-        self.apply(Step {
+        self.apply(MergeStep {
             child,
             fork: &fork,
             reads: &reads,

@@ -15,7 +15,7 @@ use similar::DiffableStr;
 use crate::error::Result;
 use crate::limits::Watchdog;
 use crate::worlds::Side;
-use version::{Base, Version, touch};
+use version::{Base, EditedText, touch};
 
 /// This bounds the time of a diff, which at worst grows as the lines to the power 1.5.
 const MAX_LINES: usize = 200_000;
@@ -41,8 +41,8 @@ pub fn merge(
         Vec::from_iter(lines.map(|line| interner.intern(line)))
     });
     let common = Base::new(&base);
-    let parent_version = Version::aligned(&common, &parent, watchdog)?;
-    let child_version = Version::aligned(&common, &child, watchdog)?;
+    let parent_version = EditedText::aligned(&common, &parent, watchdog)?;
+    let child_version = EditedText::aligned(&common, &child, watchdog)?;
 
     let mut merged = Merged::new(&base, &parent_version, &child_version, winner);
     if let Some(parent_in_place) = parent_version.in_place()
@@ -64,7 +64,7 @@ struct Merged {
 }
 
 impl Merged {
-    fn new(base: &[Token], parent: &Version, child: &Version, winner: Side) -> Self {
+    fn new(base: &[Token], parent: &EditedText, child: &EditedText, winner: Side) -> Self {
         let mut lines = Vec::new();
         let mut has_conflict = false;
         let mut done = 0;
@@ -116,7 +116,7 @@ impl Merged {
 }
 
 /// The ranges of the base that either side changed, in order, with those that touch joined.
-fn changed_regions(parent: &Version, child: &Version) -> Vec<Range<usize>> {
+fn changed_regions(parent: &EditedText, child: &EditedText) -> Vec<Range<usize>> {
     let mut claims = Vec::from_iter(parent.claims(child).chain(child.claims(parent)));
     claims.sort_by_key(|claim| claim.start);
     let mut regions = Vec::<Range<usize>>::new();

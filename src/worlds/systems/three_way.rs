@@ -88,7 +88,8 @@ impl Merger<'_> {
             }
             // A file that the parent deleted is a conflict already.
             if base.is_none() {
-                let (key, child) = (Data(path.clone().into()), child.cloned().map(Data));
+                let key = Data(path.clone().into());
+                let child = child.cloned().map(Data);
                 self.conflicts.push(Conflict {
                     key,
                     field: Vec::new(),

@@ -19,7 +19,7 @@ const PAGE: usize = 10;
 /// The shell line that starts it. The test harness keeps stdout, so the protocol gets another descriptor.
 pub fn command_line() -> String {
     let program = std::env::current_exe().unwrap();
-    let test = "--exact mocks::mcp::serve_on_stdio --ignored";
+    let test = "--exact tools::mocks::mcp::serve_on_stdio --ignored";
     format!("exec '{}' {test} 3>&1 >/dev/null", program.display())
 }
 

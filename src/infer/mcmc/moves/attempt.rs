@@ -8,7 +8,7 @@ use rand::RngExt;
 use super::{Among, Candidate, Moves, jitter};
 use crate::error::Result;
 use crate::infer::Simulator;
-use crate::infer::mcmc::proposal::Plan;
+use crate::infer::mcmc::proposal::PointPlan;
 use crate::infer::mcmc::single_site::REGENERATE;
 use crate::infer::mcmc::statistics::{MOVES, Move, Statistics};
 use crate::infer::resample::pick;
@@ -34,8 +34,8 @@ struct SingleChange<'a> {
 #[derive(Clone)]
 enum Attempt<'a> {
     Restart,
-    Independent(Plan<'a>),
-    Walk(Plan<'a>),
+    Independent(PointPlan<'a>),
+    Walk(PointPlan<'a>),
     Single(SingleChange<'a>),
 }
 

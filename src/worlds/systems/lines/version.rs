@@ -31,13 +31,13 @@ impl<'a> Base<'a> {
 }
 
 /// One side's text. Its edits are in order, and never touch.
-pub struct Version<'a> {
+pub struct EditedText<'a> {
     base: &'a Base<'a>,
     lines: &'a [Token],
     edits: Vec<Edit>,
 }
 
-impl<'a> Version<'a> {
+impl<'a> EditedText<'a> {
     /// The version with the edits that a diff finds.
     pub fn aligned(base: &'a Base, lines: &'a [Token], watchdog: &Watchdog) -> Result<Self> {
         let edits = diff::edits(base.lines, lines, watchdog)?;

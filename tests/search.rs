@@ -1,8 +1,5 @@
 //! Tree search, the search over a program's runs, and forks that run side by side.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod best;
 mod games;
 mod map;

@@ -1,8 +1,5 @@
 //! The real command is killed at random moments, and its home is damaged in random places.
-#![cfg(all(feature = "cli", unix))]
 
-#[path = "../common/mod.rs"]
-mod common;
 mod damage;
 mod kills;
 

@@ -1,7 +1,5 @@
 //! Homes, through the library.
 
-#[path = "../common/mod.rs"]
-mod common;
 mod contents;
 mod folder;
 mod history;
@@ -17,7 +15,7 @@ fn open_with(builder: Builder, home: &Path) -> World {
 }
 
 fn open(home: &Path) -> World {
-    open_with(common::builder(), home)
+    open_with(crate::common::builder(), home)
 }
 
 /// A folder and all that is in it, each folder before its contents.

@@ -1,8 +1,5 @@
 //! Inference, against answers that are worked out here.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod accuracy;
 mod calibration;
 mod diagnostics;

@@ -1,9 +1,5 @@
 //! Speaks the Model Context Protocol to the real command.
-#![cfg(feature = "mcp")]
 
-#[path = "../common/mod.rs"]
-mod common;
-
-mod client;
+pub mod client;
 mod reviews;
 mod tools;

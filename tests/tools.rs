@@ -1,15 +1,11 @@
 //! What scripts reach outside: commands, MCP servers and a model, and their configuration.
-#![cfg(all(feature = "cli", unix))]
-
-#[path = "../common/mod.rs"]
-mod common;
 
 mod commands;
 mod configuration;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod files;
-mod mocks;
+pub mod mocks;
 mod model;
 mod servers;
 

@@ -1,11 +1,4 @@
 //! Several processes on one home, and its history, through the real command.
-#![cfg(all(feature = "mcp", target_os = "linux"))]
-
-#[allow(dead_code)]
-#[path = "../mcp/client.rs"]
-mod client;
-#[path = "../common/mod.rs"]
-mod common;
 
 mod guests;
 mod handover;
@@ -19,8 +12,8 @@ use std::process::Child;
 
 use serde_json::Value;
 
-use client::wait_until;
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
+use crate::mcp::client::wait_until;
 
 /// `args`, on the home `h`.
 fn at_home<'a>(args: &[&'a str]) -> Vec<&'a str> {

@@ -1,8 +1,5 @@
 //! The language, against stock Rhai with its optimizer off.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod corners;
 mod differences;
 mod embedding;

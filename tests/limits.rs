@@ -1,8 +1,5 @@
 //! No script takes the process down, and honest work stays linear.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod bounds;
 mod cancelling;
 mod fuzz;
@@ -19,7 +16,7 @@ use manyworlds::{Limits, World};
 const DEADLINE: Duration = Duration::from_secs(20);
 
 fn limited(limits: Limits) -> World {
-    common::builder()
+    crate::common::builder()
         .limits(limits)
         .build()
         .unwrap()

@@ -1,8 +1,5 @@
 //! Real folders: nothing is written outside one, through a link, or over someone's edit.
-#![cfg(all(feature = "cli", unix))]
 
-#[path = "../common/mod.rs"]
-mod common;
 mod copies;
 mod ignored;
 mod mirrors;
@@ -12,7 +9,7 @@ mod writing;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use common::cli::Scratch;
+use crate::common::cli::Scratch;
 use manyworlds::{Code, FileChange, FolderOptions, Result, World};
 
 /// A world that has imported `d`, which holds these files.
@@ -21,7 +18,7 @@ fn imported(files: &[(&str, &str)]) -> (Scratch, World) {
     for (path, text) in files {
         scratch.write(&format!("d/{path}"), text);
     }
-    let world = common::world();
+    let world = crate::common::world();
     world.import(scratch.path("d")).unwrap();
     (scratch, world)
 }

@@ -1,8 +1,5 @@
 //! Systems, forks, settlement, budgets and effects.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod atomicity;
 mod budgets;
 mod effects;

@@ -1,8 +1,5 @@
 //! No call is made or paid for twice, and a person can stand between a script and a tool.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod approval;
 #[cfg(all(feature = "cli", unix))]
 mod command;

@@ -1,9 +1,6 @@
 //! The library that scripts call. Expected values were worked out with Python 3.11, unless a test
 //! names another source.
 
-#[path = "../common/mod.rs"]
-mod common;
-
 mod collections;
 mod files;
 mod help;
@@ -15,5 +12,5 @@ mod time;
 /// Each of `scripts` fails with `bad_argument`.
 #[track_caller]
 fn all_refused(scripts: &[&str]) {
-    common::expect::all_fail(&common::world(), "bad_argument", scripts);
+    crate::common::expect::all_fail(&crate::common::world(), "bad_argument", scripts);
 }
