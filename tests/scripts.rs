@@ -1,5 +1,7 @@
 //! Runs each program in scripts/ with the command at its top.
 
+use std::process::Command;
+
 use crate::common::cli::{BINARY, Scratch};
 use crate::tools::mocks::http::{Response, Server};
 use serde_json::json;

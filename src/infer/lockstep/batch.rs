@@ -7,7 +7,7 @@ use super::group::{Ending, Group, GroupState};
 use super::{Halt, Scheduler};
 use crate::error::Result;
 use crate::infer::model::Rejection;
-use crate::infer::trace::{ChoicePoint, Guide, TraceEnd, Recorder, TargetDensity, Trace};
+use crate::infer::trace::{ChoicePoint, Guide, Recorder, TargetDensity, Trace, TraceEnd};
 use crate::infer::{Distribution, Family, Simulator};
 use crate::runtime::Computation;
 use crate::value::Value;
