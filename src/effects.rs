@@ -17,7 +17,7 @@ mod recording;
 mod response;
 mod run_calls;
 
-pub use call::{Call, Handler, limit_passed};
+pub use call::{Call, CallHandler, limit_passed};
 pub use context::{CallContext, Recordings, balance, spend};
 pub use declaration::Declaration;
 pub use delivery::{SendOptions, deliver, drop_delivery, is_delivered, pending_entries};

@@ -187,7 +187,10 @@ impl Host {
         }
         let tree = self.root(name, RootOptions::new())?.tree().clone();
         let removed = futures_lite::future::block_on(tree.remove());
-        self.0.roots.lock().remove(name);
+        let root = self.0.roots.lock().remove(name);
+        if let Some(root) = root {
+            root.offer.withdraw();
+        }
         removed
     }
 

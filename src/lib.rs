@@ -75,7 +75,7 @@
 //! # Serve many tenants
 //!
 //! ```
-//! use manyworlds::{Code, Host, RootOptions};
+//! use manyworlds::{Code, Host, Limits, RootOptions};
 //!
 //! # futures_lite::future::block_on(async {
 //! let host = Host::new();

@@ -6,4 +6,4 @@ mod best;
 mod mcts;
 
 pub use best::{BRANCH_SITE, BestOf, Contestant, SCORE_SITE, Strategy};
-pub use mcts::{Environment, Mcts};
+pub use mcts::{Mcts, SearchEnvironment};

@@ -36,7 +36,7 @@ pub use types::Codec;
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
 use crate::worlds::{Commit, CommitStep, Entry, Id, Journal, Receipt, Receipts, State, Tree};
-use commit::{CommitRequest, StoredTree};
+use commit::{CommitRequest, RootMirror};
 use database::Rows;
 use disk::{Batch, Disk};
 use history::HistoryReader;
@@ -70,7 +70,7 @@ struct HomeState {
     disk: Disk,
     /// The rows of the roots that are not open yet.
     unread: BTreeMap<String, Rows>,
-    mirrors: BTreeMap<String, StoredTree>,
+    mirrors: BTreeMap<String, RootMirror>,
 }
 
 impl Home {
@@ -105,7 +105,7 @@ impl Home {
         let state = &mut *self.state.lock();
         let name = setting.root.name.as_str();
         let Some(rows) = state.unread.get(name) else {
-            state.mirrors.insert(name.into(), StoredTree::default());
+            state.mirrors.insert(name.into(), RootMirror::default());
             return Ok(false);
         };
         let types = self.types(setting.root);

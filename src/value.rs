@@ -25,7 +25,7 @@ pub use array::Array;
 pub use boxed::{Blob, Function, Handle, HostValue, Kind, RANGE, RANGE_INCLUSIVE, Record, Target};
 pub use column::Column;
 pub use data::Data;
-pub use display::{Style, ValueWriter};
+pub use display::{DisplayWriter, Style};
 pub use map::{CachedKey, Map};
 pub use quote::Quoted;
 pub use serde::Reader;

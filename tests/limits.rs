@@ -2,6 +2,7 @@
 
 mod bounds;
 mod cancelling;
+mod depth;
 mod fuzz;
 mod guests;
 mod hoarding;

@@ -1,25 +1,11 @@
 //! No source text panics, hangs or leaves its world unusable.
 #![no_main]
 
-use std::sync::LazyLock;
+mod sandbox;
 
 use libfuzzer_sys::fuzz_target;
-use manyworlds::{Host, Limits, RootOptions, Script};
-
-static HOST: LazyLock<Host> = LazyLock::new(|| {
-    let limits = Limits {
-        fuel: Some(200_000),
-        memory: 16 << 20,
-        ..Limits::default()
-    };
-    Host::builder()
-        .interp()
-        .limits(limits)
-        .threads(1)
-        .seed(1)
-        .build()
-        .unwrap()
-});
+use manyworlds::{RootOptions, Script};
+use sandbox::HOST;
 
 fuzz_target!(|source: &str| {
     let world = HOST.root("fuzz", RootOptions::new()).unwrap();

@@ -2,24 +2,11 @@
 //! written and read again.
 #![no_main]
 
-use std::sync::LazyLock;
+mod sandbox;
 
 use libfuzzer_sys::fuzz_target;
-use manyworlds::{Code, Host, Limits, Script};
-
-static HOST: LazyLock<Host> = LazyLock::new(|| {
-    let limits = Limits {
-        fuel: Some(200_000),
-        memory: 16 << 20,
-        ..Limits::default()
-    };
-    Host::builder()
-        .limits(limits)
-        .threads(1)
-        .seed(1)
-        .build()
-        .unwrap()
-});
+use manyworlds::{Code, Script};
+use sandbox::HOST;
 
 const ROUND_TRIP: &str = r#"
     let rows = parse_csv(text);

@@ -6,7 +6,7 @@ use super::world::pay_for_fork;
 use super::{fork_options, nested};
 use crate::error::{Error, Result};
 use crate::runtime::{CapabilityFunction, Request};
-use crate::search::{Environment, Mcts};
+use crate::search::{Mcts, SearchEnvironment};
 use crate::value::Value;
 use crate::worlds::ForkOptions;
 
@@ -33,7 +33,7 @@ pub fn functions() -> Vec<CapabilityFunction> {
     )]
 }
 
-fn environment(request: &Request, options: Options) -> Result<Environment> {
+fn environment(request: &Request, options: Options) -> Result<SearchEnvironment> {
     let given = request.arg(0);
     if given.as_map().is_none() {
         return Err(must_be(
@@ -49,7 +49,7 @@ fn environment(request: &Request, options: Options) -> Result<Environment> {
                 .with_hint("it needs `actions(state)`, `transition(state, action)`, `terminal(state)` and `reward(state)`")
         })
     };
-    Ok(Environment {
+    Ok(SearchEnvironment {
         actions: required("actions")?,
         transition: required("transition")?,
         terminal: required("terminal")?,

@@ -14,7 +14,7 @@ use crate::cli::source::ScriptSource;
 
 /// A command, with where and by whom it is done.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Request {
+pub struct CommandRequest {
     pub command: Command,
     /// The selected world, if not the one that the session began in.
     pub world: Option<String>,
@@ -23,8 +23,8 @@ pub struct Request {
 }
 
 impl Command {
-    pub fn in_world(self, world: Option<&str>) -> Request {
-        Request {
+    pub fn in_world(self, world: Option<&str>) -> CommandRequest {
+        CommandRequest {
             command: self,
             world: world.map(String::from),
             client: None,
@@ -116,7 +116,7 @@ pub enum Command {
         /// The Run
         name: String,
         #[command(flatten)]
-        output: Output,
+        output: OutputArguments,
         #[command(flatten)]
         decisions: Decisions,
     },
@@ -217,7 +217,7 @@ pub struct MergeArguments {
     pub only: Vec<String>,
     /// Give this side each key that both have changed
     #[arg(long, value_enum, value_name = "SIDE")]
-    pub on_conflict: Option<Side>,
+    pub on_conflict: Option<SideOption>,
     /// Merge even if the parent has changed what the world read
     #[arg(long)]
     pub accept_stale: bool,
@@ -242,7 +242,7 @@ pub struct RunArguments {
     pub file: ScriptSource,
     /// What happens to the fork once the script has succeeded
     #[arg(long, value_enum, default_value_t)]
-    pub settle: Settle,
+    pub settle: SettleOption,
     /// Name the Run and its world
     #[arg(long)]
     pub name: Option<String>,
@@ -254,12 +254,12 @@ pub struct RunArguments {
     #[arg(long, requires = "input")]
     pub all: bool,
     #[command(flatten)]
-    pub output: Output,
+    pub output: OutputArguments,
 }
 
 /// Where a Run's files go.
 #[derive(Clone, Args, Serialize, Deserialize)]
-pub struct Output {
+pub struct OutputArguments {
     /// Save its files to this folder once the script has succeeded
     #[arg(long = "out", value_name = "DIR")]
     #[serde(serialize_with = "paths::optional")]
@@ -288,7 +288,7 @@ pub struct ImportArguments {
     pub dry_run: bool,
     /// Whose version stays of what both have changed
     #[arg(long, value_enum, value_name = "SIDE")]
-    pub on_conflict: Option<Prefer>,
+    pub on_conflict: Option<PreferOption>,
 }
 
 #[derive(Clone, Args, Serialize, Deserialize)]
@@ -308,7 +308,7 @@ pub struct ExportArguments {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum, Serialize, Deserialize)]
-pub enum Settle {
+pub enum SettleOption {
     /// Merge it, or keep it for review if it cannot be merged
     #[default]
     Automatic,
@@ -321,13 +321,13 @@ pub enum Settle {
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
-pub enum Side {
+pub enum SideOption {
     Parent,
     Child,
 }
 
 #[derive(Clone, Copy, ValueEnum, Serialize, Deserialize)]
-pub enum Prefer {
+pub enum PreferOption {
     Folder,
     World,
 }

@@ -9,7 +9,7 @@ use crate::{CancelToken, Code, Data, Error, ForkOptions, MergeOptions, Result, R
 
 pub use undo::UndoLog;
 
-use crate::cli::command::{Command, ForkArguments, MergeArguments, Request, Side};
+use crate::cli::command::{Command, CommandRequest, ForkArguments, MergeArguments, SideOption};
 use crate::cli::reach::Reach;
 use crate::cli::report::CommandReport;
 use crate::cli::session::{Session, explain_absence};
@@ -31,7 +31,11 @@ pub struct Executor<'a> {
 }
 
 impl<'a> Executor<'a> {
-    pub fn new(session: &'a Session, request: &Request, stop: &'a CancelToken) -> Result<Self> {
+    pub fn new(
+        session: &'a Session,
+        request: &CommandRequest,
+        stop: &'a CancelToken,
+    ) -> Result<Self> {
         let mut top = session.top.clone();
         if let Some(client) = &request.client
             && session.settings.common.actor.is_none()
@@ -289,11 +293,11 @@ fn settlement(world: &World) -> CommandReport {
     CommandReport::new(descriptor.into(), text)
 }
 
-impl From<Side> for crate::Side {
-    fn from(side: Side) -> Self {
+impl From<SideOption> for crate::Side {
+    fn from(side: SideOption) -> Self {
         match side {
-            Side::Parent => Self::Parent,
-            Side::Child => Self::Child,
+            SideOption::Parent => Self::Parent,
+            SideOption::Child => Self::Child,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, World};
 
-use crate::cli::command::{ExportArguments, ImportArguments, Prefer};
+use crate::cli::command::{ExportArguments, ImportArguments, PreferOption};
 use crate::cli::report::CommandReport;
 use crate::cli::views;
 
@@ -120,11 +120,11 @@ fn listed(paths: &[String]) -> String {
     text
 }
 
-impl From<Prefer> for crate::Prefer {
-    fn from(prefer: Prefer) -> Self {
+impl From<PreferOption> for crate::Prefer {
+    fn from(prefer: PreferOption) -> Self {
         match prefer {
-            Prefer::Folder => Self::Folder,
-            Prefer::World => Self::World,
+            PreferOption::Folder => Self::Folder,
+            PreferOption::World => Self::World,
         }
     }
 }

@@ -18,9 +18,9 @@ use std::time::{Duration, Instant};
 use crate::{Builder, CancelToken, Code, Error, Host, Result};
 use parking_lot::Mutex;
 
-use crate::cli::command::{Command, Request};
+use crate::cli::command::{Command, CommandRequest};
 use crate::cli::printer::StdoutPrinter;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::report::CommandReport;
 use crate::cli::session::Session;
 use crate::cli::settings::{FrontEnd, Settings};
@@ -38,13 +38,13 @@ const KILLED_OWNER_GRACE: Duration = Duration::from_secs(2);
 /// How often a request that may be repeated is sent, if each owner ends before it has answered.
 const MAX_TRIES: usize = 5;
 
-pub enum Answer {
+pub enum LinkAnswer {
     Own(Box<CommandReport>),
     /// The owner has worded it.
-    Relayed(Box<Reply>),
+    Relayed(Box<CommandReply>),
 }
 
-impl From<Error> for Answer {
+impl From<Error> for LinkAnswer {
     fn from(error: Error) -> Self {
         Self::Own(Box::new(error.into()))
     }
@@ -95,19 +95,19 @@ impl Link {
     }
 
     /// Performs a request at most once, unless a second time can do no more than the first.
-    pub fn perform(&self, request: &Request, stop: &CancelToken) -> Answer {
+    pub fn perform(&self, request: &CommandRequest, stop: &CancelToken) -> LinkAnswer {
         let mut tries = 0;
         loop {
             let guest = match self.role(stop) {
                 Ok(Role::Owner(session, _)) => {
-                    return Answer::Own(Box::new(session.perform(request, stop)));
+                    return LinkAnswer::Own(Box::new(session.perform(request, stop)));
                 }
                 Ok(Role::Guest(guest)) => guest,
                 Err(refusal) => return refusal,
             };
             let exchange = guest.perform(request, &*self.printer, stop);
             match exchange {
-                Ok(Exchange::Answered(reply)) => return Answer::Relayed(reply),
+                Ok(Exchange::Answered(reply)) => return LinkAnswer::Relayed(reply),
                 Ok(Exchange::NotBegun) => self.forget(&guest),
                 Ok(Exchange::CutShort) => {
                     self.forget(&guest);
@@ -133,15 +133,15 @@ impl Link {
     }
 
     /// Like [`Self::perform`], worded for this front end.
-    pub fn reply(&self, request: &Request, stop: &CancelToken) -> Reply {
+    pub fn reply(&self, request: &CommandRequest, stop: &CancelToken) -> CommandReply {
         match self.perform(request, stop) {
-            Answer::Own(report) => Reply::of(*report, &self.settings),
-            Answer::Relayed(reply) => *reply,
+            LinkAnswer::Own(report) => CommandReply::of(*report, &self.settings),
+            LinkAnswer::Relayed(reply) => *reply,
         }
     }
 
     /// The answer to an inspection, or none if it fails.
-    pub fn names(&self, request: &Request) -> Vec<String> {
+    pub fn names(&self, request: &CommandRequest) -> Vec<String> {
         self.reply(request, &CancelToken::new()).names
     }
 
@@ -174,7 +174,7 @@ impl Link {
         }
     }
 
-    fn role(&self, stop: &CancelToken) -> Result<Role, Answer> {
+    fn role(&self, stop: &CancelToken) -> Result<Role, LinkAnswer> {
         let mut state = self.state.lock();
         match &*state {
             LinkState::Open(role) => Ok(role.clone()),
@@ -187,7 +187,7 @@ impl Link {
         }
     }
 
-    fn open(&self, stop: &CancelToken) -> Result<Role, Answer> {
+    fn open(&self, stop: &CancelToken) -> Result<Role, LinkAnswer> {
         let common = &self.settings.common;
         let Some(home) = common.home.as_ref().filter(|_| !common.read_only) else {
             return Ok(self.own(None)?);
@@ -199,7 +199,7 @@ impl Link {
                 Knock::NoDoor => return Ok(self.own(None)?),
                 Knock::Held(address) => match Guest::join(address, &self.settings, stop)? {
                     Joining::Joined(guest) => return Ok(Role::Guest(Arc::new(guest))),
-                    Joining::Refused(reply) => return Err(Answer::Relayed(reply)),
+                    Joining::Refused(reply) => return Err(LinkAnswer::Relayed(reply)),
                     Joining::NoOwner => {}
                 },
                 Knock::Changing => {}

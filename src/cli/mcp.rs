@@ -21,9 +21,9 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
 use crate::cli::arguments::Common;
-use crate::cli::command::Request;
+use crate::cli::command::CommandRequest;
 use crate::cli::link::Link;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::report::CommandReport;
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
@@ -183,7 +183,7 @@ impl McpServer {
     }
 
     /// Dropping the future stops the work.
-    async fn perform(&self, request: Request) -> Result<CallToolResponse, ErrorData> {
+    async fn perform(&self, request: CommandRequest) -> Result<CallToolResponse, ErrorData> {
         let mut ticket = self.queue.join(&request, &self.link);
         ticket.wait().await;
         let stop = StopOnDrop(CancelToken::new());
@@ -201,11 +201,11 @@ impl McpServer {
     }
 
     fn failure(&self, error: Error) -> CallToolResponse {
-        tool_result(Reply::of(error.into(), self.link.settings())).into()
+        tool_result(CommandReply::of(error.into(), self.link.settings())).into()
     }
 }
 
-fn tool_result(reply: Reply) -> CallToolResult {
+fn tool_result(reply: CommandReply) -> CallToolResult {
     let content = vec![ContentBlock::text(reply.text.unwrap_or_default())];
     let mut result = if reply.is_failure {
         CallToolResult::error(content)

@@ -16,7 +16,7 @@ pub use lexer::is_in_word;
 
 use crate::cli::arguments::Common;
 use crate::cli::link::Link;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::report::{self, CommandReport};
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
@@ -27,7 +27,7 @@ use shell::Shell;
 use transcript::Transcript;
 
 /// Performs an entry, which a signal can stop.
-fn perform(shell: &mut Shell, entry: &str) -> Reply {
+fn perform(shell: &mut Shell, entry: &str) -> CommandReply {
     let stop = CancelToken::new();
     signals::set_script(Some(stop.clone()));
     let reply = shell.perform(entry, &stop);
@@ -99,7 +99,7 @@ fn from_pipe(mut shell: Shell, settings: &Settings) -> Result<ExitCode> {
         let is_merge = shell::is_merge(&entry);
         let must_stop = is_merge && is_work_incomplete;
         let reply = if must_stop {
-            Reply::of(merge_after_failure().into(), settings)
+            CommandReply::of(merge_after_failure().into(), settings)
         } else {
             perform(&mut shell, &entry)
         };

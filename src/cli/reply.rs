@@ -11,7 +11,7 @@ use crate::cli::report::{self, CommandReport};
 use crate::cli::settings::{FrontEnd, Settings};
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Reply {
+pub struct CommandReply {
     pub is_failure: bool,
     /// What scripts printed, and for a person the value.
     pub script_text: String,
@@ -39,7 +39,7 @@ pub struct EntryReply {
     pub comment: Option<String>,
 }
 
-impl Reply {
+impl CommandReply {
     pub fn of(mut report: CommandReport, settings: &Settings) -> Self {
         let names = std::mem::take(&mut report.names);
         let is_failure = report.result.is_err();

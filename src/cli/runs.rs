@@ -6,7 +6,7 @@ use crate::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, W
 
 use crate::cli::arguments::Common;
 use crate::cli::calls::Decisions;
-use crate::cli::command::{self, Output, RunArguments};
+use crate::cli::command::{self, OutputArguments, RunArguments};
 use crate::cli::executor::Executor;
 use crate::cli::report::{CommandReport, Seed};
 use crate::cli::{check, folders, usage};
@@ -54,7 +54,7 @@ pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<CommandRepor
 
 pub fn resume(
     name: &str,
-    output: &Output,
+    output: &OutputArguments,
     decisions: &Decisions,
     executor: &Executor,
 ) -> Result<CommandReport> {
@@ -104,7 +104,7 @@ fn load(run: &mut Run, arguments: &RunArguments) -> Result<Vec<String>> {
 }
 
 /// Writes the folder of `--out`, and gives the warnings.
-fn save(run: &mut Run, output: &Output) -> Result<Vec<String>> {
+fn save(run: &mut Run, output: &OutputArguments) -> Result<Vec<String>> {
     let Some(folder) = &output.folder else {
         return Ok(Vec::new());
     };
@@ -119,7 +119,7 @@ fn save(run: &mut Run, output: &Output) -> Result<Vec<String>> {
 fn conclude(
     run: Run,
     mut report: CommandReport,
-    output: &Output,
+    output: &OutputArguments,
     common: &Common,
 ) -> CommandReport {
     let world = run.world().clone();
@@ -141,7 +141,7 @@ fn conclude(
 fn settle(
     mut run: Run,
     warnings: &mut Vec<String>,
-    output: &Output,
+    output: &OutputArguments,
     common: &Common,
 ) -> Result<()> {
     match save(&mut run, output) {
@@ -162,7 +162,7 @@ fn settle(
 }
 
 /// Says what to do about a Run whose files could not be written. With a home, that keeps its world.
-fn explain_refusal(run: Run, refusal: Error, output: &Output, common: &Common) -> Error {
+fn explain_refusal(run: Run, refusal: Error, output: &OutputArguments, common: &Common) -> Error {
     let is_copy = |folder: &PathBuf| run.world().exports_a_copy_to(folder).unwrap_or_default();
     let remedy = if refusal.code() == Code::Conflict && output.folder.iter().any(is_copy) {
         "give --out a new folder, or let --overwrite replace its files"
@@ -188,7 +188,7 @@ fn explain_refusal(run: Run, refusal: Error, output: &Output, common: &Common) -
     ))
 }
 
-fn how_to_resume(world: &World, output: &Output) -> String {
+fn how_to_resume(world: &World, output: &OutputArguments) -> String {
     let mut command = format!("resume {}", world.name().unwrap_or_default());
     if let Some(folder) = &output.folder
         && !would_write_unreviewed(world, folder)
@@ -201,13 +201,13 @@ fn how_to_resume(world: &World, output: &Output) -> String {
     format!("the Run is kept: `{command}` continues it, and repeats no call")
 }
 
-impl From<command::Settle> for Settle {
-    fn from(settle: command::Settle) -> Self {
+impl From<command::SettleOption> for Settle {
+    fn from(settle: command::SettleOption) -> Self {
         match settle {
-            command::Settle::Automatic => Self::Automatic,
-            command::Settle::Review => Self::Review,
-            command::Settle::Discard => Self::Discard,
-            command::Settle::Deferred => Self::Deferred,
+            command::SettleOption::Automatic => Self::Automatic,
+            command::SettleOption::Review => Self::Review,
+            command::SettleOption::Discard => Self::Discard,
+            command::SettleOption::Deferred => Self::Deferred,
         }
     }
 }

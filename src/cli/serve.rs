@@ -8,7 +8,7 @@ use futures_lite::future::block_on;
 
 use crate::cli::arguments::{Common, ServeArguments};
 use crate::cli::command::Command;
-use crate::cli::link::{Answer, Link};
+use crate::cli::link::{Link, LinkAnswer};
 #[cfg(feature = "mcp")]
 use crate::cli::mcp::http::HttpEndpoint;
 use crate::cli::report::CommandReport;
@@ -85,8 +85,8 @@ fn announce(endpoint: &HttpEndpoint, home: &str) -> CommandReport {
 /// Opens a server's session and funds it. Stdout may be a protocol's, so a failure goes to stderr.
 pub fn begin(link: &Link, stop: &CancelToken) -> Result<(), ExitCode> {
     let failure = match link.perform(&Command::Fund.in_world(None), stop) {
-        Answer::Own(report) if report.result.is_err() => report.remarks(),
-        Answer::Relayed(reply) if reply.is_failure => reply.text.unwrap_or_default() + "\n",
+        LinkAnswer::Own(report) if report.result.is_err() => report.remarks(),
+        LinkAnswer::Relayed(reply) if reply.is_failure => reply.text.unwrap_or_default() + "\n",
         _ => return Ok(()),
     };
     anstream::eprint!("{failure}");

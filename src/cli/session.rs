@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use crate::{CancelToken, Code, Error, Host, Result, World};
 use parking_lot::Mutex;
 
-use crate::cli::command::Request;
+use crate::cli::command::CommandRequest;
 use crate::cli::executor::{Executor, UndoLog};
 use crate::cli::report::CommandReport;
 use crate::cli::settings::Settings;
@@ -42,7 +42,7 @@ impl Session {
         })
     }
 
-    pub fn perform(&self, request: &Request, stop: &CancelToken) -> CommandReport {
+    pub fn perform(&self, request: &CommandRequest, stop: &CancelToken) -> CommandReport {
         Executor::new(self, request, stop)
             .and_then(|executor| executor.perform(&request.command))
             .unwrap_or_else(CommandReport::from)

@@ -8,7 +8,7 @@ use crate::{CancelToken, Code, Error, Result};
 
 use crate::cli::arguments::Common;
 use crate::cli::command::{Command, ForkArguments};
-use crate::cli::link::{Answer, Link};
+use crate::cli::link::{Link, LinkAnswer};
 use crate::cli::report::CommandReport;
 use crate::cli::settings::{FrontEnd, Settings};
 use crate::cli::signals::{self, CtrlC};
@@ -74,7 +74,7 @@ fn try_perform(mut command: Command, mut common: Common, seed: u64) -> Result<Ex
         // Others wait for the home, and a pager may take its time.
         link.close(ExitCode::SUCCESS);
     }
-    if let Answer::Own(report) = &mut answer {
+    if let LinkAnswer::Own(report) = &mut answer {
         report.warnings.extend(warning);
     }
 
@@ -84,8 +84,8 @@ fn try_perform(mut command: Command, mut common: Common, seed: u64) -> Result<Ex
         return Ok(ExitCode::SUCCESS);
     }
     let status = match &answer {
-        Answer::Own(report) => report.deliver(common.json, seed),
-        Answer::Relayed(reply) => reply.deliver(),
+        LinkAnswer::Own(report) => report.deliver(common.json, seed),
+        LinkAnswer::Relayed(reply) => reply.deliver(),
     };
     if draws && common.seed.is_none() && !common.json {
         let note = views::dim(&format!("seed {seed}"));

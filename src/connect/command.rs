@@ -15,7 +15,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::config::Mistake;
-use super::process::{self, Group, Process, Tail, status_number};
+use super::process::{self, Process, ProcessGroup, Tail, status_number};
 use super::schema::{self, Schema};
 use super::secrets::ApiKey;
 use super::{bad_argument, names, tool_failed};
@@ -276,7 +276,7 @@ impl Runner {
 
     /// Starts the command, in `copy` if it works on a world's files.
     fn start(&self, call: &Call, input: Vec<u8>, copy: Option<&Path>) -> io::Result<Running> {
-        let group = Group::new()?;
+        let group = ProcessGroup::new()?;
         if let Some(copy) = copy
             && self.tool.confine != Some(false)
         {
@@ -299,7 +299,12 @@ impl Runner {
     }
 
     #[cfg(target_os = "linux")]
-    fn start_confined(&self, group: Group, mut input: Vec<u8>, copy: &Path) -> io::Result<Running> {
+    fn start_confined(
+        &self,
+        group: ProcessGroup,
+        mut input: Vec<u8>,
+        copy: &Path,
+    ) -> io::Result<Running> {
         let confinement = confine::Confinement::new(copy, &self.tool.read, &self.key.environment)?;
         let mut command = confinement.command(&self.tool.command);
         self.add_environment(&mut command)?;
@@ -313,7 +318,7 @@ impl Runner {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn start_confined(&self, _: Group, _: Vec<u8>, _: &Path) -> io::Result<Running> {
+    fn start_confined(&self, _: ProcessGroup, _: Vec<u8>, _: &Path) -> io::Result<Running> {
         Err(io::Error::other(
             "only Linux can confine it; `confine = false` runs it with all of your rights",
         ))

@@ -12,7 +12,7 @@ use super::schema::Schema;
 use super::secrets::ApiKey;
 use super::{bad_argument, http, tool_failed};
 use crate::{Amounts, Call, Capability, Code, Data, Declaration, Error, Result};
-use chat::{Answer, Endpoint};
+use chat::{ChatAnswer, Endpoint};
 use question::Question;
 
 /// The resource that a model is paid in.
@@ -126,7 +126,7 @@ async fn compile(question: &Question) -> Result<Option<Schema>> {
 }
 
 /// The text of an answer that the model gave freely and in full.
-fn whole_text(answer: Answer, max_tokens: i64) -> Result<String> {
+fn whole_text(answer: ChatAnswer, max_tokens: i64) -> Result<String> {
     let failure = |reason: &str, message: String| {
         tool_failed(message)
             .with_field("reason", reason)

@@ -33,11 +33,11 @@ pub fn watchdog(script: &str) -> Command {
 }
 
 /// A process group, which is killed when this is dropped or we die.
-pub struct Group {
+pub struct ProcessGroup {
     leader: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     pub fn new() -> io::Result<Self> {
         let leader = watchdog("kill -s KILL -- -$$").spawn()?;
         Ok(Self { leader })
@@ -77,7 +77,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
         let _ = self.leader.wait();

@@ -28,7 +28,7 @@ pub enum Price {
 }
 
 #[derive(PartialEq)]
-enum Stage {
+enum AttemptStage {
     /// It is paid for and has not begun, so the money returns if it is dropped.
     Paid,
     /// It has not begun, and an earlier try's receipt stands if it is dropped.
@@ -43,7 +43,7 @@ pub struct Attempt {
     wallet: Wallet,
     number: u64,
     receipt: Receipt,
-    stage: Stage,
+    stage: AttemptStage,
     is_forgotten_if_refused: bool,
     /// The estimate that the ledger counts as under way.
     reservation: Option<Amounts>,
@@ -133,7 +133,7 @@ impl Attempt {
             wallet: world.wallet(),
             number,
             receipt,
-            stage: Stage::Noted,
+            stage: AttemptStage::Noted,
             is_forgotten_if_refused: false,
             reservation: None,
         }
@@ -148,17 +148,17 @@ impl Attempt {
     pub async fn pay(&mut self, price: Price, watchdog: &Watchdog) -> Result<()> {
         let ledger = &self.tree.ledger;
         let (cost, stage) = match price {
-            Price::Paid(cost) => (cost, Stage::PaidEarlier),
-            Price::Fixed(cost) if cost.is_empty() => (cost, Stage::Paid),
+            Price::Paid(cost) => (cost, AttemptStage::PaidEarlier),
+            Price::Fixed(cost) if cost.is_empty() => (cost, AttemptStage::Paid),
             Price::Fixed(cost) => {
                 ledger.spend(self.wallet, &cost)?;
-                (cost, Stage::Paid)
+                (cost, AttemptStage::Paid)
             }
             Price::Estimate(cost) => {
                 let limit = limit_passed(watchdog, &self.receipt.capability);
                 ledger.reserve(self.wallet, &cost).or(limit).await?;
                 self.reservation = Some(cost.clone());
-                (cost, Stage::Paid)
+                (cost, AttemptStage::Paid)
             }
         };
         self.receipt.cost = cost;
@@ -170,7 +170,7 @@ impl Attempt {
         (self.tree)
             .sync_before_live_call(self.number, leaves_a_trace)
             .await?;
-        self.stage = Stage::Noted;
+        self.stage = AttemptStage::Noted;
         self.receipt.outcome = ReceiptOutcome::Failed(Code::Cancelled.to_string());
         self.mark_cut_short();
         Ok(())
@@ -229,12 +229,12 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         let ledger = &self.tree.ledger;
         match self.stage {
-            Stage::Paid if !self.receipt.cost.is_empty() => {
+            AttemptStage::Paid if !self.receipt.cost.is_empty() => {
                 self.receipt.cost =
                     ledger.correct(self.wallet, &self.receipt.cost, &Amounts::new());
             }
-            Stage::PaidEarlier => self.receipt = self.unfinished(),
-            Stage::Paid | Stage::Noted => {}
+            AttemptStage::PaidEarlier => self.receipt = self.unfinished(),
+            AttemptStage::Paid | AttemptStage::Noted => {}
         }
         if let Some(reservation) = &self.reservation {
             ledger.end_reservation(self.wallet, reservation);

@@ -21,7 +21,7 @@ use crate::value::{Data, Value};
 use crate::worlds::{Amounts, WorldState};
 
 /// Serves the calls of a capability, and may wait.
-pub type Handler = Arc<dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync>;
+pub type CallHandler = Arc<dyn Fn(Call) -> Boxed<Result<Value>> + Send + Sync>;
 
 /// How many bytes are read between two looks at the limits.
 const READ_CHUNK: u64 = 1 << 16;

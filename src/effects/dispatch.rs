@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::attempt::{Attempt, Price};
 use super::encoding::encode;
-use super::{Call, CallContext, Declaration, Handler, Response};
+use super::{Call, CallContext, CallHandler, Declaration, Response};
 use crate::error::{Code, Error, Result};
 use crate::limits::Meter;
 use crate::value::{Data, Text, Value};
@@ -35,7 +35,7 @@ pub struct Callee<'a> {
     pub estimator: Option<&'a Estimator>,
     pub validator: Option<&'a Validator>,
     /// A function of a namespace that is not loaded has none.
-    pub handler: Option<&'a Handler>,
+    pub handler: Option<&'a CallHandler>,
 }
 
 /// One call, whoever answers it.

@@ -4,7 +4,7 @@ use super::enumerate::enumerate_up_to;
 use super::filter::Resampling;
 use super::mcmc::{self, Goal};
 use super::posterior::STRICT_FROM;
-use super::survey::{Effort, Survey};
+use super::survey::{Survey, SurveyEffort};
 use super::{ConvergenceCheck, Model, Posterior, Simulator, Smc};
 use crate::error::Result;
 use crate::value::Value;
@@ -39,7 +39,7 @@ impl Fit {
     }
 
     async fn run(&self, simulator: &mut Simulator<'_>, model: &Model) -> Result<Value> {
-        let Some(survey) = Survey::of(simulator, model, Effort::FULL).await? else {
+        let Some(survey) = Survey::of(simulator, model, SurveyEffort::FULL).await? else {
             // No whole run meets every condition, and a filter meets them one by one.
             return self.filter(simulator, model, 1).await;
         };

@@ -23,7 +23,7 @@ use crate::value::column::{Join, LaneContext, Lineage, cost};
 use crate::value::{Shape, Value};
 use crate::worlds::{LeasedWorld, Stream};
 use calls::{Answer, GroupCall};
-use group::{Ending, Group};
+use group::{Group, LaneEnding};
 
 pub(super) use batch::{RunFate, run_guided};
 pub(super) use population::Cohort;
@@ -89,7 +89,7 @@ struct Scheduler {
     streams: Vec<LaneStream>,
     ready: Vec<(CodePosition, Group)>,
     resting: Vec<(CodePosition, Group)>,
-    ended: Vec<(Ending, Group)>,
+    ended: Vec<(LaneEnding, Group)>,
     /// Whether a group rests after each observation.
     pauses: bool,
     /// Whether the scheduler leaves the choices to its caller.
@@ -339,7 +339,7 @@ impl Scheduler {
                 }
                 LaneStop::Call { function, args } => call.serve(function, &args),
                 LaneStop::Done(value) => match call.admit_result(&value) {
-                    Ok(value) => break GroupStop::Ended(Ending::Done(value)),
+                    Ok(value) => break GroupStop::Ended(LaneEnding::Done(value)),
                     Err(stop) => Err(stop),
                 },
                 stop => Err(stop),
@@ -352,7 +352,7 @@ impl Scheduler {
                         break GroupStop::Observed;
                     }
                 }
-                Ok(Answer::Impossible) => break GroupStop::Ended(Ending::Impossible),
+                Ok(Answer::Impossible) => break GroupStop::Ended(LaneEnding::Impossible),
                 Err(stop) => break GroupStop::Lanes(stop),
             }
         };
@@ -373,7 +373,7 @@ impl Scheduler {
 enum GroupStop {
     Observed,
     Choice(Value),
-    Ended(Ending),
+    Ended(LaneEnding),
     Lanes(LaneStop),
 }
 

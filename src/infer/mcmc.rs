@@ -18,7 +18,7 @@ use std::time::Instant;
 pub(super) use adaptive::can_filter_often;
 
 use super::posterior::STRICT_FROM;
-use super::survey::{Effort, Survey};
+use super::survey::{Survey, SurveyEffort};
 use super::trace::TraceEnd;
 use super::{ConvergenceCheck, Model, Simulator};
 use crate::error::Result;
@@ -251,7 +251,7 @@ impl Mcmc {
         values: usize,
     ) -> Result<Value> {
         let mut schedule = Schedule::timed(simulator);
-        let survey = Survey::of(simulator, model, Effort::FULL).await?;
+        let survey = Survey::of(simulator, model, SurveyEffort::FULL).await?;
         let survey = survey.ok_or_else(|| simulator.rejections.degenerate())?;
         let max_size = (values / 4).max(16);
         let kernel =
@@ -275,7 +275,7 @@ async fn single_site(
 ) -> Result<Value> {
     let mut starts = Vec::new();
     if !model.is_live() {
-        let survey = Survey::of(simulator, model, Effort::FULL).await?;
+        let survey = Survey::of(simulator, model, SurveyEffort::FULL).await?;
         let survey = survey.ok_or_else(|| simulator.rejections.degenerate())?;
         if count == 1 {
             // No other chain can show that this one is stuck.

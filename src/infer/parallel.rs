@@ -16,7 +16,7 @@ pub(super) trait ParallelTask: Send {
     fn run(&mut self, simulator: &mut Simulator<'_>) -> impl Future<Output = Result<()>> + Send;
 }
 
-type Job<'t> = BoxFuture<'t, Result<()>>;
+type QueuedTask<'t> = BoxFuture<'t, Result<()>>;
 
 /// The number of a task that has failed, and its error.
 type Failure = Option<(usize, Error)>;
@@ -25,7 +25,7 @@ type Failure = Option<(usize, Error)>;
 /// before it go on, so that the error is the same on any number of threads.
 async fn on_all_threads<'t>(
     mut running: Overlap<'t, Result<()>>,
-    jobs: Vec<Job<'t>>,
+    jobs: Vec<QueuedTask<'t>>,
     width: usize,
 ) -> Failure {
     let mut waiting = jobs.into_iter().enumerate();
@@ -53,7 +53,7 @@ async fn on_all_threads<'t>(
 }
 
 /// Runs `jobs` on this thread, `width` at a time. A failure cancels the rest.
-async fn on_this_thread(jobs: Vec<Job<'_>>, width: usize) -> Failure {
+async fn on_this_thread(jobs: Vec<QueuedTask<'_>>, width: usize) -> Failure {
     let mut numbered = Vec::new();
     for (number, job) in jobs.into_iter().enumerate() {
         numbered.push(async move { (number, job.await) });

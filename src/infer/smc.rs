@@ -7,7 +7,7 @@ use super::filter::{Filter, Resampling, Stage};
 use super::mcmc::{self, Goal};
 use super::parallel::ParallelTask;
 use super::posterior::{self, COLLAPSED_ESS, Provenance, STRICT_FROM, Sample};
-use super::survey::{Effort, FEW_STATES, Survey};
+use super::survey::{FEW_STATES, Survey, SurveyEffort};
 use super::{ConvergenceCheck, Model, Posterior, Simulator};
 use crate::error::Result;
 use crate::value::Value;
@@ -20,7 +20,7 @@ const THINNED: f64 = 0.1;
 const MAX_MOVED_CHOICES: usize = 320;
 /// Without parameters, the early states of a series are moved only if it has no more than this many.
 const MAX_SMOOTHED_STATES: usize = 120;
-const SURVEY: Effort = Effort {
+const SURVEY: SurveyEffort = SurveyEffort {
     attempts: 2000,
     choices: 4 * MAX_MOVED_CHOICES,
 };

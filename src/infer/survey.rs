@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::parallel::ParallelTask;
 use super::trace::{
-    Choice, Decision, Domain, Guide, Parameterisation, Revision, Site, TargetDensity, Trace,
+    Choice, Domain, Guidance, Guide, Parameterisation, Revision, Site, TargetDensity, Trace,
 };
 use super::{Model, Simulator};
 use crate::error::Result;
@@ -27,14 +27,14 @@ pub(super) const FEW_STATES: usize = 24;
 
 /// How much a survey may try.
 #[derive(Clone, Copy)]
-pub(super) struct Effort {
+pub(super) struct SurveyEffort {
     /// The most draws from the prior.
     pub attempts: usize,
     /// It gives up on a model with more choices than this.
     pub choices: usize,
 }
 
-impl Effort {
+impl SurveyEffort {
     pub const FULL: Self = Self {
         attempts: 10_000,
         choices: usize::MAX,
@@ -69,19 +69,19 @@ struct Capped {
 }
 
 impl Guide for Capped {
-    fn decide(&mut self, index: usize, _: &Site) -> Decision {
+    fn decide(&mut self, index: usize, _: &Site) -> Guidance {
         self.is_exceeded |= index >= self.most;
         if self.is_exceeded {
-            Decision::Abandon
+            Guidance::Abandon
         } else {
-            Decision::DrawFromPrior
+            Guidance::DrawFromPrior
         }
     }
 }
 
 struct Surveyor {
     target: TargetDensity,
-    effort: Effort,
+    effort: SurveyEffort,
     survey: Survey,
 }
 
@@ -251,7 +251,7 @@ impl Survey {
     pub async fn of(
         simulator: &mut Simulator<'_>,
         model: &Model,
-        effort: Effort,
+        effort: SurveyEffort,
     ) -> Result<Option<Self>> {
         let mut surveyors = [Surveyor {
             target: TargetDensity::whole(model),

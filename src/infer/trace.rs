@@ -152,7 +152,7 @@ impl Trace {
 }
 
 /// What a guide says about one choice.
-pub(super) enum Decision {
+pub(super) enum Guidance {
     Take(f64),
     DrawFromPrior,
     /// The execution has left the guide's plan.
@@ -162,7 +162,7 @@ pub(super) enum Decision {
 /// Makes the choices of an execution.
 pub(super) trait Guide: Send {
     /// `index` counts the choices so far.
-    fn decide(&mut self, index: usize, site: &Site) -> Decision;
+    fn decide(&mut self, index: usize, site: &Site) -> Guidance;
 
     /// Hears of the choice that its decision led to.
     fn chosen(&mut self, _choice: &Choice) {}
@@ -173,8 +173,8 @@ pub(super) trait Guide: Send {
 pub(super) struct FromPrior;
 
 impl Guide for FromPrior {
-    fn decide(&mut self, _: usize, _: &Site) -> Decision {
-        Decision::DrawFromPrior
+    fn decide(&mut self, _: usize, _: &Site) -> Guidance {
+        Guidance::DrawFromPrior
     }
 }
 
@@ -241,10 +241,10 @@ impl<'t> Revision<'t> {
 }
 
 impl Guide for Revision<'_> {
-    fn decide(&mut self, index: usize, site: &Site) -> Decision {
+    fn decide(&mut self, index: usize, site: &Site) -> Guidance {
         self.replaced = None;
         let Some(old) = self.old_choice(index, site.key) else {
-            return Decision::DrawFromPrior;
+            return Guidance::DrawFromPrior;
         };
         let is_rescaled = site.location != old.site.location || site.scale != old.site.scale;
         let coordinate = match (self.change, self.later) {
@@ -261,10 +261,10 @@ impl Guide for Revision<'_> {
             (_, None) => None,
         };
         let Some(coordinate) = coordinate else {
-            return Decision::DrawFromPrior;
+            return Guidance::DrawFromPrior;
         };
         self.replaced = Some(old);
-        Decision::Take(coordinate)
+        Guidance::Take(coordinate)
     }
 
     fn chosen(&mut self, choice: &Choice) {
@@ -276,7 +276,7 @@ impl Guide for Revision<'_> {
 
 /// Keeps the choices of an execution as they are made.
 #[derive(Clone, Default)]
-pub(super) struct Recorder {
+pub(super) struct TraceRecorder {
     /// How often each address has come.
     occurrences: SmallVec<[(u64, u64); 8]>,
     pub choices: Vec<Choice>,
@@ -301,7 +301,7 @@ fn address_of(calls: u64, record: &Record, prior: Prior) -> u64 {
     mix(calls, family)
 }
 
-impl Recorder {
+impl TraceRecorder {
     fn next_key(&mut self, address: u64) -> u64 {
         match self
             .occurrences
@@ -380,9 +380,9 @@ impl Recorder {
                 log_likelihood: point.log_likelihood,
             };
             let coordinate = match guide.decide(self.choices.len(), &site) {
-                Decision::Take(coordinate) => coordinate,
-                Decision::DrawFromPrior => prior.draw(rng, meter)?,
-                Decision::Abandon => return Ok(None),
+                Guidance::Take(coordinate) => coordinate,
+                Guidance::DrawFromPrior => prior.draw(rng, meter)?,
+                Guidance::Abandon => return Ok(None),
             };
             let log_prior = prior.log_density(coordinate, meter)?;
             if !log_prior.is_finite() {
@@ -497,7 +497,7 @@ impl TargetDensity {
             .meter
             .reserve_each(self.kept_weights, size_of::<f64>())?;
         execution.state.log_weights.reserve_exact(self.kept_weights);
-        let mut recorder = Recorder::default();
+        let mut recorder = TraceRecorder::default();
         let stop = recorder
             .run(&mut execution, simulator, self, guide, usize::MAX)
             .await?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 
 use super::{Computation, Context, Mount};
-use crate::effects::{Callee, Declaration, Estimator, Handler, Validator};
+use crate::effects::{CallHandler, Callee, Declaration, Estimator, Validator};
 use crate::error::Result;
 use crate::interp::{Closures, HostFunction, Interpreter, Reply};
 use crate::limits::Meter;
@@ -20,7 +20,7 @@ pub enum Body {
     /// While the machine waits: it needs the caller's variables, or runs other computations.
     Nested(for<'a, 'c> fn(Request<'a, 'c>) -> BoxFuture<'a, Result<Value>>),
     /// By code that is not ours, which may wait.
-    External(Handler),
+    External(CallHandler),
     /// By one of the functions of a namespace that is loaded when it is first needed.
     Mounted(Arc<Mount>),
 }

@@ -81,7 +81,7 @@ impl Wake for JobSignal {
     }
 }
 
-struct Job<'a, T> {
+struct OverlappingWork<'a, T> {
     future: BoxFuture<'a, T>,
     signal: Arc<JobSignal>,
     waker: Waker,
@@ -97,7 +97,7 @@ enum JobState<T> {
     Finished(T),
 }
 
-impl<T> Job<'_, T> {
+impl<T> OverlappingWork<'_, T> {
     fn poll(&mut self) -> JobState<T> {
         let state = &self.signal.state;
         state.store(JobSignal::POLLED, SeqCst);
@@ -135,14 +135,14 @@ impl<T> Job<'_, T> {
 /// The jobs, by what each does next.
 struct JobQueues<'a, T> {
     /// Those that the evaluation's own task polls next.
-    ready: VecDeque<Job<'a, T>>,
-    computing: VecDeque<Job<'a, T>>,
-    waiting: BTreeMap<usize, Job<'a, T>>,
+    ready: VecDeque<OverlappingWork<'a, T>>,
+    computing: VecDeque<OverlappingWork<'a, T>>,
+    waiting: BTreeMap<usize, OverlappingWork<'a, T>>,
     finished: VecDeque<(usize, T)>,
 }
 
 impl<'a, T> JobQueues<'a, T> {
-    fn put(&mut self, job: Job<'a, T>, state: JobState<T>) {
+    fn put(&mut self, job: OverlappingWork<'a, T>, state: JobState<T>) {
         let key = job.signal.key;
         match state {
             JobState::Computing => self.computing.push_back(job),
@@ -185,7 +185,7 @@ impl<'a, T: Send> Overlap<'a, T> {
             state: AtomicU8::new(JobSignal::WOKEN),
             wakeups: self.wakeups.clone(),
         });
-        self.jobs.ready.push_back(Job {
+        self.jobs.ready.push_back(OverlappingWork {
             _charge: Charge::new(size_of_val(&job)),
             future: Box::pin(job),
             waker: signal.clone().into(),

@@ -12,16 +12,16 @@ mod node;
 mod scale;
 mod tree;
 
-pub use environment::Environment;
+pub use environment::SearchEnvironment;
 
 use crate::error::Result;
 use crate::infer::{Execution, Simulator};
 use crate::value::{Array, VALUE_BYTES, Value, fields};
 use endgame::Effort;
-use environment::{Callbacks, Doubts, Position, SearchState};
+use environment::{Callbacks, Doubts, EvaluatedState, SearchState};
 use estimate::{Estimate, Rewards};
-use node::{Outcomes, TreeNode};
-use tree::{Move, SearchTree};
+use node::{Outcomes, SearchNode};
+use tree::{FollowedEdge, SearchTree};
 
 const DEFAULT_MAX_DEPTH: usize = 32;
 /// The default number of simulations where each may cost money or reach outside.
@@ -51,7 +51,7 @@ enum Arrival {
     Known(usize),
     Added(usize),
     /// A position that got no node.
-    Outside(Box<Position>),
+    Outside(Box<EvaluatedState>),
 }
 
 /// A search that is under way.
@@ -68,7 +68,7 @@ struct TreeSearch<'a, 'j> {
     cut_lines: usize,
     effort: Effort,
     /// The edges and the actions of the simulation in hand.
-    path: Vec<Move>,
+    path: Vec<FollowedEdge>,
     line: Vec<Value>,
     best: Option<BestLine>,
 }
@@ -77,7 +77,7 @@ impl Mcts {
     pub async fn run(
         &self,
         simulator: &mut Simulator<'_>,
-        environment: &Environment,
+        environment: &SearchEnvironment,
         state: Value,
     ) -> Result<Value> {
         let root = SearchState {
@@ -121,7 +121,7 @@ impl TreeSearch<'_, '_> {
             root.player = self.callbacks.player(&mut root.execution).await?;
         }
         self.max_simulations = self.options.simulations_for(root.actions.len());
-        self.tree.add(TreeNode::new(root, None, Value::Unit, 0));
+        self.tree.add(SearchNode::new(root, None, Value::Unit, 0));
         while self.simulations < self.max_simulations {
             let nodes = self.tree.nodes.len();
             let root = &mut self.tree.nodes[0].position.execution;
@@ -143,7 +143,7 @@ impl TreeSearch<'_, '_> {
     }
 
     /// Asks what can be done where the line in hand has come to.
-    async fn position(&mut self, mut execution: Execution<SearchState>) -> Result<Position> {
+    async fn position(&mut self, mut execution: Execution<SearchState>) -> Result<EvaluatedState> {
         let is_terminal = self.callbacks.is_terminal(&mut execution).await?;
         let mut actions = Array::new();
         if !is_terminal && self.line.len() < self.max_depth {
@@ -153,7 +153,7 @@ impl TreeSearch<'_, '_> {
         if !actions.is_empty() {
             player = self.callbacks.player(&mut execution).await?;
         }
-        Ok(Position {
+        Ok(EvaluatedState {
             execution,
             is_terminal,
             actions,
@@ -250,7 +250,7 @@ impl TreeSearch<'_, '_> {
         Ok(Arrival::Added(id))
     }
 
-    fn outcomes(&mut self, step: Move) -> &mut Outcomes {
+    fn outcomes(&mut self, step: FollowedEdge) -> &mut Outcomes {
         &mut self.tree.nodes[step.node].edges[step.edge].outcomes
     }
 
@@ -265,16 +265,16 @@ impl TreeSearch<'_, '_> {
         }
     }
 
-    fn add(&mut self, step: Move, position: Position) -> usize {
+    fn add(&mut self, step: FollowedEdge, position: EvaluatedState) -> usize {
         let action = self.tree.nodes[step.node].edges[step.edge].action.clone();
         let depth = self.line.len();
         self.tree
-            .add(TreeNode::new(position, Some(step.node), action, depth))
+            .add(SearchNode::new(position, Some(step.node), action, depth))
     }
 
     /// Plays on from a position outside the tree to the end of the line. It gives the rewards, and
     /// the product of the numbers of actions on the way.
-    async fn roll_out(&mut self, mut at: Position) -> Result<(Rewards, usize)> {
+    async fn roll_out(&mut self, mut at: EvaluatedState) -> Result<(Rewards, usize)> {
         let callbacks = &mut self.callbacks;
         let mut lines = 1_usize;
         while !at.actions.is_empty() {
@@ -302,7 +302,7 @@ impl TreeSearch<'_, '_> {
     }
 
     /// The rewards of the line in hand, which ends outside the tree.
-    async fn rewards_at(&mut self, end: &mut Position) -> Result<Rewards> {
+    async fn rewards_at(&mut self, end: &mut EvaluatedState) -> Result<Rewards> {
         let last_player = self.tree.last_player;
         let rewards = self
             .callbacks

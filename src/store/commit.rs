@@ -22,7 +22,7 @@ use crate::worlds::{Accounts, Entry, EntryState, Id, Receipt, Receipts, Tree, Wo
 
 /// What the disk holds of one root. Its tables share their memory with the worlds.
 #[derive(Default)]
-pub struct StoredTree {
+pub struct RootMirror {
     /// Those that are open.
     pub worlds: BTreeMap<Id, MirroredWorld>,
     pub accounts: Accounts,
@@ -55,7 +55,7 @@ pub struct CommitRequest<'a> {
 /// What each world of a commit becomes. One that is settled is no longer mirrored.
 type ChangedWorlds = BTreeMap<Id, Option<MirroredWorld>>;
 
-impl StoredTree {
+impl RootMirror {
     pub fn commit(&mut self, disk: &mut Disk, request: &CommitRequest) -> Result<()> {
         let (mut batch, changed) = self.draft(disk, request)?;
         let root = request.root.name.as_str();
@@ -160,7 +160,7 @@ fn without_looks(world: &MirroredWorld) -> Result<Slice> {
 }
 
 struct Draft<'a> {
-    mirror: &'a StoredTree,
+    mirror: &'a RootMirror,
     request: &'a CommitRequest<'a>,
     objects: &'a Objects<'a>,
     writer: ValueWriter<'a>,

@@ -11,7 +11,7 @@ use super::layers::{self, Layers};
 use super::objects::Objects;
 use super::reader::ValueReader;
 use super::records::{StoredCommit, decode};
-use super::tree::{Comparison, Position, StoredTree};
+use super::tree::{Comparison, EntryPosition, StoredTree};
 use super::types::Types;
 use super::{corrupt, keys};
 use crate::error::{Code, Error, Remedy, Result};
@@ -109,7 +109,7 @@ fn summarize(
     let mut named = Vec::new();
     let mut count = 0;
     Comparison::new(objects, before, after)?.for_each(&mut |old, new| {
-        let Some(Position::Key(key)) = new.or(old).map(|entry| &entry.position) else {
+        let Some(EntryPosition::Key(key)) = new.or(old).map(|entry| &entry.position) else {
             return Ok(());
         };
         let key = Text::from(std::str::from_utf8(key).map_err(corrupt)?);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fjall::Slice;
 
-use super::commit::{MirroredWorld, StoredTree};
+use super::commit::{MirroredWorld, RootMirror};
 use super::database::{Database, Rows};
 use super::layers::{self, Layers};
 use super::objects::Objects;
@@ -36,7 +36,7 @@ pub fn load(
     types: Types,
     rows: &Rows,
     setting: &Setting,
-) -> Result<StoredTree> {
+) -> Result<RootMirror> {
     let objects = Objects::new(database);
     let mut loader = Loader {
         setting,
@@ -44,7 +44,7 @@ pub fn load(
         rows,
         compiler: Compiler::new(setting.language),
         reader: ValueReader::new(&objects, types, None),
-        mirror: StoredTree::default(),
+        mirror: RootMirror::default(),
     };
     // Variables may hold the id of any world, so all get their place before any gets its state.
     for (node, world) in loader.plant_all()? {
@@ -74,7 +74,7 @@ struct Loader<'a> {
     rows: &'a Rows,
     compiler: Compiler<'a>,
     reader: ValueReader<'a>,
-    mirror: StoredTree,
+    mirror: RootMirror,
 }
 
 impl<'a> Loader<'a> {

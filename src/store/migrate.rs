@@ -19,7 +19,7 @@ use super::disk::StoreTotals;
 use super::folder::CommitMark;
 use super::objects::Objects;
 use super::records::{self, Header, LedgerTotals, OpenWorld, StoredLife, encode};
-use super::tree::{Position, StoredTree};
+use super::tree::{EntryPosition, StoredTree};
 use super::{corrupt, keys, layers};
 use crate::error::Result;
 use crate::value::Text;
@@ -228,7 +228,7 @@ impl Migration<'_> {
             let plain_key = &key[prefix.len()..];
             let key = entry.key.as_ref().map_or(plain_key, Text::as_bytes);
             let item = tokens::to_item(&self.objects, &entry.value)?;
-            changes.push((Position::key(key), item));
+            changes.push((EntryPosition::key(key), item));
         }
         // Those that lay under a hash are out of order.
         changes.sort_by(|a, b| a.0.cmp(&b.0));

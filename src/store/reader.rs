@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::item::{Item, Parts, Tag, malformed};
 use super::objects::{Digest, Objects};
-use super::tree::{Comparison, NodeEntry, Position, StoredTree};
+use super::tree::{Comparison, EntryPosition, NodeEntry, StoredTree};
 use super::types::Types;
 use super::writer::StoredTable;
 use crate::error::{Error, Result};
@@ -119,9 +119,11 @@ impl<'a> ValueReader<'a> {
             let Some(new) = new else { return Ok(()) };
             let value = self.read(&new.item)?;
             match new.position {
-                Position::Index(at) if at == array.len() as i64 => array.push(value),
-                Position::Index(at) => *array.get_mut(at as usize).ok_or_else(malformed)? = value,
-                Position::Key(_) => return Err(malformed()),
+                EntryPosition::Index(at) if at == array.len() as i64 => array.push(value),
+                EntryPosition::Index(at) => {
+                    *array.get_mut(at as usize).ok_or_else(malformed)? = value
+                }
+                EntryPosition::Key(_) => return Err(malformed()),
             }
             Ok(())
         })?;

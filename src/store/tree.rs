@@ -45,12 +45,12 @@ impl StoredTree {
 
 /// Where an entry lies: at an index of an array, or under the UTF-8 of a key.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Position {
+pub enum EntryPosition {
     Index(i64),
     Key(Bytes),
 }
 
-impl Position {
+impl EntryPosition {
     pub fn key(key: &[u8]) -> Self {
         Self::Key(Bytes::from_slice(key))
     }
@@ -63,7 +63,7 @@ impl Position {
 /// In a leaf, a key and a value. In a branch, a child's first key and the link to it. In an array,
 /// a leaf has no labels, and a branch's are the lengths of its children.
 pub struct NodeEntry {
-    pub position: Position,
+    pub position: EntryPosition,
     pub label: Bytes,
     pub item: Bytes,
 }
@@ -80,8 +80,8 @@ impl NodeEntry {
     /// The index of the first item that it covers. It is 0 in a table.
     fn offset(&self) -> i64 {
         match self.position {
-            Position::Index(index) => index,
-            Position::Key(_) => 0,
+            EntryPosition::Index(index) => index,
+            EntryPosition::Key(_) => 0,
         }
     }
 
@@ -97,8 +97,8 @@ impl NodeEntry {
     /// Whether a node should end here. Content decides, so that trees which were built apart share nodes.
     fn is_boundary(&self) -> bool {
         let content = match self.position {
-            Position::Index(_) => &self.item,
-            Position::Key(_) => &self.label,
+            EntryPosition::Index(_) => &self.item,
+            EntryPosition::Key(_) => &self.label,
         };
         xxh3_64(content) % MEAN_WEIGHT < self.weight() as u64
     }
@@ -125,10 +125,10 @@ impl Objects<'_> {
             let (position, label) = match node.tag {
                 Tag::MAP_NODE => {
                     let key = parts.expect()?;
-                    (Position::key(&self.content(key)?), key.bytes)
+                    (EntryPosition::key(&self.content(key)?), key.bytes)
                 }
-                Tag::ARRAY_NODE if level == 0 => (Position::Index(offset), &[][..]),
-                Tag::ARRAY_NODE => (Position::Index(offset), parts.expect()?.bytes),
+                Tag::ARRAY_NODE if level == 0 => (EntryPosition::Index(offset), &[][..]),
+                Tag::ARRAY_NODE => (EntryPosition::Index(offset), parts.expect()?.bytes),
                 _ => return Err(malformed()),
             };
             let entry = NodeEntry {
@@ -148,7 +148,7 @@ impl Objects<'_> {
     pub fn update<T>(
         &self,
         tree: StoredTree,
-        changes: &[(Position, T)],
+        changes: &[(EntryPosition, T)],
         encode: &mut Encode<T>,
     ) -> Result<StoredTree> {
         if changes.is_empty() {
@@ -208,8 +208,8 @@ impl Objects<'_> {
         }
         let first = &entries[0];
         let (tag, label) = match first.position {
-            Position::Key(_) => (Tag::MAP_NODE, first.label.clone()),
-            Position::Index(_) => {
+            EntryPosition::Key(_) => (Tag::MAP_NODE, first.label.clone()),
+            EntryPosition::Index(_) => {
                 let span = entries.iter().map(NodeEntry::span).sum::<Result<i64>>()?;
                 (Tag::ARRAY_NODE, item::int(span))
             }
@@ -243,7 +243,11 @@ struct TreeUpdate<'a, T> {
 
 impl<T> TreeUpdate<'_, T> {
     /// The entries of `node` after the changes. They may be too many for one node, or none.
-    fn apply(&mut self, node: TreeNode, mut changes: &[(Position, T)]) -> Result<Vec<NodeEntry>> {
+    fn apply(
+        &mut self,
+        node: TreeNode,
+        mut changes: &[(EntryPosition, T)],
+    ) -> Result<Vec<NodeEntry>> {
         if node.level == 0 {
             return self.apply_to_leaf(node.entries, changes);
         }
@@ -273,7 +277,7 @@ impl<T> TreeUpdate<'_, T> {
     fn apply_to_leaf(
         &mut self,
         entries: Vec<NodeEntry>,
-        changes: &[(Position, T)],
+        changes: &[(EntryPosition, T)],
     ) -> Result<Vec<NodeEntry>> {
         let mut updated = Vec::with_capacity(entries.len() + changes.len());
         let mut entries = entries.into_iter().peekable();
@@ -288,8 +292,8 @@ impl<T> TreeUpdate<'_, T> {
             self.len += 1;
             let label = match (old, position) {
                 (Some(old), _) => old.label,
-                (None, Position::Key(key)) => self.objects.text(key),
-                (None, Position::Index(_)) => Bytes::new(),
+                (None, EntryPosition::Key(key)) => self.objects.text(key),
+                (None, EntryPosition::Index(_)) => Bytes::new(),
             };
             updated.push(NodeEntry {
                 position: position.clone(),

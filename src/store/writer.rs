@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::item::{self, Bytes, Item, Tag};
 use super::objects::Objects;
-use super::tree::{MAX_FLAT, Position, StoredTree};
+use super::tree::{EntryPosition, MAX_FLAT, StoredTree};
 use super::types::Types;
 use crate::error::{Code, Error, Result};
 use crate::limits::{Watchdog, with_stack};
@@ -251,7 +251,7 @@ impl<'a> ValueWriter<'a> {
         }
         let (old, tree) = start;
         let indices = indices.unwrap_or_else(|| (0..array.len()).collect());
-        let changes = Vec::from_iter(indices.into_iter().map(|at| (Position::index(at), at)));
+        let changes = Vec::from_iter(indices.into_iter().map(|at| (EntryPosition::index(at), at)));
         let objects = self.objects;
         let tree = objects.update(tree, &changes, &mut |&at, item| {
             let former = Former::of(old.get(at), item);
@@ -338,7 +338,7 @@ impl<'a> ValueWriter<'a> {
 fn nearest<'a>(
     table: &'a Table,
     others: &'a [StoredTable],
-) -> (StoredTree, Vec<(Position, KeyChange<'a>)>) {
+) -> (StoredTree, Vec<(EntryPosition, KeyChange<'a>)>) {
     if let Some(same) = others.iter().find(|other| other.table.is(table)) {
         return (same.tree, Vec::new());
     }
@@ -350,7 +350,7 @@ fn nearest<'a>(
         }
     }
     let changes = others[winner].table.changes(table);
-    let located = changes.map(|change| (Position::key(change.0.as_bytes()), change));
+    let located = changes.map(|change| (EntryPosition::key(change.0.as_bytes()), change));
     (others[winner].tree, located.collect())
 }
 

@@ -6,7 +6,7 @@ use rhai::Dynamic;
 use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Serialize};
 
-use super::{Map, Reader, Style, Value, ValueWriter};
+use super::{DisplayWriter, Map, Reader, Style, Value};
 use crate::error::{Error, Result};
 
 /// A value outside any world: an input, a result, or an argument of a capability.
@@ -170,14 +170,14 @@ impl<T: Into<Data>> FromIterator<T> for Data {
 /// As `print` writes it.
 impl fmt::Display for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ValueWriter::BARE.write(f, &self.0, Style::Plain)
+        DisplayWriter::BARE.write(f, &self.0, Style::Plain)
     }
 }
 
 /// As `debug` writes it: strings have their quotes.
 impl fmt::Debug for Data {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        ValueWriter::BARE.write(f, &self.0, Style::Debug)
+        DisplayWriter::BARE.write(f, &self.0, Style::Debug)
     }
 }
 

@@ -18,16 +18,16 @@ pub enum Style {
 
 /// Writes values. The walk ends as soon as the writer refuses more.
 #[derive(Clone, Copy)]
-pub struct ValueWriter<'a> {
+pub struct DisplayWriter<'a> {
     /// Gives the text of a value of an embedder's type.
     pub host: &'a dyn Fn(&Dynamic, Style) -> String,
     /// The most bytes of a string that the writer can take. Quoting scans it before it writes any.
     pub max_string: usize,
 }
 
-impl ValueWriter<'_> {
+impl DisplayWriter<'_> {
     /// A printer that has no engine to ask about an embedder's types.
-    pub const BARE: ValueWriter<'static> = ValueWriter {
+    pub const BARE: DisplayWriter<'static> = DisplayWriter {
         host: &|dynamic, _| dynamic.to_string(),
         max_string: usize::MAX,
     };
@@ -132,9 +132,9 @@ impl Value {
             }
         }
         let mut out = Clipped(String::new(), max_bytes);
-        let printer = ValueWriter {
+        let printer = DisplayWriter {
             max_string: max_bytes.saturating_add(4),
-            ..ValueWriter::BARE
+            ..DisplayWriter::BARE
         };
         if printer.write(&mut out, self, Style::Debug).is_err() {
             out.0.push_str("...");

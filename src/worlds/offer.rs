@@ -14,7 +14,7 @@ use crate::error::Result;
 pub struct Offer {
     pub capabilities: Granted,
     pub effects: Granted,
-    pub context: Option<Arc<dyn Any + Send + Sync>>,
+    context: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
     /// The root world's.
     pub seed: u64,
     /// How far this host had drawn in each world that another host has used since.
@@ -31,10 +31,20 @@ impl Offer {
         Arc::new(Self {
             capabilities,
             effects,
-            context,
+            context: Mutex::new(context),
             seed,
             streams: Mutex::default(),
         })
+    }
+
+    pub fn context(&self) -> Option<Arc<dyn Any + Send + Sync>> {
+        self.context.lock().clone()
+    }
+
+    /// Lets go of the embedder's context, which a handle on a removed tree must not keep alive.
+    pub fn withdraw(&self) {
+        let context = self.context.lock().take();
+        drop(context);
     }
 
     /// The stream that the world `name` starts with when its tree is opened.

@@ -63,7 +63,7 @@ impl Policy {
         Self {
             capabilities: offer.capabilities.clone(),
             effects: offer.effects.clone(),
-            context: offer.context.clone(),
+            context: offer.context(),
             offer,
             narrowing: Narrowing::default(),
             stubs: im::OrdMap::new(),
@@ -81,7 +81,7 @@ impl Policy {
         };
         Self {
             offer: offer.clone(),
-            context: offer.context.clone(),
+            context: offer.context(),
             capabilities: within(&offer.capabilities, &self.narrowing.capabilities),
             effects: within(&offer.effects, &self.narrowing.effects),
             ..self.clone()

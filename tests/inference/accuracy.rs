@@ -75,12 +75,12 @@ fn kalman(ys: &[f64]) -> [f64; 3] {
     let mut variance = 0.0_f64;
     let mut evidence = 1.0;
     for y in ys {
-        mean = 0.9 * mean;
+        mean *= 0.9;
         variance = 0.81 * variance + 1.0;
         evidence *= normal_density(*y, mean, variance + 0.49);
         let gain = variance / (variance + 0.49);
         mean = mean + gain * (y - mean);
-        variance = (1.0 - gain) * variance;
+        variance *= (1.0 - gain);
     }
     [mean, variance.sqrt(), evidence]
 }
@@ -185,8 +185,8 @@ fn a_varying_number_of_choices_and_observations() {
                 * (0.6_f64 * 0.7).powf(heads)
                 * 0.4_f64.powf(n as f64 - heads)
                 * normal_density(1.6, heads, 1.0);
-            by_n[n] = by_n[n] + weight;
-            heads_total = heads_total + heads * weight;
+            by_n[n] += weight;
+            heads_total += heads * weight;
         }
     }
     let total: f64 = by_n.iter().sum();

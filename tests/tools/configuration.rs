@@ -38,7 +38,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("[budget]\ntokens = '10'", 2, "i64"),
         ("\n[checks]\nmain = []", 2, "checks"),
         ("[agents.editor]\nsystem = 'x'", 1, "agents"),
-        ("history = 10", 1, "history"),
+        ("history = 'ten'", 1, "string"),
     ] {
         let error = Config::parse(toml).unwrap_err();
         let message = error.message();

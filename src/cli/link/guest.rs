@@ -12,9 +12,9 @@ use futures_lite::future::block_on;
 
 use super::door::Address;
 use super::wire::{self, GREETING, ToGuest, ToOwner};
-use crate::cli::command::Request;
+use crate::cli::command::CommandRequest;
 use crate::cli::printer::Console;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::settings::Settings;
 
 pub struct Guest {
@@ -28,13 +28,13 @@ pub struct Guest {
 
 pub enum Joining {
     Joined(Guest),
-    Refused(Box<Reply>),
+    Refused(Box<CommandReply>),
     /// It has left, or has not begun to listen.
     NoOwner,
 }
 
 pub enum Exchange {
-    Answered(Box<Reply>),
+    Answered(Box<CommandReply>),
     /// The owner left before it began.
     NotBegun,
     /// The owner ended in the middle of the work, or before its answer was out.
@@ -67,7 +67,7 @@ impl Guest {
 
     pub fn perform(
         &self,
-        request: &Request,
+        request: &CommandRequest,
         console: &dyn Console,
         stop: &CancelToken,
     ) -> Result<Exchange> {

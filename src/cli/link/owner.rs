@@ -14,10 +14,10 @@ use parking_lot::{Condvar, Mutex};
 
 use super::door::Door;
 use super::wire::{self, GREETING, ToGuest, ToOwner};
-use crate::cli::command::Request;
+use crate::cli::command::CommandRequest;
 use crate::cli::printer::Console;
 use crate::cli::progress::JobProgress;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::session::Session;
 use crate::cli::settings::Settings;
 use crate::cli::{signals, supervisor};
@@ -183,7 +183,7 @@ impl SocketServer {
         let session = match opened {
             Ok(session) => session,
             Err(error) => {
-                let reply = Reply::of(error.into(), &settings);
+                let reply = CommandReply::of(error.into(), &settings);
                 return send(stream, &ToGuest::Done(Box::new(reply)));
             }
         };
@@ -218,7 +218,7 @@ impl SocketServer {
         }
     }
 
-    fn perform(&self, id: u64, request: &Request, stream: &UnixStream) -> io::Result<()> {
+    fn perform(&self, id: u64, request: &CommandRequest, stream: &UnixStream) -> io::Result<()> {
         let Some((busy, guest)) = self.begin(|state| state.sessions.get(&id).cloned()) else {
             return Ok(());
         };
@@ -237,7 +237,7 @@ impl GuestSession {
         Ok(Self { session, outlet })
     }
 
-    fn perform(&self, request: &Request, stream: &UnixStream) -> io::Result<()> {
+    fn perform(&self, request: &CommandRequest, stream: &UnixStream) -> io::Result<()> {
         let settings = &self.session.settings;
         let stop = CancelToken::new();
         let watched = stream.try_clone()?;
@@ -258,7 +258,7 @@ impl GuestSession {
         if let Some(with_backlog) = self.outlet.0.lock().take() {
             sender = with_backlog;
         }
-        sender.queue(&ToGuest::Done(Box::new(Reply::of(report, settings))));
+        sender.queue(&ToGuest::Done(Box::new(CommandReply::of(report, settings))));
         while !sender.flush() {}
         Ok(())
     }

@@ -9,9 +9,9 @@ use std::io::{self, BufRead, Read};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::cli::command::Request;
+use crate::cli::command::CommandRequest;
 use crate::cli::progress::JobProgress;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::settings::Settings;
 
 pub const GREETING: &str = concat!("manyworlds ", env!("CARGO_PKG_VERSION"), "\n");
@@ -20,7 +20,10 @@ const MAX_GREETING: u64 = 100;
 #[derive(Serialize, Deserialize)]
 pub enum ToOwner {
     Join(Box<Settings>),
-    Perform { session: u64, request: Box<Request> },
+    Perform {
+        session: u64,
+        request: Box<CommandRequest>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -32,7 +35,7 @@ pub enum ToGuest {
     Accepted,
     Printed(String),
     Progress(JobProgress),
-    Done(Box<Reply>),
+    Done(Box<CommandReply>),
 }
 
 pub fn read_greeting(stream: &mut impl BufRead) -> io::Result<String> {

@@ -6,7 +6,7 @@
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::cli::command::{Command, Inspection, Request};
+use crate::cli::command::{Command, CommandRequest, Inspection};
 use crate::cli::link::Link;
 
 /// The worlds that a request is about, by name.
@@ -70,7 +70,7 @@ impl QueueTicket {
 }
 
 impl Queue {
-    pub fn join(&self, request: &Request, link: &Link) -> QueueTicket {
+    pub fn join(&self, request: &CommandRequest, link: &Link) -> QueueTicket {
         let mut queue = self.0.lock();
         queue.retain(|earlier| earlier.done.has_changed().is_ok());
         let footprint = footprint(request, &queue, link);
@@ -92,7 +92,7 @@ impl Queue {
     }
 }
 
-fn footprint(request: &Request, queue: &[Unanswered], link: &Link) -> Footprint {
+fn footprint(request: &CommandRequest, queue: &[Unanswered], link: &Link) -> Footprint {
     let top = link.settings().common.world.as_deref().unwrap_or("main");
     let named = match &request.command {
         Command::Fork(fork) => fork.from.as_deref(),

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use crate::cli::arguments::Common;
 use crate::cli::command::{
-    Command, EvalArguments, ForkArguments, Inspection, MergeArguments, Request,
+    Command, CommandRequest, EvalArguments, ForkArguments, Inspection, MergeArguments,
 };
 use crate::cli::source::ScriptSource;
 
@@ -115,7 +115,7 @@ pub enum Stale {
 #[serde(deny_unknown_fields)]
 struct Nothing {}
 
-fn eval(eval: Eval) -> Request {
+fn eval(eval: Eval) -> CommandRequest {
     let arguments = EvalArguments {
         inputs: eval.inputs.unwrap_or_default(),
         ..EvalArguments::new(ScriptSource::code(&eval.code))
@@ -123,7 +123,7 @@ fn eval(eval: Eval) -> Request {
     Command::Eval(arguments).in_world(eval.world.as_deref())
 }
 
-fn check(check: CheckArguments) -> Request {
+fn check(check: CheckArguments) -> CommandRequest {
     let command = Command::Check {
         file: ScriptSource::code(&check.code),
         lowered: false,
@@ -131,11 +131,11 @@ fn check(check: CheckArguments) -> Request {
     command.in_world(check.world.as_deref())
 }
 
-fn describe(describe: Describe) -> Request {
+fn describe(describe: Describe) -> CommandRequest {
     Command::Inspect(Inspection::Help(describe.name)).in_world(None)
 }
 
-fn fork(fork: Fork) -> Request {
+fn fork(fork: Fork) -> CommandRequest {
     let arguments = ForkArguments {
         name: fork.name,
         from: fork.from,
@@ -145,7 +145,7 @@ fn fork(fork: Fork) -> Request {
     Command::Fork(arguments).in_world(None)
 }
 
-fn diff(diff: Diff) -> Request {
+fn diff(diff: Diff) -> CommandRequest {
     let command = Command::Diff {
         name: diff.world,
         patch: diff.patch.unwrap_or_default(),
@@ -153,7 +153,7 @@ fn diff(diff: Diff) -> Request {
     command.in_world(None)
 }
 
-fn merge(merge: Merge) -> Request {
+fn merge(merge: Merge) -> CommandRequest {
     let arguments = MergeArguments {
         name: merge.world,
         only: merge.only.unwrap_or_default(),
@@ -164,15 +164,15 @@ fn merge(merge: Merge) -> Request {
     Command::Merge(arguments).in_world(None)
 }
 
-fn discard(target: WorldArgument) -> Request {
+fn discard(target: WorldArgument) -> CommandRequest {
     Command::Discard { name: target.world }.in_world(None)
 }
 
-fn history(history: History) -> Request {
+fn history(history: History) -> CommandRequest {
     Command::History { id: history.id }.in_world(history.world.as_deref())
 }
 
-fn revert(revert: Revert) -> Request {
+fn revert(revert: Revert) -> CommandRequest {
     let command = Command::Revert {
         id: revert.id,
         on_conflict: None,
@@ -187,7 +187,7 @@ enum Effect {
     Destroys,
 }
 
-type Parser = Box<dyn Fn(Value) -> serde_json::Result<Request> + Send + Sync>;
+type Parser = Box<dyn Fn(Value) -> serde_json::Result<CommandRequest> + Send + Sync>;
 
 struct ToolDeclaration {
     name: &'static str,
@@ -200,7 +200,7 @@ struct ToolDeclaration {
 fn declare<T: DeserializeOwned + JsonSchema + 'static>(
     name: &'static str,
     effect: Effect,
-    request: fn(T) -> Request,
+    request: fn(T) -> CommandRequest,
     description: &'static str,
 ) -> ToolDeclaration {
     ToolDeclaration {
@@ -334,7 +334,7 @@ impl ToolCatalog {
     }
 
     /// The request that a call stands for, or `None` if there is no such tool.
-    pub fn read(&self, tool: &str, mut arguments: JsonObject) -> Option<Result<Request>> {
+    pub fn read(&self, tool: &str, mut arguments: JsonObject) -> Option<Result<CommandRequest>> {
         let declaration = self.0.iter().find(|declaration| declaration.name == tool)?;
         // Some clients fill in every argument, and leave empty those that they do not mean.
         arguments.retain(|name, value| !(is_empty(value) && declaration.is_optional(name)));

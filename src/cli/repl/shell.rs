@@ -6,7 +6,7 @@ use clap::{FromArgMatches, Subcommand};
 use super::lexer;
 use crate::cli::command::{Command, EvalArguments, Inspection};
 use crate::cli::link::Link;
-use crate::cli::reply::Reply;
+use crate::cli::reply::CommandReply;
 use crate::cli::report::CommandReport;
 use crate::cli::source::ScriptSource;
 
@@ -70,7 +70,7 @@ pub struct Shell<'a> {
 }
 
 impl<'a> Shell<'a> {
-    pub fn new(link: &'a Link) -> Result<Self, Box<Reply>> {
+    pub fn new(link: &'a Link) -> Result<Self, Box<CommandReply>> {
         for command in [Command::Fund, Command::Select] {
             let reply = link.reply(&command.in_world(None), &CancelToken::new());
             if reply.is_failure {
@@ -90,7 +90,7 @@ impl<'a> Shell<'a> {
         &self.selected
     }
 
-    fn in_selected(&self, command: Command, stop: &CancelToken) -> Reply {
+    fn in_selected(&self, command: Command, stop: &CancelToken) -> CommandReply {
         let request = command.in_world(Some(&self.selected));
         self.link.reply(&request, stop)
     }
@@ -126,15 +126,15 @@ impl<'a> Shell<'a> {
         (!is_defined).then_some(command)
     }
 
-    pub fn perform(&mut self, entry: &str, stop: &CancelToken) -> Reply {
+    pub fn perform(&mut self, entry: &str, stop: &CancelToken) -> CommandReply {
         let Some(command) = self.as_command(entry) else {
             return self.evaluate_entry(entry, stop);
         };
         self.command(command, stop)
-            .unwrap_or_else(|error| Reply::of(error.into(), self.link.settings()))
+            .unwrap_or_else(|error| CommandReply::of(error.into(), self.link.settings()))
     }
 
-    fn evaluate_entry(&mut self, entry: &str, stop: &CancelToken) -> Reply {
+    fn evaluate_entry(&mut self, entry: &str, stop: &CancelToken) -> CommandReply {
         self.entries += 1;
         let mut arguments = EvalArguments::new(ScriptSource::Text {
             name: format!("<entry {}>", self.entries),
@@ -146,13 +146,13 @@ impl<'a> Shell<'a> {
         self.in_selected(Command::Eval(arguments), stop)
     }
 
-    fn command(&mut self, line: &str, stop: &CancelToken) -> Result<Reply> {
+    fn command(&mut self, line: &str, stop: &CancelToken) -> Result<CommandReply> {
         let words = Vec::from_iter(line.split_whitespace());
         let command = match words[..] {
             ["switch"] => return Ok(self.select(&self.first.clone(), stop)),
             ["switch", name] => return Ok(self.select(name, stop)),
             ["help"] => {
-                return Ok(Reply::of(
+                return Ok(CommandReply::of(
                     CommandReport::of_text(help()),
                     self.link.settings(),
                 ));
@@ -211,7 +211,7 @@ impl<'a> Shell<'a> {
         command.ok_or_else(|| misuse(name))
     }
 
-    fn select(&mut self, name: &str, stop: &CancelToken) -> Reply {
+    fn select(&mut self, name: &str, stop: &CancelToken) -> CommandReply {
         let reply = self.link.reply(&Command::Select.in_world(Some(name)), stop);
         if !reply.is_failure {
             self.selected = name.into();
@@ -220,7 +220,7 @@ impl<'a> Shell<'a> {
     }
 
     /// Performs a command that may end the world `name`, whose parent then takes its place.
-    fn settle(&mut self, name: &str, command: Command, stop: &CancelToken) -> Reply {
+    fn settle(&mut self, name: &str, command: Command, stop: &CancelToken) -> CommandReply {
         let parent = self.inspect(name, Inspection::Lineage).into_iter().nth(1);
         let reply = self.in_selected(command, stop);
         if let Some(parent) = parent

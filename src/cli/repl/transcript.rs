@@ -3,7 +3,7 @@
 
 use std::io::Write;
 
-use crate::cli::reply::{Reply, to_json};
+use crate::cli::reply::{CommandReply, to_json};
 
 #[derive(Default)]
 pub struct Transcript {
@@ -18,7 +18,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    pub fn add(&mut self, reply: Reply) {
+    pub fn add(&mut self, reply: CommandReply) {
         let Some(entry) = reply.entry else { return };
         self.output += &reply.script_text;
         self.warnings.extend(entry.warnings);

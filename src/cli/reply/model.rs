@@ -4,7 +4,7 @@
 use crate::Data;
 use anstream::adapter::strip_str;
 
-use super::Reply;
+use super::CommandReply;
 use crate::cli::hints;
 use crate::cli::report::CommandReport;
 
@@ -85,15 +85,15 @@ fn text_of(report: &CommandReport) -> String {
     parts.join("\n")
 }
 
-pub fn of(mut report: CommandReport, seed: u64) -> Reply {
+pub fn of(mut report: CommandReport, seed: u64) -> CommandReply {
     report.text = report.text.map(|text| strip_str(&text).to_string());
     if !report.is_sized && cut_parts(&mut report) {
         report = report.with("truncated", true);
     }
-    Reply {
+    CommandReply {
         is_failure: report.result.is_err(),
         text: Some(text_of(&report)),
         json: serde_json::to_string(&report.json(seed)).ok(),
-        ..Reply::default()
+        ..CommandReply::default()
     }
 }

@@ -21,7 +21,7 @@ use seccompiler::{
 };
 
 use crate::connect::Environment;
-use crate::connect::process::{self, Group, Process};
+use crate::connect::process::{self, Process, ProcessGroup};
 
 /// The first byte of a confined command's stdin, for which it waits.
 ///
@@ -201,7 +201,7 @@ impl<'a> Confinement<'a> {
         std::env::join_paths(std::env::split_paths(&ours).filter(is_readable)).unwrap_or_default()
     }
 
-    pub fn spawn(&self, mut command: Command, group: &Group) -> io::Result<Process> {
+    pub fn spawn(&self, mut command: Command, group: &ProcessGroup) -> io::Result<Process> {
         group.enrol(&mut command);
         let start = || {
             self.restrict_this_thread(group).map_err(|error| {
@@ -219,7 +219,7 @@ impl<'a> Confinement<'a> {
         })
     }
 
-    fn restrict_this_thread(&self, group: &Group) -> Result<(), Box<dyn std::error::Error>> {
+    fn restrict_this_thread(&self, group: &ProcessGroup) -> Result<(), Box<dyn std::error::Error>> {
         self.restrict_files()?;
         // Even root keeps no privilege, and Landlock has seen to it that no program regains one.
         let none = CapabilitySet::empty();
@@ -291,7 +291,7 @@ fn refused_calls() -> Result<BpfProgram, BackendError> {
     filter(rules, libc::EPERM)
 }
 
-fn ignored_calls(group: &Group) -> Result<BpfProgram, BackendError> {
+fn ignored_calls(group: &ProcessGroup) -> Result<BpfProgram, BackendError> {
     let mut rules = Rules::from_iter(IGNORED.iter().map(|&call| (call, Vec::new())));
     let group = group.id().as_raw_pid().unsigned_abs().into();
     rules.insert(libc::SYS_setpgid, vec![rule(1, SeccompCmpOp::Ne, group)?]);

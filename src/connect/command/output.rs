@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 
-use crate::connect::process::{Group, Process, TERMINAL_HINT, Tail};
+use crate::connect::process::{Process, ProcessGroup, TERMINAL_HINT, Tail};
 use crate::connect::tool_failed;
 use crate::{Call, Result};
 
@@ -27,7 +27,7 @@ pub struct CommandOutput {
 
 /// A command that has been started in a group of its own.
 pub struct Running {
-    pub group: Group,
+    pub group: ProcessGroup,
     pub process: Process,
     pub input: Vec<u8>,
 }

@@ -33,12 +33,12 @@ pub struct Endpoint {
 }
 
 pub enum ChatOutcome {
-    Answered(Answer),
+    Answered(ChatAnswer),
     /// No model ran, so nothing is owed.
     Rejected(Error),
 }
 
-pub struct Answer {
+pub struct ChatAnswer {
     pub text: Option<String>,
     pub refusal: Option<String>,
     pub finish_reason: Option<String>,
@@ -158,7 +158,7 @@ impl Endpoint {
         })
     }
 
-    fn answer(&self, reply: &ChatReply) -> Result<Answer> {
+    fn answer(&self, reply: &ChatReply) -> Result<ChatAnswer> {
         let json: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
         let choice = &json["choices"][0];
         let message = &choice["message"];
@@ -182,7 +182,7 @@ impl Endpoint {
             .filter(|refusal| !refusal.is_empty());
         let count = |name: &str| json["usage"][name].as_i64().filter(|&count| count >= 0);
         let sum = || count("prompt_tokens")?.checked_add(count("completion_tokens")?);
-        Ok(Answer {
+        Ok(ChatAnswer {
             text: text.map(|text: String| self.key.hide(&text)),
             refusal: refusal.map(|refusal| self.key.hide(refusal)),
             finish_reason: choice["finish_reason"].as_str().map(String::from),

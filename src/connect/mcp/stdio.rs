@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 
 use crate::connect::names::one_line;
-use crate::connect::process::{Group, Process, Tail};
+use crate::connect::process::{Process, ProcessGroup, Tail};
 
 /// The most that a server may write between two answers, the second of them included.
 const MAX_ANSWER_BYTES: u64 = 16 << 20;
@@ -37,7 +37,7 @@ pub struct Conduct {
 
 pub struct Child {
     process: Mutex<Process>,
-    pub group: Group,
+    pub group: ProcessGroup,
     pub stderr: Arc<Mutex<Tail>>,
     pub conduct: Arc<Mutex<Conduct>>,
 }
@@ -51,7 +51,7 @@ pub struct Pipes {
 
 impl Child {
     pub fn start(mut command: Command) -> io::Result<(Self, Pipes)> {
-        let group = Group::new()?;
+        let group = ProcessGroup::new()?;
         group.enrol(&mut command);
         let mut process = Process(command.spawn()?);
         let streams = (

@@ -1,5 +1,7 @@
 //! Writing a value into the YAML that it came from, so that only what was edited changes.
 
+mod habits;
+
 use foldhash::{HashMap, HashSet};
 use saphyr_parser::ScalarStyle;
 
@@ -19,6 +21,7 @@ use crate::formats::output::MeteredText;
 use crate::limits::{Meter, with_stack};
 use crate::memory::Charge;
 use crate::value::{Map, Text, Value};
+use habits::habits;
 
 pub fn edit(value: &Value, like: &str, meter: &mut Meter) -> Result<String> {
     let old = parse_yaml(like, meter).map_err(blame_like)?;
@@ -74,34 +77,6 @@ fn means(edited: &str, value: &Value, meter: &mut Meter) -> Result<bool> {
     Ok(to_yaml(&found, None, meter)? == expected.as_str())
 }
 
-/// How the document indents what stands under a key, going by the first of each kind.
-fn habits(text: &str, root: Option<&YamlNode>) -> YamlWriter {
-    let mut mapping_indent = None;
-    let mut sequence_indent = None;
-    let mut pending = Vec::from_iter(root);
-    while let Some(node) = pending.pop() {
-        let blocks = node
-            .entries
-            .iter()
-            .filter(|entry| entry.node.kind == YamlKind::Block);
-        for entry in blocks.clone().filter(|entry| entry.key != YamlKey::None) {
-            let indent = column_of(text, entry.node.span.start)
-                .saturating_sub(column_of(text, entry.span.start));
-            match entry.node.value {
-                Value::Map(_) => mapping_indent.get_or_insert(indent.max(1)),
-                _ => sequence_indent.get_or_insert(indent),
-            };
-        }
-        pending.extend(blocks.rev().map(|entry| &entry.node));
-    }
-    let mapping_indent = mapping_indent.unwrap_or(2);
-    YamlWriter {
-        mapping_indent,
-        sequence_indent: sequence_indent.unwrap_or(mapping_indent),
-        allows_literals: true,
-    }
-}
-
 struct YamlEditor<'a> {
     text: &'a str,
     frame: &'a Frame<'a>,
@@ -120,7 +95,7 @@ struct Planned {
 
 /// How a node can stand for its new value.
 #[derive(Clone, Copy, PartialEq)]
-enum Reuse {
+enum NodeReuse {
     Unchanged,
     Editable,
 }
@@ -150,15 +125,15 @@ impl YamlEditor<'_> {
     }
 
     /// Whether `node` can stand for `new`, or must give way to new text.
-    fn fit(&self, node: &YamlNode, new: &Value, meter: &mut Meter) -> Result<Option<Reuse>> {
+    fn fit(&self, node: &YamlNode, new: &Value, meter: &mut Meter) -> Result<Option<NodeReuse>> {
         if let YamlKind::Alias(anchor) = node.kind {
             return Ok(self
                 .stands_for(anchor, new, meter)?
-                .then_some(Reuse::Unchanged));
+                .then_some(NodeReuse::Unchanged));
         }
         let may_stay = self.writer.allows_literals || !node.has_block_scalar;
         if may_stay && is_unchanged(&node.value, new, meter)? && self.aliases_hold(node, meter)? {
-            return Ok(Some(Reuse::Unchanged));
+            return Ok(Some(NodeReuse::Unchanged));
         }
         let new_len = match (&node.value, new) {
             (Value::Array(_), Value::Array(items)) => Some(items.len()),
@@ -172,7 +147,7 @@ impl YamlEditor<'_> {
             YamlKind::Scalar(_) => !node.has_tag && !node.span.is_empty() && is_one_line(new),
             YamlKind::Alias(_) | YamlKind::Pair => false,
         };
-        Ok(is_editable.then_some(Reuse::Editable))
+        Ok(is_editable.then_some(NodeReuse::Editable))
     }
 
     fn stands_for(&self, anchor: usize, value: &Value, meter: &mut Meter) -> Result<bool> {
@@ -205,13 +180,13 @@ impl YamlEditor<'_> {
     fn write(
         &mut self,
         node: &YamlNode,
-        fit: Reuse,
+        fit: NodeReuse,
         new: &Value,
         out: &mut MeteredText,
         write_plain: fn(&Value, &mut MeteredText) -> Result<()>,
     ) -> Result<()> {
         match (node.kind, new) {
-            _ if fit == Reuse::Unchanged => {
+            _ if fit == NodeReuse::Unchanged => {
                 for link in &self.links[node.links.clone()] {
                     if let Anchor::Anchor(anchor, value) = link {
                         self.anchors.insert(*anchor, value.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::disk::{self, Folder};
 use super::ignored::Ignored;
-use super::memory::{FolderRole, Link, Memory};
+use super::memory::{FolderLink, FolderRole, Memory};
 use super::survey::{FolderScan, Found, Sighting};
 use super::write::{Deletion, FileMode, Steps, Write};
 use super::{FileAction, FileChange, FolderOptions, SkipCause, conflict};
@@ -85,7 +85,7 @@ pub fn refusal(folder: &Folder, conflicts: &[String]) -> Error {
 
 struct Planner<'a> {
     folder: &'a Folder,
-    link: Link,
+    link: FolderLink,
     spared: Option<&'a Text>,
     overwrites: bool,
     /// A folder that was removed has no deletions to keep, and gets all its files again.

@@ -1,7 +1,7 @@
 //! From a folder into `fs`.
 
 use super::disk::{self, Folder, Listing};
-use super::memory::{FolderRole, Link, Memory, Mirror};
+use super::memory::{FolderLink, FolderRole, Memory, Mirror};
 use super::{FileAction, FileChange, FolderOptions, Prefer, SkipCause, conflict};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
@@ -88,7 +88,7 @@ fn link(
     listing: &Listing,
     memory: &mut Memory,
     options: &FolderOptions,
-) -> Result<Link> {
+) -> Result<FolderLink> {
     let name = folder.name.display().to_string();
     let known = memory.link_for_import(&folder.id);
     let known_prefix = known.as_ref().map(|link| link.world_path(""));
@@ -136,7 +136,7 @@ fn plain_prefix(prefix: &str) -> Result<Text> {
 }
 
 struct Import<'a> {
-    link: Link,
+    link: FolderLink,
     memory: &'a mut Memory,
     prefer: Option<Prefer>,
     changes: Vec<FileChange>,

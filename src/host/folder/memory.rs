@@ -56,7 +56,7 @@ pub enum FolderRole {
 }
 
 /// How a world's paths and notes relate to one folder.
-pub struct Link {
+pub struct FolderLink {
     pub role: FolderRole,
     /// Of the notes on its files.
     label: Text,
@@ -65,7 +65,7 @@ pub struct Link {
     others: Vec<Mirror>,
 }
 
-impl Link {
+impl FolderLink {
     pub fn world_path(&self, in_folder: &str) -> Text {
         format!("{}{in_folder}", self.prefix).into()
     }
@@ -116,8 +116,8 @@ impl Memory {
     }
 
     /// The link for an export. To a Run with an input, its parent's mirror is a copy like any other.
-    pub fn link_for_export(&self, id: &Text) -> Link {
-        let whole = |role, label: &str| Link {
+    pub fn link_for_export(&self, id: &Text) -> FolderLink {
+        let whole = |role, label: &str| FolderLink {
             role,
             label: label.into(),
             prefix: Text::default(),
@@ -133,22 +133,22 @@ impl Memory {
     }
 
     /// The link for an import, if the world has read this folder before.
-    pub fn link_for_import(&self, id: &Text) -> Option<Link> {
+    pub fn link_for_import(&self, id: &Text) -> Option<FolderLink> {
         if self.input() == Some(id) {
             return Some(self.link_for_export(id));
         }
         self.link_to_mirror(id)
     }
 
-    fn link_to_mirror(&self, id: &Text) -> Option<Link> {
+    fn link_to_mirror(&self, id: &Text) -> Option<FolderLink> {
         let mirror = self.mirrors().into_iter().find(|mirror| mirror.id == *id)?;
         Some(self.link(&mirror))
     }
 
-    fn link(&self, mirror: &Mirror) -> Link {
+    fn link(&self, mirror: &Mirror) -> FolderLink {
         let mut others = self.mirrors();
         others.retain(|other| other.id != mirror.id);
-        Link {
+        FolderLink {
             role: FolderRole::Mirror,
             label: mirror.id.clone(),
             prefix: mirror.prefix.clone(),
@@ -157,7 +157,7 @@ impl Memory {
     }
 
     /// Starts to mirror a folder, unless that would cover paths of another.
-    pub fn add_mirror(&mut self, mirror: &Mirror, name: &str) -> Result<Link> {
+    pub fn add_mirror(&mut self, mirror: &Mirror, name: &str) -> Result<FolderLink> {
         let link = self.link(mirror);
         let covers = |path: &Text| link.folder_path(path).is_some();
         let is_in_the_way = |other: &&Mirror| {
@@ -195,7 +195,7 @@ impl Memory {
     ///
     /// The longest prefix decides. A merge of two forks can leave two mirrors at one prefix, and then
     /// a file belongs to the one that has read or written it.
-    pub fn is_elsewhere(&self, link: &Link, path: &str) -> bool {
+    pub fn is_elsewhere(&self, link: &FolderLink, path: &str) -> bool {
         let knows = |label: &str| notes::get(&self.fs, path, label).is_some();
         let holds = |other: &Mirror| {
             if other.prefix == link.prefix {
@@ -209,12 +209,12 @@ impl Memory {
     }
 
     /// The paths that were read from the folder or written to it.
-    pub fn known_paths(&self, link: &Link) -> Vec<Text> {
+    pub fn known_paths(&self, link: &FolderLink) -> Vec<Text> {
         notes::paths(&self.fs, &link.label)
     }
 
     /// The paths of the files that an export is about.
-    pub fn outgoing_paths(&self, link: &Link) -> Vec<Text> {
+    pub fn outgoing_paths(&self, link: &FolderLink) -> Vec<Text> {
         let has_input = self.input().is_some();
         systems::files(&self.fs)
             .map(|(path, _)| path)
@@ -225,7 +225,7 @@ impl Memory {
     }
 
     /// The digest of a file as it was last read from the folder or written to it.
-    pub fn basis(&self, link: &Link, path: &str) -> Option<Text> {
+    pub fn basis(&self, link: &FolderLink, path: &str) -> Option<Text> {
         self.digest_under(&link.label, path)
     }
 
@@ -241,7 +241,7 @@ impl Memory {
     }
 
     /// The text that [`Self::basis`] stands for, if it is known.
-    pub fn basis_text(&self, link: &Link, path: &Text) -> Option<&Text> {
+    pub fn basis_text(&self, link: &FolderLink, path: &Text) -> Option<&Text> {
         let basis = self.basis(link, path)?;
         let noted = notes::get(&self.fs, path, &format!("{}{TEXT}", link.label));
         [noted, self.base.get(path)]
@@ -251,7 +251,7 @@ impl Memory {
     }
 
     /// Makes a file, or its absence, the basis of the next comparison with the folder.
-    pub fn set_basis(&mut self, link: &Link, path: &Text, file: Option<(&Value, &Version)>) {
+    pub fn set_basis(&mut self, link: &FolderLink, path: &Text, file: Option<(&Value, &Version)>) {
         let (mut contents, version) = file.unzip();
         let mut version = version.cloned();
         match (link.role, &mut version) {

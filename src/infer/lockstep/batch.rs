@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::distributions::LaneDistributions;
-use super::group::{Ending, Group, GroupState};
+use super::group::{Group, GroupState, LaneEnding};
 use super::{Halt, Scheduler};
 use crate::error::Result;
 use crate::infer::model::Rejection;
-use crate::infer::trace::{ChoicePoint, Guide, Recorder, TargetDensity, Trace, TraceEnd};
+use crate::infer::trace::{ChoicePoint, Guide, TargetDensity, Trace, TraceEnd, TraceRecorder};
 use crate::infer::{Distribution, Family, Simulator};
 use crate::runtime::Computation;
 use crate::value::Value;
@@ -29,7 +29,7 @@ struct GuidedRuns<'a, G> {
     scheduler: Scheduler,
     /// These three are by slot.
     guides: &'a mut [G],
-    recorders: Vec<Recorder>,
+    recorders: Vec<TraceRecorder>,
     fates: Vec<RunFate>,
 }
 
@@ -51,7 +51,7 @@ pub(in crate::infer) async fn run_guided(
     scheduler.make_ready(whole);
     let mut runs = GuidedRuns {
         target,
-        recorders: vec![Recorder::default(); guides.len()],
+        recorders: vec![TraceRecorder::default(); guides.len()],
         fates: scheduler
             .streams
             .iter()
@@ -148,7 +148,7 @@ impl<G: Guide> GuidedRuns<'_, G> {
 
     fn conclude(
         &mut self,
-        ending: &Ending,
+        ending: &LaneEnding,
         group: &Group,
         simulator: &mut Simulator,
     ) -> Result<()> {
@@ -159,7 +159,7 @@ impl<G: Guide> GuidedRuns<'_, G> {
             &simulator.runtime.threads,
         );
         let state = group.state.flatten(cx, meter)?;
-        let Ending::Done(value) = ending else {
+        let LaneEnding::Done(value) = ending else {
             let rejection = Rejection::Impossible(group.machine.location());
             for lane in 0..cx.len() {
                 self.fates[group.lanes.slot(lane)] =

@@ -1,6 +1,6 @@
 //! Takes a group apart into single particles.
 
-use super::group::{Ending, Group};
+use super::group::{Group, LaneEnding};
 use crate::error::Result;
 use crate::infer::Execution;
 use crate::infer::execution::ModelState;
@@ -14,7 +14,7 @@ use crate::worlds::LeasedWorld;
 /// A group that is being taken apart, in which no container holds a column.
 pub(super) struct FlatGroup {
     group: Group,
-    ending: Option<Ending>,
+    ending: Option<LaneEnding>,
     /// The machine's captured variables.
     variables: Value,
     writes: Vec<(Text, Value)>,
@@ -24,7 +24,7 @@ pub(super) struct FlatGroup {
 impl FlatGroup {
     pub fn of(
         mut group: Group,
-        ending: Option<Ending>,
+        ending: Option<LaneEnding>,
         cx: &mut LaneContext,
         meter: &mut Meter,
     ) -> Result<Self> {
@@ -43,7 +43,7 @@ impl FlatGroup {
         group.state = group.state.flatten(cx, meter)?;
         group.state.writes = Value::Unit;
         let ending = match ending {
-            Some(Ending::Done(value)) => Some(Ending::Done(cx.flatten(&value, meter)?)),
+            Some(LaneEnding::Done(value)) => Some(LaneEnding::Done(cx.flatten(&value, meter)?)),
             other => other,
         };
         Ok(Self {
@@ -73,10 +73,10 @@ impl FlatGroup {
         particle.log_weight = flat.log_weight_in(lane);
         match &self.ending {
             None => {}
-            Some(Ending::Done(value)) => {
+            Some(LaneEnding::Done(value)) => {
                 particle.status = ParticleStatus::Done(value.in_lane(lane))
             }
-            Some(Ending::Impossible) => {
+            Some(LaneEnding::Impossible) => {
                 particle.status = ParticleStatus::Impossible;
                 particle.log_weight = f64::NEG_INFINITY;
             }

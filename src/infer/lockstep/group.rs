@@ -91,7 +91,7 @@ impl GroupState {
     }
 }
 
-pub(super) enum Ending {
+pub(super) enum LaneEnding {
     /// With a value that is flattened, so that no container holds a column.
     Done(Value),
     /// The machine rests at the observation that gave weight zero.

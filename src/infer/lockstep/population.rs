@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::calls::GroupCall;
 use super::flat_group::FlatGroup;
-use super::group::{Ending, Group, GroupState};
+use super::group::{Group, GroupState, LaneEnding};
 use super::{Halt, LaneStream, Scheduler};
 use crate::error::{Error, Result};
 use crate::infer::particle::Particle;
@@ -155,7 +155,7 @@ impl Cohort {
         let whole = lineage.whole().clone();
         let done = ended
             .iter()
-            .filter(|(ending, _)| matches!(ending, Ending::Done(_)));
+            .filter(|(ending, _)| matches!(ending, LaneEnding::Done(_)));
         let groups = resting
             .iter()
             .map(|(_, group)| group)
@@ -297,12 +297,12 @@ impl Cohort {
         for (ending, group) in ended.iter() {
             let cx = &mut LaneContext::new(&group.lanes, lineage, threads);
             results.push(match ending {
-                Ending::Done(value) => Some((
+                LaneEnding::Done(value) => Some((
                     cx.flatten(value, meter)?,
                     group.state.flatten(cx, meter)?,
                     0,
                 )),
-                Ending::Impossible => None,
+                LaneEnding::Impossible => None,
             });
         }
         for (slot, owner) in owners.into_iter().enumerate() {

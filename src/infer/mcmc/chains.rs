@@ -114,7 +114,7 @@ impl<K: Kernel> ParallelTask for Stretch<'_, K> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum ChainPhase {
     WarmUp,
     Sampling,
 }
@@ -151,10 +151,10 @@ impl<K: Kernel> Chains<K> {
         &mut self,
         simulator: &mut Simulator<'_>,
         draws: usize,
-        phase: Phase,
+        phase: ChainPhase,
     ) -> Result<()> {
         let chains = self.states.len();
-        if phase == Phase::Sampling {
+        if phase == ChainPhase::Sampling {
             let count = chains.saturating_mul(self.kept[0].len().saturating_add(draws));
             simulator.meter.reserve_each(count, size_of::<TraceEnd>())?;
             self._charge = Charge::new(count * size_of::<TraceEnd>());
@@ -171,7 +171,7 @@ impl<K: Kernel> Chains<K> {
                 stretches.push(Stretch {
                     kernel: &self.kernel,
                     state,
-                    kept: (phase == Phase::Sampling).then_some(kept),
+                    kept: (phase == ChainPhase::Sampling).then_some(kept),
                     draws: part,
                     stride: self.stride,
                     deadline: self.schedule.deadline,
@@ -198,7 +198,7 @@ impl<K: Kernel> Chains<K> {
     pub async fn warm_up(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         for round in 0..K::WARM_UP_ROUNDS {
             let steps = rows_of_chain(round, K::WARM_UP_ROUNDS, self.schedule.burn).len();
-            self.advance(simulator, steps, Phase::WarmUp).await?;
+            self.advance(simulator, steps, ChainPhase::WarmUp).await?;
             self.kernel.adapt(simulator, &mut self.states)?;
         }
         Ok(())
@@ -230,7 +230,7 @@ impl<K: Kernel> Chains<K> {
             .max(MIN_KEPT)
             .max(self.schedule.ess as usize);
         loop {
-            self.advance(simulator, more, Phase::Sampling).await?;
+            self.advance(simulator, more, ChainPhase::Sampling).await?;
             let value = self.posterior(simulator, evidence(self))?;
             let posterior = Posterior::of(&value)?;
             let is_good = posterior.ess() >= self.schedule.ess && posterior.r_hat() <= GOOD_R_HAT;

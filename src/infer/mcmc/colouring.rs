@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::infer::Simulator;
 use crate::infer::parallel::ParallelTask;
 use crate::infer::survey::nudged;
-use crate::infer::trace::{Decision, Guide, Site, TargetDensity, Trace};
+use crate::infer::trace::{Guidance, Guide, Site, TargetDensity, Trace};
 use crate::memory::Charge;
 
 /// A choice that bears on more than this share of the terms is moved alone.
@@ -24,7 +24,7 @@ const MAX_TERMS: usize = 2048;
 const BATCHES: usize = 16;
 
 /// A choice, with the terms that it bears on.
-pub(super) struct Local {
+pub(super) struct LocalChoice {
     pub index: usize,
     terms: Vec<usize>,
 }
@@ -32,7 +32,7 @@ pub(super) struct Local {
 pub(super) struct Colouring {
     structure: u64,
     observations: usize,
-    pub colours: Vec<Vec<Local>>,
+    pub colours: Vec<Vec<LocalChoice>>,
     /// The indices of the choices that have no colour.
     pub globals: Vec<usize>,
     _charge: Charge,
@@ -48,10 +48,10 @@ fn terms_of(trace: &Trace) -> impl Iterator<Item = f64> {
 pub(super) struct Assignment<'a>(pub &'a [f64]);
 
 impl Guide for Assignment<'_> {
-    fn decide(&mut self, index: usize, _: &Site) -> Decision {
+    fn decide(&mut self, index: usize, _: &Site) -> Guidance {
         self.0
             .get(index)
-            .map_or(Decision::Abandon, |&coordinate| Decision::Take(coordinate))
+            .map_or(Guidance::Abandon, |&coordinate| Guidance::Take(coordinate))
     }
 }
 
@@ -143,8 +143,8 @@ impl Colouring {
             for &term in &terms {
                 taken[term] |= 1 << colour;
             }
-            bytes += size_of::<Local>() + size_of_val(&terms[..]);
-            colours[colour].push(Local { index, terms });
+            bytes += size_of::<LocalChoice>() + size_of_val(&terms[..]);
+            colours[colour].push(LocalChoice { index, terms });
         }
         for small in colours.extract_if(.., |colour| colour.len() < MIN_MEMBERS) {
             globals.extend(small.iter().map(|local| local.index));
@@ -164,7 +164,7 @@ impl Colouring {
     }
 }
 
-impl Local {
+impl LocalChoice {
     /// By how much the tempered log density has grown from `old` to `new`, in this choice's terms.
     pub fn gain(&self, old: &Trace, new: &Trace, temperature: f64) -> f64 {
         let of_term = |&term: &usize| match term.checked_sub(old.choices.len()) {
@@ -181,7 +181,7 @@ pub(super) fn is_patchwork<'a>(
     trace: &Trace,
     old: &Trace,
     proposed: &Trace,
-    changed: impl IntoIterator<Item = &'a Local>,
+    changed: impl IntoIterator<Item = &'a LocalChoice>,
 ) -> bool {
     let mut expected = Vec::from_iter(terms_of(old));
     let patches = Vec::from_iter(terms_of(proposed));

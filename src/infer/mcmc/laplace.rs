@@ -39,7 +39,7 @@ struct Surface<'a> {
 
 /// A point, with directions along each of which the density falls as a standard normal's does.
 #[derive(Clone)]
-struct Frame {
+struct CurvatureFrame {
     centre: Vec<f64>,
     directions: Vec<Vec<f64>>,
 }
@@ -78,7 +78,7 @@ impl Surface<'_> {
     }
 }
 
-impl Frame {
+impl CurvatureFrame {
     /// The point that lies this far along some of the directions.
     fn offset(&self, steps: impl IntoIterator<Item = (usize, f64)>) -> Vec<f64> {
         let mut point = self.centre.clone();
@@ -127,7 +127,7 @@ impl Frame {
 
 /// A mode that was found before.
 struct Peak {
-    frame: Frame,
+    frame: CurvatureFrame,
     covariance: Cholesky,
     height: f64,
 }
@@ -143,7 +143,7 @@ impl Peak {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Ending {
+enum AscentEnding {
     Converged,
     ReachedPeak,
     Stalled,
@@ -151,10 +151,10 @@ enum Ending {
 
 struct Climb<'a> {
     surface: Surface<'a>,
-    frame: Frame,
+    frame: CurvatureFrame,
     known: Option<&'a Peak>,
     height: f64,
-    ending: Ending,
+    ending: AscentEnding,
 }
 
 impl<'a> Climb<'a> {
@@ -172,10 +172,10 @@ impl<'a> Climb<'a> {
         };
         Self {
             surface,
-            frame: Frame { centre, directions },
+            frame: CurvatureFrame { centre, directions },
             known,
             height: f64::NEG_INFINITY,
-            ending: Ending::Stalled,
+            ending: AscentEnding::Stalled,
         }
     }
 
@@ -262,7 +262,7 @@ impl ParallelTask for Climb<'_> {
                 .known
                 .is_some_and(|peak| peak.holds(&self.frame.centre, self.height))
             {
-                self.ending = Ending::ReachedPeak;
+                self.ending = AscentEnding::ReachedPeak;
                 break;
             }
             if !self.height.is_finite() || has_passed(self.surface.deadline) {
@@ -277,7 +277,7 @@ impl ParallelTask for Climb<'_> {
             }
             let is_scaled = factors.iter().all(|factor| (0.2..5.0).contains(factor));
             if is_scaled && dot(&slopes, &slopes) < 2.0 * TOLERANCE {
-                self.ending = Ending::Converged;
+                self.ending = AscentEnding::Converged;
                 break;
             }
             last = self
@@ -295,7 +295,7 @@ impl ParallelTask for Climb<'_> {
 /// The heights about a frame's centre along one direction, and between it and each one before it.
 struct Stencil<'a> {
     surface: Surface<'a>,
-    frame: &'a Frame,
+    frame: &'a CurvatureFrame,
     spacing: f64,
     direction: usize,
     /// Ahead and behind.
@@ -334,9 +334,9 @@ impl Surface<'_> {
     async fn refine(
         self,
         simulator: &mut Simulator<'_>,
-        frame: &Frame,
+        frame: &CurvatureFrame,
         spacing: f64,
-    ) -> Result<Option<Frame>> {
+    ) -> Result<Option<CurvatureFrame>> {
         let size = frame.centre.len();
         let middle = self.height(simulator, frame.centre.clone()).await?;
         let mut stencils = Vec::from_iter((0..size).map(|direction| Stencil {
@@ -398,7 +398,7 @@ impl Surface<'_> {
                 Climb {
                     mut frame,
                     height,
-                    ending: Ending::Converged,
+                    ending: AscentEnding::Converged,
                     ..
                 },
             ] = climbs
@@ -451,7 +451,7 @@ impl Laplace {
         let mut climbs =
             Vec::from_iter(others.map(|start| Climb::from(surface, start, Some(&peak))));
         simulator.run_all(&target.model, &mut climbs).await?;
-        climbs.retain(|climb| climb.ending != Ending::ReachedPeak);
+        climbs.retain(|climb| climb.ending != AscentEnding::ReachedPeak);
         // A climb may lose its way, but not to a place that could hold any mass.
         let negligible = peak.height - 30.0 - 3.0 * peak.frame.centre.len() as f64;
         if 3 * climbs.len() > CHECKING_CLIMBS

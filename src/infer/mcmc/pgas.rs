@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::infer::execution::Step;
 use crate::infer::resample::{Weights, pick};
 use crate::infer::trace::{
-    Choice, Decision, FromPrior, Guide, Recorder, Site, TargetDensity, Trace, TraceEnd,
+    Choice, FromPrior, Guidance, Guide, Site, TargetDensity, Trace, TraceEnd, TraceRecorder,
 };
 use crate::infer::{Execution, Model, Scheme, Simulator};
 use crate::memory::Charge;
@@ -46,7 +46,7 @@ enum SweepProgress {
 struct PathParticle {
     progress: SweepProgress,
     /// It holds only the choices since the last observation.
-    recorder: Recorder,
+    recorder: TraceRecorder,
     /// Its latest choice in the sweep's tree.
     latest: Option<usize>,
 }
@@ -64,15 +64,15 @@ struct Remainder {
 struct Repeat<'a>(&'a [Choice]);
 
 impl Guide for Repeat<'_> {
-    fn decide(&mut self, _: usize, site: &Site) -> Decision {
+    fn decide(&mut self, _: usize, site: &Site) -> Guidance {
         match self.0.split_off_first() {
             Some(old)
                 if old.site.address == site.address
                     && old.site.observations == site.observations =>
             {
-                Decision::Take(old.coordinate)
+                Guidance::Take(old.coordinate)
             }
-            _ => Decision::Abandon,
+            _ => Guidance::Abandon,
         }
     }
 }
@@ -311,7 +311,7 @@ impl ParticleGibbs {
                     simulator,
                     self.model(),
                 )?)),
-                recorder: Recorder::default(),
+                recorder: TraceRecorder::default(),
                 latest: None,
             });
             simulator.pay(32).await?;

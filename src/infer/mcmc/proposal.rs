@@ -12,7 +12,7 @@ use super::mixture::{Label, Mixture, Point};
 use crate::error::Result;
 use crate::infer::cholesky::Cholesky;
 use crate::infer::resample::pick;
-use crate::infer::trace::{Decision, Guide, Parameterisation, Random, Site, Trace};
+use crate::infer::trace::{Guidance, Guide, Parameterisation, Random, Site, Trace};
 use crate::limits::Meter;
 use crate::memory::Charge;
 
@@ -70,20 +70,20 @@ impl PointPlan<'_> {
 }
 
 impl Guide for PointPlan<'_> {
-    fn decide(&mut self, index: usize, site: &Site) -> Decision {
+    fn decide(&mut self, index: usize, site: &Site) -> Guidance {
         if self
             .layout
             .slots
             .get(index)
             .is_none_or(|(key, _)| *key != site.key)
         {
-            return Decision::Abandon;
+            return Guidance::Abandon;
         }
         match (self.coordinates[index], self.layout.parameterisation) {
-            (None, _) => Decision::DrawFromPrior,
-            (Some(x), Parameterisation::Centred) => Decision::Take(x),
+            (None, _) => Guidance::DrawFromPrior,
+            (Some(x), Parameterisation::Centred) => Guidance::Take(x),
             (Some(z), Parameterisation::NonCentred) => {
-                Decision::Take(site.location + site.scale * z)
+                Guidance::Take(site.location + site.scale * z)
             }
         }
     }

@@ -12,7 +12,7 @@ use super::chains::Kernel;
 use crate::error::Result;
 use crate::infer::distribution::Support;
 use crate::infer::execution::Step;
-use crate::infer::trace::{Recorder, Revision, Trace, TraceEnd};
+use crate::infer::trace::{Revision, Trace, TraceEnd, TraceRecorder};
 use crate::infer::{Distribution, Execution, Model, Simulator};
 use crate::value::{Record, Value};
 
@@ -29,7 +29,7 @@ pub(super) struct SingleSite {
 }
 
 /// One choice, with the execution as it was just before.
-struct ChoicePoint {
+struct SiteCheckpoint {
     before: Execution,
     address: u64,
     distribution: Record,
@@ -39,7 +39,7 @@ struct ChoicePoint {
 
 /// The choices of an execution from some point on, and how it ended.
 pub(super) struct Checkpoints {
-    choices: Vec<ChoicePoint>,
+    choices: Vec<SiteCheckpoint>,
     outcome: TraceEnd,
 }
 
@@ -57,12 +57,12 @@ impl Checkpoints {
 #[derive(Default)]
 struct Reuse<'a> {
     /// The old choices, for as long as the new ones have come in the same order.
-    in_step: &'a [ChoicePoint],
-    by_address: HashMap<u64, VecDeque<&'a ChoicePoint>>,
+    in_step: &'a [SiteCheckpoint],
+    by_address: HashMap<u64, VecDeque<&'a SiteCheckpoint>>,
 }
 
 impl<'a> Reuse<'a> {
-    fn take(&mut self, address: u64) -> Option<&'a ChoicePoint> {
+    fn take(&mut self, address: u64) -> Option<&'a SiteCheckpoint> {
         if self
             .in_step
             .first()
@@ -83,11 +83,11 @@ impl<'a> Reuse<'a> {
 /// Where the draws of an execution come from, apart from their priors.
 enum DrawSource<'a> {
     Old(Reuse<'a>),
-    Trace(Box<(Recorder, Revision<'a>)>),
+    Trace(Box<(TraceRecorder, Revision<'a>)>),
 }
 
 impl<'a> DrawSource<'a> {
-    fn reusing(choices: &'a [ChoicePoint]) -> Self {
+    fn reusing(choices: &'a [SiteCheckpoint]) -> Self {
         Self::Old(Reuse {
             in_step: choices,
             ..Reuse::default()
@@ -165,7 +165,7 @@ impl SingleSite {
             }
             let before = execution.fork(simulator)?;
             execution.choose(&distribution, draw.clone())?;
-            choices.push(ChoicePoint {
+            choices.push(SiteCheckpoint {
                 before,
                 address,
                 distribution,
@@ -194,8 +194,10 @@ impl SingleSite {
         trace: Option<&Trace>,
     ) -> Result<Checkpoints> {
         if let Some(trace) = trace {
-            let source =
-                DrawSource::Trace(Box::new((Recorder::default(), Revision::repeating(trace))));
+            let source = DrawSource::Trace(Box::new((
+                TraceRecorder::default(),
+                Revision::repeating(trace),
+            )));
             if let Some(state) = self.run_anew(simulator, source).await? {
                 return Ok(state);
             }

@@ -22,7 +22,7 @@ use crate::value::{Function, Target, Text, Value};
 
 /// A call whose receiver and arguments are on the stack.
 #[derive(Clone, Copy)]
-pub(super) struct Invocation<'a> {
+pub(super) struct StackedCall<'a> {
     /// The slot of the receiver. The arguments follow it.
     pub window: usize,
     pub count: usize,
@@ -32,7 +32,7 @@ pub(super) struct Invocation<'a> {
     pub dst: Reg,
 }
 
-impl Invocation<'_> {
+impl StackedCall<'_> {
     /// The slots of the receiver, if there is one, and the arguments.
     #[inline(always)]
     pub fn args(&self) -> Range<usize> {
@@ -55,7 +55,7 @@ impl<'a> Evaluator<'a> {
         let link = &code.links[index as usize];
         let window = self.slot(site.window);
         let count = site.count as usize;
-        let call = Invocation {
+        let call = StackedCall {
             window,
             count,
             method: site.method,
@@ -90,7 +90,7 @@ impl<'a> Evaluator<'a> {
         &mut self,
         link: &Symbol,
         unit: u32,
-        call: &Invocation,
+        call: &StackedCall,
     ) -> Option<FunctionId> {
         if unit == PRELUDE_UNIT || !self.library.may_define(link.bit()) {
             return None;
@@ -114,7 +114,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn call_script(&mut self, function: FunctionId, call: Invocation) -> CallResult {
+    pub(super) fn call_script(&mut self, function: FunctionId, call: StackedCall) -> CallResult {
         let code = self.library.code(function);
         self.enter(
             function,
@@ -129,7 +129,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn call_host(
         &mut self,
         function: u32,
-        call: Invocation,
+        call: StackedCall,
         services: &mut dyn Services,
     ) -> CallResult {
         self.committed = true;
@@ -141,7 +141,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn call_pointer(
         &mut self,
         function: &Function,
-        mut call: Invocation<'a>,
+        mut call: StackedCall<'a>,
         skip: usize,
         services: &mut dyn Services,
     ) -> CallResult {
@@ -198,7 +198,7 @@ impl<'a> Evaluator<'a> {
 
     /// Ends a call that made no frame.
     #[inline(always)]
-    pub(super) fn complete(&mut self, call: Invocation, reply: Reply) -> CallResult {
+    pub(super) fn complete(&mut self, call: StackedCall, reply: Reply) -> CallResult {
         clear(&mut self.stack[call.window..call.args().end]);
         self.meter.credit -= 1;
         let Reply::Value(value) = reply else {
@@ -216,7 +216,7 @@ impl<'a> Evaluator<'a> {
         name: &Text,
         link: &Symbol,
         unit: u32,
-        call: Invocation<'a>,
+        call: StackedCall<'a>,
         services: &mut dyn Services,
     ) -> CallResult {
         if let Some(overloads) = &link.overloads {
@@ -271,7 +271,7 @@ impl<'a> Evaluator<'a> {
 
     pub(super) fn call_engine(
         &mut self,
-        call: Invocation,
+        call: StackedCall,
         native: impl FnOnce(&mut [Value], &mut BuiltinContext, ReceiverAccess) -> Result<Option<Value>>,
     ) -> Result<Option<Value>> {
         let moves = matches!(
@@ -282,7 +282,7 @@ impl<'a> Evaluator<'a> {
     }
 
     #[cold]
-    pub(super) fn no_function(&self, name: &Text, call: &Invocation) -> Error {
+    pub(super) fn no_function(&self, name: &Text, call: &StackedCall) -> Error {
         let args = &self.stack[call.args()];
         let type_name = |arg| self.language.natives.type_name(arg).into();
         Error::from(Fault::NoFunction {
@@ -293,7 +293,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The place that a native may change: in function style, never a constant or captured one.
-    fn writable_place<'p>(&self, call: &Invocation<'p>) -> Option<&'p PlaceExpr> {
+    fn writable_place<'p>(&self, call: &StackedCall<'p>) -> Option<&'p PlaceExpr> {
         let by_value = |place: &PlaceExpr| {
             place.root != THIS && (self.is_constant(place) || self.captured(place).is_some())
         };
@@ -304,7 +304,7 @@ impl<'a> Evaluator<'a> {
     #[inline]
     fn with_receiver<T>(
         &mut self,
-        call: Invocation,
+        call: StackedCall,
         moves: bool,
         native: impl FnOnce(&mut [Value], &mut BuiltinContext, ReceiverAccess) -> Result<T>,
     ) -> Result<T> {
@@ -338,7 +338,7 @@ impl<'a> Evaluator<'a> {
         name: &Text,
         overloads: &Overloads,
         unit: u32,
-        call: &Invocation,
+        call: &StackedCall,
     ) -> Result<Option<PreludeFunction>> {
         let first = call.args().start;
         let fits = |function: &&PreludeFunction| {
@@ -370,7 +370,7 @@ impl<'a> Evaluator<'a> {
         Ok(matches!(self.stack[slot], Value::Function(_)).then_some(*function))
     }
 
-    fn call_prelude(&mut self, function: PreludeFunction, call: Invocation) -> CallResult {
+    fn call_prelude(&mut self, function: PreludeFunction, call: StackedCall) -> CallResult {
         let place = self.writable_place(&call);
         if place.is_some_and(|place| self.is_constant(place)) && function.writes {
             return Err(constant_changed());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::calls::{CallResult, Invocation};
+use super::calls::{CallResult, StackedCall};
 use super::heap::UNBOUND;
 use super::library::{FunctionId, Library, Namespace};
 use super::program::Program;
@@ -282,7 +282,7 @@ impl<'a> Evaluator<'a> {
         &mut self,
         site: &'a CallSite,
         link: &Symbol,
-        call: Invocation<'a>,
+        call: StackedCall<'a>,
         services: &mut dyn Services,
     ) -> CallResult {
         let module = self.module(&site.path);

@@ -1,6 +1,6 @@
 //! The functions that need the machine itself: calling, currying, printing and reflection.
 
-use super::calls::Invocation;
+use super::calls::StackedCall;
 use super::library::{FunctionId, MAIN_UNIT};
 use super::{Evaluator, Exit, Reply, Services};
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ impl<'a> Evaluator<'a> {
     pub(super) fn call_special(
         &mut self,
         special: Special,
-        call: Invocation<'a>,
+        call: StackedCall<'a>,
         services: &mut dyn Services,
     ) -> Result<Option<Option<Exit>>> {
         if !matches!(special, Special::Call | Special::CallOn) {
@@ -32,7 +32,7 @@ impl<'a> Evaluator<'a> {
         let (slot, call, skip) = match self.stack[call.args()] {
             [Value::Function(_), ..] if special == Special::Call => (
                 first,
-                Invocation {
+                StackedCall {
                     method: false,
                     ..call
                 },
@@ -50,7 +50,7 @@ impl<'a> Evaluator<'a> {
     fn special_value(
         &mut self,
         special: Special,
-        call: Invocation,
+        call: StackedCall,
         services: &mut dyn Services,
     ) -> Result<Option<Value>> {
         let unit = self.frame().function.unit;

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use crate::error::{Code, Error, Result};
 use crate::interp::compile::parse;
 use crate::limits::Meter;
-use crate::value::{Style, Text, Value, ValueWriter};
+use crate::value::{DisplayWriter, Style, Text, Value};
 
 /// The fuel that crossing into the engine costs.
 const CALL_STEPS: usize = 16;
@@ -366,9 +366,9 @@ impl Natives {
             }
         };
         let mut out = Metered(out, meter, Ok(()));
-        let _ = ValueWriter {
+        let _ = DisplayWriter {
             host: &host,
-            ..ValueWriter::BARE
+            ..DisplayWriter::BARE
         }
         .write(&mut out, value, style);
         out.2

@@ -82,12 +82,12 @@ impl Arm {
 
 /// The branches that are kept at one depth.
 #[derive(Default)]
-struct Stage {
+struct BranchLevel {
     arms: Vec<Arm>,
     gains: Gains,
 }
 
-impl Stage {
+impl BranchLevel {
     /// The index of the arm with the best draw, and that draw. The newest wins a tie.
     fn draw_best(&self, sd: f64, rng: &mut impl Rng) -> (usize, f64) {
         let draws = self
@@ -104,7 +104,7 @@ struct AdaptiveSearch<'s, 'a> {
     width: usize,
     keep: usize,
     max_steps: Option<usize>,
-    stages: Vec<Stage>,
+    stages: Vec<BranchLevel>,
     /// Those of all stages together.
     gains: Gains,
     steps: usize,
@@ -115,9 +115,9 @@ pub async fn search(attempts: &mut Attempts<'_>, options: &BestOf) -> Result<()>
     let BestOf {
         width, max_steps, ..
     } = *options;
-    let start = Stage {
+    let start = BranchLevel {
         arms: vec![Arm::default()],
-        ..Stage::default()
+        ..BranchLevel::default()
     };
     let mut search = AdaptiveSearch {
         attempts,
@@ -264,7 +264,7 @@ impl AdaptiveSearch<'_, '_> {
     /// Adds `arms` to the stage at `depth`, and prunes its worst.
     fn keep_best(&mut self, depth: usize, arms: Vec<Arm>) -> Result<()> {
         if depth == self.stages.len() {
-            self.stages.push(Stage::default());
+            self.stages.push(BranchLevel::default());
         }
         let kept = &mut self.stages[depth].arms;
         kept.extend(arms);

@@ -1,8 +1,8 @@
 //! Chance nodes: which draws are the same outcome, and which outcomes get a node.
 
-use super::environment::Position;
+use super::environment::EvaluatedState;
 use super::node::Outcomes;
-use super::tree::Move;
+use super::tree::FollowedEdge;
 use super::{Arrival, TreeSearch};
 use crate::error::Result;
 use crate::limits::Meter;
@@ -10,7 +10,11 @@ use crate::value::{Array, Shape, Value};
 
 impl TreeSearch<'_, '_> {
     /// Finds the node for an outcome of chance.
-    pub(super) fn place_draw(&mut self, step: Move, position: Position) -> Result<Arrival> {
+    pub(super) fn place_draw(
+        &mut self,
+        step: FollowedEdge,
+        position: EvaluatedState,
+    ) -> Result<Arrival> {
         let origin = &self.tree.nodes[step.node].position;
         let key = key_of(&position, origin, &mut self.callbacks.simulator.meter)?;
         let chance = self.outcomes(step).chance();
@@ -38,7 +42,7 @@ impl TreeSearch<'_, '_> {
 
     /// Progressive widening: the outcomes of a chance node grow more slowly than its visits, so that
     /// each is visited often enough to learn what to do there.
-    pub(super) fn may_widen(&self, step: Move) -> bool {
+    pub(super) fn may_widen(&self, step: FollowedEdge) -> bool {
         let edge = &self.tree.nodes[step.node].edges[step.edge];
         let Outcomes::Chance(chance) = &edge.outcomes else {
             return self.has_room();
@@ -50,7 +54,7 @@ impl TreeSearch<'_, '_> {
 
     /// A node to visit in place of a new outcome. One that chance has led to only once is as rare as
     /// that, while the likely ones already get their share.
-    pub(super) fn stand_in(&mut self, step: Move) -> Option<usize> {
+    pub(super) fn stand_in(&mut self, step: FollowedEdge) -> Option<usize> {
         loop {
             let Outcomes::Chance(chance) = self.outcomes(step) else {
                 return None;
@@ -67,7 +71,11 @@ impl TreeSearch<'_, '_> {
 /// All in which `outcome` may differ from the other outcomes of an action at `origin`: its state, its
 /// choices, and what it has changed in the systems and the captured variables. It is `None` if some of
 /// that is not data, and so cannot be compared.
-fn key_of(outcome: &Position, origin: &Position, meter: &mut Meter) -> Result<Option<Value>> {
+fn key_of(
+    outcome: &EvaluatedState,
+    origin: &EvaluatedState,
+    meter: &mut Meter,
+) -> Result<Option<Value>> {
     let now = &outcome.execution;
     let before = &origin.execution;
     let mut parts = Array::new();

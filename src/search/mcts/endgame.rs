@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use futures_util::future::BoxFuture;
 
 use super::TreeSearch;
-use super::environment::{Doubts, Position};
+use super::environment::{Doubts, EvaluatedState};
 use super::estimate::{Estimate, Proof};
 use crate::error::Result;
 
@@ -77,7 +77,7 @@ impl TreeSearch<'_, '_> {
     /// Minimax, in which a player looks no further once they have the most that they ever had.
     fn best_play(
         &mut self,
-        from: Position,
+        from: EvaluatedState,
         horizon: Horizon,
     ) -> BoxFuture<'_, Result<Option<Estimate>>> {
         Box::pin(async move {

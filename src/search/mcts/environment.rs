@@ -19,7 +19,7 @@ const FEW_ACTIONS: usize = 24;
 /// The fuel that calling a callback costs.
 const CALL_STEPS: i64 = 16;
 
-pub struct Environment {
+pub struct SearchEnvironment {
     pub actions: Value,
     pub transition: Value,
     pub terminal: Value,
@@ -38,7 +38,7 @@ pub(super) struct SearchState {
 }
 
 /// A state, with what the environment says of it.
-pub(super) struct Position {
+pub(super) struct EvaluatedState {
     pub execution: Execution<SearchState>,
     pub is_terminal: bool,
     /// Empty where a line must end.
@@ -47,7 +47,7 @@ pub(super) struct Position {
     pub player: usize,
 }
 
-impl Position {
+impl EvaluatedState {
     pub fn fork(&self, simulator: &mut Simulator) -> Result<Self> {
         Ok(Self {
             execution: self.execution.fork(simulator)?,
@@ -68,7 +68,7 @@ pub(super) struct Doubts {
 pub(super) struct Callbacks<'a, 'j> {
     pub simulator: &'a mut Simulator<'j>,
     pub doubts: Doubts,
-    environment: &'a Environment,
+    environment: &'a SearchEnvironment,
     computation: Computation,
     /// Whether the search's worlds can make live calls at all.
     is_live: bool,
@@ -104,7 +104,7 @@ fn first_repeat(actions: &Array) -> Option<&Value> {
 impl<'a, 'j> Callbacks<'a, 'j> {
     pub fn new(
         simulator: &'a mut Simulator<'j>,
-        environment: &'a Environment,
+        environment: &'a SearchEnvironment,
         options: &Mcts,
     ) -> Self {
         let required = [
@@ -275,7 +275,7 @@ impl<'a, 'j> Callbacks<'a, 'j> {
     /// The action that a rollout plays: the script's choice, or else any.
     pub async fn rollout_action(
         &mut self,
-        position: &mut Position,
+        position: &mut EvaluatedState,
         simulation: usize,
         depth: usize,
     ) -> Result<Value> {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use rand::{Rng, RngExt};
 
-use super::environment::Position;
+use super::environment::EvaluatedState;
 use super::estimate::{Estimate, Proof, Rewards};
 use super::scale::RewardScale;
 use crate::memory::Charge;
@@ -73,8 +73,8 @@ pub struct Standards<'a> {
     pub records: usize,
 }
 
-pub struct TreeNode {
-    pub position: Position,
+pub struct SearchNode {
+    pub position: EvaluatedState,
     pub parent: Option<usize>,
     pub action: Value,
     pub depth: usize,
@@ -102,8 +102,13 @@ pub struct TreeNode {
     charge: Charge,
 }
 
-impl TreeNode {
-    pub fn new(position: Position, parent: Option<usize>, action: Value, depth: usize) -> Self {
+impl SearchNode {
+    pub fn new(
+        position: EvaluatedState,
+        parent: Option<usize>,
+        action: Value,
+        depth: usize,
+    ) -> Self {
         Self {
             position,
             parent,

@@ -3,7 +3,7 @@
 use rand::Rng;
 
 use super::estimate::{Proof, Rewards};
-use super::node::{Outcomes, Standards, TreeNode};
+use super::node::{Outcomes, SearchNode, Standards};
 use super::scale::RewardScale;
 use crate::error::Result;
 use crate::limits::Meter;
@@ -14,7 +14,7 @@ const DESCRIPTION_BYTES: usize = 1024;
 
 /// An edge that a simulation has followed.
 #[derive(Clone, Copy)]
-pub struct Move {
+pub struct FollowedEdge {
     pub node: usize,
     pub edge: usize,
 }
@@ -22,7 +22,7 @@ pub struct Move {
 #[derive(Default)]
 pub struct SearchTree {
     /// The root is the first.
-    pub nodes: Vec<TreeNode>,
+    pub nodes: Vec<SearchNode>,
     /// One for each player who has had a choice.
     scales: Vec<RewardScale>,
     /// How many times a player has had more than ever before.
@@ -32,14 +32,18 @@ pub struct SearchTree {
 }
 
 impl SearchTree {
-    pub fn add(&mut self, node: TreeNode) -> usize {
+    pub fn add(&mut self, node: SearchNode) -> usize {
         self.last_player = self.last_player.max(node.position.player);
         self.nodes.push(node);
         self.nodes.len() - 1
     }
 
     /// Runs `work` on a node, with the standards of the player who chooses there.
-    fn with_node<T>(&mut self, id: usize, work: impl FnOnce(&mut TreeNode, &Standards) -> T) -> T {
+    fn with_node<T>(
+        &mut self,
+        id: usize,
+        work: impl FnOnce(&mut SearchNode, &Standards) -> T,
+    ) -> T {
         let node = &mut self.nodes[id];
         let unknown = RewardScale::default();
         let standards = Standards {
@@ -49,17 +53,17 @@ impl SearchTree {
         work(node, &standards)
     }
 
-    pub fn select(&mut self, node: usize, exploration: f64, rng: &mut impl Rng) -> Move {
+    pub fn select(&mut self, node: usize, exploration: f64, rng: &mut impl Rng) -> FollowedEdge {
         let edge = self.with_node(node, |node, standards| {
             node.select(standards, exploration, rng)
         });
-        Move { node, edge }
+        FollowedEdge { node, edge }
     }
 
     /// The root, with all that the simulations have found.
-    pub fn reviewed_root(&mut self) -> &TreeNode {
+    pub fn reviewed_root(&mut self) -> &SearchNode {
         if !self.nodes[0].edges.is_empty() {
-            self.with_node(0, TreeNode::review);
+            self.with_node(0, SearchNode::review);
         }
         &self.nodes[0]
     }
@@ -80,7 +84,7 @@ impl SearchTree {
     }
 
     /// Counts a simulation that left the tree at the node `leaf`, or else at the end of `path`.
-    pub fn back_up(&mut self, path: &[Move], leaf: Option<usize>, rewards: &Rewards) {
+    pub fn back_up(&mut self, path: &[FollowedEdge], leaf: Option<usize>, rewards: &Rewards) {
         if let Some(id) = leaf {
             self.visit(id, rewards);
             self.nodes[id].add_rollout(rewards);
@@ -89,7 +93,7 @@ impl SearchTree {
         for &step in path.iter().rev() {
             self.update_edge(step, outcome, rewards);
             self.visit(step.node, rewards);
-            self.with_node(step.node, TreeNode::review_if_due);
+            self.with_node(step.node, SearchNode::review_if_due);
             outcome = Some(step.node);
         }
     }
@@ -115,7 +119,7 @@ impl SearchTree {
         node.mean += (rewards.of(chooser) - node.mean) / node.visits as f64;
     }
 
-    fn update_edge(&mut self, step: Move, outcome: Option<usize>, rewards: &Rewards) {
+    fn update_edge(&mut self, step: FollowedEdge, outcome: Option<usize>, rewards: &Rewards) {
         let Some(outcome) = outcome else {
             let edge = &mut self.nodes[step.node].edges[step.edge];
             edge.visits += 1;

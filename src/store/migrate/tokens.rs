@@ -7,7 +7,7 @@ use serde_bytes::ByteBuf;
 use crate::error::Result;
 use crate::store::item::{self, Bytes, Tag, malformed};
 use crate::store::objects::Objects;
-use crate::store::tree::{MAX_FLAT, Position, StoredTree};
+use crate::store::tree::{EntryPosition, MAX_FLAT, StoredTree};
 use crate::store::writer::MIN_SHARED;
 
 #[derive(Deserialize)]
@@ -114,7 +114,12 @@ fn build(objects: &Objects, token: &StoredToken, parts: Vec<Bytes>) -> Result<By
         StoredToken::Text(content) => return Ok(text(content)),
         StoredToken::Blob(bytes) => return Ok(objects.blob(bytes)),
         StoredToken::Array(len) if *len > MAX_FLAT => {
-            return tree(objects, Tag::LONG_ARRAY, (0..).map(Position::index), parts);
+            return tree(
+                objects,
+                Tag::LONG_ARRAY,
+                (0..).map(EntryPosition::index),
+                parts,
+            );
         }
         StoredToken::Map(keys) if keys.len() > MAX_FLAT => return long_map(objects, keys, parts),
         StoredToken::Map(keys) => {
@@ -153,14 +158,14 @@ fn build(objects: &Objects, token: &StoredToken, parts: Vec<Bytes>) -> Result<By
 }
 
 fn long_map(objects: &Objects, keys: &[String], values: Vec<Bytes>) -> Result<Bytes> {
-    let positions = keys.iter().map(|key| Position::key(key.as_bytes()));
+    let positions = keys.iter().map(|key| EntryPosition::key(key.as_bytes()));
     tree(objects, Tag::LONG_MAP, positions, values)
 }
 
 fn tree(
     objects: &Objects,
     tag: Tag,
-    positions: impl Iterator<Item = Position>,
+    positions: impl Iterator<Item = EntryPosition>,
     items: Vec<Bytes>,
 ) -> Result<Bytes> {
     let entries = Vec::from_iter(positions.zip(items));

@@ -13,7 +13,7 @@ use crate::infer::mcmc::single_site::REGENERATE;
 use crate::infer::mcmc::statistics::{MOVES, Move, Statistics};
 use crate::infer::resample::pick;
 use crate::infer::trace::{
-    Choice, Decision, Guide, Parameterisation, Random, Revision, Site, Trace,
+    Choice, Guidance, Guide, Parameterisation, Random, Revision, Site, Trace,
 };
 
 /// The most independent proposals that are run at once, and the most that they may cost together,
@@ -32,17 +32,17 @@ struct SingleChange<'a> {
 
 /// A move that is planned, and that guides its run.
 #[derive(Clone)]
-enum Attempt<'a> {
+enum PlannedMove<'a> {
     Restart,
     Independent(PointPlan<'a>),
     Walk(PointPlan<'a>),
     Single(SingleChange<'a>),
 }
 
-impl Guide for Attempt<'_> {
-    fn decide(&mut self, index: usize, site: &Site) -> Decision {
+impl Guide for PlannedMove<'_> {
+    fn decide(&mut self, index: usize, site: &Site) -> Guidance {
         match self {
-            Self::Restart => Decision::DrawFromPrior,
+            Self::Restart => Guidance::DrawFromPrior,
             Self::Independent(plan) | Self::Walk(plan) => plan.decide(index, site),
             Self::Single(change) => change.revision.decide(index, site),
         }
@@ -181,7 +181,7 @@ impl Moves {
 
     async fn make(
         &self,
-        mut attempt: Attempt<'_>,
+        mut attempt: PlannedMove<'_>,
         simulator: &mut Simulator<'_>,
         trace: &mut Arc<Trace>,
         statistics: &mut Statistics,
@@ -198,12 +198,12 @@ impl Moves {
         old: &'a Trace,
         simulator: &mut Simulator<'_>,
         statistics: &mut Statistics,
-    ) -> Result<Option<Attempt<'a>>> {
+    ) -> Result<Option<PlannedMove<'a>>> {
         Ok(match kind {
-            Move::Restart => Some(Attempt::Restart),
+            Move::Restart => Some(PlannedMove::Restart),
             Move::Independent => {
                 simulator.pay(3 * self.proposal.cost()).await?;
-                Some(Attempt::Independent(
+                Some(PlannedMove::Independent(
                     self.proposal.draw(&mut simulator.scope.stream.rng),
                 ))
             }
@@ -216,7 +216,7 @@ impl Moves {
                 if plan.is_none() {
                     statistics.by_move[Move::Walk as usize].record(false);
                 }
-                plan.map(Attempt::Walk)
+                plan.map(PlannedMove::Walk)
             }
             Move::Single => self.plan_change(old, Among::All, &mut simulator.scope.stream.rng),
             Move::Coloured => None,
@@ -228,7 +228,7 @@ impl Moves {
         old: &'a Trace,
         among: Among,
         rng: &mut Random,
-    ) -> Option<Attempt<'a>> {
+    ) -> Option<PlannedMove<'a>> {
         let count = among.count(old);
         if count == 0 {
             return None;
@@ -249,7 +249,7 @@ impl Moves {
             Some(Parameterisation::NonCentred)
         };
         let is_nudged = is_step && later.is_some() && !choice.is_discrete();
-        Some(Attempt::Single(SingleChange {
+        Some(PlannedMove::Single(SingleChange {
             revision: Revision::changing(old, index, coordinate, later),
             among,
             nudged: is_nudged.then_some(choice.site.address),
@@ -259,22 +259,22 @@ impl Moves {
     /// Accepts or rejects the `new` trace that `attempt` has led to.
     fn judge(
         &self,
-        attempt: Attempt,
+        attempt: PlannedMove,
         new: Option<Arc<Trace>>,
         simulator: &mut Simulator,
         trace: &mut Arc<Trace>,
         statistics: &mut Statistics,
     ) {
         let (kind, candidate) = match &attempt {
-            Attempt::Restart => (Move::Restart, new.map(|new| (new, 0.0))),
-            Attempt::Independent(plan) => {
+            PlannedMove::Restart => (Move::Restart, new.map(|new| (new, 0.0))),
+            PlannedMove::Independent(plan) => {
                 let new = new.filter(|new| plan.was_followed(new));
                 (
                     Move::Independent,
                     self.weigh_independent(trace, new, statistics),
                 )
             }
-            Attempt::Walk(plan) => {
+            PlannedMove::Walk(plan) => {
                 let log_prior = |trace: &Trace| self.proposal.log_prior_of_point(trace);
                 let candidate = new.filter(|new| plan.was_followed(new)).map(|new| {
                     let log_ratio = log_prior(&new) - log_prior(trace);
@@ -282,11 +282,11 @@ impl Moves {
                 });
                 (Move::Walk, candidate)
             }
-            Attempt::Single(change) => (Move::Single, self.weigh_change(change, trace, new)),
+            PlannedMove::Single(change) => (Move::Single, self.weigh_change(change, trace, new)),
         };
         let is_accepted = self.settle(simulator, trace, candidate);
         statistics.by_move[kind as usize].record(is_accepted);
-        if let Attempt::Single(SingleChange {
+        if let PlannedMove::Single(SingleChange {
             nudged: Some(address),
             ..
         }) = attempt

@@ -19,7 +19,7 @@ use crate::value::{Target, Text, Value};
 
 /// A script's function, with its code.
 #[derive(Clone, Copy)]
-pub(super) struct Callee<'a> {
+pub(super) struct ScriptCallee<'a> {
     function: FunctionId,
     program: &'a Program,
     pub code: &'a Routine,
@@ -36,14 +36,14 @@ impl<'a> InnerLoop<'_, 'a> {
     }
 
     #[inline(always)]
-    pub(super) fn callee(&self, function: FunctionId) -> Option<Callee<'a>> {
+    pub(super) fn callee(&self, function: FunctionId) -> Option<ScriptCallee<'a>> {
         let program = if function.unit == self.function.unit {
             self.program
         } else {
             self.library.program(function.unit)
         };
         let code = program.functions.get(function.ordinal as usize)?;
-        Some(Callee {
+        Some(ScriptCallee {
             function,
             program,
             code,
@@ -115,7 +115,7 @@ impl<'a> InnerLoop<'_, 'a> {
 
     /// Starts a function for which there is room, and whose `this` is in its place.
     #[inline(always)]
-    fn enter(&mut self, callee: Callee<'a>, window: Reg, binding: Binding) -> Option<()> {
+    fn enter(&mut self, callee: ScriptCallee<'a>, window: Reg, binding: Binding) -> Option<()> {
         let caller = self.frames.last_mut()?;
         caller.pc = self.pc;
         let base = self.base as u32 + window;
@@ -133,7 +133,7 @@ impl<'a> InnerLoop<'_, 'a> {
     }
 
     #[inline(always)]
-    pub(super) fn switch_to(&mut self, callee: Callee<'a>, base: u32, pc: u32) {
+    pub(super) fn switch_to(&mut self, callee: ScriptCallee<'a>, base: u32, pc: u32) {
         self.function = callee.function;
         self.program = callee.program;
         self.code = callee.code;
@@ -146,7 +146,7 @@ impl<'a> InnerLoop<'_, 'a> {
     fn enter_function(
         &mut self,
         mut registers: Registers,
-        callee: Callee<'a>,
+        callee: ScriptCallee<'a>,
         window: Reg,
         first: Option<Operand>,
     ) -> Option<()> {
@@ -172,7 +172,7 @@ impl<'a> InnerLoop<'_, 'a> {
         ordinal: u32,
         first: Option<Operand>,
     ) -> Option<()> {
-        let callee = Callee {
+        let callee = ScriptCallee {
             function: FunctionId {
                 ordinal,
                 ..self.function
@@ -268,7 +268,7 @@ impl<'a> InnerLoop<'_, 'a> {
     fn call_script(
         &mut self,
         mut registers: Registers,
-        callee: Callee<'a>,
+        callee: ScriptCallee<'a>,
         site: &CallSite,
         path: &[Selector],
     ) -> Option<()> {

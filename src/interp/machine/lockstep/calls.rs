@@ -7,7 +7,7 @@ use super::{GroupEvaluator, LaneResult, LaneStop, is_plain};
 use crate::error::Error;
 use crate::interp::compile::code::{CallSite, Operand, Reg};
 use crate::interp::machine::Reply;
-use crate::interp::machine::calls::Invocation;
+use crate::interp::machine::calls::StackedCall;
 use crate::interp::machine::library::{FunctionId, PRELUDE_UNIT};
 use crate::interp::stdlib::language::{Overloads, Symbol};
 use crate::interp::stdlib::natives::ReceiverAccess;
@@ -75,7 +75,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         let code = self.machine.code();
         let site = &code.sites[index as usize];
         let link = &code.links[index as usize];
-        let call = Invocation {
+        let call = StackedCall {
             window: self.machine.slot(site.window),
             count: site.count as usize,
             method: site.method,
@@ -131,7 +131,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         &mut self,
         site: &CallSite,
         link: &Symbol,
-        call: &Invocation,
+        call: &StackedCall,
     ) -> Option<FunctionId> {
         if call.method || !site.path.is_empty() {
             return None;
@@ -141,7 +141,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
     }
 
     /// Whether the call means a builtin that changes nothing.
-    fn is_pure(&mut self, site: &CallSite, link: &Symbol, call: &Invocation) -> bool {
+    fn is_pure(&mut self, site: &CallSite, link: &Symbol, call: &StackedCall) -> bool {
         let args = &self.machine.stack[call.args()];
         let overloads = link
             .overloads
@@ -153,7 +153,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         reads && matches!(self.route(site, link, call), Ok(Route::Once))
     }
 
-    fn complete(&mut self, call: Invocation, value: Value) -> LaneResult {
+    fn complete(&mut self, call: StackedCall, value: Value) -> LaneResult {
         self.require_writable(call.dst)?;
         self.machine.stack[call.window..call.args().end].fill(Value::Unit);
         self.machine.meter.credit -= self.cx.len() as i64;
@@ -161,7 +161,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         Ok(())
     }
 
-    fn route(&mut self, site: &CallSite, link: &Symbol, call: &Invocation) -> LaneResult<Route> {
+    fn route(&mut self, site: &CallSite, link: &Symbol, call: &StackedCall) -> LaneResult<Route> {
         let unit = self.machine.frame().function.unit;
         let overloads = link.overloads.as_deref();
         if !site.path.is_empty() {
@@ -201,7 +201,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         }
     }
 
-    fn route_in_module(&self, module: u32, link: &Symbol, call: &Invocation) -> LaneResult<Route> {
+    fn route_in_module(&self, module: u32, link: &Symbol, call: &StackedCall) -> LaneResult<Route> {
         let library = self.machine.library;
         match library
             .namespace(module)
@@ -232,7 +232,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         }
     }
 
-    fn route_special(&self, special: Special, call: &Invocation) -> LaneResult<Route> {
+    fn route_special(&self, special: Special, call: &StackedCall) -> LaneResult<Route> {
         let args = &self.machine.stack[call.args()];
         match (special, args) {
             (Special::Call, [Value::Function(function), rest @ ..]) => {
@@ -265,7 +265,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         &self,
         site: &CallSite,
         overloads: Option<&Overloads>,
-        call: &Invocation,
+        call: &StackedCall,
     ) -> LaneResult<Route> {
         let args = &self.machine.stack[call.args()];
         let is_mixed = |arg: &Value| matches!(arg, Value::Column(column) if column.is_mixed());
@@ -321,7 +321,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         &mut self,
         site: &CallSite,
         link: &Symbol,
-        call: Invocation<'a>,
+        call: StackedCall<'a>,
     ) -> LaneResult {
         let args = SmallVec::<[Value; 3]>::from(&self.machine.stack[call.args()]);
         let overloads = link.overloads.as_deref();
@@ -352,7 +352,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
     }
 
     /// Splits the group by an argument after the first that is a column, such as an index.
-    fn settle_arguments(&mut self, call: Invocation) -> LaneResult {
+    fn settle_arguments(&mut self, call: StackedCall) -> LaneResult {
         let base = self.machine.slot(0);
         let is_key = |slot: &usize| {
             let arg = &self.machine.stack[*slot];
