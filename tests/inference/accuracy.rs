@@ -80,7 +80,7 @@ fn kalman(ys: &[f64]) -> [f64; 3] {
         evidence *= normal_density(*y, mean, variance + 0.49);
         let gain = variance / (variance + 0.49);
         mean = mean + gain * (y - mean);
-        variance *= (1.0 - gain);
+        variance *= 1.0 - gain;
     }
     [mean, variance.sqrt(), evidence]
 }
