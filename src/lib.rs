@@ -101,6 +101,8 @@
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+// Rustdoc follows a `World` down through all of Rhai's types, to find whether it is `Send`.
+#![recursion_limit = "256"]
 
 mod capabilities;
 #[cfg(feature = "cli")]
