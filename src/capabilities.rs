@@ -5,6 +5,7 @@
 
 mod arguments;
 mod budget;
+mod chat;
 mod clock;
 mod counter;
 mod fork_options;
@@ -46,6 +47,7 @@ pub fn all() -> Vec<CapabilityFunction> {
         log::functions,
         counter::functions,
         outbox::functions,
+        chat::functions,
         world::functions,
         interp::functions,
         budget::functions,

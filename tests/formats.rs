@@ -111,3 +111,23 @@ fn format_2_opens_whole() {
     assert_eq!(first.changes[0].change.key.as_str(), Some("zeros"));
     sample::check(&main);
 }
+
+#[test]
+fn a_stored_fork_gets_the_systems_that_are_newer_than_it() {
+    for (fixture, name) in [("home-1", "draft"), ("home-2", "inner")] {
+        let (home, main) = open_copy(fixture);
+        let fork = main.named(name).unwrap();
+        show(&fork.parent().unwrap(), r#"chat::post("above")"#);
+        show(&fork, r#"chat::post("in the fork"); outbox::pending()"#);
+        drop((main, fork));
+
+        let main = sample::open(home.path());
+        let fork = main.named(name).unwrap();
+        let parent = fork.parent().unwrap();
+        fork.merge_with(&MergeOptions::new().only("chat")).unwrap();
+        assert_eq!(
+            show(&parent, "chat::messages().map(|m| m.text)"),
+            r#"["above", "in the fork"]"#
+        );
+    }
+}

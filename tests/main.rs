@@ -29,6 +29,7 @@ mod mcp;
 mod reference;
 #[cfg(feature = "cli")]
 mod repl;
+mod rooms;
 #[cfg(all(feature = "cli", unix))]
 mod runs;
 #[cfg(all(feature = "cli", unix))]

@@ -225,19 +225,17 @@ impl World {
     }
 
     /// Divides this fork into parts that are settled alone. Each open system must be in exactly one,
-    /// but an untouched `outbox` may be left out.
+    /// but an untouched `outbox` or `chat` may be left out.
     pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
         let world = self.committed()?;
         self.parent_to_settle_with()?;
-        let mut open = Vec::from_iter(
-            world
-                .slots()
-                .open()
-                .map(|(system, _)| world.tree().catalog.name(system).as_str()),
-        );
         let mut named = parts.concat();
-        if !named.contains(&"outbox") && self.outbox_additions()?.is_empty() {
-            open.retain(|name| *name != "outbox");
+        let mut open = Vec::new();
+        for (system, _) in world.slots().open() {
+            let name = world.tree().catalog.name(system).as_str();
+            if named.contains(&name) || !world.needs_no_settling(system) {
+                open.push(name);
+            }
         }
         open.sort_unstable();
         named.sort_unstable();

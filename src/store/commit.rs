@@ -18,6 +18,7 @@ use crate::error::Result;
 use crate::interp::Machine;
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value};
+use crate::worlds::systems;
 use crate::worlds::{Accounts, Entry, EntryState, Id, Receipt, Receipts, Tree, WorldState};
 
 /// What the disk holds of one root. Its tables share their memory with the worlds.
@@ -148,9 +149,12 @@ fn without_looks(world: &MirroredWorld) -> Result<Slice> {
     if let StoredLife::Open(open) = &mut header.life {
         open.layers.retain(|name, _| !layers::is_reads(name));
         open.layers.remove(&layers::head("fs"));
-        // A root from before there were outboxes gets an empty one whenever it is opened.
-        if !open.layers.contains_key(&layers::head("outbox")) {
-            open.systems.remove(&Text::from("outbox"));
+        // A world that is older than a system gets an empty one whenever it is opened.
+        open.built_in = None;
+        for (name, _) in &systems::all()[systems::ADDED] {
+            if !open.layers.contains_key(&layers::head(name)) {
+                open.systems.remove(name);
+            }
         }
         if let Some(slot) = open.systems.get_mut(&Text::from("fs")) {
             slot.versions.head = 0;
@@ -210,6 +214,7 @@ impl Draft<'_> {
                 purpose: world.purpose().clone(),
                 narrowing: world.policy().narrowing.clone(),
                 systems: self.slots(world),
+                built_in: Some(systems::COUNT),
                 stream: savepoint.as_ref().map(|_| world.stream().clone()),
                 layers: BTreeMap::from_iter(
                     layers.iter().map(|(name, it)| (name.clone(), it.tree)),

@@ -116,6 +116,9 @@ fn summarize(
         if system == "fs" && systems::is_note(&key) {
             return Ok(());
         }
+        if system == "chat" && systems::chat::is_index(&key) {
+            return Ok(());
+        }
         count += 1;
         if named.len() < NAMED_KEYS {
             named.push(key);
@@ -126,7 +129,7 @@ fn summarize(
     let keys = Vec::from_iter(named.iter().map(quote)).join(", ");
     Ok(match count {
         0 => None,
-        _ if system == "log" => Some(format!("log +{count}")),
+        _ if matches!(system, "log" | "chat") => Some(format!("{system} +{count}")),
         // An embedder's system is one value under the empty key.
         1 if named[0].is_empty() => Some(system.into()),
         1..=NAMED_KEYS => Some(format!("{system} {keys}")),

@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::interp::{Compiler, Interpreter, Language, Machine};
 use crate::value::{Data, Text};
 use crate::worlds::{Descriptor, Id, Kept, Node, Owner, Paused, Policy, ReadSet, RunRecord};
-use crate::worlds::{Slot, Status, Stream, SystemReads, Tree, WorldState};
+use crate::worlds::{Slot, Status, Stream, SystemReads, Tree, WorldState, systems};
 
 /// What a host gives the worlds that it opens.
 pub struct Setting<'a> {
@@ -224,8 +224,13 @@ impl<'a> Loader<'a> {
             };
         }
         node.add_reads(&reads);
-        if node.parent.is_none() {
-            world.open_systems()?;
+        match node.hosted().and_then(|hosted| hosted.parent.clone()) {
+            None => world.open_systems()?,
+            Some(parent) => {
+                let first_unknown = open.built_in.unwrap_or(systems::ADDED.start);
+                let parent = parent.committed(Owner::Host)?;
+                world.open_added_systems(first_unknown, parent.slots());
+            }
         }
         let image = [layers::VARIABLES, layers::INTERPRETER].map(layer);
         world.set_interpreter(Arc::new(Interpreter::from_image(&image, &self.compiler)?));

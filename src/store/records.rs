@@ -42,6 +42,9 @@ pub struct OpenWorld {
     pub purpose: Text,
     pub narrowing: Narrowing,
     pub systems: BTreeMap<Text, StoredSlot>,
+    /// How many built-in systems there were, which tells one that it was denied from one that is newer.
+    #[serde(default)]
+    pub built_in: Option<usize>,
     /// Only a Run with a savepoint has this. Any other world draws from the seed of each opening.
     pub stream: Option<Stream>,
     /// Those that are not empty.

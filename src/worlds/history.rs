@@ -108,7 +108,8 @@ impl WorldState {
             watchdog.check()?;
             let key = match step.system {
                 systems::FS if systems::is_note(key) => continue,
-                systems::LOG => systems::log_index(key).into(),
+                systems::CHAT if systems::chat::is_index(key) => continue,
+                systems::LOG | systems::CHAT => systems::log_index(key).into(),
                 systems::OUTBOX => systems::outbox::place_of(key).into(),
                 _ => key.clone().into(),
             };

@@ -162,6 +162,11 @@ impl Stream {
             })
     }
 
+    /// A number that differs from world to world and for each `count`, and takes nothing from the stream.
+    pub fn label(&self, count: u64) -> u64 {
+        mix(mix(self.key, self.path.hash), count)
+    }
+
     /// The seed of the next fork.
     pub fn next_seed(&mut self) -> u64 {
         self.forks = self.forks.wrapping_add(1);

@@ -272,6 +272,27 @@ impl WorldState {
         Ok(())
     }
 
+    /// Gives a stored fork, empty, the built-in systems from `first_unknown` on, which did not exist
+    /// when it was stored. One that was denied a system gets none, and no right is wider than `parent`'s.
+    pub fn open_added_systems(&mut self, first_unknown: usize, parent: &Slots) {
+        let mut known = (0..first_unknown).map(|system| self.slots.get(system));
+        if known.clone().any(|slot| slot.is_none()) {
+            return;
+        }
+        let may_write = known.any(|slot| slot.is_some_and(|slot| slot.access == Access::Write));
+        for system in first_unknown..systems::COUNT {
+            if let (None, Some(theirs)) = (self.slots.get(system), parent.get(system)) {
+                let access = if may_write {
+                    theirs.access
+                } else {
+                    Access::Read
+                };
+                let empty = State::Table(Table::default());
+                self.restore_slot(system, Slot::new(empty, self.id.0, access));
+            }
+        }
+    }
+
     fn plant(self, name: &Text, parent: Option<&Arc<Node>>) -> Result<Arc<Node>> {
         let tree = self.tree.clone();
         let hosted = Some(Hosted::new(Some(name.clone()), parent.cloned()));

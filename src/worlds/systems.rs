@@ -1,6 +1,7 @@
 //! The built-in systems. Each is a [`Table`], so forking one copies a pointer, and a diff or a merge
 //! costs what changed.
 
+pub mod chat;
 pub mod input;
 mod lines;
 pub mod notes;
@@ -8,6 +9,7 @@ pub mod outbox;
 mod paths;
 mod three_way;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Change, Conflict, Driver, Side, Sides, System};
@@ -24,7 +26,12 @@ pub const FS: usize = 1;
 pub const LOG: usize = 2;
 pub const COUNTER: usize = 3;
 pub const OUTBOX: usize = 4;
-pub const COUNT: usize = 5;
+pub const CHAT: usize = 5;
+pub const COUNT: usize = 6;
+
+/// The systems that have been added to the first four. A stored world may be older than they are, and
+/// so may a program that lists a fork's systems in order to settle them in parts.
+pub const ADDED: Range<usize> = OUTBOX..COUNT;
 
 pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
     vec![
@@ -38,6 +45,7 @@ pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
         ("log".into(), Arc::new(Log)),
         ("counter".into(), Arc::new(Counter)),
         ("outbox".into(), Arc::new(outbox::Outbox)),
+        ("chat".into(), Arc::new(chat::Chat)),
     ]
 }
 

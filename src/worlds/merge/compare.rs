@@ -134,19 +134,21 @@ impl WorldState {
                     self.slot(system)?;
                     chosen.push(system);
                 }
-                // Few forks use their outbox, and an untouched one keeps none of them open.
-                let mut rest = self.slots.open().filter(|(it, _)| !chosen.contains(it));
-                if let (Some((systems::OUTBOX, slot)), None) = (rest.next(), rest.next())
-                    && !slot.is_changed()
-                {
-                    drop(rest);
-                    chosen.push(systems::OUTBOX);
+                let open = self.slots.open().map(|(system, _)| system);
+                let rest = Vec::from_iter(open.filter(|system| !chosen.contains(system)));
+                if rest.iter().all(|&system| self.needs_no_settling(system)) {
+                    chosen.extend(rest);
                 }
             }
         }
         chosen.sort_by_key(|&system| catalog.name(system));
         chosen.dedup();
         Ok(chosen)
+    }
+
+    /// Whether `system` is one that few forks use, and untouched. Such a one keeps no fork open.
+    pub fn needs_no_settling(&self, system: usize) -> bool {
+        systems::ADDED.contains(&system) && !self.slots.get(system).is_some_and(Slot::is_changed)
     }
 
     /// Those of `systems` that differ from their basis.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
 use crate::value::{Table, Text};
-use crate::worlds::systems::{self, FS, LOG, notes};
+use crate::worlds::systems::{self, CHAT, FS, LOG, notes};
 use crate::worlds::{State, WorldState};
 
 /// What a merge takes of a fork.
@@ -98,7 +98,7 @@ fn changed_keys(
     watchdog: &Watchdog,
 ) -> Result<Vec<Text>> {
     let name = fork.tree.catalog.name(system);
-    if system == LOG || system >= systems::COUNT {
+    if matches!(system, LOG | CHAT) || system >= systems::COUNT {
         let message = format!("`{name}` is merged only as a whole");
         return Err(Error::bad_argument(message).with_hint("name it without a prefix"));
     }

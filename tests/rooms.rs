@@ -1,0 +1,3 @@
+//! Conversation, proposals and agents.
+
+mod chat;
