@@ -1,10 +1,13 @@
 //! Searching files, JSON and grouping, with the default limits on, beside CPython. Every answer is checked.
 
+mod common;
+
 use std::fmt::Write;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::output_of;
 use manyworlds::Host;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -89,8 +92,8 @@ fn write_orders(folder: &Path, rng: &mut Xoshiro256PlusPlus) {
 fn run_python(job: &str, folder: &Path) -> (f64, i64) {
     let mut command = Command::new("python3");
     command.args(["benches/peers/library.py", job]).arg(folder);
-    let output = String::from_utf8(command.output().unwrap().stdout).unwrap();
-    let (seconds, answer) = output.trim().split_once(' ').unwrap();
+    let output = output_of(&mut command);
+    let (seconds, answer) = output.split_once(' ').unwrap();
     (seconds.parse().unwrap(), answer.parse().unwrap())
 }
 

@@ -1,6 +1,10 @@
 //! The real memory of idle forks and of particles, on Linux: each case is a run of the command.
 
+mod common;
+
 use std::process::Command;
+
+use common::output_of;
 
 /// A tool's parent is the command, and the kernel knows the most that it has held.
 const PEAK: &str = "peak=awk '/VmHWM/ { print $2 * 1024 }' /proc/$PPID/status";
@@ -13,15 +17,8 @@ const FILTER: &str = "infer::smc_infer(|| {
 
 fn peak_bytes(script: &str) -> f64 {
     let mut command = Command::new(env!("CARGO_BIN_EXE_manyworlds"));
-    let output = command
-        .args(["eval", &format!("{script} tool::peak()"), "--tool", PEAK])
-        .output()
-        .unwrap();
-    String::from_utf8(output.stdout)
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap()
+    command.args(["eval", &format!("{script} tool::peak()"), "--tool", PEAK]);
+    output_of(&mut command).parse().unwrap()
 }
 
 fn main() {

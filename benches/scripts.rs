@@ -1,10 +1,13 @@
 //! Script kernels with the default limits on, beside Lua 5.4 if it is installed, and beside stock
 //! Rhai with its optimizer on and no limits. Every answer is checked.
 
+mod common;
+
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use common::output_of;
 use manyworlds::Host;
 use manyworlds::rhai::Engine;
 
@@ -27,15 +30,8 @@ fn best_time(tries: usize, expected: i64, work: impl Fn() -> i64) -> f64 {
 }
 
 fn run_lua(kernel: &Path) -> i64 {
-    let output = Command::new(LUA)
-        .arg(kernel.with_extension("lua"))
-        .output()
-        .unwrap();
-    String::from_utf8(output.stdout)
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap()
+    let output = output_of(Command::new(LUA).arg(kernel.with_extension("lua")));
+    output.parse().unwrap()
 }
 
 fn geometric_mean(ratios: &[f64]) -> f64 {

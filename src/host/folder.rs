@@ -4,6 +4,7 @@
 //! that Run alone; or a copy, which is only written to.
 
 mod disk;
+mod displace;
 mod export;
 mod ignored;
 mod import;
@@ -35,6 +36,7 @@ pub struct FolderOptions {
     replaces: bool,
     prefix: Option<String>,
     prefer: Option<Prefer>,
+    umask: Option<u32>,
 }
 
 /// Whose version an import keeps of the lines, or the file, that both sides have changed.
@@ -93,6 +95,15 @@ impl FolderOptions {
     pub fn on_conflict(self, prefer: Prefer) -> Self {
         Self {
             prefer: Some(prefer),
+            ..self
+        }
+    }
+
+    /// Makes an export's new files and folders with this umask in place of the process's, as when
+    /// it works for another process.
+    pub fn umask(self, umask: u32) -> Self {
+        Self {
+            umask: Some(umask),
             ..self
         }
     }
@@ -274,10 +285,9 @@ impl World {
             if options.is_dry_run || spared.is_some_and(|id| folder.leads_into("", &id)) {
                 return Ok(plan.changes);
             }
-            // This checks the right to write before any file is touched. A failure rolls it back.
-            world.table_mut(FS)?;
+            world.require_writable(FS)?;
             plan.steps.carry_out(&folder, meter)?;
-            plan.memory.store(world)?;
+            plan.memory.store_notes(world)?;
             Ok(plan.changes)
         })
     }

@@ -189,3 +189,51 @@ fn what_an_interrupted_export_left_is_never_read_and_the_next_clears_it() {
         [".manyworlds-config", "a", "sub", "sub/b", "sub/c"]
     );
 }
+
+/// Exports a world that has done `script` to each of 300 files. Once the first has changed, which is
+/// after the last check of them all, another program does `save` to the last.
+fn export_beside_a_save(script: &str, save: fn(&Scratch)) {
+    let paths = Vec::from_iter((100..400).map(|number| number.to_string()));
+    let files = Vec::from_iter(paths.iter().map(|path| (path.as_str(), "old")));
+    let (scratch, world) = imported(&files);
+    show(&world, &format!("for path in fs::list() {{ {script}; }}"));
+    let exported = std::thread::scope(|scope| {
+        let export = scope.spawn(|| world.export(scratch.path("d")));
+        let is_unchanged = || fs::read(scratch.path("d/100")).is_ok_and(|bytes| bytes == b"old");
+        while is_unchanged() && !export.is_finished() {
+            std::thread::yield_now();
+        }
+        save(&scratch);
+        export.join().unwrap()
+    });
+    assert_eq!(read(&scratch, "d/399"), "saved");
+    if let Err(error) = exported {
+        assert_eq!(error.code(), Code::Conflict);
+        assert!(error.message().contains(r#""399" was changed"#), "{error}");
+    }
+    assert!(names(&scratch, "d").iter().all(|name| name.len() == 3));
+}
+
+#[test]
+fn an_edit_that_is_saved_during_an_export_is_never_lost() {
+    for script in [r#"fs::write(path, "new")"#, "fs::remove(path)"] {
+        export_beside_a_save(script, |scratch| {
+            scratch.write("draft", "saved");
+            fs::rename(scratch.path("draft"), scratch.path("d/399")).unwrap();
+        });
+    }
+}
+
+#[test]
+fn an_export_is_no_change_of_the_world_that_makes_it() {
+    let (scratch, world) = imported(&[("a", "1")]);
+    let fork = world.fork().unwrap();
+    let before = fork.describe();
+    fork.export(scratch.path("copy")).unwrap();
+    assert_eq!(fork.describe(), before);
+
+    // The parent still learns what was written, and so may replace it.
+    fork.merge().unwrap();
+    show(&world, r#"fs::write("a", "2")"#);
+    assert_eq!(listed(world.export(scratch.path("copy"))), "Change a");
+}

@@ -61,7 +61,12 @@ impl Folder {
 
     /// An operating system's error about `path`.
     pub fn failure(&self, path: &str) -> impl Fn(io::Error) -> Error {
-        move |error| Error::from(error).about(self.name.join(path).display())
+        move |error| self.about(path)(error.into())
+    }
+
+    /// Names `path` in an error.
+    pub fn about(&self, path: &str) -> impl Fn(Error) -> Error {
+        move |error| error.about(self.name.join(path).display())
     }
 
     /// Whether a path is left alone in both directions. Git runs what `.git` tells it to.
@@ -127,10 +132,8 @@ impl Folder {
     }
 
     pub fn read_bytes(&self, path: &str, meter: &Meter) -> Result<Vec<u8>> {
-        match files::read_bytes(&self.root.join(path), meter) {
-            Ok((bytes, _)) => Ok(bytes),
-            Err(error) => Err(error.about(self.name.join(path).display())),
-        }
+        let read = files::read_bytes(&self.root.join(path), meter);
+        Ok(read.map_err(self.about(path))?.0)
     }
 
     /// A file's contents, as a world keeps them.
@@ -141,22 +144,26 @@ impl Folder {
         let digest = memory::digest(&bytes);
         Ok((systems::file_contents(bytes), Version { digest, mode }))
     }
+}
 
-    /// The digest of a file of any size.
-    pub fn digest(&self, path: &str, meter: &Meter) -> Result<Text> {
-        let mut file = File::open(self.root.join(path)).map_err(self.failure(path))?;
-        let mut digest = Sha256::new();
-        let mut chunk = Vec::new();
-        loop {
-            chunk.clear();
-            let read = file.by_ref().take(CHUNK).read_to_end(&mut chunk);
-            if read.map_err(self.failure(path))? == 0 {
-                return Ok(memory::finish(digest));
-            }
-            digest.update(&chunk);
-            meter.check_clock()?;
-        }
+/// The version of the file at `place`, of any size, unless something else than a plain file is there.
+pub fn version_at(place: &Path, meter: &Meter) -> Result<Option<Version>> {
+    let metadata = place.symlink_metadata()?;
+    if !metadata.is_file() {
+        return Ok(None);
     }
+    let mut file = File::open(place)?;
+    let mut digest = Sha256::new();
+    let mut chunk = Vec::new();
+    while file.by_ref().take(CHUNK).read_to_end(&mut chunk)? > 0 {
+        digest.update(&chunk);
+        chunk.clear();
+        meter.check_clock()?;
+    }
+    Ok(Some(Version {
+        digest: memory::finish(digest),
+        mode: mode(&metadata),
+    }))
 }
 
 fn id_of(root: &Path) -> Text {
@@ -193,11 +200,11 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 /// The permission bits, without set-user-id and its like, which a script's file must not get.
 #[cfg(unix)]
-pub fn mode(metadata: &Metadata) -> Option<u32> {
+fn mode(metadata: &Metadata) -> Option<u32> {
     Some(std::os::unix::fs::MetadataExt::mode(metadata) & 0o777)
 }
 
 #[cfg(not(unix))]
-pub fn mode(_: &Metadata) -> Option<u32> {
+fn mode(_: &Metadata) -> Option<u32> {
     None
 }

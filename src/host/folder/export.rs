@@ -67,6 +67,7 @@ pub fn plan(
     }
     let mut plan = planner.plan;
     plan.steps.leftovers = planner.survey.leftovers();
+    plan.steps.umask = options.umask;
     plan.changes.sort();
     if plan.memory.input().is_some() {
         let skips = plan.changes.iter().filter(|change| change.cause.is_some());

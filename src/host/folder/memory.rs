@@ -102,6 +102,14 @@ impl Memory {
         Ok(())
     }
 
+    /// Like [`Self::store`] if no file has changed, so that `fs` does not count as written.
+    pub fn store_notes(self, world: &mut worlds::WorldState) -> Result<()> {
+        let mut slot = world.slot(FS)?.clone();
+        slot.head = State::Table(self.fs);
+        world.restore_slot(FS, slot);
+        Ok(())
+    }
+
     pub fn mirrors(&self) -> Vec<Mirror> {
         notes::on_path(&self.fs, "")
             .into_iter()

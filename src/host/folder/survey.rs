@@ -87,10 +87,11 @@ impl<'a> FolderScan<'a> {
             } else if !metadata.is_file() {
                 break Found::Link(spelling.as_str().into());
             } else if is_last {
-                break Found::File(Version {
-                    digest: folder.digest(&spelling, meter)?,
-                    mode: disk::mode(&metadata),
-                });
+                let version = disk::version_at(&folder.root.join(&spelling), meter);
+                break match version.map_err(folder.about(&spelling))? {
+                    Some(version) => Found::File(version),
+                    None => Found::Link(spelling.as_str().into()),
+                };
             } else {
                 break Found::Beneath(spelling.as_str().into());
             }

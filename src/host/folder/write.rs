@@ -10,6 +10,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::disk::{Folder, TEMPORARY_PREFIX, TEMPORARY_SUFFIX, ends_of_parts};
+use super::displace::{SeenFile, changed_just_now};
 use super::export::refusal;
 use super::survey::{FolderScan, Found};
 use crate::error::Result;
@@ -19,6 +20,8 @@ use crate::worlds::systems;
 
 /// A disk commits the syncs that wait side by side together, which is many times quicker.
 const MAX_SYNCS_AT_ONCE: usize = 16;
+/// The permission bits of a new file, before the umask.
+const FILE_BITS: u32 = 0o666;
 
 /// What an export does to a folder. All paths are from its root.
 #[derive(Default)]
@@ -29,6 +32,8 @@ pub struct Steps {
     pub noted: Vec<Text>,
     /// The temporary files of other exports.
     pub leftovers: Vec<String>,
+    /// What new files and directories are made with, if not the process's umask.
+    pub umask: Option<u32>,
 }
 
 pub struct Deletion {
@@ -58,6 +63,15 @@ pub enum FileMode {
 }
 
 impl FileMode {
+    /// The same under another umask than the process's.
+    fn under(self, umask: Option<u32>) -> Self {
+        match (self, umask) {
+            (Self::Default, Some(umask)) => Self::Exact(FILE_BITS & !umask),
+            (Self::Masked(bits), Some(umask)) => Self::Exact(bits & !umask),
+            _ => self,
+        }
+    }
+
     pub fn bits(self) -> Option<u32> {
         match self {
             Self::Default => None,
@@ -71,7 +85,7 @@ impl Steps {
     pub fn carry_out(&self, folder: &Folder, meter: &Meter) -> Result<()> {
         let root = &folder.root;
         let directories = self.directories(root);
-        fs::create_dir_all(root).map_err(folder.failure(""))?;
+        make_directory(root, self.umask).map_err(folder.failure(""))?;
         let _lock = self.clear_leftovers(root);
 
         let pool = ThreadPoolBuilder::new()
@@ -81,7 +95,7 @@ impl Steps {
         let watchdog = meter.watchdog();
         let stage = |write: &Write| {
             watchdog.check()?;
-            stage(root, write).map_err(folder.failure(&write.name))
+            stage(root, write, self.umask).map_err(folder.failure(&write.name))
         };
         let staged: Vec<_> =
             pool.install(|| self.writes.par_iter().map(stage).collect::<Result<_>>())?;
@@ -93,7 +107,7 @@ impl Steps {
         self.require_distinct(folder, &staged)?;
         self.require_unchanged(folder, meter)?;
 
-        self.finish(folder, staged, &directories, &pool)
+        self.finish(folder, staged, &directories, &pool, meter)
             .map_err(|error| {
                 error.with_hint("some files may have been written; export again to finish")
             })
@@ -166,6 +180,7 @@ impl Steps {
         staged: Vec<TempPath>,
         directories: &BTreeSet<PathBuf>,
         pool: &ThreadPool,
+        meter: &Meter,
     ) -> Result<()> {
         let sync = || {
             let each = |directory: &PathBuf| sync_directory(directory);
@@ -176,30 +191,30 @@ impl Steps {
             .deletions
             .iter()
             .partition(|(_, deletion)| deletion.makes_way);
-        for (name, _) in first {
-            delete(&folder.root, name).map_err(folder.failure(name))?;
+        for (name, deletion) in first {
+            delete(folder, name, deletion, meter)?;
         }
         for (write, file) in self.writes.iter().zip(staged) {
-            put(&folder.root, write, file).map_err(folder.failure(&write.name))?;
+            put(folder, write, file, self.umask, meter)?;
         }
         sync()?;
         if last.is_empty() {
             return Ok(());
         }
-        for (name, _) in last {
-            delete(&folder.root, name).map_err(folder.failure(name))?;
+        for (name, deletion) in last {
+            delete(folder, name, deletion, meter)?;
         }
         sync()
     }
 }
 
 /// Writes to a temporary file, so that a full disk fails before anything has changed.
-fn stage(root: &Path, write: &Write) -> io::Result<TempPath> {
+fn stage(root: &Path, write: &Write, umask: Option<u32>) -> io::Result<TempPath> {
     // A directory that is to be spelled otherwise must be emptied first, so the file waits outside it.
     let mut ends = ends_of_parts(&write.name);
     let respelled = ends.find(|&end| write.spelling.get(..=end) != write.name.get(..=end));
     let beside = &write.name[..respelled.unwrap_or(write.name.len())];
-    let mut file = temporary(root, beside, write.mode)?;
+    let mut file = temporary(root, beside, write.mode.under(umask))?;
     file.write_all(systems::file_bytes(&write.contents))?;
     file.as_file().sync_all()?;
     Ok(file.into_temp_path())
@@ -214,7 +229,7 @@ fn temporary(root: &Path, name: &str, mode: FileMode) -> io::Result<NamedTempFil
     let mut builder = tempfile::Builder::new();
     builder.prefix(TEMPORARY_PREFIX).suffix(TEMPORARY_SUFFIX);
     #[cfg(unix)]
-    builder.permissions(permissions(mode.bits().unwrap_or(0o666)));
+    builder.permissions(permissions(mode.bits().unwrap_or(FILE_BITS)));
     let file = builder.tempfile_in(near.ok_or(ErrorKind::NotFound)?)?;
     #[cfg(unix)]
     if let FileMode::Exact(bits) = mode {
@@ -228,22 +243,70 @@ fn permissions(bits: u32) -> fs::Permissions {
     std::os::unix::fs::PermissionsExt::from_mode(bits)
 }
 
-fn put(root: &Path, write: &Write, file: TempPath) -> io::Result<()> {
-    let place = root.join(write.name.as_str());
-    if let Some(directory) = place.parent() {
-        fs::create_dir_all(directory)?;
-    }
-    if write.replaces {
-        file.persist(place)?;
-    } else {
-        file.persist_noclobber(place)?;
+/// Makes a directory and those above it, as far as they are absent.
+#[cfg(unix)]
+fn make_directory(directory: &Path, umask: Option<u32>) -> io::Result<()> {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+
+    let Some(umask) = umask else {
+        return fs::create_dir_all(directory);
+    };
+    let bits = 0o777 & !umask;
+    let absent = Vec::from_iter(directory.ancestors().take_while(|it| !it.exists()));
+    let mut builder = fs::DirBuilder::new();
+    builder.recursive(true).mode(bits).create(directory)?;
+    // The process's own umask may have taken more away. An inherited set-group-id bit stays.
+    for made in absent {
+        fs::set_permissions(made, permissions(made.metadata()?.mode() | bits))?;
     }
     Ok(())
 }
 
+#[cfg(not(unix))]
+fn make_directory(directory: &Path, _: Option<u32>) -> io::Result<()> {
+    fs::create_dir_all(directory)
+}
+
+fn put(
+    folder: &Folder,
+    write: &Write,
+    staged: TempPath,
+    umask: Option<u32>,
+    meter: &Meter,
+) -> Result<()> {
+    let name = &write.name;
+    if let Some(version) = write.found.file().filter(|_| write.replaces) {
+        let seen = SeenFile {
+            folder,
+            name,
+            version,
+        };
+        return seen.replace(staged, systems::file_bytes(&write.contents), meter);
+    }
+    let place = folder.root.join(name.as_str());
+    if let Some(directory) = place.parent() {
+        make_directory(directory, umask).map_err(folder.failure(name))?;
+    }
+    match staged.persist_noclobber(place).map_err(io::Error::from) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            Err(changed_just_now(folder, name))
+        }
+        moved => moved.map_err(folder.failure(name)),
+    }
+}
+
 /// Deletes a file, and the directories that this leaves empty.
-fn delete(root: &Path, name: &str) -> io::Result<()> {
-    fs::remove_file(root.join(name))?;
+fn delete(folder: &Folder, name: &str, deletion: &Deletion, meter: &Meter) -> Result<()> {
+    let root = &folder.root;
+    if let Some(version) = deletion.found.file() {
+        let aside = temporary(root, name, FileMode::Default).map_err(folder.failure(name))?;
+        let seen = SeenFile {
+            folder,
+            name,
+            version,
+        };
+        seen.delete(aside.into_temp_path(), meter)?;
+    }
     for (slash, _) in name.rmatch_indices('/') {
         if fs::remove_dir(root.join(&name[..slash])).is_err() {
             break;
