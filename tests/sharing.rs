@@ -1,5 +1,6 @@
 //! Several processes on one home, and its history, through the real command.
 
+mod environment;
 mod guests;
 mod handover;
 mod history;

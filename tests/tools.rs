@@ -5,6 +5,8 @@ mod configuration;
 #[cfg(target_os = "linux")]
 mod confinement;
 mod files;
+#[cfg(target_os = "linux")]
+pub mod https;
 pub mod mocks;
 mod model;
 mod servers;

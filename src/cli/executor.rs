@@ -135,7 +135,7 @@ impl<'a> Executor<'a> {
             Command::Receipts(arguments) => calls::receipts(arguments, &self.world),
             Command::Outbox(arguments) => calls::outbox(arguments, self),
             Command::Import(arguments) => folders::import(arguments, &self.world),
-            Command::Export(arguments) => folders::export(arguments, &self.world),
+            Command::Export(arguments) => folders::export(arguments, &self.world, self.settings()),
             Command::Fund => self.settings().fund(&self.world).map(|()| nothing()),
             Command::Select => self.select().map(|()| nothing()),
             Command::Undo => self.session.undo_log.lock().undo(&self.world),

@@ -7,6 +7,7 @@ use crate::{Code, Data, Error, FileAction, FileChange, FolderOptions, Result, Wo
 
 use crate::cli::command::{ExportArguments, ImportArguments, PreferOption};
 use crate::cli::report::CommandReport;
+use crate::cli::settings::Settings;
 use crate::cli::views;
 
 /// How many files a warning names.
@@ -45,8 +46,12 @@ fn explain_import(refusal: Error) -> Error {
     }
 }
 
-pub fn export(arguments: &ExportArguments, world: &World) -> Result<CommandReport> {
-    let mut options = FolderOptions::new().dry_run(arguments.dry_run);
+pub fn export(
+    arguments: &ExportArguments,
+    world: &World,
+    settings: &Settings,
+) -> Result<CommandReport> {
+    let mut options = settings.folder_options().dry_run(arguments.dry_run);
     if arguments.overwrite {
         options = options.overwrite();
     }

@@ -9,6 +9,7 @@ use crate::cli::calls::Decisions;
 use crate::cli::command::{self, OutputArguments, RunArguments};
 use crate::cli::executor::Executor;
 use crate::cli::report::{CommandReport, Seed};
+use crate::cli::settings::Settings;
 use crate::cli::{check, folders, usage};
 
 /// Ends the process if a Run that awaits a decision has no home, or would write its input before that.
@@ -49,7 +50,7 @@ pub fn run(arguments: &RunArguments, executor: &Executor) -> Result<CommandRepor
     let script = script.cancelled_by(executor.stop);
     let mut report = check::with_warnings(world, script, |script| run.evaluate(script));
     report.warnings.splice(..0, warnings);
-    Ok(conclude(run, report, &arguments.output, common))
+    Ok(conclude(run, report, &arguments.output, settings))
 }
 
 pub fn resume(
@@ -80,7 +81,7 @@ pub fn resume(
         let warning = "--data is not read again: the Run has kept what was read";
         report.warnings.push(warning.into());
     }
-    Ok(conclude(run, report, output, common))
+    Ok(conclude(run, report, output, settings))
 }
 
 /// Whether a Run awaits a decision, and the folder is its input or a mirror.
@@ -104,11 +105,11 @@ fn load(run: &mut Run, arguments: &RunArguments) -> Result<Vec<String>> {
 }
 
 /// Writes the folder of `--out`, and gives the warnings.
-fn save(run: &mut Run, output: &OutputArguments) -> Result<Vec<String>> {
+fn save(run: &mut Run, output: &OutputArguments, settings: &Settings) -> Result<Vec<String>> {
     let Some(folder) = &output.folder else {
         return Ok(Vec::new());
     };
-    let mut options = FolderOptions::new();
+    let mut options = settings.folder_options();
     if output.overwrite {
         options = options.overwrite();
     }
@@ -120,13 +121,14 @@ fn conclude(
     run: Run,
     mut report: CommandReport,
     output: &OutputArguments,
-    common: &Common,
+    settings: &Settings,
 ) -> CommandReport {
+    let common = &settings.common;
     let world = run.world().clone();
     let name = world.name().unwrap_or_default();
     let note = if report.result.is_err() {
         Some(how_to_resume(&world, output))
-    } else if let Err(error) = settle(run, &mut report.warnings, output, common) {
+    } else if let Err(error) = settle(run, &mut report.warnings, output, settings) {
         report.result = Err(error);
         None
     } else {
@@ -142,9 +144,10 @@ fn settle(
     mut run: Run,
     warnings: &mut Vec<String>,
     output: &OutputArguments,
-    common: &Common,
+    settings: &Settings,
 ) -> Result<()> {
-    match save(&mut run, output) {
+    let common = &settings.common;
+    match save(&mut run, output, settings) {
         Ok(skipped) => warnings.extend(skipped),
         Err(refusal) => return Err(explain_refusal(run, refusal, output, common)),
     }

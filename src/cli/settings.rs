@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::connect::{Config, Environment};
-use crate::{Builder, Host, Limits, Result, Script, World};
+use crate::{Builder, FolderOptions, Host, Limits, Result, Script, World};
 use nix::unistd::{Uid, User};
 use serde::{Deserialize, Serialize};
 
@@ -76,6 +76,14 @@ impl Settings {
         let mut config = self.config.clone();
         config.environment = self.environment.clone();
         config.connect(builder)
+    }
+
+    /// The defaults for writing to a folder on its behalf.
+    pub fn folder_options(&self) -> FolderOptions {
+        match self.environment.umask() {
+            Some(umask) => FolderOptions::new().umask(umask),
+            None => FolderOptions::new(),
+        }
     }
 
     pub fn has_console(&self) -> bool {

@@ -25,8 +25,8 @@ struct Escaped<T>(T, fn(char) -> bool);
 
 impl<T: Display> Display for Escaped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        struct Filter<'a, 'f>(&'a mut fmt::Formatter<'f>, fn(char) -> bool);
-        impl Write for Filter<'_, '_> {
+        struct Escaper<'a, 'f>(&'a mut fmt::Formatter<'f>, fn(char) -> bool);
+        impl Write for Escaper<'_, '_> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
                 text.split_inclusive(self.1).try_for_each(|piece| {
                     match piece.char_indices().next_back() {
@@ -38,7 +38,7 @@ impl<T: Display> Display for Escaped<T> {
                 })
             }
         }
-        write!(Filter(f, self.1), "{}", self.0)
+        write!(Escaper(f, self.1), "{}", self.0)
     }
 }
 

@@ -15,7 +15,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::config::Mistake;
-use super::process::{self, Process, ProcessGroup, Tail, status_number};
+use super::process::{Process, ProcessGroup, Tail, status_number};
 use super::schema::{self, Schema};
 use super::secrets::ApiKey;
 use super::{bad_argument, names, tool_failed};
@@ -259,7 +259,7 @@ impl Runner {
         // A copy goes back to the pool only after a call that succeeded, when its state is known.
         let mut copy = self
             .copies
-            .take()
+            .take(&self.key.environment)
             .map_err(|why| self.not_started(call, &why))?;
         copy.fill(call).map_err(|error| self.unpaid(call, error))?;
         let running = self.start(call, input, Some(copy.folder()));
@@ -282,7 +282,7 @@ impl Runner {
         {
             return self.start_confined(group, input, copy);
         }
-        let mut command = process::shell(&self.tool.command);
+        let mut command = self.key.environment.shell(&self.tool.command);
         self.key.withhold_from(&mut command);
         self.add_environment(&mut command)?;
         // A confined command reaches nobody to hand the key to.

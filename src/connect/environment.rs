@@ -1,11 +1,24 @@
-//! The working directory and the variables that tools and servers get.
+//! The working directory, the variables and the umask that tools and servers get.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
-/// Where tools and servers run, and with which variables. By default they are this process's.
+use rustix::fs::Mode;
+use rustix::process::umask;
+
+use super::process;
+
+/// A umask is read by setting another, so that is done once, and with one that hides no less.
+static OWN_UMASK: LazyLock<u32> = LazyLock::new(|| {
+    let own = umask(Mode::RWXG | Mode::RWXO);
+    umask(own);
+    own.bits() as _
+});
+
+/// Where tools and servers run, and with which variables and umask. By default they are this process's.
 #[derive(Clone, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Environment(Option<Captured>);
 
@@ -13,6 +26,7 @@ pub struct Environment(Option<Captured>);
 struct Captured {
     directory: OsString,
     variables: Vec<(OsString, OsString)>,
+    umask: u32,
 }
 
 impl Environment {
@@ -21,6 +35,7 @@ impl Environment {
         Ok(Self(Some(Captured {
             directory: std::env::current_dir()?.into(),
             variables: std::env::vars_os().collect(),
+            umask: *OWN_UMASK,
         })))
     }
 
@@ -29,6 +44,28 @@ impl Environment {
         match &self.0 {
             Some(captured) => Path::new(&captured.directory).join(path),
             None => path.as_ref().into(),
+        }
+    }
+
+    /// Its umask, unless that is this process's.
+    pub fn umask(&self) -> Option<u32> {
+        Some(self.0.as_ref()?.umask).filter(|umask| *umask != *OWN_UMASK)
+    }
+
+    /// The path that a variable holds, unless it is empty.
+    pub(super) fn path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.variables().remove(std::ffi::OsStr::new(name))?;
+        (!value.is_empty()).then(|| self.resolve(value))
+    }
+
+    pub(super) fn home_folder(&self) -> Option<PathBuf> {
+        self.path("HOME").or_else(std::env::home_dir)
+    }
+
+    pub(super) fn temporary_folder(&self) -> PathBuf {
+        match self.0 {
+            Some(_) => self.path("TMPDIR").unwrap_or_else(|| "/tmp".into()),
+            None => std::env::temp_dir(),
         }
     }
 
@@ -45,12 +82,25 @@ impl Environment {
         value.into_string().ok()
     }
 
-    /// Makes `command` start here, in place of what it has been told before.
-    pub(super) fn apply_to(&self, command: &mut Command) {
+    /// A command that runs `program` here.
+    pub(super) fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        if let Some(umask) = self.umask() {
+            command = process::shell(&format!(r#"umask {umask:03o} && exec "$0" "$@""#));
+            command.arg(program);
+        }
         if let Some(captured) = &self.0 {
             command.current_dir(&captured.directory);
             command.env_clear().envs(self.variables());
         }
+        command
+    }
+
+    /// A command that runs `script` here, in the system's shell.
+    pub(super) fn shell(&self, script: &str) -> Command {
+        let mut shell = self.command(process::SHELL);
+        shell.args(["-c", script]);
+        shell
     }
 }
 

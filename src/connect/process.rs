@@ -9,12 +9,14 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, wa
 /// How much of the end of a stream a message quotes.
 const QUOTED_BYTES: usize = 2000;
 
+pub const SHELL: &str = "/bin/sh";
+
 pub const TERMINAL_HINT: &str =
     "nobody can answer it there: give it what it asks for in an option, a file or its environment";
 
 /// A command that runs `script` in the system's shell.
 pub fn shell(script: &str) -> Command {
-    let mut shell = Command::new("/bin/sh");
+    let mut shell = Command::new(SHELL);
     shell.args(["-c", script]);
     shell
 }

@@ -64,9 +64,8 @@ impl ApiKey {
         hide(text, self.value.as_deref())
     }
 
-    /// Gives `command` the environment, without the key under any name.
+    /// Takes the key out of the environment of `command`, under any name.
     pub fn withhold_from(&self, command: &mut Command) {
-        self.environment.apply_to(command);
         let Some(variable) = &self.variable else {
             return;
         };

@@ -160,7 +160,7 @@ impl<'a> Confinement<'a> {
         let system = SYSTEM.iter().map(std::fs::canonicalize);
         let mut readable = Vec::from_iter(system.flatten());
         for path in read {
-            let full = match (path.strip_prefix("~"), std::env::home_dir()) {
+            let full = match (path.strip_prefix("~"), environment.home_folder()) {
                 (Ok(rest), Some(home)) => home.join(rest),
                 _ => environment.resolve(path),
             };

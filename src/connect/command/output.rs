@@ -14,7 +14,8 @@ use crate::{Call, Result};
 
 /// How much of the end of a stream is kept, unless it is the result as JSON.
 pub const KEPT_BYTES: usize = 1 << 20;
-/// How often a silent command's limits are looked at.
+/// How often a silent command is looked at. No pipe tells that it waits for the terminal, or that its
+/// shell has ended before its children. A cancelled evaluation does not wait for this.
 const WATCH_PERIOD: Duration = Duration::from_millis(20);
 /// A command that has closed its stdout is usually about to end.
 const EXIT_PERIOD: Duration = Duration::from_millis(1);

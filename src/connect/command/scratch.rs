@@ -13,6 +13,7 @@ use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::FileAccess;
+use crate::connect::Environment;
 use crate::connect::{process, tool_failed};
 use crate::{Call, Error, Result};
 
@@ -24,12 +25,12 @@ const OWNER_ONLY: u32 = 0o700;
 pub struct ScratchPool(Mutex<Vec<ScratchCopy>>);
 
 impl ScratchPool {
-    pub fn take(&self) -> io::Result<ScratchCopy> {
+    pub fn take(&self, environment: &Environment) -> io::Result<ScratchCopy> {
         let idle = self.0.lock().pop();
         // The system may have cleaned its temporary files since.
         match idle.filter(|copy| copy.folder.exists()) {
             Some(copy) => Ok(copy),
-            None => ScratchCopy::new(),
+            None => ScratchCopy::new(&environment.temporary_folder()),
         }
     }
 
@@ -109,11 +110,11 @@ impl Drop for ScratchCopy {
 }
 
 impl ScratchCopy {
-    fn new() -> io::Result<Self> {
+    fn new(parent: &Path) -> io::Result<Self> {
         let folder = tempfile::Builder::new()
             .prefix("manyworlds-")
             .permissions(Permissions::from_mode(OWNER_ONLY))
-            .tempdir()?;
+            .tempdir_in(parent)?;
         let script = r#"rm -rf -- "$0" || { chmod -R u+rwx -- "$0"; rm -rf -- "$0"; }"#;
         let janitor = process::watchdog(script).arg(folder.path()).spawn()?;
         Ok(Self {

@@ -131,7 +131,7 @@ impl Endpoint {
             )));
         }
         self.client
-            .get_or_try_init(|| async { http::client(&self.url) })
+            .get_or_try_init(|| async { http::client(&self.url, &self.key.environment) })
             .await
     }
 

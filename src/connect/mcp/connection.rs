@@ -22,7 +22,7 @@ use super::Server;
 use super::fault::{ServerFault, watch};
 use super::stdio::Child;
 use crate::connect::secrets::{self, ApiKey};
-use crate::connect::{background, http, process};
+use crate::connect::{background, http};
 use crate::{Error, Result};
 
 const START_TIME: Duration = Duration::from_secs(20);
@@ -166,9 +166,10 @@ impl Client {
                 let (url, config) = self
                     .http_config(url.as_deref().unwrap_or_default())
                     .map_err(not_started)?;
+                let environment = self.key.environment.clone();
                 let started = async move {
-                    let transport =
-                        StreamableHttpClientTransport::with_client(http::client(&url)?, config);
+                    let client = http::client(&url, &environment)?;
+                    let transport = StreamableHttpClientTransport::with_client(client, config);
                     Ok(handshake(transport).await)
                 };
                 (None, started.boxed())
@@ -191,12 +192,13 @@ impl Client {
     }
 
     fn command(&self, program: &str) -> Result<Command, String> {
-        let mut command =
-            if self.server.args.is_empty() && !self.key.environment.resolve(program).is_file() {
-                process::shell(program)
-            } else {
-                Command::new(program)
-            };
+        let environment = &self.key.environment;
+        let mut command = if self.server.args.is_empty() && !environment.resolve(program).is_file()
+        {
+            environment.shell(program)
+        } else {
+            environment.command(program)
+        };
         for arg in &self.server.args {
             command.arg(self.expand(arg)?);
         }
@@ -205,7 +207,7 @@ impl Client {
             command.env(name, self.expand(value)?);
         }
         if let Some(folder) = &self.server.cwd {
-            command.current_dir(self.key.environment.resolve(folder));
+            command.current_dir(environment.resolve(folder));
         }
         Ok(command)
     }

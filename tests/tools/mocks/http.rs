@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::Value;
 
 #[derive(Clone)]
@@ -45,20 +47,49 @@ pub struct Server {
 impl Server {
     /// `answer` also gets the number of the request, from 0.
     pub fn start(answer: impl Fn(&Request, usize) -> Response + Send + Sync + 'static) -> Self {
+        Self::listen("http", |stream| stream, answer)
+    }
+
+    /// Like [`Self::start`] over TLS. It gives its certificate for `host` too, as PEM.
+    pub fn start_tls(
+        host: &str,
+        answer: impl Fn(&Request, usize) -> Response + Send + Sync + 'static,
+    ) -> (Self, String) {
+        let signed = rcgen::generate_simple_self_signed([host.into()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(signed.signing_key.serialize_der().into());
+        #[allow(deprecated, reason = "the product has no other provider")]
+        let provider = rustls::crypto::ring::default_provider();
+        let config = ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![signed.cert.der().clone()], key);
+        let config = Arc::new(config.unwrap());
+        let encrypt =
+            move |stream| StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
+        (Self::listen("https", encrypt, answer), signed.cert.pem())
+    }
+
+    fn listen<S: Read + Write>(
+        scheme: &str,
+        wrap: impl Fn(TcpStream) -> S + Send + Sync + 'static,
+        answer: impl Fn(&Request, usize) -> Response + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = Self {
-            url: format!("http://{}/v1", listener.local_addr().unwrap()),
+            url: format!("{scheme}://{}/v1", listener.local_addr().unwrap()),
             requests: Arc::default(),
         };
         let requests = server.requests.clone();
         let serve = Arc::new(move |stream: TcpStream| {
-            let request = read(&stream)?;
+            let mut stream = wrap(stream);
+            let request = read(&mut stream)?;
             let number = {
                 let mut requests = requests.lock().unwrap();
                 requests.push(request.clone());
                 requests.len() - 1
             };
-            write(&stream, &answer(&request, number)).ok()
+            write(&mut stream, &answer(&request, number)).ok()
         });
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -74,7 +105,7 @@ impl Server {
     }
 }
 
-fn read(stream: &TcpStream) -> Option<Request> {
+fn read(stream: &mut impl Read) -> Option<Request> {
     let mut reader = BufReader::new(stream);
     let mut lines = reader.by_ref().lines().map_while(Result::ok);
     let line = lines.next()?;
@@ -96,7 +127,7 @@ fn read(stream: &TcpStream) -> Option<Request> {
     })
 }
 
-fn write(mut stream: &TcpStream, response: &Response) -> std::io::Result<()> {
+fn write(stream: &mut impl Write, response: &Response) -> std::io::Result<()> {
     let Response {
         status,
         headers,
