@@ -94,7 +94,8 @@ impl Runtime {
         }
     }
 
-    /// Fails if the host or a stub has `namespace`, and a world with this policy is denied it.
+    /// Fails if a world with this policy is denied `namespace`. One that was given a list is denied all
+    /// others, whether or not the host has them, so that it cannot tell which it has.
     pub fn require_namespace(&self, policy: &Policy, namespace: &Text) -> Result<()> {
         let Err(denial) = policy.require_capability(namespace) else {
             return Ok(());
@@ -104,8 +105,8 @@ impl Runtime {
         if self.functions.iter().any(declares) {
             return Err(denial);
         }
-        // A namespace that only stubs have is not among the host's, so no policy lists it.
-        if policy.leaves_out(namespace) && policy.has_stub_in(namespace) {
+        let is_for_all = self.language.has_namespace(namespace) && !policy.has_stub_in(namespace);
+        if policy.leaves_out(namespace) && !is_for_all {
             return Err(denial);
         }
         Ok(())

@@ -192,4 +192,27 @@ fn a_guest_learns_no_name_of_a_namespace_that_it_lacks() {
         told(&guest, "vault::absent(1)")
     );
     assert!(told(&guest, "kb::gte(1)").contains("kb::get"));
+    assert!(told(&guest, "re::tset(1)").contains("re::test"));
+}
+
+#[test]
+fn a_guest_cannot_tell_a_withheld_namespace_from_one_that_nobody_has() {
+    let withheld = vault().1;
+    let options = ForkOptions::new().capabilities(&["kb", "world"]);
+    let absent = world().fork_with(None, &options).unwrap();
+    for script in [
+        "vault::unseal(1)",
+        "vault::unseal()",
+        "vault::unseal(|| 1)",
+        "vault::x(1)",
+        "vault::inner::x(1)",
+        "vault::unseal",
+        "try { vault::unseal(1) } catch (e) { throw e.to_debug() }",
+        r#"throw help("vault")"#,
+        r#"Fn("vault::unseal").call(1)"#,
+        r#"world::fork(#{capabilities: ["vault"]})"#,
+        r#"world::fork(#{stubs: #{"vault::unseal": |k| 1}}).run(|| vault::unseal(1))"#,
+    ] {
+        assert_eq!(told(&withheld, script), told(&absent, script), "{script}");
+    }
 }

@@ -333,6 +333,16 @@ impl Language {
         self.modules.contains(name)
     }
 
+    /// Whether the language itself or an embedder's module has this namespace, as it has `re`.
+    pub fn has_namespace(&self, name: &Text) -> bool {
+        static BUILT_IN: LazyLock<Vec<Text>> = LazyLock::new(|| {
+            let names = prototypes().flat_map(Prototype::names);
+            let namespaces = names.filter_map(|name| Some(name.split_once("::")?.0.into()));
+            namespaces.chain(["global".into()]).collect()
+        });
+        BUILT_IN.contains(name) || self.has_module(name)
+    }
+
     pub fn link(&self, name: &Text) -> Symbol {
         link(&self.names, name)
     }
