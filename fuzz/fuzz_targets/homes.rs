@@ -23,20 +23,23 @@ fn copy(from: &Path, to: &Path, files: &mut Vec<PathBuf>) {
     }
 }
 
-// The input chooses a fixture, and then for each damage a file, an offset and a byte.
-fuzz_target!(|input: (usize, Vec<(usize, usize, u8)>)| {
-    let (fixture, damages) = input;
+// The input chooses a fixture, and then in five bytes for each damage a file, an offset and a byte.
+fuzz_target!(|input: &[u8]| {
+    let Some((&fixture, damages)) = input.split_first() else {
+        return;
+    };
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures");
     let home = tempfile::tempdir().unwrap();
     let mut files = Vec::new();
     copy(
-        &fixtures.join(FIXTURES[fixture % FIXTURES.len()]),
+        &fixtures.join(FIXTURES[usize::from(fixture) % FIXTURES.len()]),
         home.path(),
         &mut files,
     );
     files.sort();
-    for (file, offset, byte) in damages {
-        let path = &files[file % files.len()];
+    for &[file, low, middle, high, byte] in damages.as_chunks().0 {
+        let offset = u32::from_le_bytes([low, middle, high, 0]) as usize;
+        let path = &files[usize::from(file) % files.len()];
         let mut bytes = std::fs::read(path).unwrap();
         if let Some(at) = offset.checked_rem(bytes.len()) {
             bytes[at] = byte;

@@ -170,10 +170,7 @@ fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");
     }
-    let paths = fs
-        .with_prefix(&prefix)
-        .map(|(path, _)| path)
-        .filter(|path| !systems::is_note(path));
+    let paths = systems::files_under(fs, &prefix).map(|(path, _)| path);
     reply(gather::<_, Array>(
         paths.map(|path| Value::from(path.clone())),
         meter,

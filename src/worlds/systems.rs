@@ -18,7 +18,7 @@ use crate::value::{Data, Table, Text, Value};
 
 pub use lines::merge as merge_lines;
 pub use paths::{clashing_file, file_bytes, file_contents, file_path, file_text, files, is_note};
-pub use paths::{plain_path, remove_file, rename_file, write_file};
+pub use paths::{files_under, plain_path, remove_file, rename_file, write_file};
 
 /// The place of each built-in system among a world's slots. An embedder's come after them.
 pub const KB: usize = 0;

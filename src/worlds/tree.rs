@@ -160,14 +160,18 @@ impl Tree {
 
     /// Whether the named world `node`, open or settled, is known to lie beneath `ancestor`.
     pub fn descends_from(&self, node: &Node, ancestor: Id) -> bool {
-        if node.parent == Some(ancestor) {
+        let is_root = self.named(Self::MAIN).is_ok_and(|main| main.id == ancestor);
+        if node.parent == Some(ancestor) || (is_root && node.parent.is_some()) {
             return true;
+        }
+        // An open world knows its ancestors, so this does not grow with the names that were ever used.
+        let parent_of = |node: &Node| node.hosted()?.parent.clone();
+        if let Some(parent) = parent_of(node) {
+            let mut line = std::iter::successors(Some(parent), |node| parent_of(node));
+            return line.any(|node| node.id == ancestor);
         }
         let named = self.all_named();
         let parents: HashMap<Id, Option<Id>> = named.iter().map(|it| (it.id, it.parent)).collect();
-        if node.parent.is_some() && parents.get(&ancestor) == Some(&None) {
-            return true;
-        }
         let line = std::iter::successors(node.parent, |id| *parents.get(id)?);
         line.take(parents.len()).any(|id| id == ancestor)
     }

@@ -1,14 +1,13 @@
 //! `search::best`.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
 
 use manyworlds::{Code, ForkOptions};
 
 use crate::common::expect::{all_fail, failure, gives, gives_in, value};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
-use crate::search::probes::{assert_money_is_back, funded, on_threads, with_meeting};
+use crate::search::probes::{fails_and_returns_its_money, funded, on_threads, with_meeting};
 
 const STRATEGIES: [&str; 2] = ["beam", "adaptive"];
 
@@ -221,18 +220,10 @@ fn money_is_conserved_however_it_ends() {
     ];
     for (ending, code) in endings {
         for strategy in STRATEGIES {
-            let main = on_threads(2);
-            let mut options = ForkOptions::new().grant("tokens", 100);
-            if code == Code::LimitTime {
-                options = options.timeout(Duration::from_millis(50));
-            }
-            let caller = main.fork_with(None, &options).unwrap();
             let script = format!(
                 "search::best(|| {{ budget::spend(#{{tokens: 1}}); search::branch(); {ending} }}, #{{strategy: {strategy:?}, grant: #{{tokens: 60}}}})"
             );
-            assert_eq!(failure(&caller, &script).code(), code);
-            caller.discard().unwrap();
-            assert_money_is_back(&main);
+            fails_and_returns_its_money(&script, code);
         }
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use manyworlds::{Code, ForkOptions};
 
@@ -11,7 +10,7 @@ use crate::common::expect::{all_fail, failure, gives, gives_in, value};
 use crate::common::notes::Notes;
 use crate::common::{builder, world};
 use crate::search::probes::{
-    assert_money_is_back, funded, on_threads, with_meeting, with_tokio_sleep,
+    fails_and_returns_its_money, funded, on_threads, with_meeting, with_tokio_sleep,
 };
 
 #[test]
@@ -214,18 +213,10 @@ fn money_is_conserved_however_it_ends() {
         ("world::fork(#{grant: #{tokens: 5}})", Code::OpenChildren),
     ] {
         for grant in ["()", "#{tokens: 60}"] {
-            let main = on_threads(2);
-            let mut options = ForkOptions::new().grant("tokens", 100);
-            if code == Code::LimitTime {
-                options = options.timeout(Duration::from_millis(50));
-            }
-            let caller = main.fork_with(None, &options).unwrap();
             let script = format!(
                 "world::map(0..6, |i| {{ budget::spend(#{{tokens: 1}}); {ending} }}, #{{grant: {grant}, on_error: \"fail\"}})"
             );
-            assert_eq!(failure(&caller, &script).code(), code);
-            caller.discard().unwrap();
-            assert_money_is_back(&main);
+            fails_and_returns_its_money(&script, code);
         }
     }
 }

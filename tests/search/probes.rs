@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use manyworlds::{Builder, Capability, Declaration, World};
+use manyworlds::{Builder, Capability, Code, Declaration, ForkOptions, World};
 use tokio::sync::Barrier;
 
 use crate::common::builder;
@@ -53,7 +53,21 @@ pub fn on_threads(count: usize) -> World {
 
 /// All that is not spent is back in the wallet of `main`.
 #[track_caller]
-pub fn assert_money_is_back(main: &World) {
+fn assert_money_is_back(main: &World) {
     let spent = main.totals().spent.get("tokens").copied().unwrap_or(0);
     assert_eq!(main.balance().unwrap()["tokens"] + spent, 1000);
+}
+
+/// `script` fails with `code` in a fork that has 100 tokens, and what it has not spent comes back.
+#[track_caller]
+pub fn fails_and_returns_its_money(script: &str, code: Code) {
+    let main = on_threads(2);
+    let mut options = ForkOptions::new().grant("tokens", 100);
+    if code == Code::LimitTime {
+        options = options.timeout(Duration::from_millis(50));
+    }
+    let caller = main.fork_with(None, &options).unwrap();
+    assert_eq!(caller.eval(script).unwrap_err().code(), code, "{script}");
+    caller.discard().unwrap();
+    assert_money_is_back(&main);
 }

@@ -154,8 +154,8 @@ impl Glob {
         meter: &mut Meter,
         mut visit: impl FnMut(&Text, &Value, &mut Meter) -> Result<()>,
     ) -> Result<()> {
-        for (path, contents) in fs.with_prefix(&self.prefix) {
-            if !systems::is_note(path) && self.matches(path, meter)? {
+        for (path, contents) in systems::files_under(fs, &self.prefix) {
+            if self.matches(path, meter)? {
                 visit(path, contents, meter)?;
             }
         }

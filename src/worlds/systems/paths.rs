@@ -18,6 +18,14 @@ pub fn files(fs: &Table) -> impl Iterator<Item = (&Text, &Value)> {
     fs.iter().filter(|(key, _)| !is_note(key))
 }
 
+/// Like [`files`], for those whose paths start with `prefix`.
+pub fn files_under<'a>(
+    fs: &'a Table,
+    prefix: &'a Text,
+) -> impl Iterator<Item = (&'a Text, &'a Value)> {
+    fs.with_prefix(prefix).filter(|(key, _)| !is_note(key))
+}
+
 /// `path` without `.`, `..` and doubled slashes. The root is the empty text.
 pub fn plain_path(path: &str) -> Result<Text> {
     let refused = |why: &str| {

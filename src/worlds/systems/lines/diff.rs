@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 use std::ops::Range;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
 
+use futures_lite::FutureExt;
+use futures_lite::future::block_on;
 use gix_imara_diff::{Algorithm, Diff, NoSliderHeuristic, Token};
 
 use crate::error::{Error, Result};
@@ -12,8 +12,6 @@ use crate::limits::Watchdog;
 
 /// A diff cannot be interrupted. Up to this many lines in all, it is over soon enough anyway.
 const QUICK_LINES: usize = 10_000;
-/// How often the limits are looked at during a longer one.
-const POLL: Duration = Duration::from_millis(10);
 
 /// The lines `new` of a version stand in the place of the lines `old` of the base.
 pub struct Edit {
@@ -45,19 +43,10 @@ pub fn edits(old: &[Token], new: &[Token], watchdog: &Watchdog) -> Result<Vec<Ed
     if old.len() + new.len() <= QUICK_LINES {
         return Ok(myers(old, new));
     }
-    let (sender, receiver) = mpsc::channel();
     let old = old.to_vec();
     let new = new.to_vec();
-    std::thread::Builder::new().spawn(move || sender.send(myers(&old, &new)))?;
-    loop {
-        match receiver.recv_timeout(POLL) {
-            Ok(edits) => return Ok(edits),
-            Err(RecvTimeoutError::Timeout) => watchdog.check()?,
-            Err(RecvTimeoutError::Disconnected) => {
-                return Err(Error::runtime("the lines of a file could not be aligned"));
-            }
-        }
-    }
+    let diff = blocking::unblock(move || Error::guard("a diff", || Ok(myers(&old, &new))));
+    block_on(diff.or(async { Err(watchdog.expired().await) }))
 }
 
 fn myers(old: &[Token], new: &[Token]) -> Vec<Edit> {
