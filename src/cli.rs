@@ -19,6 +19,7 @@ mod link;
 mod mcp;
 mod printer;
 mod progress;
+mod proposals;
 mod reach;
 mod repl;
 mod reply;

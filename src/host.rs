@@ -11,6 +11,7 @@ mod history;
 mod mount;
 mod outbox;
 mod patch;
+mod proposals;
 mod receipts;
 mod recording;
 mod review;

@@ -141,10 +141,10 @@ pub use value::Data;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
 };
+pub use worlds::{Comment, PendingCall, PendingReason, Proposal};
 pub use worlds::{
     Commit, Descriptor, MergeConflict, Settle, Status, SystemChange, SystemDescriptor,
 };
-pub use worlds::{PendingCall, PendingReason};
 
 /// The manual's examples in Rust.
 #[cfg(doctest)]

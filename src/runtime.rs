@@ -4,6 +4,7 @@
 //! is selected at that moment, and no capability closes over a world.
 
 mod capability;
+mod checks;
 mod computation;
 mod context;
 mod evaluation;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub use crate::threads::Threads;
 pub use capability::{Body, CapabilityFunction, LaneRole, Request};
+pub use checks::HostChecks;
 pub use computation::{Computation, Rest};
 pub use context::{Context, Event, Mode, NumericFault, Output, Printer};
 pub use evaluation::{Ending, Task};
@@ -69,6 +71,7 @@ pub struct Runtime {
     pub threads: Threads,
     pub lockstep: Lockstep,
     pub reporter: Option<Reporter>,
+    pub checks: HostChecks,
 }
 
 impl Runtime {
@@ -91,6 +94,7 @@ impl Runtime {
             threads,
             lockstep,
             reporter,
+            checks: HostChecks::new(),
         }
     }
 

@@ -1,3 +1,7 @@
 //! Conversation, proposals and agents.
 
 mod chat;
+mod checks;
+#[cfg(all(feature = "mcp", target_os = "linux"))]
+mod commands;
+mod proposals;

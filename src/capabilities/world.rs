@@ -7,13 +7,15 @@ use std::sync::Arc;
 use super::arguments::{Options, must_be, optional, text};
 use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::{gather, nested, quick, reply};
+use crate::diagnose;
 use crate::error::{Error, Result};
 use crate::interp::Reply;
 use crate::limits::{Meter, Watchdog};
 use crate::runtime::{CapabilityFunction, Context, Ending, Mode, Request, Task, evaluate_child};
-use crate::value::{Array, Value, fields};
+use crate::value::{Array, Text, Value, fields};
 use crate::worlds::{
-    Descriptor, ForkOptions, Node, Owner, Paused, Settlement, Side, StaleReads, WorldState,
+    Descriptor, ForkOptions, Node, Owner, Paused, Rationale, Settlement, Side, StaleReads,
+    WorldState,
 };
 
 /// The fuel that making, describing or settling a world costs.
@@ -86,12 +88,12 @@ pub fn functions() -> Vec<CapabilityFunction> {
                 listed(conflicts, meter)
             },
         ),
-        quick(
+        nested(
             "World.merge(options?)",
             "Merges the child's systems, never its variables, into this world. `on_conflict` (\"parent\" or \
              \"child\") picks a side, and `stale: \"accept\"` merges in spite of stale reads; without them \
-             a conflict changes nothing.",
-            |cx, args, meter| settle("merge", cx, args, meter, WorldState::merge),
+             a conflict changes nothing. So does a check of the host's that fails.",
+            |request| Box::pin(merge(request)),
         ),
         quick(
             "World.refresh(options?)",
@@ -111,15 +113,13 @@ pub fn functions() -> Vec<CapabilityFunction> {
         quick(
             "World.transfer(name)",
             "Hands the child to the host, as a durable world with this name.",
-            |cx, args, meter| {
-                meter.burn(WORLD_STEPS)?;
-                meter.check_clock()?;
-                reply(cx.world.transfer(
-                    node(&args[0])?,
-                    text(&args[1], "the name")?,
-                    &meter.watchdog(),
-                )?)
-            },
+            |cx, args, meter| transfer(cx, args, None, meter),
+        ),
+        quick(
+            "World.propose(name, options?)",
+            "Like `transfer`, with a reason, `why`, and `checks`: an array of source texts, each of which \
+             must give `true` on the merged state, or else the host's merge fails with `check_failed`.",
+            propose,
         ),
         quick(
             "World.describe()",
@@ -193,6 +193,56 @@ fn copy(mut request: Request) -> Result<Value> {
     let original = node(&request.args[0])?;
     request.meter.reserve(original.paused_bytes())?;
     Ok(request.cx.world.copy(original, &options)?.handle())
+}
+
+async fn merge(request: Request<'_, '_>) -> Result<Value> {
+    let Request {
+        cx, meter, args, ..
+    } = request;
+    meter.burn(WORLD_STEPS)?;
+    let options = Options::new("merge", optional(&args, 1), &[SETTLING])?;
+    let watchdog = meter.watchdog();
+    let how = settlement(options, cx.world.actor(), &watchdog)?;
+    let merged = cx.runtime.merge(cx.world, node(&args[0])?, how, meter);
+    merged.await.map(Value::from)
+}
+
+fn transfer(
+    cx: &mut Context,
+    args: &[Value],
+    rationale: Option<&Rationale>,
+    meter: &mut Meter,
+) -> Result<Reply> {
+    meter.burn(WORLD_STEPS)?;
+    meter.check_clock()?;
+    let child = node(&args[0])?;
+    let name = text(&args[1], "the name")?;
+    reply((cx.world).transfer(child, name, rationale, &meter.watchdog())?)
+}
+
+fn propose(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let given = optional(args, 2);
+    let bytes = meter.admit(given)?.bytes();
+    meter.reserve(bytes)?;
+    let options = Options::new("propose", given, &[&["why", "checks"]])?;
+    let checks = options.names::<Vec<Text>>("checks").map_err(|error| {
+        error.with_hint("a check is source text, as in checks: [`kb::get(\"stock\") >= 0`]")
+    })?;
+    let checks = checks.unwrap_or_default();
+    for check in &checks {
+        match diagnose::compile(&cx.runtime.language, "<check>", check, meter) {
+            Err(error) if error.is_limit() => return Err(error),
+            Err(error) => cx.output.warn(format!(
+                "the proposal can never merge, since a check does not parse: {error}"
+            )),
+            Ok(_) => {}
+        }
+    }
+    let rationale = Rationale {
+        why: options.read("why", text)?.map_or("", Text::as_str),
+        checks: &Vec::from_iter(checks.iter().map(Text::as_str)),
+    };
+    transfer(cx, args, Some(&rationale), meter)
 }
 
 fn settle(

@@ -87,7 +87,26 @@ pub enum Command {
         #[arg(long)]
         patch: bool,
     },
-    /// Merge a named world into its parent
+    /// Give a named world a reason, and checks that its merge must pass
+    Propose {
+        /// The world
+        name: String,
+        /// The reason
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        why: Option<String>,
+        /// Rhai source text that must give `true` on the merged state
+        #[arg(long = "check", value_name = "CODE", allow_hyphen_values = true)]
+        checks: Vec<String>,
+    },
+    /// Add to a named world's discussion, which `diff` shows
+    Comment {
+        /// The world
+        name: String,
+        /// What to say
+        #[arg(allow_hyphen_values = true)]
+        text: String,
+    },
+    /// Merge a named world into its parent, if its checks and the host's hold
     Merge(MergeArguments),
     /// Drop a named world, or a stopped Run
     Discard {

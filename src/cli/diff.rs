@@ -8,6 +8,7 @@ use std::time::Duration;
 use crate::{Data, Review};
 use anstyle::Style;
 
+use crate::cli::proposals;
 use crate::cli::views::{ADDED, HEADING, REMOVED, WARNING, dim, field, styled};
 
 /// How long it may take to align a text with its earlier self. After that the diff is only longer.
@@ -107,6 +108,9 @@ pub fn changes(changes: &Data) -> String {
 pub fn review(review: &Review) -> String {
     let mut lines = Vec::new();
     let is_cut = write_changes(&review.changes, &mut lines);
+    if let Some(proposal) = &review.proposal {
+        lines.insert(0, proposals::lines(proposal).join("\n") + "\n");
+    }
     for found in review.conflicts.items() {
         lines.push(styled(REMOVED.bold(), &conflict(&found)));
     }

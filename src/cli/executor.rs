@@ -14,7 +14,7 @@ use crate::cli::reach::Reach;
 use crate::cli::report::CommandReport;
 use crate::cli::session::{Session, explain_absence};
 use crate::cli::settings::{FrontEnd, Settings};
-use crate::cli::{calls, check, diff, folders, runs, views};
+use crate::cli::{calls, check, diff, folders, proposals, runs, views};
 
 /// The most characters of a client's name that are stamped on its commits.
 const MAX_CLIENT_NAME: usize = 64;
@@ -80,6 +80,14 @@ impl<'a> Executor<'a> {
         found.map_err(|error| explain_absence(error, self.settings()))
     }
 
+    /// The world with this name. An agent that gives none means the one that it is served.
+    fn discussed(&self, name: &str) -> Result<World> {
+        match self.reach() {
+            Some(reach) if name.is_empty() => reach.world(None),
+            _ => self.named(name),
+        }
+    }
+
     fn to_settle(&self, name: &str) -> Result<World> {
         match self.reach() {
             Some(reach) => reach.to_settle(name),
@@ -108,6 +116,10 @@ impl<'a> Executor<'a> {
             Command::Fork(arguments) => self.fork(arguments),
             Command::Diff { name, patch: false } => self.diff(name),
             Command::Diff { name, patch: true } => self.patch(name),
+            Command::Propose { name, why, checks } => {
+                proposals::propose(&self.discussed(name)?, why.as_deref(), checks)
+            }
+            Command::Comment { name, text } => proposals::comment(&self.discussed(name)?, text),
             Command::Merge(arguments) => self.merge(arguments),
             Command::Discard { name } => self.discard(name),
             Command::Release { name, accept_stale } => {
@@ -188,12 +200,13 @@ impl<'a> Executor<'a> {
             if reach.is_boundary(&world) {
                 review = review.without_conflicts();
             }
-            return Ok(diff::model::report(&review));
+            return Ok(diff::model::report(review));
         }
         let text = diff::review(&review);
-        Ok(CommandReport::new(review.changes, text)
+        let report = CommandReport::new(review.changes, text)
             .with("review", review.token)
-            .with("conflicts", review.conflicts))
+            .with("conflicts", review.conflicts);
+        Ok(proposals::attach(report, review.proposal))
     }
 
     fn patch(&self, name: &str) -> Result<CommandReport> {
@@ -226,6 +239,9 @@ impl<'a> Executor<'a> {
             options = options.reviewed(token);
         }
         let world = self.to_settle(&arguments.name)?;
+        if let Some(reach) = self.reach() {
+            reach.require_no_proposal(&world)?;
+        }
         let parent = world.parent();
         let mut entries = Vec::new();
         if arguments.sending.send && world.is_open() {

@@ -55,6 +55,8 @@ pub struct Link {
     printer: Arc<StdoutPrinter>,
     /// Whether it is closed so soon that others can wait for the home.
     is_brief: bool,
+    /// Whether its checks hold for its guests too.
+    binds_guests: bool,
     state: Mutex<LinkState>,
 }
 
@@ -77,6 +79,7 @@ impl Link {
             settings,
             printer: Arc::new(StdoutPrinter::new(unread)),
             is_brief: false,
+            binds_guests: false,
             state: Mutex::new(LinkState::Unopened),
         }
     }
@@ -86,6 +89,16 @@ impl Link {
     pub fn brief(self) -> Self {
         Self {
             is_brief: true,
+            ..self
+        }
+    }
+
+    /// A link that is there to serve others, and holds their merges to its checks. Any other owns the
+    /// home by chance, and its guests must fare as if it did not.
+    #[must_use]
+    pub fn binding_guests(self) -> Self {
+        Self {
+            binds_guests: true,
             ..self
         }
     }
@@ -246,14 +259,18 @@ impl Link {
             builder.build()
         };
         let own = self.settings.builder(self.printer.clone())?;
-        if config.mcp.is_empty() || common.home.is_none() {
+        let has_private_checks = !config.checks.is_empty() && !self.binds_guests && !self.is_brief;
+        if (config.mcp.is_empty() && !has_private_checks) || common.home.is_none() {
             let host = at_home(own)?;
             return Ok((host.clone(), host));
         }
-        // Its servers must end with its own work, though the home may stay open for guests.
+        // Its servers and its checks must end with its own work, though the home may stay open for guests.
         let mut keeper = Host::builder();
         if let Some(commits) = config.history {
             keeper = keeper.history(commits);
+        }
+        if self.binds_guests {
+            keeper = config.govern(keeper);
         }
         let keeper = at_home(keeper)?;
         let own = own.build_beside(&keeper)?;

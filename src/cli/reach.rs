@@ -56,6 +56,23 @@ impl<'a> Reach<'a> {
         Ok(world)
     }
 
+    /// Fails if the client is confined and `world` is a proposal, which is then a person's to merge.
+    pub fn require_no_proposal(&self, world: &World) -> Result<()> {
+        if !self.is_confined() || !world.is_open() {
+            return Ok(());
+        }
+        if world.proposal()?.is_none_or(|it| it.by.is_none()) {
+            return Ok(());
+        }
+        let name = world.name().unwrap_or_default();
+        let message = format!(
+            "{name:?} is a proposal, and this server is confined, so only a person can merge it"
+        );
+        Err(Error::new(Code::NotGranted, message).with_hint(format!(
+            "ask a person to read `manyworlds diff {name}`; `discard` withdraws it"
+        )))
+    }
+
     fn holds(&self, world: &World) -> bool {
         world.id() == self.top.id() || world.descends_from(self.top)
     }

@@ -20,7 +20,7 @@ pub fn run(arguments: &ServeArguments, common: Common, seed: u64) -> ExitCode {
     common.require_home("`serve`");
     let as_json = common.json;
     let link = match Settings::new(common, seed, FrontEnd::Mcp) {
-        Ok(settings) => Arc::new(Link::new(settings, CancelToken::new())),
+        Ok(settings) => Arc::new(Link::new(settings, CancelToken::new()).binding_guests()),
         Err(error) => return CommandReport::from(error).deliver(as_json, seed),
     };
     let status = serve(arguments, &link)

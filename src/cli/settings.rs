@@ -68,7 +68,7 @@ impl Settings {
                 .on_print_checked(move |line, check_limits| console.print(line, check_limits));
         }
         if let Some(path) = &common.replay {
-            return calls::replaying(builder, path);
+            return calls::replaying(self.config.govern(builder), path);
         }
         if let Some(path) = &common.record {
             builder = builder.record(RecordingFile::new(path.clone()));

@@ -17,6 +17,8 @@ use crate::cli::{runs, views};
 pub fn perform(command: Command, common: Common, seed: u64) -> ExitCode {
     match &command {
         Command::Fork(_) => common.require_home("`fork`"),
+        Command::Propose { .. } => common.require_home("`propose`"),
+        Command::Comment { .. } => common.require_home("`comment`"),
         Command::Resume { .. } => common.require_home("`resume`"),
         Command::Cancel { .. } => common.require_home("`cancel`"),
         Command::Outbox(_) => common.require_home("`outbox`"),
@@ -117,6 +119,8 @@ fn without_home(command: &Command, common: &Common) -> WithoutHome {
             WithoutHome::Fails
         }
         Command::Diff { .. }
+        | Command::Propose { .. }
+        | Command::Comment { .. }
         | Command::Merge { .. }
         | Command::Discard { .. }
         | Command::Release { .. }

@@ -55,6 +55,11 @@ const EXAMPLES: &[(&str, &str)] = &[
         "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child\n\
          merge draft --home h --only fs:src/",
     ),
+    (
+        "propose",
+        "propose draft --home h --why 'tea is dearer' --check 'kb::get(\"price\") <= 10'",
+    ),
+    ("comment", "comment draft 'looks fair' --home h --as ada"),
     ("discard", "discard draft --home h"),
     ("init", "init --home h\ninit --config tools.toml"),
     ("worlds", "worlds --home h"),
@@ -103,9 +108,21 @@ fn idle_options(command: &str) -> Vec<&'static str> {
         "replay",
     ];
     let for_scripts = [&beyond_calls[..], &SCRIPT_OPTIONS].concat();
+    // A merge may run checks, which burn fuel.
+    let mut beyond_checks = for_scripts.clone();
+    beyond_checks.retain(|option| *option != "max_fuel");
     match command {
+        "merge" | "release" => [&beyond_checks[..], &["world", "budget"]].concat(),
+        "revert" => [&beyond_checks[..], &["budget"]].concat(),
         "outbox" => beyond_calls.into(),
-        MERGE_AND_SEND => [&beyond_calls[..], &["world"]].concat(),
+        MERGE_AND_SEND => vec![
+            "data",
+            "data_option",
+            "threads",
+            "record",
+            "replay",
+            "world",
+        ],
         "check" | "serve" => vec!["record", "replay"],
         "fork" => for_scripts,
         "init" => {
@@ -121,10 +138,8 @@ fn idle_options(command: &str) -> Vec<&'static str> {
             ];
             [&for_scripts[..], &others].concat()
         }
-        "worlds" | "history" | "revert" | "import" | "export" => {
-            [&for_scripts[..], &["budget"]].concat()
-        }
-        "diff" | "merge" | "discard" | "release" | "cancel" | "runs" | "receipts" => {
+        "worlds" | "history" | "import" | "export" => [&for_scripts[..], &["budget"]].concat(),
+        "diff" | "propose" | "comment" | "discard" | "cancel" | "runs" | "receipts" => {
             [&for_scripts[..], &["world", "budget"]].concat()
         }
         "resume" => vec!["world", "replay"],

@@ -10,6 +10,8 @@ use crate::{OutboxEntry, PendingReason, RunInfo, Status, SystemDescriptor};
 use anstyle::{AnsiColor, Style};
 use indicatif::HumanDuration;
 
+use crate::cli::proposals;
+
 pub const ADDED: Style = AnsiColor::Green.on_default();
 pub const REMOVED: Style = AnsiColor::Red.on_default();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
@@ -271,7 +273,15 @@ pub fn history(commits: &[Commit]) -> String {
         ]
     };
     let rows = commits.iter().map(row).collect();
-    table("commits", ["id", "time", "by", "what"], rows)
+    let table = table("commits", ["id", "time", "by", "what"], rows);
+    let mut rows = table.lines();
+    let mut lines = Vec::from_iter(rows.next().map(String::from));
+    for (row, commit) in rows.zip(commits) {
+        lines.push(row.into());
+        let details = commit.proposal.iter().flat_map(proposals::lines);
+        lines.extend(details.map(|line| format!("    {line}")));
+    }
+    lines.join("\n")
 }
 
 pub fn receipts(receipts: &[Receipt]) -> String {

@@ -29,6 +29,8 @@ pub struct Config {
     pub budget: Amounts,
     /// How many commits of each world's history a home keeps, if not 1,000.
     pub history: Option<u64>,
+    /// For each world by its name, what must hold after any merge into it. See [`Builder::merge_check`].
+    pub checks: BTreeMap<String, Vec<String>>,
     /// Where the tools and servers run. No file says this.
     #[serde(skip)]
     pub environment: Environment,
@@ -156,9 +158,7 @@ impl Config {
             .as_ref()
             .and_then(|model| model.key_variable.as_deref());
         let key = ApiKey::from_variable(variable, &self.environment);
-        if let Some(commits) = self.history {
-            builder = builder.history(commits);
-        }
+        builder = self.govern(builder);
         for (name, tool) in &self.tools {
             builder = builder.capability(tool.capability(name, &key)?);
         }
@@ -169,6 +169,19 @@ impl Config {
             builder = server.mount(name, &key, builder);
         }
         Ok(builder)
+    }
+
+    /// Gives a host the part that reaches nothing outside. [`Self::connect`] does this too.
+    pub fn govern(&self, mut builder: Builder) -> Builder {
+        if let Some(commits) = self.history {
+            builder = builder.history(commits);
+        }
+        for (world, checks) in &self.checks {
+            for source in checks {
+                builder = builder.merge_check(world, source);
+            }
+        }
+        builder
     }
 
     /// Mints for `world` what its root has not yet had of the budget.

@@ -51,6 +51,8 @@ codes! {
     Conflict = "conflict",
     /// The fork has changed since it was reviewed.
     StaleReview = "stale_review",
+    /// A check did not give `true` on what a merge would have made.
+    CheckFailed = "check_failed",
     /// A system that cannot be forked was needed in a simulation.
     SharedSystem = "shared_system",
     /// The wallet holds too little.

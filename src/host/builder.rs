@@ -13,6 +13,7 @@ use crate::effects::{Recorder, Recordings, Replay};
 use crate::error::{Error, Result};
 use crate::interp::Language;
 use crate::limits::Limits;
+use crate::runtime::HostChecks;
 use crate::runtime::{CapabilityFunction, Lockstep, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home, HomeAccess, HomeOptions};
 use crate::value::Text;
@@ -36,6 +37,7 @@ pub struct Builder {
     home: Option<PathBuf>,
     home_options: HomeOptions,
     owner: Option<Host>,
+    checks: HostChecks,
     pub(super) record_to: Option<Box<dyn Write + Send>>,
     pub(super) replay: Option<Arc<Replay>>,
 }
@@ -58,6 +60,7 @@ impl Default for Builder {
             home: None,
             home_options: HomeOptions::default(),
             owner: None,
+            checks: HostChecks::new(),
             record_to: None,
             replay: None,
         }
@@ -83,6 +86,19 @@ impl Builder {
     /// Adds a system, which forks and merges with each world.
     pub fn system(mut self, name: &str, system: impl System) -> Self {
         self.systems.push((name.into(), Arc::new(system)));
+        self
+    }
+
+    /// Adds a check to every merge into a world with this name, such as `main`, in any root, and to
+    /// every revert there. Unless `source` gives `true` on the merged state, nothing is changed, and
+    /// the error is `check_failed`. It imports modules from that world as it was before.
+    ///
+    /// A host that is [built beside](Self::build_beside) this one is held to it too.
+    pub fn merge_check(mut self, world: &str, source: &str) -> Self {
+        let checks = self.checks.entry(world.into()).or_default();
+        if !checks.iter().any(|known| known.as_str() == source) {
+            checks.push(source.into());
+        }
         self
     }
 
@@ -224,6 +240,11 @@ impl Builder {
             let message = "two hosts that share worlds differ in a capability without a namespace";
             return Err(Error::bad_argument(message).with_hint("give it a namespace"));
         }
+        for (world, checks) in &owner.0.runtime.checks {
+            for source in checks {
+                self = self.merge_check(world, source);
+            }
+        }
         self.owner = Some(owner.clone());
         Ok(self.assemble(None))
     }
@@ -318,15 +339,17 @@ impl Builder {
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())
             .collect();
+        let mut runtime = Runtime::new(
+            self.engine,
+            self.functions,
+            capabilities::read_module,
+            Threads::new(self.threads),
+            self.lockstep,
+            self.reporter,
+        );
+        runtime.checks = self.checks;
         Host(Arc::new(Shared {
-            runtime: Runtime::new(
-                self.engine,
-                self.functions,
-                capabilities::read_module,
-                Threads::new(self.threads),
-                self.lockstep,
-                self.reporter,
-            ),
+            runtime,
             catalog: Arc::new(Catalog::new(self.systems)),
             limits: self.limits,
             printer: self.printer,

@@ -278,6 +278,7 @@ impl World {
         options.require_none_for_mirrors("an export")?;
         let folder = self.folder(folder)?;
         self.edit(|world, meter| {
+            world.credit_nobody();
             let memory = Memory::of(world)?;
             let spared = memory.input().filter(|_| policy == Settle::Discard);
             let spared = spared.cloned();

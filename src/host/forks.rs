@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use futures_lite::future::block_on;
+use tracing::Instrument;
 
 use super::World;
 use crate::error::{Error, Remedy, Result};
 use crate::limits::{CancelToken, Meter};
 use crate::value::{Data, Text};
 use crate::worlds::{
-    self, Descriptor, ForkOptions, Node, Owner, RunRecord, Settlement, Side, StaleReads, Status,
+    self, Descriptor, ForkOptions, MergedFork, Owner, RunRecord, Settlement, Side, StaleReads,
+    Status,
 };
 
 /// How a fork is merged or refreshed. By default a conflict is an error, and changes nothing.
@@ -62,7 +64,14 @@ impl MergeOptions {
     }
 }
 
-type SettleFn = fn(&mut worlds::WorldState, &Arc<Node>, Settlement) -> Result<Descriptor>;
+/// What is done with a fork and its parent, while both are held.
+#[derive(Clone, Copy)]
+pub(super) enum SettleAction {
+    Merge,
+    /// Fails where a merge would, apart from open children, and changes nothing.
+    Rehearse,
+    Refresh,
+}
 
 impl World {
     /// A fork with the same authority and no money, in constant time. It lasts as long as it is held.
@@ -130,36 +139,31 @@ impl World {
         if !self.dispensable_runs().is_empty() {
             // A merge that is bound to fail must not cost a Run.
             if options.only.is_none() {
-                let check: SettleFn = |parent, child, how| {
-                    parent.require_no_conflict(child, how)?;
-                    Ok(child.describe())
-                };
-                self.settle_with(&options, check).await?;
+                self.settle_with(&options, SettleAction::Rehearse).await?;
             }
             self.discard_dispensable_runs().await?;
         }
-        self.settle_with(&options, worlds::WorldState::merge).await
+        self.settle_with(&options, SettleAction::Merge).await
     }
 
     /// Takes in the parent's changes, and moves the basis.
     pub fn refresh(&self, options: &MergeOptions) -> Result<Data> {
         self.require_no_run()?;
         self.committed()?;
-        block_on(self.settle_with(options, worlds::WorldState::refresh))
+        block_on(self.settle_with(options, SettleAction::Refresh))
     }
 
     pub(super) async fn settle_with(
         &self,
         options: &MergeOptions,
-        settle: SettleFn,
+        action: SettleAction,
     ) -> Result<Data> {
         let parent = self.parent_to_settle_with();
         let _turns = match &parent {
             Ok(parent) => Some((parent.turn(&[]).await?, self.turn(&[]).await?)),
             Err(_) => None,
         };
-        let _span = tracing::info_span!("settle", world = %self.node().id).entered();
-        let meter = self.root_meter(Vec::new());
+        let mut meter = self.root_meter(Vec::new());
         let how = Settlement {
             actor: Owner::Host,
             winner: options.winner,
@@ -172,11 +176,48 @@ impl World {
         }
         let name = self.name().unwrap_or_else(|| self.id());
         let mut parent = parent?.check_out(&format!("merge {name}"))?;
-        let _entered = parent.policy().memory_pool.enter();
-        if let Some(token) = &options.reviewed {
-            self.require_reviewed(token, &parent, &meter)?;
+        let memory_pool = parent.policy().memory_pool.clone();
+        let work = async {
+            if let Some(token) = &options.reviewed {
+                self.require_reviewed(token, &parent, &meter)?;
+            }
+            self.perform_action(action, &mut parent, how, &mut meter)
+                .await
+        };
+        let span = tracing::info_span!("settle", world = %self.node().id);
+        memory_pool
+            .scope(work)
+            .instrument(span)
+            .await
+            .map(Data::from)
+    }
+
+    async fn perform_action(
+        &self,
+        action: SettleAction,
+        parent: &mut worlds::WorldState,
+        how: Settlement<'_>,
+        meter: &mut Meter,
+    ) -> Result<Descriptor> {
+        let runtime = &self.host().0.runtime;
+        let node = self.node();
+        match action {
+            SettleAction::Merge => {
+                if node.name().is_some() {
+                    parent.set_merged(MergedFork {
+                        id: node.id,
+                        proposal: self.proposal()?,
+                    });
+                }
+                runtime.merge(parent, node, how, meter).await
+            }
+            SettleAction::Rehearse => {
+                parent.require_no_conflict(node, how)?;
+                runtime.require_checks(parent, node, how, meter).await?;
+                Ok(node.describe())
+            }
+            SettleAction::Refresh => parent.refresh(node, how),
         }
-        settle(&mut parent, self.node(), how).map(Data::from)
     }
 
     /// Cancels this fork's evaluations, drops it, and gives its descriptor. Its money returns to its parent.

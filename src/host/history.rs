@@ -64,13 +64,18 @@ impl World {
     ///
     /// What has changed again since is a conflict, unless `options` pick a side:
     /// [`Side::Parent`](crate::Side::Parent) keeps what is there, and `Side::Child` goes back.
-    /// Entries of `log` stay, as do variables and spent money.
+    /// Entries of `log` and `chat` stay, as do variables and spent money. The host's checks hold, as
+    /// for any merge.
     pub fn revert(&self, id: u64, options: &MergeOptions) -> Result<Vec<SystemChange>> {
         self.require_no_run()?;
         self.edit(|world, meter| {
             world.set_action(&format!("revert {id}"));
             let only = options.only.as_deref();
-            world.revert(id, options.winner, only, &meter.watchdog())
+            let before = world.clone();
+            let changes = world.revert(id, options.winner, only, &meter.watchdog())?;
+            let runtime = &self.host().0.runtime;
+            block_on(runtime.require_host_checks(&before, world, meter))?;
+            Ok(changes)
         })
     }
 

@@ -6,7 +6,7 @@ use super::World;
 use crate::error::{Code, Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Data, Value};
-use crate::worlds::{self, Id, MergeConflict, SystemChange};
+use crate::worlds::{self, Id, MergeConflict, Proposal, SystemChange};
 
 /// How many bytes of the digest a token shows. A script must not be able to search for a second
 /// diff with the same token.
@@ -23,11 +23,13 @@ pub struct Review {
     /// Given this, a merge refuses with `stale_review` unless the changes and the conflicts are
     /// still these.
     pub token: String,
+    /// The fork's reason, authors, checks and comments, if it has any. The token does not cover them.
+    pub proposal: Option<Proposal>,
     world: Id,
 }
 
 impl Review {
-    fn new(world: Id, changes: Value, conflicts: Value) -> Self {
+    fn new(world: Id, changes: Value, conflicts: Value, proposal: Option<Proposal>) -> Self {
         let mut digest = Sha256::new_with_prefix(world.0.to_le_bytes());
         feed(&mut digest, &changes);
         feed(&mut digest, &conflicts);
@@ -37,15 +39,24 @@ impl Review {
             changes: Data(changes),
             conflicts: Data(conflicts),
             token: token.map(|byte| format!("{byte:02x}")).collect(),
+            proposal,
             world,
         }
     }
 
-    /// The review for a reader who must not see the parent, which a conflict quotes. Its token holds
-    /// only while there is no conflict.
+    /// The review for a reader who must not see the parent, which a conflict or the host's checks
+    /// may quote. Its token holds only while there is no conflict.
     #[must_use]
-    pub fn without_conflicts(self) -> Self {
-        Self::new(self.world, self.changes.0, Array::new().into())
+    pub fn without_conflicts(mut self) -> Self {
+        if let Some(proposal) = &mut self.proposal {
+            proposal.host_checks.clear();
+        }
+        Self::new(
+            self.world,
+            self.changes.0,
+            Array::new().into(),
+            self.proposal,
+        )
     }
 }
 
@@ -86,7 +97,12 @@ impl World {
         let conflicts = Value::from_iter(conflicts);
         meter.admit(&conflicts)?;
         let changes = changes(&world, None, meter)?;
-        Ok(Review::new(world.id(), changes, conflicts))
+        Ok(Review::new(
+            world.id(),
+            changes,
+            conflicts,
+            self.proposal()?,
+        ))
     }
 
     /// Fails unless a review against `parent` would still give the token `reviewed`.

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_lite::future::block_on;
 
+use super::forks::SettleAction;
 use super::{MergeOptions, Outcome, Script, World};
 use crate::effects::Decision;
 use crate::error::{Code, Error, Remedy, Result};
@@ -259,7 +260,7 @@ impl World {
             self.node().set_run(Some(record.clone()));
         }
         let options = self.sparing_unsaved_files(options);
-        block_on(self.settle_with(&options, worlds::WorldState::merge)).or_else(|error| {
+        block_on(self.settle_with(&options, SettleAction::Merge)).or_else(|error| {
             if !self.is_open() {
                 return Err(error);
             }

@@ -215,6 +215,8 @@ impl Draft<'_> {
                 narrowing: world.policy().narrowing.clone(),
                 systems: self.slots(world),
                 built_in: Some(systems::COUNT),
+                authors: world.authors().clone(),
+                proposal: world.held_proposal().cloned(),
                 stream: savepoint.as_ref().map(|_| world.stream().clone()),
                 layers: BTreeMap::from_iter(
                     layers.iter().map(|(name, it)| (name.clone(), it.tree)),

@@ -41,7 +41,7 @@ impl<'a> HistoryWriter<'a> {
         }
     }
 
-    /// Adds a commit if the systems in `layers` have changed, and then keeps the last `capacity`.
+    /// Adds a commit if the systems in `layers` have changed or a proposal is merged, and then keeps the last `capacity`.
     pub fn record(
         &mut self,
         objects: &Objects,
@@ -70,7 +70,7 @@ impl<'a> HistoryWriter<'a> {
                 commit.summaries.insert(system, summary);
             }
         }
-        if commit.summaries.is_empty() {
+        if commit.summaries.is_empty() && !commit.merges_a_proposal() {
             return Ok(());
         }
         // Ids start at 1.
@@ -152,8 +152,9 @@ impl HistoryReader<'_> {
         for row in self.database.range(range).rev() {
             let (key, row) = row?;
             let mut stored: StoredCommit = decode(&row)?;
+            let changed_nothing = stored.summaries.is_empty();
             stored.summaries.retain(|system, _| is_visible(system));
-            if !stored.summaries.is_empty() {
+            if changed_nothing || !stored.summaries.is_empty() {
                 commits.push(describe(keys::number_of(&key), &stored));
             }
         }
@@ -219,11 +220,17 @@ impl HistoryReader<'_> {
 }
 
 fn describe(id: u64, stored: &StoredCommit) -> Commit {
-    let summaries = Vec::from_iter(stored.summaries.values().map(String::as_str));
+    let mut summaries = Vec::from_iter(stored.summaries.values().map(String::as_str));
+    if summaries.is_empty() {
+        summaries.push("no changes");
+    }
+    let merged = stored.stamp.merged.as_deref();
     Commit {
         id,
         time: stored.time,
         by: stored.stamp.by.to_string(),
         what: format!("{}: {}", stored.stamp.action, summaries.join("; ")),
+        world: merged.map(|fork| fork.id.to_string()),
+        proposal: merged.and_then(|fork| fork.proposal.clone()),
     }
 }

@@ -224,6 +224,7 @@ impl<'a> Loader<'a> {
             };
         }
         node.add_reads(&reads);
+        world.restore_proposal(open.proposal, open.authors);
         match node.hosted().and_then(|hosted| hosted.parent.clone()) {
             None => world.open_systems()?,
             Some(parent) => {

@@ -16,6 +16,7 @@ use super::tree::StoredTree;
 use crate::error::{Code, Error, Result};
 use crate::value::Text;
 use crate::worlds::{Access, Amounts, Id, Narrowing, Stamp, Status, Stream, Versions};
+use crate::worlds::{Authors, Proposal};
 
 /// A named world.
 #[derive(Serialize, Deserialize)]
@@ -45,6 +46,10 @@ pub struct OpenWorld {
     /// How many built-in systems there were, which tells one that it was denied from one that is newer.
     #[serde(default)]
     pub built_in: Option<usize>,
+    #[serde(default)]
+    pub authors: Authors,
+    #[serde(default)]
+    pub proposal: Option<Proposal>,
     /// Only a Run with a savepoint has this. Any other world draws from the seed of each opening.
     pub stream: Option<Stream>,
     /// Those that are not empty.
@@ -107,6 +112,11 @@ impl StoredCommit {
             .chain(self.after.keys())
             .cloned()
             .collect()
+    }
+
+    pub fn merges_a_proposal(&self) -> bool {
+        let merged = self.stamp.merged.as_ref();
+        merged.is_some_and(|fork| fork.proposal.is_some())
     }
 
     /// A system before and after.

@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use super::{Entry, EntryState, Node, Owner, Paused, ReadLog, Status, WorldState};
+use super::{Entry, EntryState, Node, Owner, Paused, ReadLog, Stamp, Status, WorldState};
 use crate::error::{Error, Result};
 use crate::limits::Watchdog;
 use crate::value::{Shape, Value};
@@ -74,7 +74,12 @@ impl WorldState {
         if let Ok(open) = node.lock().open() {
             open.world.slots.copy_from(&self.slots);
             open.world.merges = self.merges;
-            open.world.stamp = self.stamp.clone();
+            open.world.stamp = Stamp {
+                // That belongs to one commit, which the journal has by now.
+                merged: None,
+                ..self.stamp.clone()
+            };
+            open.world.authors = self.authors.clone();
             self.committed_forks = open.forks;
         }
     }
@@ -88,6 +93,7 @@ impl WorldState {
         };
         world.slots = self.slots.clone();
         world.stamp = self.stamp.clone();
+        world.authors = self.authors.clone();
         Some(entry)
     }
 

@@ -268,6 +268,7 @@ impl WorldState {
         };
         let stream = self.stream_for(options);
         let mut copy = Self::new(source.tree, identity, authority, stream, source.interpreter);
+        copy.authors = source.authors;
         copy.simulated = source.simulated;
         copy.enumerated = source.enumerated;
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;

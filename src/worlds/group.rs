@@ -10,10 +10,9 @@ use std::sync::Arc;
 use foldhash::HashSet;
 
 use super::{Amounts, Id, Stream};
-use super::{Checkout, ForkOptions, Node, Owner, Settlement, Status, Wallet, WorldState};
+use super::{Checkout, ForkOptions, Node, Settlement, Status, Wallet, WorldState};
 use crate::error::Result;
 use crate::interp::Interpreter;
-use crate::limits::Watchdog;
 
 /// Dropping it discards the members, and returns what is left of the grant.
 pub struct ForkGroup {
@@ -106,6 +105,7 @@ impl ForkGroup {
         let mut member = self.draft()?;
         member.slots = source.slots;
         member.lineage = source.lineage;
+        member.authors = source.authors;
         let copy = self.admit(member)?;
         copy.add_reads(&original.reads());
         Ok(copy)
@@ -131,7 +131,8 @@ impl ForkGroup {
         self.tabs.remove(&member.id);
     }
 
-    /// Merges `member` after those before it. The caller sees nothing until [`Self::commit`].
+    /// Merges `member` after those before it. The caller sees nothing until it merges
+    /// [`Self::gathered`].
     pub fn merge(&mut self, member: &Arc<Node>, how: Settlement) -> Result<()> {
         self.hub.merge(member, how)?;
         self.close_tab(member);
@@ -146,11 +147,10 @@ impl ForkGroup {
         Ok(())
     }
 
-    /// Brings into `caller` all that has been merged.
-    pub fn commit(mut self, caller: &mut WorldState, watchdog: &Watchdog) -> Result<()> {
+    /// The child of the caller that holds all that has been merged, for the caller to merge in turn.
+    pub fn gathered(&mut self) -> Result<Arc<Node>> {
         self.hub.check_in(None, None)?;
-        let how = Settlement::new(Owner::World(caller.id), watchdog);
-        caller.merge(self.hub.node(), how).map(drop)
+        Ok(self.hub.node().clone())
     }
 
     /// Discards the members. Unlike dropping the group, it tells if a system failed to clean up.

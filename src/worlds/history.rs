@@ -1,9 +1,12 @@
 //! A durable world's history: who changed its systems, and going back to what they were.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::access::Mark;
 use super::{Change, Journal, Side, Sides, Snapshot, State, SystemChange, WorldState, systems};
+use super::{Id, Proposal};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value, fields};
@@ -14,6 +17,16 @@ pub struct Stamp {
     pub by: Text,
     /// Such as `eval` or `merge draft`.
     pub action: Text,
+    /// The named world that the action merges.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Arc<MergedFork>>,
+}
+
+/// What history keeps of a named world that was merged.
+#[derive(Serialize, Deserialize)]
+pub struct MergedFork {
+    pub id: Id,
+    pub proposal: Option<Proposal>,
 }
 
 /// One change of a durable world's systems.
@@ -28,17 +41,32 @@ pub struct Commit {
     pub by: String,
     /// What was done and the first keys that it changed, such as `merge draft: kb "price"`.
     pub what: String,
+    /// If it merged a named world or a Run, the id of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub world: Option<String>,
+    /// That world's proposal, as it stood then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal: Option<Proposal>,
 }
 
-/// The map that scripts see: `#{id, time, by, what}`.
+/// The map that scripts see: `#{id, time, by, what}`, with `world` and `proposal` if it has them.
 impl From<Commit> for Value {
     fn from(commit: Commit) -> Self {
-        fields! {
+        let mut described = fields! {
             "id" => commit.id.cast_signed(),
             "time" => commit.time,
             "by" => commit.by,
             "what" => commit.what,
+        };
+        if let Value::Map(map) = &mut described {
+            if let Some(world) = commit.world {
+                map.insert("world".into(), world.into());
+            }
+            if let Some(proposal) = commit.proposal {
+                map.insert("proposal".into(), proposal.into());
+            }
         }
+        described
     }
 }
 
@@ -58,11 +86,18 @@ impl WorldState {
     /// Says who works on this checkout, and at what.
     pub fn set_stamp(&mut self, by: &Text, action: &str) {
         self.stamp.by = by.clone();
+        self.is_actor_credited = false;
         self.set_action(action);
     }
 
     pub fn set_action(&mut self, action: &str) {
         self.stamp.action = action.into();
+        self.stamp.merged = None;
+    }
+
+    /// Says which named world the action merges, for the history to keep.
+    pub fn set_merged(&mut self, fork: MergedFork) {
+        self.stamp.merged = Some(Arc::new(fork));
     }
 
     /// The commits of the nearest durable world, newest first, as far as they changed systems that this one has.

@@ -16,7 +16,7 @@ use selection::Selection;
 use super::systems;
 use super::{
     CommitPoint, Descriptor, Id, Node, Owner, ReadSet, Settlement, Side, Slots, State, Status,
-    WorldState,
+    Trial, WorldState,
 };
 use crate::error::Result;
 use crate::limits::Watchdog;
@@ -36,6 +36,16 @@ struct MergeStep<'a> {
     permanence: Permanence,
 }
 
+/// What a merge will do, once nothing stands in its way.
+struct MergePlan {
+    /// The fork with only the selected keys, if any system is divided.
+    narrowed: Option<WorldState>,
+    chosen: Vec<usize>,
+    /// Those of `chosen` that differ from their basis.
+    changed: Vec<usize>,
+    winner: Side,
+}
+
 /// How soon a step can no longer be undone.
 #[derive(Clone, Copy, PartialEq)]
 enum Permanence {
@@ -48,7 +58,8 @@ enum Permanence {
 }
 
 impl WorldState {
-    /// Merges `child` into this world, its parent, and gives its descriptor.
+    /// Merges `child` into this world, its parent, and gives its descriptor. It evaluates no checks,
+    /// so a world that may have any is merged into through the runtime.
     pub fn merge(&mut self, child: &Arc<Node>, how: Settlement) -> Result<Descriptor> {
         if let Some(descriptor) = child.repeated(Status::Merged, how)? {
             return Ok(descriptor);
@@ -61,14 +72,13 @@ impl WorldState {
             only: selection.systems.as_deref(),
             ..how
         };
-        let narrowed = selection.narrowed(&fork)?;
+        let MergePlan {
+            narrowed,
+            mut chosen,
+            changed,
+            winner,
+        } = self.plan_merge(&fork, &reads, &selection, how)?;
         let offered = narrowed.as_ref().unwrap_or(&fork);
-        let mut chosen = offered.chosen(how.only)?;
-        let winner = offered.precheck(&reads, &self.slots, how)?;
-        let changed: Vec<usize> = offered.changed(&chosen).collect();
-        for &system in &changed {
-            self.require_writable(system)?;
-        }
         let (built_in, external): (Vec<usize>, Vec<usize>) =
             changed.iter().partition(|&&system| system < systems::COUNT);
 
@@ -81,6 +91,7 @@ impl WorldState {
             ));
         }
         self.inherit_reads(&reads, &fork.slots);
+        self.credit_authors_of(&fork);
         let copies = self.copies_of(child);
         for &system in &external {
             let state = fork
@@ -137,6 +148,51 @@ impl WorldState {
         }
         let wallet = self.wallet;
         self.node().end_child(child, Status::Merged, wallet)
+    }
+
+    /// `how` names the systems of `selection`.
+    fn plan_merge(
+        &self,
+        fork: &Self,
+        reads: &ReadSet,
+        selection: &Selection,
+        how: Settlement,
+    ) -> Result<MergePlan> {
+        let narrowed = selection.narrowed(fork)?;
+        let offered = narrowed.as_ref().unwrap_or(fork);
+        let chosen = offered.chosen(how.only)?;
+        let winner = offered.precheck(reads, &self.slots, how)?;
+        let changed: Vec<usize> = offered.changed(&chosen).collect();
+        for &system in &changed {
+            self.require_writable(system)?;
+        }
+        Ok(MergePlan {
+            narrowed,
+            chosen,
+            changed,
+            winner,
+        })
+    }
+
+    /// This world as [`Self::merge`] would leave it. It fails where that would, and changes nothing.
+    pub fn trial_merge(&self, child: &Node, how: Settlement) -> Result<Trial> {
+        let fork = child.committed(how.actor)?;
+        let selection = Selection::new(&fork, how.only, how.watchdog)?;
+        let how = Settlement {
+            only: selection.systems.as_deref(),
+            ..how
+        };
+        let plan = self.plan_merge(&fork, &child.reads(), &selection, how)?;
+        let mut offered = plan.narrowed.unwrap_or(fork);
+        self.trial_of(self, |trial| {
+            // An embedder's system knows a merge by its fork's id, and must not take this for the real one.
+            offered.id = trial.id;
+            for system in plan.changed {
+                *trial.state_mut(system)? =
+                    offered.merged(system, &trial.slots, plan.winner, how.watchdog)?;
+            }
+            Ok(())
+        })
     }
 
     /// Fails if a conflict stands in the way of merging all of `child`.

@@ -313,6 +313,16 @@ impl Node {
         self.as_owner(actor, |open| Ok(open.world.clone()))
     }
 
+    /// The checks that this world was proposed with.
+    pub fn proposed_checks(&self) -> Vec<Text> {
+        let Life::Open(open) = &self.lock().life else {
+            return Vec::new();
+        };
+        let checks = open.world.held_proposal().into_iter();
+        let checks = checks.flat_map(|proposal| &proposal.checks);
+        checks.map(|check| check.as_str().into()).collect()
+    }
+
     /// What this world has read since its basis.
     pub fn reads(&self) -> ReadSet {
         match &self.lock().life {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Offer;
+use super::{ModuleFiles, Offer};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Closures;
 use crate::limits::Bounds;
@@ -51,6 +51,8 @@ pub struct Policy {
     pub memory_pool: MemoryPool,
     /// The embedder's own. Scripts can neither see nor set it.
     pub context: Option<Arc<dyn Any + Send + Sync>>,
+    /// Where `import` looks first. Only a check, and what it forks, has this.
+    pub modules: Option<Box<ModuleFiles>>,
     charge: Charge,
 }
 
@@ -68,6 +70,7 @@ impl Policy {
             narrowing: Narrowing::default(),
             stubs: im::OrdMap::new(),
             memory_pool,
+            modules: None,
             charge: Charge::new(POLICY_BYTES),
         }
     }
@@ -85,6 +88,14 @@ impl Policy {
             capabilities: within(&offer.capabilities, &self.narrowing.capabilities),
             effects: within(&offer.effects, &self.narrowing.effects),
             ..self.clone()
+        }
+    }
+
+    #[must_use]
+    pub(super) fn importing_from(self, modules: ModuleFiles) -> Self {
+        Self {
+            modules: Some(Box::new(modules)),
+            ..self
         }
     }
 

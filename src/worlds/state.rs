@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::node::Claim;
 use super::{Access, CommitPoint, Hosted, Id, Node, Owner, Policy, ReadLog, Slot, Slots, Tree};
+use super::{Authors, HeldProposal};
 use super::{Descriptor, Narrowing, Snapshot, Stamp, State, Status, Stream, Wallet, systems};
 use crate::error::{Code, Error, Result};
 use crate::interp::Interpreter;
@@ -27,6 +28,10 @@ pub struct WorldState {
     pub(super) wallet: Wallet,
     /// Who made the last change, or is making one in this checkout.
     pub(super) stamp: Stamp,
+    pub(super) authors: Authors,
+    /// Whether a write under this stamp need not look at `authors`.
+    pub(super) is_actor_credited: bool,
+    pub(super) proposal: Option<Arc<HeldProposal>>,
     /// Set while a search asks a question that must have no effect.
     pub(super) read_only: bool,
     /// Whether this is a particle or a search's world, or descends from one.
@@ -95,6 +100,9 @@ impl WorldState {
             stream,
             interpreter,
             stamp: Stamp::default(),
+            authors: Authors::default(),
+            is_actor_credited: false,
+            proposal: None,
             read_only: false,
             simulated: false,
             enumerated: false,
@@ -333,6 +341,11 @@ impl WorldState {
         self.node.insert(node)
     }
 
+    /// Like [`Self::node`], if this is a checkout or has needed one.
+    pub fn place(&self) -> Option<&Node> {
+        self.node.as_deref()
+    }
+
     /// This world as the owner of its children.
     pub fn actor(&self) -> Owner {
         Owner::World(self.id)
@@ -410,6 +423,7 @@ impl WorldState {
     #[inline]
     pub fn state_mut(&mut self, system: usize) -> Result<&mut State> {
         self.require_writable(system)?;
+        self.credit_actor();
         self.next_version = self.next_version.wrapping_add(1);
         let slot = self
             .slots
@@ -450,6 +464,7 @@ impl WorldState {
     pub fn take_systems_of(&mut self, clone: &Self) {
         self.slots.copy_from(&clone.slots);
         self.next_version = clone.next_version;
+        self.credit_authors_of(clone);
     }
 
     /// A snapshot of each system that can be forked.

@@ -3,30 +3,36 @@
 use std::sync::Arc;
 
 use super::{
-    CommitPoint, Descriptor, Entry, EntryState, Hosted, Node, Owner, Status, Wallet, WorldState,
+    CommitPoint, Descriptor, Entry, EntryState, Hosted, Node, Owner, Rationale, Status, Wallet,
+    WorldState,
 };
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
 use crate::value::Text;
 
 impl WorldState {
-    /// Hands `child` to the host as a durable world, and gives its descriptor.
+    /// Hands `child` to the host as a durable world, and gives its descriptor. With a `rationale` it
+    /// is a proposal.
     pub fn transfer(
         &mut self,
         child: &Arc<Node>,
         name: &Text,
+        rationale: Option<&Rationale>,
         watchdog: &Watchdog,
     ) -> Result<Descriptor> {
         let mut fork = child.committed(self.actor())?;
         self.require_durable()?;
         require_transferable(child, &fork)?;
+        fork.set_stamp(&self.stamp.by, "transfer");
+        if let Some(rationale) = rationale {
+            fork.propose(rationale)?;
+        }
         self.tree.require_name_for(name, self.id)?;
         let former = self.tree.claim_name(name, child)?;
 
         let lent = fork.wallet;
         let own = Wallet::of_durable(fork.id);
         fork.wallet = own;
-        fork.set_stamp(&self.stamp.by, "transfer");
         self.tree.ledger.sweep(lent, own);
         self.save_reads();
         let entries = || {
@@ -56,6 +62,7 @@ impl WorldState {
         inner.hosted = Some(Hosted::new(Some(name.clone()), Some(parent)));
         let open = inner.open()?;
         open.world.wallet = own;
+        open.world.proposal = fork.proposal.clone();
         open.family = None;
         Ok(inner.describe(&fork, Status::Open))
     }

@@ -52,6 +52,8 @@ fn the_tools_have_closed_schemas_and_hints() {
                 false
             ],
             ["diff", ["patch", "world"], ["world"], true, false],
+            ["propose", ["checks", "why", "world"], ["why"], false, false],
+            ["comment", ["text", "world"], ["text"], false, false],
             [
                 "merge",
                 ["only", "reviewed", "stale", "world"],

@@ -36,7 +36,7 @@ fn a_mistake_is_refused_with_its_line() {
         ),
         ("[budget]\ntokens = -1", 2, "above 0"),
         ("[budget]\ntokens = '10'", 2, "i64"),
-        ("\n[checks]\nmain = []", 2, "checks"),
+        ("\n[checks]\nmain = 'true'", 3, "sequence"),
         ("[agents.editor]\nsystem = 'x'", 1, "agents"),
         ("history = 'ten'", 1, "string"),
     ] {

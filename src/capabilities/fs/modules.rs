@@ -1,8 +1,8 @@
-//! Modules, which come from the selected world's own files.
+//! Modules, which come from the selected world's own files. A check's are those from before its merge.
 
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::value::{Quoted, Text};
-use crate::worlds::{WorldState, systems};
+use crate::worlds::{NewModules, WorldState, systems};
 
 /// The file that `import path` means, and its text.
 pub fn read_module(world: &WorldState, path: &str) -> Result<(Text, Text)> {
@@ -11,7 +11,12 @@ pub fn read_module(world: &WorldState, path: &str) -> Result<(Text, Text)> {
         "{}.rhai",
         path.strip_suffix(".rhai").unwrap_or(path)
     ))?;
-    let files = world.table(systems::FS)?;
+    let own = world.table(systems::FS)?;
+    let files = match &world.policy().modules {
+        Some(it) if it.new_modules == NewModules::Hidden => &it.former,
+        Some(it) if it.former.get(&file).is_some() => &it.former,
+        _ => own,
+    };
     match files.get(&file) {
         Some(contents) => systems::file_text(&file, contents).map(|text| (file, text)),
         None => {

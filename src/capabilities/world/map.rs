@@ -130,7 +130,12 @@ async fn map(mut request: Request<'_, '_>) -> Result<Value> {
     let concurrency = concurrency.unwrap_or(DEFAULT_CONCURRENCY);
     mapping.run(items, concurrency).await?;
     match mapping.settle {
-        MapSettlement::Merge => mapping.group.commit(cx.world, &watchdog)?,
+        MapSettlement::Merge => {
+            let gathered = mapping.group.gathered()?;
+            let how = Settlement::new(cx.world.actor(), &watchdog);
+            let merge = cx.runtime.merge(cx.world, &gathered, how, mapping.meter);
+            merge.await?;
+        }
         MapSettlement::Discard => mapping.group.close()?,
     }
     Ok(mapping.values.into())

@@ -5,6 +5,7 @@ use crate::{Data, Review};
 use anstream::adapter::strip_str;
 
 use crate::cli::diff::{self, ChangeView, QUOTED};
+use crate::cli::proposals;
 use crate::cli::reply::model::{self as reply, MAX_PART};
 use crate::cli::report::CommandReport;
 use crate::cli::views::{field, plain};
@@ -15,7 +16,14 @@ const MAX_SIDE: usize = 1000;
 const CUT_NOTICE: &str = "[truncated: the changes are too long to show, so there is no review token. Every \
     changed key is listed: read those that are not shown with `eval`, or make the change in smaller forks]";
 
-pub fn report(review: &Review) -> CommandReport {
+pub fn report(mut review: Review) -> CommandReport {
+    if let Some(proposal) = &mut review.proposal {
+        proposals::abridge(proposal, MAX_PART / 4);
+    }
+    proposals::attach(changes(&review), review.proposal)
+}
+
+fn changes(review: &Review) -> CommandReport {
     let conflicts: Data = review.conflicts.items().map(|it| quoted(&it)).collect();
     let text = diff::review(review);
     let whole = (strip_str(&text).to_string().len() <= MAX_PART && reply::fits(&conflicts))
@@ -66,7 +74,7 @@ fn quoted(conflict: &Data) -> Data {
 /// Every key, and the hunks of as many as there is room for.
 fn cut(review: &Review) -> CommandReport {
     let mut room = MAX_PART / 2;
-    let mut lines = Vec::new();
+    let mut lines = Vec::from_iter(review.proposal.iter().flat_map(proposals::lines));
     let mut entries = Vec::new();
     for change in review.changes.items() {
         let system = field(&change, "system");

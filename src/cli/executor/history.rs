@@ -4,7 +4,7 @@ use crate::{Data, MergeOptions, Result, Side, World};
 
 use crate::cli::command::RevertSide;
 use crate::cli::report::CommandReport;
-use crate::cli::{diff, views};
+use crate::cli::{diff, proposals, views};
 
 pub fn list(world: &World) -> Result<CommandReport> {
     let commits = world.history()?;
@@ -17,10 +17,11 @@ pub fn show(world: &World, id: u64) -> Result<CommandReport> {
     let commit = &shown.commit;
     let age = views::age(commit.time);
     let heading = format!("commit {id} by {}, {age}: {}", commit.by, commit.what);
+    let mut lines = vec![views::plain(&heading)];
+    lines.extend(proposals::of_commit(commit));
     let value = Data::from(shown);
-    let changes = diff::changes(&views::field(&value, "changes"));
-    let text = format!("{}\n{changes}", views::plain(&heading));
-    Ok(CommandReport::new(value, text))
+    lines.push(diff::changes(&views::field(&value, "changes")));
+    Ok(CommandReport::new(value, lines.join("\n")))
 }
 
 pub fn revert(world: &World, id: u64, on_conflict: Option<RevertSide>) -> Result<CommandReport> {

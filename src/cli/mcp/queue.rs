@@ -97,6 +97,9 @@ fn footprint(request: &CommandRequest, queue: &[Unanswered], link: &Link) -> Foo
     let named = match &request.command {
         Command::Fork(fork) => fork.from.as_deref(),
         Command::Diff { name, .. } | Command::Discard { name } => Some(name.as_str()),
+        Command::Propose { name, .. } | Command::Comment { name, .. } => {
+            Some(name.as_str()).filter(|name| !name.is_empty())
+        }
         Command::Merge(merge) => Some(merge.name.as_str()),
         Command::Inspect(Inspection::Help(Some(_))) | Command::Worlds => {
             return Footprint::default();

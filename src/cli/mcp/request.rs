@@ -88,6 +88,26 @@ pub struct Diff {
 
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Propose {
+    /// The name of a fork, if not the top world
+    pub world: Option<String>,
+    /// Why it should be merged
+    pub why: String,
+    /// Rhai source texts, each of which must give `true` on the merged state. None can be taken back
+    pub checks: Option<Vec<String>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CommentArguments {
+    /// The name of a fork, if not the top world
+    pub world: Option<String>,
+    /// What to say
+    pub text: String,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct History {
     /// The world, if not the top one
     pub world: Option<String>,
@@ -162,6 +182,23 @@ fn merge(merge: Merge) -> CommandRequest {
         ..MergeArguments::default()
     };
     Command::Merge(arguments).in_world(None)
+}
+
+fn propose(propose: Propose) -> CommandRequest {
+    let command = Command::Propose {
+        name: propose.world.unwrap_or_default(),
+        why: Some(propose.why),
+        checks: propose.checks.unwrap_or_default(),
+    };
+    command.in_world(None)
+}
+
+fn comment(comment: CommentArguments) -> CommandRequest {
+    let command = Command::Comment {
+        name: comment.world.unwrap_or_default(),
+        text: comment.text,
+    };
+    command.in_world(None)
 }
 
 fn discard(target: WorldArgument) -> CommandRequest {
@@ -278,14 +315,27 @@ impl ToolCatalog {
                 "diff",
                 Effect::Reads,
                 diff,
-                "Show what a fork has changed in kb, fs, log and counter, its conflicts, and a review token.",
+                "Show what a fork has changed in its systems, its conflicts, its proposal and comments, \
+                 and a review token.",
+            ),
+            declare(
+                "propose",
+                Effect::Adds,
+                propose,
+                "Put a fork up for review, with a reason and with checks that its merge must pass.",
+            ),
+            declare(
+                "comment",
+                Effect::Adds,
+                comment,
+                "Add to a fork's discussion, which `diff` shows.",
             ),
             declare(
                 "merge",
                 Effect::Destroys,
                 merge,
-                "Merge a fork's kb, fs, log and counter, but not its variables, into its parent, and end \
-                 the fork. A conflict or a stale read changes nothing.",
+                "Merge a fork's systems, such as kb and fs, but not its variables, into its parent, and \
+                 end the fork. A conflict, a stale read or a failed check changes nothing.",
             ),
             declare(
                 "discard",

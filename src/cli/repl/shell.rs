@@ -28,6 +28,8 @@ pub const COMMANDS: &[(&str, &str)] = &[
         ":merge [NAME] [--on-conflict SIDE] [--accept-stale]",
         "Merge a fork, or --only a part; SIDE is parent or child",
     ),
+    (":propose NAME REASON", "Give a fork a reason"),
+    (":comment NAME TEXT", "Add to a fork's discussion"),
     (":discard [NAME]", "Drop a fork"),
     (":worlds", "Show the named worlds as a tree"),
     (
@@ -167,6 +169,15 @@ impl<'a> Shell<'a> {
                 source.load()?;
                 Command::Eval(EvalArguments::new(source))
             }
+            ["propose", name, _, ..] => Command::Propose {
+                name: name.into(),
+                why: Some(after_two_words(line).into()),
+                checks: Vec::new(),
+            },
+            ["comment", name, _, ..] => Command::Comment {
+                name: name.into(),
+                text: after_two_words(line).into(),
+            },
             _ => self.parse(&words)?,
         };
         Ok(match &command {
@@ -235,6 +246,17 @@ impl<'a> Shell<'a> {
         }
         reply
     }
+}
+
+/// The rest of a command's line, without quotes around all of it.
+fn after_two_words(line: &str) -> &str {
+    let mut rest = line.trim();
+    for _ in 0..2 {
+        let (_, after) = rest.split_once(char::is_whitespace).unwrap_or_default();
+        rest = after.trim_start();
+    }
+    let unquoted = rest.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+    unquoted.filter(|it| !it.contains('"')).unwrap_or(rest)
 }
 
 fn help() -> String {
