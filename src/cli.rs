@@ -14,6 +14,7 @@ mod diff;
 mod executor;
 mod folders;
 mod hints;
+mod launch;
 mod link;
 #[cfg(feature = "mcp")]
 mod mcp;
@@ -37,12 +38,22 @@ mod usage;
 mod values;
 mod views;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 pub use link::HomeServer;
 
 use arguments::{Action, Arguments};
 use report::CommandReport;
+
+/// Like [`main`], in a process of another program, such as an interpreter. `words` is the command
+/// line, with the command's name first. The program and the arguments of `launcher`, followed by
+/// another such line, must start a new process that calls this with that line.
+#[doc(hidden)]
+pub fn main_within(launcher: Vec<OsString>, words: Vec<OsString>) -> ExitCode {
+    launch::set(launcher, words);
+    main()
+}
 
 /// The `manyworlds` command, as a program's `main`. It reads the arguments, handles signals, and
 /// may start the program again as a worker.

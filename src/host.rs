@@ -60,11 +60,15 @@ use roots::OpenRoot;
 #[derive(Clone)]
 pub struct Host(Arc<Shared>);
 
+/// Hears that work waits for a world's turn, and may end the wait.
+type WaitWatcher = Arc<dyn Fn(&World) -> Result<()> + Send + Sync>;
+
 struct Shared {
     runtime: Runtime,
     catalog: Arc<Catalog>,
     limits: Limits,
     printer: Option<Printer>,
+    wait_watcher: Option<WaitWatcher>,
     seed: u64,
     recordings: Recordings,
     /// What a root world may use.
@@ -90,6 +94,10 @@ impl Drop for Shared {
 impl Host {
     /// The folder in a home where the process that has it open may keep a socket for others.
     pub const SOCKET_FOLDER: &str = crate::store::SOCKET_FOLDER;
+
+    /// One page on Rhai and on worlds, for the prompt of a model that writes scripts.
+    /// [`World::overview`] adds what one world may call.
+    pub const PRIMER: &str = include_str!("../docs/primer.md");
 
     /// A host in memory, with the default limits, no live effect and no `interp`.
     pub fn new() -> Self {
@@ -131,6 +139,15 @@ impl Host {
         };
         roots.insert(name.into(), root.clone());
         World::root(self.clone(), root)
+    }
+
+    /// The host whose worlds these are.
+    fn owner(&self) -> &Self {
+        self.0.owner.as_ref().map_or(self, Self::owner)
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     fn tree_for_guest(&self, name: &str) -> Result<Arc<Tree>> {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use parking_lot::Mutex;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -14,6 +14,31 @@ thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread is the caller of an [`Threads::on_each`] that is under way.
     static IS_SHARING: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread is polling one of several jobs that overlap.
+    static IS_OVERLAPPING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the calling thread for as long as it polls one of several jobs that overlap.
+pub struct OverlapMark {
+    was_marked: bool,
+}
+
+impl OverlapMark {
+    pub fn set() -> Self {
+        Self {
+            was_marked: IS_OVERLAPPING.replace(true),
+        }
+    }
+
+    pub fn is_set() -> bool {
+        IS_OVERLAPPING.get()
+    }
+}
+
+impl Drop for OverlapMark {
+    fn drop(&mut self) {
+        IS_OVERLAPPING.set(self.was_marked);
+    }
 }
 
 /// Marks the calling thread for as long as it shares work out.
@@ -42,9 +67,11 @@ pub struct Threads {
 impl Threads {
     /// Without a `count`, one for each core.
     pub fn new(count: Option<usize>) -> Self {
-        let cores = || std::thread::available_parallelism().map_or(1, Into::into);
+        // Counting them reads several files.
+        static CORES: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
         Self {
-            count: count.unwrap_or_else(cores).clamp(1, MAX_THREADS),
+            count: count.unwrap_or_else(|| *CORES).clamp(1, MAX_THREADS),
             helpers: OnceLock::new(),
         }
     }

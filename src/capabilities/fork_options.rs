@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::arguments::{self, Options, must_be};
 use crate::error::{Error, Result};
 use crate::runtime::Request;
-use crate::value::{Text, Value};
+use crate::value::{Data, Text, Value};
 use crate::worlds::{Access, ForkOptions, Narrowing, Snapshot, Stub};
 
 /// The options about a world's systems.
@@ -25,10 +25,32 @@ pub const AUTHORITY: &[&str] = &[
 const MAX_PURPOSE: usize = 1024;
 
 /// Sets in `fork`, which holds the caller's defaults, what `options` gives.
-pub fn read(options: Options, mut fork: ForkOptions, request: &Request) -> Result<ForkOptions> {
+pub fn read(options: Options, fork: ForkOptions, request: &Request) -> Result<ForkOptions> {
     if options.are_absent() {
         return Ok(fork);
     }
+    let mut fork = read_data(options, fork)?;
+    for (name, function) in options.entries("stubs")? {
+        fork.stubs
+            .insert(name.clone(), stub(name, function, request)?);
+    }
+    Ok(fork)
+}
+
+impl ForkOptions {
+    /// Reads a map of the options that a script gives to `world::fork`, but for `stubs`.
+    pub fn from_data(options: &Data) -> Result<Self> {
+        let options = Options::new("fork", &options.0, &[SYSTEMS, AUTHORITY])?;
+        if options.get("stubs").is_some() {
+            return Err(Error::bad_argument("a stub is a closure, and not data")
+                .with_hint("let a script make the fork, with `world::fork`"));
+        }
+        read_data(options, Self::new())
+    }
+}
+
+/// Reads the options that hold no closure.
+fn read_data(options: Options, mut fork: ForkOptions) -> Result<ForkOptions> {
     fork.systems = match options.get("systems").and_then(Value::as_text) {
         Some(_) => {
             let chosen = options.choice("systems", &[("all", None), ("none", Some(()))]);
@@ -61,10 +83,6 @@ pub fn read(options: Options, mut fork: ForkOptions, request: &Request) -> Resul
         effects: options.names("effects")?.or(fork.narrowing.effects),
         ..limits(options.get("limits").unwrap_or(&Value::Unit))?
     };
-    for (name, function) in options.entries("stubs")? {
-        fork.stubs
-            .insert(name.clone(), stub(name, function, request)?);
-    }
     fork.grant = options
         .read("grant", arguments::amounts)?
         .unwrap_or_default();

@@ -184,18 +184,8 @@ pub fn receipts(arguments: &ReceiptsArguments, world: &World) -> Result<CommandR
         ));
     }
     let receipts = world.receipts()?;
-    let data: Result<Data> = receipts.iter().map(receipt_data).collect();
+    let data: Result<Data> = receipts.iter().map(Receipt::to_data).collect();
     Ok(CommandReport::new(data?, views::receipts(&receipts)))
-}
-
-/// A receipt with its arguments and its result as data, where they were kept.
-fn receipt_data(receipt: &Receipt) -> Result<Data> {
-    let fields = Data::from_serde(receipt)?;
-    let is_text = |name: &str| ["arguments", "result"].contains(&name);
-    let mut fields = Vec::from_iter(fields.entries().filter(|(name, _)| !is_text(name)));
-    fields.extend(receipt.args().map(|args| ("args", args)));
-    fields.extend(receipt.value().map(|value| ("result", value)));
-    Ok(Data::map(fields))
 }
 
 /// The file of `--record`. It is replaced only once a script begins.

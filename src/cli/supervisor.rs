@@ -10,8 +10,8 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, ExitCode, ExitStatus};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
@@ -19,13 +19,13 @@ use rustix::process::{Pid, Signal, getppid, kill_process};
 use signal_hook::consts::{SIGALRM, SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
 
-use crate::cli::signals;
+use crate::cli::{launch, signals};
 
 /// A worker's name in the list of processes. Its supervisor's id follows.
 const WORKER_OF: &str = "manyworlds-worker-of-";
 
 static SUPERVISOR: LazyLock<Option<Pid>> = LazyLock::new(|| {
-    let name = std::env::args_os().next()?;
+    let name = launch::words().first()?;
     let id: u32 = name.to_str()?.strip_prefix(WORKER_OF)?.parse().ok()?;
     Pid::from_raw(id.try_into().ok()?)
 });
@@ -57,13 +57,9 @@ fn die_with_parent(signal: Option<Signal>) {
 fn die_with_parent(_: Option<Signal>) {}
 
 fn start_worker() -> std::io::Result<(Child, Signals)> {
-    let program = std::env::current_exe()?;
+    let mut command = launch::again_as(&format!("{WORKER_OF}{}", std::process::id()))?;
     let signals = Signals::new([SIGINT, SIGTERM, SIGCHLD, SIGUSR1, SIGUSR2, SIGALRM])?;
-    let worker = Command::new(program)
-        .arg0(format!("{WORKER_OF}{}", std::process::id()))
-        .args(std::env::args_os().skip(1))
-        .spawn()?;
-    Ok((worker, signals))
+    Ok((command.spawn()?, signals))
 }
 
 fn supervise(mut worker: Child, mut signals: Signals) -> ! {

@@ -7,6 +7,7 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 
 use crate::cli::arguments::{Arguments, Common};
+use crate::cli::launch;
 use crate::cli::tools::SCRIPT_OPTIONS;
 
 const FIRST_EXAMPLES: &str = "\
@@ -200,7 +201,7 @@ fn grammar() -> clap::Command {
 /// The arguments of this process. Help and wrong usage end it.
 pub fn parse() -> Arguments {
     let matches = grammar()
-        .try_get_matches()
+        .try_get_matches_from(launch::words())
         .unwrap_or_else(|error| exit(&error));
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| exit(&error));
     refuse_idle_options(&matches);
@@ -260,7 +261,7 @@ pub fn wrong_usage(message: &str) -> ! {
     grammar.build();
     let name = grammar
         .clone()
-        .try_get_matches()
+        .try_get_matches_from(launch::words())
         .ok()
         .and_then(|matches| matches.subcommand_name().map(String::from));
     let mut command = name
@@ -270,7 +271,7 @@ pub fn wrong_usage(message: &str) -> ! {
 }
 
 fn exit(error: &clap::Error) -> ! {
-    if error.use_stderr() && std::env::args_os().any(|word| word == "--json") {
+    if error.use_stderr() && launch::words().iter().any(|word| word == "--json") {
         let text = error.to_string();
         let message = text.trim_start_matches("error: ").split("\n\n").next();
         let error = serde_json::json!({

@@ -60,6 +60,16 @@ impl Receipt {
         decode(self.result.as_ref()?).ok().map(Data)
     }
 
+    /// As a map, with `args` and `result` as data where they were kept.
+    pub fn to_data(&self) -> Result<Data> {
+        let fields = Data::from_serde(self)?;
+        let is_text = |name: &str| ["arguments", "result"].contains(&name);
+        let mut fields = Vec::from_iter(fields.entries().filter(|(name, _)| !is_text(name)));
+        fields.extend(self.args().map(|args| ("args", args)));
+        fields.extend(self.value().map(|value| ("result", value)));
+        Ok(Data::map(fields))
+    }
+
     /// The receipt of something that `world` does now, and that cost nothing.
     pub(super) fn begin(capability: &str, world: &WorldState) -> Self {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

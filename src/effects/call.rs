@@ -17,6 +17,7 @@ use crate::error::{Code, Error, Result};
 use crate::formats::json::parse_json;
 use crate::limits::{CancelToken, Meter, Watchdog};
 use crate::memory::{Charge, MemoryPool};
+use crate::threads::OverlapMark;
 use crate::value::{Data, Value};
 use crate::worlds::{Amounts, WorldState};
 
@@ -35,6 +36,7 @@ pub struct Call(Arc<CallState>);
 struct CallState {
     args: Vec<Data>,
     key: String,
+    may_overlap: bool,
     world: Mutex<WorldState>,
     /// The seeds that it has taken, and the keys that it has read.
     changes: Mutex<Changes>,
@@ -56,6 +58,12 @@ impl Call {
     /// that takes an idempotency key.
     pub fn key(&self) -> &str {
         &self.0.key
+    }
+
+    /// Whether other forks of the evaluation are at work beside this one, as in `world::map`. If not,
+    /// blocking the evaluation's thread holds up nothing else of it.
+    pub fn may_overlap(&self) -> bool {
+        self.0.may_overlap
     }
 
     /// The id of the selected world.
@@ -182,6 +190,7 @@ impl Call {
         Self(Arc::new(CallState {
             args,
             key,
+            may_overlap: OverlapMark::is_set(),
             changes: Mutex::default(),
             world: Mutex::new(world.clone()),
             context: world.policy().context.clone(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Capability, Host, Shared, recording};
+use super::{Capability, Host, Shared, WaitWatcher, World, recording};
 use crate::capabilities;
 use crate::effects::{Recorder, Recordings, Replay};
 use crate::error::{Error, Result};
@@ -30,6 +30,7 @@ pub struct Builder {
     has_clock: bool,
     limits: Limits,
     printer: Option<Printer>,
+    wait_watcher: Option<WaitWatcher>,
     reporter: Option<Reporter>,
     seed: Option<u64>,
     threads: Option<usize>,
@@ -53,6 +54,7 @@ impl Default for Builder {
             has_clock: false,
             limits: Limits::default(),
             printer: None,
+            wait_watcher: None,
             reporter: None,
             seed: None,
             threads: None,
@@ -151,6 +153,16 @@ impl Builder {
         }
     }
 
+    /// Hears that work has to wait for a world's turn: at once, and then some twenty times a second,
+    /// on the task that waits. If `watch` fails, so does that work. A host can thus refuse a wait
+    /// that would never end, such as that of a capability for its own world.
+    pub fn on_wait(self, watch: impl Fn(&World) -> Result<()> + Send + Sync + 'static) -> Self {
+        Self {
+            wait_watcher: Some(Arc::new(watch)),
+            ..self
+        }
+    }
+
     /// Hears of long inferences and searches, some ten times a second.
     pub fn on_progress(self, hear: impl Fn(Report) + Send + Sync + 'static) -> Self {
         Self {
@@ -196,7 +208,7 @@ impl Builder {
         self
     }
 
-    /// How many commits of each world's [history](super::World::history) the home keeps. The default is 1,000.
+    /// How many commits of each world's [history](World::history) the home keeps. The default is 1,000.
     pub fn history(mut self, commits: u64) -> Self {
         self.home_options.history_len = commits;
         self
@@ -353,6 +365,7 @@ impl Builder {
             catalog: Arc::new(Catalog::new(self.systems)),
             limits: self.limits,
             printer: self.printer,
+            wait_watcher: self.wait_watcher,
             seed,
             recordings: Recordings {
                 recorder,

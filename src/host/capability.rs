@@ -60,6 +60,22 @@ impl Capability {
         Self(function)
     }
 
+    /// Like [`Self::asynchronous`], without serde: `serve` reads [`Call::args`] itself, and every
+    /// value crosses exactly as it is.
+    pub fn untyped<F>(
+        declaration: Declaration,
+        serve: impl Fn(Call) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Data>> + Send + 'static,
+    {
+        let body = Body::External(Arc::new(move |call| {
+            let work = serve(call);
+            Box::pin(async move { result(work.await?) })
+        }));
+        Self(CapabilityFunction::new(declaration, body))
+    }
+
     /// A capability that may block, and so runs on a thread of its own. A limit or a cancellation
     /// ends the evaluation at once, but the thread only learns of it from [`Call::check_limits`].
     pub fn blocking<A, T>(

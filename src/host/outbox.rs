@@ -66,8 +66,18 @@ impl World {
         options: SendOptions,
         cancel: Option<&CancelToken>,
     ) -> Result<Vec<(OutboxEntry, Data)>> {
+        block_on(self.send_async(entries, options, cancel))
+    }
+
+    /// Like [`Self::send`], but holds no thread while it waits.
+    pub async fn send_async(
+        &self,
+        entries: &[OutboxEntry],
+        options: SendOptions,
+        cancel: Option<&CancelToken>,
+    ) -> Result<Vec<(OutboxEntry, Data)>> {
         self.require_no_run()?;
-        let _sending = block_on(self.tree().sending.lock());
+        let _sending = self.tree().sending.lock().await;
         let chosen = std::collections::HashSet::<_>::from_iter(entries.iter().map(|it| &it.key));
         let mut due = self.outbox()?;
         due.retain(|entry| chosen.contains(&entry.key));
@@ -75,7 +85,7 @@ impl World {
         let mut sent = Vec::new();
         let mut failure = None;
         for entry in due {
-            match block_on(self.send_one(&entry, options, cancel)) {
+            match self.send_one(&entry, options, cancel).await {
                 Ok(result) => sent.push((entry, result)),
                 Err(error) => {
                     failure = Some(error.with_remark(format!("{} of {count} sent", sent.len())));

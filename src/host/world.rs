@@ -1,12 +1,14 @@
 //! The host's hold on one world: what it is, its money, and taking its turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
+use futures_timer::Delay;
 
-use super::Host;
 use super::roots::OpenRoot;
+use super::{Host, RootOptions};
 use crate::capabilities;
 use crate::effects::Declaration;
 use crate::error::{Code, Error, Result};
@@ -21,6 +23,8 @@ use crate::worlds::{self, Amounts, Checkout, Descriptor, Node, Owner, Status, Tr
 #[derive(Clone)]
 pub struct World {
     held: Arc<Held>,
+    root: Arc<OpenRoot>,
+    host: Host,
     /// Who acts through this handle.
     actor: Text,
 }
@@ -29,9 +33,10 @@ pub struct World {
 const DEFAULT_ACTOR: &str = "host";
 const MAX_ACTOR: usize = 256;
 
+/// How often a host's watcher hears that work still waits for a turn.
+const WAIT_TICK: Duration = Duration::from_millis(50);
+
 struct Held {
-    host: Host,
-    root: Arc<OpenRoot>,
     node: Arc<Node>,
     /// Only a fork without a name has this, which keeps its parent from being dropped first.
     parent: Option<World>,
@@ -65,31 +70,50 @@ impl World {
     /// The first world of `root`.
     pub(super) fn root(host: Host, root: Arc<OpenRoot>) -> Result<Self> {
         let held = Held {
-            host,
             node: root.tree.named(Tree::MAIN)?,
-            root,
             parent: None,
         };
         Ok(Self {
             held: Arc::new(held),
+            root,
+            host,
             actor: DEFAULT_ACTOR.into(),
         })
     }
 
     /// Another world of the same tree, with the same actor. Only one without a name has a `parent`.
     pub(super) fn with_node(&self, node: Arc<Node>, parent: Option<Self>) -> Self {
-        let held = Held {
-            host: self.held.host.clone(),
-            root: self.held.root.clone(),
-            node,
-            parent,
-        };
-        self.with_held(Arc::new(held))
+        self.with_held(Arc::new(Held { node, parent }))
     }
 
     fn with_held(&self, held: Arc<Held>) -> Self {
-        let actor = self.actor.clone();
-        Self { held, actor }
+        Self {
+            held,
+            ..self.clone()
+        }
+    }
+
+    /// The same world, with the capabilities and the limits of `host`, which must be
+    /// [beside](super::Builder::build_beside) the host that owns it, or be that one.
+    pub fn through(&self, host: &Host) -> Result<Self> {
+        if !host.owner().is(self.host.owner()) {
+            return Err(
+                Error::bad_argument("the two hosts do not share their worlds")
+                    .with_hint("build one beside the other"),
+            );
+        }
+        let root = host.root(&self.tree().name, RootOptions::new())?;
+        if !Arc::ptr_eq(root.tree(), self.tree()) {
+            return Err(Error::new(
+                Code::AlreadySettled,
+                "the world's root was removed",
+            ));
+        }
+        Ok(Self {
+            held: self.held.clone(),
+            actor: self.actor.clone(),
+            ..root
+        })
     }
 
     /// Another world of the same tree, which has a name.
@@ -106,8 +130,8 @@ impl World {
             return Err(Error::bad_argument(format!("{name} cannot name who acts")).with_hint(hint));
         }
         Ok(Self {
-            held: self.held.clone(),
             actor: name.into(),
+            ..self.clone()
         })
     }
 
@@ -118,7 +142,7 @@ impl World {
 
     /// A working copy in which this handle's actor does `action`. The caller holds the world's turn.
     pub(super) fn check_out(&self, action: &str) -> Result<Checkout> {
-        self.node().hand_to(&self.held.root.offer)?;
+        self.node().hand_to(&self.root.offer)?;
         let mut world = self.node().check_out(Owner::Host)?;
         world.set_stamp(&self.actor, action);
         Ok(world)
@@ -126,7 +150,7 @@ impl World {
 
     /// Waits for another host's work in this world to end, so that any more of it counts as a handover.
     pub(super) fn take_over(&self) -> Result<()> {
-        let offer = &self.held.root.offer;
+        let offer = &self.root.offer;
         if Arc::ptr_eq(&self.node().committed(Owner::Host)?.policy().offer, offer) {
             return Ok(());
         }
@@ -135,11 +159,11 @@ impl World {
     }
 
     pub(super) fn tree(&self) -> &Arc<Tree> {
-        &self.held.root.tree
+        &self.root.tree
     }
 
     pub(super) fn limits(&self) -> &Limits {
-        &self.held.root.limits
+        &self.root.limits
     }
 
     pub(super) fn node(&self) -> &Arc<Node> {
@@ -148,7 +172,7 @@ impl World {
 
     /// The host that this world belongs to.
     pub fn host(&self) -> &Host {
-        &self.held.host
+        &self.host
     }
 
     /// The id that descriptors, Runs and receipts show.
@@ -308,7 +332,7 @@ impl World {
     /// The state that the last evaluation or settlement left.
     pub(super) fn committed(&self) -> Result<worlds::WorldState> {
         let mut world = self.node().committed(Owner::Host)?;
-        world.accept_offer(&self.held.root.offer);
+        world.accept_offer(&self.root.offer);
         Ok(world)
     }
 
@@ -336,7 +360,19 @@ impl World {
         };
         async { Ok(Some(hosted.turn.lock_arc().await)) }
             .or(cancelled)
+            .or(self.watch_wait())
             .await
+    }
+
+    /// Ends only if the host's watcher gives up the wait for this world's turn.
+    async fn watch_wait(&self) -> Result<Turn> {
+        let Some(watch) = &self.host.0.wait_watcher else {
+            return std::future::pending().await;
+        };
+        loop {
+            watch(self)?;
+            Delay::new(WAIT_TICK).await;
+        }
     }
 
     pub(super) fn root_meter(&self, cancel: Vec<CancelToken>) -> Meter {

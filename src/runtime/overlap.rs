@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 
 use super::Threads;
 use crate::memory::{Charge, MemoryPool};
+use crate::threads::OverlapMark;
 
 /// How long the threads compute before the evaluation's task has a turn.
 const ROUND: Duration = Duration::from_millis(4);
@@ -103,6 +104,7 @@ impl<T> OverlappingWork<'_, T> {
         state.store(JobSignal::POLLED, SeqCst);
         // Jobs nest, and a call of an inner one is a call of those around it.
         let outer_is_calling = IS_CALLING.replace(false);
+        let _mark = OverlapMark::set();
         let mut cx = task::Context::from_waker(&self.waker);
         let polled = self.future.as_mut().poll(&mut cx);
         let is_calling = IS_CALLING.get();

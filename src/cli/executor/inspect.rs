@@ -9,7 +9,7 @@ use crate::cli::report::CommandReport;
 use crate::cli::settings::FrontEnd;
 use crate::cli::views;
 
-const PRIMER: &str = include_str!("../../../docs/primer.md");
+const PRIMER: &str = crate::Host::PRIMER;
 /// The most names of one kind in an overview.
 const MAX_LISTED: usize = 100;
 /// The most fields of a map that are offered as completions.

@@ -130,6 +130,11 @@ impl Run {
     /// Continues a Run from [`World::reopen_run`]. The calls that it has made are answered from
     /// their receipts.
     pub fn resume(&mut self, cancel: Option<&CancelToken>) -> Outcome {
+        block_on(self.resume_async(cancel))
+    }
+
+    /// Like [`Self::resume`], in the manner of [`World::eval_async`].
+    pub async fn resume_async(&mut self, cancel: Option<&CancelToken>) -> Outcome {
         let paused = self
             .savepoint
             .as_ref()
@@ -137,7 +142,7 @@ impl Run {
         let task = paused
             .map(Task::Continue)
             .ok_or_else(|| Error::bad_argument("the Run has no savepoint"));
-        block_on(self.perform(cancel, |_, _| task))
+        self.perform(cancel, |_, _| task).await
     }
 
     async fn perform(
