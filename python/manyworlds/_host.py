@@ -1,0 +1,154 @@
+"""A host: what scripts may call, and where their worlds are kept."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _activity, _native
+from ._capability import Capability
+from ._errors import Error
+from ._forks import Limits
+from ._handle import as_names
+from ._world import World
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Host:
+    """A sandbox: its capabilities, its limits and its worlds. It is a context manager, which closes it.
+
+    Args:
+        home: The folder that keeps its worlds, money and Runs. Without one, all is in memory.
+        seed: Makes every draw repeatable. The default is random.
+        config: The path of a configuration file, or a dict with the same tables. The default is the
+            home's `manyworlds.toml`.
+        limits: What one evaluation may use: `seconds`, `fuel`, and `memory` in bytes.
+        threads: How many threads particles and `world::map` compute on. The default is one for each core.
+        clock: Whether scripts may read the time, and sleep.
+    """
+
+    def __init__(
+        self,
+        home: str | os.PathLike[str] | None = None,
+        seed: int | None = None,
+        *,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        limits: Limits | None = None,
+        threads: int | None = None,
+        clock: bool = True,
+    ) -> None:
+        self._native = _native.Host(home, seed, config, dict(limits or {}), threads, clock)
+        # The library refers to them weakly.
+        self._capabilities: list[Capability] = []
+        self._registering = threading.Lock()
+        self._is_closed = False
+
+    @property
+    def home(self) -> Path | None:
+        """The folder of its home, if it has one."""
+        return self._native.home
+
+    @property
+    def seed(self) -> int:
+        """The seed from which all of its randomness comes."""
+        return self._native.seed
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether `close` has been called."""
+        return self._is_closed
+
+    def capability(
+        self,
+        namespace: str,
+        *,
+        name: str | None = None,
+        effects: Iterable[str] = (),
+        cost: Mapping[str, int] | None = None,
+        approve: bool = False,
+        idempotent: bool = False,
+        threaded: bool = False,
+    ) -> Callable[[F], F]:
+        """A decorator that lets scripts call a plain or `async` function as `namespace::name(..)`.
+
+        Its signature and docstring become its help, and its arguments are checked against built-in types
+        in its annotations. An exception becomes `tool_failed`. A first parameter that is annotated with
+        `Call` gets the call itself.
+
+        Args:
+            name: Its name in scripts. The default is the function's own.
+            effects: The classes that a world must hold to call it. Whatever reaches outside needs one:
+                only then has it receipts, and is kept out of particles and searches.
+            cost: What each call takes from the wallet.
+            approve: Whether a person must approve each call, for which a Run waits.
+            idempotent: Whether making a call twice does no more than making it once.
+            threaded: Whether a plain function always runs on another thread, so that the time limit can
+                end the evaluation without waiting for it.
+        """
+        if not isinstance(namespace, str):
+            hint = 'write `@host.capability("shop")`'
+            raise Error("bad_argument", "a capability needs the name of its namespace", hint=hint)
+        classes = as_names("effects", effects)
+        if approve and not classes and not cost:
+            # Only a live call can wait for a person.
+            classes = [namespace]
+
+        def register(function: F) -> F:
+            capability = Capability(function, classes, dict(cost or {}), approve, idempotent, threaded)
+            own_name = getattr(function, "__name__", "")
+            capability.declare(f"{namespace}::{name or own_name}")
+            with self._registering:
+                self._native.add_capability(capability, weakref.ref(capability))
+                self._capabilities.append(capability)
+            return function
+
+        return register
+
+    def main(self) -> World:
+        """The first world of the room `main`, with what is left of the configuration's budget."""
+        return self.room("main")
+
+    def room(self, name: str) -> World:
+        """The first world of a room, which has its own names, money and history. It is made on first use."""
+        return World(self, self._native.root(name))
+
+    def rooms(self) -> list[str]:
+        """The names of the rooms, sorted."""
+        return self._native.roots()
+
+    def remove_room(self, name: str) -> None:
+        """Stops a room's evaluations, and frees all of its worlds, in the home too."""
+        self._refuse_reentry()
+        self._native.remove_root(name)
+
+    def serve(self) -> None:
+        """Lets `manyworlds` commands of the same user work in the home, until this host is closed."""
+        self._native.serve()
+
+    def close(self) -> None:
+        """Stops its evaluations, and frees its home at once. Its worlds cannot be used afterwards."""
+        self._refuse_reentry()
+        self._is_closed = True
+        self._native.close(lambda: _activity.cancel_all(self._native))
+
+    def _refuse_reentry(self) -> None:
+        if any(caller.host is self._native for caller in _activity.callers()):
+            raise _activity.reentry_error("its own host")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        place = "in memory" if self.home is None else f"at {self.home}"
+        return f"<Host {place}{', closed' if self._is_closed else ''}>"

@@ -1,0 +1,233 @@
+//! Driving an evaluation on the thread that asked for it.
+//!
+//! The library polls a capability only on its evaluation's own task. So a Python function is called
+//! from this thread, in the caller's context, and finds its evaluation in a thread-local.
+
+use std::cell::RefCell;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
+use parking_lot::Mutex;
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::errors::{OrRaise, to_exception};
+use crate::values::{Output, PyValue, from_python};
+use crate::world::PyWorld;
+
+/// How often Python's signal handlers get to run. Each look has to wait for the GIL.
+const SIGNAL_TICK: Duration = Duration::from_millis(50);
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<EvaluationState>>> = const { RefCell::new(None) };
+}
+
+/// One evaluation, as other threads and its own capabilities see it.
+#[derive(Default)]
+pub struct EvaluationState {
+    pub cancel: CancelToken,
+    /// Whether a task awaits it, which must be able to cancel it at any moment.
+    pub is_awaited: bool,
+    /// The id of the world whose turn it takes.
+    world_id: Mutex<String>,
+    /// The name of its Run, if it is one.
+    pub run_name: Mutex<Option<String>>,
+    /// The exception that has stopped it, such as `KeyboardInterrupt`.
+    interruption: Mutex<Option<PyErr>>,
+    /// How many calls of Python functions are under way.
+    pub calls: AtomicUsize,
+    /// The time limit, while a Python function occupies the evaluation's thread.
+    pub blocked_until: Mutex<Option<Instant>>,
+}
+
+impl EvaluationState {
+    /// The evaluation that this thread is driving.
+    pub fn current() -> Option<Arc<Self>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    /// Stops the evaluation, which then raises `exception`. No script can catch that.
+    pub fn interrupt(&self, exception: PyErr) {
+        let earlier = self.interruption.lock().replace(exception);
+        self.cancel.cancel();
+        drop(earlier);
+    }
+
+    /// Runs `work` in `world` to its end. The caller has released the GIL.
+    pub fn drive<T>(self: &Arc<Self>, world: &World, work: impl Future<Output = T>) -> T {
+        *self.world_id.lock() = world.id();
+        let _current = CurrentEvaluation::set(self);
+        let mut work = pin!(work);
+        let (parker, unparker) = parking::pair();
+        let waker = Waker::from(unparker);
+        let mut context = Context::from_waker(&waker);
+        let mut next_look = Instant::now() + SIGNAL_TICK;
+        loop {
+            if let Poll::Ready(result) = work.as_mut().poll(&mut context) {
+                return result;
+            }
+            if self.is_awaited {
+                parker.park();
+                continue;
+            }
+            parker.park_deadline(next_look);
+            if Instant::now() >= next_look {
+                if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
+                    self.interrupt(exception);
+                }
+                next_look = Instant::now() + SIGNAL_TICK;
+            }
+        }
+    }
+}
+
+/// Makes an evaluation this thread's, and then the one around it again.
+struct CurrentEvaluation {
+    outer: Option<Arc<EvaluationState>>,
+}
+
+impl CurrentEvaluation {
+    fn set(evaluation: &Arc<EvaluationState>) -> Self {
+        Self {
+            outer: CURRENT.replace(Some(evaluation.clone())),
+        }
+    }
+}
+
+impl Drop for CurrentEvaluation {
+    fn drop(&mut self) {
+        CURRENT.set(self.outer.take());
+    }
+}
+
+#[pyclass(name = "Evaluation", module = "manyworlds._native", frozen)]
+pub struct PyEvaluation(pub Arc<EvaluationState>);
+
+/// The value or the exception, what was printed, and the warnings.
+pub type Ending = (Option<PyValue>, Option<PyErr>, String, Vec<String>);
+
+impl PyEvaluation {
+    /// The script `source`, which this evaluation's token cancels.
+    pub fn script(
+        &self,
+        source: &str,
+        name: &str,
+        inputs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Script> {
+        let script = script_with_inputs(source, name, inputs)?;
+        Ok(script.cancelled_by(&self.0.cancel))
+    }
+
+    /// Raises the exception that has stopped the evaluation, if one has.
+    pub fn require_uninterrupted(&self) -> PyResult<()> {
+        let interruption = self.0.interruption.lock().take();
+        interruption.map_or(Ok(()), Err)
+    }
+
+    pub fn end(&self, py: Python<'_>, outcome: Outcome) -> PyResult<Ending> {
+        self.require_uninterrupted()?;
+        let (value, error) = match outcome.result {
+            Ok(data) => (Some(PyValue(data)), None),
+            Err(error) => (None, Some(to_exception(py, &error))),
+        };
+        Ok((value, error, outcome.output, outcome.warnings))
+    }
+}
+
+#[pymethods]
+impl PyEvaluation {
+    #[new]
+    fn new(is_awaited: bool) -> Self {
+        Self(Arc::new(EvaluationState {
+            is_awaited,
+            ..EvaluationState::default()
+        }))
+    }
+
+    fn cancel(&self) {
+        self.0.cancel.cancel();
+    }
+
+    #[getter]
+    fn world_id(&self) -> String {
+        self.0.world_id.lock().clone()
+    }
+
+    #[getter]
+    fn run_name(&self) -> Option<String> {
+        self.0.run_name.lock().clone()
+    }
+
+    #[getter]
+    fn is_calling(&self) -> bool {
+        self.0.calls.load(SeqCst) > 0
+    }
+
+    /// Whether a Python function keeps it from ending at its time limit.
+    #[getter]
+    fn is_overdue(&self) -> bool {
+        let limit = *self.0.blocked_until.lock();
+        limit.is_some_and(|limit| limit < Instant::now())
+    }
+}
+
+fn script_with_inputs(
+    source: &str,
+    name: &str,
+    inputs: Option<&Bound<'_, PyDict>>,
+) -> PyResult<Script> {
+    let mut script = Script::new(source).named(name);
+    for (name, value) in inputs.into_iter().flatten() {
+        let name = name.extract::<&str>()?;
+        let data = from_python(&value, &format!("the input `{name}`"));
+        script = script.input(name, data.or_raise(value.py())?);
+    }
+    Ok(script)
+}
+
+#[pymethods]
+impl PyWorld {
+    fn evaluate(
+        &self,
+        py: Python<'_>,
+        evaluation: &PyEvaluation,
+        source: &str,
+        name: &str,
+        inputs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Ending> {
+        let script = evaluation.script(source, name, inputs)?;
+        let outcome = self.with(py, |world| {
+            Ok(evaluation.0.drive(world, world.evaluate_async(script)))
+        })?;
+        evaluation.end(py, outcome)
+    }
+
+    /// The errors of a script, and its warnings.
+    fn check(
+        &self,
+        py: Python<'_>,
+        source: &str,
+        name: &str,
+        inputs: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<(Vec<PyErr>, Output)> {
+        let script = script_with_inputs(source, name, inputs)?;
+        let check = self.with(py, |world| Ok(world.check(script)))?;
+        let errors = check.errors.iter().map(|error| to_exception(py, error));
+        let warnings = check.warnings.iter().map(describe_warning);
+        Ok((errors.collect(), Output::list(warnings)))
+    }
+}
+
+fn describe_warning(warning: &Warning) -> Data {
+    Data::map([
+        ("kind", Data::from(warning.kind)),
+        ("message", warning.message.as_str().into()),
+        ("hint", warning.hint.as_str().into()),
+        ("line", (warning.location.line as i64).into()),
+        ("column", (warning.location.column as i64).into()),
+    ])
+}
