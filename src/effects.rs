@@ -16,6 +16,7 @@ mod precedents;
 mod recording;
 mod response;
 mod run_calls;
+mod travel;
 
 pub use call::{Call, CallHandler, limit_passed};
 pub use context::{CallContext, Recordings, balance, spend};
@@ -24,7 +25,8 @@ pub use delivery::{SendOptions, deliver, drop_delivery, is_delivered, pending_en
 use dispatch::Invocation;
 pub use dispatch::{Callee, Estimator, Validator, call};
 pub use fields::Field;
-pub use precedents::{Decision, decided_calls};
+pub use precedents::{Decision, decided_calls, receipts_of_run};
 pub use recording::{Recorder, Replay};
 use response::Response;
 pub use run_calls::{RunCalls, stalled};
+pub use travel::ReceiptImport;

@@ -10,6 +10,7 @@ mod forks;
 mod history;
 mod mount;
 mod outbox;
+mod parcels;
 mod patch;
 mod proposals;
 mod receipts;
@@ -49,7 +50,7 @@ use crate::limits::Limits;
 use crate::limits::Meter;
 use crate::memory::MemoryPool;
 use crate::runtime::{Printer, Runtime};
-use crate::store::Home;
+use crate::store::{Codec, Home};
 use crate::worlds::Settle;
 use crate::worlds::{Catalog, Granted, Tree};
 use roots::OpenRoot;
@@ -66,6 +67,7 @@ type WaitWatcher = Arc<dyn Fn(&World) -> Result<()> + Send + Sync>;
 struct Shared {
     runtime: Runtime,
     catalog: Arc<Catalog>,
+    codecs: Vec<Codec>,
     limits: Limits,
     printer: Option<Printer>,
     wait_watcher: Option<WaitWatcher>,

@@ -149,4 +149,5 @@ pub use worlds::{
 /// The manual's examples in Rust.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/parcels.md")]
 struct Manual;

@@ -14,6 +14,7 @@ mod layers;
 mod load;
 mod migrate;
 mod objects;
+pub mod parcel;
 mod reader;
 mod records;
 #[cfg(test)]
@@ -31,7 +32,7 @@ use parking_lot::Mutex;
 
 pub use folder::{HomeAccess, SOCKET_FOLDER};
 pub use load::Setting;
-pub use types::Codec;
+pub use types::{Codec, Types};
 
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
@@ -40,9 +41,9 @@ use commit::{CommitRequest, RootMirror};
 use database::Rows;
 use disk::{Batch, Disk};
 use history::HistoryReader;
-use types::Types;
 
 /// How a host uses its home.
+#[derive(Clone)]
 pub struct HomeOptions {
     pub access: HomeAccess,
     pub codecs: Vec<Codec>,

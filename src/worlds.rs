@@ -30,6 +30,7 @@ mod state;
 mod system;
 pub mod systems;
 mod transfer;
+mod travel;
 mod tree;
 mod trial;
 
@@ -59,5 +60,6 @@ pub use slots::{Access, Slot, Slots, Snapshot, Versions};
 use state::{Authority, Identity};
 pub use state::{Kept, WorldState};
 pub use system::{Change, Conflict, Driver, Side, Sides, State, System};
+pub use travel::Escrow;
 pub use tree::Tree;
 pub use trial::{ModuleFiles, NewModules, Trial};

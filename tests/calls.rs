@@ -8,4 +8,4 @@ mod kills;
 mod outbox;
 mod recording;
 mod resuming;
-mod shop;
+pub mod shop;

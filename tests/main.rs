@@ -26,6 +26,7 @@ mod library;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod parcels;
 mod reference;
 #[cfg(feature = "cli")]
 mod repl;

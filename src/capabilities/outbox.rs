@@ -8,7 +8,6 @@ use crate::interp::Reply;
 use crate::limits::Meter;
 use crate::runtime::{CapabilityFunction, Context, Request};
 use crate::value::{Array, Data, Text, Value, fields};
-use crate::worlds::Id;
 use crate::worlds::systems::{OUTBOX, outbox};
 
 /// The fuel for finding out whether an entry has been sent, which may read the disk.
@@ -54,9 +53,7 @@ async fn send(request: Request<'_, '_>) -> Result<Value> {
         "args" => Data::from_iter(args).0,
     };
     meter.admit_data(&entry, "only data can be stored")?;
-    // Two ids, since it must also differ from all that other processes have ever sent.
-    let id = format!("{}{}", Id::fresh(), Id(rand::random::<u32>().into()));
-    outbox::append(cx.world.table_mut(OUTBOX)?, &id, entry);
+    outbox::append(cx.world.table_mut(OUTBOX)?, &outbox::fresh_id(), entry);
     Ok(Value::Unit)
 }
 

@@ -6,9 +6,10 @@ use super::Response;
 use super::encoding::decode;
 use super::response::Changes;
 use crate::error::{Code, Error, Remedy, Result};
+use crate::limits::Meter;
 use crate::value::{Data, Shape};
 use crate::worlds::{Amounts, Id, PendingCall, PendingReason, Receipt, ReceiptOutcome};
-use crate::worlds::{Receipts, ResumeData, RunRecord, Tree, add_amounts};
+use crate::worlds::{Receipts, ResumeData, RunRecord, Tree, WorldState, add_amounts};
 
 /// What a person says about a call that a Run has stopped at.
 #[derive(Clone, Debug, PartialEq)]
@@ -69,6 +70,19 @@ impl Precedent {
             changes: Some(Changes::from_value(changes.unwrap_or_default())),
             cost: self.receipt.cost.clone(),
         })
+    }
+
+    /// Does to `world` what the call did.
+    pub fn replay(&self, world: &mut WorldState, meter: &Meter) -> Result<Response> {
+        if !self.data.is_foreign {
+            return self.response()?.apply(world);
+        }
+        let before = world.slots().clone();
+        let replayed = self.response()?.apply(world);
+        let admitted = world.admit_writes(&before, &meter.watchdog());
+        // No script may catch it, and go on with what was written.
+        admitted.map_err(|error| error.beyond_level(0))?;
+        replayed
     }
 
     /// Makes its receipt say that it gave `response`.
@@ -142,24 +156,28 @@ fn treatment(receipt: &Receipt, data: &ResumeData, went_on: bool) -> Treatment {
     }
 }
 
+/// The receipts that `record` says are the Run's.
+pub fn receipts_of_run(tree: &Tree, run: Id, record: &RunRecord) -> Result<Receipts> {
+    let run = run.to_string();
+    let mut receipts = Receipts::new();
+    for span in &record.receipts {
+        if tree.receipts.has_dropped_from(span.start) {
+            let message = "receipts that the Run needs are gone, so it might repeat a call";
+            return Err(Error::new(Code::UncertainCall, message)
+                .with_hint("discard it; a host with a home keeps all of its receipts"));
+        }
+        let mut read = tree.read_receipts(span.clone(), usize::MAX)?;
+        read.retain(|_, receipt| receipt.within == run);
+        receipts.extend(read);
+    }
+    Ok(receipts)
+}
+
 impl Precedents {
     pub fn load(tree: &Tree, run: Id, record: &RunRecord) -> Result<Self> {
-        let run = run.to_string();
-        let mut receipts = Receipts::new();
-        for span in &record.receipts {
-            if tree.receipts.has_dropped_from(span.start) {
-                let message = "receipts that the Run needs are gone, so it might repeat a call";
-                return Err(Error::new(Code::UncertainCall, message)
-                    .with_hint("discard it; a host with a home keeps all of its receipts"));
-            }
-            let mut read = tree.read_receipts(span.clone(), usize::MAX)?;
-            read.retain(|_, receipt| receipt.within == run);
-            receipts.extend(read);
-        }
-
         let mut precedents = Self::default();
         let mut last_binding = None;
-        for (number, mut receipt) in receipts {
+        for (number, mut receipt) in receipts_of_run(tree, run, record)? {
             let Some(data) = receipt.resume.take() else {
                 continue;
             };

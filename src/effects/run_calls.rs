@@ -123,7 +123,10 @@ impl RunCalls {
         }
         advance.repay(world.wallet(), &precedent.receipt.cost);
         if treatment == Treatment::Replay {
-            return precedent.response()?.apply(world);
+            return precedent.replay(world, meter);
+        }
+        if precedent.data.is_foreign {
+            return self.make_new(invocation, data, world, meter).await;
         }
         self.parking.wait_for_turn().await;
         let attempt = Attempt::numbered(precedent.number, invocation, world, Some(data));

@@ -214,7 +214,7 @@ impl Builder {
         self
     }
 
-    /// Lets a home keep variables of the type `T`, through serde, under a `name` that must never change.
+    /// Lets a home or a parcel keep variables of the type `T`, through serde, under a `name` that must never change.
     pub fn codec<T: Serialize + DeserializeOwned + Clone + Send + Sync + 'static>(
         mut self,
         name: &str,
@@ -267,7 +267,7 @@ impl Builder {
         let home = self
             .home
             .take()
-            .map(|folder| Home::open(&folder, std::mem::take(&mut self.home_options)));
+            .map(|folder| Home::open(&folder, self.home_options.clone()));
         Ok(self.assemble(home.transpose()?))
     }
 
@@ -363,6 +363,10 @@ impl Builder {
         Host(Arc::new(Shared {
             runtime,
             catalog: Arc::new(Catalog::new(self.systems)),
+            codecs: match &self.owner {
+                Some(owner) => owner.0.codecs.clone(),
+                None => self.home_options.codecs,
+            },
             limits: self.limits,
             printer: self.printer,
             wait_watcher: self.wait_watcher,

@@ -174,6 +174,7 @@ impl World {
         if let Some(descriptor) = self.node().repeated(Status::Merged, how)? {
             return Ok(descriptor.into());
         }
+        self.require_at_home()?;
         let name = self.name().unwrap_or_else(|| self.id());
         let mut parent = parent?.check_out(&format!("merge {name}"))?;
         let memory_pool = parent.policy().memory_pool.clone();
@@ -247,6 +248,9 @@ impl World {
         };
         if let Some(descriptor) = node.repeated(Status::Discarded, how)? {
             return Ok(descriptor.into());
+        }
+        if only.is_some() {
+            self.require_at_home()?;
         }
         let parent = parent?;
         parent

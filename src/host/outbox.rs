@@ -77,6 +77,7 @@ impl World {
         cancel: Option<&CancelToken>,
     ) -> Result<Vec<(OutboxEntry, Data)>> {
         self.require_no_run()?;
+        self.require_own_outbox()?;
         let _sending = self.tree().sending.lock().await;
         let chosen = std::collections::HashSet::<_>::from_iter(entries.iter().map(|it| &it.key));
         let mut due = self.outbox()?;
@@ -133,6 +134,7 @@ impl World {
     /// Makes sure that the entry with this key is never sent, from this world or from any other.
     pub fn drop_from_outbox(&self, key: &str) -> Result<OutboxEntry> {
         self.require_no_run()?;
+        self.require_own_outbox()?;
         let _sending = block_on(self.tree().sending.lock());
         let found = self.outbox()?.into_iter().find(|entry| entry.key == key);
         let entry = found.ok_or_else(|| {

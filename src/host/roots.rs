@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use super::Shared;
+use super::parcels::Visit;
 use crate::error::Result;
 use crate::limits::Limits;
 use crate::store::Setting;
@@ -48,6 +49,8 @@ pub(super) struct OpenRoot {
     pub limits: Limits,
     /// Whether it was opened for a guest, so that the host has yet to give its own options.
     pub is_provisional: bool,
+    /// Only the tree of a parcel has this.
+    pub visit: Option<Visit>,
 }
 
 /// Opens the root world `name`: from the home if it is there, and otherwise a new one.
@@ -82,17 +85,25 @@ pub(super) fn open(
         offer,
         limits,
         is_provisional,
+        visit: None,
     }))
 }
 
 /// A tree that is open already, under what `host` offers.
 pub(super) fn visit(host: &Shared, tree: &Arc<Tree>, options: RootOptions) -> Arc<OpenRoot> {
-    Arc::new(OpenRoot {
-        tree: tree.clone(),
-        limits: options.limits.unwrap_or(host.limits),
-        offer: offer(host, &tree.name, options),
-        is_provisional: false,
-    })
+    Arc::new(OpenRoot::new(host, tree, options))
+}
+
+impl OpenRoot {
+    pub fn new(host: &Shared, tree: &Arc<Tree>, options: RootOptions) -> Self {
+        Self {
+            tree: tree.clone(),
+            limits: options.limits.unwrap_or(host.limits),
+            offer: offer(host, &tree.name, options),
+            is_provisional: false,
+            visit: None,
+        }
+    }
 }
 
 fn offer(host: &Shared, root: &str, options: RootOptions) -> Arc<Offer> {

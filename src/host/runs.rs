@@ -54,6 +54,15 @@ impl RunOptions {
     }
 }
 
+/// A stopped Run that nobody can resume meanwhile.
+pub(super) struct ReservedRun<'a>(&'a World);
+
+impl Drop for ReservedRun<'_> {
+    fn drop(&mut self) {
+        self.0.unmark_live();
+    }
+}
+
 impl World {
     /// Runs a script in a fork of this world, discards the children that it leaves open, and settles the fork.
     pub fn run(&self, script: impl Into<Script>, options: &RunOptions) -> Outcome {
@@ -157,6 +166,24 @@ impl World {
         is_new
     }
 
+    fn unmark_live(&self) {
+        if let Some(run) = self.tree().live_runs.lock().remove(&self.node().id) {
+            run.ended.cancel();
+        }
+    }
+
+    /// If this is the world of a Run, fails unless that has stopped, and keeps it from being resumed.
+    pub(super) fn reserve_stopped_run(&self) -> Result<Option<ReservedRun<'_>>> {
+        if !self.node().is_running() {
+            return Ok(None);
+        }
+        if !self.mark_live() {
+            self.require_no_run()?;
+            return Ok(None);
+        }
+        Ok(Some(ReservedRun(self)))
+    }
+
     fn live_run(&self) -> Option<LiveRun> {
         self.tree().live_runs.lock().get(&self.node().id).cloned()
     }
@@ -224,10 +251,8 @@ impl World {
                 && record.stage == RunStage::Running
             {
                 record.stage = RunStage::Killed;
-                let shown = record.pending.clone();
-                let is_shown = |call: &_| calls::was_shown_or_is_uncertain(call, &shown);
                 // Receipts that cannot be read are the concern of whoever resumes it.
-                let _ = (self.relative(node.clone())).note_pending(&mut record, is_shown);
+                let _ = self.relative(node.clone()).note_pending_again(&mut record);
                 node.set_run(Some(record.clone()));
             }
             if !node.is_paused() {

@@ -7,6 +7,7 @@ use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
 use futures_timer::Delay;
 
+use super::parcels::Visit;
 use super::roots::OpenRoot;
 use super::{Host, RootOptions};
 use crate::capabilities;
@@ -30,7 +31,7 @@ pub struct World {
 }
 
 /// Who acts, unless the host says otherwise.
-const DEFAULT_ACTOR: &str = "host";
+pub(super) const DEFAULT_ACTOR: &str = "host";
 const MAX_ACTOR: usize = 256;
 
 /// How often a host's watcher hears that work still waits for a turn.
@@ -142,6 +143,12 @@ impl World {
 
     /// A working copy in which this handle's actor does `action`. The caller holds the world's turn.
     pub(super) fn check_out(&self, action: &str) -> Result<Checkout> {
+        let world = self.check_out_even_if_packed(action)?;
+        world.require_unpacked()?;
+        Ok(world)
+    }
+
+    pub(super) fn check_out_even_if_packed(&self, action: &str) -> Result<Checkout> {
         self.node().hand_to(&self.root.offer)?;
         let mut world = self.node().check_out(Owner::Host)?;
         world.set_stamp(&self.actor, action);
@@ -160,6 +167,21 @@ impl World {
 
     pub(super) fn tree(&self) -> &Arc<Tree> {
         &self.root.tree
+    }
+
+    /// What it arrived with, if this very world was unpacked.
+    pub(super) fn visit(&self) -> Option<&Visit> {
+        let visit = self.root.visit.as_ref();
+        visit.filter(|visit| visit.world == self.node().id)
+    }
+
+    /// Fails in a world that was unpacked, and in all of its forks.
+    pub(super) fn require_own_outbox(&self) -> Result<()> {
+        if self.root.visit.is_none() {
+            return Ok(());
+        }
+        let message = "only the host that packed a fork can send or drop the entries of its outbox";
+        Err(Error::new(Code::NotOwner, message).with_hint("pack it, claim it, and send them there"))
     }
 
     pub(super) fn limits(&self) -> &Limits {

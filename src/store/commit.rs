@@ -218,6 +218,7 @@ impl Draft<'_> {
                 authors: world.authors().clone(),
                 proposal: world.held_proposal().cloned(),
                 stream: savepoint.as_ref().map(|_| world.stream().clone()),
+                escrow: world.escrow().cloned(),
                 layers: BTreeMap::from_iter(
                     layers.iter().map(|(name, it)| (name.clone(), it.tree)),
                 ),

@@ -52,7 +52,7 @@ impl Tag {
     /// The name of the codec of an embedder's type, and its data.
     pub const HOST: Self = Self(78);
 
-    fn is_list(self) -> bool {
+    pub fn is_list(self) -> bool {
         self.0 >= Self::ARRAY.0
     }
 

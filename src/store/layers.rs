@@ -43,6 +43,11 @@ pub fn marks(system: &str) -> String {
     format!("{READS}marks/{system}")
 }
 
+/// In a parcel, the keys that `layer` has lost.
+pub fn removed(layer: &str) -> String {
+    format!("removed/{layer}")
+}
+
 /// The layers that a world with this `parent` may have, each after its origin.
 pub fn names(world: &OpenWorld, parent: Option<Id>) -> Vec<String> {
     let mut names = Vec::new();

@@ -239,12 +239,9 @@ impl<'a> Loader<'a> {
         if let Some(stream) = open.stream {
             let image = [layers::SAVED_VARIABLES, layers::SAVED_MACHINE].map(layer);
             *world.stream_mut() = stream;
-            paused = Some(Paused {
-                machine: Machine::from_image(&image, &self.compiler)?,
-                stubs: Vec::new(),
-                is_own: true,
-            });
+            paused = Some(Paused::of_run(Machine::from_image(&image, &self.compiler)?));
         }
+        world.set_escrow(open.escrow);
         world.check_in(paused, None)?;
         let mirrored = MirroredWorld {
             parent: node.parent,

@@ -28,6 +28,8 @@ pub struct ValueReader<'a> {
     watchdog: Option<&'a Watchdog>,
     /// The worlds that the home has.
     pub worlds: HashMap<Id, Arc<Node>>,
+    /// Checks each value that is not trusted, after its parts, and gives what is to stand for it.
+    pub admit: Option<&'a dyn Fn(Value) -> Result<Value>>,
     linked: HashMap<Digest, Value>,
     interned: HashMap<Box<[u8]>, Value>,
     tables: Kinship<Table>,
@@ -41,6 +43,7 @@ impl<'a> ValueReader<'a> {
             types,
             watchdog,
             worlds: HashMap::default(),
+            admit: None,
             linked: HashMap::default(),
             interned: HashMap::default(),
             tables: Kinship::default(),
@@ -189,6 +192,14 @@ impl<'a> ValueReader<'a> {
     }
 
     fn decode(&mut self, item: Item) -> Result<Value> {
+        let value = self.decode_unchecked(item)?;
+        match self.admit {
+            Some(admit) => admit(value),
+            None => Ok(value),
+        }
+    }
+
+    fn decode_unchecked(&mut self, item: Item) -> Result<Value> {
         let mut parts = item.parts();
         Ok(match item.tag {
             Tag::TEXT | Tag::LONG_TEXT => utf8(&self.objects.content(item)?)?.into(),

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use fjall::Slice;
 use serde::de::DeserializeOwned;
@@ -16,7 +17,7 @@ use super::tree::StoredTree;
 use crate::error::{Code, Error, Result};
 use crate::value::Text;
 use crate::worlds::{Access, Amounts, Id, Narrowing, Stamp, Status, Stream, Versions};
-use crate::worlds::{Authors, Proposal};
+use crate::worlds::{Authors, Escrow, Proposal};
 
 /// A named world.
 #[derive(Serialize, Deserialize)]
@@ -52,6 +53,9 @@ pub struct OpenWorld {
     pub proposal: Option<Proposal>,
     /// Only a Run with a savepoint has this. Any other world draws from the seed of each opening.
     pub stream: Option<Stream>,
+    /// Only a fork that is packed has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escrow: Option<Arc<Escrow>>,
     /// Those that are not empty.
     #[serde(default)]
     pub layers: BTreeMap<String, StoredTree>,

@@ -13,6 +13,7 @@ use crate::worlds::{Catalog, State, systems};
 const OTHER_PROGRAM: &str = "open it with the program that made it; nothing in it was changed";
 
 /// How a home keeps one of an embedder's types.
+#[derive(Clone)]
 pub struct Codec {
     name: Text,
     of_type: TypeId,

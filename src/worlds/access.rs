@@ -157,7 +157,7 @@ impl WorldState {
     }
 
     #[inline]
-    fn mark_replaced(&mut self, key: &Text, value: Option<&Value>) {
+    pub(super) fn mark_replaced(&mut self, key: &Text, value: Option<&Value>) {
         let Some(slot) = self.slots.get_mut(KB).filter(|_| self.read_log.is_some()) else {
             return;
         };

@@ -86,7 +86,7 @@ pub struct CallPosition {
 
 impl ForkPath {
     pub fn next_fork(&mut self) -> Self {
-        self.forks += 1;
+        self.forks = self.forks.wrapping_add(1);
         self.fork(self.forks)
     }
 
@@ -99,7 +99,7 @@ impl ForkPath {
     }
 
     pub fn next_call(&mut self) -> CallPosition {
-        self.calls += 1;
+        self.calls = self.calls.wrapping_add(1);
         CallPosition {
             path: self.hash,
             number: self.calls,
@@ -165,6 +165,13 @@ impl Stream {
     /// A number that differs from world to world and for each `count`, and takes nothing from the stream.
     pub fn label(&self, count: u64) -> u64 {
         mix(mix(self.key, self.path.hash), count)
+    }
+
+    /// Whether its generator gives only zeros, as no seed makes it. A sampler might never end.
+    pub fn is_stuck(&self) -> bool {
+        let mut next = self.rng.clone();
+        next.next_u64();
+        next == self.rng
     }
 
     /// The seed of the next fork.

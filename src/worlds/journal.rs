@@ -148,6 +148,9 @@ pub struct ResumeData {
     pub is_internal: bool,
     /// Whether its key is the id of an outbox's entry.
     pub is_delivery: bool,
+    /// Whether it came in a parcel, so that nothing vouches for it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_foreign: bool,
 }
 
 impl Receipt {

@@ -332,6 +332,11 @@ impl Ledger {
         self.books.lock().spend(wallet, amounts)
     }
 
+    /// Gives back what was spent, and turns out not to have been used.
+    pub fn refund(&self, wallet: Wallet, amounts: &Amounts) {
+        self.correct(wallet, amounts, &Amounts::new());
+    }
+
     /// Like [`Self::spend`], but waits while it is other reservations that leave too little.
     /// [`Self::end_reservation`] must follow.
     pub async fn reserve(&self, wallet: Wallet, amounts: &Amounts) -> Result<()> {

@@ -69,6 +69,15 @@ pub struct Paused {
 }
 
 impl Paused {
+    /// The computation of a Run, which rests in its world's own interpreter.
+    pub fn of_run(machine: Machine) -> Self {
+        Self {
+            machine,
+            stubs: Vec::new(),
+            is_own: true,
+        }
+    }
+
     /// What a copy takes.
     pub fn bytes(&self) -> usize {
         self.stubs

@@ -77,6 +77,12 @@ impl ReceiptBook {
         self.next_number.fetch_add(1, Relaxed)
     }
 
+    /// The numbers of `count` calls in a row.
+    pub fn take_numbers(&self, count: u64) -> Range<u64> {
+        let first = self.next_number.fetch_add(count, Relaxed);
+        first..first + count
+    }
+
     /// Goes on after the receipts that a journal has.
     pub fn continue_from(&self, number: u64) {
         self.next_number.store(number, Relaxed);

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amounts, Node, Owner, Wallet};
+use super::{Amounts, Node, Owner, Wallet, WorldState};
 use crate::error::Result;
 use crate::limits::CancelToken;
 use crate::value::Value;
@@ -153,6 +153,23 @@ impl RunRecord {
         }
     }
 
+    /// This record once its script has succeeded, and the Run is to be settled by `policy`.
+    pub fn succeeded(&self, policy: Settle) -> Self {
+        let stage = match policy {
+            Settle::Deferred => RunStage::Deferred,
+            _ => RunStage::Review,
+        };
+        Self {
+            stage,
+            settle: policy,
+            error: None,
+            prices: BTreeMap::new(),
+            receipts: Vec::new(),
+            pending: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     pub fn has_succeeded(&self) -> bool {
         matches!(self.stage, RunStage::Review | RunStage::Deferred)
     }
@@ -165,6 +182,13 @@ pub struct LiveRun {
     pub stop: CancelToken,
     /// Cancelled once the Run has ended.
     pub ended: CancelToken,
+}
+
+impl WorldState {
+    /// Like [`Node::set_wallet`], in a checkout.
+    pub fn set_wallet(&mut self, wallet: Wallet) {
+        self.wallet = wallet;
+    }
 }
 
 impl Node {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::id::mix;
-use super::{Id, State, Status};
+use super::{Id, State, Status, systems};
 use crate::memory::Charge;
 use crate::value::{Table, Value};
 
@@ -63,6 +63,10 @@ impl Slot {
         }
     }
 
+    pub fn is_table(&self) -> bool {
+        self.head.as_table().is_some()
+    }
+
     /// Whether there has been a write since the basis, even one that changed nothing.
     pub fn is_written(&self) -> bool {
         self.versions.head != self.versions.base
@@ -97,6 +101,11 @@ impl Snapshot {
             version,
             _charge: Charge::new(Self::ROOT_BYTES),
         }
+    }
+
+    /// One from which no fork can start.
+    pub fn of_no_world() -> Self {
+        Self::new(Id::fresh(), systems::KB, State::Table(Table::default()), 0)
     }
 }
 

@@ -52,6 +52,8 @@ pub struct WorldState {
     pub(super) handovers: u64,
     /// Where reads are noted. Only the checkout of a fork has it, and the worlds of that one's scopes.
     pub(super) read_log: Option<Arc<ReadLog>>,
+    /// Set while it is in a parcel.
+    pub(super) escrow: Option<Arc<super::Escrow>>,
     _charge: Charge,
 }
 
@@ -113,6 +115,7 @@ impl WorldState {
             merges: 0,
             handovers: 0,
             read_log: None,
+            escrow: None,
             _charge: Charge::new(size_of::<Self>() + 96 + systems::COUNT * size_of::<Slot>()),
         }
     }

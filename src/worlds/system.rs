@@ -115,13 +115,19 @@ pub trait System: Send + Sync + 'static {
         self.merge(sides, winner)
     }
 
+    /// Checks the `child` that a parcel brings, and gives the state to use. Another host may have made
+    /// it up. `base` is the state that left, or when a parcel is unpacked, `child` again.
+    fn admit(&self, sides: &Sides<Self::State>) -> Result<Self::State> {
+        Ok(sides.child.clone())
+    }
+
     /// Frees what a fork held, once it is merged or discarded. It is called again after a failure.
     fn discard(&self, state: &Self::State) -> Result<()> {
         let _ = state;
         Ok(())
     }
 
-    /// The state as data, for a home. Without this, the system cannot be used with one.
+    /// The state as data, for a home or a parcel. Without this, the system cannot be in either.
     fn save(&self, state: &Self::State) -> Result<Data> {
         let _ = state;
         Err(no_codec())
@@ -135,8 +141,11 @@ pub trait System: Send + Sync + 'static {
 }
 
 fn no_codec() -> Error {
-    Error::new(Code::NotData, "the system cannot be kept in a home")
-        .with_hint("implement `System::save` and `System::load`")
+    Error::new(
+        Code::NotData,
+        "the system cannot be kept in a home or a parcel",
+    )
+    .with_hint("implement `System::save` and `System::load`")
 }
 
 /// Any system's state. The built-in ones are tables, and need no box.
@@ -208,6 +217,7 @@ pub trait Driver: Send + Sync {
     fn precheck(&self, sides: &Sides<State>) -> Result<Vec<Conflict>>;
     fn merge(&self, sides: &Sides<State>, winner: Side) -> Result<State>;
     fn refresh(&self, sides: &Sides<State>, winner: Side) -> Result<State>;
+    fn admit(&self, sides: &Sides<State>) -> Result<State>;
     fn discard(&self, state: &State) -> Result<()>;
     fn save(&self, state: &State) -> Result<Data>;
     fn load(&self, saved: &Data) -> Result<State>;
@@ -269,6 +279,10 @@ impl<S: System> Driver for S {
 
     fn refresh(&self, sides: &Sides<State>, winner: Side) -> Result<State> {
         guard(|| System::refresh(self, &typed(sides)?, winner).map(State::new))
+    }
+
+    fn admit(&self, sides: &Sides<State>) -> Result<State> {
+        guard(|| System::admit(self, &typed(sides)?).map(State::new))
     }
 
     fn discard(&self, state: &State) -> Result<()> {

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Change, Conflict, Driver, Side, Sides, System};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::value::{Data, Table, Text, Value};
 
 pub use lines::merge as merge_lines;
@@ -75,6 +75,15 @@ fn diff(sides: &Sides<Table>) -> Result<Vec<Change>> {
     Ok(changes)
 }
 
+/// The refusal of an entry in a parcel that no script could have written.
+fn impossible_entry(key: &Text) -> Error {
+    let key = Value::from(key.clone()).preview(200);
+    Error::new(
+        Code::BadFile,
+        format!("no script makes such a change of {key}"),
+    )
+}
+
 /// `kb` and `fs`: three-way by key, and then by field or by line.
 struct Keyed {
     merges_lines: bool,
@@ -107,6 +116,14 @@ impl System for Keyed {
             input::restore(sides, &mut merged)?;
         }
         Ok(merged)
+    }
+
+    fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
+        if self.merges_lines {
+            paths::admit(sides)
+        } else {
+            Ok(sides.child.clone())
+        }
     }
 }
 
@@ -149,6 +166,16 @@ impl System for Log {
         }
         Ok(merged)
     }
+
+    fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
+        let indices = sides.base.len()..;
+        for (index, (key, before, _)) in indices.zip(sides.base.changes(sides.child)) {
+            if before.is_some() || *key != log_key(index) {
+                return Err(impossible_entry(key));
+            }
+        }
+        Ok(sides.child.clone())
+    }
 }
 
 /// Changes add up. A counter at zero is absent.
@@ -174,6 +201,15 @@ impl System for Counter {
 
     fn is_convergent(&self) -> bool {
         true
+    }
+
+    fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
+        for (name, _, count) in sides.base.changes(sides.child) {
+            if count.is_some_and(|count| count.as_int().is_none_or(|count| count == 0)) {
+                return Err(impossible_entry(name));
+            }
+        }
+        Ok(sides.child.clone())
     }
 
     fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {

@@ -82,6 +82,13 @@ impl World {
         Ok(calls)
     }
 
+    /// Like [`Self::note_pending`], where `record` lists the calls that a person has been shown.
+    pub(in crate::host) fn note_pending_again(&self, record: &mut RunRecord) -> Result<()> {
+        let shown = std::mem::take(&mut record.pending);
+        let noted = self.note_pending(record, |call| was_shown_or_is_uncertain(call, &shown));
+        noted.map(drop)
+    }
+
     /// The children that are stopped Runs without a savepoint, if this world has no others.
     pub(in crate::host) fn dispensable_runs(&self) -> Vec<Arc<Node>> {
         let children = self.node().hosted_children();
@@ -112,6 +119,9 @@ impl World {
     pub(super) fn give_up_name(&self) -> Result<bool> {
         let record = self.run_record()?;
         let is_stopped = self.require_no_stopped_run().is_err();
+        if self.escrow()?.is_some() {
+            return Ok(false);
+        }
         if !is_stopped || record.savepoint.is_some() || self.open_calls(&record)?.has_calls_ahead()
         {
             return Ok(false);

@@ -56,6 +56,7 @@ impl Run {
     /// Takes up a stopped Run again. If that fails, it stays as it was.
     pub(super) fn reopen(&mut self, decisions: &[(Option<&str>, &Decision)]) -> Result<()> {
         self.has_ended = true;
+        self.world.committed()?.require_unpacked()?;
         let calls = self.world.decided_calls(&self.record, decisions)?;
         self.has_ended = false;
         self.calls = Some(calls);
@@ -304,19 +305,7 @@ impl Run {
             Settle::Automatic if !self.world.unsaved_files().is_empty() => Settle::Review,
             other => other,
         };
-        let stage = if policy == Settle::Deferred {
-            RunStage::Deferred
-        } else {
-            RunStage::Review
-        };
-        let record = RunRecord {
-            stage,
-            settle: policy,
-            prices: Default::default(),
-            receipts: Vec::new(),
-            pending: Vec::new(),
-            ..self.record.clone()
-        };
+        let record = self.record.succeeded(policy);
         // A world that is kept has no money.
         let own_wallet = Wallet::of_durable(self.world.node().id);
         self.world.node().set_wallet(own_wallet)?;
@@ -384,7 +373,9 @@ impl Run {
         let offered = self.world.host().prices();
         let lacks_capability = (self.record.prices.keys()).any(|name| !offered.contains_key(name));
         let was_further = self.calls.as_ref().is_some_and(|it| it.has_calls_ahead());
-        calls::is_interruption(error) || was_further || lacks_capability
+        // A visitor must be able to take its receipts and its money home.
+        let is_visitor = self.world.visit().is_some();
+        calls::is_interruption(error) || was_further || lacks_capability || is_visitor
     }
 
     /// Returns to the last savepoint or the start, or without either discards the world.
@@ -410,9 +401,6 @@ impl Drop for Run {
                 "the Run was dropped before it was settled",
             ));
         }
-        let live_runs = &self.world.tree().live_runs;
-        if let Some(run) = live_runs.lock().remove(&self.world.node().id) {
-            run.ended.cancel();
-        }
+        self.world.unmark_live();
     }
 }

@@ -3,6 +3,8 @@
 //! An image is two tables: the top-level variables, and all the rest. A function is kept as its
 //! script's text and its ordinal there. Only the code that a frame is in the middle of is kept lowered.
 
+mod foreign;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -25,6 +27,8 @@ pub type Image = [Table; 2];
 /// A key that starts with this holds the name of another key, whose value it shares.
 const ALIAS: char = '=';
 const MAIN: &str = "main";
+/// How deeply stored code may nest, in fields that are not known too.
+const MAX_PACKED_DEPTH: usize = 16;
 
 fn malformed() -> Error {
     Error::new(
@@ -114,13 +118,20 @@ impl ImageWriter {
 /// Compiles each script once for all the images that hold it, so that they share its code again.
 pub struct Compiler<'a> {
     language: &'a Language,
+    meter: Meter,
     programs: RefCell<HashMap<(Text, Text), Arc<Program>>>,
 }
 
 impl<'a> Compiler<'a> {
     pub fn new(language: &'a Language) -> Self {
+        Self::within(language, Meter::new(Bounds::default()))
+    }
+
+    /// A compiler that keeps to the limits of `meter`.
+    pub fn within(language: &'a Language, meter: Meter) -> Self {
         Self {
             language,
+            meter,
             programs: RefCell::default(),
         }
     }
@@ -138,7 +149,7 @@ impl<'a> Compiler<'a> {
                         self.language,
                         name,
                         source,
-                        &mut Meter::new(Bounds::default()),
+                        &mut self.meter.share(),
                     )?)
                     .clone(),
             },
@@ -261,7 +272,19 @@ impl<'a> ImageReader<'a> {
         let Value::Blob(blob) = self.get(key)? else {
             return Err(malformed());
         };
-        rmp_serde::from_slice(blob.bytes()).map_err(|_| malformed())
+        let mut decoder = rmp_serde::Deserializer::from_read_ref(blob.bytes());
+        decoder.set_max_depth(MAX_PACKED_DEPTH);
+        T::deserialize(&mut decoder).map_err(|_| malformed())
+    }
+
+    /// The machine with its registers and frames, which have yet to be checked against its code.
+    fn machine(&self, interpreter: Interpreter) -> Result<Machine> {
+        let mut machine = Machine::idle(interpreter);
+        machine.published = self.list("published")?;
+        machine.stack = self.list("stack")?;
+        machine.imports_in_blocks = *self.get("imports_in_blocks")? == true.into();
+        machine.frames = self.packed("frames")?;
+        Ok(machine)
     }
 
     /// Puts the stored code of each frame into `library`, whatever this release would lower its text to.
@@ -326,6 +349,11 @@ fn packed(value: &impl serde::Serialize) -> Result<Value> {
 }
 
 impl Interpreter {
+    /// The first table of its image.
+    pub fn scope(&self) -> &Table {
+        &self.scope
+    }
+
     pub fn image(&self) -> Image {
         let mut writer = ImageWriter::default();
         writer.put_interpreter(self);
@@ -345,6 +373,11 @@ impl Interpreter {
 }
 
 impl Machine {
+    /// The first table of its image.
+    pub fn scope(&self) -> &Table {
+        &self.interpreter.scope
+    }
+
     pub fn image(&self) -> Result<Image> {
         let mut writer = ImageWriter::default();
         writer.put_interpreter(&self.interpreter);
@@ -365,11 +398,7 @@ impl Machine {
 
     pub fn from_image([variables, rest]: &Image, compiler: &Compiler) -> Result<Self> {
         let reader = ImageReader::new(rest, compiler);
-        let mut machine = Self::idle(reader.interpreter(variables)?);
-        machine.published = reader.list("published")?;
-        machine.stack = reader.list("stack")?;
-        machine.imports_in_blocks = *reader.get("imports_in_blocks")? == true.into();
-        machine.frames = reader.packed("frames")?;
+        let mut machine = reader.machine(reader.interpreter(variables)?)?;
         reader.restore_code(
             &mut machine.frames,
             Arc::make_mut(&mut machine.interpreter.library),

@@ -59,7 +59,7 @@ impl Slot {
 
 impl WorldState {
     /// Updates this world's marks, before `merged` becomes its `kb` by a merge of `fork`.
-    pub(super) fn take_marks_of(&mut self, fork: &Self, merged: &State) {
+    pub(in crate::worlds) fn take_marks_of(&mut self, fork: &Self, merged: &State) {
         let views = (
             KbView::of(&self.slots),
             KbView::of(&fork.slots),

@@ -5,10 +5,10 @@
 
 use std::collections::HashSet;
 
-use super::{log_index, log_key};
+use super::{impossible_entry, log_index, log_key};
 use crate::error::Result;
 use crate::value::{Data, Table, Text, Value};
-use crate::worlds::{Change, Conflict, Side, Sides, System};
+use crate::worlds::{Change, Conflict, Id, Side, Sides, System};
 
 const SEPARATOR: char = '/';
 
@@ -20,6 +20,16 @@ pub fn id_of(key: &str) -> &str {
 /// The place in the order of the entry that has this key.
 pub fn place_of(key: &str) -> i64 {
     log_index(key.split_once(SEPARATOR).unwrap_or_default().0)
+}
+
+/// The id of a new entry. It is two ids, since it must also differ from all that other processes have ever sent.
+pub fn fresh_id() -> String {
+    format!("{}{}", Id::fresh(), Id(rand::random::<u32>().into()))
+}
+
+/// The capability that an entry calls.
+pub fn tool_of(entry: &Value) -> Option<&Text> {
+    entry.as_map()?.field("tool")?.as_text()
 }
 
 /// Adds an entry after all others.
@@ -49,6 +59,23 @@ impl System for Outbox {
 
     fn precheck(&self, _: &Sides<Table>) -> Result<Vec<Conflict>> {
         Ok(Vec::new())
+    }
+
+    /// New entries get new ids, since one that another entry has would keep that from being sent.
+    fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
+        let mut admitted = sides.base.clone();
+        for (key, before, after) in sides.base.changes(sides.child) {
+            sides.check_limits()?;
+            let is_call = |entry: &&Value| {
+                let args = entry.as_map().and_then(|entry| entry.field("args"));
+                tool_of(entry).is_some() && args.and_then(Value::as_array).is_some()
+            };
+            match (before, after.filter(is_call)) {
+                (None, Some(entry)) => append(&mut admitted, &fresh_id(), entry.clone()),
+                _ => return Err(impossible_entry(key)),
+            }
+        }
+        Ok(admitted)
     }
 
     fn merge(&self, sides: &Sides<Table>, _: Side) -> Result<Table> {

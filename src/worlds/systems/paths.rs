@@ -2,11 +2,14 @@
 //!
 //! A file's key is its path from the root, which never starts with `/`. Keys that do are [`notes`].
 
-use super::{input, notes};
+use super::{impossible_entry, input, notes};
 use crate::error::{Error, Result};
 use crate::value::{Quoted, Table, Text, Value};
+use crate::worlds::Sides;
 
 const MAX_PATH: usize = 4096;
+/// The permission bits, without those such as setuid.
+const PLAIN_MODE: u32 = 0o777;
 
 /// Whether a key of `fs` is one of the host's notes.
 pub fn is_note(key: &Text) -> bool {
@@ -99,6 +102,47 @@ pub fn rename_file(fs: &mut Table, from: &Text, to: Text) {
     }
     notes::set_renamed_mode(fs, &to, mode);
     write_file(fs, to, contents);
+}
+
+/// The basis with the child's changes, made as a script would make them.
+///
+/// A note on a real folder lets an export overwrite files, and means nothing on another host. So
+/// all that is kept of new notes is a file's permission bits, and whether it is a Run's input.
+pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
+    let mut fs = sides.base.clone();
+    let mut written = Vec::new();
+    let mut noted = Vec::new();
+    for (key, _, contents) in sides.base.changes(sides.child) {
+        sides.check_limits()?;
+        match (notes::split(key), contents) {
+            (Some((path, _)), Some(_)) => noted.push(path),
+            (Some(_), None) => {}
+            (None, Some(contents)) => written.push((key, contents)),
+            (None, None) => drop(remove_file(&mut fs, key)),
+        }
+    }
+    noted.dedup();
+    for path in noted {
+        sides.check_limits()?;
+        if input::has(sides.child, path) {
+            input::add(&mut fs, path);
+        }
+        if sides.child.get(&path.into()).is_some()
+            && let Some(mode) = notes::mode(sides.child, path)
+        {
+            notes::set_renamed_mode(&mut fs, path, Some(mode & PLAIN_MODE));
+        }
+    }
+    for (path, contents) in written {
+        sides.check_limits()?;
+        let is_file = matches!(contents, Value::Text(_) | Value::Blob(_));
+        let is_plain = file_path(path).is_ok_and(|plain| plain == *path);
+        if !is_file || !is_plain || clashing_file(&fs, path).is_some() {
+            return Err(impossible_entry(path));
+        }
+        write_file(&mut fs, path.clone(), contents.clone());
+    }
+    Ok(fs)
 }
 
 /// How `bytes` are kept: as text if they are UTF-8, so that they merge by line.
