@@ -3,6 +3,7 @@
 //!
 //! This layer never knows the terminal.
 
+mod agent;
 mod arguments;
 mod budget;
 mod chat;
@@ -25,7 +26,7 @@ mod tables;
 mod world;
 
 pub use fs::read_module;
-pub use help::{declarations, find_functions, overview, reference};
+pub use help::{PRIMER, declarations, find_functions, overview, reference};
 
 use futures_util::future::BoxFuture;
 
@@ -58,6 +59,7 @@ pub fn all() -> Vec<CapabilityFunction> {
         posterior::functions,
         mcts::functions,
         search::functions,
+        agent::functions,
         tables::functions,
         help::functions,
     ];

@@ -19,7 +19,7 @@ mod run_calls;
 mod travel;
 
 pub use call::{Call, CallHandler, limit_passed};
-pub use context::{CallContext, Recordings, balance, spend};
+pub use context::{CallContext, Recordings, balance, describe_host, spend};
 pub use declaration::Declaration;
 pub use delivery::{SendOptions, deliver, drop_delivery, is_delivered, pending_entries};
 use dispatch::Invocation;

@@ -99,7 +99,7 @@ impl Host {
 
     /// One page on Rhai and on worlds, for the prompt of a model that writes scripts.
     /// [`World::overview`] adds what one world may call.
-    pub const PRIMER: &str = include_str!("../docs/primer.md");
+    pub const PRIMER: &str = crate::capabilities::PRIMER;
 
     /// A host in memory, with the default limits, no live effect and no `interp`.
     pub fn new() -> Self {

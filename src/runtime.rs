@@ -12,6 +12,7 @@ mod mount;
 mod overlap;
 mod transaction;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use crate::threads::Threads;
@@ -72,6 +73,8 @@ pub struct Runtime {
     pub lockstep: Lockstep,
     pub reporter: Option<Reporter>,
     pub checks: HostChecks,
+    /// The text of each of the host's personas, by its name.
+    pub personas: BTreeMap<Text, Text>,
 }
 
 impl Runtime {
@@ -95,6 +98,7 @@ impl Runtime {
             lockstep,
             reporter,
             checks: HostChecks::new(),
+            personas: BTreeMap::new(),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Conversation, proposals and agents.
 
+mod agents;
 mod chat;
 mod checks;
 #[cfg(all(feature = "mcp", target_os = "linux"))]

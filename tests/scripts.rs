@@ -11,16 +11,16 @@ fn run(name: &str) -> (String, serde_json::Value) {
     run_with(name, |command| command)
 }
 
+/// The command at the top of a script.
+fn command_of(name: &str) -> String {
+    let source = std::fs::read_to_string(format!("scripts/{name}.rhai")).unwrap();
+    let lines = source.lines();
+    Vec::from_iter(lines.filter_map(|line| line.strip_prefix("//     "))).join("\n")
+}
+
 /// Like [`run`], after a `change` to the command.
 fn run_with(name: &str, change: impl FnOnce(String) -> String) -> (String, serde_json::Value) {
-    let source = std::fs::read_to_string(format!("scripts/{name}.rhai")).unwrap();
-    let command = Vec::from_iter(
-        source
-            .lines()
-            .filter_map(|line| line.strip_prefix("//     ")),
-    )
-    .join("\n");
-    let command = change(command);
+    let command = change(command_of(name));
     let arguments = command.strip_prefix("manyworlds ").unwrap();
     let mut shell = Command::new("sh");
     shell.args([
@@ -249,4 +249,23 @@ fn the_refunds_are_logged_in_order_and_use_up_their_budget() {
     let orders = Vec::from_iter(0..200);
     let expected = serde_json::json!({"refunded": 200, "orders": orders, "left": 0});
     assert_eq!(value, expected);
+}
+
+#[test]
+fn of_two_proposals_that_fit_alone_a_check_refuses_the_second() {
+    let command = command_of("proposals").replace("manyworlds ", "\"$0\" --as ann ");
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &command, BINARY]);
+    let output = shell.env_remove("MANYWORLDS_HOME").output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    for part in [
+        "The marketer proposes posters",
+        "authors: ann, ann/baker",
+        "- 45\n+ 60",
+        "flour is merged",
+    ] {
+        assert!(stdout.contains(part), "{part} is not in {output:?}");
+    }
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(stderr.contains("check_failed"), "{stderr}");
 }

@@ -7,13 +7,16 @@ use std::sync::LazyLock;
 
 use super::arguments::text;
 use super::nested;
-use crate::effects::Declaration;
+use crate::effects::{self, Declaration};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::{Origin, prototypes};
 use crate::limits::Watchdog;
 use crate::runtime::{CapabilityFunction, Mount, Request, Runtime};
 use crate::value::{Text, Value};
 use crate::worlds::Policy;
+
+/// Rhai and the worlds in one page, for a model.
+pub const PRIMER: &str = include_str!("../../docs/primer.md");
 
 /// The most entries that a search by words shows.
 const MAX_SHOWN: usize = 20;
@@ -45,11 +48,17 @@ async fn help(request: Request<'_, '_>) -> Result<Value> {
     };
     let runtime = request.cx.runtime;
     let policy = &request.cx.world.policy();
-    let text = reference(runtime, policy, topic, &request.meter.watchdog()).await?;
+    let watchdog = request.meter.watchdog();
+    let written = async { Ok(reference(runtime, policy, topic, &watchdog).await?.into()) };
+    let args = Value::from_iter(topic.map(plain_query));
+    let world = &*request.cx.world;
+    let text = effects::describe_host("help", args, world, request.meter, written).await?;
     let entries = declarations(runtime, policy).len() + RHAIS_OWN.len();
     request.meter.burn(entries * ENTRY_STEPS)?;
-    request.meter.reserve(text.len())?;
-    Ok(text.into())
+    request
+        .meter
+        .reserve(text.as_text().map_or(0, |text| text.len()))?;
+    Ok(text)
 }
 
 fn of_language(origin: Origin) -> Vec<Declaration> {

@@ -1,5 +1,6 @@
 //! `world::`, and the methods of a world's id.
 
+mod hosting;
 mod map;
 
 use std::sync::Arc;
@@ -24,7 +25,7 @@ const WORLD_STEPS: usize = 64;
 const SETTLING: &[&str] = &["on_conflict", "stale"];
 
 pub fn functions() -> Vec<CapabilityFunction> {
-    vec![
+    let mut functions = vec![
         nested(
             "world::fork(options?)",
             "Forks this world, and gives the child's id. Options: `purpose`, `systems` (\"all\", \"none\" or a \
@@ -145,7 +146,9 @@ pub fn functions() -> Vec<CapabilityFunction> {
             "A sibling with the same changes and paused computation. Merging one copy discards the others.",
             |request| Box::pin(async { copy(request) }),
         ),
-    ]
+    ];
+    functions.extend(hosting::functions());
+    functions
 }
 
 fn node(given: &Value) -> Result<&Arc<Node>> {
@@ -304,18 +307,19 @@ fn task(request: &mut Request) -> Result<Task> {
     }
 }
 
+fn unless_paused(task: Task, paused: Option<Box<Paused>>) -> Result<Task> {
+    if paused.is_none() {
+        return Ok(task);
+    }
+    Err(Error::bad_argument("the world is paused").with_hint("`resume` it to its end first"))
+}
+
 async fn run(mut request: Request<'_, '_>, mode: Mode) -> Result<Value> {
     let task = task(&mut request);
-    let unless_paused =
-        |paused: Option<Box<Paused>>| match paused {
-            Some(_) => Err(Error::bad_argument("the world is paused")
-                .with_hint("`resume` it to its end first")),
-            None => task,
-        };
     let ending = evaluate_child(
         request.cx,
         node(&request.args[0])?,
-        unless_paused,
+        |paused| unless_paused(task?, paused),
         mode,
         request.meter,
     )

@@ -29,11 +29,22 @@ pub struct Config {
     pub budget: Amounts,
     /// How many commits of each world's history a home keeps, if not 1,000.
     pub history: Option<u64>,
+    /// The personas of `agent::run`, by name.
+    pub agents: BTreeMap<String, Persona>,
     /// For each world by its name, what must hold after any merge into it. See [`Builder::merge_check`].
     pub checks: BTreeMap<String, Vec<String>>,
     /// Where the tools and servers run. No file says this.
     #[serde(skip)]
     pub environment: Environment,
+}
+
+/// How an agent is told to behave.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Persona {
+    /// The start of its model's system prompt.
+    pub system: String,
 }
 
 /// What is wrong with one setting.
@@ -175,6 +186,9 @@ impl Config {
     pub fn govern(&self, mut builder: Builder) -> Builder {
         if let Some(commits) = self.history {
             builder = builder.history(commits);
+        }
+        for (name, persona) in &self.agents {
+            builder = builder.persona(name, &persona.system);
         }
         for (world, checks) in &self.checks {
             for source in checks {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Recorder, Replay, RunCalls};
+use super::{Recorder, Replay, Response, RunCalls};
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::{Map, Value};
@@ -147,6 +147,33 @@ pub fn balance(world: &mut WorldState, meter: &Meter) -> Result<Value> {
         Some(run) => run.observe(position, world, || Ok(balance.into())),
         None => Ok(balance.into()),
     }
+}
+
+/// What the function `name` tells of the host, which `described` works out. A recording keeps it, since
+/// it may go into a prompt, and a host that replays has other tools.
+pub async fn describe_host(
+    name: &str,
+    args: Value,
+    world: &WorldState,
+    meter: &Meter,
+    described: impl Future<Output = Result<Value>>,
+) -> Result<Value> {
+    let Some(context) = CallContext::of(meter) else {
+        return described.await;
+    };
+    // It shares the position of the next call, since it is none itself.
+    let mut path = world.stream().path;
+    let position = path.next_call();
+    if let Some(replay) = &context.replay
+        && let Ok(response) = replay.answer(position, name, &args)
+    {
+        return response.result;
+    }
+    let response = Response::of(Ok(described.await?));
+    if let Some(recorder) = &context.recorder {
+        recorder.add(position, name, &args, &response)?;
+    }
+    response.result
 }
 
 /// Spends at a script's own wish. A resumed Run does not pay for that again.

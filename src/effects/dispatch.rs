@@ -248,7 +248,7 @@ async fn call_live(
     } else if let Some(context) = &context
         && let Some(replay) = &context.replay
     {
-        let response = replay.answer(position, &invocation)?;
+        let response = replay.answer(position, callee.name, &invocation.args)?;
         context.advance.repay(world.wallet(), &response.cost);
         response.apply(world)?
     } else if let Some(context) = &context
@@ -260,7 +260,7 @@ async fn call_live(
         invocation.make_once(world, meter).await
     };
     if let Some(recorder) = context.as_ref().and_then(|it| it.recorder.as_ref()) {
-        recorder.add(position, &invocation, &response)?;
+        recorder.add(position, callee.name, &invocation.args, &response)?;
     }
     Ok(response)
 }

@@ -1,7 +1,7 @@
 //! Recordings: an evaluation's live calls as JSON Lines, and answering calls from them.
 //!
 //! The first line has the seed, the host's live capabilities and the money that the script began
-//! with. Each other line is one call, in the order in which they ended.
+//! with. Each other line is one call, in the order in which they ended, or what `help` said.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io::{BufRead, Write};
@@ -9,10 +9,10 @@ use std::io::{BufRead, Write};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Response;
 use super::dispatch::show_call;
 use super::encoding::{decode, encode};
 use super::response::Changes;
-use super::{Invocation, Response};
 use crate::error::{Code, Error, Result};
 use crate::value::{Data, Value};
 use crate::worlds::{Amounts, CallPosition};
@@ -84,7 +84,8 @@ impl Recorder {
     pub(super) fn add(
         &self,
         position: CallPosition,
-        invocation: &Invocation,
+        name: &str,
+        args: &Value,
         response: &Response,
     ) -> Result<()> {
         let outcome = match &response.result {
@@ -93,8 +94,8 @@ impl Recorder {
         };
         let mut fields = vec![
             ("call", Value::from(position.to_string())),
-            ("tool", invocation.callee.name.clone().into()),
-            ("args", invocation.args.clone()),
+            ("tool", name.into()),
+            ("args", args.clone()),
             (outcome, response.value()),
         ];
         if let Some(level) = response.result.as_ref().err().and_then(Error::limit_level) {
@@ -178,17 +179,17 @@ impl Replay {
     pub(super) fn answer(
         &self,
         position: CallPosition,
-        invocation: &Invocation,
+        name: &str,
+        args: &Value,
     ) -> Result<Response> {
-        let name = invocation.callee.name;
-        let args = encode(&invocation.args);
+        let encoded = encode(args);
         let mut lines = self.lines.lock();
         let candidates = lines.entry(position.to_string()).or_default();
         let mut expected = None;
         for (at, line) in candidates.iter().enumerate() {
             let line = Data(decode(line)?);
             let [tool, recorded] = ["tool", "args"].map(|key| line.get(key).unwrap_or_default());
-            if tool.as_str() == Some(name) && encode(&recorded.0) == args {
+            if tool.as_str() == Some(name) && encode(&recorded.0) == encoded {
                 candidates.remove(at);
                 return response_in(&line, name);
             }
@@ -196,7 +197,7 @@ impl Replay {
                 .get_or_insert_with(|| format!("`{}`", show_call(&tool.to_string(), &recorded.0)));
         }
         let expected = expected.unwrap_or_else(|| "no call here".into());
-        let made = show_call(name, &invocation.args);
+        let made = show_call(name, args);
         let message = format!("the recording expected {expected}, but the script made `{made}`");
         Err(unanswerable(message).with_hint("record it again, if the script is meant to differ"))
     }

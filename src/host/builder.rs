@@ -1,5 +1,6 @@
 //! Choosing what a host offers.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use crate::runtime::HostChecks;
 use crate::runtime::{CapabilityFunction, Lockstep, Printer, Report, Reporter, Runtime, Threads};
 use crate::store::{Codec, Home, HomeAccess, HomeOptions};
 use crate::value::Text;
-use crate::worlds::{Catalog, Driver, Granted, System, systems};
+use crate::worlds::{Catalog, Driver, Granted, System, Tree, systems};
 
 /// Builds a [`Host`].
 #[must_use]
@@ -39,6 +40,7 @@ pub struct Builder {
     home_options: HomeOptions,
     owner: Option<Host>,
     checks: HostChecks,
+    personas: BTreeMap<Text, Text>,
     pub(super) record_to: Option<Box<dyn Write + Send>>,
     pub(super) replay: Option<Arc<Replay>>,
 }
@@ -63,6 +65,7 @@ impl Default for Builder {
             home_options: HomeOptions::default(),
             owner: None,
             checks: HostChecks::new(),
+            personas: BTreeMap::new(),
             record_to: None,
             replay: None,
         }
@@ -101,6 +104,13 @@ impl Builder {
         if !checks.iter().any(|known| known.as_str() == source) {
             checks.push(source.into());
         }
+        self
+    }
+
+    /// Adds a persona for `agent::run`. `system` begins its model's system prompt, and its messages are
+    /// by `USER/name`.
+    pub fn persona(mut self, name: &str, system: &str) -> Self {
+        self.personas.insert(name.into(), system.into());
         self
     }
 
@@ -294,6 +304,9 @@ impl Builder {
                 self.check_mount(mount.namespace())?;
             }
         }
+        for name in self.personas.keys() {
+            Tree::check_name(name).map_err(|error| error.about("a persona"))?;
+        }
         let mut systems = Granted::from_iter(systems::all().into_iter().map(|(name, _)| name));
         let repeated = self
             .systems
@@ -360,6 +373,7 @@ impl Builder {
             self.reporter,
         );
         runtime.checks = self.checks;
+        runtime.personas = self.personas;
         Host(Arc::new(Shared {
             runtime,
             catalog: Arc::new(Catalog::new(self.systems)),

@@ -10,7 +10,38 @@ use crate::error::{Code, Error, Remedy, Result};
 use crate::interp::Interpreter;
 use crate::value::Text;
 
+/// What a checkout had before it borrowed its owner's effects.
+pub struct EffectLoan {
+    policy: Arc<Policy>,
+    /// The number of its next fork.
+    first_fork: u64,
+}
+
 impl WorldState {
+    /// Gives this fresh checkout the effects of `owner`, which must have them back before it is checked in.
+    pub fn borrow_effects(&mut self, owner: &Self) -> EffectLoan {
+        let mut policy = Policy::clone(&self.policy);
+        policy.effects = owner.policy.effects.clone();
+        policy.narrowing.effects = owner.policy.narrowing.effects.clone();
+        EffectLoan {
+            policy: std::mem::replace(&mut self.policy, Arc::new(policy)),
+            first_fork: self.committed_forks,
+        }
+    }
+
+    /// Ends a loan, and discards the forks that were made under it, since they have more than this world.
+    pub fn return_effects(&mut self, loan: EffectLoan) -> Result<()> {
+        self.policy = loan.policy;
+        let node = self.node().clone();
+        let mut outcome = Ok(());
+        for child in node.children().iter().rev() {
+            if child.number >= loan.first_fork {
+                outcome = outcome.and(node.abandon(child));
+            }
+        }
+        outcome
+    }
+
     fn system_to_pass_on(&self, name: &str) -> Result<usize> {
         let catalog = &self.tree.catalog;
         let lacks = || {

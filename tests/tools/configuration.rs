@@ -37,7 +37,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("[budget]\ntokens = -1", 2, "above 0"),
         ("[budget]\ntokens = '10'", 2, "i64"),
         ("\n[checks]\nmain = 'true'", 3, "sequence"),
-        ("[agents.editor]\nsystem = 'x'", 1, "agents"),
+        ("[agents.editor]\nprompt = 'x'", 2, "system"),
         ("history = 'ten'", 1, "string"),
     ] {
         let error = Config::parse(toml).unwrap_err();

@@ -126,6 +126,20 @@ impl Program {
         Ok(Arc::new(Self::new(source, functions.collect(), false)))
     }
 
+    /// Like [`Self::compile`], for a script of the library's that calls the host. As with the prelude,
+    /// an error in it is shown at the user's call.
+    pub fn compile_as_ours(
+        language: &Language,
+        text: &str,
+        meter: &mut Meter,
+    ) -> Result<Arc<Self>> {
+        let mut program = Self::compile(language, "<library>", text, meter)?;
+        if let Some(program) = Arc::get_mut(&mut program) {
+            program.is_prelude = true;
+        }
+        Ok(program)
+    }
+
     /// Its bytecode as text.
     pub fn disassemble(&self) -> String {
         let functions = self.functions.iter().enumerate();

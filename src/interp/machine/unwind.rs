@@ -22,7 +22,11 @@ impl Evaluator<'_> {
             for handler in covering.filter(|_| catchable) {
                 if let Some(target) = handler.target {
                     let slot = self.slot(handler.error);
-                    let error = place.into_iter().fold(error, Error::at).handled();
+                    // Our own code has no place, and what it throws on is not the script's doing.
+                    let error = match place {
+                        Some(place) => error.at(place).handled(),
+                        None => error,
+                    };
                     self.reset_from(slot);
                     if let Some(register) = self.stack.get_mut(slot) {
                         *register = Handle::new(Handle::ERROR, 0, error).into();
