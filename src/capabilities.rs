@@ -9,18 +9,21 @@ mod budget;
 mod chat;
 mod clock;
 mod counter;
+mod db;
 mod fork_options;
 mod fs;
 mod help;
 mod infer;
 mod interp;
 mod kb;
+mod keyed;
 mod log;
 mod mcts;
 mod model;
 mod outbox;
 mod person;
 mod posterior;
+mod ranking;
 mod search;
 mod tables;
 mod world;
@@ -44,6 +47,7 @@ const DEFAULT_CONCURRENCY: usize = 16;
 pub fn all() -> Vec<CapabilityFunction> {
     let namespaces = [
         kb::functions,
+        db::functions,
         fs::functions,
         log::functions,
         counter::functions,

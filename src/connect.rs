@@ -31,7 +31,7 @@ mod schema;
 mod secrets;
 
 pub use command::{FileAccess, Tool};
-pub use config::{Config, Persona};
+pub use config::{Config, Persona, Room};
 pub use environment::Environment;
 pub use llm::ChatModel;
 pub use mcp::Server;

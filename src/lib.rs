@@ -116,6 +116,7 @@ mod formats;
 mod host;
 mod infer;
 mod interp;
+mod knowledge;
 mod limits;
 mod memory;
 mod runtime;

@@ -3,6 +3,7 @@
 //! This layer never knows any particular capability. Each request is served against the world that
 //! is selected at that moment, and no capability closes over a world.
 
+mod attachments;
 mod capability;
 mod checks;
 mod computation;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use crate::threads::Threads;
+pub use attachments::Attachments;
 pub use capability::{Body, CapabilityFunction, LaneRole, Request};
 pub use checks::HostChecks;
 pub use computation::{Computation, Rest};
@@ -75,6 +77,7 @@ pub struct Runtime {
     pub checks: HostChecks,
     /// The text of each of the host's personas, by its name.
     pub personas: BTreeMap<Text, Text>,
+    pub attachments: Attachments,
 }
 
 impl Runtime {
@@ -99,6 +102,7 @@ impl Runtime {
             reporter,
             checks: HostChecks::new(),
             personas: BTreeMap::new(),
+            attachments: Attachments::default(),
         }
     }
 

@@ -20,6 +20,7 @@ mod folders;
 mod formats;
 mod home;
 mod inference;
+mod knowledge;
 mod language;
 mod layering;
 mod library;

@@ -1,9 +1,11 @@
 //! `chat::`, a world's conversation.
 
 use super::arguments::{Options, optional, text};
+use super::ranking::{self, SearchRequest};
 use super::{quick, reply};
 use crate::error::{Code, Error, Result};
 use crate::interp::Reply;
+use crate::knowledge::TextSelector;
 use crate::limits::Meter;
 use crate::runtime::{CapabilityFunction, Context};
 use crate::value::{Array, Map, Table, Text, VALUE_BYTES, Value};
@@ -26,6 +28,11 @@ pub fn functions() -> Vec<CapabilityFunction> {
             "The messages, oldest first, as `[#{id, by, text, to, reply_to}]`. `since` keeps those after \
              that id, and `to` those that are addressed to that name.",
             messages,
+        ),
+        quick(
+            "chat::search(text, options?)",
+            "Like `kb::search`, over the messages' text. Each `key` is a message's id.",
+            search,
         ),
     ]
 }
@@ -80,6 +87,32 @@ fn messages(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<R
         }
     }
     reply(found)
+}
+
+fn search(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let request = SearchRequest::read("chat::search", args, meter)?;
+    let corpus = &mut cx.world.corpus(CHAT, Text::default())?;
+    let select: TextSelector = |_, message| message.as_map()?.field("text");
+    // The index knows a message by its place, so a prefix of ids can be applied only afterwards.
+    let unfiltered = SearchRequest {
+        text: request.text,
+        prefix: Text::default(),
+        limit: if request.prefix.is_empty() {
+            request.limit
+        } else {
+            usize::MAX
+        },
+    };
+    let mut hits = unfiltered.run(corpus, select, meter)?;
+    for hit in &mut hits {
+        meter.burn(1)?;
+        let message = corpus.table.get(&hit.key).and_then(Value::as_map);
+        let id = message.and_then(|message| message.field("id")?.as_text());
+        hit.key = id.cloned().unwrap_or_default();
+    }
+    hits.retain(|hit| hit.key.has_prefix(&request.prefix));
+    hits.truncate(request.limit);
+    reply(ranking::listed(hits, meter)?)
 }
 
 fn require_place(conversation: &Table, id: &Text, meter: &mut Meter) -> Result<usize> {

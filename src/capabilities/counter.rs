@@ -1,7 +1,7 @@
 //! `counter::`, integers whose changes add up.
 
 use super::arguments::must_be;
-use super::kb::key;
+use super::keyed::key;
 use super::{quick, reply};
 use crate::runtime::CapabilityFunction;
 use crate::value::Value;

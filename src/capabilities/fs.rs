@@ -8,9 +8,11 @@ mod search;
 pub use modules::read_module;
 
 use super::arguments::{must_be, prefix, text};
+use super::ranking::{self, SearchRequest};
 use super::{gather, quick, reply};
 use crate::error::{Code, Error, Result, did_you_mean};
 use crate::interp::Reply;
+use crate::knowledge::TextSelector;
 use crate::limits::Meter;
 use crate::runtime::{CapabilityFunction, Context, LaneRole};
 use crate::value::{Array, Table, Text, Value};
@@ -81,6 +83,17 @@ pub fn functions() -> Vec<CapabilityFunction> {
             "Searches the text files for a regex, and gives each matching line as `#{path, line, text}`. \
              Lines count from 1. The glob \"**/*.py\" takes such files at any depth.",
             search::grep,
+        ),
+        quick(
+            "fs::search(text, options?)",
+            "Like `kb::search`, over the text files. Each `key` is a path.",
+            |cx, args, meter| {
+                let mut request = SearchRequest::read("fs::search", args, meter)?;
+                request.prefix = path_prefix(&request.prefix)?;
+                let corpus = &mut cx.world.corpus(FS, Text::default())?;
+                let select: TextSelector = |path, file| (!systems::is_note(path)).then_some(file);
+                reply(ranking::listed(request.run(corpus, select, meter)?, meter)?)
+            },
         ),
         quick(
             "fs::edit(path, old, new)",
@@ -163,13 +176,18 @@ fn require_no_clash(fs: &Table, path: &Text) -> Result<()> {
     Ok(())
 }
 
-fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-    let fs = cx.world.table(FS)?;
-    let given = prefix(args, meter)?;
-    let mut prefix = systems::plain_path(&given)?;
+/// What the paths start with that a script means by the prefix `given`.
+fn path_prefix(given: &str) -> Result<Text> {
+    let mut prefix = systems::plain_path(given)?;
     if matches!(given.rsplit('/').next(), Some("" | "." | "..")) && !prefix.is_empty() {
         prefix.push_str("/");
     }
+    Ok(prefix)
+}
+
+fn list(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
+    let fs = cx.world.table(FS)?;
+    let prefix = path_prefix(&prefix(args, meter)?)?;
     let paths = systems::files_under(fs, &prefix).map(|(path, _)| path);
     reply(gather::<_, Array>(
         paths.map(|path| Value::from(path.clone())),

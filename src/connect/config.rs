@@ -10,7 +10,7 @@ use toml_edit::{Document, Item};
 
 use super::secrets::ApiKey;
 use super::{ChatModel, Environment, Server, Tool, bad_argument};
-use crate::{Amounts, Builder, Code, Error, Result, World};
+use crate::{Amounts, Builder, Code, Error, Host, Result, World};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -33,6 +33,8 @@ pub struct Config {
     pub agents: BTreeMap<String, Persona>,
     /// For each world by its name, what must hold after any merge into it. See [`Builder::merge_check`].
     pub checks: BTreeMap<String, Vec<String>>,
+    /// What the scripts of each room may do beyond it.
+    pub rooms: BTreeMap<String, Room>,
     /// Where the tools and servers run. No file says this.
     #[serde(skip)]
     pub environment: Environment,
@@ -45,6 +47,25 @@ pub struct Config {
 pub struct Persona {
     /// The start of its model's system prompt.
     pub system: String,
+}
+
+/// The settings of one root world.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Room {
+    /// The rooms whose `kb` its scripts may read, with `db::attach`.
+    pub attach: Vec<String>,
+}
+
+impl Room {
+    fn validate(&self, name: &str) -> Result<(), Mistake> {
+        for other in &self.attach {
+            Host::check_attachment(name, other)
+                .map_err(|error| Mistake::new(error.message()).within("attach"))?;
+        }
+        Ok(())
+    }
 }
 
 /// What is wrong with one setting.
@@ -151,6 +172,10 @@ impl Config {
         if let Some(model) = &self.llm {
             model.validate().map_err(|mistake| mistake.within("llm"))?;
         }
+        for (name, room) in &self.rooms {
+            room.validate(name)
+                .map_err(|mistake| mistake.within(name).within("rooms"))?;
+        }
         require_positive(&self.budget).map_err(|mistake| mistake.within("budget"))
     }
 
@@ -170,6 +195,11 @@ impl Config {
             .and_then(|model| model.key_variable.as_deref());
         let key = ApiKey::from_variable(variable, &self.environment);
         builder = self.govern(builder);
+        for (name, room) in &self.rooms {
+            for other in &room.attach {
+                builder = builder.allow_attach(name, other);
+            }
+        }
         for (name, tool) in &self.tools {
             builder = builder.capability(tool.capability(name, &key)?);
         }

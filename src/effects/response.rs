@@ -80,7 +80,7 @@ impl Changes {
         }
         for write in &self.writes {
             match place_of(write, world)? {
-                (systems::KB, key, Some(value)) => world.put(&key, value)?,
+                (systems::KB, key, Some(value)) => world.put(systems::KB, &key, value)?,
                 (system, key, value) => world.table_mut(system)?.set(&key, value),
             }
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Capability, Host, Shared, WaitWatcher, World, recording};
+use super::{Capability, Host, Shared, WaitWatcher, World, recording, roots};
 use crate::capabilities;
 use crate::effects::{Recorder, Recordings, Replay};
 use crate::error::{Error, Result};
@@ -27,6 +27,7 @@ pub struct Builder {
     functions: Vec<CapabilityFunction>,
     systems: Vec<(Text, Arc<dyn Driver>)>,
     namespaces: Option<Granted>,
+    attachable: BTreeMap<Text, Granted>,
     has_interp: bool,
     has_clock: bool,
     limits: Limits,
@@ -52,6 +53,7 @@ impl Default for Builder {
             functions: capabilities::all(),
             systems: Vec::new(),
             namespaces: None,
+            attachable: BTreeMap::new(),
             has_interp: false,
             has_clock: false,
             limits: Limits::default(),
@@ -111,6 +113,28 @@ impl Builder {
     /// by `USER/name`.
     pub fn persona(mut self, name: &str, system: &str) -> Self {
         self.personas.insert(name.into(), system.into());
+        self
+    }
+
+    /// Lets the worlds of the root `room` read the `kb` of the root `other`, with `db::attach`.
+    ///
+    /// A fork has that only while it has both the system and the capability `db`.
+    ///
+    /// ```
+    /// use manyworlds::{Code, Host, RootOptions};
+    ///
+    /// let host = Host::builder().allow_attach("shop", "catalogue").build()?;
+    /// let catalogue = host.root("catalogue", RootOptions::new())?;
+    /// let shop = host.root("shop", RootOptions::new())?;
+    /// catalogue.eval(r#"kb::put("tea", 4)"#)?;
+    ///
+    /// assert_eq!(shop.eval(r#"db::attach("catalogue").get("tea")"#)?.as_int(), Some(4));
+    /// assert_eq!(catalogue.eval(r#"db::attach("shop")"#).unwrap_err().code(), Code::NotGranted);
+    /// # Ok::<(), manyworlds::Error>(())
+    /// ```
+    pub fn allow_attach(mut self, room: &str, other: &str) -> Self {
+        let granted = self.attachable.entry(room.into()).or_default();
+        granted.insert(other.into());
         self
     }
 
@@ -307,6 +331,11 @@ impl Builder {
         for name in self.personas.keys() {
             Tree::check_name(name).map_err(|error| error.about("a persona"))?;
         }
+        for (room, granted) in &self.attachable {
+            for other in granted {
+                Host::check_attachment(room, other)?;
+            }
+        }
         let mut systems = Granted::from_iter(systems::all().into_iter().map(|(name, _)| name));
         let repeated = self
             .systems
@@ -364,18 +393,22 @@ impl Builder {
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())
             .collect();
-        let mut runtime = Runtime::new(
-            self.engine,
-            self.functions,
-            capabilities::read_module,
-            Threads::new(self.threads),
-            self.lockstep,
-            self.reporter,
-        );
-        runtime.checks = self.checks;
-        runtime.personas = self.personas;
-        Host(Arc::new(Shared {
-            runtime,
+        let runtime = |host: &Weak<Shared>| {
+            let mut runtime = Runtime::new(
+                self.engine,
+                self.functions,
+                capabilities::read_module,
+                Threads::new(self.threads),
+                self.lockstep,
+                self.reporter,
+            );
+            runtime.checks = self.checks;
+            runtime.personas = self.personas;
+            runtime.attachments = roots::attachments(host.clone(), self.attachable);
+            runtime
+        };
+        Host(Arc::new_cyclic(|host| Shared {
+            runtime: runtime(host),
             catalog: Arc::new(Catalog::new(self.systems)),
             codecs: match &self.owner {
                 Some(owner) => owner.0.codecs.clone(),

@@ -270,7 +270,7 @@ impl World {
     }
 
     /// Divides this fork into parts that are settled alone. Each open system must be in exactly one,
-    /// but an untouched `outbox` or `chat` may be left out.
+    /// but an untouched `outbox`, `chat` or `db` may be left out.
     pub fn partition(&self, parts: &[&[&str]]) -> Result<Vec<Part>> {
         let world = self.committed()?;
         self.parent_to_settle_with()?;

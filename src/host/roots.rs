@@ -1,14 +1,18 @@
 //! Opening a root world.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 
-use super::Shared;
 use super::parcels::Visit;
-use crate::error::Result;
+use super::{Host, Shared};
+use crate::error::{Error, Result};
 use crate::limits::Limits;
-use crate::store::Setting;
-use crate::worlds::{EndCause, Offer, Policy, Stream, Tree, WorldState};
+use crate::runtime::Attachments;
+use crate::store::{Home, Setting};
+use crate::value::{Table, Text};
+use crate::worlds::systems::KB;
+use crate::worlds::{EndCause, Granted, Offer, Owner, Policy, Stream, Tree, WorldState};
 
 /// How a root world differs from its host's defaults.
 #[derive(Clone, Default)]
@@ -114,6 +118,46 @@ fn offer(host: &Shared, root: &str, options: RootOptions) -> Arc<Offer> {
         options.context,
         seed,
     )
+}
+
+/// How the scripts of `host` reach the rooms that are `granted` to theirs.
+pub(super) fn attachments(host: Weak<Shared>, granted: BTreeMap<Text, Granted>) -> Attachments {
+    Attachments::new(granted, move |room| match host.upgrade() {
+        Some(host) => Host(host).committed_kb(room),
+        None => Ok(None),
+    })
+}
+
+impl Host {
+    /// Fails unless [`Builder::allow_attach`](super::Builder::allow_attach) can take these names.
+    pub fn check_attachment(room: &str, other: &str) -> Result<()> {
+        Tree::check_name(room)?;
+        Tree::check_name(other)?;
+        if room == other {
+            let message = format!("the room {room:?} cannot attach itself");
+            return Err(Error::bad_argument(message).with_hint("its scripts read `kb` directly"));
+        }
+        Ok(())
+    }
+
+    /// The `kb` of a root world as it was last committed, if there is such a root. It waits for no turn.
+    fn committed_kb(&self, room: &str) -> Result<Option<Table>> {
+        if let Some(owner) = &self.0.owner {
+            return owner.committed_kb(room);
+        }
+        let mut roots = self.0.roots.lock();
+        let is_stored = |home: &Home| home.unopened_roots().iter().any(|name| name == room);
+        let tree = match roots.get(room) {
+            Some(root) => root.tree.clone(),
+            None if self.0.home.as_deref().is_some_and(is_stored) => {
+                self.open_root(&mut roots, room, None)?.tree().clone()
+            }
+            None => return Ok(None),
+        };
+        drop(roots);
+        let main = tree.named(Tree::MAIN)?.committed(Owner::Host)?;
+        Ok(Some(main.table(KB)?.clone()))
+    }
 }
 
 fn load_or_plant(host: &Shared, setting: &Setting) -> Result<()> {

@@ -38,6 +38,7 @@ impl Transaction {
             None => root_meter,
         };
         meter.check_clock()?;
+        world.trim_shared_indexes(&meter);
         Ok(Self {
             world,
             meter,
@@ -158,6 +159,7 @@ impl Transaction {
         }
         self.edit(|world, meter| {
             world.pass_reads_up();
+            world.trim_indexes(meter);
             let is_stored = match paused {
                 Some(_) => world.tree().journal.is_some(),
                 None => world.is_durable(),

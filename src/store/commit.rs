@@ -299,6 +299,7 @@ impl Draft<'_> {
             let name = types.catalog.name(system);
             tables.push((layers::read_keys(name), reads.keys.clone()));
             tables.push((layers::read_prefixes(name), reads.prefixes.clone()));
+            tables.push((layers::read_fields(name), reads.fields.clone()));
         }
         tables.retain(|(_, table)| table.len() > 0);
         Ok(tables)

@@ -39,6 +39,11 @@ pub fn read_prefixes(system: &str) -> String {
     format!("{READS}prefixes/{system}")
 }
 
+/// The fields of a system's maps that a fork has queried.
+pub fn read_fields(system: &str) -> String {
+    format!("{READS}fields/{system}")
+}
+
 pub fn marks(system: &str) -> String {
     format!("{READS}marks/{system}")
 }
@@ -55,7 +60,9 @@ pub fn names(world: &OpenWorld, parent: Option<Id>) -> Vec<String> {
         if parent.is_some() {
             names.push(base(system));
         }
-        names.extend([head, read_keys, read_prefixes, marks].map(|layer| layer(system)));
+        names.extend(
+            [head, read_keys, read_prefixes, read_fields, marks].map(|layer| layer(system)),
+        );
     }
     names.extend([VARIABLES, INTERPRETER].map(String::from));
     if world.stream.is_some() {

@@ -221,6 +221,7 @@ impl<'a> Loader<'a> {
             *reads.of_system(system) = SystemReads {
                 keys: layer(&layers::read_keys(&name)),
                 prefixes: layer(&layers::read_prefixes(&name)),
+                fields: layer(&layers::read_fields(&name)),
             };
         }
         node.add_reads(&reads);

@@ -16,6 +16,7 @@ use crate::infer::{FAMILIES, POSTERIOR};
 use crate::interp::KINDS;
 use crate::limits::{Watchdog, with_stack};
 use crate::value::{Array, Cell, Function, Handle, Map, Record, Table, Target, Text, Value};
+use crate::worlds::systems::stores::STORE;
 use crate::worlds::{Id, Node, Snapshot};
 use kinship::Kinship;
 
@@ -223,7 +224,11 @@ impl<'a> ValueReader<'a> {
             Tag::FUNCTION => self.function(parts)?.into(),
             Tag::RECORD => {
                 let name = self.text(parts.expect()?)?;
-                let mut kinds = KINDS.iter().copied().chain(&FAMILIES).chain([&POSTERIOR]);
+                let mut kinds = KINDS
+                    .iter()
+                    .copied()
+                    .chain(&FAMILIES)
+                    .chain([&POSTERIOR, &STORE]);
                 let kind = kinds.find(|kind| kind.name == name.as_str());
                 Record::new(kind.ok_or_else(malformed)?, self.values::<Vec<_>>(parts)?).into()
             }

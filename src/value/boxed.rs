@@ -125,6 +125,8 @@ pub struct Kind {
     pub data: Option<fn(&[Value]) -> Value>,
     /// Brings what a record derives from its properties up to date, once the named one has changed.
     pub revise: Option<Revise>,
+    /// Whether a record means the same in every world, so that it may come out of one.
+    pub is_portable: bool,
 }
 
 type Revise = fn(&mut [Value], &str, &mut Meter) -> Result<()>;
@@ -139,6 +141,7 @@ impl Kind {
             text: None,
             data: None,
             revise: None,
+            is_portable: false,
         }
     }
 }

@@ -183,6 +183,17 @@ impl Map {
         }))
     }
 
+    /// A map of the entries of any table, in constant time.
+    pub fn sharing(table: Table) -> Self {
+        if table.len() > MAX_FLAT {
+            return Self::from_table(table);
+        }
+        let entries = table
+            .iter()
+            .map(|(key, value)| (key.clone(), value.clone()));
+        Self::from_sorted(entries.collect())
+    }
+
     /// The entries of a large map.
     pub fn as_table(&self) -> Option<&Table> {
         Some(&self.0.large.as_ref()?.table)

@@ -13,6 +13,7 @@ pub const MAX_VALUE_DEPTH: u32 = 256;
 
 const MAX_BYTES: u64 = (1 << 48) - 1;
 const FUNCTION: u8 = 1;
+/// The id of a world, or a portable record.
 const WORLD: u8 = 2;
 const OTHER: u8 = 4;
 const COLUMN: u8 = 8;
@@ -135,7 +136,14 @@ impl Shape {
                     None => own,
                 }
             }
-            Value::Record(record) => Self::of_all(record.fields(), depth)?.and(holding(OTHER)),
+            Value::Record(record) => {
+                let own = if record.kind().is_portable {
+                    WORLD
+                } else {
+                    OTHER
+                };
+                Self::of_all(record.fields(), depth)?.and(holding(own))
+            }
             Value::Handle(handle) if handle.type_name() == Handle::WORLD => holding(WORLD),
             Value::Handle(_) | Value::Host(_) => holding(OTHER),
             Value::Column(column) if column.is_mixed() => holding(COLUMN | OTHER),
@@ -249,6 +257,7 @@ impl Value {
             Self::Handle(_) => {
                 "an id cannot be kept as data: `describe()` gives data about a world"
             }
+            Self::Record(record) if record.kind().is_portable => "keep its name instead",
             Self::Record(record) if record.kind().data.is_some() => "`summary()` gives it as data",
             _ => {
                 "data is (), booleans, numbers, characters, strings, blobs, and arrays and maps of those"

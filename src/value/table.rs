@@ -99,7 +99,17 @@ impl Table {
         prefix: &'a Text,
     ) -> impl Iterator<Item = (&'a Text, &'a Value)> {
         self.starting_at(prefix)
-            .take_while(|(key, _)| key.as_bytes().starts_with(prefix.as_bytes()))
+            .take_while(|(key, _)| key.has_prefix(prefix))
+    }
+
+    /// Like [`Self::with_prefix`], with `removed`, which `prefix` starts with, taken off each key.
+    pub fn with_prefix_removed<'a>(
+        &'a self,
+        removed: &'a Text,
+        prefix: &'a Text,
+    ) -> impl Iterator<Item = (Text, &'a Value)> {
+        let entries = self.with_prefix(prefix);
+        entries.filter_map(|(key, value)| Some((key.without_prefix(removed)?, value)))
     }
 
     /// Each key whose value is not the very same in `newer`, in order, with its value here and

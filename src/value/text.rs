@@ -123,6 +123,30 @@ impl Text {
         self.len() == 0
     }
 
+    #[inline]
+    pub fn has_prefix(&self, prefix: &Self) -> bool {
+        prefix.is_empty() || self.as_bytes().starts_with(prefix.as_bytes())
+    }
+
+    /// What follows `prefix`, if it starts with that.
+    #[inline]
+    pub fn without_prefix(&self, prefix: &Self) -> Option<Self> {
+        if prefix.is_empty() {
+            return Some(self.clone());
+        }
+        self.strip_prefix(prefix.as_str()).map(Self::from)
+    }
+
+    #[must_use]
+    pub fn followed_by(&self, more: &Self) -> Self {
+        if self.is_empty() {
+            return more.clone();
+        }
+        let mut both = self.clone();
+        both.push_text(more);
+        both
+    }
+
     /// The length in characters, which a long string counts only once.
     pub fn char_count(&self) -> usize {
         let Repr::Long(long) = &self.0 else {

@@ -7,10 +7,11 @@
 
 use std::sync::Arc;
 
-use super::reads::Extent;
-use super::systems::KB;
+use super::reads::{Extent, FieldRead};
+use super::systems::KEYED;
 use super::{Node, Owner, ReadSet, Slots, WorldState};
 use crate::error::{Error, Result};
+use crate::limits::Meter;
 use crate::value::{Map, Shape, Table, Text, Value};
 
 /// How many keys are looked at for those that a listing need not count. The rest do count.
@@ -19,7 +20,7 @@ const MAX_EXEMPT: usize = 1024;
 /// The most bytes of a value that each `put` compares with the basis.
 const MAX_COMPARED: usize = 4096;
 
-/// What a slot's `marks` say of a key of `kb`.
+/// What a slot's `marks` say of a key of `kb` or `db`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mark {
     /// It was put or deleted, though that left it as it is in the basis.
@@ -56,17 +57,17 @@ fn is_alike(a: Option<&Value>, b: Option<&Value>) -> bool {
     is_same(a, b) || (b.is_some_and(is_small) && a == b)
 }
 
-/// A fork's `kb`, with what tells its own keys from its parent's.
+/// A fork's `kb` or `db`, with what tells its own keys from its parent's.
 #[derive(Clone, Copy)]
-pub(super) struct KbView<'a> {
+pub(super) struct KeyedView<'a> {
     pub head: &'a Table,
     pub base: &'a Table,
     pub marks: &'a Table,
 }
 
-impl<'a> KbView<'a> {
-    pub(super) fn of(slots: &'a Slots) -> Option<Self> {
-        let slot = slots.get(KB)?;
+impl<'a> KeyedView<'a> {
+    pub(super) fn of(slots: &'a Slots, system: usize) -> Option<Self> {
+        let slot = slots.get(system).filter(|_| KEYED.contains(&system))?;
         Some(Self {
             head: slot.head.as_table()?,
             base: slot.base.as_table()?,
@@ -92,6 +93,14 @@ impl<'a> KbView<'a> {
             .flat_map(move |table| table.with_prefix(prefix).take(limit))
             .map(|(key, _)| key)
     }
+
+    /// The same keys, found at the cost of what the fork has changed, however many records there are.
+    fn changed_candidates(self, prefix: &'a Text) -> impl Iterator<Item = &'a Text> {
+        let changed = self.base.changes(self.head).map(|(key, ..)| key);
+        let marked = self.marks.with_prefix(prefix).map(|(key, _)| key);
+        let both = changed.take(MAX_EXEMPT).chain(marked.take(MAX_EXEMPT));
+        both.filter(|key| key.has_prefix(prefix))
+    }
 }
 
 fn key_set<'a>(keys: impl Iterator<Item = &'a Text>) -> Map {
@@ -105,7 +114,9 @@ impl WorldState {
         let table = self.table(system)?;
         if let Some(log) = &self.read_log
             && !log.has(system, Extent::Key, key)
-            && !self.kb_view(system).is_some_and(|kb| kb.has_replaced(key))
+            && !self
+                .keyed_view(system)
+                .is_some_and(|kb| kb.has_replaced(key))
         {
             log.add_key(system, key);
         }
@@ -121,44 +132,69 @@ impl WorldState {
         if log.has(system, Extent::Prefix, prefix) {
             return Ok(table);
         }
-        let exempt = match (self.kb_view(system), log.exempt_from(system, prefix)) {
+        let exempt = match (
+            self.keyed_view(system),
+            log.exempt_from(system, Extent::Prefix, prefix),
+        ) {
             (None, _) => Map::new(),
             (Some(kb), Some(earlier)) => key_set(earlier.keys().filter(|key| kb.has_replaced(key))),
             (Some(kb), None) => key_set(kb.candidates(prefix).filter(|key| kb.has_replaced(key))),
         };
-        log.add_prefix(system, prefix, &exempt);
+        log.add_listing(system, Extent::Prefix, prefix, &exempt);
         Ok(table)
     }
 
-    #[inline]
-    fn kb_view(&self, system: usize) -> Option<KbView<'_>> {
-        if system == KB {
-            KbView::of(&self.slots)
-        } else {
-            None
+    /// Has a fork remember that it depends on one field of some records of `kb` or `db`.
+    pub fn read_field(&self, system: usize, read: &FieldRead, meter: &mut Meter) -> Result<()> {
+        let (Some(log), Some(view)) = (&self.read_log, self.keyed_view(system)) else {
+            return Ok(());
+        };
+        let name = read.name();
+        meter.grow(name.len())?;
+        if log.has(system, Extent::Field, &name) {
+            return Ok(());
         }
-    }
-
-    /// Stores a value in `kb`.
-    #[inline]
-    pub fn put(&mut self, key: &Text, value: Value) -> Result<()> {
-        self.require_writable(KB)?;
-        self.mark_replaced(key, Some(&value));
-        self.table_mut(KB)?.replace(key, value);
-        Ok(())
-    }
-
-    /// Removes a key of `kb`.
-    pub fn delete(&mut self, key: &Text) -> Result<()> {
-        self.require_writable(KB)?;
-        self.mark_replaced(key, None);
-        self.table_mut(KB)?.remove(key);
-        Ok(())
+        let is_own = |key: &&Text| view.has_replaced(key);
+        let exempt = match (read, log.exempt_from(system, Extent::Field, &name)) {
+            (_, Some(earlier)) => key_set(earlier.keys().filter(is_own)),
+            (FieldRead::OfKey { key, .. }, None) => key_set([key].into_iter().filter(is_own)),
+            (FieldRead::Under { prefix, .. }, None) => {
+                key_set(view.changed_candidates(prefix).filter(is_own))
+            }
+        };
+        log.add_listing(system, Extent::Field, &name, &exempt);
+        meter.reserve_each(exempt.len(), size_of::<(Text, Value)>())
     }
 
     #[inline]
-    pub(super) fn mark_replaced(&mut self, key: &Text, value: Option<&Value>) {
-        let Some(slot) = self.slots.get_mut(KB).filter(|_| self.read_log.is_some()) else {
+    fn keyed_view(&self, system: usize) -> Option<KeyedView<'_>> {
+        KeyedView::of(&self.slots, system)
+    }
+
+    /// Stores a value in `kb` or `db`.
+    #[inline]
+    pub fn put(&mut self, system: usize, key: &Text, value: Value) -> Result<()> {
+        self.require_writable(system)?;
+        self.mark_replaced(system, key, Some(&value));
+        self.table_mut(system)?.replace(key, value);
+        Ok(())
+    }
+
+    /// Removes a key of `kb` or `db`.
+    pub fn delete(&mut self, system: usize, key: &Text) -> Result<()> {
+        self.require_writable(system)?;
+        self.mark_replaced(system, key, None);
+        self.table_mut(system)?.remove(key);
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn mark_replaced(&mut self, system: usize, key: &Text, value: Option<&Value>) {
+        let Some(slot) = self
+            .slots
+            .get_mut(system)
+            .filter(|_| self.read_log.is_some())
+        else {
             return;
         };
         // A particle spares itself the look at the basis. At worst, a later read then counts.
@@ -171,22 +207,24 @@ impl WorldState {
         }
     }
 
-    /// Sets `fields` in the map under `key` of `kb`, without reading it. An absent key gets a new map.
-    pub fn patch(&mut self, key: &Text, fields: &Map) -> Result<()> {
-        self.require_writable(KB)?;
-        let mut patched = match self.table(KB)?.get(key) {
+    /// Sets `fields` in the map under `key`, without reading it. An absent key gets a new map.
+    pub fn patch(&mut self, system: usize, key: &Text, fields: &Map) -> Result<()> {
+        self.require_writable(system)?;
+        let mut patched = match self.table(system)?.get(key) {
             None => Map::new(),
             Some(Value::Map(stored)) => stored.clone(),
-            Some(_) => return Err(self.cannot_patch(key)),
+            Some(_) => return Err(self.cannot_patch(system, key)),
         };
-        let is_own = self.kb_view(KB).is_some_and(|kb| kb.has_replaced(key));
+        let is_own = self
+            .keyed_view(system)
+            .is_some_and(|kb| kb.has_replaced(key));
         if !is_own
             && self.read_log.is_some()
-            && let Some(slot) = self.slots.get_mut(KB)
+            && let Some(slot) = self.slots.get_mut(system)
         {
             Mark::Patched.set(&mut slot.marks, key);
         }
-        let kb = self.table_mut(KB)?;
+        let kb = self.table_mut(system)?;
         // With the table's copy gone, a map that nothing else shares is changed in place.
         kb.replace(key, Value::Unit);
         for (name, value) in fields.iter() {
@@ -198,21 +236,21 @@ impl WorldState {
 
     /// The refusal tells what the key holds, so it is a read.
     #[cold]
-    fn cannot_patch(&self, key: &Text) -> Error {
-        let stored = self.read_key(KB, key).ok().flatten();
+    fn cannot_patch(&self, system: usize, key: &Text) -> Error {
+        let stored = self.read_key(system, key).ok().flatten();
         let shown = stored.map(|value| value.preview(60)).unwrap_or_default();
         Error::bad_argument(format!(
             "only a map can be patched, and {key:?} holds {shown}"
         ))
-        .with_hint("replace it with `kb::put`")
+        .with_hint("replace it with `put`")
     }
 
     /// Counts the `reads` of a descendant as this world's. `seen` is that world's slots.
     pub fn inherit_reads(&self, reads: &ReadSet, seen: &Slots) {
         let Some(log) = &self.read_log else { return };
-        let their_base = KbView::of(seen).map(|kb| kb.base);
         for (system, reads) in reads.iter() {
-            let kb = self.kb_view(system).zip(their_base);
+            let their_base = KeyedView::of(seen, system).map(|kb| kb.base);
+            let kb = self.keyed_view(system).zip(their_base);
             let is_own = |key: &Text| {
                 kb.is_some_and(|(kb, their_base)| {
                     kb.has_replaced(key) && is_same(kb.head.get(key), their_base.get(key))
@@ -226,7 +264,19 @@ impl WorldState {
             for (prefix, theirs) in reads.listings() {
                 let candidates = kb.iter().flat_map(|(kb, _)| kb.candidates(prefix));
                 let exempt = key_set(theirs.keys().chain(candidates.filter(|key| is_own(key))));
-                log.add_prefix(system, prefix, &exempt);
+                log.add_listing(system, Extent::Prefix, prefix, &exempt);
+            }
+            for (read, theirs) in reads.field_reads() {
+                let candidates = match (&read, kb) {
+                    (FieldRead::OfKey { key, .. }, _) => vec![key],
+                    (FieldRead::Under { prefix, .. }, Some((kb, _))) => {
+                        kb.changed_candidates(prefix).collect()
+                    }
+                    (FieldRead::Under { .. }, None) => Vec::new(),
+                };
+                let own = candidates.into_iter().filter(|key| is_own(key));
+                let exempt = key_set(theirs.keys().chain(own));
+                log.add_listing(system, Extent::Field, &read.name(), &exempt);
             }
         }
     }

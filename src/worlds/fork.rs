@@ -155,6 +155,7 @@ impl WorldState {
         child.stamp.by = self.stamp.by.clone();
         child.simulated = self.simulated;
         child.enumerated = self.enumerated;
+        child.indexes = self.indexes.clone();
         Ok(child)
     }
 
@@ -302,6 +303,7 @@ impl WorldState {
         copy.authors = source.authors;
         copy.simulated = source.simulated;
         copy.enumerated = source.enumerated;
+        copy.indexes = source.indexes;
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;
         let reads = original.reads();
         let family = *original.lock().open()?.family.get_or_insert(original.id);

@@ -253,8 +253,8 @@ impl WorldState {
     fn mark_reverted(&mut self, made: &CommitStep) {
         let is_fork = self.parent.is_some();
         if is_fork
-            && made.system == systems::KB
-            && let Some(slot) = self.slots.get_mut(systems::KB)
+            && systems::KEYED.contains(&made.system)
+            && let Some(slot) = self.slots.get_mut(made.system)
         {
             for (key, ..) in made.before.changes(&made.after) {
                 Mark::Patched.set(&mut slot.marks, key);

@@ -115,8 +115,8 @@ impl WorldState {
 
         for (system, state) in &states {
             selection.settle(&mut fork, *system, state)?;
-            if let Some(narrowed) = narrowed.as_ref().filter(|_| *system == systems::KB) {
-                self.take_marks_of(narrowed, state);
+            if let Some(narrowed) = &narrowed {
+                self.take_marks_of(narrowed, *system, state);
             }
         }
         chosen.retain(|&system| !selection.divides(system));
@@ -253,9 +253,7 @@ impl WorldState {
     fn apply(&mut self, step: MergeStep) -> Result<()> {
         let before = (step.permanence == Permanence::Journaled).then(|| self.slots.clone());
         for (system, state) in step.states {
-            if system == systems::KB {
-                self.take_marks_of(step.fork, &state);
-            }
+            self.take_marks_of(step.fork, system, &state);
             *self.state_mut(system)? = state;
         }
         if let Some(before) = before {

@@ -1,4 +1,4 @@
-//! A fork's read set: what it has looked at in `kb`, `counter` and `log`.
+//! A fork's read set: what it has looked at in `kb`, `db`, `counter` and `log`.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -21,12 +21,53 @@ pub struct SystemReads {
     /// Each prefix that was listed. Its value is a map of the keys that do not count, because the
     /// fork had replaced them before it listed.
     pub prefixes: Table,
+    /// Each [`FieldRead`] under its name, with the keys that do not count, as for a prefix.
+    pub fields: Table,
+}
+
+/// A query's look at one field of stored maps.
+pub enum FieldRead {
+    OfKey { key: Text, field: Text },
+    Under { prefix: Text, field: Text },
+}
+
+impl FieldRead {
+    /// A sign for the extent, the length of the field, a colon, the field, and the key or the prefix.
+    pub(super) fn name(&self) -> Text {
+        let (sign, place, field) = match self {
+            Self::OfKey { key, field } => ('=', key, field),
+            Self::Under { prefix, field } => ('*', prefix, field),
+        };
+        format!("{sign}{}:{field}{place}", field.len()).into()
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let (len, rest) = name.get(1..)?.split_once(':')?;
+        let (field, place) = rest.split_at_checked(len.parse().ok()?)?;
+        let field = field.into();
+        Some(if name.starts_with('=') {
+            let key = place.into();
+            Self::OfKey { key, field }
+        } else {
+            let prefix = place.into();
+            Self::Under { prefix, field }
+        })
+    }
 }
 
 impl SystemReads {
+    fn table_mut(&mut self, extent: Extent) -> &mut Table {
+        match extent {
+            Extent::Key => &mut self.keys,
+            Extent::Prefix => &mut self.prefixes,
+            Extent::Field => &mut self.fields,
+        }
+    }
+
     /// Adds a listing. A key stays exempt only if it was exempt from every listing.
-    fn add_prefix(&mut self, prefix: &Text, exempt: &Map) {
-        let exempt = match self.prefixes.get(prefix).and_then(Value::as_map) {
+    fn add_listing(&mut self, extent: Extent, name: &Text, exempt: &Map) {
+        let listings = self.table_mut(extent);
+        let exempt = match listings.get(name).and_then(Value::as_map) {
             None => exempt.clone(),
             Some(earlier) if earlier.keys().all(|key| exempt.get(key).is_some()) => return,
             Some(earlier) => earlier
@@ -35,7 +76,7 @@ impl SystemReads {
                 .map(|key| (key.clone(), Value::Unit))
                 .collect(),
         };
-        self.prefixes.insert(prefix.clone(), exempt.into());
+        listings.insert(name.clone(), exempt.into());
     }
 
     /// The prefixes, each with the keys that are exempt from it.
@@ -45,8 +86,14 @@ impl SystemReads {
             .filter_map(|(prefix, exempt)| Some((prefix, exempt.as_map()?)))
     }
 
+    /// The fields, each with the keys that are exempt from it.
+    pub fn field_reads(&self) -> impl Iterator<Item = (FieldRead, &Map)> {
+        let fields = self.fields.iter();
+        fields.filter_map(|(name, exempt)| Some((FieldRead::named(name)?, exempt.as_map()?)))
+    }
+
     fn len(&self) -> usize {
-        self.keys.len() + self.prefixes.len()
+        self.keys.len() + self.prefixes.len() + self.fields.len()
     }
 }
 
@@ -61,7 +108,7 @@ impl ReadSet {
         systems.filter(|(_, reads)| reads.len() > 0)
     }
 
-    /// How many keys and prefixes it holds.
+    /// How many keys, prefixes and fields it holds.
     pub fn len(&self) -> usize {
         self.0.iter().map(SystemReads::len).sum()
     }
@@ -94,20 +141,27 @@ impl ReadSet {
             for (key, ..) in before.keys.changes(&now.keys) {
                 own.keys.replace(key, Value::Unit);
             }
-            for (prefix, _, exempt) in before.prefixes.changes(&now.prefixes) {
-                if let Some(exempt) = exempt.and_then(Value::as_map) {
-                    own.add_prefix(prefix, exempt);
+            let listings = [
+                (Extent::Prefix, &before.prefixes, &now.prefixes),
+                (Extent::Field, &before.fields, &now.fields),
+            ];
+            for (extent, before, now) in listings {
+                for (name, _, exempt) in before.changes(now) {
+                    if let Some(exempt) = exempt.and_then(Value::as_map) {
+                        own.add_listing(extent, name, exempt);
+                    }
                 }
             }
         }
     }
 }
 
-/// A read of one key, or a listing of all the keys under a prefix.
+/// A read of one key, a listing of all the keys under a prefix, or a [`FieldRead`].
 #[derive(Clone, Copy)]
 pub(super) enum Extent {
     Key,
     Prefix,
+    Field,
 }
 
 /// Collects the reads of one evaluation, with those of its particles on any number of threads.
@@ -142,7 +196,7 @@ impl RecentReads {
     /// The hash of a read, and the entry that holds it if it is recent.
     #[inline]
     fn entry(&self, system: usize, extent: Extent, key: &Text) -> (u64, &AtomicU64) {
-        let seed = 2 * system as u64 + extent as u64;
+        let seed = 3 * system as u64 + extent as u64;
         let hash = xxh3_64_with_seed(key.as_bytes(), seed);
         (hash, &self.hashes[hash as usize % FILTER_ENTRIES])
     }
@@ -167,18 +221,21 @@ impl ReadLog {
         self.remember(&mut state, system, Extent::Key, key);
     }
 
-    pub(super) fn add_prefix(&self, system: usize, prefix: &Text, exempt: &Map) {
+    pub(super) fn add_listing(&self, system: usize, extent: Extent, name: &Text, exempt: &Map) {
         let mut state = self.state.lock();
-        state.all.of_system(system).add_prefix(prefix, exempt);
+        state
+            .all
+            .of_system(system)
+            .add_listing(extent, name, exempt);
         if exempt.is_empty() {
-            self.remember(&mut state, system, Extent::Prefix, prefix);
+            self.remember(&mut state, system, extent, name);
         }
     }
 
-    /// The keys that are exempt from a prefix so far, if it has been listed.
-    pub(super) fn exempt_from(&self, system: usize, prefix: &Text) -> Option<Map> {
-        let state = self.state.lock();
-        let exempt = state.all.0.get(system)?.prefixes.get(prefix)?;
+    /// The keys that are exempt from a listing so far, if it has been made.
+    pub(super) fn exempt_from(&self, system: usize, extent: Extent, name: &Text) -> Option<Map> {
+        let mut state = self.state.lock();
+        let exempt = state.all.0.get_mut(system)?.table_mut(extent).get(name)?;
         exempt.as_map().cloned()
     }
 

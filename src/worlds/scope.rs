@@ -241,12 +241,14 @@ impl WorldState {
     /// Makes this template's reads count as those of `parent`, which is what they are judged against.
     fn read_as(&mut self, parent: &Self) {
         self.read_log = parent.read_log.clone();
-        if self.read_log.is_some()
-            && let Some(own) = self.slots.get_mut(systems::KB)
-            && let Some(theirs) = parent.slots.get(systems::KB)
-        {
-            own.base = theirs.base.clone();
-            own.marks = theirs.marks.clone();
+        for system in systems::KEYED {
+            if self.read_log.is_some()
+                && let Some(own) = self.slots.get_mut(system)
+                && let Some(theirs) = parent.slots.get(system)
+            {
+                own.base = theirs.base.clone();
+                own.marks = theirs.marks.clone();
+            }
         }
     }
 
@@ -323,6 +325,7 @@ impl Drop for Loan<'_> {
             world.take_systems_of(&committed);
             world.interpreter = committed.interpreter;
             world.stream = committed.stream;
+            world.indexes = committed.indexes;
         }
     }
 }

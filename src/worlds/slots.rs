@@ -38,7 +38,7 @@ pub struct Slot {
     pub head: State,
     pub base: State,
     pub versions: Versions,
-    /// For `kb`, the keys whose value does not tell whether the fork has replaced it.
+    /// For `kb` and `db`, the keys whose value does not tell whether the fork has replaced it.
     pub marks: Table,
     pub access: Access,
     pub following: bool,

@@ -10,6 +10,7 @@ use super::{Authors, HeldProposal};
 use super::{Descriptor, Narrowing, Snapshot, Stamp, State, Status, Stream, Wallet, systems};
 use crate::error::{Code, Error, Result};
 use crate::interp::Interpreter;
+use crate::knowledge::Indexes;
 use crate::memory::Charge;
 use crate::value::{Map, Table, Text, Value};
 
@@ -54,6 +55,8 @@ pub struct WorldState {
     pub(super) read_log: Option<Arc<ReadLog>>,
     /// Set while it is in a parcel.
     pub(super) escrow: Option<Arc<super::Escrow>>,
+    /// Those that this world or an ancestor has used. They may lag behind its systems.
+    pub(super) indexes: Indexes,
     _charge: Charge,
 }
 
@@ -116,6 +119,7 @@ impl WorldState {
             handovers: 0,
             read_log: None,
             escrow: None,
+            indexes: Indexes::default(),
             _charge: Charge::new(size_of::<Self>() + 96 + systems::COUNT * size_of::<Slot>()),
         }
     }

@@ -7,6 +7,7 @@ mod lines;
 pub mod notes;
 pub mod outbox;
 mod paths;
+pub mod stores;
 mod three_way;
 
 use std::ops::Range;
@@ -27,7 +28,11 @@ pub const LOG: usize = 2;
 pub const COUNTER: usize = 3;
 pub const OUTBOX: usize = 4;
 pub const CHAT: usize = 5;
-pub const COUNT: usize = 6;
+pub const DB: usize = 6;
+pub const COUNT: usize = 7;
+
+/// The systems of keys and data, in which a fork can wholly replace a value or patch it.
+pub const KEYED: [usize; 2] = [KB, DB];
 
 /// The systems that have been added to the first four. A stored world may be older than they are, and
 /// so may a program that lists a fork's systems in order to settle them in parts.
@@ -46,6 +51,12 @@ pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
         ("counter".into(), Arc::new(Counter)),
         ("outbox".into(), Arc::new(outbox::Outbox)),
         ("chat".into(), Arc::new(chat::Chat)),
+        (
+            "db".into(),
+            Arc::new(Keyed {
+                merges_lines: false,
+            }),
+        ),
     ]
 }
 
@@ -84,7 +95,7 @@ fn impossible_entry(key: &Text) -> Error {
     )
 }
 
-/// `kb` and `fs`: three-way by key, and then by field or by line.
+/// `kb`, `db` and `fs`: three-way by key, and then by field or by line.
 struct Keyed {
     merges_lines: bool,
 }

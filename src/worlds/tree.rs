@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::{Catalog, Descriptor, EndCause, Entry, Id, Journal, Ledger, Node, Receipt, Receipts};
 use super::{LiveRun, ReceiptBook, State, Status, Wallet};
 use crate::error::{Code, Error, Remedy, Result, did_you_mean};
+use crate::knowledge::Indexes;
 use crate::limits::{CancelToken, Watchdog};
 use crate::memory::MemoryPool;
 use crate::value::{Text, Value};
@@ -46,6 +47,8 @@ pub struct Tree {
     /// How many of the ledger's spendings the journal has.
     saved_spendings: AtomicU64,
     pub(super) leftovers: Mutex<Vec<Leftover>>,
+    /// What a world starts from when it first needs an index.
+    pub(super) indexes: Mutex<Indexes>,
 }
 
 impl Tree {
@@ -66,6 +69,7 @@ impl Tree {
             sending: async_lock::Mutex::default(),
             saved_spendings: AtomicU64::new(0),
             leftovers: Mutex::default(),
+            indexes: Mutex::default(),
         })
     }
 
@@ -100,6 +104,7 @@ impl Tree {
     /// Ends all the worlds, and forgets their names.
     pub fn end(&self, cause: EndCause) -> Result<()> {
         let _entered = self.memory_pool.enter();
+        *self.indexes.lock() = Indexes::default();
         let names = std::mem::take(&mut *self.names.lock());
         if let Some(root) = names.get(&Text::from(Self::MAIN)) {
             root.end(Status::Discarded, Wallet::of_durable(root.id), cause)?;

@@ -12,6 +12,7 @@ use crate::infer::{Distribution, Family, Simulator};
 use crate::runtime::Computation;
 use crate::value::Value;
 use crate::value::column::{LaneContext, cost};
+use crate::worlds::systems::KB;
 
 /// What has become of one run.
 pub(in crate::infer) enum RunFate {
@@ -185,7 +186,7 @@ impl<G: Guide> GuidedRuns<'_, G> {
                     .as_map()
                     .and_then(|writes| writes.keys().next())
                 {
-                    world.put(key, Value::Unit)?;
+                    world.put(KB, key, Value::Unit)?;
                 }
                 outcome.world = world.final_descriptor();
             }

@@ -10,6 +10,7 @@ use crate::runtime::Computation;
 use crate::value::column::{LaneContext, Transposed};
 use crate::value::{Text, Value};
 use crate::worlds::LeasedWorld;
+use crate::worlds::systems::KB;
 
 /// A group that is being taken apart, in which no container holds a column.
 pub(super) struct FlatGroup {
@@ -59,7 +60,7 @@ impl FlatGroup {
         let lane = self.next_lane;
         self.next_lane += 1;
         for (key, value) in &self.writes {
-            world.put(key, value.in_lane(lane))?;
+            world.put(KB, key, value.in_lane(lane))?;
         }
         let flat = &self.group.state;
         let mut state = ModelState::new(Computation::new(

@@ -53,7 +53,9 @@ use crate::interp::fault;
 use crate::limits::Meter;
 use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
 
+pub use collections::hash_as_compared;
 pub use projection::{project, sort_by_part};
+pub use sorting::compare_keys;
 
 /// An import inside a block, which lives in a register. It holds a pointer that has the alias for
 /// its name and the module for its unit.

@@ -1,8 +1,7 @@
-//! Keeps the marks of `kb` true when a merge or a refresh mixes two worlds' values.
+//! Keeps the marks of `kb` and `db` true when a merge or a refresh mixes two worlds' values.
 
 use crate::value::{Map, Table, Text};
-use crate::worlds::access::{KbView, Mark, is_same};
-use crate::worlds::systems::KB;
+use crate::worlds::access::{KeyedView, Mark, is_same};
 use crate::worlds::{Slot, State, WorldState};
 
 fn patched_keys(marks: &Table) -> impl Iterator<Item = &Text> {
@@ -58,11 +57,11 @@ impl Slot {
 }
 
 impl WorldState {
-    /// Updates this world's marks, before `merged` becomes its `kb` by a merge of `fork`.
-    pub(in crate::worlds) fn take_marks_of(&mut self, fork: &Self, merged: &State) {
+    /// Updates this world's marks, before `merged` becomes its `system` by a merge of `fork`.
+    pub(in crate::worlds) fn take_marks_of(&mut self, fork: &Self, system: usize, merged: &State) {
         let views = (
-            KbView::of(&self.slots),
-            KbView::of(&fork.slots),
+            KeyedView::of(&self.slots, system),
+            KeyedView::of(&fork.slots, system),
             merged.as_table(),
         );
         let (Some(own), Some(theirs), Some(merged)) = views else {
@@ -82,7 +81,7 @@ impl WorldState {
                 marks.remove(key);
             }
         }
-        if let Some(slot) = self.slots.get_mut(KB) {
+        if let Some(slot) = self.slots.get_mut(system) {
             slot.marks = marks;
         }
     }

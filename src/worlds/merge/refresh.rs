@@ -93,7 +93,7 @@ impl WorldState {
             } else {
                 self.next_version
             };
-            if system == systems::KB {
+            if systems::KEYED.contains(&system) {
                 slot.mark_refreshed(&head);
             }
             slot.versions.head = head_version;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
 use crate::value::{Table, Text};
-use crate::worlds::systems::{self, CHAT, FS, LOG, notes};
+use crate::worlds::systems::{self, CHAT, DB, FS, LOG, notes};
 use crate::worlds::{State, WorldState};
 
 /// What a merge takes of a fork.
@@ -109,11 +109,12 @@ fn changed_keys(
     if system == FS {
         prefix = prefix.strip_prefix("./").unwrap_or(prefix);
     }
-    // The name of a file or a folder means that one, and not `a.txt.bak` or `src2/` as well.
+    // The name of a file, a folder or a store means that one, and not `a.txt.bak` or `src2/` as well.
     let folder = Text::from(format!("{prefix}/"));
     let has_path =
         |fs: &Table| fs.get(&prefix.into()).is_some() || fs.with_prefix(&folder).next().is_some();
-    let is_path = system == FS && !prefix.is_empty() && (has_path(base) || has_path(head));
+    let has_paths = system == FS || (system == DB && !prefix.contains('/'));
+    let is_path = has_paths && !prefix.is_empty() && (has_path(base) || has_path(head));
     let is_selected = |key: &str| {
         if is_path {
             key == prefix || key.starts_with(folder.as_str())
@@ -133,6 +134,14 @@ fn changed_keys(
         };
         if is_selected(subject) {
             keys.push(key.clone());
+        }
+    }
+    // A new store comes along with any of its keys.
+    if let Some((store, _)) = prefix.split_once('/').filter(|_| system == DB) {
+        let store = Text::from(store);
+        let is_new = base.get(&store).is_none() && head.get(&store).is_some();
+        if is_new && !keys.is_empty() {
+            keys.push(store);
         }
     }
     if keys.is_empty() {

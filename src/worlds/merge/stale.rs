@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use crate::error::Result;
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value};
-use crate::worlds::systems::{LOG, log_key};
-use crate::worlds::{Conflict, Slots, SystemReads, WorldState};
+use crate::worlds::systems::{DB, LOG, log_key, stores};
+use crate::worlds::{Conflict, FieldRead, Slots, SystemReads, WorldState};
 
 /// One system as it is in the basis, in the parent and in the fork.
 struct Tables<'a> {
@@ -39,7 +39,7 @@ impl Tables<'_> {
     }
 
     /// This costs what was read, however much else the parent has changed.
-    fn stale_keys(&self, reads: &SystemReads, watchdog: &Watchdog) -> Result<Vec<Conflict>> {
+    fn stale_keys(&self, reads: &SystemReads, watchdog: &Watchdog) -> Result<BTreeSet<Text>> {
         let looked_up = reads.keys.iter().map(|(key, _)| key);
         let listed = reads.listings().flat_map(|(prefix, exempt)| {
             let entries = self.base.with_prefix(prefix);
@@ -51,11 +51,56 @@ impl Tables<'_> {
         for key in looked_up.chain(listed) {
             watchdog.require(stale.len() * size_of::<Conflict>())?;
             if self.base.get(key) != self.parent.get(key) {
-                stale.insert(key);
+                stale.insert(key.clone());
             }
         }
-        let conflict = |key: &Text| self.conflict(key, key.clone().into());
-        Ok(stale.into_iter().map(conflict).collect())
+        Ok(stale)
+    }
+
+    /// Adds the keys in which a field that was read has changed.
+    fn add_stale_fields(
+        &self,
+        reads: &SystemReads,
+        stale: &mut BTreeSet<Text>,
+        watchdog: &Watchdog,
+    ) -> Result<()> {
+        for (read, exempt) in reads.field_reads() {
+            let mut check = |key: &Text, field: &Text| {
+                let [before, now] =
+                    [self.base, self.parent].map(|it| it.get(key)?.as_map()?.get(field));
+                if before != now && exempt.get(key).is_none() {
+                    stale.insert(key.clone());
+                }
+                watchdog.require(stale.len() * size_of::<Conflict>())
+            };
+            match &read {
+                FieldRead::OfKey { key, field } => check(key, field)?,
+                FieldRead::Under { prefix, field } => {
+                    for key in self.changed_under(prefix, watchdog)? {
+                        check(key, field)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// All keys under `prefix` that the parent has changed, and maybe others. It costs the lesser of
+    /// what lies there and what has changed anywhere.
+    fn changed_under<'k>(&'k self, prefix: &'k Text, watchdog: &Watchdog) -> Result<Vec<&'k Text>> {
+        let entries = self.base.with_prefix(prefix);
+        let mut entries = entries.chain(self.parent.with_prefix(prefix));
+        let mut listed = Vec::new();
+        let mut changed = Vec::new();
+        for (key, ..) in self.base.changes(self.parent) {
+            watchdog.check()?;
+            changed.extend(key.has_prefix(prefix).then_some(key));
+            match entries.next() {
+                Some((key, _)) => listed.push(key),
+                None => return Ok(listed),
+            }
+        }
+        Ok(changed)
     }
 }
 
@@ -79,9 +124,17 @@ impl WorldState {
             parent: theirs.head.get()?,
             child: own.head.get()?,
         };
-        match system {
-            LOG => tables.stale_entries(watchdog),
-            _ => tables.stale_keys(reads, watchdog),
+        if system == LOG {
+            return tables.stale_entries(watchdog);
         }
+        let mut stale = tables.stale_keys(reads, watchdog)?;
+        tables.add_stale_fields(reads, &mut stale, watchdog)?;
+        if system == DB && reads.keys.get(&stores::LISTING.into()).is_some() {
+            let [before, now] =
+                [tables.base, tables.parent].map(|db| BTreeSet::from_iter(stores::names(db)));
+            stale.extend(before.symmetric_difference(&now).cloned());
+        }
+        let conflict = |key: &Text| tables.conflict(key, key.clone().into());
+        Ok(stale.iter().map(conflict).collect())
     }
 }

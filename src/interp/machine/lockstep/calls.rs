@@ -146,7 +146,7 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
         let overloads = link
             .overloads
             .as_deref()
-            .filter(|it| it.are_ordinary() && it.host.is_empty());
+            .filter(|it| it.are_ordinary() && it.host_function(args).is_none());
         let reads = overloads
             .and_then(|it| it.builtin(args))
             .is_some_and(|builtin| !builtin.writes);

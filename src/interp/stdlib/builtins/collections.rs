@@ -122,9 +122,10 @@ fn unique(array: &Array, cx: &mut BuiltinContext) -> Result<Array> {
 }
 
 /// Hashes alike what `==` takes as equal across types: 1 and 1.0, or 'a' and "a".
-fn hash_as_compared(value: &Value, hasher: &mut impl Hasher) {
+pub fn hash_as_compared(value: &Value, hasher: &mut impl Hasher) {
     match value {
         Value::Float(x) if *x == *x as i64 as f64 => Value::Int(*x as i64).hash(hasher),
+        Value::Float(x) if x.is_nan() => {}
         Value::Char(c) => Value::from(&*c.encode_utf8(&mut [0; 4])).hash(hasher),
         Value::Array(array) => with_stack(|| {
             array.len().hash(hasher);
