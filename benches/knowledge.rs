@@ -33,7 +33,7 @@ struct Job {
     turns: usize,
 }
 
-const JOBS: [Job; 6] = [
+const JOBS: [Job; 7] = [
     Job {
         name: "A join of three clauses",
         script: r#"kb::query(#{find: ["?k", "?age"], where: [["?k", "parent", "?p"], ["?p", "age", "?age"], ["?k", "team", "t7"]]})"#,
@@ -45,6 +45,12 @@ const JOBS: [Job; 6] = [
         script: r#"kb::search("w500 w900", #{limit: 10})"#,
         sql: "SELECT key, rank FROM body WHERE body MATCH 'w500 OR w900' ORDER BY rank LIMIT 10",
         turns: 101,
+    },
+    Job {
+        name: "The best 10 for a rare word and the commonest",
+        script: r#"kb::search("w500 w1", #{limit: 10})"#,
+        sql: "SELECT key, rank FROM body WHERE body MATCH 'w500 OR w1' ORDER BY rank LIMIT 10",
+        turns: 21,
     },
     Job {
         name: "The best 10 for the two commonest",

@@ -172,6 +172,7 @@ fn remove_from<P: Clone>(chunks: &mut Vec<PostingChunk<P>>, key: &Text) -> bool 
 }
 
 /// A place in a list, which only moves forward.
+#[derive(Clone)]
 pub struct PostingCursor<'a, P> {
     /// The rest of one chunk. It is empty only at the end of the list.
     current: &'a [Posting<P>],

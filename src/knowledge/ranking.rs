@@ -19,6 +19,8 @@ const K1: f64 = 1.2;
 const B: f64 = 0.75;
 /// The most distinct words of one search.
 const MAX_TERMS: usize = 1024;
+/// By this factor, a term is so much rarer than another that reading it twice costs little.
+const MUCH_RARER: usize = 4;
 /// The fuel for adding one record to a word's list, or for removing it.
 const POSTING_STEPS: usize = 8;
 
@@ -115,6 +117,7 @@ impl WordIndex {
             let holders = entry.postings.len() as f64;
             let mut list = TermList {
                 cursor: entry.postings.cursor(),
+                len: entry.postings.len(),
                 rarity: libm::log1p((records - holders + 0.5) / (holders + 0.5)),
                 length_weight: K1 * B * records / self.words as f64,
                 bound: lists.last().map_or(0.0, |list| list.bound),
@@ -160,6 +163,7 @@ impl Index for WordIndex {
 /// One term of a search.
 struct TermList<'a> {
     cursor: PostingCursor<'a, TermUse>,
+    len: usize,
     /// The inverse document frequency, which is above zero.
     rarity: f64,
     length_weight: f64,
@@ -215,6 +219,35 @@ impl PartialEq for Hit {
 
 impl Eq for Hit {}
 
+/// A score that `limit` records surely exceed, as far as a much rarer last term shows that alone. It
+/// spares a search the reading of its commonest term until the first good hits turn up.
+fn first_threshold(
+    lists: &[TermList],
+    prefix: &Text,
+    limit: usize,
+    meter: &mut Meter,
+) -> Result<f64> {
+    let [commonest, .., rarest] = lists else {
+        return Ok(0.0);
+    };
+    if rarest.len < limit || rarest.len * MUCH_RARER > commonest.len {
+        return Ok(0.0);
+    }
+    meter.burn(rarest.len)?;
+    meter.burn_bytes(rarest.len * prefix.len())?;
+    meter.reserve_each(rarest.len, size_of::<f64>())?;
+    let postings = rarest
+        .cursor
+        .clone()
+        .take_while(|it| it.key.has_prefix(prefix));
+    let mut scores = Vec::from_iter(postings.map(|it| rarest.score(it.payload)));
+    if scores.len() < limit {
+        return Ok(0.0);
+    }
+    let (_, last_kept, _) = scores.select_nth_unstable_by(limit - 1, |a, b| b.total_cmp(a));
+    Ok(last_kept.next_down())
+}
+
 /// MaxScore: once the commonest terms together cannot beat the worst hit that is kept, only the
 /// others propose records.
 fn best_hits(
@@ -224,8 +257,8 @@ fn best_hits(
     meter: &mut Meter,
 ) -> Result<Vec<Hit>> {
     let mut hits = BinaryHeap::new();
-    let mut threshold = 0.0;
-    let mut passive = 0;
+    let mut threshold = first_threshold(lists, prefix, limit, meter)?;
+    let mut passive = lists.partition_point(|list| list.bound <= threshold);
     let mut scores = vec![0.0; lists.len()];
     loop {
         let (common, rare) = lists.split_at_mut(passive);

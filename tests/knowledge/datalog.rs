@@ -179,8 +179,9 @@ fn generated_programs_give_what_a_naive_evaluator_does() {
                 (0..3).map(|_| term(rng, &[], 1.0).to_owned()),
             ));
         }
+        let listed = json!(facts);
         let load = format!(
-            "for fact in {facts:?} {{
+            "for fact in {listed} {{
                 let record = kb::get(fact[0]) ?? #{{}};
                 record[fact[1]] = if fact[1] in record {{ [record[fact[1]], fact[2]].flatten() }} else {{ fact[2] }};
                 kb::put(fact[0], record);

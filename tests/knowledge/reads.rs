@@ -59,7 +59,7 @@ fn only_what_was_asked_for_is_stale_whoever_asked() {
         "ASK",
         "let w = world::fork(); w.run(|| ASK); w.discard()",
         "world::map([1, 2], |i| ASK)",
-        r#"infer::smc_infer(|| { ASK; sample(normal(0, 1)) }, #{particles: 4, world_policy: "fork"})"#,
+        r#"infer::smc_infer(|| { ASK; sample(normal(0, 1)) }, 4, #{world_policy: "fork"})"#,
     ];
     for (store, key_prefix) in [("kb::", ""), (r#"db::open("s")."#, "s/")] {
         for (ask, change, stale) in CASES {
