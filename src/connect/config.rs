@@ -195,11 +195,6 @@ impl Config {
             .and_then(|model| model.key_variable.as_deref());
         let key = ApiKey::from_variable(variable, &self.environment);
         builder = self.govern(builder);
-        for (name, room) in &self.rooms {
-            for other in &room.attach {
-                builder = builder.allow_attach(name, other);
-            }
-        }
         for (name, tool) in &self.tools {
             builder = builder.capability(tool.capability(name, &key)?);
         }
@@ -219,6 +214,11 @@ impl Config {
         }
         for (name, persona) in &self.agents {
             builder = builder.persona(name, &persona.system);
+        }
+        for (name, room) in &self.rooms {
+            for other in &room.attach {
+                builder = builder.allow_attach(name, other);
+            }
         }
         for (world, checks) in &self.checks {
             for source in checks {

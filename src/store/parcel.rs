@@ -123,6 +123,7 @@ impl Packer<'_> {
             let name = self.types.catalog.name(system);
             tables.push((layers::read_keys(name), reads.keys.clone()));
             tables.push((layers::read_prefixes(name), reads.prefixes.clone()));
+            tables.push((layers::read_fields(name), reads.fields.clone()));
         }
         container::write(label, &tables, self.types, self.meter)
     }
@@ -181,12 +182,17 @@ impl Packer<'_> {
         for (system, _) in departure.slots.iter().filter(|(_, slot)| slot.is_table()) {
             let name = self.types.catalog.name(system);
             let prefixes = layer(layers::read_prefixes(name));
+            let fields = layer(layers::read_fields(name));
             // Each prefix gets a copy of its exempt keys, however many share them here.
-            for (_, exempt) in prefixes.iter() {
+            for (_, exempt) in prefixes.iter().chain(fields.iter()) {
                 bytes = bytes.saturating_add(Shape::require(exempt)?.bytes());
             }
             let keys = layer(layers::read_keys(name));
-            *reads.of_system(system) = SystemReads { keys, prefixes };
+            *reads.of_system(system) = SystemReads {
+                keys,
+                prefixes,
+                fields,
+            };
         }
         self.meter.require(bytes.saturating_mul(4))?;
         Ok(reads)

@@ -40,23 +40,13 @@ pub const ADDED: Range<usize> = OUTBOX..COUNT;
 
 pub fn all() -> Vec<(Text, Arc<dyn Driver>)> {
     vec![
-        (
-            "kb".into(),
-            Arc::new(Keyed {
-                merges_lines: false,
-            }),
-        ),
-        ("fs".into(), Arc::new(Keyed { merges_lines: true })),
+        ("kb".into(), Arc::new(Keyed::Records)),
+        ("fs".into(), Arc::new(Keyed::Files)),
         ("log".into(), Arc::new(Log)),
         ("counter".into(), Arc::new(Counter)),
         ("outbox".into(), Arc::new(outbox::Outbox)),
         ("chat".into(), Arc::new(chat::Chat)),
-        (
-            "db".into(),
-            Arc::new(Keyed {
-                merges_lines: false,
-            }),
-        ),
+        ("db".into(), Arc::new(Keyed::Stores)),
     ]
 }
 
@@ -96,8 +86,17 @@ fn impossible_entry(key: &Text) -> Error {
 }
 
 /// `kb`, `db` and `fs`: three-way by key, and then by field or by line.
-struct Keyed {
-    merges_lines: bool,
+#[derive(PartialEq)]
+enum Keyed {
+    Records,
+    Stores,
+    Files,
+}
+
+impl Keyed {
+    fn merges_lines(&self) -> bool {
+        *self == Self::Files
+    }
 }
 
 impl System for Keyed {
@@ -109,31 +108,31 @@ impl System for Keyed {
 
     fn diff(&self, sides: &Sides<Table>) -> Result<Vec<Change>> {
         let is_shown =
-            |change: &Change| !(self.merges_lines && change.key.0.as_text().is_some_and(is_note));
+            |change: &Change| !(self.merges_lines() && change.key.0.as_text().is_some_and(is_note));
         diff(sides).map(|changes| changes.into_iter().filter(is_shown).collect())
     }
 
     fn precheck(&self, sides: &Sides<Table>) -> Result<Vec<Conflict>> {
-        three_way::merge(sides, self.merges_lines, Side::Parent).map(|(_, conflicts)| conflicts)
+        three_way::merge(sides, self.merges_lines(), Side::Parent).map(|(_, conflicts)| conflicts)
     }
 
     fn merge(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
-        three_way::merge(sides, self.merges_lines, winner).map(|(merged, _)| merged)
+        three_way::merge(sides, self.merges_lines(), winner).map(|(merged, _)| merged)
     }
 
     fn refresh(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
         let mut merged = System::merge(self, sides, winner)?;
-        if self.merges_lines {
+        if self.merges_lines() {
             input::restore(sides, &mut merged)?;
         }
         Ok(merged)
     }
 
     fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
-        if self.merges_lines {
-            paths::admit(sides)
-        } else {
-            Ok(sides.child.clone())
+        match self {
+            Self::Records => Ok(sides.child.clone()),
+            Self::Stores => stores::admit(sides),
+            Self::Files => paths::admit(sides),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::access::KbView;
+use super::access::KeyedView;
 use super::systems::{self, outbox};
 use super::{Amounts, Id, Kept, Node, Owner, ReadSet, Side, Sides, Slot, Slots, State, WorldState};
 use crate::error::{Code, Error, Result};
@@ -90,9 +90,9 @@ impl WorldState {
         self.inherit_reads(reads, &visitor.slots);
         let before = self.slots.clone();
         for (system, slot) in written.iter() {
-            if system == systems::KB {
-                self.take_marks_of(&visitor, &slot.head);
-                self.mark_replaced_by(&visitor.slots);
+            if systems::KEYED.contains(&system) {
+                self.take_marks_of(&visitor, system, &slot.head);
+                self.mark_replaced_by(&visitor.slots, system);
             }
             *self.state_mut(system)? = slot.head.clone();
         }
@@ -100,14 +100,14 @@ impl WorldState {
     }
 
     /// A key that the stand-in has replaced is this world's own, even if it is now as in the basis.
-    fn mark_replaced_by(&mut self, visitor: &Slots) {
-        let Some(kb) = KbView::of(visitor) else {
+    fn mark_replaced_by(&mut self, visitor: &Slots, system: usize) {
+        let Some(kb) = KeyedView::of(visitor, system) else {
             return;
         };
         let changed = kb.base.changes(kb.head).map(|(key, ..)| key);
         let marked = kb.marks.iter().map(|(key, _)| key);
         for key in changed.chain(marked).filter(|key| kb.has_replaced(key)) {
-            self.mark_replaced(key, kb.head.get(key));
+            self.mark_replaced(system, key, kb.head.get(key));
         }
     }
 

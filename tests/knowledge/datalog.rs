@@ -174,7 +174,7 @@ fn generated_programs_give_what_a_naive_evaluator_does() {
         let rng = &mut StdRng::seed_from_u64(seed);
         let world = world();
         let mut facts = Rows::new();
-        for _ in 0..25 {
+        for _ in 0..40 {
             facts.insert(Vec::from_iter(
                 (0..3).map(|_| term(rng, &[], 1.0).to_owned()),
             ));

@@ -133,6 +133,22 @@ fn a_home_keeps_the_fields_that_were_read() {
 }
 
 #[test]
+fn a_parcel_brings_back_stores_and_the_fields_that_were_read() {
+    let main = world();
+    main.eval(r#"db::create("s").put("a", #{team: "red"})"#)
+        .unwrap();
+    let fork = main.fork().unwrap();
+    let visitor = world().host().unpack(&fork.pack().unwrap(), &[]).unwrap();
+    let count = r#"db::create("t").put("reds", db::open("s").find("", #{team: "red"}).len())"#;
+    visitor.eval(count).unwrap();
+    fork.claim(&visitor.pack().unwrap()).unwrap();
+    gives_in(&fork, r#"db::open("t").get("reds")"#, "1");
+    main.eval(r#"db::open("s").put("b", #{team: "red"})"#)
+        .unwrap();
+    assert_eq!(stale_keys(&fork), "s/b");
+}
+
+#[test]
 fn a_listing_of_stores_is_stale_only_if_the_names_have_changed() {
     for (ask, change, code) in [
         ("db::list()", r#"db::create("new")"#, "conflict"),

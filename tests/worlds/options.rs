@@ -11,7 +11,7 @@ fn an_id_is_opaque_and_compares() {
         r#"let a = world::fork(); let b = world::fork(); let c = world::fork(); b.discard();
            [type_of(a), a == a, a != c, a.run(|| world::current()) == a, world::children() == [a, c],
             a == a.describe().id, code_of(|| a.describe().id.merge()), world::snapshot().keys()]"#,
-        r#"["World", true, true, true, true, false, "runtime", ["chat", "counter", "fs", "kb", "log", "outbox"]]"#,
+        r#"["World", true, true, true, true, false, "runtime", ["chat", "counter", "db", "fs", "kb", "log", "outbox"]]"#,
     );
 }
 

@@ -3,8 +3,10 @@
 //! The key `k` of the store `notes` lies under `notes/k`. The key `notes` itself holds an empty map, so
 //! that a store exists even while it is empty.
 
+use super::impossible_entry;
 use crate::error::{Error, Result};
 use crate::value::{Kind, Table, Text, Value};
+use crate::worlds::Sides;
 
 const MAX_NAME: usize = 64;
 
@@ -35,6 +37,16 @@ pub fn check_name(name: &Text) -> Result<()> {
     let shown = Value::from(name.clone()).preview(MAX_NAME);
     let hint = format!("use up to {MAX_NAME} bytes of letters, digits, `-`, `_` and `.`");
     Err(Error::bad_argument(format!("{shown} cannot be the name of a store")).with_hint(hint))
+}
+
+/// The state of a parcel, if each key that it changed is in a store with a proper name.
+pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
+    for (key, ..) in sides.base.changes(sides.child) {
+        sides.check_limits()?;
+        let name = key.split('/').next().unwrap_or_default();
+        check_name(&name.into()).map_err(|_| impossible_entry(key))?;
+    }
+    Ok(sides.child.clone())
 }
 
 /// What the keys of a store start with.
