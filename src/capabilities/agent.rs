@@ -6,7 +6,7 @@ use super::arguments::{self, Options, must_be, text};
 use super::help::{PRIMER, overview};
 use super::nested;
 use crate::effects::{self, CallContext};
-use crate::error::{Error, Result, did_you_mean};
+use crate::error::{Code, Error, Remedy, Result, did_you_mean};
 use crate::interp::{Interpreter, Machine, Program};
 use crate::limits::Meter;
 use crate::runtime::{CapabilityFunction, Computation, Context, Mode, Request, Rest, Runtime};
@@ -14,6 +14,9 @@ use crate::value::{Array, Map, Text, Value, fields};
 use crate::worlds::{Node, Tree};
 
 const LOOP: &str = include_str!("agent/run.rhai");
+
+/// The capability that the loop asks.
+const ASK: &str = "llm::ask";
 
 const PROTOCOL: &str = "\
 You work in a sandbox by writing Rhai. To act, reply with one code block that opens with ```rhai. It is run, \
@@ -134,6 +137,7 @@ async fn complete(
 
 async fn run(mut request: Request<'_, '_>) -> Result<Value> {
     let options = settings(&request)?;
+    require_model(request.cx)?;
     let task = request.arg(0).clone();
     let mut variables = Interpreter::default();
     variables.define("task".into(), task, false);
@@ -148,6 +152,20 @@ async fn run(mut request: Request<'_, '_>) -> Result<Value> {
     let result = complete(computation, cx, meter).await;
     cx.world.set_interpreter(committed);
     result
+}
+
+fn require_model(cx: &Context) -> Result<()> {
+    let policy = cx.world.policy();
+    cx.runtime.require_namespace(policy, &"llm".into())?;
+    if cx.runtime.function(ASK).is_some() || policy.stubs.contains_key(&Text::from(ASK)) {
+        return Ok(());
+    }
+    let message = "`agent::run` needs a model, and this host has none";
+    Err(Error::new(Code::NotFound, message)
+        .with_hint(format!(
+            "give the host a model, or this world a stub for `{ASK}`"
+        ))
+        .with_remedy(Remedy::AddModel))
 }
 
 /// The options of `agent::run`, checked and with their defaults, as its loop takes them.

@@ -17,6 +17,7 @@ fn hint(remedy: &Remedy, general: Option<&str>) -> Option<String> {
         (Remedy::RaiseMemory, Some(hint)) => format!("{hint} (--max-memory)"),
         (Remedy::Mint(resource), Some(hint)) => format!("{hint} (--budget {resource}=N)"),
         (Remedy::AddTool(name), Some(hint)) => format!("{hint}; `--tool {name}=COMMAND` adds it"),
+        (Remedy::AddModel, Some(hint)) => format!("{hint} (--model and --model-url)"),
         (Remedy::SetDataOption(Some(name)), Some(hint)) => {
             format!("{hint} (--data-option {name}.OPTION=VALUE)")
         }

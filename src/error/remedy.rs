@@ -15,6 +15,8 @@ pub enum Remedy {
     Mint(String),
     /// Give scripts the tool with this name.
     AddTool(String),
+    /// Give scripts a model.
+    AddModel,
     /// Say with [`DataOptions`](crate::DataOptions) how data is written. It has the name of the
     /// constant that a file is read for, unless a script is parsing text.
     SetDataOption(Option<String>),

@@ -18,6 +18,8 @@ const MAX_TEXT: usize = 16 << 10;
 const MAX_TOTAL: usize = 256 << 10;
 /// What each of them takes beyond its text.
 const ITEM_BYTES: usize = 96;
+/// Beyond this many, a persona counts as its user. A script can nest personas in any number of ways.
+const MAX_AUTHORS: usize = 256;
 
 /// A fork's reason, authors, checks and discussion.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -98,6 +100,10 @@ impl Authors {
     }
 
     fn add(&mut self, name: &Text) {
+        let name = match name.split_once('/') {
+            Some((user, _)) if self.names().len() >= MAX_AUTHORS => &user.into(),
+            _ => name,
+        };
         if !self.names().contains(name) {
             self.0 = Some(self.names().iter().chain([name]).cloned().collect());
         }

@@ -332,6 +332,8 @@ fn wrong_options_are_refused_before_anything_is_spent() {
         ],
     );
     assert_eq!(main.totals().spent.len(), 0);
+    let without_model = funded(builder());
+    assert_eq!(code(&without_model, r#"agent::run("x")"#), Code::NotFound);
 }
 
 #[test]

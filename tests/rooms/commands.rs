@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::common::cli::Scratch;
 use crate::mcp::client::Client;
+use crate::tools::mocks::http::{Response, Server};
 
 const CHECKS: &str = "[checks]\nmain = ['counter::get(\"stock\") >= 0']\n";
 const SALE: &str = r#"counter::add("stock", -3)"#;
@@ -160,4 +161,38 @@ fn a_long_discussion_costs_a_model_no_review_token() {
     let merge = json!({ "world": "a", "reviewed": object["review"] });
     assert!(object["review"].is_string());
     client.value("merge", merge);
+}
+
+#[test]
+fn a_persona_of_the_configuration_works_on_a_chat_server_and_is_replayed_without_either() {
+    let replies = [
+        ("```rhai\nkb::put(\"half\"", "length"),
+        ("```rhai\nkb::put(\"title\", \"Tea\")\n```", "stop"),
+        ("It is short now.", "stop"),
+    ];
+    let server = Server::start(move |_, number| {
+        let (content, reason) = replies[number];
+        let choice = json!({ "message": { "content": content }, "finish_reason": reason });
+        let usage = json!({ "total_tokens": 100 });
+        Response::new(200, json!({ "choices": [choice], "usage": usage }))
+    });
+    let scratch = Scratch::new();
+    let config = format!(
+        "[llm]\nmodel = 'm'\nurl = '{}'\n[budget]\ntokens = 20000\n[agents.editor]\nsystem = 'Be brief.'",
+        server.url
+    );
+    scratch.write("host.toml", config);
+    let script = r#"let result = agent::run("Shorten it.", #{agent: "editor", grant: #{tokens: 20000}});
+                    result.world.merge();
+                    [result.answer, kb::keys(), chat::messages()[-1].by, budget::balance().tokens]"#;
+    let expected = json!(["It is short now.", ["title"], "ann/editor", 19700]);
+    let run = ["run", "-", "--as", "ann"];
+    let live = [&run[..], &["--config", "host.toml", "--record", "calls"]].concat();
+    assert_eq!(scratch.value(&live, script), expected);
+    let first = &server.requests()[0].body["messages"][0];
+    assert_eq!(first["role"], "system");
+    assert!(first["content"].as_str().unwrap().starts_with("Be brief."));
+    let replayed = [&run[..], &["--replay", "calls"]].concat();
+    assert_eq!(scratch.value(&replayed, script), expected);
+    assert_eq!(server.requests().len(), 3);
 }
