@@ -54,7 +54,7 @@ pub(super) struct OpenRoot {
     /// Whether it was opened for a guest, so that the host has yet to give its own options.
     pub is_provisional: bool,
     /// Only the tree of a parcel has this.
-    pub visit: Option<Visit>,
+    pub visit: Option<Arc<Visit>>,
 }
 
 /// Opens the root world `name`: from the home if it is there, and otherwise a new one.

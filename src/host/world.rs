@@ -103,6 +103,18 @@ impl World {
                     .with_hint("build one beside the other"),
             );
         }
+        if let Some(visit) = &self.root.visit {
+            if host.is(&self.host) {
+                return Ok(self.clone());
+            }
+            let mut root = OpenRoot::new(&host.0, self.tree(), RootOptions::new());
+            root.visit = Some(visit.clone());
+            return Ok(Self {
+                root: Arc::new(root),
+                host: host.clone(),
+                ..self.clone()
+            });
+        }
         let root = host.root(&self.tree().name, RootOptions::new())?;
         if !Arc::ptr_eq(root.tree(), self.tree()) {
             return Err(Error::new(
@@ -171,7 +183,7 @@ impl World {
 
     /// What it arrived with, if this very world was unpacked.
     pub(super) fn visit(&self) -> Option<&Visit> {
-        let visit = self.root.visit.as_ref();
+        let visit = self.root.visit.as_deref();
         visit.filter(|visit| visit.world == self.node().id)
     }
 

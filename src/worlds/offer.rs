@@ -80,7 +80,8 @@ impl Node {
             if Arc::ptr_eq(last, offer) {
                 return Ok(());
             }
-            if let Some(name) = name {
+            // A visitor's stream is its fork's, whatever the seeds of the hosts here.
+            if let Some(name) = name.filter(|_| *world.tree.name != *Tree::OF_PARCEL) {
                 let kept = offer.streams.lock().remove(&world.id);
                 let stream = kept.unwrap_or_else(|| offer.first_stream(&name));
                 let theirs = std::mem::replace(&mut world.stream, stream);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::access::KeyedView;
-use super::systems::{self, outbox};
+use super::systems::{self, chat, outbox};
 use super::{Amounts, Id, Kept, Node, Owner, ReadSet, Side, Sides, Slot, Slots, State, WorldState};
 use crate::error::{Code, Error, Result};
 use crate::limits::Watchdog;
@@ -123,6 +123,10 @@ impl WorldState {
                 self.require_own_tools(former.head.get()?, state.get()?)?;
             }
             *self.state_mut(system)? = state;
+            if system == systems::CHAT {
+                let by = self.stamp.by.clone();
+                chat::restamp(self.table_mut(system)?, former.head.get()?, &by);
+            }
         }
         Ok(())
     }

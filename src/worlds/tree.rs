@@ -53,6 +53,8 @@ pub struct Tree {
 
 impl Tree {
     pub const MAIN: &str = "main";
+    /// The name of each tree that is unpacked. No root can have it, so no configuration grants it anything.
+    pub const OF_PARCEL: &str = "(parcel)";
 
     pub fn new(name: &str, catalog: Arc<Catalog>, journal: Option<Arc<dyn Journal>>) -> Arc<Self> {
         Arc::new(Self {

@@ -308,3 +308,19 @@ fn a_file_keeps_its_permission_bits() {
     assert_eq!(mode & 0o7777, 0o750);
     assert!(!path("run.sh").exists());
 }
+
+#[test]
+fn new_messages_are_by_whoever_claims_them() {
+    let main = common::world().acting_as("ada").unwrap();
+    show(&main, r#"let first = chat::post("hello")"#);
+    let fork = main.fork().unwrap();
+    let visitor = other_host().unpack(&fork.pack().unwrap(), &[]).unwrap();
+    let script = r#"chat::post(chat::messages()[0].by, #{reply_to: first})"#;
+    show(&visitor.acting_as("the boss").unwrap(), script);
+    let claimer = fork.acting_as("bo").unwrap();
+    claimer.claim(&visitor.pack().unwrap()).unwrap();
+    fork.merge().unwrap();
+    let script = "chat::messages().map(|it| [it.by, it.text, it.reply_to == first])";
+    let expected = r#"[["ada", "hello", false], ["bo", "ada", true]]"#;
+    assert_eq!(show(&main, script), expected);
+}

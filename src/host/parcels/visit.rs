@@ -14,8 +14,6 @@ use crate::value::Text;
 use crate::worlds::{Amounts, Granted, Id, Kept, Narrowing, Policy, Receipts, Tree};
 use crate::worlds::{Owner, WorldState};
 
-/// The name of such a tree. No root can have it, so no configuration grants it anything.
-const TREE_NAME: &str = "(parcel)";
 /// The name of a visitor that had none. Only a world with a name can have Runs.
 const DEFAULT_NAME: &str = "parcel";
 
@@ -58,7 +56,7 @@ impl Host {
     /// It lives in memory for as long as it is held, under this host's limits, and is no part of
     /// any root. Its own [`World::pack`] gives the way back. A stopped Run goes on with [`World::resume`].
     pub fn unpack(&self, parcel: &[u8], effects: &[&str]) -> Result<World> {
-        let unlisted = UnlistedTree(Tree::new(TREE_NAME, self.0.catalog.clone(), None));
+        let unlisted = UnlistedTree(Tree::new(Tree::OF_PARCEL, self.0.catalog.clone(), None));
         let tree = unlisted.0.clone();
         let _entered = tree.memory_pool.enter();
         let meter = parcel_meter(&self.0.limits, &tree);
@@ -87,7 +85,7 @@ impl Host {
         let watchdog = meter.watchdog();
         let node = WorldState::plant_visitor(&stand_in, &name, kept, &arrival.slots, &watchdog);
         let node = node.map_err(about_parcel)?;
-        root.visit = Some(Visit {
+        root.visit = Some(Arc::new(Visit {
             tree: unlisted,
             world: node.id,
             ticket: label.ticket,
@@ -97,7 +95,7 @@ impl Host {
                 variables: arrival.script.variables().clone(),
             },
             receipts: super::receipts::unpack(&label, &tree)?,
-        });
+        }));
         let visitor = World::root(self.clone(), Arc::new(root))?.relative(node);
         let mut world = visitor.check_out("unpack")?;
         visitor.check_in_with(&mut world, arrival.script, &meter)?;

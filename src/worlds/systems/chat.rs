@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use super::{log_index, log_key};
+use super::{impossible_entry, log_index, log_key};
 use crate::error::Result;
 use crate::value::{Data, Map, Table, Text, Value};
 use crate::worlds::{Change, Conflict, Id, Side, Sides, Stream, System};
@@ -54,6 +54,21 @@ pub fn append(chat: &mut Table, wanted: &Text, mut message: Map) -> Text {
     id
 }
 
+/// Makes `by` the author of the messages that `before` lacks. A persona after a `/` stays.
+pub fn restamp(chat: &mut Table, before: &Table, by: &Text) {
+    let first = log_key(len(before));
+    for (key, message) in messages_from(&chat.clone(), &first) {
+        let persona = text_field(message, "by").and_then(|author| author.split_once('/'));
+        let author = match persona {
+            Some((_, persona)) => format!("{by}/{persona}").into(),
+            None => by.clone(),
+        };
+        let mut stamped = message.clone();
+        stamped.insert("by".into(), Value::from(author));
+        chat.insert(key.clone(), stamped.into());
+    }
+}
+
 fn text_field<'a>(message: &'a Map, name: &str) -> Option<&'a Text> {
     message.field(name)?.as_text()
 }
@@ -79,6 +94,25 @@ impl System for Chat {
 
     fn precheck(&self, _: &Sides<Table>) -> Result<Vec<Conflict>> {
         Ok(Vec::new())
+    }
+
+    fn admit(&self, sides: &Sides<Table>) -> Result<Table> {
+        let mut admitted = sides.base.clone();
+        let first = log_key(len(sides.base));
+        for (key, message) in messages_from(sides.child, &first) {
+            sides.check_limits()?;
+            let has_text = |name| text_field(message, name).is_some();
+            let may_have_text = |name| has_text(name) || message.field(name) == Some(&Value::Unit);
+            let is_message = ["by", "text"].into_iter().all(has_text)
+                && ["to", "reply_to"].into_iter().all(may_have_text);
+            let id = text_field(message, "id").filter(|_| is_message);
+            append(
+                &mut admitted,
+                id.ok_or_else(|| impossible_entry(key))?,
+                message.clone(),
+            );
+        }
+        Ok(admitted)
     }
 
     /// Ids come from seeds, so that a replay gives the same ones. Two forks with one seed may
