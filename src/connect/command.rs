@@ -280,13 +280,11 @@ impl Runner {
         if let Some(copy) = copy
             && self.tool.confine != Some(false)
         {
-            return self.start_confined(group, input, copy);
+            return self.start_confined(call, group, input, copy);
         }
         let mut command = self.key.environment.shell(&self.tool.command);
         self.key.withhold_from(&mut command);
-        self.add_environment(&mut command)?;
-        // A confined command reaches nobody to hand the key to.
-        command.env("MANYWORLDS_CALL", call.key());
+        self.add_environment(&mut command, call)?;
         if let Some(copy) = copy {
             command.current_dir(copy);
         }
@@ -301,13 +299,14 @@ impl Runner {
     #[cfg(target_os = "linux")]
     fn start_confined(
         &self,
+        call: &Call,
         group: ProcessGroup,
         mut input: Vec<u8>,
         copy: &Path,
     ) -> io::Result<Running> {
         let confinement = confine::Confinement::new(copy, &self.tool.read, &self.key.environment)?;
         let mut command = confinement.command(&self.tool.command);
-        self.add_environment(&mut command)?;
+        self.add_environment(&mut command, call)?;
         let process = confinement.spawn(command, &group)?;
         input.insert(0, confine::GO_AHEAD);
         Ok(Running {
@@ -318,16 +317,23 @@ impl Runner {
     }
 
     #[cfg(not(target_os = "linux"))]
-    fn start_confined(&self, _: ProcessGroup, _: Vec<u8>, _: &Path) -> io::Result<Running> {
+    fn start_confined(
+        &self,
+        _: &Call,
+        _: ProcessGroup,
+        _: Vec<u8>,
+        _: &Path,
+    ) -> io::Result<Running> {
         Err(io::Error::other(
             "only Linux can confine it; `confine = false` runs it with all of your rights",
         ))
     }
 
-    fn add_environment(&self, command: &mut Command) -> io::Result<()> {
+    fn add_environment(&self, command: &mut Command, call: &Call) -> io::Result<()> {
         for (name, value) in &self.tool.env {
             command.env(name, self.key.expand(value).map_err(io::Error::other)?);
         }
+        command.env("MANYWORLDS_CALL", call.key());
         Ok(())
     }
 }

@@ -120,7 +120,7 @@ fn it_reaches_no_other_process() {
 }
 
 #[test]
-fn its_environment_is_path_and_env() {
+fn its_environment_is_path_env_and_the_key_of_its_call() {
     let mut tool = confined("env");
     tool.env.insert("MODE".into(), "test".into());
     let result = run(tool);
@@ -132,7 +132,7 @@ fn its_environment_is_path_and_env() {
     let of_the_shell = ["PWD", "SHLVL", "_"];
     let mut names = Vec::from_iter(names.filter(|name| !of_the_shell.contains(name)));
     names.sort();
-    assert_eq!(names, ["MODE", "PATH"]);
+    assert_eq!(names, ["MANYWORLDS_CALL", "MODE", "PATH"]);
 }
 
 #[test]
