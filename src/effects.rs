@@ -17,6 +17,7 @@ mod recording;
 mod response;
 mod run_calls;
 mod travel;
+mod twins;
 
 pub use call::{Call, CallHandler, limit_passed};
 pub use context::{CallContext, Recordings, balance, describe_host, spend};

@@ -54,7 +54,7 @@ use proposal::HeldProposal;
 pub use proposal::{Authors, Comment, Proposal, Rationale};
 pub use reads::{FieldRead, ReadLog, ReadSet, SystemReads};
 pub use receipts::ReceiptBook;
-pub use run::{LiveRun, PendingCall, PendingReason, RunRecord, RunStage, Settle};
+pub use run::{Detours, LiveRun, PendingCall, PendingReason, RunRecord, RunStage, Settle};
 pub use scope::{LeasedWorld, Scope, Ticket};
 pub use settle::{Settlement, StaleReads};
 pub use slots::{Access, Slot, Slots, Snapshot, Versions};

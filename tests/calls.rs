@@ -3,8 +3,10 @@
 mod approval;
 #[cfg(all(feature = "cli", unix))]
 mod command;
+mod detours;
 #[cfg(all(feature = "cli", unix))]
 mod kills;
+mod many;
 mod outbox;
 mod recording;
 mod resuming;

@@ -28,6 +28,10 @@ pub struct Parking {
     busy: AtomicUsize,
     with_trace: AtomicUsize,
     drains: AtomicUsize,
+    /// The calls that wait for the rest of the Run to go as far as it can.
+    held: AtomicUsize,
+    /// Set once it has, until one of them goes on.
+    releases_one: AtomicBool,
 }
 
 /// Counts as one for as long as it lives.
@@ -95,6 +99,25 @@ impl Parking {
         pending().await
     }
 
+    /// Waits while `holds`, or until nothing else in the Run can go on.
+    pub async fn hold_while(&self, holds: impl Fn() -> bool) {
+        let _held = self.count(&self.held);
+        loop {
+            let changed = self.changed.listen();
+            if !holds() || self.releases_one.swap(false, SeqCst) {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    /// Has the calls in [`Self::hold_while`] look again.
+    pub fn wake_held(&self) {
+        if self.held.load(SeqCst) > 0 {
+            self.changed.notify(usize::MAX);
+        }
+    }
+
     /// Waits while no call should begin: the end of one is in doubt, or some are being drained.
     pub async fn wait_for_turn(&self) {
         let is_uncertain = |reason: &PendingReason| *reason == PendingReason::Uncertain;
@@ -132,11 +155,18 @@ impl Parking {
             if let Poll::Ready(output) = work.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Poll::Ready(Ok(output));
             }
-            let parked = self.parked.lock();
-            if parked.is_empty() || self.busy.load(SeqCst) > 0 || flag.is_set.load(SeqCst) {
+            if self.busy.load(SeqCst) > 0 || flag.is_set.load(SeqCst) {
                 return Poll::Pending;
             }
-            Poll::Ready(Err(parked.keys().cloned().collect()))
+            let parked = self.parked.lock();
+            if !parked.is_empty() {
+                return Poll::Ready(Err(parked.keys().cloned().collect()));
+            }
+            if self.held.load(SeqCst) > 0 {
+                self.releases_one.store(true, SeqCst);
+                self.wake_held();
+            }
+            Poll::Pending
         })
         .await
     }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Response;
 use super::encoding::decode;
 use super::response::Changes;
+use super::twins::{CallContent, Twins};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Meter;
 use crate::value::{Data, Shape};
@@ -57,6 +58,20 @@ pub(super) struct Precedent {
 }
 
 impl Precedent {
+    pub fn content(&self) -> CallContent {
+        (self.receipt.capability.clone(), self.data.digest)
+    }
+
+    /// Whether it has had its effect outside, or may have.
+    fn may_have_been_made(&self) -> bool {
+        let is_made = match self.treatment {
+            Treatment::Replay => self.receipt.outcome == ReceiptOutcome::Done,
+            Treatment::Retry | Treatment::Wait(PendingReason::Uncertain) => true,
+            Treatment::Remake | Treatment::Wait(_) => false,
+        };
+        is_made && !self.data.is_local && !self.data.is_internal
+    }
+
     pub fn response(&self) -> Result<Response> {
         let value = decode(self.receipt.result.as_deref().unwrap_or_default())?;
         let result = match (&self.receipt.outcome, self.data.limit_level) {
@@ -104,6 +119,7 @@ pub(super) struct Precedents {
     pub by_key: HashMap<String, Precedent>,
     /// What its script has spent at its own wish.
     pub spent: Amounts,
+    pub twins: Twins,
 }
 
 fn is_refused_as(receipt: &Receipt, code: Code) -> bool {
@@ -175,7 +191,10 @@ pub fn receipts_of_run(tree: &Tree, run: Id, record: &RunRecord) -> Result<Recei
 
 impl Precedents {
     pub fn load(tree: &Tree, run: Id, record: &RunRecord) -> Result<Self> {
-        let mut precedents = Self::default();
+        let mut precedents = Self {
+            twins: Twins::after(&record.detours),
+            ..Self::default()
+        };
         let mut last_binding = None;
         for (number, mut receipt) in receipts_of_run(tree, run, record)? {
             let Some(data) = receipt.resume.take() else {
@@ -201,8 +220,27 @@ impl Precedents {
             let went_on = record.failed_call != Some(precedent.number)
                 && last_binding >= Some(precedent.data.ended);
             precedent.treatment = treatment(&precedent.receipt, &precedent.data, went_on);
+            let Precedent {
+                number, receipt, ..
+            } = &*precedent;
+            if precedent.may_have_been_made() && !record.detours.has_passed(*number, &receipt.key) {
+                (precedents.twins).add(precedent.content(), *number, receipt.key.clone());
+            }
         }
         Ok(precedents)
+    }
+
+    /// Removes the precedent of a call that the Run has come to.
+    pub fn take(&mut self, key: &str) -> Option<Precedent> {
+        let precedent = self.by_key.remove(key)?;
+        self.twins.remove(&precedent.content(), precedent.number);
+        Some(precedent)
+    }
+
+    /// Removes the oldest precedent with this content, for a call at another place.
+    pub fn adopt(&mut self, content: &CallContent) -> Option<Precedent> {
+        let key = self.twins.adopt(content)?;
+        self.take(&key)
     }
 
     /// The calls that cannot go on without a decision, oldest first.

@@ -12,11 +12,12 @@ use super::dispatch::{key_of, show_call};
 use super::encoding::{decode, encode_within};
 use super::parking::Parking;
 use super::precedents::{Precedent, Precedents, Treatment};
+use super::twins::CallContent;
 use super::{Decision, Invocation, Response};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Meter;
 use crate::value::{Data, Value};
-use crate::worlds::{Amounts, CallPosition, Id, PendingCall, PendingReason, Receipt};
+use crate::worlds::{Amounts, CallPosition, Detours, Id, PendingCall, PendingReason, Receipt};
 use crate::worlds::{ReceiptOutcome, ResumeData, RunRecord, Tree, WorldState, add_amounts};
 
 /// How many things that cost nothing and leave no trace are kept between two savepoints: looks at
@@ -90,8 +91,51 @@ impl RunCalls {
         self.spending.lock().take();
     }
 
+    /// What a savepoint must keep now, so that no call is taken for the twin of one that lies behind it.
+    pub fn detours(&self) -> Detours {
+        let precedents = self.precedents.lock();
+        // Without calls ahead, the savepoint drops all receipts so far.
+        let keeps_receipts = precedents.has_calls();
+        let next_receipt = keeps_receipts.then(|| self.tree.receipts.next_number());
+        precedents.twins.detours(next_receipt.unwrap_or(0))
+    }
+
+    fn own_key(&self, key: String) -> String {
+        self.precedents.lock().twins.own_key(key)
+    }
+
     fn take_precedent(&self, key: &str) -> Option<Precedent> {
-        self.precedents.lock().by_key.remove(key)
+        let precedent = self.precedents.lock().take(key)?;
+        self.parking.wake_held();
+        Some(precedent)
+    }
+
+    /// The key and the precedent of the call at the place `key`. If that place has none with this
+    /// content, it is a twin's, once it is clear that the Run will not come to the twin's own place:
+    /// several forks may well make equal calls, and each then has its own.
+    async fn find_precedent(
+        &self,
+        key: &str,
+        content: &CallContent,
+    ) -> (String, Option<Precedent>) {
+        let key = self.own_key(key.into());
+        let has_moved = || {
+            let precedents = self.precedents.lock();
+            let own = precedents.by_key.get(&key);
+            precedents.twins.has(content) && own.is_none_or(|own| own.content() != *content)
+        };
+        if has_moved() {
+            self.parking.hold_while(has_moved).await;
+            let twin = self.precedents.lock().adopt(content);
+            if let Some(twin) = twin {
+                self.parking.wake_held();
+                return (twin.receipt.key.clone(), Some(twin));
+            }
+        }
+        // Another call may have adopted this place's precedent meanwhile.
+        let key = self.own_key(key);
+        let precedent = self.take_precedent(&key);
+        (key, precedent)
     }
 
     fn has_room_for_free_receipt(&self) -> bool {
@@ -106,11 +150,17 @@ impl RunCalls {
         meter: &mut Meter,
     ) -> Result<Response> {
         let mut data = invocation.resume_data();
-        let Some(precedent) = self.take_precedent(&invocation.key) else {
+        let content = (invocation.callee.name.to_string(), data.digest);
+        let (key, precedent) = self.find_precedent(&invocation.key, &content).await;
+        let invocation = &Invocation {
+            callee: invocation.callee,
+            args: invocation.args.clone(),
+            key,
+        };
+        let Some(precedent) = precedent else {
             return self.make_new(invocation, data, world, meter).await;
         };
-        let is_same = precedent.receipt.capability == **invocation.callee.name
-            && precedent.data.digest == data.digest;
+        let is_same = precedent.content() == content;
         data.is_approved = is_same && precedent.data.is_approved;
         let treatment = match precedent.treatment {
             Treatment::Remake => return self.make_new(invocation, data, world, meter).await,
@@ -214,7 +264,7 @@ impl RunCalls {
         world: &WorldState,
         look: impl FnOnce() -> Result<Value>,
     ) -> Result<Value> {
-        let key = key_of(self.id, position);
+        let key = self.own_key(key_of(self.id, position));
         if let Some(seen) = self.seen_before(&key)? {
             return seen.result;
         }
@@ -253,7 +303,7 @@ impl RunCalls {
         advance: &Advance,
         world: &WorldState,
     ) -> Result<()> {
-        let key = key_of(self.id, position);
+        let key = self.own_key(key_of(self.id, position));
         if let Some(refusal) = self.seen_before(&key)? {
             return refusal.result.map(drop);
         }

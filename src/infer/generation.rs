@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::particle::Particle;
 use super::{Model, Simulator};
+use crate::effects::CallContext;
 use crate::error::Result;
 use crate::interp::Stop;
 use crate::limits::Meter;
@@ -176,7 +177,7 @@ pub(super) async fn advance(
 }
 
 /// Serves the particles that are waiting, several at a time. Gives the index of one that fails,
-/// which cancels the calls of the rest.
+/// which cancels the rest.
 async fn wait_together(
     simulator: &mut Simulator<'_>,
     model: &Model,
@@ -209,6 +210,8 @@ async fn wait_together(
         };
         simulator.meter.absorb(meter);
         if failure.is_some() {
+            let others = async { while running.next().await.is_some() {} };
+            CallContext::drain(&simulator.meter, others).await;
             return Ok(failure);
         }
         done += 1;

@@ -8,7 +8,9 @@ use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{Model, Simulator};
+use crate::effects::CallContext;
 use crate::error::{Error, Result};
+use crate::limits::Meter;
 use crate::runtime::{Output, Overlap};
 
 /// Work that depends on no other task.
@@ -27,6 +29,7 @@ async fn on_all_threads<'t>(
     mut running: Overlap<'t, Result<()>>,
     jobs: Vec<QueuedTask<'t>>,
     width: usize,
+    meter: &Meter,
 ) -> Failure {
     let mut waiting = jobs.into_iter().enumerate();
     let mut first = loop {
@@ -39,21 +42,25 @@ async fn on_all_threads<'t>(
             break (number, error);
         }
     };
-    while running.len() > 0 {
-        for (number, result) in running.wind_down(first.0) {
+    let mut finished = running.drain_calls(meter).await;
+    loop {
+        for (number, result) in finished {
             if let Err(error) = result
                 && number < first.0
             {
                 first = (number, error);
             }
         }
+        if running.len() == 0 {
+            return Some(first);
+        }
+        finished = running.wind_down(first.0);
         yield_now().await;
     }
-    Some(first)
 }
 
 /// Runs `jobs` on this thread, `width` at a time. A failure cancels the rest.
-async fn on_this_thread(jobs: Vec<QueuedTask<'_>>, width: usize) -> Failure {
+async fn on_this_thread(jobs: Vec<QueuedTask<'_>>, width: usize, meter: &Meter) -> Failure {
     let mut numbered = Vec::new();
     for (number, job) in jobs.into_iter().enumerate() {
         numbered.push(async move { (number, job.await) });
@@ -61,6 +68,8 @@ async fn on_this_thread(jobs: Vec<QueuedTask<'_>>, width: usize) -> Failure {
     let mut results = stream::iter(numbered).buffer_unordered(width);
     loop {
         if let (number, Err(error)) = results.next().await? {
+            let others = async { while results.next().await.is_some() {} };
+            CallContext::drain(meter, others).await;
             return Some((number, error));
         }
     }
@@ -85,10 +94,10 @@ impl Simulator<'_> {
         // What is spent from one wallet would depend on the threads, and an embedder's system is
         // not forked on other threads.
         let failure = if model.has_grant || !self.scope.has_only_built_in_systems() {
-            on_this_thread(jobs, model.concurrency).await
+            on_this_thread(jobs, model.concurrency, &self.meter).await
         } else {
             let running = Overlap::new(&self.runtime.threads, self.scope.memory_pool());
-            on_all_threads(running, jobs, model.concurrency).await
+            on_all_threads(running, jobs, model.concurrency, &self.meter).await
         };
         for worker in workers {
             self.rejections.absorb(worker.rejections);

@@ -18,6 +18,8 @@ use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 
 use super::Threads;
+use crate::effects::CallContext;
+use crate::limits::Meter;
 use crate::memory::{Charge, MemoryPool};
 use crate::threads::OverlapMark;
 
@@ -218,6 +220,19 @@ impl<'a, T: Send> Overlap<'a, T> {
             Poll::Pending
         })
         .await
+    }
+
+    /// Before the jobs are cancelled, lets those of a Run finish the calls that they have begun. The
+    /// result has the jobs that have finished meanwhile.
+    pub async fn drain_calls(&mut self, meter: &Meter) -> Vec<(usize, T)> {
+        let mut finished = Vec::new();
+        let jobs = async {
+            while let Some(job) = self.next().await {
+                finished.push(job);
+            }
+        };
+        CallContext::drain(meter, jobs).await;
+        finished
     }
 
     /// Cancels every job but those with a key below `bound` that are computing, and gives those a

@@ -1,6 +1,6 @@
 //! The record of a Run, which the tree keeps with the Run's world.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::SystemTime;
 
@@ -68,6 +68,30 @@ pub struct RunRecord {
     pub failed_call: Option<u64>,
     #[serde(default)]
     pub pending: Vec<PendingCall>,
+    #[serde(default, skip_serializing_if = "Detours::is_empty")]
+    pub detours: Detours,
+}
+
+/// What is left at the last savepoint of the ways that a resumed Run did not take again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Detours {
+    /// The number of the first receipt after the savepoint.
+    pub savepoint_receipt: u64,
+    /// The keys of the earlier calls that the Run had not come to again.
+    pub unreached: BTreeSet<String>,
+    /// The keys of the calls that have answered one at another place, and so are used up.
+    pub adopted: BTreeSet<String>,
+}
+
+impl Detours {
+    fn is_empty(&self) -> bool {
+        self.savepoint_receipt == 0 && self.unreached.is_empty() && self.adopted.is_empty()
+    }
+
+    /// Whether the Run had come to the call with this receipt before its last savepoint.
+    pub fn has_passed(&self, number: u64, key: &str) -> bool {
+        number < self.savepoint_receipt && !self.unreached.contains(key)
+    }
 }
 
 /// A call that a stopped Run cannot get past without a [`Decision`](crate::Decision).
@@ -126,6 +150,7 @@ impl RunRecord {
             receipts: Vec::new(),
             failed_call: None,
             pending: Vec::new(),
+            detours: Detours::default(),
         }
     }
 
@@ -166,6 +191,7 @@ impl RunRecord {
             prices: BTreeMap::new(),
             receipts: Vec::new(),
             pending: Vec::new(),
+            detours: Detours::default(),
             ..self.clone()
         }
     }

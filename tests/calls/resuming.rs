@@ -235,3 +235,21 @@ fn without_a_home_a_run_whose_receipts_are_gone_is_not_resumed() {
     main.mint("usd", 1).unwrap();
     assert_eq!(shown(main.resume("job").result), "uncertain_call");
 }
+
+#[test]
+fn a_failure_lets_the_calls_that_run_beside_it_finish() {
+    let work = "|| { clock::sleep(sample(uniform(0, 0.04))); shop::slow(0); shop::pay(0) }";
+    for program in [
+        r#"infer::importance_sampling(WORK, 4, OPTIONS)"#,
+        r#"infer::smc_infer(WORK, 4, OPTIONS)"#,
+        r#"infer::kernel_infer(WORK, 8, OPTIONS + #{kernel: "mh"})"#,
+        r#"world::map(0..4, |i| (WORK).call(), OPTIONS)"#,
+    ] {
+        let shop = Shop::new();
+        let script = program.replace("WORK", work);
+        let script = script.replace("OPTIONS", r#"#{effects: ["shop", "clock"]}"#);
+        assert_eq!(shop.run(&script), "budget_exceeded", "{program}");
+        assert!(!shop.keys().is_empty(), "{program}");
+        assert_eq!(shop.job().pending, [], "{program}");
+    }
+}

@@ -58,7 +58,8 @@ impl Shop {
     }
 
     /// `shop::pay` costs 1 usd, `shop::refund` needs approval too, and `shop::look` is idempotent.
-    /// All give their argument. `shop::noise` gives a new number each time.
+    /// All give their argument. So does `shop::slow`, which is free. `shop::noise` gives a new number
+    /// each time. `shop::made()` counts the calls, and has no receipt, as the passing of time has none.
     pub fn builder(&self) -> Builder {
         let declare = |name| Declaration::new(&format!("shop::{name}(what)"), "").effect("shop");
         let mut refund = declare("refund").cost("usd", 1);
@@ -71,6 +72,22 @@ impl Shop {
             let serve = move |call, _: serde::de::IgnoredAny| serve(till.clone(), call);
             builder = builder.capability(Capability::asynchronous(declaration, serve));
         }
+        let till = self.till.clone();
+        let made = move |_, (): ()| Ok(till.lock().unwrap().calls.len() as i64);
+        builder = builder.capability(Capability::inline(
+            Declaration::new("shop::made()", ""),
+            made,
+        ));
+        let till = self.till.clone();
+        let slow = move |call, _: serde::de::IgnoredAny| {
+            let served = serve(till.clone(), call);
+            async {
+                let result = served.await;
+                futures_timer::Delay::new(std::time::Duration::from_millis(50)).await;
+                result
+            }
+        };
+        builder = builder.capability(Capability::asynchronous(declare("slow"), slow));
         let till = self.till.clone();
         builder.capability(Capability::inline(
             declare("noise"),

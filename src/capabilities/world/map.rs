@@ -10,7 +10,6 @@ use super::{SETTLING, WORLD_STEPS, pay_for_fork, settlement};
 use crate::capabilities::arguments::{self, Options, must_be};
 use crate::capabilities::fork_options::{self, AUTHORITY, SYSTEMS};
 use crate::capabilities::{DEFAULT_CONCURRENCY, nested};
-use crate::effects::CallContext;
 use crate::error::{Code, Error, Result};
 use crate::interp::Closures;
 use crate::limits::Meter;
@@ -226,13 +225,7 @@ impl MapCall<'_> {
 
     /// Cancels the other items, and fails with the error of the first that has failed.
     async fn fail_at(&mut self, mut failed: usize) -> Result<()> {
-        let mut finished = Vec::new();
-        let others = async {
-            while let Some(item) = self.running.next().await {
-                finished.push(item);
-            }
-        };
-        CallContext::drain(self.meter, others).await;
+        let finished = self.running.drain_calls(self.meter).await;
         self.ahead.extend(finished);
         let end = Instant::now() + GRACE;
         while self.running.len() > 0 && Instant::now() < end {

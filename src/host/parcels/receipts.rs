@@ -105,6 +105,10 @@ impl World {
         if let Some(number) = theirs.failed_call.filter(|it| numbers.contains(it)) {
             record.failed_call = Some(renumbered(number));
         }
+        record.detours.clone_from(&theirs.detours);
+        if theirs.detours.savepoint_receipt >= escrow.first_receipt.max(1) {
+            record.detours.savepoint_receipt = renumbered(theirs.detours.savepoint_receipt);
+        }
         record.stage = theirs.stage;
         record.error.clone_from(&theirs.error);
         record.pending.clone_from(&theirs.pending);

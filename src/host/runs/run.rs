@@ -267,6 +267,9 @@ impl Run {
         })?;
         let node = self.world.node();
         let mut record = self.record.at_savepoint(site);
+        if let Some(calls) = &self.calls {
+            record.detours = calls.detours();
+        }
         // A savepoint that could not be stored the first time may have calls after it.
         let calls = self.calls.clone().filter(|calls| !calls.has_calls_ahead());
         if calls.is_some() {

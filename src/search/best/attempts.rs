@@ -121,6 +121,7 @@ impl<'a> Attempts<'a> {
             if let Err(error) = &result
                 && !error.is_droppable_at(self.meter.level())
             {
+                running.drain_calls(self.meter).await;
                 self.output.take_from(&mut stepper.printed, self.meter)?;
                 return Err(error.clone());
             }
