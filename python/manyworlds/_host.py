@@ -14,6 +14,7 @@ from ._capability import Capability
 from ._errors import Error
 from ._forks import Limits
 from ._handle import as_names
+from ._parcels import Parcel, as_bytes
 from ._world import World
 
 if TYPE_CHECKING:
@@ -128,6 +129,14 @@ class Host:
         """Stops a room's evaluations, and frees all of its worlds, in the home too."""
         self._refuse_reentry()
         self._native.remove_root(name)
+
+    def unpack(self, data: Parcel, effects: Iterable[str] = ()) -> World:
+        """Opens the bytes of a fork's `pack`. The world's own `pack` gives the way back.
+
+        It has its fork's systems, variables, limits and money, and only those of `effects` that the fork
+        was not denied. It lives in memory, and is no part of any room.
+        """
+        return World(self, self._native.unpack(as_bytes(data), as_names("effects", effects)))
 
     def serve(self) -> None:
         """Lets `manyworlds` commands of the same user work in the home, until this host is closed."""

@@ -11,6 +11,7 @@ from ._files import FileMethods
 from ._forks import ForkMethods
 from ._handle import Inputs, Work, as_dict
 from ._outcome import Check, Outcome, to_outcome, to_value
+from ._parcels import ParcelMethods
 from ._runs import RunMethods
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from ._native import Ending
 
 
-class World(ForkMethods, RunMethods, FileMethods):
+class World(ForkMethods, RunMethods, FileMethods, ParcelMethods):
     """An interpreter with its data (`kb`), its files (`fs`) and its wallet. `Host.main` gives the first.
 
     Any thread may use it. Evaluations in different worlds run in parallel, and those in one world take

@@ -14,6 +14,7 @@ mod evaluation;
 mod files;
 mod forks;
 mod host;
+mod parcels;
 mod runs;
 mod values;
 mod world;
