@@ -6,7 +6,6 @@ mod command;
 mod detours;
 #[cfg(all(feature = "cli", unix))]
 mod kills;
-mod many;
 mod outbox;
 mod recording;
 mod resuming;

@@ -243,8 +243,7 @@ class _Job:
 
 
 def _take_back(task: Any, fork: World) -> Outcome:
-    outcome: Outcome
-    parcel, outcome = ray.get(task)
+    parcel, outcome = cast(tuple[bytes, Outcome], ray.get(task))
     fork.claim(parcel)
     return replace(outcome, value=fork.get(_STOWED)) if outcome.value is Ellipsis else outcome
 

@@ -357,7 +357,7 @@ fn divergence(precedent: &Precedent, made: &str) -> Error {
     let message =
         format!("the Run took another way than before: expected {expected}, but got {made}");
     let hint = "resume it with the tools that it began with, or discard it; its calls must not \
-                depend on a world's id or on how long something took";
+                depend on a particle's id or on how long something took";
     // No script may catch it, and go on to calls that it has made before under other keys.
     Error::new(Code::ReplayDiverged, message)
         .with_hint(hint)

@@ -159,6 +159,21 @@ impl WorldState {
         Ok(child)
     }
 
+    /// Gives a draft in a Run the id that it will have again when the Run is resumed, so that a call may
+    /// hold it. An embedder's system knows a merge by its fork's id, and must not meet one twice.
+    pub(super) fn take_id_from_path(&mut self) {
+        let is_in_run = self.wallet.anchor != self.wallet.backer;
+        if !is_in_run || self.simulated || self.slots.0.len() > systems::COUNT {
+            return;
+        }
+        let id = self.stream.path.id_in(self.wallet.anchor);
+        if self.lineage == self.id {
+            self.lineage = id;
+        }
+        self.id = id;
+        self.wallet.id = id;
+    }
+
     fn wallet_for(&self, child: Id) -> Wallet {
         Wallet {
             id: child,
@@ -226,7 +241,8 @@ impl WorldState {
         options: &ForkOptions,
         interpreter: Arc<Interpreter>,
     ) -> Result<Arc<Node>> {
-        let child = self.draft(options, interpreter)?;
+        let mut child = self.draft(options, interpreter)?;
+        child.take_id_from_path();
         self.adopt(child, &options.grant, self.actor(), None)
     }
 
@@ -304,6 +320,7 @@ impl WorldState {
         copy.simulated = source.simulated;
         copy.enumerated = source.enumerated;
         copy.indexes = source.indexes;
+        copy.take_id_from_path();
         let node = self.adopt(copy, &options.grant, self.actor(), None)?;
         let reads = original.reads();
         let family = *original.lock().open()?.family.get_or_insert(original.id);

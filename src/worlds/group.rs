@@ -116,6 +116,7 @@ impl ForkGroup {
         let interpreter = self.hub.interpreter.clone();
         let mut member = self.caller.draft(&self.options, interpreter)?;
         member.stream.path = self.hub.stream.path.next_fork();
+        member.take_id_from_path();
         Ok(member)
     }
 

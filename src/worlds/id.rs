@@ -98,6 +98,11 @@ impl ForkPath {
         }
     }
 
+    /// The id of the world at this path in the Run `run`.
+    pub fn id_in(&self, run: Id) -> Id {
+        Id(mix(run.0, self.hash) & ID_BITS)
+    }
+
     pub fn next_call(&mut self) -> CallPosition {
         self.calls = self.calls.wrapping_add(1);
         CallPosition {

@@ -158,7 +158,7 @@ fn a_forks_own_time_limit_is_met_again() {
 fn a_run_that_takes_another_way_makes_no_call() {
     let shop = Shop::with_money(9);
     shop.fail(2);
-    let script = "try { shop::pay(world::fork().describe().id) } catch {} shop::pay(2)";
+    let script = "try { shop::pay(shop::made() + 10) } catch {} shop::pay(2)";
     assert_eq!(shop.run(script), "tool_failed");
     assert_eq!(shop.resume(), "replay_diverged");
     assert_eq!(shop.keys().len(), 2);
@@ -252,4 +252,16 @@ fn a_failure_lets_the_calls_that_run_beside_it_finish() {
         assert!(!shop.keys().is_empty(), "{program}");
         assert_eq!(shop.job().pending, [], "{program}");
     }
+}
+
+#[test]
+fn a_call_may_hold_the_id_of_a_fork() {
+    let shop = Shop::with_money(9);
+    shop.fail(2);
+    let script = r#"let fork = world::fork();
+        let ids = [`${fork}`, fork.copy().describe().id] + world::map(0..2, |i| `${world::fork().discard().id}`);
+        shop::pay(ids); shop::pay(2); ids.unique().len()"#;
+    assert_eq!(shop.run(script), "tool_failed");
+    assert_eq!(shop.resume(), "4");
+    assert_eq!(shop.keys().len(), 3);
 }
