@@ -24,6 +24,7 @@ mod simulator;
 mod smc;
 mod survey;
 mod trace;
+mod weights;
 
 pub use distribution::{Distribution, FAMILIES, Family, Refusal};
 pub use enumerate::{NOT_EXACT, enumerate};

@@ -2,16 +2,23 @@
 
 use std::cell::Cell;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
+use std::time::{Duration, Instant};
 
+use fearless_simd::{Level, dispatch};
 use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 
 /// More threads than this would only take address space.
 const MAX_THREADS: usize = 256;
+/// How long a thread spins for another before it sleeps. Waking it takes about as long as a whole
+/// operation on a long column, and those follow each other closely.
+const SPIN: Duration = Duration::from_micros(300);
 
 thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    static IS_SPINNING: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread is the caller of an [`Threads::on_each`] that is under way.
     static IS_SHARING: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread is polling one of several jobs that overlap.
@@ -55,6 +62,34 @@ impl Drop for Sharing {
     fn drop(&mut self) {
         IS_SHARING.set(false);
     }
+}
+
+/// Keeps a helper looking for jobs, until none has come for a while.
+fn spin_for_jobs() {
+    if IS_SPINNING.replace(true) {
+        return;
+    }
+    let mut idle_since = Instant::now();
+    while idle_since.elapsed() < SPIN {
+        match rayon::yield_now() {
+            Some(Yield::Executed) => idle_since = Instant::now(),
+            _ => std::thread::yield_now(),
+        }
+    }
+    IS_SPINNING.set(false);
+}
+
+/// Spins for a while, or until no helper is `busy`.
+fn spin_for_helpers(busy: &AtomicUsize) {
+    if busy.load(Relaxed) == 0 {
+        return;
+    }
+    let began = Instant::now();
+    while busy.load(Relaxed) > 0 && began.elapsed() < SPIN {
+        std::thread::yield_now();
+    }
+    // The last helper has yet to tell the scope, which would put this thread to sleep.
+    std::thread::yield_now();
 }
 
 /// A pool that starts when it is first needed.
@@ -108,11 +143,19 @@ impl Threads {
             return work(true);
         };
         let _sharing = Sharing::begin();
+        let busy = AtomicUsize::new(self.count - 1);
         helpers.in_place_scope(|scope| {
             for _ in 1..self.count {
-                scope.spawn(|_| work(false));
+                scope.spawn(|_| {
+                    work(false);
+                    if !IS_SPINNING.get() {
+                        rayon::spawn(spin_for_jobs);
+                    }
+                    busy.fetch_sub(1, Relaxed);
+                });
             }
             work(true);
+            spin_for_helpers(&busy);
         });
     }
 }
@@ -181,18 +224,18 @@ impl Threads {
         T: Send + Clone + Default,
         I: Iterator<Item = T>,
     {
-        if !self.shares(len / BLOCK) {
-            return items(0..len).collect();
-        }
         let mut built = vec![T::default(); len];
-        self.for_each(
-            built.chunks_mut(BLOCK).zip(blocks(len)),
-            |(block, range)| {
-                for (slot, item) in block.iter_mut().zip(items(range)) {
-                    *slot = item;
-                }
-            },
-        );
+        let jobs = built.chunks_mut(BLOCK).zip(blocks(len));
+        self.for_each(jobs, |(block, range)| {
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (slot, item) in block.iter_mut().zip(items(range)) {
+                        *slot = item;
+                    }
+                },
+            );
+        });
         built
     }
 
@@ -211,4 +254,11 @@ impl Threads {
 /// The blocks of a list of `len` items.
 pub fn blocks(len: usize) -> impl DoubleEndedIterator<Item = Range<usize>> + ExactSizeIterator {
     (0..len.div_ceil(BLOCK)).map(move |block| block * BLOCK..len.min((block + 1) * BLOCK))
+}
+
+/// Runs a loop as compiled for the widest vectors that this processor has. Rust never fuses or
+/// reorders operations on floats, so each version gives the same bits.
+#[inline(always)]
+pub fn vectorised<T>(kernel: impl FnOnce() -> T) -> T {
+    dispatch!(Level::new(), _ => kernel())
 }

@@ -57,7 +57,11 @@ pub enum Distribution<'a> {
     Poisson {
         rate: f64,
     },
-    Categorical(&'a Array),
+    Categorical {
+        weights: &'a Array,
+        /// The running totals of the weights, unless those are few.
+        totals: Option<&'a Array>,
+    },
     Choice(&'a Array),
     Cauchy {
         location: f64,
@@ -180,7 +184,10 @@ impl<'a> Distribution<'a> {
             (Family::Bernoulli, &[Float(p)]) => Self::Bernoulli { p },
             (Family::Binomial, &[Float(n), Float(p)]) => Self::Binomial { n, p },
             (Family::Poisson, &[Float(rate)]) => Self::Poisson { rate },
-            (Family::Categorical, [Array(weights)]) => Self::Categorical(weights),
+            (Family::Categorical, [Array(weights), rest @ ..]) => Self::Categorical {
+                weights,
+                totals: rest.first().and_then(Value::as_array),
+            },
             (Family::Choice, [Array(items)]) => Self::Choice(items),
             (family, fields) => return Self::among_rarer(*family, fields),
         })
@@ -229,7 +236,7 @@ impl<'a> Distribution<'a> {
             Self::Binomial { .. }
             | Self::Poisson { .. }
             | Self::NegativeBinomial { .. }
-            | Self::Categorical(_) => Support::Counts,
+            | Self::Categorical { .. } => Support::Counts,
             Self::Truncated(cut) => match with_stack(|| cut.whole().map(Self::support)) {
                 Ok(Support::Floats { low, high }) => floats(low.max(cut.low), high.min(cut.high)),
                 Ok(other) => other,
@@ -252,7 +259,7 @@ impl<'a> Distribution<'a> {
         match self {
             Self::Bernoulli { .. } => Some(2),
             Self::Binomial { n, .. } => Some(n as usize + 1),
-            Self::Categorical(items) | Self::Choice(items) => Some(items.len()),
+            Self::Categorical { weights: items, .. } | Self::Choice(items) => Some(items.len()),
             Self::Posterior(posterior) => Some(posterior.values.len()),
             Self::Truncated(cut) if self.support() == Support::Counts => {
                 let up_to_bound = cut.high.is_finite().then_some((cut.high + 1.0) as usize);

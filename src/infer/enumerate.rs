@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::execution::Step;
 use super::posterior::{self, Design, Provenance, Sample};
-use super::resample::Weights;
+use super::weights::Weights;
 use super::{Distribution, Execution, Model, Simulator};
 use crate::error::{Code, Error, Result};
 use crate::memory::Charge;

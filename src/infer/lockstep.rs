@@ -40,23 +40,6 @@ const TURN: i64 = 20_000;
 /// The memory that one execution needs apart from its values, with room to resample it.
 const LANE_BYTES: usize = 128;
 
-/// The randomness of one execution's world.
-#[derive(Clone)]
-struct LaneStream {
-    rng: Random,
-    seed: u64,
-}
-
-impl LaneStream {
-    #[inline]
-    fn seeded(seed: u64) -> Self {
-        Self {
-            rng: Stream::rng_of(seed),
-            seed,
-        }
-    }
-}
-
 /// Whether `count` executions of `model` can begin in lockstep.
 pub(super) fn is_possible(simulator: &Simulator, model: &Model, count: usize) -> bool {
     let fewest = match simulator.runtime.lockstep {
@@ -86,7 +69,9 @@ enum Halt {
 struct Scheduler {
     world: LeasedWorld,
     lineage: Lineage,
-    streams: Vec<LaneStream>,
+    /// By slot, the seed of each execution's world and what has become of its generator.
+    seeds: Vec<u64>,
+    streams: Vec<Random>,
     ready: Vec<(CodePosition, Group)>,
     resting: Vec<(CodePosition, Group)>,
     ended: Vec<(LaneEnding, Group)>,
@@ -111,19 +96,22 @@ impl Scheduler {
         count: usize,
     ) -> Result<Self> {
         simulator.meter.reserve_each(count, LANE_BYTES)?;
-        let charge = Charge::new(count * size_of::<LaneStream>());
+        let charge = Charge::new(count * (size_of::<u64>() + size_of::<Random>()));
         let world = simulator.scope.fork_with_seed(from, 0)?;
+        let mut seeds = Vec::with_capacity(count);
         let mut streams = Vec::with_capacity(count);
         for block in crate::threads::blocks(count) {
-            let seeds = block
-                .clone()
-                .map(|_| simulator.scope.tickets(1).get(0).seed);
-            streams.extend(seeds.map(LaneStream::seeded));
+            for _ in block.clone() {
+                let seed = simulator.scope.tickets(1).get(0).seed;
+                seeds.push(seed);
+                streams.push(Stream::rng_of(seed));
+            }
             simulator.pay(28 * block.len()).await?;
         }
         Ok(Self {
             world,
             lineage: Lineage::new(count),
+            seeds,
             streams,
             ready: Vec::new(),
             resting: Vec::new(),

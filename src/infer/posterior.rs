@@ -16,6 +16,7 @@ pub use summary::summary;
 
 use super::distribution::{each_equal, numbers};
 use super::genealogy::Genealogy;
+use super::weights::index_at;
 use crate::error::{Code, Error, Result};
 use crate::limits::Meter;
 use crate::value::{Array, Kind, Record, Text, Value};
@@ -191,21 +192,8 @@ impl<'a> Posterior<'a> {
 
     /// The index of the value at which the running total of the weights passes `share`.
     pub(super) fn index_at(self, share: f64) -> usize {
-        let Some(Value::Array(running)) = self.fields.get(2) else {
-            return 0;
-        };
-        let mut low = 0;
-        let mut high = running.len().saturating_sub(1);
-        while low < high {
-            let middle = low.midpoint(high);
-            let total = running.get(middle).and_then(Value::as_number);
-            if total.is_some_and(|total| total > share) {
-                high = middle;
-            } else {
-                low = middle + 1;
-            }
-        }
-        low
+        let totals = self.fields.get(2).and_then(Value::as_array);
+        totals.map_or(0, |totals| index_at(totals, share))
     }
 
     pub fn best(self) -> Value {

@@ -1,121 +1,19 @@
-//! Weights, and resampling: how many descendants each particle gets.
+//! Resampling: how many descendants each particle gets.
 
 use std::sync::Arc;
 
 use rand::{Rng, RngExt};
 use rand_distr::Exp1;
 
+use super::weights::Weights;
 use crate::threads::{BLOCK, Threads};
-
-/// Weights scaled so that the largest is 1, which keeps tiny ones from underflowing.
-pub(super) struct Weights {
-    pub scaled: Vec<f64>,
-    pub total: f64,
-    /// The logarithm of what was the largest.
-    pub log_scale: f64,
-    /// The total of each block, and that of the squares.
-    sums: Vec<[f64; 2]>,
-}
-
-/// The largest of `logs`, of which none is NaN. Running maxima side by side do not wait for each other.
-fn largest(logs: &[f64]) -> f64 {
-    let larger = |a: f64, b: f64| if b > a { b } else { a };
-    let (rows, rest) = logs.as_chunks::<8>();
-    let mut maxima = [f64::NEG_INFINITY; 8];
-    for row in rows {
-        for (maximum, &log) in maxima.iter_mut().zip(row) {
-            *maximum = larger(*maximum, log);
-        }
-    }
-    maxima
-        .iter()
-        .chain(rest)
-        .copied()
-        .fold(f64::NEG_INFINITY, larger)
-}
-
-impl Weights {
-    pub fn from_logs(logs: Vec<f64>) -> Self {
-        Self::of(&logs, Threads::alone())
-    }
-
-    pub fn of(logs: &[f64], threads: &Threads) -> Self {
-        let log_scale = largest(&threads.map(logs.chunks(BLOCK), largest));
-        let mut scaled = vec![0.0; logs.len()];
-        let sums = threads.map(
-            scaled.chunks_mut(BLOCK).zip(logs.chunks(BLOCK)),
-            |(scaled, logs)| {
-                for (weight, log) in scaled.iter_mut().zip(logs) {
-                    *weight = (log - log_scale).exp();
-                }
-                let add = |[total, squares]: [f64; 2], weight: &f64| {
-                    [total + weight, squares + weight * weight]
-                };
-                scaled.iter().fold([0.0; 2], add)
-            },
-        );
-        Self {
-            total: sums.iter().map(|[total, _]| total).sum(),
-            scaled,
-            log_scale,
-            sums,
-        }
-    }
-
-    pub fn are_all_zero(&self) -> bool {
-        self.log_scale == f64::NEG_INFINITY
-    }
-
-    pub fn log_total(&self) -> f64 {
-        self.log_scale + self.total.ln()
-    }
-
-    pub fn log_mean(&self) -> f64 {
-        self.log_scale + (self.total / self.scaled.len() as f64).ln()
-    }
-
-    /// Kish's effective sample size.
-    pub fn ess(&self) -> f64 {
-        let squares: f64 = self.sums.iter().map(|[_, squares]| squares).sum();
-        self.total * self.total / squares
-    }
-
-    /// How many of the evenly spaced points, of which the first lies at `offset` of a space, fall on
-    /// each weight's share. It has no branch that depends on the weights.
-    fn systematic_counts(&self, offset: f64, threads: &Threads) -> Vec<u32> {
-        let len = self.scaled.len();
-        let scale = len as f64 / self.total;
-        let shift = (1.0 - offset).min(1.0_f64.next_down());
-        let points_below = |reached: f64| (reached * scale + shift).min(len as f64) as u32;
-        let mut starts = vec![0.0];
-        for [total, _] in &self.sums {
-            starts.push(starts[starts.len() - 1] + total);
-        }
-        let mut counts = vec![0; len];
-        let blocks = counts.chunks_mut(BLOCK).zip(self.scaled.chunks(BLOCK));
-        threads.for_each(blocks.zip(&starts), |((counts, weights), &start)| {
-            let mut within = 0.0;
-            let mut before = points_below(start);
-            for (count, weight) in counts.iter_mut().zip(weights) {
-                within += weight;
-                let below = points_below(start + within);
-                *count = below - before;
-                before = below;
-            }
-        });
-        // Rounding may leave out the last point, which must not go to a particle of weight zero.
-        let last = self.scaled.iter().rposition(|&weight| weight > 0.0);
-        counts[last.unwrap_or(0)] += len as u32 - points_below(self.total);
-        counts
-    }
-}
 
 /// The places in one block that resampling has emptied.
 #[derive(Clone, Default)]
-pub(super) struct Vacancies {
-    pub slots: Vec<u32>,
+struct Vacancies {
+    slots: Vec<u32>,
     /// How many the blocks before it have.
-    pub before: usize,
+    before: usize,
 }
 
 /// What a resampling does. A particle that survives stays where it is, and the other copies fill the
@@ -124,7 +22,8 @@ pub(super) struct Offspring {
     pub counts: Vec<u32>,
     /// For each place, that of the particle which it holds a copy of afterwards.
     pub parents: Arc<Vec<u32>>,
-    pub vacancies: Vec<Vacancies>,
+    /// How many places get a new copy.
+    pub copies: usize,
 }
 
 /// The empty places among `counts`, and a place once for each further copy. The first is `first`.
@@ -182,15 +81,8 @@ impl Offspring {
         Self {
             counts,
             parents: Arc::new(parents),
-            vacancies,
+            copies: sources.len(),
         }
-    }
-
-    /// How many places get a new copy.
-    pub fn copies(&self) -> usize {
-        self.vacancies
-            .last()
-            .map_or(0, |last| last.before + last.slots.len())
     }
 }
 

@@ -22,7 +22,7 @@ const MAX_MOVED_CHOICES: usize = 320;
 const MAX_SMOOTHED_STATES: usize = 120;
 const SURVEY: SurveyEffort = SurveyEffort {
     attempts: 2000,
-    choices: 4 * MAX_MOVED_CHOICES,
+    choices: MAX_MOVED_CHOICES,
 };
 /// How many small filters are run to tell a collapsed number from a constant, and by how much smaller.
 const REPLICAS: usize = 6;
@@ -64,10 +64,8 @@ impl LazySurvey {
     ) -> Result<Option<&Survey>> {
         if let Self::NotYet = self {
             simulator.is_quiet = true;
-            *self = match Survey::of(simulator, model, SURVEY).await? {
-                Some(survey) if survey.choices <= MAX_MOVED_CHOICES => Self::Made(survey),
-                _ => Self::Ruled,
-            };
+            let survey = Survey::of(simulator, model, SURVEY).await?;
+            *self = survey.map_or(Self::Ruled, Self::Made);
         }
         match self {
             Self::Made(survey) => Ok(Some(survey)),

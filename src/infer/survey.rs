@@ -30,7 +30,7 @@ pub(super) const FEW_STATES: usize = 24;
 pub(super) struct SurveyEffort {
     /// The most draws from the prior.
     pub attempts: usize,
-    /// It gives up on a model with more choices than this.
+    /// It gives up on a model in which an observation follows more choices than this.
     pub choices: usize,
 }
 
@@ -183,7 +183,8 @@ impl Surveyor {
 impl ParallelTask for Surveyor {
     async fn run(&mut self, simulator: &mut Simulator<'_>) -> Result<()> {
         let mut guide = Capped {
-            most: self.effort.choices,
+            // Choices that follow the last observation do not count, but a run must end somewhere.
+            most: self.effort.choices.saturating_mul(4),
             is_exceeded: false,
         };
         for _ in 0..self.effort.attempts {
@@ -194,6 +195,7 @@ impl ParallelTask for Surveyor {
                     let fuel = simulator.meter.spent().saturating_sub(before) as usize;
                     self.survey.fuel = self.survey.fuel.max(fuel);
                 }
+                guide.is_exceeded |= observed(&trace).len() > self.effort.choices;
                 self.survey.traces.push(trace);
             }
             if guide.is_exceeded {

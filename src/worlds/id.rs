@@ -147,7 +147,7 @@ impl Stream {
         }
     }
 
-    /// The generator that `seed_from_u64` gives. A filter seeds one for each copy of a particle, and
+    /// The generator that `seed_from_u64` gives. A filter seeds one for each particle, and
     /// this form can be inlined there.
     #[inline]
     pub fn rng_of(seed: u64) -> Xoshiro256PlusPlus {

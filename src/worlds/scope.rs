@@ -99,6 +99,8 @@ impl Scope {
         let mut world = source.clone();
         world.node = None;
         world.wallet = self.pool.template.wallet;
+        world.stream = Stream::seeded(ticket.seed);
+        world.stream.path = ticket.path;
         world.begin_again(ticket)?;
         self.pool.alive.fetch_add(1, Relaxed);
         Ok(LeasedWorld {
@@ -254,8 +256,6 @@ impl WorldState {
 
     fn begin_again(&mut self, ticket: Ticket) -> Result<()> {
         self.id = ticket.id;
-        self.stream = Stream::seeded(ticket.seed);
-        self.stream.path = ticket.path;
         self.next_version = ticket.id.0.rotate_left(32);
         self.fork_external_systems()
     }
@@ -271,6 +271,9 @@ pub struct LeasedWorld {
 impl LeasedWorld {
     /// Discards this world and becomes a fork of `source`, which is in the same scope and has no
     /// open children. Allocations are reused, and what the two share is left alone.
+    ///
+    /// The random stream goes on where the discarded world left it. What is yet to come of it is as
+    /// independent of every other as a new one, and the calls that it counts keep distinct keys.
     #[inline]
     pub fn exchange(&mut self, source: &Self, ticket: Ticket) -> Result<()> {
         self.end();

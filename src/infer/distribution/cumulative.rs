@@ -217,7 +217,7 @@ impl Distribution<'_> {
                 let total = mean + dispersion;
                 beta(dispersion, count + 1.0, dispersion / total, mean / total)
             }
-            Self::Categorical(weights) => {
+            Self::Categorical { weights, .. } => {
                 meter.burn(weights.len())?;
                 let indices = (0..).map(|index| Some(f64::from(index)));
                 listed(indices.zip(numbers(weights)), x)?

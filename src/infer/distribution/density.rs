@@ -10,6 +10,7 @@ use statrs::function::gamma::ln_gamma;
 use super::draw::{ABOVE_ZERO, BELOW_ONE, stored_factor};
 use super::{Distribution, components, numbers};
 use crate::error::{Error, Result};
+use crate::infer::weights::grand_total;
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Value};
 
@@ -189,13 +190,19 @@ impl Distribution<'_> {
             Self::Poisson { rate } if is_count => {
                 scaled(x, rate.ln()) - rate - ln_factorial((x as u64).min(1 << 62))
             }
-            Self::Categorical(weights) if is_count => {
-                meter.burn(weights.len())?;
+            Self::Categorical { weights, totals } if is_count => {
+                let total = match totals {
+                    Some(totals) => grand_total(totals),
+                    None => {
+                        meter.burn(weights.len())?;
+                        numbers(weights).sum()
+                    }
+                };
                 let weight = weights
                     .get(x as usize)
                     .and_then(Value::as_number)
                     .unwrap_or(0.0);
-                (weight / numbers(weights).sum::<f64>()).ln()
+                (weight / total).ln()
             }
             Self::Choice(items) if (x as usize) < items.len() => -(items.len() as f64).ln(),
             Self::Posterior(posterior) => posterior.weight(x as usize).ln(),

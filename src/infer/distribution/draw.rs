@@ -8,6 +8,7 @@ use super::family::LARGEST;
 use super::{Distribution, Support, Truncation, numbers};
 use crate::error::{Error, Result};
 use crate::infer::cholesky::Cholesky;
+use crate::infer::weights::index_at;
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, VALUE_BYTES, Value};
 
@@ -111,7 +112,11 @@ impl Distribution<'_> {
                 let component = Self::of(part.unwrap_or(const { &Value::Unit }))?;
                 component.value_of(with_stack(|| component.draw_slowly(rng, meter))?)
             }
-            Self::Categorical(weights) => categorical(weights, rng, meter)?.into(),
+            Self::Categorical {
+                totals: Some(totals),
+                ..
+            } => index_at(totals, rng.random()).into(),
+            Self::Categorical { weights, .. } => categorical(weights, rng, meter)?.into(),
             Self::Posterior(posterior) => {
                 posterior.require_converged()?;
                 posterior.index_at(rng.random()).into()

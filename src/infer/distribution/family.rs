@@ -3,6 +3,7 @@
 use super::{Distribution, Support, numbers};
 use crate::error::{Error, Result};
 use crate::infer::cholesky::{Cholesky, triangle};
+use crate::infer::weights::running_totals;
 use crate::limits::Meter;
 use crate::runtime::NumericFault;
 use crate::value::column::LaneContext;
@@ -13,6 +14,8 @@ pub(super) const LARGEST: f64 = 1e15;
 const SMALLEST: f64 = 1e-300;
 /// How far a covariance may be from symmetric, as a share of the two standard deviations' product.
 const SYMMETRY_TOLERANCE: f64 = 1e-8;
+/// A draw goes through this many weights sooner than it searches their running totals.
+const FEW_WEIGHTS: usize = 32;
 
 macro_rules! families {
     ($($variant:ident = $name:literal,)*) => {
@@ -104,6 +107,14 @@ fn multivariate_text(fields: &[Value]) -> String {
     }
 }
 
+/// The text of a categorical distribution, without the running totals that its record may keep.
+fn categorical_text(fields: &[Value]) -> String {
+    match fields {
+        [weights, ..] => format!("categorical({weights:?})"),
+        _ => "categorical".into(),
+    }
+}
+
 /// The text of a truncated distribution, without the mass that its record keeps.
 fn truncated_text(fields: &[Value]) -> String {
     match fields {
@@ -118,6 +129,7 @@ impl Family {
     const fn new_kind(self, name: &'static str) -> Kind {
         let text: Option<fn(&[Value]) -> String> = match self {
             Self::MultivariateNormal => Some(multivariate_text),
+            Self::Categorical => Some(categorical_text),
             Self::Truncated => Some(truncated_text),
             _ => None,
         };
@@ -230,9 +242,7 @@ impl Family {
             Self::Truncated => return self.truncated(&args[0], &args[1], &args[2], meter),
             Self::Mixture => self.check_mixture(&args[0], &args[1], meter)?,
             Self::Dirichlet => self.check_weights("the argument", Rule::Shape, &args[0], meter)?,
-            Self::Categorical => {
-                self.check_weights("the argument", Rule::Weight, &args[0], meter)?;
-            }
+            Self::Categorical => return self.categorical(&args[0], meter),
             _ => {
                 self.array("the argument", &args[0])?;
             }
@@ -283,6 +293,18 @@ impl Family {
             Distribution::of(component)?;
         }
         Ok(())
+    }
+
+    /// Its record holds the weights and, if they are many, their running totals.
+    fn categorical(self, given: &Value, meter: &mut Meter) -> Result<Record, Refusal> {
+        self.check_weights("the argument", Rule::Weight, given, meter)?;
+        let weights = self.array("the argument", given)?;
+        if weights.len() <= FEW_WEIGHTS {
+            return Ok(Record::new(self.kind(), [given.clone()]));
+        }
+        meter.reserve_each(weights.len(), VALUE_BYTES)?;
+        let totals = running_totals(numbers(weights));
+        Ok(Record::new(self.kind(), [given.clone(), totals]))
     }
 
     /// Its record holds the mean, the covariance and the covariance's Cholesky factor.

@@ -54,9 +54,9 @@ pub(in crate::infer) async fn run_guided(
         target,
         recorders: vec![TraceRecorder::default(); guides.len()],
         fates: scheduler
-            .streams
+            .seeds
             .iter()
-            .map(|stream| RunFate::Again(stream.seed))
+            .map(|&seed| RunFate::Again(seed))
             .collect(),
         scheduler,
         guides,
@@ -111,7 +111,7 @@ impl<G: Guide> GuidedRuns<'_, G> {
                 address,
                 observations: state.observations_in(lane),
                 log_likelihood: state.log_likelihood_in(lane),
-                rng: &mut streams[slot].rng,
+                rng: &mut streams[slot],
             };
             let unrecorded = &self.target.predictive;
             match self.recorders[slot].draw_at(

@@ -2,7 +2,7 @@
 //! and a call that is left to them has changed nothing.
 
 use super::group::GroupState;
-use super::{LaneStream, is_data_in_all_lanes};
+use super::{Random, is_data_in_all_lanes};
 use crate::error::Error;
 use crate::interp::machine::lockstep::{LaneResult, LaneStop, each_lane};
 use crate::interp::{Reply, Services};
@@ -31,7 +31,7 @@ pub(super) struct GroupCall<'g, 'c, 'w> {
     pub context: &'g mut Context<'w>,
     pub state: &'g mut GroupState,
     /// By slot.
-    pub streams: &'g mut [LaneStream],
+    pub streams: &'g mut [Random],
     pub meter: &'g mut Meter,
 }
 

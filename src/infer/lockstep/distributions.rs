@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
+use super::Random;
 use super::calls::GroupCall;
-use super::{LaneStream, Random};
 use crate::error::Error;
 use crate::infer::distribution::normal_density_with_log;
 use crate::infer::{Distribution, Family, POSTERIOR};
@@ -90,7 +90,7 @@ fn stop_at(lane: usize, error: Error) -> LaneStop {
 #[inline(always)]
 fn draw_each<T>(
     cx: &LaneContext,
-    streams: &mut [LaneStream],
+    streams: &mut [Random],
     draw: impl Fn(usize, &mut Random) -> T + Sync,
 ) -> Vec<T>
 where
@@ -102,7 +102,7 @@ where
         cx.threads
             .for_each(blocks.enumerate(), |(block, (draws, streams))| {
                 for (at, (drawn, stream)) in draws.iter_mut().zip(streams).enumerate() {
-                    *drawn = draw(block * BLOCK + at, &mut stream.rng);
+                    *drawn = draw(block * BLOCK + at, stream);
                 }
             });
         return draws;
@@ -123,10 +123,7 @@ where
     cx.threads
         .for_each(jobs.into_iter().rev(), |(block, draws, slots, stretch)| {
             for (at, (drawn, slot)) in draws.iter_mut().zip(slots).enumerate() {
-                *drawn = draw(
-                    block * BLOCK + at,
-                    &mut stretch[(slot - slots[0]) as usize].rng,
-                );
+                *drawn = draw(block * BLOCK + at, &mut stretch[(slot - slots[0]) as usize]);
             }
         });
     draws
@@ -266,7 +263,7 @@ impl GroupCall<'_, '_, '_> {
         let mut values = Vec::with_capacity(lanes.len());
         let mut rows = Vec::new();
         for lane in 0..lanes.len() {
-            let mut rng = self.streams[lanes.slot(lane)].rng.clone();
+            let mut rng = self.streams[lanes.slot(lane)].clone();
             let record = distributions.in_lane(lane).ok_or(LaneStop::Stray(lane))?;
             let distribution = Distribution::in_record(record).ok_or(LaneStop::Stray(lane))?;
             let draw = distribution
@@ -283,7 +280,7 @@ impl GroupCall<'_, '_, '_> {
             self.note_origin(distributions, rows)?;
         }
         for (lane, rng) in rngs.into_iter().enumerate() {
-            self.streams[lanes.slot(lane)].rng = rng;
+            self.streams[lanes.slot(lane)] = rng;
         }
         Ok(value)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::calls::GroupCall;
 use super::flat_group::FlatGroup;
 use super::group::{Group, GroupState, LaneEnding};
-use super::{Halt, LaneStream, Scheduler};
+use super::{Halt, Scheduler};
 use crate::error::{Error, Result};
 use crate::infer::particle::Particle;
 use crate::infer::posterior::Sample;
@@ -14,7 +14,7 @@ use crate::infer::{Execution, Family, Model, Resampling, Simulator};
 use crate::interp::machine::lockstep::LaneStop;
 use crate::limits::Meter;
 use crate::runtime::{Computation, Context, Mode, Output};
-use crate::threads::{BLOCK, Threads};
+use crate::threads::Threads;
 use crate::value::column::{ColumnData, LaneContext, Lanewise, cost};
 use crate::value::{Record, Shape, VALUE_BYTES, Value};
 
@@ -191,7 +191,7 @@ impl Cohort {
         owners
     }
 
-    /// Makes each slot a copy of its parent. That changes only the groups' lanes and the streams.
+    /// Makes each slot a copy of its parent. That changes only the groups' lanes.
     pub fn resample(&mut self, offspring: &Offspring, simulator: &mut Simulator) {
         let threads = &simulator.runtime.threads;
         let count = self.len();
@@ -199,17 +199,10 @@ impl Cohort {
             lineage,
             resting,
             ended,
-            streams,
             ..
         } = &mut self.scheduler;
-        let tickets = simulator.scope.tickets(offspring.copies());
-        let blocks = streams.chunks_mut(BLOCK).zip(&offspring.vacancies);
-        threads.for_each(blocks, |(streams, vacancies)| {
-            for (at, &slot) in vacancies.slots.iter().enumerate() {
-                streams[slot as usize % BLOCK] =
-                    LaneStream::seeded(tickets.get(vacancies.before + at).seed);
-            }
-        });
+        // Single particles would take these, and what is drawn later must not tell the two apart.
+        simulator.scope.tickets(offspring.copies);
         lineage.resample(Arc::clone(&offspring.parents), threads);
         ended.retain(|(_, Group { lanes, .. })| {
             (0..lanes.len()).any(|lane| offspring.counts[lanes.slot(lane)] > 0)
@@ -330,6 +323,7 @@ impl Cohort {
         let Scheduler {
             world,
             mut lineage,
+            seeds,
             streams,
             ready,
             resting,
@@ -353,10 +347,10 @@ impl Cohort {
         }
         drop(lineage);
         let mut particles = Vec::with_capacity(count);
-        for ((stream, owner), ancestor) in streams.into_iter().zip(owners).zip(ancestors) {
-            let mut world = simulator.scope.fork_with_seed(Some(&world), stream.seed)?;
-            world.stream_mut().rng = stream.rng;
-            let particle = flattened[owner as usize].next_particle(world, ancestor)?;
+        for (slot, (rng, owner)) in streams.into_iter().zip(owners).enumerate() {
+            let mut world = simulator.scope.fork_with_seed(Some(&world), seeds[slot])?;
+            world.stream_mut().rng = rng;
+            let particle = flattened[owner as usize].next_particle(world, ancestors[slot])?;
             // The particle has paid for its fork, and only the limits are to be checked.
             simulator
                 .meter

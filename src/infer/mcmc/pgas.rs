@@ -16,10 +16,11 @@ use super::moves::{Among, Moves};
 use super::tempering::evenly;
 use crate::error::{Error, Result};
 use crate::infer::execution::Step;
-use crate::infer::resample::{Weights, pick};
+use crate::infer::resample::pick;
 use crate::infer::trace::{
     Choice, FromPrior, Guidance, Guide, Site, TargetDensity, Trace, TraceEnd, TraceRecorder,
 };
+use crate::infer::weights::Weights;
 use crate::infer::{Execution, Model, Scheme, Simulator};
 use crate::memory::Charge;
 

@@ -9,8 +9,8 @@ use super::statistics::Statistics;
 use super::strata::Strata;
 use crate::error::Result;
 use crate::infer::parallel::ParallelTask;
-use crate::infer::resample::Weights;
 use crate::infer::trace::{FromPrior, TargetDensity, Trace};
+use crate::infer::weights::Weights;
 use crate::infer::{Scheme, Simulator};
 
 /// Each step of the temperature leaves this share of the effective sample size.

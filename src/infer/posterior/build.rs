@@ -7,7 +7,7 @@ use super::diagnostics::{Examiner, Severity};
 use super::{Design, POSTERIOR, Posterior};
 use crate::error::{Error, Result};
 use crate::infer::genealogy::Genealogy;
-use crate::infer::resample::Weights;
+use crate::infer::weights::{Weights, running_totals};
 use crate::limits::Meter;
 use crate::value::{Array, Record, VALUE_BYTES, Value, fields};
 
@@ -130,10 +130,7 @@ pub(in crate::infer) fn build(
         .rev()
         .max_by(|&a, &b| samples[a].score.total_cmp(&samples[b].score));
     let shares = weights.scaled.iter().map(|weight| weight / weights.total);
-    let running = shares.clone().scan(0.0, |total, share| {
-        *total += share;
-        Some(*total)
-    });
+    let totals = running_totals(shares.clone());
     let properties = fields! {
         "values" => Value::from_iter(samples.into_iter().map(|sample| sample.value)),
         "weights" => Value::from_iter(shares),
@@ -157,7 +154,7 @@ pub(in crate::infer) fn build(
         "failure" => provenance.failure,
         "genealogy" => provenance.genealogy.to_value(),
     };
-    let mut fields = [properties, details, running.collect()];
+    let mut fields = [properties, details, totals];
     judge(&mut fields, meter)?;
     Ok(Record::new(&POSTERIOR, fields).into())
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use super::{Column, ColumnData, Lanewise};
 use crate::memory::Charge;
-use crate::threads::{BLOCK, Threads};
+use crate::threads::{BLOCK, Threads, vectorised};
 use crate::value::Value;
 
 /// What lockstep saves and costs against single particles, in rough nanoseconds. It is counted and
@@ -339,7 +339,11 @@ impl<'a> LaneContext<'a> {
     pub fn all(&self, numbers: &[f64], test: impl Fn(f64) -> bool + Sync) -> bool {
         let has_failed = AtomicBool::new(false);
         self.threads.for_each(numbers.chunks(BLOCK), |block| {
-            if block.iter().map(|&x| u64::from(!test(x))).sum::<u64>() > 0 {
+            let holds = vectorised(
+                #[inline(always)]
+                || block.iter().fold(true, |holds, &x| holds & test(x)),
+            );
+            if !holds {
                 has_failed.store(true, Relaxed);
             }
         });
