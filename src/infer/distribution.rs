@@ -161,14 +161,20 @@ impl<'a> Distribution<'a> {
 
     #[inline(always)]
     pub fn in_record(record: &'a Record) -> Option<Self> {
-        use Value::{Array, Float};
         let Some(family) = BY_TAG
             .get(usize::from(record.kind().tag))
             .filter(|it| record.is_a(it.kind()))
         else {
             return Posterior::in_record(record).map(Self::Posterior);
         };
-        Some(match (family, record.fields()) {
+        Self::in_fields(*family, record.fields())
+    }
+
+    /// The distribution that a record of `family` with these `fields` stands for.
+    #[inline(always)]
+    pub(in crate::infer) fn in_fields(family: Family, fields: &'a [Value]) -> Option<Self> {
+        use Value::{Array, Float};
+        Some(match (family, fields) {
             (Family::Normal, &[Float(mean), Float(sd)]) => Self::Normal { mean, sd },
             (Family::LogNormal, &[Float(mu), Float(sigma)]) => Self::LogNormal { mu, sigma },
             (Family::StudentT, &[Float(df), Float(location), Float(scale)]) => Self::StudentT {
@@ -189,11 +195,11 @@ impl<'a> Distribution<'a> {
                 totals: rest.first().and_then(Value::as_array),
             },
             (Family::Choice, [Array(items)]) => Self::Choice(items),
-            (family, fields) => return Self::among_rarer(*family, fields),
+            (family, fields) => return Self::among_rarer(family, fields),
         })
     }
 
-    /// The rest of [`Self::in_record`], which is kept out of the callers' inner loops.
+    /// The rest of [`Self::in_fields`], which is kept out of the callers' inner loops.
     fn among_rarer(family: Family, fields: &'a [Value]) -> Option<Self> {
         use Value::{Array, Float};
         Some(match (family, fields) {

@@ -1,11 +1,11 @@
 //! Log densities. A value outside the support scores minus infinity, and one of the wrong type is an
 //! error, since it is a mistake in the model.
 
+use std::cell::Cell;
 use std::f64::consts::{LN_2, PI};
 
 use statrs::distribution::{Continuous, StudentsT};
 use statrs::function::factorial::{ln_binomial, ln_factorial};
-use statrs::function::gamma::ln_gamma;
 
 use super::draw::{ABOVE_ZERO, BELOW_ONE, stored_factor};
 use super::{Distribution, components, numbers};
@@ -18,6 +18,37 @@ const IMPOSSIBLE: f64 = f64::NEG_INFINITY;
 pub(super) const LN_SQRT_TAU: f64 = 0.918_938_533_204_672_8;
 /// How far from 1 the parts of a Dirichlet value may add up.
 const SIMPLEX_TOLERANCE: f64 = 1e-6;
+
+/// The latest results of a costly function. Some of a density's terms seldom change between calls.
+struct Memo([Cell<(f64, f64)>; 16]);
+
+impl Memo {
+    const fn new() -> Self {
+        Self([const { Cell::new((f64::NAN, 0.0)) }; 16])
+    }
+
+    fn get(&self, x: f64, function: fn(f64) -> f64) -> f64 {
+        let hash = x.to_bits().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let entry = &self.0[(hash >> 60) as usize];
+        if entry.get().0 != x {
+            entry.set((x, function(x)));
+        }
+        entry.get().1
+    }
+}
+
+thread_local! {
+    static LN_GAMMAS: Memo = const { Memo::new() };
+    static STUDENT_T_PEAKS: Memo = const { Memo::new() };
+}
+
+fn ln_gamma(x: f64) -> f64 {
+    LN_GAMMAS.with(|memo| memo.get(x, statrs::function::gamma::ln_gamma))
+}
+
+fn is_count(x: f64) -> bool {
+    x >= 0.0 && x.fract() == 0.0
+}
 
 /// `times * log`, where no times at all outweighs an infinite logarithm.
 fn scaled(times: f64, log: f64) -> f64 {
@@ -37,7 +68,8 @@ pub(in crate::infer) fn normal_density_with_log(offset: f64, sd: f64, log_sd: f6
 }
 
 fn student_t(z: f64, df: f64) -> f64 {
-    let peak = StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0));
+    let peak_of = |df| StudentsT::new(0.0, 1.0, df).map_or(f64::NAN, |t| t.ln_pdf(0.0));
+    let peak = STUDENT_T_PEAKS.with(|memo| memo.get(df, peak_of));
     let ratio = z * z / df;
     // The tails are so heavy that draws reach where the square overflows.
     let log_spread = if ratio.is_finite() {
@@ -152,45 +184,12 @@ impl Distribution<'_> {
             }
             _ => number(draw)?,
         };
-        let is_count = x >= 0.0 && x.fract() == 0.0;
         Ok(match self {
             _ if x.is_infinite() => IMPOSSIBLE,
-            Self::Normal { mean, sd } => normal_density(x, mean, sd),
-            Self::LogNormal { mu, sigma } if x > 0.0 => normal_density(x.ln(), mu, sigma) - x.ln(),
-            Self::StudentT {
-                df,
-                location,
-                scale,
-            } => student_t((x - location) / scale, df) - scale.ln(),
-            Self::Cauchy { location, scale } => cauchy(x - location, scale),
-            Self::HalfCauchy { scale } if x >= 0.0 => LN_2 + cauchy(x, scale),
-            Self::HalfNormal { sd } if x >= 0.0 => LN_2 + normal_density(x, 0.0, sd),
-            Self::Laplace { location, scale } => -(x - location).abs() / scale - scale.ln() - LN_2,
-            Self::NegativeBinomial { mean, dispersion } if is_count => {
-                negative_binomial(x, mean, dispersion)
-            }
             Self::Truncated(cut) if (cut.low..=cut.high).contains(&x) => {
                 with_stack(|| cut.whole()?.score_draw(draw, meter))? - cut.log_mass()
             }
-            Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
-            Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
-                let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
-                scaled(a - 1.0, x.ln()) + scaled(b - 1.0, (-x).ln_1p()) - ln_beta
-            }
-            Self::Gamma { shape, scale } if x >= 0.0 => {
-                scaled(shape - 1.0, x.ln()) - x / scale - ln_gamma(shape) - shape * scale.ln()
-            }
-            Self::Exponential { rate } if x >= 0.0 => rate.ln() - rate * x,
-            Self::Bernoulli { p } if x == 1.0 => p.ln(),
-            Self::Bernoulli { p } if x == 0.0 => (-p).ln_1p(),
-            Self::Binomial { n, p } if is_count && x <= n => {
-                let ways = ln_binomial(n as u64, x as u64);
-                ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
-            }
-            Self::Poisson { rate } if is_count => {
-                scaled(x, rate.ln()) - rate - ln_factorial((x as u64).min(1 << 62))
-            }
-            Self::Categorical { weights, totals } if is_count => {
+            Self::Categorical { weights, totals } if is_count(x) => {
                 let total = match totals {
                     Some(totals) => grand_total(totals),
                     None => {
@@ -206,8 +205,50 @@ impl Distribution<'_> {
             }
             Self::Choice(items) if (x as usize) < items.len() => -(items.len() as f64).ln(),
             Self::Posterior(posterior) => posterior.weight(x as usize).ln(),
-            _ => IMPOSSIBLE,
+            _ => self.score_number(x),
         })
+    }
+
+    /// The log density of `x`, in a family whose parameters are single numbers.
+    #[inline]
+    pub fn score_number(self, x: f64) -> f64 {
+        match self {
+            _ if x.is_nan() => x,
+            _ if x.is_infinite() => IMPOSSIBLE,
+            Self::Normal { mean, sd } => normal_density(x, mean, sd),
+            Self::LogNormal { mu, sigma } if x > 0.0 => normal_density(x.ln(), mu, sigma) - x.ln(),
+            Self::StudentT {
+                df,
+                location,
+                scale,
+            } => student_t((x - location) / scale, df) - scale.ln(),
+            Self::Cauchy { location, scale } => cauchy(x - location, scale),
+            Self::HalfCauchy { scale } if x >= 0.0 => LN_2 + cauchy(x, scale),
+            Self::HalfNormal { sd } if x >= 0.0 => LN_2 + normal_density(x, 0.0, sd),
+            Self::Laplace { location, scale } => -(x - location).abs() / scale - scale.ln() - LN_2,
+            Self::NegativeBinomial { mean, dispersion } if is_count(x) => {
+                negative_binomial(x, mean, dispersion)
+            }
+            Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
+            Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
+                let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
+                scaled(a - 1.0, x.ln()) + scaled(b - 1.0, (-x).ln_1p()) - ln_beta
+            }
+            Self::Gamma { shape, scale } if x >= 0.0 => {
+                scaled(shape - 1.0, x.ln()) - x / scale - ln_gamma(shape) - shape * scale.ln()
+            }
+            Self::Exponential { rate } if x >= 0.0 => rate.ln() - rate * x,
+            Self::Bernoulli { p } if x == 1.0 => p.ln(),
+            Self::Bernoulli { p } if x == 0.0 => (-p).ln_1p(),
+            Self::Binomial { n, p } if is_count(x) && x <= n => {
+                let ways = ln_binomial(n as u64, x as u64);
+                ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
+            }
+            Self::Poisson { rate } if is_count(x) => {
+                scaled(x, rate.ln()) - rate - ln_factorial((x as u64).min(1 << 62))
+            }
+            _ => IMPOSSIBLE,
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Distributions whose parameters are columns: making them, drawing from them and scoring under them.
 
+use std::mem::ManuallyDrop;
+
 use smallvec::SmallVec;
 
 use super::Random;
@@ -11,7 +13,7 @@ use crate::interp::machine::lockstep::{LaneResult, LaneStop};
 use crate::limits::Meter;
 use crate::threads::BLOCK;
 use crate::value::column::{ColumnData, LaneContext, Lanewise, cost};
-use crate::value::{Kind, Record, VALUE_BYTES, Value};
+use crate::value::{Record, VALUE_BYTES, Value};
 
 /// The distribution of each lane.
 pub(super) enum LaneDistributions {
@@ -19,7 +21,7 @@ pub(super) enum LaneDistributions {
     Family {
         parameters: SmallVec<[Value; 3]>,
         record: Option<Record>,
-        kind: &'static Kind,
+        family: Family,
     },
     /// Any flattened value.
     Any(Value),
@@ -28,25 +30,25 @@ pub(super) enum LaneDistributions {
 impl LaneDistributions {
     pub fn of(value: &Value, cx: &mut LaneContext, meter: &mut Meter) -> LaneResult<Self> {
         if let Value::Record(record) = value
-            && Family::of(record).is_some()
+            && let Some(family) = Family::of(record)
             && record.fields().iter().all(|field| field.floats().is_some())
         {
             let parameters = record.fields().iter().map(|field| cx.flatten(field, meter));
             return Ok(Self::Family {
                 parameters: parameters.collect::<Result<_, _>>()?,
                 record: None,
-                kind: record.kind(),
+                family,
             });
         }
         Ok(Self::Any(cx.flatten(value, meter)?))
     }
 
     /// The parameters, if all lanes' distributions are of `family`.
-    fn parameters<const COUNT: usize>(&self, family: Family) -> Option<&[Value; COUNT]> {
+    fn parameters<const COUNT: usize>(&self, wanted: Family) -> Option<&[Value; COUNT]> {
         match self {
             Self::Family {
-                parameters, kind, ..
-            } if std::ptr::eq(*kind, family.kind()) => parameters[..].try_into().ok(),
+                parameters, family, ..
+            } if *family == wanted => parameters[..].try_into().ok(),
             _ => None,
         }
     }
@@ -58,13 +60,14 @@ impl LaneDistributions {
             Self::Family {
                 parameters,
                 record,
-                kind,
+                family,
             } => {
                 let mut floats = [0.0; Record::MAX_FIELDS];
                 for (float, parameter) in floats.iter_mut().zip(&*parameters) {
                     *float = parameter.floats()?.at(lane);
                 }
-                let made = Record::of_floats(kind, &floats[..parameters.len()], record.take());
+                let made =
+                    Record::of_floats(family.kind(), &floats[..parameters.len()], record.take());
                 Some(record.insert(made))
             }
             Self::Any(Value::Record(record)) => Some(record),
@@ -180,6 +183,10 @@ impl GroupCall<'_, '_, '_> {
             return Ok(self.cx.column(ColumnData::Floats(scores)));
         }
         self.cx.elapsed += cost::BOXED * self.cx.len() as i64;
+        if let Some(scores) = self.score_numbers(&distributions, &value) {
+            self.meter.burn(8 * scores.len())?;
+            return Ok(self.cx.column(ColumnData::Floats(scores)));
+        }
         let mut scores = Vec::with_capacity(self.cx.len());
         for lane in 0..self.cx.len() {
             let record = distributions.in_lane(lane);
@@ -212,6 +219,36 @@ impl GroupCall<'_, '_, '_> {
             let lanes = offsets[range].iter().zip(scales);
             lanes.map(|(&offset, (&sd, &log))| normal_density_with_log(offset, sd, log))
         }))
+    }
+
+    /// The log densities, if the parameters and the flattened `value` are numbers in all lanes.
+    fn score_numbers(&self, distributions: &LaneDistributions, value: &Value) -> Option<Vec<f64>> {
+        let LaneDistributions::Family {
+            family, parameters, ..
+        } = distributions
+        else {
+            return None;
+        };
+        let numbers = match value {
+            Value::Bool(holds) if *family == Family::Bernoulli => f64::from(*holds).into(),
+            _ => self.cx.to_floats(value)?,
+        };
+        let numbers = numbers.floats()?;
+        let parameters = parameters.iter().map(Value::floats);
+        let parameters = parameters.collect::<Option<SmallVec<[_; 3]>>>()?;
+        let score = |lane| {
+            let mut fields = ManuallyDrop::new([const { Value::Unit }; Record::MAX_FIELDS]);
+            for (field, parameter) in fields.iter_mut().zip(&parameters) {
+                field.overwrite(parameter.at(lane).into());
+            }
+            let distribution = Distribution::in_fields(*family, &fields[..parameters.len()]);
+            distribution.map_or(f64::NAN, |it| it.score_number(numbers.at(lane)))
+        };
+        Some(
+            self.cx
+                .threads
+                .build(self.cx.len(), |lanes| lanes.map(&score)),
+        )
     }
 
     /// Each lane's draw from its `distribution`.

@@ -19,6 +19,7 @@ macro_rules! builtins {
                 #[allow(unreachable_patterns)]
                 _ => Ok(Value::Unit),
             },
+            of_float: None,
         }),*];
     };
 }
@@ -28,6 +29,7 @@ mod assertions;
 mod collections;
 mod documents;
 mod encodings;
+mod floats;
 mod formatting;
 mod general;
 pub mod indexing;
@@ -78,6 +80,8 @@ pub struct Builtin {
     pub writes: bool,
     pub accepts: fn(&[Value]) -> bool,
     pub run: fn(&mut [Value], &mut BuiltinContext) -> Result<Value>,
+    /// What it is, if it is a function from any one float to another.
+    pub of_float: Option<fn(f64) -> f64>,
 }
 
 pub fn all() -> impl Iterator<Item = &'static Builtin> {
@@ -86,6 +90,7 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
         maps::ALL,
         text::ALL,
         strings::ALL,
+        floats::STANDARD,
         numbers::ALL,
         sequences::ALL,
         statistics::ALL,
@@ -96,6 +101,7 @@ pub fn all() -> impl Iterator<Item = &'static Builtin> {
         formatting::ALL,
         encodings::ALL,
         maths::ALL,
+        floats::ADDED,
         documents::ALL,
         assertions::ALL,
     ];

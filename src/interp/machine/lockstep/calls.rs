@@ -325,6 +325,13 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
     ) -> LaneResult {
         let args = SmallVec::<[Value; 3]>::from(&self.machine.stack[call.args()]);
         let overloads = link.overloads.as_deref();
+        if let [operand @ Value::Column(_)] = &args[..]
+            && let Some(builtin) = overloads.and_then(|it| it.builtin(&[Value::Float(0.0)]))
+            && let Some(function) = builtin.of_float
+            && let Some(value) = self.map_floats(operand, function)?
+        {
+            return self.complete(call, value);
+        }
         let is_qualified = !site.path.is_empty();
         let mut builtin = None;
         let value = self.each_lane(&args, |args, cx| {

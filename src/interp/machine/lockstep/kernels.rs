@@ -125,6 +125,23 @@ impl GroupEvaluator<'_, '_, '_> {
         Ok(kernel(self.cx, operator, &a, &b).map(|data| self.cx.column(data)))
     }
 
+    /// What `function` gives for each lane's `operand`, if those are floats.
+    pub(super) fn map_floats(
+        &mut self,
+        operand: &Value,
+        function: fn(f64) -> f64,
+    ) -> LaneResult<Option<Value>> {
+        let flat = self.cx.flatten(operand, self.machine.meter)?;
+        let Some(Lanewise::Each(items)) = flat.floats() else {
+            return Ok(None);
+        };
+        self.reserve_column()?;
+        let results = self.cx.threads.build(items.len(), |range| {
+            items[range].iter().copied().map(function)
+        });
+        Ok(Some(self.cx.column(ColumnData::Floats(results))))
+    }
+
     pub(super) fn binary(&mut self, operator: Operator, operands: [Value; 2]) -> LaneResult<Value> {
         match &operands {
             // The prelude asks this of arrays.

@@ -3,52 +3,6 @@
 use crate::value::Value;
 
 builtins! { Rhai, args, cx;
-    /// The sine of an angle in radians.
-    reads "sin(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sin();
-    /// The cosine of an angle in radians.
-    reads "cos(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).cos();
-    /// The tangent of an angle in radians.
-    reads "tan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).tan();
-    /// The hyperbolic sine.
-    reads "sinh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sinh();
-    /// The hyperbolic cosine.
-    reads "cosh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).cosh();
-    /// The hyperbolic tangent.
-    reads "tanh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).tanh();
-    /// The arc sine, in radians.
-    reads "asin(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).asin();
-    /// The arc cosine, in radians.
-    reads "acos(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).acos();
-    /// The arc tangent, in radians.
-    reads "atan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).atan();
-    /// The inverse hyperbolic sine.
-    reads "asinh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).asinh();
-    /// The inverse hyperbolic cosine.
-    reads "acosh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).acosh();
-    /// The inverse hyperbolic tangent.
-    reads "atanh(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).atanh();
-    /// Degrees as radians.
-    reads "to_radians(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).to_radians();
-    /// Radians as degrees.
-    reads "to_degrees(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).to_degrees();
-    /// The square root.
-    reads "sqrt(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).sqrt();
-    /// e to the power of `x`.
-    reads "exp(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).exp();
-    /// The natural logarithm.
-    reads "ln(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).ln();
-    /// The logarithm to base 10.
-    reads "log(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).log10();
-    /// `x` rounded down, as a float.
-    property "floor(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).floor();
-    /// `x` rounded up, as a float.
-    property "ceiling(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).ceil();
-    /// The nearest whole number, as a float. Halves round away from zero.
-    property "round(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).round();
-    /// The whole part, as a float.
-    property "int(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).trunc();
-    /// The part after the decimal point.
-    property "fraction(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).fract();
     /// Whether it is not a number.
     property "is_nan(x)" [x @ (Value::Float(_) | Value::Int(_))] => number(x).is_nan();
     /// Whether it is neither infinite nor NaN.
