@@ -1,6 +1,7 @@
 //! The threads that particles and overlapping forks run on.
 
 use std::cell::Cell;
+use std::hint::spin_loop;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
@@ -14,7 +15,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder, Yield};
 const MAX_THREADS: usize = 256;
 /// How long a thread spins for another before it sleeps. Waking it takes about as long as a whole
 /// operation on a long column, and those follow each other closely.
-const SPIN: Duration = Duration::from_micros(300);
+const SPIN: Duration = Duration::from_micros(200);
 
 thread_local! {
     static IS_HELPER: Cell<bool> = const { Cell::new(false) };
@@ -73,7 +74,7 @@ fn spin_for_jobs() {
     while idle_since.elapsed() < SPIN {
         match rayon::yield_now() {
             Some(Yield::Executed) => idle_since = Instant::now(),
-            _ => std::thread::yield_now(),
+            _ => spin_loop(),
         }
     }
     IS_SPINNING.set(false);
@@ -81,30 +82,41 @@ fn spin_for_jobs() {
 
 /// Spins for a while, or until no helper is `busy`.
 fn spin_for_helpers(busy: &AtomicUsize) {
+    // The last helper has yet to tell the scope, which would put this thread to sleep.
+    const GRACE: Duration = Duration::from_micros(1);
     if busy.load(Relaxed) == 0 {
         return;
     }
     let began = Instant::now();
     while busy.load(Relaxed) > 0 && began.elapsed() < SPIN {
-        std::thread::yield_now();
+        spin_loop();
     }
-    // The last helper has yet to tell the scope, which would put this thread to sleep.
-    std::thread::yield_now();
+    let finished = Instant::now();
+    while finished.elapsed() < GRACE {
+        spin_loop();
+    }
+}
+
+/// Counting them reads several files.
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
+
+struct Helpers {
+    pool: ThreadPool,
+    /// Only if each thread has a core, since it would otherwise hold up one that has work.
+    may_spin: bool,
 }
 
 /// A pool that starts when it is first needed.
 pub struct Threads {
     count: usize,
     /// One thread short of `count`, since the caller works too.
-    helpers: OnceLock<Option<ThreadPool>>,
+    helpers: OnceLock<Option<Helpers>>,
 }
 
 impl Threads {
     /// Without a `count`, one for each core.
     pub fn new(count: Option<usize>) -> Self {
-        // Counting them reads several files.
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
         Self {
             count: count.unwrap_or_else(|| *CORES).clamp(1, MAX_THREADS),
             helpers: OnceLock::new(),
@@ -133,29 +145,34 @@ impl Threads {
             return work(true);
         }
         let start = || {
-            ThreadPoolBuilder::new()
+            let pool = ThreadPoolBuilder::new()
                 .num_threads(self.count - 1)
                 .start_handler(|_| IS_HELPER.set(true))
-                .build()
-                .ok()
+                .build();
+            Some(Helpers {
+                pool: pool.ok()?,
+                may_spin: self.count <= *CORES,
+            })
         };
         let Some(helpers) = self.helpers.get_or_init(start) else {
             return work(true);
         };
         let _sharing = Sharing::begin();
         let busy = AtomicUsize::new(self.count - 1);
-        helpers.in_place_scope(|scope| {
+        helpers.pool.in_place_scope(|scope| {
             for _ in 1..self.count {
                 scope.spawn(|_| {
                     work(false);
-                    if !IS_SPINNING.get() {
+                    if helpers.may_spin && !IS_SPINNING.get() {
                         rayon::spawn(spin_for_jobs);
                     }
                     busy.fetch_sub(1, Relaxed);
                 });
             }
             work(true);
-            spin_for_helpers(&busy);
+            if helpers.may_spin {
+                spin_for_helpers(&busy);
+            }
         });
     }
 }
@@ -225,8 +242,18 @@ impl Threads {
         I: Iterator<Item = T>,
     {
         let mut built = vec![T::default(); len];
-        let jobs = built.chunks_mut(BLOCK).zip(blocks(len));
-        self.for_each(jobs, |(block, range)| {
+        self.fill(&mut built, items);
+        built
+    }
+
+    /// Like [`Self::build`], in a `list` that is there already.
+    #[inline]
+    pub fn fill<T: Send, I>(&self, list: &mut [T], items: impl Fn(Range<usize>) -> I + Sync)
+    where
+        I: Iterator<Item = T>,
+    {
+        let ranges = blocks(list.len());
+        self.for_each(list.chunks_mut(BLOCK).zip(ranges), |(block, range)| {
             vectorised(
                 #[inline(always)]
                 || {
@@ -236,7 +263,6 @@ impl Threads {
                 },
             );
         });
-        built
     }
 
     /// The items of `source` at `positions`.
@@ -245,9 +271,21 @@ impl Threads {
         source: &[T],
         positions: &[u32],
     ) -> Vec<T> {
-        self.build(positions.len(), |range| {
+        let mut gathered = vec![T::default(); positions.len()];
+        self.gather_into(&mut gathered, source, positions);
+        gathered
+    }
+
+    /// Like [`Self::gather`], in a `list` that is as long as `positions`.
+    pub fn gather_into<T: Copy + Send + Sync>(
+        &self,
+        list: &mut [T],
+        source: &[T],
+        positions: &[u32],
+    ) {
+        self.fill(list, |range| {
             positions[range].iter().map(|&at| source[at as usize])
-        })
+        });
     }
 }
 

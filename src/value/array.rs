@@ -233,11 +233,13 @@ impl Array {
 
     #[inline(always)]
     pub fn push(&mut self, value: Value) {
-        let flat = &mut self.edit().flat;
+        let Items { flat, trie, .. } = self.edit();
         if flat.len() < flat.capacity()
             && (flat.len() < SHORT || (flat.len() > SHORT && value.is_scalar()))
         {
             flat.push(value);
+        } else if let Some(tail) = trie.as_mut().and_then(|trie| trie.tail_with_room()) {
+            tail.push(value);
         } else {
             self.push_beyond_room(value);
         }

@@ -6,6 +6,7 @@
 
 mod join;
 mod lanes;
+mod spares;
 mod transpose;
 
 use std::sync::OnceLock;
@@ -16,9 +17,11 @@ use triomphe::Arc;
 use super::{Shape, VALUE_BYTES, Value};
 use crate::memory::Charge;
 use crate::threads::Threads;
+use spares::Spares;
 
 pub use join::Join;
 pub use lanes::{LaneContext, LaneSet, Lineage, cost};
+pub use spares::LaneItem;
 pub use transpose::Transposed;
 
 /// One value for each lane of a group.
@@ -33,6 +36,14 @@ struct ColumnInner {
     /// The column as it was last gathered into other lanes.
     gathered: Mutex<Option<Column>>,
     _charge: Charge,
+}
+
+impl Drop for ColumnInner {
+    fn drop(&mut self) {
+        if let ColumnData::Floats(items) = &mut self.data {
+            self.lanes.recycle(std::mem::take(items));
+        }
+    }
 }
 
 pub enum ColumnData {
@@ -53,9 +64,13 @@ impl ColumnData {
         }
     }
 
-    fn gather(&self, positions: &[u32], threads: &Threads) -> Self {
+    fn gather(&self, positions: &[u32], spares: &Spares, threads: &Threads) -> Self {
         match self {
-            Self::Floats(items) => Self::Floats(threads.gather(items, positions)),
+            Self::Floats(items) => {
+                let mut gathered = f64::buffer(positions.len(), spares);
+                threads.gather_into(&mut gathered, items, positions);
+                Self::Floats(gathered)
+            }
             Self::Ints(items) => Self::Ints(threads.gather(items, positions)),
             Self::Bools(items) => Self::Bools(threads.gather(items, positions)),
             Self::Mixed(items) => {

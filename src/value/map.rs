@@ -328,6 +328,12 @@ impl Map {
         }
     }
 
+    /// Whether no copy shares it.
+    #[inline]
+    pub(super) fn is_unique(&self) -> bool {
+        self.0.is_unique()
+    }
+
     /// Identifies the allocation, which copies share until one is changed.
     #[inline]
     pub fn address(&self) -> usize {

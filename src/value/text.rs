@@ -410,8 +410,13 @@ impl PartialOrd for Text {
 }
 
 impl Hash for Text {
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.as_bytes().hash(state);
+        match &self.0 {
+            // With its padding, so that the hasher has no length to branch on.
+            Repr::Short(bytes) => state.write(bytes),
+            Repr::Long(long) => long.text.hash(state),
+        }
     }
 }
 

@@ -92,6 +92,11 @@ fn each_sampler_follows_its_density_and_not_a_near_one() {
             "categorical([1, 0, 3, 0.8])",
             counts,
         ),
+        (
+            "categorical((0..90).map(|n| n % 3))",
+            "categorical((0..90).map(|n| (n % 3) ** 2))",
+            counts,
+        ),
         ("choice([4, 2, 4])", "choice([4, 2, 4, 4])", counts),
     ];
     for (right, near, grid) in families {

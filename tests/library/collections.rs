@@ -102,6 +102,34 @@ fn groups_keep_their_items_in_order() {
 }
 
 #[test]
+fn a_key_that_is_computed_without_calls_is_what_its_closure_gives() {
+    let keys = [
+        "-r.n",
+        "r.n / 10",
+        "r.n % 3",
+        "r.n * 0.5",
+        "r.n > 20",
+        "r.n == ()",
+        "r.n + \"!\"",
+        "10 - r.n",
+    ];
+    for key in keys {
+        for odd_one in ["7", "2.5", "9223372036854775807"] {
+            let script = format!(
+                "let rows = (-300..300).map(|n| #{{n: n}}) + [#{{n: {odd_one}}}];
+                 let key = |r| {key};
+                 rows.group_by(key) == rows.group_by(|r| key.call(r))"
+            );
+            gives(&script, "true");
+        }
+    }
+    gives(
+        "code_of(|| [#{n: 1}].group_by(|r| r.n / 0))",
+        r#""runtime""#,
+    );
+}
+
+#[test]
 fn unique_takes_equality_from_the_language() {
     gives(
         r#"[2, 1, 2.0, "2", '2', (), [1], [1.0], #{a: 1}, #{a: 1}, #{a: 2}, (), 0, -0.0].unique()"#,

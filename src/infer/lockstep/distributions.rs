@@ -12,7 +12,7 @@ use crate::infer::{Distribution, Family, POSTERIOR};
 use crate::interp::machine::lockstep::{LaneResult, LaneStop};
 use crate::limits::Meter;
 use crate::threads::BLOCK;
-use crate::value::column::{ColumnData, LaneContext, Lanewise, cost};
+use crate::value::column::{ColumnData, LaneContext, LaneItem, Lanewise, cost};
 use crate::value::{Record, VALUE_BYTES, Value};
 
 /// The distribution of each lane.
@@ -91,15 +91,12 @@ fn stop_at(lane: usize, error: Error) -> LaneStop {
 
 /// What `draw` gives for each lane, from the lane's own stream.
 #[inline(always)]
-fn draw_each<T>(
+fn draw_each<T: LaneItem>(
     cx: &LaneContext,
     streams: &mut [Random],
     draw: impl Fn(usize, &mut Random) -> T + Sync,
-) -> Vec<T>
-where
-    T: Default + Clone + Send,
-{
-    let mut draws = vec![T::default(); cx.len()];
+) -> Vec<T> {
+    let mut draws = cx.buffer();
     let Some(slots) = cx.lanes.slots() else {
         let blocks = draws.chunks_mut(BLOCK).zip(streams.chunks_mut(BLOCK));
         cx.threads
@@ -214,7 +211,7 @@ impl GroupCall<'_, '_, '_> {
             }
         };
         let offsets = cx.zip(x, mean, |x, mean| x - mean);
-        Some(cx.threads.build(cx.len(), |range| {
+        Some(cx.build(|range| {
             let scales = sds[range.clone()].iter().zip(&logs[range.clone()]);
             let lanes = offsets[range].iter().zip(scales);
             lanes.map(|(&offset, (&sd, &log))| normal_density_with_log(offset, sd, log))
@@ -244,11 +241,7 @@ impl GroupCall<'_, '_, '_> {
             let distribution = Distribution::in_fields(*family, &fields[..parameters.len()]);
             distribution.map_or(f64::NAN, |it| it.score_number(numbers.at(lane)))
         };
-        Some(
-            self.cx
-                .threads
-                .build(self.cx.len(), |lanes| lanes.map(&score)),
-        )
+        Some(self.cx.build(|lanes| lanes.map(&score)))
     }
 
     /// Each lane's draw from its `distribution`.

@@ -1,5 +1,6 @@
 //! The persistent form of an array: a trie of fixed-size leaves, with the last items in a tail.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use triomphe::Arc;
@@ -56,13 +57,41 @@ enum TrieNode {
 /// A write touches the count of references and the shape, so the two lie in one cache line.
 #[derive(Clone)]
 #[repr(C)]
-struct TrieChunk<T> {
+struct TrieChunk<T: ChunkSlot> {
     shape: ShapeCache,
     _charge: Charge,
     slots: [T; WIDTH],
 }
 
-impl<T: Clone + Default> TrieChunk<T> {
+/// What a chunk holds.
+trait ChunkSlot: Clone + Default {
+    /// Starts to load the memory that dropping it will change.
+    fn prefetch(&self) {}
+}
+
+impl ChunkSlot for TrieNode {}
+
+impl ChunkSlot for Value {
+    #[inline(always)]
+    fn prefetch(&self) {
+        match self {
+            Self::Array(array) => _ = black_box(array.0.is_unique()),
+            Self::Map(map) => _ = black_box(map.is_unique()),
+            _ => {}
+        }
+    }
+}
+
+impl<T: ChunkSlot> Drop for TrieChunk<T> {
+    // Loads miss the cache side by side, where atomic decrements would miss it one after another.
+    fn drop(&mut self) {
+        for slot in &self.slots {
+            slot.prefetch();
+        }
+    }
+}
+
+impl<T: ChunkSlot> TrieChunk<T> {
     fn new(slots: [T; WIDTH]) -> Arc<Self> {
         Arc::new(Self {
             slots,
@@ -256,6 +285,12 @@ impl Trie {
             Some(at) => self.tail.get_mut(at),
             None => Some(&mut self.leaf_mut(slot)[slot & MASK]),
         }
+    }
+
+    /// The last items, if one more can join them.
+    #[inline(always)]
+    pub fn tail_with_room(&mut self) -> Option<&mut Vec<Value>> {
+        (self.tail.len() < WIDTH).then_some(&mut self.tail)
     }
 
     #[inline]

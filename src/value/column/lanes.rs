@@ -1,9 +1,11 @@
 //! Which particles a group stands for, and how the columns of earlier groups map on to them.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 
+use super::spares::{LaneItem, Spares};
 use super::{Column, ColumnData, Lanewise};
 use crate::memory::Charge;
 use crate::threads::{BLOCK, Threads, vectorised};
@@ -39,19 +41,39 @@ struct Members {
     slots: Option<Vec<u32>>,
     /// The lane of each slot.
     lanes: OnceLock<(Vec<u32>, Charge)>,
+    spares: Arc<Spares>,
     _charge: Charge,
 }
 
 impl LaneSet {
-    fn new(generation: Arc<u64>, population: usize, slots: Option<Vec<u32>>) -> Self {
-        let bytes = slots.as_ref().map_or(0, |slots| 4 * slots.capacity());
+    fn whole(generation: u64, population: usize, spares: Arc<Spares>) -> Self {
         Self(Arc::new(Members {
-            generation,
+            generation: Arc::new(generation),
             population,
-            slots,
+            slots: None,
             lanes: OnceLock::new(),
-            _charge: Charge::new(size_of::<Members>() + bytes),
+            spares,
+            _charge: Charge::new(size_of::<Members>()),
         }))
+    }
+
+    /// Other `slots` of the same generation.
+    fn sibling(&self, slots: Vec<u32>) -> Self {
+        Self(Arc::new(Members {
+            generation: self.0.generation.clone(),
+            population: self.0.population,
+            _charge: Charge::new(size_of::<Members>() + 4 * slots.capacity()),
+            slots: Some(slots),
+            lanes: OnceLock::new(),
+            spares: self.0.spares.clone(),
+        }))
+    }
+
+    /// Takes the items of a column of these lanes that is being dropped.
+    pub(super) fn recycle(&self, items: Vec<f64>) {
+        if self.slots().is_none() {
+            self.0.spares.keep(items);
+        }
     }
 
     #[inline]
@@ -104,7 +126,7 @@ impl LaneSet {
         }
         [first, second].map(|mut slots| {
             slots.pop();
-            Self::new(self.0.generation.clone(), self.0.population, Some(slots))
+            self.sibling(slots)
         })
     }
 }
@@ -128,7 +150,7 @@ pub struct Lineage {
 impl Lineage {
     pub fn new(population: usize) -> Self {
         Self {
-            whole: LaneSet::new(Arc::new(0), population, None),
+            whole: LaneSet::whole(0, population, Arc::default()),
             descents: BTreeMap::new(),
             compact_at: MIN_LINKS,
         }
@@ -141,11 +163,10 @@ impl Lineage {
 
     /// A part of the present generation, whose `slots` rise.
     pub fn part(&self, slots: Vec<u32>) -> LaneSet {
-        let whole = &self.whole.0;
-        if slots.len() == whole.population {
+        if slots.len() == self.whole.len() {
             return self.whole.clone();
         }
-        LaneSet::new(whole.generation.clone(), whole.population, Some(slots))
+        self.whole.sibling(slots)
     }
 
     /// Starts a generation in which each slot holds a copy of the particle at its `parents`.
@@ -163,7 +184,7 @@ impl Lineage {
             ancestors: parents,
         };
         self.descents.insert(**generation, descent);
-        self.whole = LaneSet::new(Arc::new(later), population, None);
+        self.whole = LaneSet::whole(later, population, self.whole.0.spares.clone());
     }
 
     /// Forgets the generations that no column belongs to.
@@ -260,6 +281,23 @@ impl<'a> LaneContext<'a> {
         Column::new(self.lanes, data).into()
     }
 
+    /// An item for each lane, of no particular value.
+    #[inline]
+    pub fn buffer<T: LaneItem>(&self) -> Vec<T> {
+        T::buffer(self.len(), &self.lanes.0.spares)
+    }
+
+    /// An item for each lane, of which `items` gives those of any range of lanes.
+    #[inline]
+    pub fn build<T: LaneItem, I>(&self, items: impl Fn(Range<usize>) -> I + Sync) -> Vec<T>
+    where
+        I: Iterator<Item = T>,
+    {
+        let mut built = self.buffer();
+        self.threads.fill(&mut built, items);
+        built
+    }
+
     /// `column`, with the group's lanes.
     #[inline]
     pub fn view(&mut self, column: &Column) -> Column {
@@ -285,6 +323,7 @@ impl<'a> LaneContext<'a> {
             cost::MOVE
         });
         let threads = self.threads;
+        let spares = &self.lanes.0.spares;
         let ancestors = self
             .lineage
             .ancestors(*source.0.generation, threads, &mut self.overhead);
@@ -299,7 +338,10 @@ impl<'a> LaneContext<'a> {
             });
         }
         match positions {
-            Some(positions) => Column::new(self.lanes, column.data().gather(&positions, threads)),
+            Some(positions) => Column::new(
+                self.lanes,
+                column.data().gather(&positions, spares, threads),
+            ),
             None => column.clone(),
         }
     }
@@ -316,21 +358,20 @@ impl<'a> LaneContext<'a> {
     where
         A: Copy + Sync,
         B: Copy + Sync,
-        T: Send + Clone + Default,
+        T: LaneItem,
     {
-        let len = self.len();
         match (a, b) {
-            (Lanewise::Each(a), Lanewise::Each(b)) => self.threads.build(len, |range| {
+            (Lanewise::Each(a), Lanewise::Each(b)) => self.build(|range| {
                 let pairs = a[range.clone()].iter().zip(&b[range]);
                 pairs.map(move |(&a, &b)| kernel(a, b))
             }),
             (Lanewise::Each(a), Lanewise::Same(b)) => {
-                (self.threads).build(len, |range| a[range].iter().map(move |&a| kernel(a, b)))
+                self.build(|range| a[range].iter().map(move |&a| kernel(a, b)))
             }
             (Lanewise::Same(a), Lanewise::Each(b)) => {
-                (self.threads).build(len, |range| b[range].iter().map(move |&b| kernel(a, b)))
+                self.build(|range| b[range].iter().map(move |&b| kernel(a, b)))
             }
-            (Lanewise::Same(a), Lanewise::Same(b)) => vec![kernel(a, b); len],
+            (Lanewise::Same(a), Lanewise::Same(b)) => vec![kernel(a, b); self.len()],
         }
     }
 

@@ -136,9 +136,9 @@ impl GroupEvaluator<'_, '_, '_> {
             return Ok(None);
         };
         self.reserve_column()?;
-        let results = self.cx.threads.build(items.len(), |range| {
-            items[range].iter().copied().map(function)
-        });
+        let results = self
+            .cx
+            .build(|range| items[range].iter().copied().map(function));
         Ok(Some(self.cx.column(ColumnData::Floats(results))))
     }
 

@@ -1,13 +1,13 @@
-//! Short cuts for the commonest keys and comparators, such as `|row| row.team` and
-//! `|a, b| a.age - b.age`, which need no calls.
+//! Short cuts for the commonest keys and comparators, such as `|row| row.team`, `|row| -row.score`
+//! and `|a, b| a.age - b.age`, which need no calls.
 
 use std::cmp::Ordering;
 
 use super::indexing::stored;
-use super::operators::are_clearly_apart;
+use super::operators::{self, are_clearly_apart};
 use super::sorting::{self, merge_sort};
 use crate::error::Result;
-use crate::interp::compile::code::{Bytecode, Op, Operand, Operator, Reg, THIS};
+use crate::interp::compile::code::{Bytecode, Op, Operand, Operator, Prefix, Reg, THIS};
 use crate::limits::Meter;
 use crate::value::{Array, Text, VALUE_BYTES, Value};
 
@@ -52,8 +52,13 @@ impl<'a> Projection<'a> {
         })
     }
 
-    /// That part of each item, if each has it.
-    fn apply(&self, items: &Array, meter: &mut Meter) -> Result<Option<Array>> {
+    /// What `finish` makes of that part of each item, if each has it and `finish` takes it.
+    fn apply(
+        &self,
+        items: &Array,
+        meter: &mut Meter,
+        finish: impl Fn(&Value) -> Option<Value>,
+    ) -> Result<Option<Array>> {
         meter.reserve_each(items.len(), VALUE_BYTES)?;
         let mut parts = Array::new();
         for item in items.iter() {
@@ -62,26 +67,79 @@ impl<'a> Projection<'a> {
                 .path
                 .iter()
                 .try_fold(item, |value, key| stored(value, key))
+                .and_then(&finish)
             else {
                 return Ok(None);
             };
-            parts.push(part.clone());
+            parts.push(part);
         }
         Ok(Some(parts))
     }
 }
 
-/// What `closure` would give for each item, if all that it does is read a part that each one has.
-pub fn project(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Result<Option<Array>> {
-    let projection = match closure.ops[..] {
-        [get @ Op::Get { .. }, Op::Return { src }, ..] if closure.params.len() == 1 => {
-            Projection::of(closure, &[get], src)
-        }
+/// `a ? b`, if that takes constant time and cannot fail.
+#[inline(always)]
+fn combine(operator: Operator, a: &Value, b: &Value) -> Option<Value> {
+    if operator.compares() {
+        operators::compare(operator, a, b).map(Value::Bool)
+    } else {
+        operators::arithmetic(operator, a, b)
+    }
+}
+
+fn negate(number: &Value) -> Option<Value> {
+    match *number {
+        Value::Int(n) => n.checked_neg().map(Value::Int),
+        Value::Float(x) => Some(Value::Float(-x)),
         _ => None,
+    }
+}
+
+/// What `closure` would give for each item, if all that it does is read a part that each one has,
+/// and perhaps negate that or combine it with a constant.
+pub fn project(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Result<Option<Array>> {
+    let [get @ Op::Get { .. }, ref rest @ ..] = closure.ops[..] else {
+        return Ok(None);
     };
-    match projection {
-        Some(projection) if projection.parameter == FIRST && !projection.path.is_empty() => {
-            projection.apply(items, meter)
+    let part = |operand| {
+        Projection::of(closure, &[get], operand).filter(|projection| {
+            closure.params.len() == 1
+                && projection.parameter == FIRST
+                && !projection.path.is_empty()
+        })
+    };
+    match *rest {
+        [Op::Return { src }, ..] if let Some(part) = part(src) => {
+            part.apply(items, meter, |part| Some(part.clone()))
+        }
+        [
+            Op::Unary {
+                operator: Prefix::Minus,
+                dst,
+                src: a,
+            },
+            Op::Return { src },
+            ..,
+        ] if src == Operand::temporary(dst)
+            && let Some(part) = part(a) =>
+        {
+            part.apply(items, meter, negate)
+        }
+        [
+            Op::Binary {
+                operator,
+                dst,
+                a,
+                b,
+            },
+            Op::Return { src },
+            ..,
+        ] if src == Operand::temporary(dst)
+            && b.is_constant()
+            && let Some(constant) = closure.constants.get(b.index())
+            && let Some(part) = part(a) =>
+        {
+            part.apply(items, meter, |part| combine(operator, part, constant))
         }
         _ => Ok(None),
     }
@@ -159,7 +217,10 @@ pub fn sort_by_part(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Res
     let Some(comparator) = PartComparator::of(closure) else {
         return Ok(None);
     };
-    let Some(keys) = comparator.part.apply(items, meter)? else {
+    let Some(keys) = comparator
+        .part
+        .apply(items, meter, |part| Some(part.clone()))?
+    else {
         return Ok(None);
     };
     let Some(first) = keys
