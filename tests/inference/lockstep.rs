@@ -226,6 +226,20 @@ fn ordinary_filters_stay_in_lockstep() {
 }
 
 #[test]
+fn every_family_and_function_of_floats_has_the_bits_of_its_scalar_form() {
+    let observations = "log_normal(x, s), s; student_t(1 + s, x, s), 0.3; cauchy(x, s), t; half_cauchy(s), 2;
+        half_normal(s), s; laplace(0, s), x; negative_binomial(s, 2), t; uniform(-s, 9), 1; beta(s, 2), logistic(x);
+        gamma(s, s), 1.5; exponential(s), 0.1; bernoulli(logistic(x)), true; bernoulli(0.3), x > 0;
+        bernoulli(logistic(x)), t % 2; binomial(9, logistic(x)), t; poisson(s), t; poisson(2), floor(s);
+        normal(tanh(x) + erf(x), sqrt(s) + ln_gamma(s + 2)), ln(s)";
+    for arguments in observations.split(';') {
+        let step = format!("let s = exp(x / 4); observe({arguments});");
+        let (said, stays) = same_bits(&filter(&step, "x", 4, 50), Lockstep::WhilePossible);
+        assert!(stays && said.starts_with('['), "{arguments}\n{said:.300}");
+    }
+}
+
+#[test]
 fn a_model_that_keeps_splitting_leaves_lockstep() {
     let step = "for i in 0..sample(poisson(3)) { path.push(x); } s[`k${path.len()}`] = x;";
     let (said, stays) = same_bits(&filter(step, "x", 6, 40), Lockstep::WhileFaster);

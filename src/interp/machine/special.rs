@@ -5,7 +5,7 @@ use super::library::{FunctionId, MAIN_UNIT};
 use super::{Evaluator, Exit, Reply, Services};
 use crate::error::{Error, Result};
 use crate::interp::compile::parse::MAX_SOURCE;
-use crate::interp::stdlib::builtins::{project, sort_by_part};
+use crate::interp::stdlib::builtins::{BuiltinContext, group_by_part, project, sort_by_part};
 use crate::interp::stdlib::language::typed_key;
 use crate::interp::stdlib::special::Special;
 use crate::value::{Function, Record, Style, Target, Text, VALUE_BYTES, Value, fields};
@@ -129,13 +129,20 @@ impl<'a> Evaluator<'a> {
                     .into()
             }
             (
-                Special::Project | Special::SortByPart,
+                Special::Project | Special::GroupByPart | Special::SortByPart,
                 [Value::Array(items), Value::Function(function)],
             ) => match *function.target() {
                 Target::Closure { unit, ordinal } if function.curry().is_none() => {
                     let closure = self.library.code(FunctionId { unit, ordinal });
                     match special {
                         Special::Project => project(items, closure, self.meter)?.into(),
+                        Special::GroupByPart => {
+                            let cx = &mut BuiltinContext {
+                                language: self.language,
+                                meter: self.meter,
+                            };
+                            group_by_part(items, closure, cx)?.into()
+                        }
                         _ => sort_by_part(items, closure, self.meter)?.into(),
                     }
                 }

@@ -32,6 +32,7 @@ mod encodings;
 mod floats;
 mod formatting;
 mod general;
+mod grouping;
 pub mod indexing;
 mod maps;
 mod maths;
@@ -56,7 +57,7 @@ use crate::limits::Meter;
 use crate::value::{Kind, RANGE, RANGE_INCLUSIVE, Value};
 
 pub use collections::hash_as_compared;
-pub use projection::{project, sort_by_part};
+pub use projection::{group_by_part, project, sort_by_part};
 pub use sorting::compare_keys;
 
 /// An import inside a block, which lives in a register. It holds a pointer that has the alias for

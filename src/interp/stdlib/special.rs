@@ -17,6 +17,7 @@ pub enum Special {
     DoubtTest,
     DoubtComparator,
     Project,
+    GroupByPart,
     SortByPart,
     WithProperty,
 }
@@ -51,6 +52,8 @@ prototypes! { Rhai, pub SPECIALS: Special;
     private "doubt_comparator(verdict)" => Special::DoubtComparator;
     /// What a closure gives for each item, or `()` unless it only reads a part of the item.
     private "project(items, f)" => Special::Project;
+    /// The items under their keys, or `()` unless the closure only reads a part of each.
+    private "group_by_part(items, f)" => Special::GroupByPart;
     /// The items in the order of a comparator, or `()` unless that only compares one part of each.
     private "sort_by_part(items, f)" => Special::SortByPart;
     /// A copy of a record, with one property replaced.

@@ -253,7 +253,11 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
                 Ok(Route::Known(Value::Unit))
             }
             (
-                Special::Pointer | Special::IsDefined | Special::Project | Special::WithProperty,
+                Special::Pointer
+                | Special::IsDefined
+                | Special::Project
+                | Special::GroupByPart
+                | Special::WithProperty,
                 _,
             ) if args.iter().all(is_plain) => Ok(Route::Once),
             _ => Err(LaneStop::Stuck),

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::maps::ENTRY_BYTES;
 use super::operators::items_equal;
-use super::{BuiltinContext, arrays, sequences, sorting};
+use super::{BuiltinContext, arrays, grouping, sequences, sorting};
 use crate::error::{Error, Result};
 use crate::limits::{Meter, with_stack};
 use crate::value::{Array, Map, Style, Text, VALUE_BYTES, Value};
@@ -41,15 +41,16 @@ builtins! { Added, args, cx;
     };
     /// The items under their keys.
     private "group_by_keys(items, keys)" [Value::Array(items), Value::Array(keys)] => {
-        group(items, keys, cx)?
+        let mut keys = keys.iter();
+        grouping::group(items, |_| keys.next().cloned(), cx)?
     };
     /// How often each key occurs.
-    private "count_keys(keys)" [Value::Array(keys)] => count(keys, cx)?;
+    private "count_keys(keys)" [Value::Array(keys)] => grouping::count(keys, cx)?;
 }
 
 /// The key of a map that a value stands for: its text.
 #[inline]
-fn key_text(key: &Value, cx: &mut BuiltinContext) -> Result<Text> {
+pub(super) fn key_text(key: &Value, cx: &mut BuiltinContext) -> Result<Text> {
     let text = match key {
         Value::Text(text) => text.clone(),
         Value::Int(n) => itoa::Buffer::new().format(*n).into(),
@@ -59,91 +60,8 @@ fn key_text(key: &Value, cx: &mut BuiltinContext) -> Result<Text> {
     Ok(text)
 }
 
-/// Numbers the distinct keys of a map from 0, in the order in which they come.
-#[derive(Default)]
-struct KeyNumbers {
-    keys: Vec<Text>,
-    by_text: HashMap<Text, usize>,
-    /// Spares writing out an integer that has come before.
-    by_int: HashMap<i64, usize>,
-}
-
-impl KeyNumbers {
-    #[inline(always)]
-    fn of(&mut self, key: &Value, cx: &mut BuiltinContext) -> Result<usize> {
-        cx.meter.burn(2)?;
-        let known = match key {
-            Value::Text(text) if text.is_short() => self.by_text.get(text),
-            Value::Int(n) => self.by_int.get(n),
-            _ => None,
-        };
-        match known {
-            Some(&number) => Ok(number),
-            None => self.of_any(key, cx),
-        }
-    }
-
-    #[inline(never)]
-    fn of_any(&mut self, key: &Value, cx: &mut BuiltinContext) -> Result<usize> {
-        let next = self.by_text.len();
-        let text = key_text(key, cx)?;
-        let number = *self.by_text.entry(text.clone()).or_insert(next);
-        if number == next {
-            reserve_scratch(next, 3 * ENTRY_BYTES, cx.meter)?;
-            self.keys.push(text);
-        }
-        if let Value::Int(n) = key {
-            self.by_int.insert(*n, number);
-        }
-        Ok(number)
-    }
-
-    /// A map from each key to the one of `totals` that has its number.
-    fn into_map(self, totals: Vec<impl Into<Value>>, meter: &mut Meter) -> Result<Map> {
-        let mut map = Map::new();
-        for (key, total) in self.keys.into_iter().zip(totals) {
-            meter.grow(ENTRY_BYTES + key.len())?;
-            map.insert(key, total.into());
-        }
-        Ok(map)
-    }
-}
-
-fn group(items: &Array, keys: &Array, cx: &mut BuiltinContext) -> Result<Map> {
-    const BATCH: usize = 256;
-    cx.meter.reserve_each(items.len(), 2 * VALUE_BYTES)?;
-    let mut numbers = KeyNumbers::default();
-    let mut groups = Vec::<Array>::new();
-    let mut batch = Vec::new();
-    for start in (0..items.len()).step_by(BATCH) {
-        // Counting a reference waits for all earlier writes, so it is kept apart from the scattered ones.
-        batch.extend(items.range(start..start + BATCH).cloned());
-        for (item, key) in batch.drain(..).zip(keys.range(start..start + BATCH)) {
-            let number = numbers.of(key, cx)?;
-            if number == groups.len() {
-                groups.push(Array::new());
-            }
-            groups[number].push(item);
-        }
-    }
-    numbers.into_map(groups, cx.meter)
-}
-
-fn count(keys: &Array, cx: &mut BuiltinContext) -> Result<Map> {
-    let mut numbers = KeyNumbers::default();
-    let mut counts = Vec::<i64>::new();
-    for key in keys.iter() {
-        let number = numbers.of(key, cx)?;
-        if number == counts.len() {
-            counts.push(0);
-        }
-        counts[number] += 1;
-    }
-    numbers.into_map(counts, cx.meter)
-}
-
 /// Pays for one more entry of a table that no account counts, and asks for room when it doubles.
-fn reserve_scratch(len: usize, entry_bytes: usize, meter: &mut Meter) -> Result<()> {
+pub(super) fn reserve_scratch(len: usize, entry_bytes: usize, meter: &mut Meter) -> Result<()> {
     if len.is_power_of_two() {
         meter.reserve_each(len, 2 * entry_bytes)?;
     }

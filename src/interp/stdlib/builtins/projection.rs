@@ -6,10 +6,11 @@ use std::cmp::Ordering;
 use super::indexing::stored;
 use super::operators::{self, are_clearly_apart};
 use super::sorting::{self, merge_sort};
+use super::{BuiltinContext, grouping};
 use crate::error::Result;
 use crate::interp::compile::code::{Bytecode, Op, Operand, Operator, Prefix, Reg, THIS};
 use crate::limits::Meter;
-use crate::value::{Array, Text, VALUE_BYTES, Value};
+use crate::value::{Array, Map, Text, VALUE_BYTES, Value};
 
 const FIRST: Reg = THIS + 1;
 const SECOND: Reg = THIS + 2;
@@ -52,102 +53,123 @@ impl<'a> Projection<'a> {
         })
     }
 
-    /// What `finish` makes of that part of each item, if each has it and `finish` takes it.
-    fn apply(
-        &self,
-        items: &Array,
-        meter: &mut Meter,
-        finish: impl Fn(&Value) -> Option<Value>,
-    ) -> Result<Option<Array>> {
+    #[inline(always)]
+    fn part<'v>(&self, item: &'v Value) -> Option<&'v Value> {
+        let mut keys = self.path.iter();
+        keys.try_fold(item, |value, key| stored(value, key))
+    }
+}
+
+/// What a closure does to the part that it has read.
+#[derive(Clone, Copy)]
+enum Operation<'a> {
+    Nothing,
+    Negate,
+    With(Operator, &'a Value),
+}
+
+/// A closure that reads a part of its parameter, and perhaps negates that or combines it with a constant.
+struct SimpleKey<'a> {
+    projection: Projection<'a>,
+    operation: Operation<'a>,
+}
+
+impl<'a> SimpleKey<'a> {
+    fn of(closure: &'a Bytecode) -> Option<Self> {
+        let [get @ Op::Get { .. }, ref rest @ ..] = closure.ops[..] else {
+            return None;
+        };
+        let (operand, operation) = match *rest {
+            [Op::Return { src }, ..] => (src, Operation::Nothing),
+            [
+                Op::Unary {
+                    operator: Prefix::Minus,
+                    dst,
+                    src: a,
+                },
+                Op::Return { src },
+                ..,
+            ] if src == Operand::temporary(dst) => (a, Operation::Negate),
+            [
+                Op::Binary {
+                    operator,
+                    dst,
+                    a,
+                    b,
+                },
+                Op::Return { src },
+                ..,
+            ] if src == Operand::temporary(dst) && b.is_constant() => (
+                a,
+                Operation::With(operator, closure.constants.get(b.index())?),
+            ),
+            _ => return None,
+        };
+        let projection = Projection::of(closure, &[get], operand)?;
+        let reads_parameter = projection.parameter == FIRST && !projection.path.is_empty();
+        (closure.params.len() == 1 && reads_parameter).then_some(Self {
+            projection,
+            operation,
+        })
+    }
+
+    /// The key of `item`, unless that takes the general path, as any failure does.
+    #[inline(always)]
+    fn get(&self, item: &Value) -> Option<Value> {
+        match (self.operation, self.projection.part(item)?) {
+            (Operation::Nothing, part) => Some(part.clone()),
+            (Operation::Negate, Value::Int(n)) => n.checked_neg().map(Value::Int),
+            (Operation::Negate, Value::Float(x)) => Some(Value::Float(-x)),
+            (Operation::Negate, _) => None,
+            (Operation::With(operator, constant), part) if operator.compares() => {
+                operators::compare(operator, part, constant).map(Value::Bool)
+            }
+            (Operation::With(operator, constant), part) => {
+                operators::arithmetic(operator, part, constant)
+            }
+        }
+    }
+
+    /// The key of each item, if each has one.
+    fn get_all(&self, items: &Array, meter: &mut Meter) -> Result<Option<Array>> {
         meter.reserve_each(items.len(), VALUE_BYTES)?;
-        let mut parts = Array::new();
+        let mut keys = Array::new();
         for item in items.iter() {
-            meter.burn(self.path.len())?;
-            let Some(part) = self
-                .path
-                .iter()
-                .try_fold(item, |value, key| stored(value, key))
-                .and_then(&finish)
-            else {
+            meter.burn(self.projection.path.len())?;
+            let Some(key) = self.get(item) else {
                 return Ok(None);
             };
-            parts.push(part);
+            keys.push(key);
         }
-        Ok(Some(parts))
+        Ok(Some(keys))
     }
 }
 
-/// `a ? b`, if that takes constant time and cannot fail.
-#[inline(always)]
-fn combine(operator: Operator, a: &Value, b: &Value) -> Option<Value> {
-    if operator.compares() {
-        operators::compare(operator, a, b).map(Value::Bool)
-    } else {
-        operators::arithmetic(operator, a, b)
-    }
-}
-
-fn negate(number: &Value) -> Option<Value> {
-    match *number {
-        Value::Int(n) => n.checked_neg().map(Value::Int),
-        Value::Float(x) => Some(Value::Float(-x)),
-        _ => None,
-    }
-}
-
-/// What `closure` would give for each item, if all that it does is read a part that each one has,
-/// and perhaps negate that or combine it with a constant.
+/// What `closure` would give for each item, if it is a simple key.
 pub fn project(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Result<Option<Array>> {
-    let [get @ Op::Get { .. }, ref rest @ ..] = closure.ops[..] else {
+    match SimpleKey::of(closure) {
+        Some(key) => key.get_all(items, meter),
+        None => Ok(None),
+    }
+}
+
+/// The items under their keys, if `closure` is a simple key. It goes through them only once.
+pub fn group_by_part(
+    items: &Array,
+    closure: &Bytecode,
+    cx: &mut BuiltinContext,
+) -> Result<Option<Map>> {
+    let Some(key) = SimpleKey::of(closure) else {
         return Ok(None);
     };
-    let part = |operand| {
-        Projection::of(closure, &[get], operand).filter(|projection| {
-            closure.params.len() == 1
-                && projection.parameter == FIRST
-                && !projection.path.is_empty()
-        })
-    };
-    match *rest {
-        [Op::Return { src }, ..] if let Some(part) = part(src) => {
-            part.apply(items, meter, |part| Some(part.clone()))
-        }
-        [
-            Op::Unary {
-                operator: Prefix::Minus,
-                dst,
-                src: a,
-            },
-            Op::Return { src },
-            ..,
-        ] if src == Operand::temporary(dst)
-            && let Some(part) = part(a) =>
-        {
-            part.apply(items, meter, negate)
-        }
-        [
-            Op::Binary {
-                operator,
-                dst,
-                a,
-                b,
-            },
-            Op::Return { src },
-            ..,
-        ] if src == Operand::temporary(dst)
-            && b.is_constant()
-            && let Some(constant) = closure.constants.get(b.index())
-            && let Some(part) = part(a) =>
-        {
-            part.apply(items, meter, |part| combine(operator, part, constant))
-        }
-        _ => Ok(None),
-    }
+    cx.meter
+        .burn(items.len().saturating_mul(key.projection.path.len()))?;
+    grouping::group(items, |item| key.get(item), cx)
 }
 
 /// A comparator that applies `-`, `<` or `>` to the same part of its two parameters.
 struct PartComparator<'a> {
-    part: Projection<'a>,
+    part: SimpleKey<'a>,
     subtracts: bool,
     descends: bool,
 }
@@ -194,7 +216,10 @@ impl<'a> PartComparator<'a> {
             Operator::Subtract | Operator::Less | Operator::Greater
         )
         .then_some(Self {
-            part: left,
+            part: SimpleKey {
+                projection: left,
+                operation: Operation::Nothing,
+            },
             subtracts: operator == Operator::Subtract,
             descends: is_swapped != (operator == Operator::Greater),
         })
@@ -217,10 +242,7 @@ pub fn sort_by_part(items: &Array, closure: &Bytecode, meter: &mut Meter) -> Res
     let Some(comparator) = PartComparator::of(closure) else {
         return Ok(None);
     };
-    let Some(keys) = comparator
-        .part
-        .apply(items, meter, |part| Some(part.clone()))?
-    else {
+    let Some(keys) = comparator.part.get_all(items, meter)? else {
         return Ok(None);
     };
     let Some(first) = keys

@@ -26,7 +26,7 @@ fn "array".order_by(f) {
 /// A map from the text of each key that `closure` gives to the array of its items.
 fn "array".group_by(f) {
     let items = this;
-    group_by_keys(items, items.keys_by(f))
+    group_by_part(items, f) ?? group_by_keys(items, items.keys_by(f))
 }
 
 /// reads: array.count_by(closure)
