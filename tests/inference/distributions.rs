@@ -94,7 +94,7 @@ fn each_sampler_follows_its_density_and_not_a_near_one() {
         ),
         (
             "categorical((0..90).map(|n| n % 3))",
-            "categorical((0..90).map(|n| (n % 3) ** 2))",
+            "categorical((0..90).map(|n| n % 3 * (n + 200)))",
             counts,
         ),
         ("choice([4, 2, 4])", "choice([4, 2, 4, 4])", counts),
