@@ -105,3 +105,32 @@ fn commands_write_what_the_manual_says() {
         }
     }
 }
+
+/// The name by which a link finds a heading.
+fn anchor(heading: &str) -> String {
+    let is_kept = |c: &char| c.is_alphanumeric() || " -_".contains(*c);
+    let kept = String::from_iter(heading.trim().chars().filter(is_kept));
+    kept.to_lowercase().replace(' ', "-")
+}
+
+#[test]
+fn links_lead_somewhere() {
+    let link = regex::Regex::new(r"\]\(([\w./-]*)(?:#([\w-]+))?\)").unwrap();
+    for (path, page) in pages() {
+        let prose = String::from_iter(page.split("\n```").step_by(2));
+        for found in link.captures_iter(&prose) {
+            let target = match &found[1] {
+                "" => path.clone(),
+                file => path.with_file_name(file),
+            };
+            let place = format!("{} in {}", &found[0], path.display());
+            assert!(target.exists(), "{place}");
+            if let Some(wanted) = found.get(2) {
+                let text = std::fs::read_to_string(target).unwrap();
+                let mut headings = text.lines().filter(|line| line.starts_with('#'));
+                let is_wanted = |line: &str| anchor(line.trim_start_matches('#')) == wanted.as_str();
+                assert!(headings.any(is_wanted), "{place}");
+            }
+        }
+    }
+}

@@ -218,3 +218,14 @@ fn any_text_can_be_explained_and_rendered() {
     }
     assert!(rendered > crate::common::cases(20_000) / 2);
 }
+
+#[test]
+fn a_place_beyond_what_rhai_counts_is_not_passed_off_as_another() {
+    for (gap, place) in [("\n", "65535:1 or later"), (" ", "1:65535 or later")] {
+        let script = format!("{}throw 1", gap.repeat(70_000));
+        let error = crate::common::world().eval(script).unwrap_err();
+        assert!(!error.location().unwrap().is_exact());
+        let text = error.render(false);
+        assert!(text.contains(place) && !text.contains('^'), "{text}");
+    }
+}

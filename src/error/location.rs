@@ -38,7 +38,7 @@ impl Source {
 pub struct Location {
     /// The script.
     pub source: Arc<Source>,
-    /// The line, from 1.
+    /// The line, from 1. See [`Self::is_exact`].
     pub line: usize,
     /// The character in the line, from 1.
     pub column: usize,
@@ -48,8 +48,23 @@ pub struct Location {
     pub within: Option<String>,
 }
 
+impl Location {
+    /// Rhai's parser counts lines and columns only up to this.
+    const LAST_COUNTED: usize = u16::MAX as usize;
+
+    /// Whether it is the very place. Otherwise its line or its column is 65,535, which stands for
+    /// that one and all after it.
+    pub fn is_exact(&self) -> bool {
+        self.line.max(self.column) < Self::LAST_COUNTED
+    }
+}
+
 impl fmt::Debug for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}:{}", self.source.name, self.line, self.column)
+        write!(f, "{}:{}:{}", self.source.name, self.line, self.column)?;
+        if !self.is_exact() {
+            f.write_str(" or later")?;
+        }
+        Ok(())
     }
 }

@@ -49,7 +49,9 @@ impl fmt::Display for Warning {
 
 fn render(title: Title, places: &[Location], hint: Option<&str>, colour: bool) -> String {
     let mut group = Group::with_title(title);
-    if let Some(at) = places.first() {
+    if let Some(at) = places.first().filter(|at| !at.is_exact()) {
+        group = group.element(Level::NOTE.message(printable(&format!("at {at:?}"))));
+    } else if let Some(at) = places.first() {
         let (line, span) = excerpt(at);
         let snippet = Snippet::source(line)
             .path(printable(at.source.name()))
