@@ -109,7 +109,11 @@ fn report(name: &str, unit: &str, ours: f64, theirs: Option<f64>) {
 
 /// Millions of particle steps a second, and the log evidence.
 fn filter(step: &str, observations: usize, particles: usize, threads: usize) -> (f64, f64) {
-    let policy = if step.contains("kb::") { "fork" } else { "fresh" };
+    let policy = if step.contains("kb::") {
+        "fork"
+    } else {
+        "fresh"
+    };
     let script = format!(
         "let ys = (0..{observations}).map(|t| 3.0 * sin(t * 0.3));
          let model = || {{ let x = 0.0; let kept = []; for y in ys {{ {step} }} x }};

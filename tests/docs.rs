@@ -128,7 +128,8 @@ fn links_lead_somewhere() {
             if let Some(wanted) = found.get(2) {
                 let text = std::fs::read_to_string(target).unwrap();
                 let mut headings = text.lines().filter(|line| line.starts_with('#'));
-                let is_wanted = |line: &str| anchor(line.trim_start_matches('#')) == wanted.as_str();
+                let is_wanted =
+                    |line: &str| anchor(line.trim_start_matches('#')) == wanted.as_str();
                 assert!(headings.any(is_wanted), "{place}");
             }
         }
