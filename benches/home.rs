@@ -150,9 +150,11 @@ fn opening() {
     let row = "opening a million keys, against one";
     compare(row, 5, |_| large.read_a_key(), |_| small.read_a_key());
 
-    let mut server = Server::start(&large, "serve");
-    server.read_line();
-    let row = "a command beside `serve` with them, against one key alone";
+    let mut servers = [&large, &small].map(|home| Server::start(home, "serve"));
+    for server in &mut servers {
+        server.read_line();
+    }
+    let row = "a command beside `serve` with a million keys, against one";
     compare(row, 100, |_| large.read_a_key(), |_| small.read_a_key());
 }
 

@@ -87,7 +87,7 @@ fn result_of(request: &Value) -> Option<Value> {
         "initialize" => json!({
             "protocolVersion": params["protocolVersion"],
             "capabilities": { "tools": {} },
-            "serverInfo": { "name": "counter", "version": "1" },
+            "serverInfo": { "name": "numbers", "version": "1" },
         }),
         "tools/list" => {
             let schema = json!({ "type": "object", "properties": { "n": { "type": "integer" } } });
@@ -106,10 +106,10 @@ fn server_calls(name: &str, program: &str, args: &[&str]) {
     let mut server = Server::command(program);
     server.args = args.iter().map(ToString::to_string).collect();
     let mut config = Config::default();
-    config.add_server("counter", server).unwrap();
+    config.add_server("numbers", server).unwrap();
     let host = config.connect(Host::builder()).unwrap().build().unwrap();
     let script = format!(
-        "let n = 0; while n < {SERVER_CALLS} {{ n = counter::successor(#{{n: n}}).result; }} n"
+        "let n = 0; while n < {SERVER_CALLS} {{ n = numbers::successor(#{{n: n}}).result; }} n"
     );
     let ours = best_seconds(&host.main().unwrap(), &script, SERVER_CALLS);
     let count = SERVER_CALLS.to_string();

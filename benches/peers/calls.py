@@ -50,7 +50,7 @@ def successor(n: int) -> int:
 def serve() -> None:
     from mcp.server import MCPServer
 
-    server = MCPServer("counter")
+    server = MCPServer("numbers")
     server.add_tool(successor)
     server.run()
 
