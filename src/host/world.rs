@@ -309,12 +309,12 @@ impl World {
 
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
-        let tree = self.tree();
-        tree.ledger.mint(
-            self.committed()?.wallet(),
-            &Amounts::from([(resource.into(), amount)]),
-        )?;
-        tree.sync()
+        let wallet = self.committed()?.wallet();
+        let amounts = Amounts::from([(resource.into(), amount)]);
+        self.tree().ledger.mint(wallet, &amounts)?;
+        // A later commit would store it, and a caller who tries again would then have minted twice.
+        let unmint = |_: &_| self.tree().ledger.unmint(wallet, &amounts);
+        self.tree().sync().inspect_err(unmint)
     }
 
     /// Adds to this world's wallet what brings all that its root ever minted of `resource` up to

@@ -52,6 +52,11 @@ impl StoreTotals {
         }
     }
 
+    fn read(database: &Database) -> Result<Self> {
+        let row = database.get(keys::TALLY)?;
+        decode(&row.ok_or_else(|| corrupt("its store is empty"))?)
+    }
+
     pub fn add(&mut self, key: &[u8], row: &[u8]) {
         self.digest = self.digest.wrapping_add(checksum(key, row));
     }
@@ -101,7 +106,7 @@ pub struct Disk {
     is_writable: bool,
     generation: u64,
     tally: StoreTotals,
-    /// After a failed write nobody knows what the disk holds, until it is read again.
+    /// After a failed write nobody knows what the store's files hold, until they are replaced.
     failure: Option<Error>,
     folder: HomeFolder,
 }
@@ -119,8 +124,7 @@ impl Disk {
         if mark.format == migrate::FORMAT {
             database = Database::Memory(migrate::convert(&database, folder.id(), mark)?);
         }
-        let tally = database.get(keys::TALLY)?;
-        let tally: StoreTotals = decode(&tally.ok_or_else(|| corrupt("its store is empty"))?)?;
+        let tally = StoreTotals::read(&database)?;
         let state = database.scan(keys::STATE).collect::<Result<Rows>>()?;
         tally.verify(folder.id(), mark, state.clone().into_iter().map(Ok))?;
         // A home that cannot be written can still be read. The first write tries this again.
@@ -154,9 +158,7 @@ impl Disk {
     }
 
     fn make_writable(&mut self) -> Result<()> {
-        if let Some(failure) = &self.failure {
-            return Err(failure.clone());
-        }
+        self.recover()?;
         if self.is_writable {
             return Ok(());
         }
@@ -170,6 +172,22 @@ impl Disk {
             let hint = "make room on its disk, or let it be written; it can still be read";
             error.about("the home cannot be written").with_hint(hint)
         })
+    }
+
+    /// Replaces a store that has failed with a copy of all that was acknowledged.
+    fn recover(&mut self) -> Result<()> {
+        let Some(failure) = self.failure.clone() else {
+            return Ok(());
+        };
+        // fjall shows a batch only once it has synced it. One that it shows is not what the worlds hold.
+        if StoreTotals::read(&self.database)?.commit != self.tally.commit {
+            return Err(
+                failure.with_hint("open the home again: it holds all that was acknowledged")
+            );
+        }
+        self.rewrite().map_err(|_| failure)?;
+        self.failure = None;
+        Ok(())
     }
 
     fn open_store(&mut self) -> Result<()> {
@@ -236,7 +254,7 @@ impl Disk {
         let error = Error::new(Code::Io, error.message())
             .about("the home failed to store a commit")
             .with_hint(
-                "mend the cause, such as a full disk, and open the home again: it holds all that was acknowledged",
+                "mend the cause, such as a full disk, and look at its history before you try again: it holds all that was acknowledged",
             );
         self.failure.insert(error).clone()
     }
@@ -322,6 +340,8 @@ fn create_store(path: &Path, rows: impl Iterator<Item = Result<Row>>) -> Result<
 
 impl Drop for Disk {
     fn drop(&mut self) {
+        // Closing a store that has failed would write the rest of the batch that was refused.
+        let _ = self.recover();
         // Closes the store.
         self.database = Database::Memory(Rows::new());
         if self.is_writable && self.failure.is_none() {

@@ -9,13 +9,16 @@ use crate::{RunOptions, Side, Sides, System, World};
 thread_local! {
     /// How many more steps succeed on this thread.
     static STEPS_LEFT: Cell<Option<usize>> = const { Cell::new(None) };
+    /// Whether every step fails on this thread.
+    static IS_FULL: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn step() -> Result<()> {
-    match STEPS_LEFT.replace(STEPS_LEFT.get().and_then(|left| left.checked_sub(1))) {
-        Some(0) => Err(Error::new(Code::Io, "the disk is full")),
-        _ => Ok(()),
+    let left = STEPS_LEFT.replace(STEPS_LEFT.get().and_then(|left| left.checked_sub(1)));
+    if left == Some(0) || IS_FULL.get() {
+        return Err(Error::new(Code::Io, "the disk is full"));
     }
+    Ok(())
 }
 
 /// A system whose merges would show if they were made twice.
@@ -69,6 +72,12 @@ fn fork_once(main: &World, name: &str) -> Result<World> {
 
 const JOB: &str = r#"for i in 0..3 { log::append(i); savepoint("turn", i); }"#;
 
+fn run_job(main: &World) -> Result<()> {
+    main.run(JOB, &RunOptions::new().name("job"))
+        .result
+        .map(drop)
+}
+
 /// Each can be tried again after a failure, and then has its effect once.
 const SCENARIO: &[fn(&World) -> Result<()>] = &[
     |main| {
@@ -112,14 +121,21 @@ const SCENARIO: &[fn(&World) -> Result<()>] = &[
     {
         Some("merged") => Ok(()),
         Some("review") => main.named("job")?.merge().map(drop),
-        Some(_) if main.named("job")?.is_open() => main.resume("job").result.map(drop),
-        _ => main
-            .run(JOB, &RunOptions::new().name("job"))
-            .result
-            .map(drop),
+        Some(_) if main.named("job")?.is_open() => match main.resume("job").result {
+            // It has stored no savepoint, and then could not even be dropped.
+            Err(error) if error.code() == Code::NotFound => {
+                main.named("job")?.discard()?;
+                run_job(main)
+            }
+            resumed => resumed.map(drop),
+        },
+        _ => run_job(main),
     },
     |main| main.named("proposal")?.discard().map(drop),
 ];
+
+/// What [`built_in`] gives after the whole scenario.
+const OUTCOME: &str = r#"[#{"base": 2, "draft": 1}, 1, ["large"], [0, 1, 2], true]"#;
 
 /// All of the scenario's state that is in built-in systems, which change all at once or not at all.
 fn built_in(main: &World) -> String {
@@ -138,10 +154,7 @@ fn a_failure_at_any_write_loses_nothing_and_can_be_resumed() {
             .iter()
             .map(|act| act(&main).map(|()| built_in(&main)).unwrap()),
     );
-    assert_eq!(
-        states.last().unwrap(),
-        r#"[#{"base": 2, "draft": 1}, 1, ["large"], [0, 1, 2], true]"#
-    );
+    assert_eq!(states.last().unwrap(), OUTCOME);
 
     for steps in 0.. {
         let home = tempfile::tempdir().unwrap();
@@ -180,6 +193,34 @@ fn a_failure_at_any_write_loses_nothing_and_can_be_resumed() {
 }
 
 #[test]
+fn an_open_home_goes_on_after_a_write_that_stored_nothing() {
+    let mut recoveries = 0;
+    for steps in 0.. {
+        let home = tempfile::tempdir().unwrap();
+        let main = open(home.path()).unwrap();
+        STEPS_LEFT.set(Some(steps));
+        let acknowledged = SCENARIO.iter().take_while(|act| act(&main).is_ok()).count();
+        if STEPS_LEFT.take().is_some() {
+            return assert!(recoveries > SCENARIO.len(), "only {recoveries} recoveries");
+        }
+        if let Err(error) = SCENARIO[acknowledged..]
+            .iter()
+            .try_for_each(|act| act(&main))
+        {
+            let asks_to_reopen = |hint: &str| hint.contains("open the home again");
+            assert!(error.hint().is_some_and(asks_to_reopen), "{steps}: {error}");
+            continue;
+        }
+        recoveries += usize::from(acknowledged < SCENARIO.len());
+        drop(main);
+        let main = open(home.path()).unwrap();
+        assert_eq!(built_in(&main), OUTCOME, "after step {steps}");
+        let others = main.eval("[sum::add(0), budget::balance().tokens]");
+        assert_eq!(others.unwrap().to_string(), "[5, 10]", "after step {steps}");
+    }
+}
+
+#[test]
 fn a_failure_at_any_step_of_a_migration_loses_nothing() {
     const STATE: &str = r#"[kb::scan(""), fs::read("long.txt"), numbers, budget::balance()]"#;
     let open = |home: &Path| Host::builder().home(home).build()?.main();
@@ -212,9 +253,10 @@ fn a_home_whose_disk_is_full_is_still_read_and_exported() {
     main.eval(r#"fs::write("a.txt", "kept"); kb::put("k", 1);"#)
         .unwrap();
     let draft = main.fork_named("draft").unwrap();
-    STEPS_LEFT.set(Some(0));
+    IS_FULL.set(true);
     let error = main.eval(r#"kb::put("k", 2)"#).unwrap_err();
     assert_eq!(error.code(), Code::Io);
+    assert_eq!(main.mint("tokens", 5).unwrap_err().code(), Code::Io);
     for world in [&main, &draft] {
         assert_eq!(world.eval(r#"kb::get("k")"#).unwrap(), Data::from(1));
     }
@@ -223,4 +265,12 @@ fn a_home_whose_disk_is_full_is_still_read_and_exported() {
         std::fs::read(folder.path().join("out/a.txt")).unwrap(),
         b"kept"
     );
+
+    IS_FULL.set(false);
+    main.eval(r#"kb::put("later", 3)"#).unwrap();
+    drop((main, draft));
+    let main = open(&folder.path().join("home")).unwrap();
+    assert!(main.totals().minted.is_empty());
+    let stored = main.eval(r#"kb::scan("")"#).unwrap();
+    assert_eq!(stored.to_string(), r#"#{"k": 1, "later": 3}"#);
 }

@@ -296,6 +296,14 @@ impl Ledger {
         cap - minted
     }
 
+    /// Takes back what was just minted into `wallet`, unless some of it has left already.
+    pub fn unmint(&self, wallet: Wallet, amounts: &Amounts) {
+        let mut books = self.books.lock();
+        if books.withdraw(wallet, amounts).is_ok() {
+            add(&mut books.accounts.minted, amounts, -1);
+        }
+    }
+
     /// What a wallet holds of every resource that was ever minted.
     pub fn balance(&self, wallet: Wallet) -> Amounts {
         let books = self.books.lock();

@@ -9,13 +9,13 @@ use crate::worlds::systems::{DB, LOG, log_key, stores};
 use crate::worlds::{Conflict, FieldRead, Slots, SystemReads, WorldState};
 
 /// One system as it is in the basis, in the parent and in the fork.
-struct Tables<'a> {
+struct ThreeTables<'a> {
     base: &'a Table,
     parent: &'a Table,
     child: &'a Table,
 }
 
-impl Tables<'_> {
+impl ThreeTables<'_> {
     fn conflict(&self, key: &Text, shown_as: Value) -> Conflict {
         Conflict {
             key: Data(shown_as),
@@ -119,7 +119,7 @@ impl WorldState {
         if own.following || own.base.is(&theirs.head) {
             return Ok(Vec::new());
         }
-        let tables = Tables {
+        let tables = ThreeTables {
             base: own.base.get()?,
             parent: theirs.head.get()?,
             child: own.head.get()?,

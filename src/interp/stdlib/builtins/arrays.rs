@@ -107,13 +107,13 @@ builtins! { Rhai, args, cx;
     /// Drops an item only if it equals its neighbour before it.
     updates "array.dedup()" [Value::Array(array)] => *array = dedup(array, cx)?;
     /// Sorts numbers or strings of one type, smallest first.
-    updates "array.sort()" [Value::Array(array)] => *array = sorted(array, Direction::Ascending, cx.meter)?;
+    updates "array.sort()" [Value::Array(array)] => *array = sorted(array, SortOrder::Ascending, cx.meter)?;
     /// Sorts numbers or strings of one type, descending.
-    updates "array.sort_desc()" [Value::Array(array)] => *array = sorted(array, Direction::Descending, cx.meter)?;
+    updates "array.sort_desc()" [Value::Array(array)] => *array = sorted(array, SortOrder::Descending, cx.meter)?;
     /// A sorted copy, smallest first.
-    reads "array.order()" [Value::Array(array)] => sorted(array, Direction::Ascending, cx.meter)?;
+    reads "array.order()" [Value::Array(array)] => sorted(array, SortOrder::Ascending, cx.meter)?;
     /// A sorted copy, descending.
-    reads "array.order_desc()" [Value::Array(array)] => sorted(array, Direction::Descending, cx.meter)?;
+    reads "array.order_desc()" [Value::Array(array)] => sorted(array, SortOrder::Descending, cx.meter)?;
 }
 
 fn spanned(array: &Array, at: &[Value]) -> Range<usize> {
@@ -210,16 +210,16 @@ fn dedup(array: &Array, cx: &mut BuiltinContext) -> Result<Array> {
 }
 
 #[derive(Clone, Copy)]
-enum Direction {
+enum SortOrder {
     Ascending,
     Descending,
 }
 
-fn sorted(array: &Array, direction: Direction, meter: &mut Meter) -> Result<Array> {
+fn sorted(array: &Array, direction: SortOrder, meter: &mut Meter) -> Result<Array> {
     let items = to_vec(array, meter)?;
     if items.iter().all(|item| item.as_array().is_some()) {
         let mut sorted = to_vec(&by_keys(array, array, meter)?, meter)?;
-        if matches!(direction, Direction::Descending) {
+        if matches!(direction, SortOrder::Descending) {
             sorted.reverse();
         }
         return Ok(sorted.into_iter().collect());
@@ -228,8 +228,8 @@ fn sorted(array: &Array, direction: Direction, meter: &mut Meter) -> Result<Arra
     let compare = |a: &Value, b: &Value| {
         let order = compare_keys(a, b).unwrap_or(Ordering::Equal);
         match direction {
-            Direction::Ascending => order,
-            Direction::Descending => order.reverse(),
+            SortOrder::Ascending => order,
+            SortOrder::Descending => order.reverse(),
         }
     };
     let weight = |item: &Value| 1 + item.as_text().map_or(0, |text| text.len() / 256);
