@@ -28,8 +28,11 @@ mod search;
 mod tables;
 mod world;
 
+pub use fork_options::require_live;
 pub use fs::read_module;
 pub use help::{PRIMER, declarations, find_functions, overview, reference};
+
+use std::sync::{Arc, LazyLock};
 
 use futures_util::future::BoxFuture;
 
@@ -44,7 +47,12 @@ use crate::value::Value;
 const DEFAULT_CONCURRENCY: usize = 16;
 
 /// Every built-in function, in the order of the reference.
-pub fn all() -> Vec<CapabilityFunction> {
+pub fn all() -> &'static [Arc<CapabilityFunction>] {
+    static ALL: LazyLock<Vec<Arc<CapabilityFunction>>> = LazyLock::new(declare_all);
+    &ALL
+}
+
+fn declare_all() -> Vec<Arc<CapabilityFunction>> {
     let namespaces = [
         kb::functions,
         db::functions,
@@ -70,6 +78,7 @@ pub fn all() -> Vec<CapabilityFunction> {
     namespaces
         .into_iter()
         .flat_map(|functions| functions())
+        .map(Arc::new)
         .collect()
 }
 

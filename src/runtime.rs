@@ -69,7 +69,7 @@ pub enum Lockstep {
 pub struct Runtime {
     pub language: Language,
     /// In the order of the ids that the machine knows them by.
-    pub functions: Vec<CapabilityFunction>,
+    pub functions: Vec<Arc<CapabilityFunction>>,
     read_module: ModuleReader,
     pub threads: Threads,
     pub lockstep: Lockstep,
@@ -81,20 +81,17 @@ pub struct Runtime {
 }
 
 impl Runtime {
+    /// The `language` must know the `functions`.
     pub fn new(
-        engine: rhai::Engine,
-        functions: Vec<CapabilityFunction>,
+        language: Language,
+        functions: Vec<Arc<CapabilityFunction>>,
         read_module: ModuleReader,
         threads: Threads,
         lockstep: Lockstep,
         reporter: Option<Reporter>,
     ) -> Self {
-        let declared: Vec<_> = functions
-            .iter()
-            .map(CapabilityFunction::for_language)
-            .collect();
         Self {
-            language: Language::new(engine, &declared),
+            language,
             functions,
             read_module,
             threads,
@@ -114,7 +111,7 @@ impl Runtime {
         };
         let declares =
             |function: &CapabilityFunction| function.namespace.as_ref() == Some(namespace);
-        if self.functions.iter().any(declares) {
+        if self.each_function().any(declares) {
             return Err(denial);
         }
         let is_for_all = self.language.has_namespace(namespace) && !policy.has_stub_in(namespace);
@@ -127,15 +124,19 @@ impl Runtime {
     /// The mounted namespace that `name` is in, with the id of its placeholder and the placeholder.
     pub fn mount_of(&self, name: &str) -> Option<(u32, &CapabilityFunction, &Mount)> {
         let (namespace, _) = name.split_once("::")?;
-        (0..).zip(&self.functions).find_map(|(id, function)| {
+        (0..).zip(self.each_function()).find_map(|(id, function)| {
             let mount = function.mount()?;
             (mount.namespace() == namespace).then_some((id, function, mount))
         })
     }
 
+    /// The functions, in the order of their ids.
+    pub fn each_function(&self) -> impl Iterator<Item = &CapabilityFunction> {
+        self.functions.iter().map(Arc::as_ref)
+    }
+
     pub fn function(&self, name: &str) -> Option<&CapabilityFunction> {
-        self.functions
-            .iter()
+        self.each_function()
             .find(|function| *function.name == *name)
     }
 }

@@ -49,7 +49,7 @@ pub use merge::{MergeConflict, SystemChange};
 pub use node::{Hosted, Node, Owner, Paused, Status};
 pub use offer::Offer;
 pub use options::ForkOptions;
-pub use policy::{Granted, Narrowing, Policy, Stub};
+pub use policy::{Granted, Narrowing, Policy, Stub, StubClosure};
 use proposal::HeldProposal;
 pub use proposal::{Authors, Comment, Proposal, Rationale};
 pub use reads::{FieldRead, ReadLog, ReadSet, SystemReads};

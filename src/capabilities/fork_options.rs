@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::arguments::{self, Options, must_be};
 use crate::error::{Error, Result};
-use crate::runtime::Request;
+use crate::runtime::{Request, Runtime};
 use crate::value::{Data, Text, Value};
-use crate::worlds::{Access, ForkOptions, Narrowing, Snapshot, Stub};
+use crate::worlds::{Access, ForkOptions, Narrowing, Policy, Snapshot, Stub, StubClosure};
 
 /// The options about a world's systems.
 pub const SYSTEMS: &[&str] = &["systems", "rights", "mode", "snapshots"];
@@ -43,7 +43,7 @@ impl ForkOptions {
         let options = Options::new("fork", &options.0, &[SYSTEMS, AUTHORITY])?;
         if options.get("stubs").is_some() {
             return Err(Error::bad_argument("a stub is a closure, and not data")
-                .with_hint("let a script make the fork, with `world::fork`"));
+                .with_hint("give it with `ForkOptions::stub`"));
         }
         read_data(options, Self::new())
     }
@@ -131,10 +131,18 @@ fn limits(given: &Value) -> Result<Narrowing> {
 }
 
 fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
+    require_live(name, request.cx.runtime, request.cx.world.policy())?;
+    Ok(Stub::Script(StubClosure {
+        function: arguments::function(function, "a stub")?,
+        closures: request.closures(),
+    }))
+}
+
+/// Fails unless a world with this policy may give its fork a stub for `name`.
+pub fn require_live(name: &Text, runtime: &Runtime, policy: &Policy) -> Result<()> {
     // A name that nothing declares is allowed, so that a script can be tried without its tools.
     // What the world is denied counts as undeclared, so that a refusal reveals no name.
-    let policy = &request.cx.world.policy();
-    let declared = request.cx.runtime.function(name).filter(|function| {
+    let declared = runtime.function(name).filter(|function| {
         let namespace = function.namespace.as_ref();
         namespace.is_none_or(|namespace| policy.capabilities.contains(namespace))
     });
@@ -148,8 +156,5 @@ fn stub(name: &Text, function: &Value, request: &Request) -> Result<Stub> {
             "name one with its namespace, as in `stubs: #{\"tool::ask\": |question| \"yes\"}`",
         ));
     }
-    Ok(Stub {
-        function: arguments::function(function, "a stub")?,
-        closures: request.closures(),
-    })
+    Ok(())
 }

@@ -77,8 +77,7 @@ fn of_language(origin: Origin) -> Vec<Declaration> {
 pub fn declarations(runtime: &Runtime, policy: &Policy) -> Vec<Declaration> {
     let mounted = tools::mounts(runtime, policy);
     let offered = runtime
-        .functions
-        .iter()
+        .each_function()
         .filter(|function| function.mount().is_none())
         .chain(mounted.into_iter().flat_map(Mount::functions))
         .filter(|function| function.is_offered(policy))

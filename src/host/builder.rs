@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,7 +23,9 @@ use crate::worlds::{Catalog, Driver, Granted, System, Tree, systems};
 /// Builds a [`Host`].
 #[must_use]
 pub struct Builder {
-    engine: rhai::Engine,
+    /// A host without registrations of its own shares the stock engine.
+    engine: Option<rhai::Engine>,
+    /// Those beyond the built-in ones.
     functions: Vec<CapabilityFunction>,
     systems: Vec<(Text, Arc<dyn Driver>)>,
     namespaces: Option<Granted>,
@@ -49,8 +51,8 @@ pub struct Builder {
 impl Default for Builder {
     fn default() -> Self {
         Self {
-            engine: Language::engine(),
-            functions: capabilities::all(),
+            engine: None,
+            functions: Vec::new(),
             systems: Vec::new(),
             namespaces: None,
             attachable: BTreeMap::new(),
@@ -80,7 +82,7 @@ impl Builder {
     /// Every world can call these, and nothing meters them. So they must be pure and bounded, and
     /// their types must clone by value. Anything else is a [`Capability`] or a [`System`].
     pub fn engine(mut self, register: impl FnOnce(&mut rhai::Engine)) -> Self {
-        register(&mut self.engine);
+        register(self.engine.get_or_insert_with(Language::engine));
         self
     }
 
@@ -282,7 +284,7 @@ impl Builder {
             let message = "a host beside another has no home and no systems of its own";
             return Err(Error::bad_argument(message).with_hint("give them to the other host"));
         }
-        if !called_by_id(&self.functions).eq(called_by_id(&owner.0.runtime.functions)) {
+        if !called_by_id(self.all_functions()).eq(called_by_id(owner.0.runtime.each_function())) {
             let message = "two hosts that share worlds differ in a capability without a namespace";
             return Err(Error::bad_argument(message).with_hint("give it a namespace"));
         }
@@ -305,6 +307,12 @@ impl Builder {
         Ok(self.assemble(home.transpose()?))
     }
 
+    /// The built-in functions and the added ones, in the order of their ids.
+    fn all_functions(&self) -> impl Iterator<Item = &CapabilityFunction> + Clone {
+        let built_in = capabilities::all().iter().map(Arc::as_ref);
+        built_in.chain(&self.functions)
+    }
+
     fn check_names(&self) -> Result<()> {
         let twice = |what: &str, name: &str| {
             Err(
@@ -312,17 +320,14 @@ impl Builder {
                     .with_hint("rename one"),
             )
         };
-        for (at, function) in self.functions.iter().enumerate() {
+        for (id, function) in (capabilities::all().len()..).zip(&self.functions) {
             let declaration = &function.declaration;
-            let name = function.declaration.name();
-            if self.functions[..at]
-                .iter()
-                .any(|other| other.declaration.name() == name)
-            {
-                return twice("capabilities", name);
-            }
             if let crate::runtime::Body::External(_) = function.body {
                 Capability::check(declaration)?;
+            }
+            let mut earlier = self.all_functions().take(id);
+            if earlier.any(|other| other.name == function.name) {
+                return twice("capabilities", &function.name);
             }
             if let Some(mount) = function.mount() {
                 self.check_mount(mount.namespace())?;
@@ -354,7 +359,7 @@ impl Builder {
             declaration.namespace() == Some(name)
                 || declaration.effects.iter().any(|class| class == name)
         };
-        if self.functions.iter().filter(has_name).count() > 1 {
+        if self.all_functions().filter(has_name).count() > 1 {
             let message = format!("there is already a namespace or an effect class `{name}`");
             return Err(Error::bad_argument(message).with_hint("choose another name"));
         }
@@ -375,17 +380,14 @@ impl Builder {
             Some(chosen) => chosen.contains(namespace),
             None => namespace.as_str() != "interp",
         };
-        let namespaces = self
-            .functions
-            .iter()
-            .filter_map(|function| function.namespace.clone())
-            .filter(is_offered)
-            .collect();
+        let mut namespaces = Vec::from_iter(self.all_functions().flat_map(|it| &it.namespace));
+        namespaces.dedup();
+        let namespaces = namespaces.into_iter().cloned().filter(is_offered).collect();
+        let record_to = self.record_to.take();
         let live = self
-            .functions
-            .iter()
+            .all_functions()
             .filter(|function| self.has_clock || function.namespace.as_deref() != Some("clock"));
-        let recorder = self.record_to.map(|sink| {
+        let recorder = record_to.map(|sink| {
             let signatures = recording::live_signatures(live.clone());
             Arc::new(Recorder::new(sink, seed, signatures))
         });
@@ -393,10 +395,16 @@ impl Builder {
             .flat_map(|function| &function.declaration.effects)
             .map(|class| class.as_str().into())
             .collect();
+        let mut language = built_in_language(self.engine);
+        let mut functions = capabilities::all().to_vec();
+        for (id, function) in (functions.len() as u32..).zip(self.functions) {
+            language.add_host_function(id, function.for_language());
+            functions.push(Arc::new(function));
+        }
         let runtime = |host: &Weak<Shared>| {
             let mut runtime = Runtime::new(
-                self.engine,
-                self.functions,
+                language,
+                functions,
                 capabilities::read_module,
                 Threads::new(self.threads),
                 self.lockstep,
@@ -434,9 +442,24 @@ impl Builder {
     }
 }
 
+/// The language with the built-in functions, on the embedder's `engine` or else the stock one.
+fn built_in_language(engine: Option<rhai::Engine>) -> Language {
+    fn on(engine: rhai::Engine) -> Language {
+        let mut language = Language::new(engine);
+        for (id, function) in (0..).zip(capabilities::all()) {
+            language.add_host_function(id, function.for_language());
+        }
+        language
+    }
+    static STOCK: LazyLock<Language> = LazyLock::new(|| on(Language::engine()));
+    engine.map_or_else(|| STOCK.clone(), on)
+}
+
 /// The functions whose ids are linked into code, with those ids.
-fn called_by_id(functions: &[CapabilityFunction]) -> impl Iterator<Item = (usize, &str)> {
-    let numbered = functions.iter().enumerate();
+fn called_by_id<'a>(
+    functions: impl Iterator<Item = &'a CapabilityFunction>,
+) -> impl Iterator<Item = (usize, &'a str)> {
+    let numbered = functions.enumerate();
     let linked = numbered.filter(|(_, function)| !function.is_late_bound());
     linked.map(|(id, function)| (id, function.declaration.signature.as_str()))
 }

@@ -11,7 +11,7 @@ use crate::effects::{Call, Declaration};
 use crate::error::{Error, Result};
 use crate::runtime::{Body, CapabilityFunction};
 use crate::value::{Data, Shape, Value};
-use crate::worlds::Amounts;
+use crate::worlds::{Amounts, ForkOptions, Stub};
 
 /// A function that scripts call as `namespace::name(..)`, if their world has that namespace.
 ///
@@ -156,6 +156,32 @@ impl Capability {
             return Err(Error::bad_argument(message));
         }
         Ok(())
+    }
+}
+
+impl ForkOptions {
+    /// Has `stub` answer the calls of the live capability that it is named like. It needs no effect,
+    /// costs nothing and leaves no receipt, whatever it declares. The fork can have no name.
+    ///
+    /// ```
+    /// use manyworlds::{Capability, Declaration, ForkOptions, Host};
+    ///
+    /// let price = Declaration::new("shop::price(item)", "Always the same.");
+    /// let price = Capability::inline(price, |_call, (_item,): (String,)| Ok(4));
+    /// let trial = Host::new().main()?.fork_with(None, &ForkOptions::new().stub(price))?;
+    /// assert_eq!(trial.eval(r#"shop::price("tea")"#)?.as_int(), Some(4));
+    /// # Ok::<(), manyworlds::Error>(())
+    /// ```
+    #[must_use]
+    pub fn stub(mut self, Capability(stub): Capability) -> Self {
+        let declaration = Declaration::new(&stub.declaration.signature, "");
+        let function = CapabilityFunction {
+            // Its namespace may be one that only stubs have.
+            namespace: None,
+            ..CapabilityFunction::new(declaration, stub.body)
+        };
+        self.stubs.insert(stub.name, Stub::Host(Arc::new(function)));
+        self
     }
 }
 

@@ -6,6 +6,7 @@ use futures_lite::future::block_on;
 use tracing::Instrument;
 
 use super::World;
+use crate::capabilities;
 use crate::error::{Error, Remedy, Result};
 use crate::limits::{CancelToken, Meter};
 use crate::value::{Data, Text};
@@ -116,6 +117,13 @@ impl World {
         let parent = name.is_none().then(|| self.clone());
         let node = transaction.edit(|world, meter| {
             let options = options(world, meter)?;
+            for stubbed in options.stubs.keys() {
+                if name.is_some() {
+                    return Err(Error::bad_argument("a world with a name cannot have stubs")
+                        .with_hint("use the stubs in a fork of it, and merge that first"));
+                }
+                capabilities::require_live(stubbed, &self.host().0.runtime, world.policy())?;
+            }
             world.fork_for_host(&options, name, run)
         })?;
         Ok(self.with_node(node, parent))

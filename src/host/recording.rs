@@ -61,11 +61,12 @@ pub(super) fn add_stand_ins(functions: &mut Vec<CapabilityFunction>, replay: &Re
         };
         let is_in_namespace =
             |it: &CapabilityFunction| it.declaration.namespace() == Some(namespace);
-        if !built_in.iter().any(is_in_namespace) {
+        if !built_in.iter().map(Arc::as_ref).any(is_in_namespace) {
             namespaces.insert(namespace.to_owned());
         }
         let has_name = |it: &CapabilityFunction| it.declaration.name() == declaration.name();
-        if Capability::check(&declaration).is_err() || functions.iter().any(has_name) {
+        let mut known = built_in.iter().map(Arc::as_ref).chain(&*functions);
+        if Capability::check(&declaration).is_err() || known.any(has_name) {
             continue;
         }
         // A function with a cost and no effect must stay live.

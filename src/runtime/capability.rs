@@ -118,7 +118,7 @@ impl CapabilityFunction {
             && (self.declaration.effects.iter().all(holds) || policy.stubs.contains_key(&self.name))
     }
 
-    pub(super) fn for_language(&self) -> HostFunction {
+    pub fn for_language(&self) -> HostFunction {
         let declaration = &self.declaration;
         let arity = self.declaration.arity();
         let receivers = usize::from(declaration.receiver().is_some());

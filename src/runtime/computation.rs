@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_lite::future::yield_now;
 
-use super::context::Interruption;
+use super::context::{Interruption, Requested};
 use super::overlap::on_own_task;
 use super::{Body, Context, Event, Request};
 use crate::effects;
@@ -13,7 +13,7 @@ use crate::error::{Error, Location, Result};
 use crate::interp::{Closures, Interpreter, Machine, Stop};
 use crate::limits::{MAX_NESTING, Meter};
 use crate::value::Value;
-use crate::worlds::{Paused, Stub};
+use crate::worlds::{Paused, StubClosure};
 
 /// The stack that one nested evaluation may need before it reaches the next, in a debug build.
 const STACK_PER_EVALUATION: usize = 256 << 10;
@@ -32,7 +32,7 @@ pub struct Computation {
     stubs: Vec<Machine>,
     /// Whether `machine` runs in the world's own interpreter.
     is_own: bool,
-    request: Option<Box<(u32, Vec<Value>)>>,
+    request: Option<Box<(Requested, Vec<Value>)>>,
 }
 
 impl Computation {
@@ -149,8 +149,8 @@ impl Computation {
                     Some(Interruption::Event(event)) => {
                         return Ok(Stop::Done(Rest::Event(event)));
                     }
-                    Some(Interruption::Request(id, args)) => {
-                        self.request = Some(Box::new((id, args)))
+                    Some(Interruption::Request(function, args)) => {
+                        self.request = Some(Box::new((function, args)))
                     }
                     Some(Interruption::Stub(stub, args)) => self.enter_stub(&stub, &args, meter),
                     None => return Err(Error::runtime("a call was never answered")),
@@ -168,7 +168,7 @@ impl Computation {
         Ok(Stop::Request)
     }
 
-    fn enter_stub(&mut self, stub: &Stub, args: &[Value], meter: &mut Meter) {
+    fn enter_stub(&mut self, stub: &StubClosure, args: &[Value], meter: &mut Meter) {
         let admit = |arg| {
             meter
                 .admit_data(arg, "only data can be passed to a live capability")
@@ -206,10 +206,13 @@ impl Computation {
     }
 
     async fn serve(&mut self, cx: &mut Context<'_>, meter: &mut Meter) {
-        let Some((id, args)) = self.request.take().map(|request| *request) else {
+        let Some((requested, args)) = self.request.take().map(|request| *request) else {
             return;
         };
-        let function = &cx.runtime.functions[id as usize];
+        let function = match &requested {
+            Requested::Function(id) => &cx.runtime.functions[*id as usize],
+            Requested::Stub(function) => function,
+        };
         let mut future = match &function.body {
             Body::Nested(serve) => {
                 self.innermost_mut().make_room(&args, meter);

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::interp::{MachineView, Reply, Services};
 use crate::limits::Meter;
 use crate::value::{Array, Record, Table, Text, Value};
-use crate::worlds::{Stub, WorldState};
+use crate::worlds::{Stub, StubClosure, WorldState};
 
 /// The most warnings that one evaluation keeps.
 const MAX_WARNINGS: usize = 16;
@@ -122,8 +122,15 @@ pub enum NumericFault {
 /// Why a call was not answered at once.
 pub(super) enum Interruption {
     Event(Event),
-    Request(u32, Vec<Value>),
-    Stub(Box<Stub>, Vec<Value>),
+    Request(Requested, Vec<Value>),
+    Stub(Box<StubClosure>, Vec<Value>),
+}
+
+/// The function that a waiting machine has called.
+#[derive(Clone)]
+pub(super) enum Requested {
+    Function(u32),
+    Stub(Arc<CapabilityFunction>),
 }
 
 pub struct Context<'a> {
@@ -190,12 +197,17 @@ impl<'a> Context<'a> {
                 }
             }
         }
-        Ok(self.interrupt(Interruption::Request(id, taken(args))))
+        Ok(self.interrupt(Interruption::Request(Requested::Function(id), taken(args))))
     }
 
     fn call_stub(&mut self, name: &Text, args: &mut [Value]) -> Option<Reply> {
-        let stub = Box::new(self.world.policy().stubs.get(name)?.clone());
-        Some(self.interrupt(Interruption::Stub(stub, taken(args))))
+        let interruption = match self.world.policy().stubs.get(name)?.clone() {
+            Stub::Script(closure) => Interruption::Stub(Box::new(closure), taken(args)),
+            Stub::Host(function) => {
+                Interruption::Request(Requested::Stub(function.downcast().ok()?), taken(args))
+            }
+        };
+        Some(self.interrupt(interruption))
     }
 }
 
@@ -206,7 +218,7 @@ fn taken(args: &mut [Value]) -> Vec<Value> {
 impl Services for Context<'_> {
     #[inline]
     fn call(&mut self, id: u32, args: &mut [Value], meter: &mut Meter) -> Result<Reply> {
-        match &self.runtime.functions[id as usize] {
+        match &*self.runtime.functions[id as usize] {
             CapabilityFunction {
                 body: Body::Quick(serve),
                 namespace: None,
@@ -232,7 +244,7 @@ impl Services for Context<'_> {
         let (id, ..) = self.runtime.mount_of(name)?;
         let mut args = taken(args);
         args.push(name.into());
-        Some(self.interrupt(Interruption::Request(id, args)))
+        Some(self.interrupt(Interruption::Request(Requested::Function(id), args)))
     }
 
     fn print(&mut self, line: Text, meter: &mut Meter) -> Result<()> {

@@ -139,7 +139,7 @@ impl Runtime {
         }
         let is_live = |function: &&CapabilityFunction| function.callee().is_live();
         let mut found = self.function(name).filter(|it| it.mount().is_none());
-        let mut others = Vec::from_iter(self.functions.iter().filter(is_live));
+        let mut others = Vec::from_iter(self.each_function().filter(is_live));
         if let (None, Some((_, placeholder, mount))) = (found, self.mount_of(name)) {
             if CallContext::is_replaying(meter) {
                 return Ok(placeholder);

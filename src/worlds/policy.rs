@@ -17,9 +17,17 @@ use crate::value::{Text, Value};
 /// Names of capabilities or of effect classes.
 pub type Granted = BTreeSet<Text>;
 
-/// A closure that answers a live capability in its place.
+/// What answers a live capability in its place.
 #[derive(Clone)]
-pub struct Stub {
+pub enum Stub {
+    Script(StubClosure),
+    /// A function of the embedder's, whose type only a later layer knows.
+    Host(Arc<dyn Any + Send + Sync>),
+}
+
+/// A script's stub.
+#[derive(Clone)]
+pub struct StubClosure {
     pub function: Value,
     pub closures: Closures,
 }

@@ -18,8 +18,8 @@ const MAX_NAMES: usize = 100;
 
 /// The mounted namespaces that a world with this policy can call.
 pub fn mounts<'a>(runtime: &'a Runtime, policy: &Policy) -> Vec<&'a Mount> {
-    let functions = runtime.functions.iter();
-    functions
+    runtime
+        .each_function()
         .filter(|function| function.is_offered(policy))
         .filter_map(CapabilityFunction::mount)
         .collect()

@@ -34,7 +34,7 @@ pub struct HostFunction {
 }
 
 /// All that a name can mean, apart from a script's own functions.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Overloads {
     pub special: Option<Special>,
     pub builtins: Vec<&'static Builtin>,
@@ -230,8 +230,7 @@ impl SymbolTableBuilder {
     fn finish(self) -> SymbolTable {
         let mut table = SymbolTable::default();
         for (name, mut overloads) in self.0 {
-            overloads.has_more_than_builtins =
-                !overloads.are_ordinary() || !overloads.host.is_empty();
+            overloads.has_more_than_builtins = !overloads.are_ordinary();
             table.insert(name, Arc::new(overloads));
         }
         table
@@ -247,7 +246,7 @@ fn names_in_prelude(functions: &[Bytecode]) -> SymbolTable {
     names.finish()
 }
 
-fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -> SymbolTable {
+fn names_in_scripts(embedder: Vec<(Text, Vec<TypeId>)>) -> SymbolTable {
     let mut names = SymbolTableBuilder::new(|prototype| prototype.mode != FunctionMode::Private);
     for (code, function) in prelude::callable(&prelude::LOWERED.1) {
         if let Some(declared) = prelude::declaration_of(code) {
@@ -255,10 +254,6 @@ fn names_in_scripts(host: &[HostFunction], embedder: Vec<(Text, Vec<TypeId>)>) -
                 overloads.prelude.push(function)
             });
         }
-    }
-    for (id, function) in (0..).zip(host) {
-        let overloads = names.overloads(function.name.as_str().into());
-        overloads.host.push((id, function.clone()));
     }
     for (name, params) in embedder {
         names.overloads(name).embedder.push(params);
@@ -273,10 +268,12 @@ fn link(names: &SymbolTable, name: &Text) -> Symbol {
     }
 }
 
-/// The engine and the table of names. It is immutable, so every world of a host shares it.
+/// The engine and the table of names. It is immutable, so every world of a host shares it, and
+/// hosts share what they have not added to.
+#[derive(Clone)]
 pub struct Language {
-    pub natives: Natives,
-    names: SymbolTable,
+    pub natives: Arc<Natives>,
+    names: Arc<SymbolTable>,
     modules: HashSet<Text>,
 }
 
@@ -289,7 +286,7 @@ impl Language {
         engine
     }
 
-    pub fn new(mut engine: Engine, host: &[HostFunction]) -> Self {
+    pub fn new(mut engine: Engine) -> Self {
         parse::configure(&mut engine);
         let modules = RefCell::new(HashSet::default());
         let global = |function: rhai::FuncInfo| {
@@ -312,10 +309,18 @@ impl Language {
         let embedder: Vec<(Text, _)> = engine.collect_fn_metadata(None, global, false);
         let embedders_names = embedder.iter().map(|(name, _)| name.to_string()).collect();
         Self {
-            natives: Natives::new(engine, embedders_names),
-            names: names_in_scripts(host, embedder),
+            natives: Natives::new(engine, embedders_names).into(),
+            names: names_in_scripts(embedder).into(),
             modules: modules.into_inner(),
         }
+    }
+
+    /// Lets scripts call the driver's `function` by its `id`.
+    pub fn add_host_function(&mut self, id: u32, function: HostFunction) {
+        let names = Arc::make_mut(&mut self.names);
+        let overloads = Arc::make_mut(names.entry(function.name.as_str().into()).or_default());
+        overloads.host.push((id, function));
+        overloads.has_more_than_builtins = true;
     }
 
     /// What the name at a call's site stands for.
