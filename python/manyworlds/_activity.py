@@ -22,7 +22,7 @@ _under_way: set[Activity] = set()
 
 
 class Activity:
-    """One evaluation, Run or sending that Python has asked of the world `world_id`."""
+    """One evaluation, Run, merge or sending that Python has asked of the world `world_id`."""
 
     __slots__ = ("awaited", "evaluation", "host", "loop", "outer", "world_id")
 
@@ -88,16 +88,16 @@ def reentry_error(what: str) -> Error:
 
 def refuse_reentry(world_id: str) -> None:
     """Raises if this code is part of a capability that the world, or a Run of it, has called."""
-    if any(world_id in (caller.world_id, caller.evaluation.world_id) for caller in callers()):
+    if any(world_id == caller.world_id or caller.evaluation.takes_turn_of(world_id) for caller in callers()):
         raise reentry_error("its own world")
 
 
 def watch_wait(world_id: str) -> None:
     """Raises if the wait for this world's turn would never end. The library asks while it waits."""
-    if any(caller.evaluation.world_id == world_id for caller in callers()):
+    if any(caller.evaluation.takes_turn_of(world_id) for caller in callers()):
         raise reentry_error("its own world")
     for holder in tuple(_under_way):
-        if holder.evaluation.world_id != world_id:
+        if not holder.evaluation.takes_turn_of(world_id):
             continue
         if holder.awaited and holder.loop is running_loop():
             raise Error(

@@ -37,11 +37,11 @@ class Capability:
     """The library reads the fields once, and then calls `function`, or else one of the methods."""
 
     function: Callable[..., Any]
-    effects: list[str]
-    cost: dict[str, int]
-    approve: bool
-    idempotent: bool
-    threaded: bool
+    effects: list[str] = field(default_factory=list)
+    cost: dict[str, int] = field(default_factory=dict)
+    approve: bool = False
+    idempotent: bool = False
+    threaded: bool = False
     signature: str = ""
     doc: str = ""
     parameters: list[tuple[str, list[str]]] = field(default_factory=list)

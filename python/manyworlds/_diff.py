@@ -53,16 +53,32 @@ class Review:
         changes: What `diff` gives.
         conflicts: What `conflicts` gives.
         token: `merge(reviewed=token)` raises `stale_review` unless both are still the same.
+        proposal: `{id, by, why, authors, checks, host_checks, comments}`, if the fork has been proposed
+            or commented on.
     """
 
     changes: Diff
     conflicts: list[dict[str, Any]]
     token: str
+    proposal: dict[str, Any] | None
 
     def _repr_html_(self) -> str:
-        lines = [_printable(f"conflict: {conflict!r}") for conflict in self.conflicts]
-        conflicts = html.escape("\n".join(lines))
-        return self.changes._repr_html_() + (f"<pre><b>{conflicts}</b></pre>" if lines else "")
+        conflicts = [f"conflict: {conflict!r}" for conflict in self.conflicts]
+        about = [] if self.proposal is None else _proposal_lines(self.proposal)
+        return _draw_notes(about) + self.changes._repr_html_() + _draw_notes(conflicts)
+
+
+def _proposal_lines(proposal: dict[str, Any]) -> list[str]:
+    lines = [f"why: {proposal['why']}"] if proposal["why"] else []
+    lines.extend(f"author: {author}" for author in proposal["authors"])
+    lines.extend(f"check: {check}" for check in proposal["checks"] + proposal["host_checks"])
+    lines.extend(f"comment by {it['by']}: {it['text']}" for it in proposal["comments"])
+    return lines
+
+
+def _draw_notes(lines: list[str]) -> str:
+    text = "\n".join(_printable(line) for line in lines)
+    return f"<pre>{html.escape(text)}</pre>" if lines else ""
 
 
 def _changed_lines(change: dict[str, Any]) -> list[str]:

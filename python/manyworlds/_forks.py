@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from . import _activity
+from ._capability import Capability
 from ._diff import Diff, Review
 from ._errors import Error
 from ._handle import Handle, as_names
@@ -38,7 +39,7 @@ class ForkOptions(TypedDict, total=False):
     rights: Mapping[str, Literal["read", "write"]]
     mode: Literal["frozen", "following"]
     snapshots: Mapping[str, object]
-    stubs: Mapping[str, str]
+    stubs: Mapping[str, Callable[..., object]]
     limits: Limits
     purpose: str
     seed: int
@@ -60,6 +61,14 @@ def _parts(only: Iterable[str] | None) -> list[str]:
     return parts
 
 
+def _stub(name: str, function: Callable[..., object]) -> tuple[Capability, Callable[[], Capability]]:
+    if not callable(function):
+        raise Error("bad_argument", f"the stub of `{name}` must be a function, and is {function!r}")
+    stub = Capability(function)
+    stub.declare(name)
+    return stub, lambda: stub
+
+
 class ForkMethods(Handle):
     """The methods of `World` about forks and history."""
 
@@ -68,8 +77,10 @@ class ForkMethods(Handle):
 
         One with a `name` lasts until it is merged or discarded, in the home if there is one. One without
         is discarded when nothing refers to it. With `at`, its systems are as that commit left them.
+        Each of `stubs` is a Python function, which answers the calls of a live capability in its place.
         """
-        return self._relative(self._native.fork(name, at, options))
+        stubs = [_stub(*named) for named in (options.pop("stubs", None) or {}).items()]
+        return self._relative(self._native.fork(name, at, options, stubs))
 
     def diff(self) -> Diff:
         """What this fork has changed in its systems, such as `kb` and `fs`."""
@@ -87,6 +98,17 @@ class ForkMethods(Handle):
         review = self._native.review()
         return Review(**{**review, "changes": Diff(review["changes"])})
 
+    def propose(self, why: str, *, checks: Iterable[str] = ()) -> None:
+        """Gives this fork a reason, and scripts that must each give `true` on the merged state.
+
+        No check is ever taken back. Proposing again adds checks, and another reason as a comment.
+        """
+        self._native.propose(why, as_names("checks", checks))
+
+    def comment(self, text: str) -> None:
+        """Adds to this fork's discussion, which `review` shows and its parent's `history` keeps."""
+        self._native.comment(text)
+
     def merge(
         self,
         *,
@@ -97,7 +119,7 @@ class ForkMethods(Handle):
     ) -> dict[str, Any]:
         """Merges this fork's systems, never its variables, into its parent, and gives its descriptor.
 
-        A conflict raises `conflict`, and changes nothing.
+        A conflict raises `conflict` and a failing check `check_failed`. Neither changes anything.
 
         Args:
             reviewed: The token of a review. If the fork has changed since, it raises `stale_review`.
@@ -105,7 +127,8 @@ class ForkMethods(Handle):
             stale: `"accept"` merges even if the parent has changed what the fork read.
             only: Systems, or prefixes such as `"fs:src/"`. The rest of the fork stays open.
         """
-        return self._native.merge(Settlement(on_conflict, stale, reviewed, _parts(only)))
+        settlement = Settlement(on_conflict, stale, reviewed, _parts(only))
+        return self._perform(lambda it: self._native.merge(it, settlement))
 
     def refresh(self, *, on_conflict: Side | None = None, stale: Stale = "refuse") -> dict[str, Any]:
         """Takes in what the parent has changed since the fork. The options are those of `merge`."""
@@ -130,4 +153,5 @@ class ForkMethods(Handle):
 
         What has changed again since is a conflict: `"parent"` keeps it, and `"child"` goes back.
         """
-        return Diff(self._native.revert(id, Settlement(on_conflict, only=_parts(only))))
+        settlement = Settlement(on_conflict, only=_parts(only))
+        return Diff(self._perform(lambda it: self._native.revert(it, id, settlement)))

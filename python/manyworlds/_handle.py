@@ -57,5 +57,5 @@ def as_names(option: str, names: Iterable[str] | None) -> list[str]:
         return []
     listed = [names] if isinstance(names, str) else list(names)
     if not all(isinstance(name, str) for name in listed):
-        raise Error("bad_argument", f"`{option}` must be a list of names, and is {listed!r}")
+        raise Error("bad_argument", f"`{option}` must be a list of strings, and is {listed!r}")
     return listed

@@ -167,7 +167,7 @@ class RunMethods(Handle):
         self, name: str, *, on_conflict: Side | None = None, stale: Stale = "refuse"
     ) -> dict[str, Any]:
         """Merges a deferred Run. The options are those of `merge`."""
-        return self._native.release(name, Settlement(on_conflict, stale))
+        return self._perform(lambda it: self._native.release(it, name, Settlement(on_conflict, stale)))
 
     def outbox(self) -> list[dict[str, Any]]:
         """The calls that scripts have noted with `outbox::send`, and that are unsent: `{key, tool, args}`."""

@@ -32,7 +32,7 @@ pub struct Description {
 }
 
 struct PythonFunction {
-    /// A weak reference to the `Capability`. The collector could not see a cycle through a host.
+    /// Gives the `Capability`. A host's is a weak reference, since the collector cannot see through it.
     reference: Py<PyAny>,
     description: Description,
     name: String,
@@ -99,8 +99,11 @@ impl PythonFunction {
         loop {
             let future = match progress {
                 Progress::Finished(result) => return result,
-                // The library sees the token, and ends the call as cut short.
-                Progress::Interrupted => return std::future::pending().await,
+                Progress::Interrupted => {
+                    // Meanwhile the library sees the token, and fails in a way that no script catches.
+                    futures_lite::future::yield_now().await;
+                    return Err(Error::new(Code::Cancelled, "the call was interrupted"));
+                }
                 Progress::Waiting(future) => future,
             };
             future.is_done.cancelled().await;

@@ -32,8 +32,8 @@ pub struct EvaluationState {
     pub cancel: CancelToken,
     /// Whether a task awaits it, which must be able to cancel it at any moment.
     pub is_awaited: bool,
-    /// The id of the world whose turn it takes.
-    world_id: Mutex<String>,
+    /// The ids of the worlds whose turns it takes.
+    world_ids: Mutex<Vec<String>>,
     /// The name of its Run, if it is one.
     pub run_name: Mutex<Option<String>>,
     /// The exception that has stopped it, such as `KeyboardInterrupt`.
@@ -57,10 +57,25 @@ impl EvaluationState {
         drop(earlier);
     }
 
+    /// Makes this the thread's evaluation, which takes the turn of `world`, until the guard is dropped.
+    pub fn enter(self: &Arc<Self>, world: &World) -> impl Drop + use<> {
+        self.world_ids.lock().push(world.id());
+        CurrentEvaluation {
+            outer: CURRENT.replace(Some(self.clone())),
+        }
+    }
+
+    /// Like [`Self::enter`], for settling `fork`: its checks may call Python, while its parent waits too.
+    pub fn enter_settlement(self: &Arc<Self>, fork: &World) -> impl Drop + use<> {
+        self.world_ids
+            .lock()
+            .extend(fork.parent().map(|it| it.id()));
+        self.enter(fork)
+    }
+
     /// Runs `work` in `world` to its end. The caller has released the GIL.
     pub fn drive<T>(self: &Arc<Self>, world: &World, work: impl Future<Output = T>) -> T {
-        *self.world_id.lock() = world.id();
-        let _current = CurrentEvaluation::set(self);
+        let _current = self.enter(world);
         let mut work = pin!(work);
         let (parker, unparker) = parking::pair();
         let waker = Waker::from(unparker);
@@ -85,17 +100,9 @@ impl EvaluationState {
     }
 }
 
-/// Makes an evaluation this thread's, and then the one around it again.
+/// Gives the thread back to the evaluation around this one.
 struct CurrentEvaluation {
     outer: Option<Arc<EvaluationState>>,
-}
-
-impl CurrentEvaluation {
-    fn set(evaluation: &Arc<EvaluationState>) -> Self {
-        Self {
-            outer: CURRENT.replace(Some(evaluation.clone())),
-        }
-    }
 }
 
 impl Drop for CurrentEvaluation {
@@ -122,14 +129,14 @@ impl PyEvaluation {
         Ok(script.cancelled_by(&self.0.cancel))
     }
 
-    /// Raises the exception that has stopped the evaluation, if one has.
-    pub fn require_uninterrupted(&self) -> PyResult<()> {
+    /// Raises the exception that has stopped the evaluation, if one has, in place of `result`.
+    pub fn unless_interrupted<T>(&self, result: PyResult<T>) -> PyResult<T> {
         let interruption = self.0.interruption.lock().take();
-        interruption.map_or(Ok(()), Err)
+        interruption.map_or(result, Err)
     }
 
     pub fn end(&self, py: Python<'_>, outcome: Outcome) -> PyResult<Ending> {
-        self.require_uninterrupted()?;
+        let outcome = self.unless_interrupted(Ok(outcome))?;
         let (value, error) = match outcome.result {
             Ok(data) => (Some(PyValue(data)), None),
             Err(error) => (None, Some(to_exception(py, &error))),
@@ -152,9 +159,8 @@ impl PyEvaluation {
         self.0.cancel.cancel();
     }
 
-    #[getter]
-    fn world_id(&self) -> String {
-        self.0.world_id.lock().clone()
+    fn takes_turn_of(&self, world_id: &str) -> bool {
+        self.0.world_ids.lock().iter().any(|id| id == world_id)
     }
 
     #[getter]

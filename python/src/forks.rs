@@ -1,9 +1,12 @@
 //! Forking, reviewing and settling, and a world's history.
 
-use manyworlds::{Data, ForkOptions, MergeOptions, Side};
+use futures_lite::future;
+use manyworlds::{Code, Data, Error, ForkOptions, MergeOptions, Side};
 use pyo3::prelude::*;
 
+use crate::capability::{Description, capability};
 use crate::errors::{OrRaise, choose};
+use crate::evaluation::PyEvaluation;
 use crate::values::{Input, Output};
 use crate::world::PyWorld;
 
@@ -44,9 +47,13 @@ impl PyWorld {
         name: Option<&str>,
         commit: Option<u64>,
         options: Input,
+        stubs: Vec<(Description, Py<PyAny>)>,
     ) -> PyResult<Self> {
         self.with(py, |world| {
-            let options = ForkOptions::from_data(&options.0)?;
+            let mut options = ForkOptions::from_data(&options.0)?;
+            for (description, reference) in stubs {
+                options = options.stub(capability(description, reference));
+            }
             self.relative(match commit {
                 Some(id) => world.fork_at(id, name, &options)?,
                 None => world.fork_with(name, &options)?,
@@ -65,12 +72,38 @@ impl PyWorld {
                 ("changes", review.changes),
                 ("conflicts", review.conflicts),
                 ("token", review.token.into()),
+                (
+                    "proposal",
+                    review.proposal.map(Data::from).unwrap_or_default(),
+                ),
             ])))
         })
     }
 
-    fn merge(&self, py: Python<'_>, choices: MergeChoices) -> PyResult<Output> {
-        self.with(py, |world| world.merge_with(&choices.0).map(Output))
+    fn merge(
+        &self,
+        py: Python<'_>,
+        evaluation: &PyEvaluation,
+        choices: MergeChoices,
+    ) -> PyResult<Output> {
+        evaluation.unless_interrupted(self.with(py, |world| {
+            let _current = evaluation.0.enter_settlement(world);
+            let cancelled = async {
+                evaluation.0.cancel.cancelled().await;
+                Err(Error::new(Code::Cancelled, "the merge was cancelled"))
+            };
+            let merged = future::or(cancelled, world.merge_async(&choices.0));
+            evaluation.0.drive(world, merged).map(Output)
+        }))
+    }
+
+    fn propose(&self, py: Python<'_>, why: &str, checks: Vec<String>) -> PyResult<()> {
+        let checks = Vec::from_iter(checks.iter().map(String::as_str));
+        self.with(py, |world| world.propose(why, &checks))
+    }
+
+    fn comment(&self, py: Python<'_>, text: &str) -> PyResult<()> {
+        self.with(py, |world| world.comment(text))
     }
 
     fn refresh(&self, py: Python<'_>, choices: MergeChoices) -> PyResult<Output> {
@@ -89,7 +122,16 @@ impl PyWorld {
         self.with(py, |world| Ok(Output(world.show_commit(id)?.into())))
     }
 
-    fn revert(&self, py: Python<'_>, id: u64, choices: MergeChoices) -> PyResult<Output> {
-        self.with(py, |world| world.revert(id, &choices.0).map(Output::list))
+    fn revert(
+        &self,
+        py: Python<'_>,
+        evaluation: &PyEvaluation,
+        id: u64,
+        choices: MergeChoices,
+    ) -> PyResult<Output> {
+        evaluation.unless_interrupted(self.with(py, |world| {
+            let _current = evaluation.0.enter(world);
+            world.revert(id, &choices.0).map(Output::list)
+        }))
     }
 }

@@ -36,6 +36,7 @@ fn complete(
     let world = run.world().clone();
     *evaluation.0.run_name.lock() = world.name();
     let mut outcome = evaluation.0.drive(&world, begin(&mut run));
+    let _current = evaluation.0.enter_settlement(&world);
     outcome.result = outcome.result.and_then(|value| run.settle().map(|_| value));
     outcome
 }
@@ -118,8 +119,17 @@ impl PyWorld {
         self.with(py, |world| Ok(Output(world.cancel_run(name)?.to_data())))
     }
 
-    fn release(&self, py: Python<'_>, name: &str, choices: MergeChoices) -> PyResult<Output> {
-        self.with(py, |world| world.release_with(name, &choices.0).map(Output))
+    fn release(
+        &self,
+        py: Python<'_>,
+        evaluation: &PyEvaluation,
+        name: &str,
+        choices: MergeChoices,
+    ) -> PyResult<Output> {
+        evaluation.unless_interrupted(self.with(py, |world| {
+            let _current = evaluation.0.enter_settlement(&world.named(name)?);
+            world.release_with(name, &choices.0).map(Output)
+        }))
     }
 
     fn outbox(&self, py: Python<'_>) -> PyResult<Output> {
@@ -155,7 +165,7 @@ impl PyWorld {
             let sending = world.send_async(&entries, options, Some(&evaluation.0.cancel));
             evaluation.0.drive(world, sending)
         });
-        evaluation.require_uninterrupted()?;
+        let sent = evaluation.unless_interrupted(sent)?;
         let with_result = |(entry, result)| {
             Data::map(
                 describe_entry(&entry)
@@ -163,7 +173,7 @@ impl PyWorld {
                     .chain([("result", result)]),
             )
         };
-        Ok(Output::list(sent?.into_iter().map(with_result)))
+        Ok(Output::list(sent.into_iter().map(with_result)))
     }
 
     fn drop_from_outbox(&self, py: Python<'_>, key: &str) -> PyResult<()> {

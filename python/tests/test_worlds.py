@@ -260,3 +260,40 @@ def test_a_world_is_a_tool(host, main):
     assert "did you mean `shop::price`" in tool.function('shop::prise("tea")')
     assert "bad_argument" in tool.function(5)
     assert len(tool.function('print("x".repeat(100000)); (0..100000).to_array()')) < 50_000
+
+
+def test_a_stub_answers_in_place_of_a_live_capability():
+    calls = []
+    main = shop(None, calls).main()
+
+    async def ask(question):
+        return "yes"
+
+    trial = main.fork(effects=[], stubs={"shop::quote": lambda: 9, "absent::ask": ask})
+    assert trial.eval('world::map([1], |x| [shop::quote(), absent::ask("?")])') == [[9, "yes"]]
+    assert (calls, main.receipts()) == ([], [])
+    with raises("bad_argument", "not a live capability"):
+        main.fork(stubs={"kb::get": ask})
+    with raises("bad_argument", "with a name"):
+        main.fork("draft", stubs={"shop::quote": ask})
+    with raises("bad_argument", "must be a function"):
+        main.fork(stubs={"shop::quote": 9})
+
+
+def test_a_proposal_is_discussed_and_merges_once_its_checks_hold(tmp_path):
+    with manyworlds.Host(tmp_path, config={"checks": {"main": ['rules::allow(kb::get("a"))']}}) as host:
+        host.capability("rules", name="allow")(lambda a: a != 13)
+        main = host.main()
+        draft = main.acting_as("ada").fork("draft")
+        draft.propose("a is <low>", checks=['kb::get("a") > 1'])
+        main.acting_as("bob").named("draft").comment("why not 2?")
+        for wrong in [1, 13]:
+            draft.eval('kb::put("a", a)', {"a": wrong})
+            with raises("check_failed"):
+                draft.merge()
+        review = draft.review()
+        assert [(it["by"], it["text"]) for it in review.proposal["comments"]] == [("bob", "why not 2?")]
+        assert "why: a is &lt;low&gt;" in review._repr_html_()
+        draft.eval('kb::put("a", 2)')
+        draft.merge()
+        assert main.history()[0]["proposal"]["why"] == "a is <low>"

@@ -1,0 +1,118 @@
+"""Times the Python package beside Monty, in one run: `python benches/peers/monty.py`.
+
+It needs a release build of the package, and `pydantic-monty`. Monty's pool of workers is started
+beforehand, and its start is not counted. The two take turns, and each figure is a median.
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import manyworlds
+from pydantic_monty import Monty
+
+ROUNDS = 15
+CALLS = 1000
+RECORDS = [{"id": i, "name": f"item {i}", "price": i / 4, "sold": i % 2 == 0} for i in range(10_000)]
+
+
+class Row(NamedTuple):
+    """One job in both sandboxes. It is timed `repeats` times on end, and stands for so many `operations`."""
+
+    name: str
+    ours: Callable[[], Any]
+    theirs: Callable[[], Any]
+    expected: object
+    repeats: int
+    operations: int = 1
+
+
+def increment(x: int) -> int:
+    return x + 1
+
+
+def new_sandbox(pool: Monty) -> Row:
+    def ours() -> Any:
+        with manyworlds.Host() as host:
+            return host.main().eval("1 + 2")
+
+    def theirs() -> Any:
+        with pool.checkout() as session:
+            return session.feed_run("1 + 2")
+
+    return Row("A new sandbox, one evaluation", ours, theirs, 3, repeats=200)
+
+
+def warm_rows(pool: Monty, stack: ExitStack) -> list[Row]:
+    host = stack.enter_context(manyworlds.Host())
+    # With an effect, so that each call leaves a receipt.
+    host.capability("app", effects=["app"])(increment)
+    main = host.main()
+    session = stack.enter_context(pool.checkout(limits={"max_suspensions": 10**9}))
+    our_loop = f"let n = 0; for i in 0..{CALLS} {{ n = app::increment(n); }} n"
+    their_loop = f"n = 0\nfor i in range({CALLS}):\n    n = increment(n)\nn"
+    return [
+        Row(
+            "An evaluation in a warm one",
+            lambda: main.eval("x + 2", inputs={"x": 1}),
+            lambda: session.feed_run("x + 2", inputs={"x": 1}),
+            3,
+            repeats=500,
+        ),
+        Row(
+            "A call to a Python function",
+            lambda: main.eval(our_loop),
+            lambda: session.feed_run(their_loop, external_lookup={"increment": increment}),
+            CALLS,
+            repeats=1,
+            operations=CALLS,
+        ),
+        Row(
+            "10,000 records in and out",
+            lambda: main.eval("rows", inputs={"rows": RECORDS}),
+            lambda: session.feed_run("rows", inputs={"rows": RECORDS}),
+            RECORDS,
+            repeats=2,
+        ),
+    ]
+
+
+def copying(pool: Monty, stack: ExitStack) -> Row:
+    main = stack.enter_context(manyworlds.Host()).main()
+    main.set("rows", RECORDS)
+    session = stack.enter_context(pool.checkout())
+    session.feed_run("None", inputs={"rows": RECORDS})
+
+    def ours() -> Any:
+        with main.fork() as copy:
+            return copy.eval("rows.len()")
+
+    def theirs() -> Any:
+        with pool.checkout() as copy:
+            copy.load_session(session.dump())
+            return copy.feed_run("len(rows)")
+
+    return Row("Copying a sandbox that holds them", ours, theirs, len(RECORDS), repeats=5)
+
+
+def microseconds(job: Callable[[], Any], row: Row) -> float:
+    began = time.perf_counter()
+    for _ in range(row.repeats):
+        job()
+    return (time.perf_counter() - began) * 1e6 / row.repeats / row.operations
+
+
+def main() -> None:
+    with Monty(max_processes=4) as pool, ExitStack() as stack:
+        print(f"{'':36}{'manyworlds':>14}{'Monty':>14}{'ratio':>8}")
+        for row in [new_sandbox(pool), *warm_rows(pool, stack), copying(pool, stack)]:
+            assert row.ours() == row.theirs() == row.expected, row.name
+            rounds = [(microseconds(row.ours, row), microseconds(row.theirs, row)) for _ in range(ROUNDS)]
+            ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
+            print(f"{row.name:36}{ours:11.1f} µs{theirs:11.1f} µs{theirs / ours:8.1f}")
+
+
+if __name__ == "__main__":
+    main()
