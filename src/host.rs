@@ -111,6 +111,15 @@ impl Host {
         Builder::default()
     }
 
+    /// Call this in a child process that the system's `fork` has made. It would otherwise give the
+    /// same default seeds, ids and keys of calls as its parent and its siblings.
+    pub fn reseed_process() -> Result<()> {
+        let failure = |error| Error::new(Code::Io, format!("there is no randomness: {error}"));
+        rand::rng().reseed().map_err(failure)?;
+        crate::worlds::Id::start_anew();
+        Ok(())
+    }
+
     /// The seed from which all of the host's randomness comes.
     pub fn seed(&self) -> u64 {
         self.0.seed

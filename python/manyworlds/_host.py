@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+os.register_at_fork(after_in_child=_native.Host.reseed_process)
+
 
 class Host:
     """A sandbox: its capabilities, its limits and its worlds. It is a context manager, which closes it.

@@ -219,6 +219,11 @@ impl PyHost {
         })
     }
 
+    #[staticmethod]
+    fn reseed_process(py: Python<'_>) -> PyResult<()> {
+        Host::reseed_process().or_raise(py)
+    }
+
     fn add_capability(
         &self,
         py: Python<'_>,

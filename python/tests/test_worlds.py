@@ -1,5 +1,6 @@
 import asyncio
 import subprocess
+import sys
 
 import pytest
 from helpers import raises
@@ -115,7 +116,11 @@ def test_a_home_keeps_worlds_and_their_history(tmp_path):
         main.revert(second["id"])
         main.named("draft").merge()
         assert main.eval('[kb::get("a"), kb::get("b")]') == [1, 3]
+        other = host.room("other")
         host.remove_room("other")
+        host.capability("test", name="f")(lambda: 1)
+        with raises("already_settled"):
+            other.eval("1")
         assert host.rooms() == ["main"]
 
 
@@ -297,3 +302,20 @@ def test_a_proposal_is_discussed_and_merges_once_its_checks_hold(tmp_path):
         draft.eval('kb::put("a", 2)')
         draft.merge()
         assert main.history()[0]["proposal"]["why"] == "a is <low>"
+
+
+FORKING = """
+import os, manyworlds
+manyworlds.Host().main()
+for _ in range(2):
+    if os.fork() == 0:
+        host = manyworlds.Host()
+        print(host.seed, host.main().id, flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_forked_processes_have_seeds_and_ids_of_their_own():
+    words = subprocess.check_output([sys.executable, "-c", FORKING], text=True).split()
+    assert len(set(words)) == 4

@@ -103,10 +103,10 @@ impl World {
                     .with_hint("build one beside the other"),
             );
         }
+        if host.is(&self.host) {
+            return Ok(self.clone());
+        }
         if let Some(visit) = &self.root.visit {
-            if host.is(&self.host) {
-                return Ok(self.clone());
-            }
             let mut root = OpenRoot::new(&host.0, self.tree(), RootOptions::new());
             root.visit = Some(visit.clone());
             return Ok(Self {
@@ -115,13 +115,14 @@ impl World {
                 ..self.clone()
             });
         }
-        let root = host.root(&self.tree().name, RootOptions::new())?;
-        if !Arc::ptr_eq(root.tree(), self.tree()) {
+        // Asking for its root would make a new one.
+        if self.tree().removing.is_cancelled() {
             return Err(Error::new(
                 Code::AlreadySettled,
                 "the world's root was removed",
             ));
         }
+        let root = host.root(&self.tree().name, RootOptions::new())?;
         Ok(Self {
             held: self.held.clone(),
             actor: self.actor.clone(),

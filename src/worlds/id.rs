@@ -13,6 +13,8 @@ use crate::value::{Text, Value};
 const ID_BITS: u64 = (1 << 56) - 1;
 const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
 
+static NEXT_ID: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random()));
+
 /// Names one world, in this process and in its home. As text it is short enough to lie inline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Id(pub u64);
@@ -25,8 +27,12 @@ impl Id {
 
     /// `count` fresh ids.
     pub(super) fn block(count: usize) -> IdBlock {
-        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| AtomicU64::new(rand::random()));
-        IdBlock(NEXT.fetch_add(count as u64, Relaxed))
+        IdBlock(NEXT_ID.fetch_add(count as u64, Relaxed))
+    }
+
+    /// Makes fresh ids go on from a new random place.
+    pub fn start_anew() {
+        NEXT_ID.store(rand::random(), Relaxed);
     }
 
     /// The id that [`Self::text`] wrote.
