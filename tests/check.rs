@@ -43,6 +43,7 @@ fn each_error_is_the_one_that_running_gives() {
         ("console.log(1)", "print("),
         ("println!(\"a\")", "print("),
         ("sleep(1)", "clock::sleep(seconds)"),
+        ("let m = #{};\nm.has(\"a\")", "key in m"),
     ] {
         let world = crate::common::world();
         let errors = world.check(script).errors;

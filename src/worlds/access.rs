@@ -16,6 +16,8 @@ use crate::value::{Map, Shape, Table, Text, Value};
 
 /// How many keys are looked at for those that a listing need not count. The rest do count.
 const MAX_EXEMPT: usize = 1024;
+/// The same for each field of a query, which is otherwise far cheaper than a listing.
+const MAX_EXEMPT_CHANGES: usize = 256;
 
 /// The most bytes of a value that each `put` compares with the basis.
 const MAX_COMPARED: usize = 4096;
@@ -98,7 +100,9 @@ impl<'a> KeyedView<'a> {
     fn changed_candidates(self, prefix: &'a Text) -> impl Iterator<Item = &'a Text> {
         let changed = self.base.changes(self.head).map(|(key, ..)| key);
         let marked = self.marks.with_prefix(prefix).map(|(key, _)| key);
-        let both = changed.take(MAX_EXEMPT).chain(marked.take(MAX_EXEMPT));
+        let both = changed
+            .take(MAX_EXEMPT_CHANGES)
+            .chain(marked.take(MAX_EXEMPT_CHANGES));
         both.filter(|key| key.has_prefix(prefix))
     }
 }
@@ -151,7 +155,9 @@ impl WorldState {
         };
         let name = read.name();
         meter.grow(name.len())?;
-        if log.has(system, Extent::Field, &name) {
+        // What the log's own world has replaced stays replaced, so it need not look again.
+        let is_repeated = !self.simulated && !log.is_first_own_look(system, &name);
+        if is_repeated || log.has(system, Extent::Field, &name) {
             return Ok(());
         }
         let is_own = |key: &&Text| view.has_replaced(key);

@@ -177,6 +177,8 @@ struct LogState {
     all: ReadSet,
     /// What `all` was when it was last saved.
     saved: ReadSet,
+    /// The fields that the world itself has read, and not only its descendants.
+    own_looks: ReadSet,
     count: usize,
 }
 
@@ -230,6 +232,15 @@ impl ReadLog {
         if exempt.is_empty() {
             self.remember(&mut state, system, extent, name);
         }
+    }
+
+    /// Notes that the log's own world reads the field with this name, and tells whether that is new.
+    pub(super) fn is_first_own_look(&self, system: usize, name: &Text) -> bool {
+        let mut state = self.state.lock();
+        let fields = &mut state.own_looks.of_system(system).fields;
+        let is_first = fields.get(name).is_none();
+        fields.replace(name, Value::Unit);
+        is_first
     }
 
     /// The keys that are exempt from a listing so far, if it has been made.

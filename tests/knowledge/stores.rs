@@ -36,6 +36,14 @@ fn wrong_names_are_refused() {
 }
 
 #[test]
+fn check_knows_the_methods_of_a_store_wherever_there_may_be_one() {
+    let world = world();
+    assert!(world.check(r#"db::create("s").has("k")"#).errors.is_empty());
+    world.eval(r#"let s = db::create("s");"#).unwrap();
+    assert!(world.check(r#"s.has("k")"#).errors.is_empty());
+}
+
+#[test]
 fn a_store_means_that_of_the_selected_world() {
     let script = r#"
         let w = world::fork();

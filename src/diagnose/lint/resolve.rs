@@ -9,7 +9,7 @@ use crate::interp::fault::{self, Fault};
 use crate::interp::machine::library::MAIN_UNIT;
 use crate::interp::stdlib::builtins::BuiltinContext;
 use crate::interp::stdlib::prototype::FunctionMode;
-use crate::value::{Text, Value};
+use crate::value::{Shape, Text, Value};
 
 /// The fuel that looking up one name costs.
 const NAME_STEPS: usize = 200;
@@ -193,12 +193,31 @@ impl<'t> Linter<'t> {
             || (method && self.may_be_in_a_map(name))
         {
             return None;
-        } else if advice::takes(language, name, count) {
+        } else if advice::takes(language, name, count) && !self.needs_absent_store(name) {
             return self.left_out(name, count);
         }
         let given = fault::arguments(count - usize::from(method));
         let error = Error::runtime(format!("there is no function `{name}` that takes {given}"));
         Some(self.names(name).explain_call(error, call, &[]))
+    }
+
+    /// Whether only a store has this method, and the script can have none. Then `m.has(key)` is a
+    /// habit from another language.
+    fn needs_absent_store(&self, name: &str) -> bool {
+        let overloads = self.context.language.link(&name.into()).overloads;
+        let is_only_for_stores = overloads.is_some_and(|overloads| {
+            let mut receivers = overloads.host.iter().map(|(_, it)| it.receiver.as_deref());
+            let is_ours_alone = !overloads.are_built_in() && overloads.embedder.is_empty();
+            is_ours_alone && receivers.all(|receiver| receiver == Some("Store"))
+        });
+        let interpreter = self.context.interpreter;
+        let mut units = interpreter.library.units.iter().flatten();
+        let is_data = |value| Shape::of(value).is_some_and(Shape::is_data);
+        is_only_for_stores
+            && self.modules.is_empty()
+            && !self.source.text().contains("db::")
+            && !units.any(|unit| unit.program.source.text().contains("db::"))
+            && interpreter.variables().all(|(_, value, ..)| is_data(value))
     }
 
     /// Whether `x.name()` could call a closure that the map `x` holds.
