@@ -105,7 +105,9 @@ fn a_key_that_the_fork_had_replaced_does_not_count() {
             (format!("{put}; world::map([1], |i| {ask})"), ""),
             (format!("{ask}; {put}; {ask}"), "a/1"),
             (
-                format!("let w = world::fork(); w.run(|| {{ {put}; {ask} }}); w.discard(); {ask}"),
+                format!(
+                    "let w = world::fork(); w.run(|| {{ {put}; {ask} }}); w.discard(); {ask}; log::append(1)"
+                ),
                 "a/1",
             ),
             (format!(r#"kb::patch("a/1", #{{age: 5}}); {ask}"#), "a/1"),

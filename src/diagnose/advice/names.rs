@@ -184,6 +184,14 @@ impl<'a> KnownNames<'a> {
             .and_then(|overloads| {
                 let fits = |receiver: &str| types.first().is_none_or(|first| *first == receiver);
                 let mut host = overloads.host.iter().map(|(_, function)| function);
+                // With no types known, a call that has the right arguments was refused for its receiver.
+                if types.is_empty()
+                    && host
+                        .clone()
+                        .any(|it| it.receiver.is_some() && it.arity.contains(&count))
+                {
+                    return None;
+                }
                 host.find(|function| function.receiver.as_deref().is_none_or(fits))
                     .map(|function| function.signature.clone())
             });
