@@ -1,4 +1,5 @@
 //! A home whose stored bytes are damaged is refused, or opens and can be read. It never panics.
+//! Run it with `-O`: a debug assertion of fjall fails on some damage that its checksums then reject.
 #![no_main]
 
 use std::path::{Path, PathBuf};
@@ -37,7 +38,10 @@ fuzz_target!(|input: &[u8]| {
         &mut files,
     );
     files.sort();
-    for &[file, low, middle, high, byte] in damages.as_chunks().0 {
+    for damage in damages.chunks(5) {
+        // The fuzzer starts with short inputs, which must do damage too.
+        let [file, low, byte, middle, high] =
+            std::array::from_fn(|at| damage.get(at).copied().unwrap_or(0));
         let offset = u32::from_le_bytes([low, middle, high, 0]) as usize;
         let path = &files[usize::from(file) % files.len()];
         let mut bytes = std::fs::read(path).unwrap();
