@@ -42,6 +42,7 @@ class Capability:
     approve: bool = False
     idempotent: bool = False
     threaded: bool = False
+    name: str = ""
     signature: str = ""
     doc: str = ""
     parameters: list[tuple[str, list[str]]] = field(default_factory=list)
@@ -50,7 +51,8 @@ class Capability:
 
     def declare(self, name: str) -> None:
         """Fills in the rest, from the function's signature and docstring."""
-        signature = inspect.signature(self.function)
+        self.name = name
+        signature = _signature(self.function)
         given = list(signature.parameters.values())
         if given and _annotation(self.function, given[0]) is Call:
             self.takes_call = True
@@ -96,6 +98,14 @@ class Capability:
         activity.awaited.add(future)
         future.add_done_callback(activity.awaited.discard)
         return future
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        # Some functions that are written in C do not tell.
+        return inspect.signature(lambda *args: None)
 
 
 def _mark(parameter: inspect.Parameter) -> str:
@@ -144,6 +154,8 @@ def _as_written(annotation: object) -> object:
 def _help(function: Callable[..., Any], parameters: list[inspect.Parameter], result: object) -> str:
     """The docstring in a line, and the types if it has any. A default may be a secret, so none is shown."""
     doc = " ".join((inspect.getdoc(getattr(function, "func", function)) or "").split())
+    if doc[-1:].isalnum():
+        doc += "."
     typed = [
         f"{parameter.name}: {inspect.formatannotation(parameter.annotation)}"
         for parameter in parameters

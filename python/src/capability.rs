@@ -18,6 +18,7 @@ use crate::values::{from_python, to_python};
 /// The attributes of a `manyworlds._capability.Capability` that say how it is declared.
 #[derive(FromPyObject)]
 pub struct Description {
+    pub name: String,
     signature: String,
     doc: String,
     effects: Vec<String>,
@@ -35,7 +36,6 @@ struct PythonFunction {
     /// Gives the `Capability`. A host's is a weak reference, since the collector cannot see through it.
     reference: Py<PyAny>,
     description: Description,
-    name: String,
     result_name: String,
 }
 
@@ -49,7 +49,6 @@ pub fn capability(description: Description, reference: Py<PyAny>) -> Capability 
     let function = Arc::new(PythonFunction {
         reference,
         description,
-        name: declaration.name().into(),
         result_name: format!("the result of `{}`", declaration.name()),
     });
     let checker = function.clone();
@@ -68,7 +67,7 @@ impl PythonFunction {
             if !types.is_empty() && !types.iter().any(|name| name == arg.type_name()) {
                 let message = format!(
                     "in `{}`: `{parameter}` must have the type {}, and is {}",
-                    self.name,
+                    self.description.name,
                     types.join(" or "),
                     arg.preview(100)
                 );
@@ -90,7 +89,7 @@ impl PythonFunction {
         let Some(evaluation) = EvaluationState::current() else {
             let message = format!(
                 "`{}` is a Python function, and Python has not called",
-                self.name
+                self.description.name
             );
             return Err(Error::new(Code::Unsupported, message));
         };
@@ -184,7 +183,7 @@ impl<'f> Serving<'f> {
             Err(exception) => exception,
         };
         if Python::attach(|py| exception.is_instance_of::<PyException>(py)) {
-            return Progress::Finished(Err(failure_of(&self.function.name, exception)));
+            return Progress::Finished(Err(failure_of(&self.function.description.name, exception)));
         }
         self.evaluation.interrupt(exception);
         Progress::Interrupted

@@ -139,7 +139,7 @@ impl HostSession {
     }
 
     /// Calls of this take turns, which the Python class sees to.
-    fn add(&self, capability: Capability) -> Result<()> {
+    fn add(&self, name: &str, capability: Capability) -> Result<()> {
         let (owner, mut capabilities, seed) = self.with_open(|open| {
             // A new host starts each named world's stream again, which must not repeat its draws.
             let seed = open.latest.seed().wrapping_add(open.has_drawn.into());
@@ -152,6 +152,14 @@ impl HostSession {
             .cloned()
             .fold(builder, Builder::capability);
         let latest = builder.build_beside(&owner)?;
+        if latest
+            .compile(format!("{name}()"))
+            .is_err_and(|it| it.code() == Code::Syntax)
+        {
+            let message =
+                format!("no script can call `{name}`, since Rhai reserves a word of that");
+            return Err(bad_argument(message).with_hint("give it another `name` or namespace"));
+        }
         let replaced = self.with_open(|open| {
             open.capabilities = capabilities;
             open.has_drawn = false;
@@ -231,7 +239,10 @@ impl PyHost {
         reference: Py<PyAny>,
     ) -> PyResult<()> {
         let session = &self.session;
-        session.detached(py, || session.add(capability(description, reference)))
+        let name = description.name.clone();
+        session.detached(py, || {
+            session.add(&name, capability(description, reference))
+        })
     }
 
     /// The root world `name`, with what is left of the configuration's budget.

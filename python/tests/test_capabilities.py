@@ -50,8 +50,9 @@ def test_signatures_say_what_a_call_may_give(host):
         return separator.join(map(str, [first, *rest]))
 
     host.capability("test", name="add_one")(functools.partial(lambda a, b: a + b, 1))
+    host.capability("test")(max)
     main = host.main()
-    assert main.eval("[test::join((), 1, 2.5), test::add_one(2)]") == ["None-1-2.5", 3]
+    assert main.eval("[test::join((), 1, 2.5), test::add_one(2), test::max(1, 4)]") == ["None-1-2.5", 3, 4]
     with raises("bad_argument", "`rest`"):
         main.eval('test::join("a", 1, "b")')
     with raises("runtime"):
@@ -64,6 +65,8 @@ def test_a_mistake_in_a_declaration_is_raised_at_once(host):
         host.capability("test", name="f")(lambda: 2)
     with raises("bad_argument", "signature"):
         host.capability("test")(lambda: 2)
+    with raises("bad_argument", "reserves"):
+        host.capability("test", name="new")(lambda: 2)
     with raises("bad_argument", "keyword"):
         host.capability("test", name="g")(lambda *, needed: 2)
     with raises("bad_argument", "namespace"):

@@ -257,6 +257,7 @@ def test_a_world_is_a_tool(host, main):
 
     tool = main.as_tool()
     assert "shop::price(item)" in tool.description
+    assert "The price of an item." in tool.description
     assert "Rhai in one page" in tool.description
     assert tool.schema["required"] == ["code"]
     assert tool.function.__name__ == tool.name

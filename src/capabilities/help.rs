@@ -119,7 +119,10 @@ pub async fn overview(runtime: &Runtime, policy: &Policy, watchdog: &Watchdog) -
     let notes = tools::load(runtime, policy, "", watchdog).await?;
     let mut declarations = declarations(runtime, policy);
     declarations.truncate(declarations.len() - ADDED_TO_RHAI.len());
-    let (tools, own): (Vec<_>, Vec<_>) = declarations.iter().partition(|one| tools::is_tool(one));
+    // The primer says nothing of an embedder's functions, so even a pure one needs its description.
+    let is_built_in = |one: &Declaration| super::all().iter().any(|it| it.declaration == *one);
+    let is_described = |one: &&Declaration| tools::is_tool(one) || !is_built_in(one);
+    let (tools, own): (Vec<_>, Vec<_>) = declarations.iter().partition(is_described);
     let same_group = |a: &&Declaration, b: &&Declaration| group(a) == group(b);
     let mut lines = Vec::new();
     for members in own.chunk_by(same_group) {

@@ -21,6 +21,7 @@ use crate::value::Text;
 use crate::worlds::{Catalog, Driver, Granted, System, Tree, systems};
 
 /// Builds a [`Host`].
+#[derive(Default)]
 #[must_use]
 pub struct Builder {
     /// A host without registrations of its own shares the stock engine.
@@ -46,34 +47,6 @@ pub struct Builder {
     personas: BTreeMap<Text, Text>,
     pub(super) record_to: Option<Box<dyn Write + Send>>,
     pub(super) replay: Option<Arc<Replay>>,
-}
-
-impl Default for Builder {
-    fn default() -> Self {
-        Self {
-            engine: None,
-            functions: Vec::new(),
-            systems: Vec::new(),
-            namespaces: None,
-            attachable: BTreeMap::new(),
-            has_interp: false,
-            has_clock: false,
-            limits: Limits::default(),
-            printer: None,
-            wait_watcher: None,
-            reporter: None,
-            seed: None,
-            threads: None,
-            lockstep: Lockstep::default(),
-            home: None,
-            home_options: HomeOptions::default(),
-            owner: None,
-            checks: HostChecks::new(),
-            personas: BTreeMap::new(),
-            record_to: None,
-            replay: None,
-        }
-    }
 }
 
 impl Builder {
@@ -382,7 +355,8 @@ impl Builder {
         };
         let mut namespaces = Vec::from_iter(self.all_functions().flat_map(|it| &it.namespace));
         namespaces.dedup();
-        let namespaces = namespaces.into_iter().cloned().filter(is_offered).collect();
+        namespaces.retain(|namespace| is_offered(namespace));
+        let namespaces = namespaces.into_iter().cloned().collect();
         let record_to = self.record_to.take();
         let live = self
             .all_functions()
