@@ -216,6 +216,7 @@ const PAUSING: &str = r#"
     fs::write("m.rhai", `fn add(n) { n + 1 } export const K = 5; try { throw 1 } catch { savepoint("in", 0); person::ask(0) }`);
     kb::put("long", (0..100).to_array()); log::append(#{a: 1.5, b: 'c'}); counter::add("c", 3);
     outbox::send("shop::pay", blob(3)); shop::pay(1);
+    let store = db::create("s"); store.put("k", #{a: [1]}); let said = chat::post("hello");
     const LIMIT = 4;
     let n = 0;
     let bump = |by| { n += by; n };
@@ -230,6 +231,7 @@ const PAUSING: &str = r#"
     }
     let object = #{items: [], f: Fn("grow").curry(bump), w: world::snapshot()};
     try { 1 / 0 } catch (error) { object.grow(bump); log::append(error.code) }
+    chat::post(`${store.find("", #{a: 1})} ${kb::keys()}`, #{reply_to: said}); fs::rename("m.rhai", "n");
     object.items.sort(|a, b| b - a);
     kb::put("out", [object.items, table.len(), LIMIT, shop::pay(2), `${dists}`]);
     dists.map(|dist| sample(dist)) + dists[6].table()
@@ -297,6 +299,7 @@ fn exercise(world: &World) {
             "V",
             "V.call(1)",
             "V.f()",
+            "V.scan()",
             "for d in V { `${d}`; sample(d); d.table() }",
         ] {
             let _ = world
