@@ -107,6 +107,23 @@ struct Helpers {
     may_spin: bool,
 }
 
+/// Which kind of thread does some shared work.
+#[derive(Clone, Copy, PartialEq)]
+pub enum ThreadRole {
+    Caller,
+    Helper,
+}
+
+impl ThreadRole {
+    /// The next job. The two kinds begin at opposite ends, so each keeps to the data in its cache.
+    pub fn take<I: DoubleEndedIterator>(self, jobs: &Mutex<I>) -> Option<I::Item> {
+        match self {
+            Self::Caller => jobs.lock().next(),
+            Self::Helper => jobs.lock().next_back(),
+        }
+    }
+}
+
 /// A pool that starts when it is first needed.
 pub struct Threads {
     count: usize,
@@ -137,12 +154,11 @@ impl Threads {
         self.count > 1 && !IS_HELPER.get() && !IS_SHARING.get()
     }
 
-    /// Runs `work` on every thread at once, this one included, and waits for all. `work` is told
-    /// whether it is on this one, so that a thread can keep to the data that is in its cache.
+    /// Runs `work` on every thread at once, this one included, and waits for all.
     /// Inside other such work it runs on this thread alone.
-    pub fn on_each(&self, work: impl Fn(bool) + Sync) {
+    pub fn on_each(&self, work: impl Fn(ThreadRole) + Sync) {
         if !self.are_free() {
-            return work(true);
+            return work(ThreadRole::Caller);
         }
         let start = || {
             let pool = ThreadPoolBuilder::new()
@@ -155,21 +171,21 @@ impl Threads {
             })
         };
         let Some(helpers) = self.helpers.get_or_init(start) else {
-            return work(true);
+            return work(ThreadRole::Caller);
         };
         let _sharing = Sharing::begin();
         let busy = AtomicUsize::new(self.count - 1);
         helpers.pool.in_place_scope(|scope| {
             for _ in 1..self.count {
                 scope.spawn(|_| {
-                    work(false);
+                    work(ThreadRole::Helper);
                     if helpers.may_spin && !IS_SPINNING.get() {
                         rayon::spawn(spin_for_jobs);
                     }
                     busy.fetch_sub(1, Relaxed);
                 });
             }
-            work(true);
+            work(ThreadRole::Caller);
             if helpers.may_spin {
                 spin_for_helpers(&busy);
             }
@@ -206,16 +222,9 @@ impl Threads {
             return jobs.for_each(work);
         }
         let jobs = Mutex::new(jobs);
-        let next = |from_front| {
-            if from_front {
-                jobs.lock().next()
-            } else {
-                jobs.lock().next_back()
-            }
-        };
         // One copy of the pool's code serves every kind of job.
-        let take_jobs: &(dyn Fn(bool) + Sync) = &|is_caller| {
-            while let Some(job) = next(is_caller) {
+        let take_jobs: &(dyn Fn(ThreadRole) + Sync) = &|role| {
+            while let Some(job) = role.take(&jobs) {
                 work(job);
             }
         };

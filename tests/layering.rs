@@ -1,6 +1,6 @@
 //! A module uses only those above it in `docs/architecture.md`, so no two are in a circle.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use syn::visit::Visit;
@@ -148,6 +148,25 @@ fn the_parts_of_the_interpreter_form_no_circle() {
                 let is_allowed = parts[..=at].contains(&path[1].as_str());
                 assert!(is_allowed, "{} uses {}", file.display(), path.join("::"));
             }
+        }
+    }
+}
+
+#[test]
+fn no_two_types_have_one_name() {
+    let mut declared = BTreeMap::new();
+    for file in sources(Path::new("src")) {
+        let text = std::fs::read_to_string(&file).unwrap();
+        for item in syn::parse_file(&text).unwrap().items {
+            let name = match item {
+                syn::Item::Struct(item) => item.ident,
+                syn::Item::Enum(item) => item.ident,
+                syn::Item::Trait(item) => item.ident,
+                _ => continue,
+            };
+            // One file may declare a type once for each platform.
+            let first = declared.entry(name.to_string()).or_insert(file.clone());
+            assert_eq!(*first, file, "both declare `{name}`");
         }
     }
 }

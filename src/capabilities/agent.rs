@@ -140,12 +140,12 @@ async fn run(mut request: Request<'_, '_>) -> Result<Value> {
     require_model(request.cx)?;
     let task = request.arg(0).clone();
     let mut variables = Interpreter::default();
-    variables.define("task".into(), task, false);
-    variables.define("options".into(), options, false);
+    variables.define("task".into(), task);
+    variables.define("options".into(), options);
     let callers = request.interpreter();
     let Request { cx, meter, .. } = request;
     let program = Program::compile_as_ours(&cx.runtime.language, LOOP, meter)?;
-    let computation = Computation::new(Machine::evaluating(variables, program), false);
+    let computation = Computation::new(Machine::evaluating(variables, program));
     // The child then starts with the caller's variables as they are now, as any fork does.
     let committed = Arc::clone(cx.world.interpreter());
     cx.world.set_interpreter(callers);

@@ -27,7 +27,7 @@ impl World {
     pub fn set(&self, name: &str, value: impl Into<Data>) -> Result<()> {
         self.edit(|world, meter| {
             let value = admit_input(&value.into(), meter)?;
-            world.interpreter_mut().define(name.into(), value, false);
+            world.interpreter_mut().define(name.into(), value);
             Ok(())
         })
     }
@@ -82,9 +82,12 @@ impl World {
             for (name, is_constant, dynamic) in scope.iter() {
                 let value = Value::from_dynamic(dynamic)
                     .map_err(|error| error.about(format!("`{name}`")))?;
-                world
-                    .interpreter_mut()
-                    .define(name.into(), value, is_constant);
+                let interpreter = world.interpreter_mut();
+                if is_constant {
+                    interpreter.define_constant(name.into(), value);
+                } else {
+                    interpreter.define(name.into(), value);
+                }
             }
             meter.require(0)
         })

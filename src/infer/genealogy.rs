@@ -76,9 +76,10 @@ pub(super) struct Genealogy {
     generations: Vec<Vec<u32>>,
 }
 
-/// The weight of a family, and the weighted sum of its members' distances from the mean.
+/// A family, which is all that descends from one ancestor: its weight, and the weighted sum of its
+/// members' distances from the mean.
 #[derive(Clone, Copy, Default)]
-struct Family {
+struct Clade {
     weight: f64,
     deviation: f64,
 }
@@ -132,14 +133,14 @@ impl Genealogy {
     /// number, the ancestors are also counted by their weight.
     pub fn effective_size(&self, xs: &[f64], weights: &[f64]) -> f64 {
         let mean: f64 = xs.iter().zip(weights).map(|(x, weight)| x * weight).sum();
-        let mut families = Vec::from_iter(xs.iter().zip(weights).map(|(x, &weight)| Family {
+        let mut families = Vec::from_iter(xs.iter().zip(weights).map(|(x, &weight)| Clade {
             weight,
             deviation: weight * (x - mean),
         }));
         let variance = variance_between(&families);
         let mut worst = relative_error(&families, variance);
         for parents in &self.generations {
-            let mut older = vec![Family::default(); count_of(parents)];
+            let mut older = vec![Clade::default(); count_of(parents)];
             for (family, &parent) in families.iter().zip(parents) {
                 older[parent as usize].weight += family.weight;
                 older[parent as usize].deviation += family.deviation;
@@ -172,7 +173,7 @@ impl Genealogy {
     }
 }
 
-fn variance_between(families: &[Family]) -> f64 {
+fn variance_between(families: &[Clade]) -> f64 {
     let weighed = families.iter().filter(|family| family.weight > 0.0);
     weighed
         .map(|family| family.deviation / family.weight * family.deviation)
@@ -180,7 +181,7 @@ fn variance_between(families: &[Family]) -> f64 {
 }
 
 /// The variance of the mean that these families suggest, as a share of the number's `variance`.
-fn relative_error(families: &[Family], variance: f64) -> f64 {
+fn relative_error(families: &[Clade], variance: f64) -> f64 {
     let of_sums: f64 = families.iter().map(|family| family.deviation.powi(2)).sum();
     let concentration: f64 = families.iter().map(|family| family.weight.powi(2)).sum();
     let explained = variance_between(families) / variance;

@@ -17,6 +17,7 @@ use crate::error::Result;
 use crate::interp::Stop;
 use crate::limits::Meter;
 use crate::runtime::Runtime;
+use crate::threads::ThreadRole;
 
 /// How many slices each thread works before the task that waits for it has a turn.
 const SLICES_PER_ROUND: usize = 512;
@@ -41,7 +42,8 @@ struct WorkQueue<'a, 'p> {
 }
 
 impl WorkQueue<'_, '_> {
-    fn work(&self, from_front: bool, mut slices: usize, meter: &mut Meter) {
+    fn work(&self, role: ThreadRole, mut slices: usize, meter: &mut Meter) {
+        let from_front = role == ThreadRole::Caller;
         let mut spare = None;
         loop {
             let mut batches = self.batches.lock();
@@ -120,16 +122,16 @@ pub(super) async fn advance(
     let may_share = simulator.may_use_threads(model);
     for round in 0_usize.. {
         if may_share && (in_parallel || round >= 32) {
-            threads.on_each(|is_caller| {
+            threads.on_each(|role| {
                 let _entered = memory_pool.enter();
-                queue.work(is_caller, SLICES_PER_ROUND, &mut simulator.meter.share());
+                queue.work(role, SLICES_PER_ROUND, &mut simulator.meter.share());
             });
             simulator
                 .meter
                 .check()
                 .and_then(|()| simulator.meter.require(0))?;
         } else {
-            queue.work(true, 1, &mut simulator.meter);
+            queue.work(ThreadRole::Caller, 1, &mut simulator.meter);
         }
         if queue.batches.lock().is_empty() {
             break;

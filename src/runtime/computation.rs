@@ -36,12 +36,21 @@ pub struct Computation {
 }
 
 impl Computation {
-    pub fn new(machine: Machine, is_own: bool) -> Self {
+    /// One with variables of its own.
+    pub fn new(machine: Machine) -> Self {
         Self {
             machine,
             stubs: Vec::new(),
-            is_own,
+            is_own: false,
             request: None,
+        }
+    }
+
+    /// One that runs in the world's own interpreter.
+    pub fn in_world(machine: Machine) -> Self {
+        Self {
+            is_own: true,
+            ..Self::new(machine)
         }
     }
 
@@ -49,7 +58,7 @@ impl Computation {
     pub fn calling(function: &Value, closures: &Closures) -> Self {
         let mut machine = Machine::within(closures);
         machine.call(function, &[]);
-        Self::new(machine, false)
+        Self::new(machine)
     }
 
     pub(super) fn resumed(

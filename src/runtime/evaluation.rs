@@ -59,15 +59,19 @@ impl Task {
                 let mut interpreter = own.clone();
                 for (name, value, constant) in inputs {
                     meter.burn(4)?;
-                    interpreter.define(name, value, constant);
+                    if constant {
+                        interpreter.define_constant(name, value);
+                    } else {
+                        interpreter.define(name, value);
+                    }
                 }
-                Computation::new(Machine::evaluating(interpreter, program), true)
+                Computation::in_world(Machine::evaluating(interpreter, program))
             }
             Self::Closure(function, closures) => Computation::calling(&function, &closures),
             Self::Call(function, args) => {
                 let mut machine = Machine::inside(own.clone());
                 machine.call(&function, &args);
-                Computation::new(machine, true)
+                Computation::in_world(machine)
             }
             Self::Resume(paused, result) => {
                 let mut computation = Computation::resumed(*paused);

@@ -47,7 +47,7 @@ struct BestLine {
 }
 
 /// What following an edge has come to.
-enum Arrival {
+enum NodeArrival {
     Known(usize),
     Added(usize),
     /// A position that got no node.
@@ -167,10 +167,12 @@ impl TreeSearch<'_, '_> {
         let mut at = 0;
         while !self.tree.nodes[at].position.actions.is_empty() {
             match self.follow_edge(at).await? {
-                Arrival::Known(id) => at = id,
-                Arrival::Added(id) if self.tree.nodes[id].position.actions.is_empty() => at = id,
-                Arrival::Added(id) => return self.score_new_node(id).await,
-                Arrival::Outside(position) => {
+                NodeArrival::Known(id) => at = id,
+                NodeArrival::Added(id) if self.tree.nodes[id].position.actions.is_empty() => {
+                    at = id
+                }
+                NodeArrival::Added(id) => return self.score_new_node(id).await,
+                NodeArrival::Outside(position) => {
                     let (rewards, _) = self.roll_out(*position).await?;
                     self.tree.back_up(&self.path, None, &rewards);
                     return Ok(());
@@ -210,7 +212,7 @@ impl TreeSearch<'_, '_> {
     }
 
     /// Chooses an action at the node `at`, and plays it unless its outcome is known.
-    async fn follow_edge(&mut self, at: usize) -> Result<Arrival> {
+    async fn follow_edge(&mut self, at: usize) -> Result<NodeArrival> {
         let simulator = &mut *self.callbacks.simulator;
         let rng = &mut simulator.scope.stream.rng;
         let step = self.tree.select(at, self.options.exploration, rng);
@@ -221,14 +223,14 @@ impl TreeSearch<'_, '_> {
         self.path.push(step);
         self.line.push(action.clone());
         if let Outcomes::Single(id) = edge.outcomes {
-            return Ok(Arrival::Known(id));
+            return Ok(NodeArrival::Known(id));
         }
         // A draw that would get no node is not worth a live call.
         if edge.is_live
             && !self.may_widen(step)
             && let Some(id) = self.stand_in(step)
         {
-            return Ok(Arrival::Known(id));
+            return Ok(NodeArrival::Known(id));
         }
 
         let before = self.callbacks.doubts;
@@ -243,11 +245,11 @@ impl TreeSearch<'_, '_> {
             return self.place_draw(step, position);
         }
         if !self.has_room() {
-            return Ok(Arrival::Outside(Box::new(position)));
+            return Ok(NodeArrival::Outside(Box::new(position)));
         }
         let id = self.add(step, position);
         *self.outcomes(step) = Outcomes::Single(id);
-        Ok(Arrival::Added(id))
+        Ok(NodeArrival::Added(id))
     }
 
     fn outcomes(&mut self, step: FollowedEdge) -> &mut Outcomes {

@@ -213,11 +213,12 @@ impl Record {
         Self::new(kind, floats.iter().copied().map(Value::Float))
     }
 
-    pub fn range(start: i64, end: i64, inclusive: bool) -> Self {
-        Self::new(
-            if inclusive { &RANGE_INCLUSIVE } else { &RANGE },
-            [start.into(), end.into()],
-        )
+    pub fn range(start: i64, end: i64) -> Self {
+        Self::new(&RANGE, [start.into(), end.into()])
+    }
+
+    pub fn range_inclusive(start: i64, end: i64) -> Self {
+        Self::new(&RANGE_INCLUSIVE, [start.into(), end.into()])
     }
 
     /// The start and the end of a plain range, and whether the end is included.

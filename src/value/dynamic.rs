@@ -104,12 +104,12 @@ impl Value {
             )
             .with_hint("return the function's name, and make the pointer with `Fn(name)`"));
         } else if let Some(range) = dynamic.read_lock::<Range<i64>>().map(|range| range.clone()) {
-            Record::range(range.start, range.end, false).into()
+            Record::range(range.start, range.end).into()
         } else if let Some(range) = dynamic
             .read_lock::<RangeInclusive<i64>>()
             .map(|range| range.clone())
         {
-            Record::range(*range.start(), *range.end(), true).into()
+            Record::range_inclusive(*range.start(), *range.end()).into()
         } else {
             Self::Host(HostValue::new(dynamic))
         })

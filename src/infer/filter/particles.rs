@@ -10,6 +10,7 @@ use crate::infer::particle::{Particle, ParticleStatus};
 use crate::infer::resample::Offspring;
 use crate::infer::{Model, Simulator, generation};
 use crate::memory::Charge;
+use crate::threads::ThreadRole;
 
 /// Work that takes less than this is not worth waking other threads for.
 const WORTH_SHARING: Duration = Duration::from_micros(200);
@@ -134,16 +135,9 @@ impl SingleParticles {
         let batches = Mutex::new(batches.enumerate());
         let failure = Mutex::new(None::<Error>);
         let memory_pool = simulator.scope.memory_pool();
-        let next = |from_front| {
-            if from_front {
-                batches.lock().next()
-            } else {
-                batches.lock().next_back()
-            }
-        };
-        let copy = |is_caller| {
+        let copy = |role: ThreadRole| {
             let _entered = memory_pool.enter();
-            while let Some((batch, (targets, sources))) = next(is_caller) {
+            while let Some((batch, (targets, sources))) = role.take(&batches) {
                 for (at, (target, source)) in targets.iter_mut().zip(sources).enumerate() {
                     let ticket = tickets.get(batch * COPY_BATCH + at);
                     if let Err(error) = target.become_copy_of(source, ticket) {
@@ -155,7 +149,7 @@ impl SingleParticles {
         if is_shared {
             simulator.runtime.threads.on_each(copy);
         } else {
-            copy(true);
+            copy(ThreadRole::Caller);
         }
         self.share_grant(simulator, model);
         match failure.into_inner() {

@@ -65,7 +65,6 @@ impl FlatGroup {
         let flat = &self.group.state;
         let mut state = ModelState::new(Computation::new(
             self.group.machine.in_lane(&self.variables, lane),
-            false,
         ));
         state.observations = flat.observations_in(lane);
         state.log_likelihood = flat.log_likelihood_in(lane);

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use super::chains::Kernel;
 use super::moves::Moves;
 use super::moves::ProposalStock;
-use super::proposal::Proposal;
+use super::proposal::ProposalDensity;
 use super::statistics::{Importance, Statistics};
 use super::tempering::{Population, Tempering, evenly};
 use crate::error::Result;
@@ -265,7 +265,7 @@ impl Adaptive {
     fn is_worth_refitting(&self, simulator: &mut Simulator, traces: &[Arc<Trace>]) -> Result<bool> {
         let (fitted, held_out) = traces.split_at(traces.len() / 2);
         let rng = &mut simulator.scope.stream.rng;
-        let new = Proposal::fit(
+        let new = ProposalDensity::fit(
             &evenly(fitted),
             &self.moves.mirrored,
             rng,

@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use foldhash::HashSet;
 
-use super::proposal::{Coordinates, Proposal};
+use super::proposal::{Coordinates, ProposalDensity};
 use super::tempering::has_passed;
 use crate::error::Result;
 use crate::infer::Simulator;
@@ -46,7 +46,7 @@ struct CurvatureFrame {
 
 /// The approximation, and a trace at its centre.
 pub(super) struct Laplace {
-    pub proposal: Proposal,
+    pub proposal: ProposalDensity,
     pub centre: Arc<Trace>,
 }
 
@@ -462,7 +462,7 @@ impl Laplace {
         let Some(centre) = surface.trace(simulator, peak.frame.centre.clone()).await? else {
             return Ok(None);
         };
-        let proposal = Proposal::about(layout, peak.frame.centre, peak.covariance);
+        let proposal = ProposalDensity::about(layout, peak.frame.centre, peak.covariance);
         Ok(Some(Self { proposal, centre }))
     }
 }

@@ -11,7 +11,7 @@ use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
 
 use super::colouring::{Assignment, Colouring, is_patchwork};
-use super::proposal::{Proposal, Weighted};
+use super::proposal::{ProposalDensity, Weighted};
 use super::statistics::{Acceptance, MOVES, Move, Statistics};
 use super::strata::Strata;
 use crate::error::Result;
@@ -53,7 +53,7 @@ pub(super) struct Moves {
     pub temperature: f64,
     pub strata: Strata,
     pub colouring: Option<Colouring>,
-    pub proposal: Proposal,
+    pub proposal: ProposalDensity,
     /// The keys of the choices whose sign does not matter.
     pub mirrored: HashSet<u64>,
     /// The population's standard deviation of each choice, by its key.
@@ -78,7 +78,7 @@ impl Moves {
             temperature: 1.0,
             strata: Strata::default(),
             colouring: None,
-            proposal: Proposal::default(),
+            proposal: ProposalDensity::default(),
             mirrored,
             spreads: HashMap::default(),
             nudges: HashMap::default(),
@@ -94,13 +94,14 @@ impl Moves {
     pub fn fit(&mut self, population: &[Weighted], simulator: &mut Simulator) -> Result<()> {
         self.fit_spreads(population, simulator)?;
         let rng = &mut simulator.scope.stream.rng;
-        self.proposal = Proposal::fit(population, &self.mirrored, rng, &mut simulator.meter)?;
+        self.proposal =
+            ProposalDensity::fit(population, &self.mirrored, rng, &mut simulator.meter)?;
         self.share_out();
         Ok(())
     }
 
     /// Takes a `proposal` that was not fitted to a population, and is expected to be good.
-    pub fn adopt(&mut self, proposal: Proposal) {
+    pub fn adopt(&mut self, proposal: ProposalDensity) {
         self.proposal = proposal;
         self.shares = MOVES.map(|kind| f64::from(kind == Move::Independent));
     }

@@ -50,7 +50,7 @@ struct StructureGroup {
 }
 
 #[derive(Default)]
-pub(super) struct Proposal {
+pub(super) struct ProposalDensity {
     groups: Vec<StructureGroup>,
 }
 
@@ -222,7 +222,7 @@ impl StructureGroup {
     }
 }
 
-impl Proposal {
+impl ProposalDensity {
     /// One that has a single mode.
     pub fn about(layout: Coordinates, mean: Vec<f64>, covariance: Cholesky) -> Self {
         let mixture = Mixture::single(mean, covariance);

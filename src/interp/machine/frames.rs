@@ -134,7 +134,7 @@ impl<'a> Evaluator<'a> {
             Some(cell) if place.steps.is_empty() => self.stack[window] = Value::Cell(cell),
             _ if self.is_constant(place) => {
                 let value = self.stack[window].take();
-                self.stack[window] = Value::Cell(self.heap.allocate(value, true));
+                self.stack[window] = Value::Cell(self.heap.allocate_constant(value));
             }
             // A closure could read a captured variable while the method runs.
             None if self.vacate(place) => return Binding::Lent,

@@ -88,20 +88,27 @@ impl Heap {
         }
     }
 
-    pub fn allocate(&mut self, value: Value, constant: bool) -> Cell {
+    pub fn allocate_constant(&mut self, value: Value) -> Cell {
+        Cell {
+            constant: true,
+            ..self.allocate(value)
+        }
+    }
+
+    pub fn allocate(&mut self, value: Value) -> Cell {
         self.age(1);
+        let variable = |index| Cell {
+            index,
+            constant: false,
+        };
         match u32::try_from(self.first_free) {
             Ok(index) => {
-                let cell = Cell { index, constant };
-                self.first_free = self.replace(cell, value).as_int().unwrap_or(END);
-                cell
+                self.first_free = self.replace(variable(index), value).as_int().unwrap_or(END);
+                variable(index)
             }
             Err(_) => {
                 self.slots.push(value);
-                Cell {
-                    index: self.slots.len() as u32 - 1,
-                    constant,
-                }
+                variable(self.slots.len() as u32 - 1)
             }
         }
     }

@@ -326,14 +326,12 @@ impl<'a> ImageReader<'a> {
                 .and_then(Option::as_mut)
             {
                 Some(unit) => {
-                    unit.program =
-                        Arc::new(Program::new(unit.program.source.clone(), functions, false))
+                    unit.program = Arc::new(Program::new(unit.program.source.clone(), functions))
                 }
                 None => {
-                    library.prelude = Some(Arc::new(Program::new(
+                    library.prelude = Some(Arc::new(Program::prelude(
                         PRELUDE.source.clone(),
                         functions,
-                        true,
                     )))
                 }
             }

@@ -64,16 +64,17 @@ impl Interpreter {
         })
     }
 
-    /// Starts a new top-level variable, as `let` or `const` would.
-    pub fn define(&mut self, name: Text, mut value: Value, constant: bool) {
-        if constant {
-            Arc::make_mut(&mut self.library)
-                .main
-                .constants
-                .insert(name.clone(), value.clone());
-            value = Value::Cell(self.heap.allocate(value, true));
-        }
+    /// Starts a new top-level variable, as `let` would.
+    pub fn define(&mut self, name: Text, value: Value) {
         self.scope.insert(name, value);
+    }
+
+    /// Starts a new top-level constant, as `const` would.
+    pub fn define_constant(&mut self, name: Text, value: Value) {
+        let constants = &mut Arc::make_mut(&mut self.library).main.constants;
+        constants.insert(name.clone(), value.clone());
+        let cell = self.heap.allocate_constant(value);
+        self.define(name, Value::Cell(cell));
     }
 
     /// The name and the parameters of each function that was defined with `fn`, in no order.

@@ -19,7 +19,7 @@ use crate::value::{Shape, Value};
 pub static PRELUDE: LazyLock<Program> = LazyLock::new(|| {
     let (source, lowered) = &*prelude::LOWERED;
     let functions = lowered.iter().cloned().map(Routine::in_prelude);
-    Program::new(source.clone(), functions.collect(), true)
+    Program::prelude(source.clone(), functions.collect())
 });
 
 /// One function, closure or top level, ready to run.
@@ -100,13 +100,21 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn new(source: Arc<Source>, functions: Vec<Routine>, is_prelude: bool) -> Self {
+    pub fn new(source: Arc<Source>, functions: Vec<Routine>) -> Self {
         let charge = Charge::new(functions.iter().map(Routine::bytes).sum());
         Self {
             source,
             functions,
-            is_prelude,
+            is_prelude: false,
             charge,
+        }
+    }
+
+    /// Functions of ours, in which no error has a place.
+    pub fn prelude(source: Arc<Source>, functions: Vec<Routine>) -> Self {
+        Self {
+            is_prelude: true,
+            ..Self::new(source, functions)
         }
     }
 
@@ -123,7 +131,7 @@ impl Program {
         let functions = lowered
             .into_iter()
             .map(|code| Routine::new(code, language, &locals));
-        Ok(Arc::new(Self::new(source, functions.collect(), false)))
+        Ok(Arc::new(Self::new(source, functions.collect())))
     }
 
     /// Like [`Self::compile`], for a script of the library's that calls the host. As with the prelude,

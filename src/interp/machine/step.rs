@@ -10,7 +10,7 @@ use crate::interp::compile::code::{Bytecode, Op, Operand, Operator, PlaceExpr, R
 use crate::interp::fault::Fault;
 use crate::interp::stdlib::builtins::indexing::PlaceEdit;
 use crate::interp::stdlib::builtins::{BuiltinContext, operators, sequences};
-use crate::value::{self, Function, Shape, Style, Target, Text, Value};
+use crate::value::{self, Cell, Function, Shape, Style, Target, Text, Value};
 
 impl Evaluator<'_> {
     /// Runs one instruction. One that is refused memory has changed nothing.
@@ -203,7 +203,8 @@ impl Evaluator<'_> {
             Op::Share { variable, constant } => {
                 let register = &mut self.stack[base + variable as usize];
                 if !matches!(register, Value::Cell(_)) {
-                    *register = Value::Cell(self.heap.allocate(register.take(), constant));
+                    let cell = self.heap.allocate(register.take());
+                    *register = Value::Cell(Cell { constant, ..cell });
                 }
                 return Ok(());
             }
@@ -317,7 +318,7 @@ impl Evaluator<'_> {
             ));
         };
         let found = self.look_up(name)?;
-        self.stack[slot] = Value::Cell(self.heap.allocate(found, true));
+        self.stack[slot] = Value::Cell(self.heap.allocate_constant(found));
         // It only stands in for a variable, so it must not be published as one.
         if let (1, Some(published)) = (self.frames.len(), self.published.get_mut(slot - 1)) {
             *published = self.stack[slot].clone();

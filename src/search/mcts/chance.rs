@@ -3,7 +3,7 @@
 use super::environment::EvaluatedState;
 use super::node::Outcomes;
 use super::tree::FollowedEdge;
-use super::{Arrival, TreeSearch};
+use super::{NodeArrival, TreeSearch};
 use crate::error::Result;
 use crate::limits::Meter;
 use crate::value::{Array, Shape, Value};
@@ -14,13 +14,13 @@ impl TreeSearch<'_, '_> {
         &mut self,
         step: FollowedEdge,
         position: EvaluatedState,
-    ) -> Result<Arrival> {
+    ) -> Result<NodeArrival> {
         let origin = &self.tree.nodes[step.node].position;
         let key = key_of(&position, origin, &mut self.callbacks.simulator.meter)?;
         let chance = self.outcomes(step).chance();
         if let Some(&id) = key.as_ref().and_then(|key| chance.known.get(key)) {
             self.tree.nodes[id].is_repeated = true;
-            return Ok(Arrival::Known(id));
+            return Ok(NodeArrival::Known(id));
         }
         let goes_on = !position.actions.is_empty();
         if self.may_widen(step) {
@@ -31,13 +31,13 @@ impl TreeSearch<'_, '_> {
             if goes_on {
                 chance.stand_ins.push_front(id);
             }
-            return Ok(Arrival::Added(id));
+            return Ok(NodeArrival::Added(id));
         }
         // Where a line ends there is nothing to learn by coming back, so each draw counts itself.
         if goes_on && let Some(id) = self.stand_in(step) {
-            return Ok(Arrival::Known(id));
+            return Ok(NodeArrival::Known(id));
         }
-        Ok(Arrival::Outside(Box::new(position)))
+        Ok(NodeArrival::Outside(Box::new(position)))
     }
 
     /// Progressive widening: the outcomes of a chance node grow more slowly than its visits, so that

@@ -125,7 +125,7 @@ impl<'a, 'j> Callbacks<'a, 'j> {
             simulator,
             doubts: Doubts::default(),
             environment,
-            computation: Computation::new(machine, false),
+            computation: Computation::new(machine),
             is_live: options.is_live,
         }
     }

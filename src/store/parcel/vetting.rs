@@ -21,7 +21,7 @@ const NODE_BYTES: usize = 256;
 
 /// What is known of an item, with all that it links to.
 #[derive(Clone, Copy, Default)]
-struct Survey {
+struct ItemSize {
     depth: usize,
     /// Its bytes if nothing in it were shared.
     written: usize,
@@ -30,7 +30,7 @@ struct Survey {
     holds_error: bool,
 }
 
-impl Survey {
+impl ItemSize {
     fn add(&mut self, part: Self) {
         self.depth = self.depth.max(part.depth + 1);
         self.written = self.written.saturating_add(part.written);
@@ -49,7 +49,7 @@ struct Subtree {
 
 struct VettedObject {
     tag: Tag,
-    survey: Survey,
+    survey: ItemSize,
     /// It means something only for a node.
     subtree: Subtree,
 }
@@ -108,13 +108,13 @@ impl<'a> Vetting<'a> {
         }
     }
 
-    fn survey(&mut self, item: Item) -> Result<Survey> {
+    fn survey(&mut self, item: Item) -> Result<ItemSize> {
         if item.tag == Tag::LINK {
             return Ok(self.object(item.digest()?)?.survey);
         }
-        let mut survey = Survey {
+        let mut survey = ItemSize {
             written: VALUE_BYTES,
-            ..Survey::default()
+            ..ItemSize::default()
         };
         if !item.tag.is_list() {
             survey.written += item.payload.len();

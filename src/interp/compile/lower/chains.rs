@@ -4,6 +4,7 @@
 
 use rhai::{ASTFlags, Expr, FnCallExpr, Position};
 
+use super::expressions::CallSyntax;
 use super::expressions::may_write;
 use super::{Lowerer, unknown_syntax};
 use crate::error::Result;
@@ -127,9 +128,9 @@ impl Lowerer<'_, '_> {
             );
             if receiver.kind == RootKind::Temporary {
                 self.get(receiver, window)?;
-                self.emit_call(call, true, window, None, result)?;
+                self.emit_call(call, CallSyntax::Method, window, None, result)?;
             } else {
-                self.emit_call(call, true, window, Some(receiver), result)?;
+                self.emit_call(call, CallSyntax::Method, window, Some(receiver), result)?;
             }
         }
         self.land(skips);

@@ -49,6 +49,13 @@ pub fn closure_name(expr: &Expr) -> Option<String> {
         .map(|pointer| pointer.fn_name().into())
 }
 
+/// Whether a call is written `f(x)` or `x.f()`.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum CallSyntax {
+    Function,
+    Method,
+}
+
 impl Lowerer<'_, '_> {
     /// The value of an expression that needs no evaluation.
     pub(super) fn literal(&mut self, expr: &Expr) -> Option<Value> {
@@ -419,13 +426,13 @@ impl Lowerer<'_, '_> {
             .path
             .first()
             .map_or(position, |module| module.pos));
-        self.emit_call(call, false, window, place, dst)
+        self.emit_call(call, CallSyntax::Function, window, place, dst)
     }
 
     pub(super) fn emit_call(
         &mut self,
         call: &FnCallExpr,
-        method: bool,
+        syntax: CallSyntax,
         window: Reg,
         place: Option<PlaceExpr>,
         dst: Reg,
@@ -438,7 +445,7 @@ impl Lowerer<'_, '_> {
                 .map(|module| module.as_str().into())
                 .collect(),
             name: call.name.clone().into(),
-            method,
+            method: syntax == CallSyntax::Method,
             window,
             count: call.args.len() as u32,
             place,

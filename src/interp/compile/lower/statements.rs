@@ -286,9 +286,9 @@ impl Lowerer<'_, '_> {
             .map(|(arm, values)| (arm, values, false));
         let ranges = cases.ranges.iter().map(|range| {
             let value = match range {
-                RangeCase::ExclusiveInt(range, _) => Record::range(range.start, range.end, false),
+                RangeCase::ExclusiveInt(range, _) => Record::range(range.start, range.end),
                 RangeCase::InclusiveInt(range, _) => {
-                    Record::range(*range.start(), *range.end(), true)
+                    Record::range_inclusive(*range.start(), *range.end())
                 }
             };
             (range.index(), vec![value.into()], true)

@@ -35,9 +35,9 @@ builtins! { Rhai, args, cx;
     /// Removes all keys.
     updates "map.clear()" [Value::Map(map)] => *map = Map::new();
     /// Merges in the other map's entries, which replace its own.
-    updates "map.mixin(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, true, cx.meter)?;
+    updates "map.mixin(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, Clash::Replace, cx.meter)?;
     /// Adds the other map's entries for the keys that it lacks.
-    updates "map.fill_with(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, false, cx.meter)?;
+    updates "map.fill_with(other)" [Value::Map(map), Value::Map(more)] => mix(map, more, Clash::Keep, cx.meter)?;
     /// The keys, sorted.
     reads "map.keys()" [Value::Map(map)] => {
         cx.meter.reserve_each(map.len(), VALUE_BYTES)?;
@@ -51,7 +51,14 @@ builtins! { Rhai, args, cx;
 }
 
 /// Adds the entries of `more`, replacing those that are there already if it `overrides`.
-pub(super) fn mix(map: &mut Map, more: &Map, overrides: bool, meter: &mut Meter) -> Result<()> {
+/// What becomes of a value whose key another map has too.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Clash {
+    Replace,
+    Keep,
+}
+
+pub(super) fn mix(map: &mut Map, more: &Map, clash: Clash, meter: &mut Meter) -> Result<()> {
     if map.is_empty() {
         *map = more.clone();
         return Ok(());
@@ -59,7 +66,7 @@ pub(super) fn mix(map: &mut Map, more: &Map, overrides: bool, meter: &mut Meter)
     meter.reserve_each(more.len(), ENTRY_BYTES)?;
     for (key, value) in more.iter() {
         meter.burn(1 + key.len() / 32)?;
-        if overrides || map.get(key).is_none() {
+        if clash == Clash::Replace || map.get(key).is_none() {
             map.insert(key.clone(), value.clone());
         }
     }

@@ -123,8 +123,9 @@ pub fn binary(operator: Operator, a: &Value, b: &Value, cx: &mut BuiltinContext)
         return Ok(number);
     }
     match (operator, a, b) {
-        (Operator::Range | Operator::RangeInclusive, Value::Int(from), Value::Int(to)) => {
-            Ok(Record::range(*from, *to, operator == Operator::RangeInclusive).into())
+        (Operator::Range, Value::Int(from), Value::Int(to)) => Ok(Record::range(*from, *to).into()),
+        (Operator::RangeInclusive, Value::Int(from), Value::Int(to)) => {
+            Ok(Record::range_inclusive(*from, *to).into())
         }
         (Operator::And, Value::Bool(a), Value::Bool(b)) => Ok((a & b).into()),
         (Operator::Or, Value::Bool(a), Value::Bool(b)) => Ok((a | b).into()),
@@ -297,7 +298,7 @@ pub fn update(
         }
         (Operator::Add, Value::Array(array), _) => array.push(operand.clone()),
         (Operator::Add, Value::Map(map), Value::Map(more)) => {
-            return maps::mix(map, more, true, cx.meter);
+            return maps::mix(map, more, maps::Clash::Replace, cx.meter);
         }
         (_, Value::Bool(_), Value::Bool(_)) => *target = binary(operator, target, operand, cx)?,
         (Operator::Add, Value::Blob(blob), &Value::Int(byte)) => text::push_byte(blob, byte, cx)?,

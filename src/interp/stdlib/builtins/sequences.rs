@@ -25,7 +25,7 @@ pub static BITS: Kind = Kind {
 
 builtins! { Rhai, args, cx;
     /// The integers from `from` up to, and without, `to`, as `from..to`.
-    reads "range(from, to)" [Value::Int(from), Value::Int(to)] => Record::range(*from, *to, false);
+    reads "range(from, to)" [Value::Int(from), Value::Int(to)] => Record::range(*from, *to);
     /// Integers in steps, which may be negative.
     reads "range(from, to, step)"
     [from @ Value::Int(_), to @ Value::Int(_), step @ Value::Int(_)] => steps(from, to, step)?;
