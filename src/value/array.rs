@@ -6,6 +6,7 @@
 
 mod trie;
 
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use triomphe::Arc;
@@ -233,15 +234,17 @@ impl Array {
 
     #[inline(always)]
     pub fn push(&mut self, value: Value) {
+        // If it needed dropping on a panic, it would have to be built in memory and then moved.
+        let value = ManuallyDrop::new(value);
         let Items { flat, trie, .. } = self.edit();
         if flat.len() < flat.capacity()
             && (flat.len() < SHORT || (flat.len() > SHORT && value.is_scalar()))
         {
-            flat.push(value);
+            flat.push(ManuallyDrop::into_inner(value));
         } else if let Some(tail) = trie.as_mut().and_then(|trie| trie.tail_with_room()) {
-            tail.push(value);
+            tail.push(ManuallyDrop::into_inner(value));
         } else {
-            self.push_beyond_room(value);
+            self.push_beyond_room(ManuallyDrop::into_inner(value));
         }
     }
 

@@ -119,6 +119,17 @@ impl Text {
         matches!(self.0, Repr::Short(_))
     }
 
+    /// A number that no other text has, if it lies inline. Its lowest byte is 0.
+    #[inline(always)]
+    pub fn short_bits(&self) -> Option<u128> {
+        let Repr::Short(bytes) = &self.0 else {
+            return None;
+        };
+        let low = u64::from_le_bytes(*bytes.first_chunk()?) << 8;
+        let high = u64::from_le_bytes(*bytes.last_chunk()?);
+        Some(u128::from(high) << 64 | u128::from(low))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }

@@ -211,6 +211,10 @@ fn ordinary_filters_stay_in_lockstep() {
         ("while sample(bernoulli(0.3)) { x += 0.1; }", "x"),
         ("condition(x < 4.0);", "x"),
         (
+            "x = dot([1, 0.9, x, t % 2], [0, x, 0.01, drift]) + [1, drift, -1.0].sum();",
+            "[x, [x.to_int(), 2].sum(), dot([x.to_int(), 1], [3, 4])]",
+        ),
+        (
             "x += [0.0, 0.5, -0.5][sample(categorical([2, 1, 1]))];",
             "x",
         ),

@@ -99,6 +99,10 @@ fn groups_keep_their_items_in_order() {
         "let groups = (0..5000).to_array().group_by(|i| i % 100); [groups.len(), groups[`7`].sum()]",
         "[100, 122850]",
     );
+    gives(
+        r#"[1, "1", "abcdefg1", "abcdefg2", "abcdefgh1", "abcdefgh2", "", 0, -1, "1"].count_by(|key| key).values()"#,
+        "[1, 1, 1, 3, 1, 1, 1, 1]",
+    );
 }
 
 #[test]

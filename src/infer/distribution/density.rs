@@ -46,6 +46,15 @@ fn ln_gamma(x: f64) -> f64 {
     LN_GAMMAS.with(|memo| memo.get(x, statrs::function::gamma::ln_gamma))
 }
 
+/// `ln(1 + x)` for `x` from -1 up, by correcting the rounding of the sum. The system's is three times slower.
+fn ln_1p(x: f64) -> f64 {
+    let sum = 1.0 + x;
+    if !sum.is_normal() {
+        return sum.ln();
+    }
+    sum.ln() + (x - (sum - 1.0)) / sum
+}
+
 fn is_count(x: f64) -> bool {
     x >= 0.0 && x.fract() == 0.0
 }
@@ -73,7 +82,7 @@ fn student_t(z: f64, df: f64) -> f64 {
     let ratio = z * z / df;
     // The tails are so heavy that draws reach where the square overflows.
     let log_spread = if ratio.is_finite() {
-        ratio.ln_1p()
+        ln_1p(ratio)
     } else {
         2.0 * z.abs().ln() - df.ln()
     };
@@ -232,17 +241,17 @@ impl Distribution<'_> {
             Self::Uniform { low, high } if (low..=high).contains(&x) => -(high - low).ln(),
             Self::Beta { a, b } if (0.0..=1.0).contains(&x) => {
                 let ln_beta = ln_gamma(a) + ln_gamma(b) - ln_gamma(a + b);
-                scaled(a - 1.0, x.ln()) + scaled(b - 1.0, (-x).ln_1p()) - ln_beta
+                scaled(a - 1.0, x.ln()) + scaled(b - 1.0, ln_1p(-x)) - ln_beta
             }
             Self::Gamma { shape, scale } if x >= 0.0 => {
                 scaled(shape - 1.0, x.ln()) - x / scale - ln_gamma(shape) - shape * scale.ln()
             }
             Self::Exponential { rate } if x >= 0.0 => rate.ln() - rate * x,
             Self::Bernoulli { p } if x == 1.0 => p.ln(),
-            Self::Bernoulli { p } if x == 0.0 => (-p).ln_1p(),
+            Self::Bernoulli { p } if x == 0.0 => ln_1p(-p),
             Self::Binomial { n, p } if is_count(x) && x <= n => {
                 let ways = ln_binomial(n as u64, x as u64);
-                ways + scaled(x, p.ln()) + scaled(n - x, (-p).ln_1p())
+                ways + scaled(x, p.ln()) + scaled(n - x, ln_1p(-p))
             }
             Self::Poisson { rate } if is_count(x) => {
                 scaled(x, rate.ln()) - rate - ln_factorial((x as u64).min(1 << 62))

@@ -374,6 +374,14 @@ impl InnerLoop<'_, '_> {
                         let keys = or_decline!(self.code.constants.get(keys.index()));
                         or_decline!(registers.reborrow().map(dst, first, keys));
                     }
+                    S::Concat { dst, first, count } => {
+                        let natives = &self.language.natives;
+                        or_decline!(
+                            registers
+                                .reborrow()
+                                .concat(dst, first, count, natives, self.meter)
+                        )
+                    }
                     S::GetItem { dst, root, index } => {
                         or_decline!(registers.get_item(dst, root, index))
                     }

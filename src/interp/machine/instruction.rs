@@ -172,6 +172,7 @@ pub enum Specialised {
 
     Array { dst: Reg, first: Reg, count: u32 },
     Map { dst: Reg, first: Reg, keys: Operand },
+    Concat { dst: Reg, first: Reg, count: u32 },
     GetItem { dst: Reg, root: Reg, index: Reg },
     GetField { dst: Reg, root: Reg, key: CachedKey },
     /// `root[first][second]`

@@ -31,10 +31,13 @@ mod paths;
 
 use std::mem::ManuallyDrop;
 
+use super::frames::clear;
 use super::heap::Heap;
 use crate::interp::compile::code::{Operand, Reg};
 use crate::interp::stdlib::builtins::sequences;
-use crate::value::{Array, Map, Value};
+use crate::interp::stdlib::natives::Natives;
+use crate::limits::Meter;
+use crate::value::{Array, Map, Style, Text, Value};
 
 /// The registers of one frame.
 pub(super) struct Registers<'a> {
@@ -266,6 +269,34 @@ impl Registers<'_> {
                 .get_mut(..count as usize)?,
         );
         self.put(dst, Value::Array(array))
+    }
+
+    /// Joins the text of scalars and short strings.
+    #[inline(never)]
+    pub fn concat(
+        mut self,
+        dst: Reg,
+        first: Reg,
+        count: u32,
+        natives: &Natives,
+        meter: &mut Meter,
+    ) -> Option<()> {
+        self.variable(dst)?;
+        let parts = self
+            .slots
+            .get_mut(first as usize..)?
+            .get_mut(..count as usize)?;
+        let is_small =
+            |part: &Value| part.is_scalar() || part.as_text().is_some_and(Text::is_short);
+        if !parts.iter().all(is_small) {
+            return None;
+        }
+        let mut text = Text::default();
+        for part in &*parts {
+            natives.print(&mut text, part, Style::Plain, meter).ok()?;
+        }
+        clear(parts);
+        self.put(dst, Value::Text(text))
     }
 
     #[inline(never)]

@@ -183,6 +183,7 @@ impl Specialiser<'_> {
             },
             Op::Array { dst, first, count } => Specialised::Array { dst, first, count },
             Op::Map { dst, first, keys } => Specialised::Map { dst, first, keys },
+            Op::Concat { dst, first, count } => Specialised::Concat { dst, first, count },
             Op::Get { dst, place } => self.get(dst, self.code.places.get(place as usize)?)?,
             Op::Set {
                 place,

@@ -345,6 +345,7 @@ impl Natives {
         let mut append = |piece: &str| meter.grow(piece.len()).map(|()| out.push_str(piece));
         match (value, style) {
             (Value::Int(n), _) => return append(itoa::Buffer::new().format(*n)),
+            (Value::Bool(holds), _) => return append(if *holds { "true" } else { "false" }),
             (Value::Text(text), Style::Plain) => {
                 return meter.grow(text.len()).map(|()| out.push_text(text));
             }

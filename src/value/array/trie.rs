@@ -290,7 +290,7 @@ impl Trie {
     /// The last items, if one more can join them.
     #[inline(always)]
     pub fn tail_with_room(&mut self) -> Option<&mut Vec<Value>> {
-        (self.tail.len() < WIDTH).then_some(&mut self.tail)
+        (self.tail.len() < WIDTH.min(self.tail.capacity())).then_some(&mut self.tail)
     }
 
     #[inline]

@@ -329,10 +329,8 @@ impl<'a> GroupEvaluator<'a, '_, '_> {
     ) -> LaneResult {
         let args = SmallVec::<[Value; 3]>::from(&self.machine.stack[call.args()]);
         let overloads = link.overloads.as_deref();
-        if let [operand @ Value::Column(_)] = &args[..]
-            && let Some(builtin) = overloads.and_then(|it| it.builtin(&[Value::Float(0.0)]))
-            && let Some(function) = builtin.of_float
-            && let Some(value) = self.map_floats(operand, function)?
+        if let Some(overloads) = overloads
+            && let Some(value) = self.builtin_kernel(&site.name, overloads, &args)?
         {
             return self.complete(call, value);
         }

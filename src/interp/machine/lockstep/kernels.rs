@@ -8,6 +8,7 @@ use super::{GroupEvaluator, LaneResult, LaneStop, is_fatal};
 use crate::error::{Code, Result};
 use crate::interp::compile::code::{Operator, Prefix};
 use crate::interp::stdlib::builtins::{BuiltinContext, operators};
+use crate::interp::stdlib::language::Overloads;
 use crate::limits::Meter;
 use crate::value::column::{ColumnData, LaneContext, Lanewise, cost};
 use crate::value::{VALUE_BYTES, Value};
@@ -125,8 +126,62 @@ impl GroupEvaluator<'_, '_, '_> {
         Ok(kernel(self.cx, operator, &a, &b).map(|data| self.cx.column(data)))
     }
 
+    /// What the builtin `name` gives, if there is a quick loop for these `args`.
+    pub(super) fn builtin_kernel(
+        &mut self,
+        name: &str,
+        overloads: &Overloads,
+        args: &[Value],
+    ) -> LaneResult<Option<Value>> {
+        match (name, args) {
+            (_, [operand @ Value::Column(_)])
+                if let Some(builtin) = overloads.builtin(&[Value::Float(0.0)])
+                    && let Some(function) = builtin.of_float =>
+            {
+                self.map_floats(operand, function)
+            }
+            ("sum", [Value::Array(items)]) => self.add_up(items.iter().map(|item| (item, None))),
+            ("dot", [Value::Array(a), Value::Array(b)]) if a.len() == b.len() => {
+                self.add_up(a.iter().zip(b.iter().map(Some)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The sum of some `terms`, each a number or the product of two, in the order of `sum` and `dot`.
+    fn add_up<'v>(
+        &mut self,
+        terms: impl Iterator<Item = (&'v Value, Option<&'v Value>)>,
+    ) -> LaneResult<Option<Value>> {
+        let mut total = Value::Int(0);
+        for (first, second) in terms {
+            self.machine.meter.burn(self.cx.len())?;
+            let term = match second {
+                Some(second) => {
+                    self.combine(Operator::Multiply, [first.clone(), second.clone()])?
+                }
+                None => Some(first.clone()),
+            };
+            let Some(term) = term else { return Ok(None) };
+            let Some(sum) = self.combine(Operator::Add, [total, term])? else {
+                return Ok(None);
+            };
+            total = sum;
+            self.cx.saved += cost::SCALAR_STEP * self.cx.len() as i64;
+        }
+        Ok(Some(total))
+    }
+
+    /// Like [`Self::arithmetic`], also where neither operand is a column.
+    fn combine(&mut self, operator: Operator, operands: [Value; 2]) -> LaneResult<Option<Value>> {
+        match &operands {
+            [Value::Column(_), _] | [_, Value::Column(_)] => self.arithmetic(operator, &operands),
+            [a, b] => Ok(operators::arithmetic(operator, a, b)),
+        }
+    }
+
     /// What `function` gives for each lane's `operand`, if those are floats.
-    pub(super) fn map_floats(
+    fn map_floats(
         &mut self,
         operand: &Value,
         function: fn(f64) -> f64,

@@ -42,7 +42,7 @@ builtins! { Added, args, cx;
     /// The items under their keys.
     private "group_by_keys(items, keys)" [Value::Array(items), Value::Array(keys)] => {
         let mut keys = keys.iter();
-        grouping::group(items, |_| keys.next().cloned(), cx)?
+        grouping::group(items, |_| keys.next(), cx)?
     };
     /// How often each key occurs.
     private "count_keys(keys)" [Value::Array(keys)] => grouping::count(keys, cx)?;

@@ -1,5 +1,7 @@
 //! Grouping and counting items by their keys.
 
+use std::borrow::Borrow;
+
 use foldhash::HashMap;
 
 use super::BuiltinContext;
@@ -14,20 +16,24 @@ use crate::value::{Array, Map, Text, VALUE_BYTES, Value};
 struct KeyNumbers {
     keys: Vec<Text>,
     by_text: HashMap<Text, usize>,
-    /// Spares writing out an integer that has come before.
-    by_int: HashMap<i64, usize>,
+    /// Spares writing out, or hashing as text, an integer or a short text that has come before.
+    by_bits: HashMap<u128, usize>,
+}
+
+#[inline(always)]
+fn bits_of(key: &Value) -> Option<u128> {
+    match key {
+        Value::Text(text) => text.short_bits(),
+        Value::Int(n) => Some(u128::from(n.cast_unsigned()) << 64 | 1),
+        _ => None,
+    }
 }
 
 impl KeyNumbers {
     #[inline(always)]
     fn of(&mut self, key: &Value, cx: &mut BuiltinContext) -> Result<usize> {
         cx.meter.burn(2)?;
-        let known = match key {
-            Value::Text(text) if text.is_short() => self.by_text.get(text),
-            Value::Int(n) => self.by_int.get(n),
-            _ => None,
-        };
-        match known {
+        match bits_of(key).and_then(|bits| self.by_bits.get(&bits)) {
             Some(&number) => Ok(number),
             None => self.of_any(key, cx),
         }
@@ -42,8 +48,8 @@ impl KeyNumbers {
             reserve_scratch(next, 3 * ENTRY_BYTES, cx.meter)?;
             self.keys.push(text);
         }
-        if let Value::Int(n) = key {
-            self.by_int.insert(*n, number);
+        if let Some(bits) = bits_of(key) {
+            self.by_bits.insert(bits, number);
         }
         Ok(number)
     }
@@ -61,9 +67,9 @@ impl KeyNumbers {
 
 /// The `items` under their keys, unless `key_of`, which is asked for each in turn, lacks one.
 #[inline]
-pub(super) fn group(
-    items: &Array,
-    mut key_of: impl FnMut(&Value) -> Option<Value>,
+pub(super) fn group<'a, Key: Borrow<Value>>(
+    items: &'a Array,
+    mut key_of: impl FnMut(&'a Value) -> Option<Key>,
     cx: &mut BuiltinContext,
 ) -> Result<Option<Map>> {
     const BATCH: usize = 128;
@@ -71,23 +77,23 @@ pub(super) fn group(
     let mut numbers = KeyNumbers::default();
     let mut groups = Vec::<Array>::new();
     let mut places = Vec::new();
-    let mut copies = Vec::new();
-    // Counting a reference waits for all earlier loads and stores. So it has a loop of its own, and
-    // the cache misses of the other two can overlap.
+    // Counting a reference waits for all earlier loads. So the keys have a loop of their own, in which
+    // cache misses can overlap.
     for start in (0..items.len()).step_by(BATCH) {
         let batch = items.range(start..start + BATCH);
         for item in batch.clone() {
             let Some(key) = key_of(item) else {
                 return Ok(None);
             };
-            places.push(numbers.of(&key, cx)?);
-        }
-        for item in batch {
-            copies.push(item.clone());
+            places.push(numbers.of(key.borrow(), cx)?);
         }
         groups.resize_with(numbers.keys.len(), Array::new);
-        for (place, copy) in places.drain(..).zip(copies.drain(..)) {
-            groups[place].push(copy);
+        for (item, place) in batch.zip(places.drain(..)) {
+            match item {
+                // A row is written straight to its place. Moving a new `Value` stalls the processor.
+                Value::Map(row) => groups[place].push(Value::Map(row.clone())),
+                other => groups[place].push(other.clone()),
+            }
         }
     }
     numbers.into_map(groups, cx.meter).map(Some)

@@ -55,8 +55,11 @@ impl<'a> Projection<'a> {
 
     #[inline(always)]
     fn part<'v>(&self, item: &'v Value) -> Option<&'v Value> {
-        let mut keys = self.path.iter();
-        keys.try_fold(item, |value, key| stored(value, key))
+        let mut value = item;
+        for key in &self.path {
+            value = stored(value, key)?;
+        }
+        Some(value)
     }
 }
 
@@ -164,7 +167,10 @@ pub fn group_by_part(
     };
     cx.meter
         .burn(items.len().saturating_mul(key.projection.path.len()))?;
-    grouping::group(items, |item| key.get(item), cx)
+    match key.operation {
+        Operation::Nothing => grouping::group(items, |item| key.projection.part(item), cx),
+        _ => grouping::group(items, |item| key.get(item), cx),
+    }
 }
 
 /// A comparator that applies `-`, `<` or `>` to the same part of its two parameters.

@@ -81,8 +81,13 @@ fn dot(a: &Array, b: &Array, cx: &mut BuiltinContext) -> Result<Value> {
     }
     let mut total = Value::Int(0);
     for (x, y) in a.iter().zip(b.iter()) {
-        number("dot", x, cx)?;
-        number("dot", y, cx)?;
+        let product = number("dot", x, cx)? * number("dot", y, cx)?;
+        if let Value::Float(total) = &mut total
+            && (x.as_int().is_none() || y.as_int().is_none())
+        {
+            *total += product;
+            continue;
+        }
         let product = operators::binary(Operator::Multiply, x, y, cx)?;
         total = operators::binary(Operator::Add, &total, &product, cx)?;
     }
