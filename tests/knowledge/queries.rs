@@ -168,3 +168,25 @@ fn long_rules_and_many_strata_take_no_more_stack_than_there_is() {
         ["r199", "r200"].map(|name| kb::query(#{find: ["?x"], where: [#{rule: name, args: ["?x"]}], rules: rules}))"#;
     gives_in(&world(), script, r#"[[], [["k"]]]"#);
 }
+
+#[test]
+fn the_order_of_clauses_does_not_pick_among_equal_values() {
+    let script = r#"
+        kb::put("a", #{x: 3, y: 3.0, z: #{n: 3}, w: #{n: 3.0}});
+        kb::put("b", #{y: 3.0});
+        let same = #{rule: "same", args: ["?n"]};
+        let pairs = [[["a", "x", "?n"], ["b", "y", "?n"]], [["?j", "x", "?n"], ["?k", "y", "?n"]],
+                     [["a", "z", "?n"], ["a", "w", "?n"]]];
+        let answers = |clauses| [kb::query(#{find: ["?n"], where: clauses}),
+                                 kb::query(#{find: ["?n"], where: [same], rules: [[same] + clauses]})].to_debug();
+        pairs.map(|pair| answers.call(pair) == answers.call([pair[1], pair[0]]))"#;
+    gives_in(&world(), script, "[true, true, true]");
+}
+
+#[test]
+fn a_rule_without_arguments_asks_whether_nothing_matches() {
+    let script = r#"
+        let any = #{rule: "any", args: []};
+        ["hot", "cold"].map(|tag| kb::query(#{find: [], where: [#{not: any}], rules: [[any, ["?k", "tags", tag]]]}))"#;
+    gives_in(&shop(), script, "[[], [[]]]");
+}

@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use super::{Clause, DatalogRule, Query, Relation, Term, strata};
 use crate::error::{Error, Result, did_you_mean};
 use crate::interp::compile::code::Operator;
+use crate::knowledge::datum::order;
 use crate::limits::{Meter, with_stack};
 use crate::memory::Charge;
 use crate::value::{Array, Text, Value};
@@ -138,9 +139,11 @@ impl Definitions {
     }
 
     fn rule<'v>(&self, head: &Array, body: impl Iterator<Item = &'v Value>) -> Result<DatalogRule> {
-        let body = Vec::from_iter(body);
+        let mut body = Vec::from_iter(body);
         require_at_most(MAX_ARITY, head.len(), "arguments or columns")?;
         require_at_most(MAX_CLAUSES, body.len(), "clauses")?;
+        // A variable takes the first of equal values such as 3 and 3.0, so the written order must not count.
+        body.sort_by(|a, b| order(a, b));
         let mut parser = RuleParser {
             definitions: self,
             variables: Names::default(),
