@@ -117,7 +117,18 @@ impl System for Keyed {
     }
 
     fn merge(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {
-        three_way::merge(sides, self.merges_lines(), winner).map(|(merged, _)| merged)
+        let (mut merged, _) = three_way::merge(sides, self.merges_lines(), winner)?;
+        if *self == Self::Stores {
+            // A store that needs keeping was changed by both sides, so the smaller change shows it.
+            let is_parent_nearer = sides.base.is_nearer_to(sides.parent, sides.child);
+            let changed = if is_parent_nearer {
+                sides.parent
+            } else {
+                sides.child
+            };
+            stores::keep_used(&mut merged, sides, changed)?;
+        }
+        Ok(merged)
     }
 
     fn refresh(&self, sides: &Sides<Table>, winner: Side) -> Result<Table> {

@@ -98,10 +98,24 @@ fn a_home_keeps_stores_with_their_history() {
         Code::Conflict
     );
     main.revert(history[0].id, &plain).unwrap();
-    main.revert(history[2].id, &plain).unwrap();
+    assert_eq!(main.revert(history[2].id, &plain).unwrap(), []);
     gives_in(&main, "[db::list(), s.scan()]", r#"[["s"], {"k": 1}]"#);
     main.revert(history[1].id, &plain).unwrap();
+    gives_in(&main, "[db::list(), s.keys()]", r#"[["s"], []]"#);
+    main.revert(history[2].id, &plain).unwrap();
     gives_in(&main, "db::list()", "[]");
+}
+
+#[test]
+fn a_store_that_a_fork_has_filled_outlasts_the_revert_of_its_making() {
+    let folder = tempfile::tempdir().unwrap();
+    let main = open(folder.path());
+    main.eval(r#"let s = db::create("s");"#).unwrap();
+    let fork = main.fork().unwrap();
+    fork.eval(r#"s.put("k", 1)"#).unwrap();
+    main.revert(1, &MergeOptions::new()).unwrap();
+    fork.merge().unwrap();
+    gives_in(&main, r#"s.delete("k"); db::list()"#, r#"["s"]"#);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use super::impossible_entry;
 use crate::error::{Error, Result};
-use crate::value::{Kind, Table, Text, Value};
+use crate::value::{Kind, Map, Table, Text, Value};
 use crate::worlds::Sides;
 
 const MAX_NAME: usize = 64;
@@ -43,10 +43,28 @@ pub fn check_name(name: &Text) -> Result<()> {
 pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
     for (key, ..) in sides.base.changes(sides.child) {
         sides.check_limits()?;
-        let name = key.split('/').next().unwrap_or_default();
-        check_name(&name.into()).map_err(|_| impossible_entry(key))?;
+        check_name(&name_in(key).into()).map_err(|_| impossible_entry(key))?;
     }
-    Ok(sides.child.clone())
+    let mut admitted = sides.child.clone();
+    keep_used(&mut admitted, sides, sides.child)?;
+    Ok(admitted)
+}
+
+/// Keeps each store that the side `changed` has touched and that has keys in `merged`, though one
+/// side has reverted its making. Otherwise it would vanish with its last key.
+pub(super) fn keep_used(merged: &mut Table, sides: &Sides<Table>, changed: &Table) -> Result<()> {
+    for (key, ..) in sides.base.changes(changed) {
+        sides.check_limits()?;
+        let name = Text::from(name_in(key));
+        if merged.get(&name).is_none() && exists(merged, &name) {
+            merged.insert(name, Map::new().into());
+        }
+    }
+    Ok(())
+}
+
+fn name_in(key: &str) -> &str {
+    key.split('/').next().unwrap_or_default()
 }
 
 /// What the keys of a store start with.
@@ -54,7 +72,7 @@ pub fn prefix(name: &Text) -> Text {
     name.followed_by(&"/".into())
 }
 
-/// A store whose making was reverted still exists for as long as it has keys.
+/// Whether the store has been made, or has keys.
 pub fn exists(db: &Table, name: &Text) -> bool {
     db.get(name).is_some() || db.with_prefix(&prefix(name)).next().is_some()
 }
