@@ -73,7 +73,7 @@ impl World {
     }
 
     /// Continues a stopped Run from its last savepoint or its start, and settles it. The calls that it
-    /// has made since are answered from their receipts.
+    /// has made since are answered from their receipts. It goes on as whoever started it.
     pub fn resume(&self, name: &str) -> Outcome {
         Run::complete(self.reopen_run(name), |run| run.resume(None))
     }
@@ -83,7 +83,7 @@ impl World {
     pub fn start_run(&self, label: &str, options: &RunOptions) -> Result<Run> {
         self.require_no_run()?;
         let tree = self.tree();
-        let mut record = RunRecord::new(label, options.settle, self.host().seed());
+        let mut record = RunRecord::new(label, self.actor(), options.settle, self.host().seed());
         record.prices = self.host().prices();
         record.open_receipts(tree.receipts.next_number());
         let name = options.name.clone().unwrap_or_else(|| self.next_run_name());

@@ -47,6 +47,9 @@ pub enum RunStage {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct RunRecord {
     pub script: String,
+    /// Who started it, which a stored record may lack.
+    #[serde(default)]
+    pub by: Option<String>,
     pub settle: Settle,
     #[serde(rename = "status")]
     pub stage: RunStage,
@@ -133,13 +136,14 @@ impl PendingReason {
 }
 
 impl RunRecord {
-    pub fn new(script: &str, settle: Settle, seed: u64) -> Self {
+    pub fn new(script: &str, by: &str, settle: Settle, seed: u64) -> Self {
         let began = SystemTime::UNIX_EPOCH
             .elapsed()
             .unwrap_or_default()
             .as_secs_f64();
         Self {
             script: script.into(),
+            by: Some(by.into()),
             settle,
             stage: RunStage::Running,
             began,

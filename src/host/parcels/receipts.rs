@@ -43,6 +43,8 @@ impl World {
     /// Makes this visitor the stopped Run that it was. Only its own fork can merge it.
     pub(super) fn resume_visit(&self, mut record: RunRecord, first_receipt: u64) -> Result<()> {
         record.settle = Settle::Review;
+        // No parcel says who acts on this host.
+        record.by = None;
         record.receipts.clear();
         record.open_receipts(0);
         record.close_receipts(first_receipt);

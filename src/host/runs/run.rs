@@ -58,6 +58,10 @@ impl Run {
         self.has_ended = true;
         self.world.committed()?.require_unpacked()?;
         let calls = self.world.decided_calls(&self.record, decisions)?;
+        // Only the decisions are by whoever resumes it.
+        if let Some(starter) = &self.record.by {
+            self.world = self.world.acting_as(starter)?;
+        }
         self.has_ended = false;
         self.calls = Some(calls);
         self.record.stage = RunStage::Running;
