@@ -301,6 +301,7 @@ pub fn receipts(receipts: &[Receipt]) -> String {
         [
             age(receipt.time),
             receipt.within.clone(),
+            receipt.fork.clone().unwrap_or_default(),
             receipt.capability.clone(),
             cost.join(", "),
             outcome,
@@ -312,6 +313,7 @@ pub fn receipts(receipts: &[Receipt]) -> String {
         [
             "time",
             "world",
+            "fork",
             "capability",
             "cost",
             "outcome",

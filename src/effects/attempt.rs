@@ -76,6 +76,7 @@ impl Receipt {
         Self {
             world: world.id().to_string(),
             within: world.wallet().anchor.to_string(),
+            fork: world.outermost_fork().map(|id| id.to_string()),
             capability: capability.into(),
             effects: Vec::new(),
             cost: Amounts::new(),

@@ -26,6 +26,7 @@ impl<'a> ReceiptImport<'a> {
 
     pub fn admit(&mut self, mut receipt: Receipt) -> Receipt {
         receipt.within.clone_from(&self.within);
+        receipt.fork = None;
         receipt.by = self.by.into();
         receipt.repeats = receipt.repeats.min(u32::MAX.into());
         for (resource, cost) in &mut receipt.cost {

@@ -153,6 +153,7 @@ impl WorldState {
         let stream = self.stream_for(options);
         let mut child = Self::new(self.tree.clone(), identity, authority, stream, interpreter);
         child.stamp.by = self.stamp.by.clone();
+        child.enclosing_fork = self.outermost_fork();
         child.simulated = self.simulated;
         child.enumerated = self.enumerated;
         child.indexes = self.indexes.clone();
@@ -316,6 +317,7 @@ impl WorldState {
         };
         let stream = self.stream_for(options);
         let mut copy = Self::new(source.tree, identity, authority, stream, source.interpreter);
+        copy.enclosing_fork = source.enclosing_fork;
         copy.authors = source.authors;
         copy.simulated = source.simulated;
         copy.enumerated = source.enumerated;

@@ -93,6 +93,10 @@ pub struct Receipt {
     pub world: String,
     /// The id of the nearest durable world around it: a Run's, a named world's or `main`'s.
     pub within: String,
+    /// The id of the fork of that world in which the call was made, at any depth. If the fork is
+    /// proposed or transferred later, it keeps this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork: Option<String>,
     /// The capability, such as `tool::ask`.
     pub capability: String,
     /// Its effect classes.

@@ -20,6 +20,8 @@ pub struct WorldState {
     pub(super) parent: Option<Id>,
     /// The first of the copies that this is one of. They accept one another's snapshots.
     pub(super) lineage: Id,
+    /// The [`Self::outermost_fork`] of its parent.
+    pub(super) enclosing_fork: Option<Id>,
     pub(super) purpose: Text,
     pub(super) tree: Arc<Tree>,
     pub(super) slots: Slots,
@@ -97,6 +99,7 @@ impl WorldState {
             id: identity.id,
             parent: identity.parent,
             lineage: identity.lineage,
+            enclosing_fork: None,
             purpose: identity.purpose,
             tree,
             slots: authority.slots,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    CommitPoint, Descriptor, Entry, EntryState, Hosted, Node, Owner, Rationale, Status, Wallet,
+    CommitPoint, Descriptor, Entry, EntryState, Hosted, Id, Node, Owner, Rationale, Status, Wallet,
     WorldState,
 };
 use crate::error::{Code, Error, Result};
@@ -11,6 +11,12 @@ use crate::limits::Watchdog;
 use crate::value::Text;
 
 impl WorldState {
+    /// The child of the nearest durable world that this is or lies in. Only that can be transferred.
+    pub fn outermost_fork(&self) -> Option<Id> {
+        let is_durable = self.id == self.wallet.anchor;
+        (!is_durable).then(|| self.enclosing_fork.unwrap_or(self.id))
+    }
+
     /// Hands `child` to the host as a durable world, and gives its descriptor. With a `rationale` it
     /// is a proposal.
     pub fn transfer(
