@@ -20,7 +20,7 @@ mod travel;
 mod twins;
 
 pub use call::{Call, CallHandler, limit_passed};
-pub use context::{CallContext, Recordings, balance, describe_host, spend};
+pub use context::{CallContext, Recordings, as_first_seen, balance, describe_host, spend};
 pub use declaration::Declaration;
 pub use delivery::{SendOptions, deliver, drop_delivery, is_delivered, pending_entries};
 use dispatch::Invocation;

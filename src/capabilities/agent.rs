@@ -31,6 +31,10 @@ const DEFAULT_MAX_STEPS: usize = 20;
 const DEFAULT_FUEL: i64 = 100_000_000;
 const DEFAULT_MEMORY: i64 = 256 << 20;
 
+/// The hexadecimal digits of an id, and those of the shortest hash.
+const ID_DIGITS: usize = 14;
+const HASH_DIGITS: usize = 32;
+
 const OWN_OPTIONS: &[&str] = &["agent", "max_steps", "world"];
 /// These are passed on to `world::fork`,
 const FORK_OPTIONS: &[&str] = &["grant", "effects", "rights", "limits"];
@@ -45,7 +49,7 @@ pub fn functions() -> Vec<CapabilityFunction> {
              answer, steps}`, with the world open and the conversation in its `chat`. `answer` is `()` if \
              `max_steps` (20) ran out. Options: `agent` (a persona), `grant` (pays for the model and the \
              tools), `effects` (none), `rights`, `limits`, `model`, `max_tokens`, `temperature`, and \
-             `world`, to go on in that of an earlier run.",
+             `world`, to go on in that of an earlier run, with its conversation and its persona.",
             |request| Box::pin(run(request)),
         ),
         nested(
@@ -53,6 +57,12 @@ pub fn functions() -> Vec<CapabilityFunction> {
             "A system prompt for a model that works in this world: the persona's text, the primer, and what \
              can be called here.",
             |request| Box::pin(briefing(request)),
+        ),
+        nested(
+            "agent::repeatable(text)",
+            "The text, for a prompt. A replay or a resumed Run gets it with the ids of worlds and versions \
+             that it had the first time, so that the prompt is the same.",
+            |request| Box::pin(repeatable(request)),
         ),
         nested(
             "agent::acting_as(persona, closure)",
@@ -104,6 +114,41 @@ async fn briefing(request: Request<'_, '_>) -> Result<Value> {
     meter.burn(bytes)?;
     meter.reserve(bytes)?;
     Ok(text)
+}
+
+async fn repeatable(request: Request<'_, '_>) -> Result<Value> {
+    let given = text(request.arg(0), "the text")?.clone();
+    let Request { cx, meter, .. } = request;
+    meter.burn(given.len())?;
+    meter.reserve(given.len())?;
+    let outline = without_ids(&given);
+    if outline == given.as_str() {
+        return Ok(given.into());
+    }
+    let seen = effects::as_first_seen(given.clone().into(), cx.world, meter)?;
+    // A text that differs in more than its ids must still show that the script has diverged.
+    let is_alike = seen.as_text().is_some_and(|it| without_ids(it) == outline);
+    let chosen = if is_alike { seen } else { given.into() };
+    let args = Value::from_iter([Text::from(outline)]);
+    let chosen = async { Ok(chosen) };
+    effects::describe_host("agent::repeatable", args, cx.world, meter, chosen).await
+}
+
+/// `text` with `#` for each digit of what may be an id, alone or run together with a word.
+fn without_ids(text: &str) -> String {
+    let mut outline = String::with_capacity(text.len());
+    for piece in text.split_inclusive(|c: char| !c.is_ascii_hexdigit()) {
+        let digits = piece.trim_end_matches(|c: char| !c.is_ascii_hexdigit());
+        let is_number = digits.bytes().all(|digit| digit.is_ascii_digit());
+        let may_hold_id = (ID_DIGITS..HASH_DIGITS).contains(&digits.len()) && !is_number;
+        if digits.len() == ID_DIGITS || may_hold_id {
+            outline.extend(digits.chars().map(|_| '#'));
+            outline.push_str(&piece[digits.len()..]);
+        } else {
+            outline.push_str(piece);
+        }
+    }
+    outline
 }
 
 async fn acting_as(request: Request<'_, '_>) -> Result<Value> {
@@ -205,6 +250,7 @@ fn settings(request: &Request) -> Result<Value> {
         "agent" => persona,
         "fork" => fork,
         "is_continued" => is_continued,
+        "keeps_persona" => given("agent").is_unit(),
         "llm" => passed_on(MODEL_OPTIONS),
         "max_steps" => options.count("max_steps", 1)?.unwrap_or(DEFAULT_MAX_STEPS),
         "world" => world,

@@ -140,12 +140,17 @@ impl Drop for AdvanceGuard {
 
 /// What the selected world's wallet holds, as a map. A resumed Run sees what it saw before.
 pub fn balance(world: &mut WorldState, meter: &Meter) -> Result<Value> {
-    let position = world.stream_mut().path.next_call();
     let entries = world.tree().ledger.balance(world.wallet()).into_iter();
     let balance = Map::from_iter(entries.map(|(resource, held)| (resource.into(), held.into())));
+    as_first_seen(balance.into(), world, meter)
+}
+
+/// `seen`, or in a resumed Run what was seen at this place before.
+pub fn as_first_seen(seen: Value, world: &mut WorldState, meter: &Meter) -> Result<Value> {
+    let position = world.stream_mut().path.next_call();
     match CallContext::of(meter).and_then(|context| context.run.clone()) {
-        Some(run) => run.observe(position, world, || Ok(balance.into())),
-        None => Ok(balance.into()),
+        Some(run) => run.observe(position, world, || Ok(seen)),
+        None => Ok(seen),
     }
 }
 

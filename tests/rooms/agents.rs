@@ -5,7 +5,7 @@ use std::io::BufReader;
 use std::sync::{Arc, Mutex};
 
 use manyworlds::{Builder, Capability, Code, Data, Decision, Declaration, Error, Result};
-use manyworlds::{RunOptions, World};
+use manyworlds::{Receipt, RunOptions, Settle, World};
 use serde_json::Value;
 
 use crate::common::expect::{all_fail, gives_in, value};
@@ -262,7 +262,9 @@ fn agents_compete_in_a_search() {
 
 /// Its model sees the ids of worlds and the host's help, which a replay must make look the same.
 const CURIOUS: &str = r#"
-    let task = `do: run let w = world::fork(); print(w); print(w.merge()); help("web") --- run bank::pay(5) --- paid`;
+    let task = `do: run let w = world::fork(); print(w); print(w.merge()); help("web")
+        --- run let d = world::current().describe(); print(d.to_json()); print("id" + d.id.to_upper()); d.id
+        --- run " ".repeat(3990) + d.id --- run bank::pay(5) --- paid`;
     agent::run(task, #{agent: "editor", effects: ["web", "bank"], grant: #{tokens: 100}}).world.merge();
     chat::messages().map(|m| [m.id, m.text])"#;
 
@@ -274,6 +276,7 @@ fn a_recording_replays_an_agent_with_no_model_tool_or_persona() {
     let script = CURIOUS.replace("bank::pay(5)", r#"web::search("x")"#);
     let first = show(&funded(recording), &script);
     assert!(first.contains("Searches the web."));
+    assert!(first.contains("characters are cut") && !first.contains("Error "));
     let replaying = builder().replay(BufReader::new(File::open(&path).unwrap()));
     let main = replaying.unwrap().build().unwrap().main().unwrap();
     assert_eq!(show(&main, &script), first);
@@ -291,7 +294,7 @@ fn a_run_waits_inside_an_agent_and_resumes_without_asking_again() {
     let mut run = main.reopen_run_with("job", &approval).unwrap();
     run.resume(None).result.unwrap();
     run.settle().unwrap();
-    assert_eq!(prompts.lock().unwrap().len(), 3);
+    assert_eq!(prompts.lock().unwrap().len(), 5);
     gives_in(&main, "chat::messages()[-1].text", r#""paid""#);
 }
 
@@ -348,4 +351,109 @@ fn lent_effects_end_with_their_closure() {
            [found, w.run(|| [budget::balance().tokens, world::children() == [old], code_of(|| web::search("x"))])]"#,
         r#"["found", [10, true, "effect_denied"]]"#,
     );
+}
+
+#[test]
+fn a_replay_shows_hexadecimal_text_and_notices_any_other_change() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("calls.jsonl");
+    let prompts = Prompts::default();
+    let script = r#"agent::run(`do: run ["0123456789abcd", world::current(), n] --- done`, #{grant: #{tokens: 20}}).answer"#;
+    let recording = with_model(&prompts).record(File::create(&path).unwrap());
+    show(&funded(recording), &format!("let n = 1; {script}"));
+    assert!(last_turns(&prompts)[1].contains("0123456789abcd"));
+    let replaying = || {
+        let recording = BufReader::new(File::open(&path).unwrap());
+        funded(builder().replay(recording).unwrap())
+    };
+    gives_in(&replaying(), &format!("let n = 1; {script}"), r#""done""#);
+    let changed = code(&replaying(), &format!("let n = 2; {script}"));
+    assert_eq!(changed, Code::ReplayDiverged);
+}
+
+#[test]
+fn a_resumed_run_goes_on_as_whoever_started_it() {
+    for savepoint in ["", r#"savepoint("here", ());"#] {
+        let home = tempfile::tempdir().unwrap();
+        let open = || funded(with_model(&Prompts::default()).home(home.path()));
+        let script = format!(
+            r#"chat::post("first"); {savepoint}
+               agent::run("do: run bank::pay(1) --- paid", #{{effects: ["bank"], grant: #{{tokens: 20}}}}).world.merge();
+               chat::post("last");"#
+        );
+        let options = RunOptions::new().name("job").settle(Settle::Review);
+        let stopped = open().run(script, &options).result;
+        assert_eq!(stopped.unwrap_err().code(), Code::Waiting);
+        let main = open().acting_as("bob").unwrap();
+        main.resume_with("job", &Decision::Approve).result.unwrap();
+        let job = main.named("job").unwrap();
+        job.propose("it is paid", &[]).unwrap();
+        let authors = job.proposal().unwrap().unwrap().authors;
+        assert_eq!(authors, ["ann", "ann/agent"]);
+        assert!(job.history().unwrap().iter().all(|it| it.by == "ann"));
+        let speakers = "chat::messages().map(|m| m.by).unique()";
+        gives_in(&job, speakers, r#"["ann", "ann/agent"]"#);
+    }
+}
+
+#[test]
+fn a_paused_agent_keeps_its_persona_and_its_steps_and_hears_remarks() {
+    let (main, prompts) = room();
+    show(
+        &main,
+        r#"chat::post("before");
+           let task = `do: run chat::post("aside"); 1 --- run 2`;
+           let w = agent::run(task, #{agent: "editor", max_steps: 1, grant: #{tokens: 50}}).world;
+           w.run(|| chat::post("looks good"));
+           agent::run("go on", #{world: w, max_steps: 1});
+           w.run(|| chat::post("nearly", #{to: "cook", reply_to: chat::messages()[0].id}));
+           agent::run((), #{world: w, max_steps: 1});
+           agent::run("do: done", #{world: w});
+           agent::run("do: done", #{world: w, agent: "agent"});"#,
+    );
+    let prompts = prompts.lock().unwrap();
+    let is_editor = |prompt: &Value| {
+        prompt[1]["system"]
+            .as_str()
+            .unwrap()
+            .starts_with("You edit")
+    };
+    let editors = Vec::from_iter(prompts.iter().map(is_editor));
+    assert_eq!(editors, [true, true, true, true, false]);
+    let outline = |turn: &Value| match turn["role"].as_str().unwrap() {
+        "user" => turn["content"].as_str().unwrap().chars().take(10).collect(),
+        role => role.to_string(),
+    };
+    let turns = Vec::from_iter(prompts[3][0].as_array().unwrap().iter().map(outline));
+    assert_eq!(
+        turns.join("|"),
+        "do: run ch|assistant|Value: 1|looks good|go on|assistant|Value: 2|nearly|assistant|Value: 2|do: done"
+    );
+}
+
+#[test]
+fn the_receipts_of_a_proposals_descendants_have_its_id() {
+    let (main, _) = room();
+    show(
+        &main,
+        r#"web::search("outside");
+           let w = world::fork(#{grant: #{tokens: 200}});
+           w.run(|| {
+               web::search("own");
+               let first = agent::run("do: run 1 --- done", #{max_steps: 1, grant: #{tokens: 10}}).world;
+               agent::run((), #{world: first.copy(#{grant: #{tokens: 10}})}).world.merge();
+               world::map([1], |n| web::search("member"));
+               for child in world::children() { child.discard(); }
+           });
+           w.propose("pr");"#,
+    );
+    let proposal = main.named("pr").unwrap();
+    show(&proposal, r#"web::search("later")"#);
+    let receipts = main.receipts().unwrap();
+    assert_eq!(receipts.len(), 6);
+    assert_eq!(receipts[0].fork, None);
+    let has_id = |receipt: &Receipt| receipt.fork == Some(proposal.id());
+    assert!(receipts[1..5].iter().all(has_id));
+    assert_eq!(receipts[5].within, proposal.id());
+    assert_eq!(receipts[5].fork, None);
 }

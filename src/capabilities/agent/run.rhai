@@ -9,21 +9,52 @@ fn post(child, text, to, previous) {
     child.run(|| chat::post(text, #{to: to, reply_to: previous}))
 }
 
-// The chain of replies that ends in the world's last message, oldest first.
-fn last_chain() {
+// The last message that a loop posted, as a reply by a persona, or else the last of all.
+fn last_step(messages) {
+    let steps = messages.filter(|message| message.reply_to != () && message.by.contains("/"));
+    if steps.is_empty() { messages[-1] } else { steps[-1] }
+}
+
+// The world's last conversation, oldest first. That is the chain of replies that ends in its last step,
+// with the remarks that were posted while the agent was paused.
+fn conversation() {
     let messages = chat::messages();
-    let chain = [];
-    while !messages.is_empty() {
+    if messages.is_empty() { return []; }
+    let wanted = last_step(messages).id;
+    let said = [];
+    let remarks = [];
+    let next = ();
+    while wanted != () && !messages.is_empty() {
         let message = messages.pop();
-        if chain.is_empty() || message.id == chain[-1].reply_to { chain.push(message); }
+        message.is_remark = message.id != wanted;
+        if message.is_remark {
+            remarks.push(message);
+            continue;
+        }
+        // What lies between a reply and its result was posted by the model's own code.
+        let has_result = next != () && next.to != () && next.by == message.by;
+        if !has_result { said += remarks; }
+        said.push(message);
+        remarks = [];
+        next = message;
+        wanted = message.reply_to;
     }
-    chain.reverse();
-    chain
+    said.reverse();
+    said
+}
+
+// Who was last addressed in the chain and has spoken in it, or `()`.
+fn persona_in(chain) {
+    let speakers = chain.map(|message| message.by).unique();
+    let addressed = chain.map(|message| message.to).filter(|name| name != ());
+    addressed.reverse();
+    addressed.find(|name| speakers.some(|by| by.ends_with(`/${name}`)))
 }
 
 fn as_turn(message, persona) {
-    let is_own = message.to == () && message.by.ends_with(`/${persona}`);
-    #{role: if is_own { "assistant" } else { "user" }, content: message.text}
+    let is_own = !message.is_remark && message.to == () && message.by.ends_with(`/${persona}`);
+    if is_own { return #{role: "assistant", content: message.text}; }
+    #{role: "user", content: agent::repeatable(message.text)}
 }
 
 // A fence at the start of a line ends a block, so that code may hold others. A model may also forget that.
@@ -35,15 +66,10 @@ fn code_in(reply) {
 }
 
 fn clipped(text) {
-    let excess = text.len() - global::SHOWN;
-    if excess <= 0 { return text; }
-    text.sub_string(0, global::SHOWN) + `... [${excess} more characters are cut]`
-}
-
-// The ids of worlds differ each time, and a prompt that held one could be neither replayed nor resumed.
-fn without_ids(text) {
-    let before = #"World\(|child |#\{"id": "|"(?:parent|owner|base|head)": ""#;
-    re::replace(`(${before})[0-9a-f]{14}\b`, text, "${1}...")
+    if text.len() <= global::SHOWN { return text; }
+    // Part of an id could not be told from other text.
+    let shown = re::replace("[0-9a-fA-F]{1,31}$", text.sub_string(0, global::SHOWN), "");
+    shown + `... [${text.len() - shown.len()} more characters are cut]`
 }
 
 fn report(outcome) {
@@ -58,7 +84,7 @@ fn report(outcome) {
     } else {
         parts.push("Value: " + clipped(outcome.value.to_debug()));
     }
-    without_ids(parts.join("\n"))
+    agent::repeatable(parts.join("\n"))
 }
 
 // The child pays for the model, though its own code may not be allowed to ask it.
@@ -71,12 +97,11 @@ fn ask(child, turns, settings) {
     }
 }
 
-fn converse(child, chain, options) {
+fn converse(child, said, last, options) {
     let persona = options.agent;
     let settings = options.llm;
     settings.system = child.run(|| agent::briefing(persona));
-    let turns = chain.map(|message| as_turn(message, persona));
-    let last = chain[-1].id;
+    let turns = said.map(|message| as_turn(message, persona));
     for step in 1..=options.max_steps {
         let reply = ask(child, turns, settings);
         last = post(child, reply.text, (), last);
@@ -96,13 +121,16 @@ fn converse(child, chain, options) {
 }
 
 fn work(child, task, options) {
-    let chain = if options.is_continued { child.run(|| last_chain()) } else { [] };
+    let said = if options.is_continued { child.run(|| conversation()) } else { [] };
+    let chain = said.filter(|message| !message.is_remark);
+    if options.keeps_persona { options.agent = persona_in(chain) ?? options.agent; }
+    let last = if chain.is_empty() { () } else { chain[-1].id };
     if task != () {
-        let previous = if chain.is_empty() { () } else { chain[-1].id };
-        chain.push(#{id: post(child, task, options.agent, previous), text: task, to: options.agent});
+        last = post(child, task, options.agent, last);
+        said.push(#{text: task, to: options.agent, is_remark: false});
     }
-    if chain.is_empty() { throw "the world has no conversation to go on with, so the agent needs a task"; }
-    let result = agent::acting_as(options.agent, || converse(child, chain, options));
+    if said.is_empty() { throw "the world has no conversation to go on with, so the agent needs a task"; }
+    let result = agent::acting_as(options.agent, || converse(child, said, last, options));
     // Forks that the model has left open would keep its world from being merged or copied.
     child.run(|| for fork in world::children() { fork.discard(); });
     result.world = child;
