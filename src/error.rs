@@ -46,6 +46,8 @@ struct Details {
     level: Option<u32>,
     /// The number of the receipt of the live call that failed with it.
     call: Option<u64>,
+    /// Whether a call ran to its end, and only its result could not be taken.
+    is_lost_result: bool,
     /// A script can keep any number of errors, in `catch` blocks that call on.
     charge: Charge,
 }
@@ -80,6 +82,7 @@ impl Error {
             payload: None,
             level: None,
             call: None,
+            is_lost_result: false,
             charge,
         }))
     }
@@ -99,6 +102,18 @@ impl Error {
     pub fn with_cause(mut self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         self.0.cause = Some(Arc::new(cause));
         self
+    }
+
+    /// Says that a capability has done its work, and only its result cannot be taken. The call then
+    /// counts as cut short, so neither resuming nor the outbox makes it again unasked.
+    #[must_use]
+    pub fn with_lost_result(mut self) -> Self {
+        self.0.is_lost_result = true;
+        self
+    }
+
+    pub(crate) fn is_lost_result(&self) -> bool {
+        self.0.is_lost_result
     }
 
     /// What the host could do about it, for a front end that words its own hints.

@@ -130,6 +130,20 @@ impl Host {
         Some(&self.0.home.as_ref()?.path)
     }
 
+    /// Frees the home now, even if worlds are still held or at work. Nothing more is stored, so the
+    /// next host finds that work as after a crash. Dropping the host and its worlds frees it too.
+    pub fn close_home(&self) {
+        let shared = &self.owner().0;
+        let Some(home) = &shared.home else {
+            return;
+        };
+        for root in shared.roots.lock().values() {
+            // Spending is on the disk before each live call, so a failure here refunds none.
+            let _ = root.tree.sync();
+        }
+        home.close();
+    }
+
     /// The root world `main`.
     pub fn main(&self) -> Result<World> {
         self.root(Tree::MAIN, RootOptions::new())

@@ -25,7 +25,7 @@ pub use context::{Context, Event, Mode, NumericFault, Output, Printer};
 pub use evaluation::{Ending, Task};
 pub use mount::Mount;
 pub use overlap::Overlap;
-pub use transaction::{Transaction, evaluate_child};
+pub use transaction::{Confirmation, Transaction, evaluate_child};
 
 use crate::error::Result;
 use crate::interp::Language;

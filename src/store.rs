@@ -28,7 +28,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
 pub use folder::{HomeAccess, SOCKET_FOLDER};
 pub use load::Setting;
@@ -64,7 +64,8 @@ impl Default for HomeOptions {
 pub struct Home {
     pub path: PathBuf,
     options: HomeOptions,
-    state: Mutex<HomeState>,
+    /// It is gone once the home is closed.
+    state: Mutex<Option<HomeState>>,
 }
 
 struct HomeState {
@@ -84,11 +85,11 @@ impl Home {
             let root = keys::root_of(&key).into();
             unread.entry(root).or_default().insert(key, row);
         }
-        let state = Mutex::new(HomeState {
+        let state = Mutex::new(Some(HomeState {
             disk,
             unread,
             mirrors: BTreeMap::new(),
-        });
+        }));
         Ok(Self {
             path: path.canonicalize()?,
             options,
@@ -96,14 +97,25 @@ impl Home {
         })
     }
 
+    /// Unlocks the folder, once any commit that is under way has ended. All later use fails.
+    pub fn close(&self) {
+        *self.state.lock() = None;
+    }
+
+    fn state(&self) -> Result<MappedMutexGuard<'_, HomeState>> {
+        MutexGuard::try_map(self.state.lock(), Option::as_mut)
+            .map_err(|_| Error::new(Code::AlreadySettled, "the home is closed"))
+    }
+
     /// The roots that are stored and not yet open.
     pub fn unopened_roots(&self) -> Vec<String> {
-        self.state.lock().unread.keys().cloned().collect()
+        let names = self.state().map(|it| it.unread.keys().cloned().collect());
+        names.unwrap_or_default()
     }
 
     /// Starts to keep a root, and tells whether it has been kept before. If so, it has its worlds again.
     pub fn load(&self, setting: &Setting) -> Result<bool> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state()?;
         let name = setting.root.name.as_str();
         let Some(rows) = state.unread.get(name) else {
             state.mirrors.insert(name.into(), RootMirror::default());
@@ -133,7 +145,7 @@ impl Home {
         mut world: Id,
         read: impl FnOnce(HistoryReader) -> Result<T>,
     ) -> Result<T> {
-        let state = self.state.lock();
+        let state = self.state()?;
         let find = |id| {
             let mirror = state.mirrors.get(root.name.as_str());
             let found = mirror.and_then(|mirror| mirror.worlds.get(&id));
@@ -160,7 +172,7 @@ impl Journal for Home {
         receipts: &Receipts,
         watchdog: Option<&Watchdog>,
     ) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state()?;
         // A root that was removed has nothing more to store.
         let Some(mirror) = state.mirrors.get_mut(root.name.as_str()) else {
             return Ok(());
@@ -177,7 +189,7 @@ impl Journal for Home {
     }
 
     fn receipts(&self, root: &Tree, numbers: Range<u64>, limit: usize) -> Result<Receipts> {
-        let state = self.state.lock();
+        let state = self.state()?;
         let range = keys::numbered_range(&keys::receipts(&root.name), numbers);
         let mut receipts = Receipts::new();
         for row in state.disk.database().range(range).take(limit) {
@@ -188,7 +200,7 @@ impl Journal for Home {
     }
 
     fn drop_receipts(&self, root: &Tree, numbers: &[u64]) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state()?;
         let prefix = keys::receipts(&root.name);
         let mut batch = Batch::default();
         for &number in numbers {
@@ -202,7 +214,7 @@ impl Journal for Home {
 
     fn delivery(&self, root: &Tree, id: &str) -> Result<Option<(u64, Receipt)>> {
         let key = keys::delivery(&root.name, id);
-        let row = self.state.lock().disk.database().get(&key)?;
+        let row = self.state()?.disk.database().get(&key)?;
         row.map(|row| records::decode(&row)).transpose()
     }
 
@@ -236,7 +248,7 @@ impl Journal for Home {
     }
 
     fn remove(&self, root: &Tree) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state()?;
         let mut batch = Batch::default();
         for prefix in keys::all_of(&root.name) {
             for row in state.disk.database().scan(&prefix) {

@@ -226,6 +226,11 @@ impl Runner {
         if !output.status.success() {
             return Err(self.failure(&format!("failed ({})", output.status), &output));
         }
+        self.read_result(call, &output)
+            .map_err(Error::with_lost_result)
+    }
+
+    fn read_result(&self, call: &Call, output: &CommandOutput) -> Result<Data> {
         // Reading counts the text again.
         call.hold_memory(0)?;
         let json = self.key.hide_in_bytes(output.stdout.bytes());
@@ -235,7 +240,7 @@ impl Runner {
             }
             let hint =
                 "a tool must write one JSON value to stdout, such as `null` or a quoted string";
-            self.failure(&format!("wrote {}", error.message()), &output)
+            self.failure(&format!("wrote {}", error.message()), output)
                 .with_hint(hint)
         })
     }
@@ -265,7 +270,7 @@ impl Runner {
         let running = self.start(call, input, Some(copy.folder()));
         let running = running.map_err(|why| self.not_started(call, &why))?;
         let output = running.finish(&self.name, call, Tail::new(KEPT_BYTES))?;
-        copy.settle(call, access)?;
+        copy.settle(call, access).map_err(Error::with_lost_result)?;
         self.copies.give_back(copy);
         Ok(Data::map([
             ("status", Data::from(status_number(output.status))),

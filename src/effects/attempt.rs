@@ -230,8 +230,9 @@ impl Attempt {
         self.receipt.keep(response);
         if let Some(resume) = &mut self.receipt.resume {
             resume.limit_level = failure.and_then(Error::limit_level);
-            resume.is_cut_short =
-                failure.is_some_and(|error| error.is_limit() || error.code() == Code::Cancelled);
+            resume.is_cut_short = failure.is_some_and(|error| {
+                error.is_limit() || error.code() == Code::Cancelled || error.is_lost_result()
+            });
         }
     }
 }

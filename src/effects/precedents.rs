@@ -145,10 +145,13 @@ fn treatment(receipt: &Receipt, data: &ResumeData, went_on: bool) -> Treatment {
     let is_kept = receipt.result.is_some();
     // A fork's own limit is an error that its parent has caught.
     let was_caught = went_on && is_kept && data.limit_level.is_some_and(|level| level > 0);
-    let is_unknown = match receipt.outcome {
+    let is_stop = |code: &str| data.limit_level.is_some() || code == Code::Cancelled.to_string();
+    let is_unknown = match &receipt.outcome {
         ReceiptOutcome::Unfinished => true,
         ReceiptOutcome::Done => !is_kept,
-        ReceiptOutcome::Failed(_) if data.is_cut_short => !was_caught,
+        ReceiptOutcome::Failed(code) if data.is_cut_short && is_stop(code) => !was_caught,
+        // Its result was lost. A Run that went on has dealt with that error, and gets it again.
+        ReceiptOutcome::Failed(_) if data.is_cut_short => !went_on || !is_kept,
         ReceiptOutcome::Failed(_) => went_on && !is_kept,
         ReceiptOutcome::Refused(_) => false,
     };

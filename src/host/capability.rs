@@ -52,7 +52,7 @@ impl Capability {
                 }
             });
             let work = arguments.map(|arguments| serve(call, arguments));
-            Box::pin(async move { result(work?.await?) })
+            Box::pin(async move { result(work?.await?).map_err(Error::with_lost_result) })
         }));
         let mut function = CapabilityFunction::new(declaration.clone(), body);
         let has_types = move |args: &[Data]| arguments::<A>(&declaration, args).map(drop);
@@ -71,7 +71,7 @@ impl Capability {
     {
         let body = Body::External(Arc::new(move |call| {
             let work = serve(call);
-            Box::pin(async move { result(work.await?) })
+            Box::pin(async move { result(work.await?).map_err(Error::with_lost_result) })
         }));
         Self(CapabilityFunction::new(declaration, body))
     }

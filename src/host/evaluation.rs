@@ -8,7 +8,7 @@ use super::{Host, Script, World};
 use crate::effects::CallContext;
 use crate::error::Result;
 use crate::limits::{CancelToken, Meter};
-use crate::runtime::{Output, Task, Transaction};
+use crate::runtime::{Confirmation, Output, Task, Transaction};
 use crate::value::{Data, Value};
 use crate::worlds::{Checkout, WorldState};
 
@@ -75,9 +75,11 @@ impl World {
     pub async fn evaluate_async(&self, script: impl Into<Script>) -> Outcome {
         let script = script.into();
         let span = tracing::info_span!("eval", root = self.tree().name.as_str(), world = %self.node().id, script = script.name());
-        self.perform(script.cancel.as_ref(), |_, output, meter| {
-            script.task(self.host(), output, meter)
-        })
+        self.perform(
+            script.cancel.as_ref(),
+            script.confirm.as_ref(),
+            |_, output, meter| script.task(self.host(), output, meter),
+        )
         .instrument(span)
         .await
     }
@@ -95,15 +97,18 @@ impl World {
     ) -> Result<Data> {
         let args = Vec::from_iter(args);
         let span = tracing::info_span!("call", root = self.tree().name.as_str(), world = %self.node().id, name);
-        self.perform(None, |world, _, meter| call_task(world, name, args, meter))
-            .instrument(span)
-            .await
-            .result
+        self.perform(None, None, |world, _, meter| {
+            call_task(world, name, args, meter)
+        })
+        .instrument(span)
+        .await
+        .result
     }
 
     async fn perform(
         &self,
         cancel: Option<&CancelToken>,
+        confirm: Option<&Confirmation>,
         task: impl FnOnce(&WorldState, &mut Output, &mut Meter) -> Result<Task>,
     ) -> Outcome {
         let mut output = self.output();
@@ -112,7 +117,9 @@ impl World {
             let cancel = self.cancel_tokens(cancel);
             let _turn = self.turn(&cancel).await?;
             let transaction = self.begin(cancel)?;
-            self.host().complete(transaction, task, &mut output).await
+            self.host()
+                .complete(transaction, task, &mut output, confirm)
+                .await
         };
         let result = work.await;
         Outcome::new(result, output)
@@ -158,12 +165,17 @@ impl Host {
         mut transaction: Transaction,
         task: impl FnOnce(&WorldState, &mut Output, &mut Meter) -> Result<Task>,
         output: &mut Output,
+        confirm: Option<&Confirmation>,
     ) -> Result<Value> {
         let recordings = &self.0.recordings;
         let _advance =
             CallContext::attach(recordings, None, &transaction.world, &transaction.meter)?;
         let result = match transaction.edit(|world, meter| task(world, output, meter)) {
-            Ok(task) => transaction.complete(&self.0.runtime, task, output).await,
+            Ok(task) => {
+                transaction
+                    .complete(&self.0.runtime, task, output, confirm)
+                    .await
+            }
             Err(error) => Err(error),
         };
         transaction.end(result)

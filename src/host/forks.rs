@@ -239,6 +239,14 @@ impl World {
         self.discard_systems(None).await
     }
 
+    /// Discards the children that scripts have left open, as the end of a Run does.
+    pub fn discard_children(&self) -> Result<()> {
+        self.require_no_run()?;
+        let _turn = block_on(self.turn(&[]))?;
+        self.node().discard_children()?;
+        self.tree().sync()
+    }
+
     pub(super) async fn discard_systems(&self, only: Option<&[String]>) -> Result<Data> {
         let node = self.node();
         let parent = self.parent_to_settle_with();

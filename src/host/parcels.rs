@@ -75,6 +75,7 @@ impl World {
         let _turn = block_on(self.turn(&[]))?;
         let mut world = self.check_out("pack")?;
         world.require_no_children("packed")?;
+        world.require_no_stubs("packed")?;
         let meter = parcel_meter(self.limits(), self.tree());
         let _entered = world.policy().memory_pool.enter();
         let wallet = self.escrow_wallet(&world)?;

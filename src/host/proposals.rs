@@ -59,6 +59,7 @@ impl World {
 
     fn require_open_fork(&self, action: &str) -> Result<()> {
         self.require_no_run()?;
+        self.require_at_home()?;
         if self.committed()?.parent().is_some() {
             return Ok(());
         }

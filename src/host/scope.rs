@@ -215,7 +215,10 @@ impl Lease {
             let mut cancel = parent.cancel_tokens(cancel);
             cancel.push(self.scope.cancel.clone());
             let transaction = Transaction::for_host(world, parent.root_meter(cancel))?;
-            parent.host().complete(transaction, task, &mut output).await
+            parent
+                .host()
+                .complete(transaction, task, &mut output, None)
+                .await
         };
         let result = work.await;
         if let Some(open) = &*self.scope.open.lock() {

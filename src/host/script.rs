@@ -10,7 +10,7 @@ use crate::formats::files;
 use crate::formats::options::DataOptions;
 use crate::interp::Program;
 use crate::limits::{CancelToken, Meter};
-use crate::runtime::{Output, Task};
+use crate::runtime::{Confirmation, Output, Task};
 use crate::value::{Data, Text, Value};
 
 /// Source text with its name, its inputs and perhaps a cancel token. Text converts into one, so
@@ -24,6 +24,7 @@ pub struct Script {
     compiled: Option<(Weak<Shared>, Arc<Program>)>,
     inputs: Vec<(Text, Input)>,
     pub(super) cancel: Option<CancelToken>,
+    pub(super) confirm: Option<Confirmation>,
 }
 
 #[derive(Clone)]
@@ -42,6 +43,7 @@ impl Script {
             compiled: None,
             inputs: Vec::new(),
             cancel: None,
+            confirm: None,
         }
     }
 
@@ -93,6 +95,16 @@ impl Script {
     pub fn cancelled_by(self, token: &CancelToken) -> Self {
         Self {
             cancel: Some(token.clone()),
+            ..self
+        }
+    }
+
+    /// Has [`World::eval`](super::World::eval) ask `confirm` between the script's end and its commit.
+    /// An error rolls it back. It is for a host that must poll to learn of an interruption. A Run does
+    /// not ask, since its host decides when to settle it.
+    pub fn confirmed_by(self, confirm: impl Fn() -> Result<()> + Send + Sync + 'static) -> Self {
+        Self {
+            confirm: Some(Arc::new(confirm)),
             ..self
         }
     }

@@ -310,7 +310,7 @@ impl World {
 
     /// Adds money to this world's wallet.
     pub fn mint(&self, resource: &str, amount: i64) -> Result<()> {
-        let wallet = self.committed()?.wallet();
+        let wallet = self.wallet_to_fund()?;
         let amounts = Amounts::from([(resource.into(), amount)]);
         self.tree().ledger.mint(wallet, &amounts)?;
         // A later commit would store it, and a caller who tries again would then have minted twice.
@@ -322,12 +322,18 @@ impl World {
     /// `cap`, and gives that amount. So a host that calls it at each start mints only once.
     pub fn mint_up_to(&self, resource: &str, cap: i64) -> Result<i64> {
         let tree = self.tree();
-        let wallet = self.committed()?.wallet();
+        let wallet = self.wallet_to_fund()?;
         let minted = tree.ledger.mint_up_to(wallet, resource, cap);
         if minted > 0 {
             tree.sync()?;
         }
         Ok(minted)
+    }
+
+    fn wallet_to_fund(&self) -> Result<crate::worlds::Wallet> {
+        let world = self.committed()?;
+        world.require_unpacked()?;
+        Ok(world.wallet())
     }
 
     /// What this world's wallet holds.

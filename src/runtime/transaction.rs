@@ -11,6 +11,9 @@ use crate::memory::MemoryPool;
 use crate::value::Value;
 use crate::worlds::{Checkout, Node, Paused, WorldState};
 
+/// Has the last word before an evaluation is committed.
+pub type Confirmation = std::sync::Arc<dyn Fn() -> Result<()> + Send + Sync>;
+
 /// A world's checkout under its limits. Dropping it rolls back what is not committed.
 pub struct Transaction {
     pub world: Checkout,
@@ -112,14 +115,18 @@ impl Transaction {
         Ok((ending, paused))
     }
 
-    /// Like [`Self::evaluate`], for a task that cannot pause, and commits it.
+    /// Like [`Self::evaluate`], for a task that cannot pause, and commits it unless `confirm` fails.
     pub async fn complete(
         &mut self,
         runtime: &Runtime,
         task: Task,
         output: &mut Output,
+        confirm: Option<&Confirmation>,
     ) -> Result<Value> {
         let (ending, _) = self.evaluate(runtime, task, Mode::Plain, output).await?;
+        if let Some(confirm) = confirm {
+            Error::guard("a confirmation", || confirm())?;
+        }
         self.commit(None)?;
         Ok(ending.into_value())
     }

@@ -17,6 +17,17 @@ impl WorldState {
         (!is_durable).then(|| self.enclosing_fork.unwrap_or(self.id))
     }
 
+    /// Fails if this world has stubs. Without them, its calls would be made for real.
+    pub fn require_no_stubs(&self, action: &str) -> Result<()> {
+        if self.policy.stubs.is_empty() {
+            return Ok(());
+        }
+        let message =
+            format!("a world with stubs cannot be {action}, since they belong to its parent");
+        Err(Error::new(Code::NotData, message)
+            .with_hint("use the stubs in a fork of it, and merge that first"))
+    }
+
     /// Hands `child` to the host as a durable world, and gives its descriptor. With a `rationale` it
     /// is a proposal.
     pub fn transfer(
@@ -80,12 +91,5 @@ fn require_transferable(child: &Node, fork: &WorldState) -> Result<()> {
         return Err(Error::bad_argument("a paused world cannot be transferred")
             .with_hint("resume it to its end first"));
     }
-    if !fork.policy.stubs.is_empty() {
-        return Err(Error::new(
-            Code::NotData,
-            "a world with stubs cannot be transferred, since they belong to its parent",
-        )
-        .with_hint("use the stubs in a fork of it, and merge that first"));
-    }
-    Ok(())
+    fork.require_no_stubs("transferred")
 }

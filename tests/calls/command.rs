@@ -136,3 +136,19 @@ fn a_map_that_runs_out_of_money_leaves_no_call_in_doubt() {
     assert_eq!(scratch.value(&resume, ""), json!(Vec::from_iter(0..8)));
     assert_eq!(paid(&scratch).lines().count(), 8);
 }
+
+#[test]
+fn a_command_that_succeeds_without_json_is_not_run_again_unasked() {
+    for (ending, code, payments) in [
+        ("echo done", "uncertain_call", 1),
+        ("false", "tool_failed", 2),
+    ] {
+        let scratch = Scratch::new();
+        let configuration = format!("[tools.pay]\ncommand = 'cat >> paid; {ending}'");
+        scratch.write("h/manyworlds.toml", &configuration);
+        let failed = scratch.error(&words("run - --name job"), "tool::pay(1)");
+        assert_eq!(failed["code"], "tool_failed");
+        assert_eq!(scratch.error(&words("resume job"), "")["code"], code);
+        assert_eq!(paid(&scratch).lines().count(), payments);
+    }
+}

@@ -1,9 +1,14 @@
 //! A resumed Run is answered from its receipts.
 
 use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use manyworlds::{Code, Decision, RunOptions};
+use manyworlds::{Capability, Code, Decision, Declaration, RunOptions, World};
 
 use crate::calls::shop::{Shop, shown};
 use crate::common;
@@ -264,4 +269,41 @@ fn a_call_may_hold_the_id_of_a_fork() {
     assert_eq!(shop.run(script), "tool_failed");
     assert_eq!(shop.resume(), "4");
     assert_eq!(shop.keys().len(), 3);
+}
+
+/// A world whose `bank::charge()` does its work, and gives what no script can take.
+fn bank_without_a_result() -> (World, Arc<AtomicUsize>) {
+    let charges = Arc::new(AtomicUsize::new(0));
+    let counted = charges.clone();
+    let declaration = Declaration::new("bank::charge()", "Charges.").effect("bank");
+    let charge = Capability::inline(declaration, move |_, (): ()| {
+        counted.fetch_add(1, SeqCst);
+        // serde refuses a path that is not UTF-8.
+        Ok(PathBuf::from(OsStr::from_bytes(b"\xff")))
+    });
+    let host = common::builder().capability(charge).build().unwrap();
+    (host.main().unwrap(), charges)
+}
+
+#[test]
+fn a_call_whose_result_cannot_be_taken_counts_as_cut_short() {
+    let (main, charges) = bank_without_a_result();
+    let ran = main.run("bank::charge()", &RunOptions::new().name("job"));
+    assert!(ran.result.is_err());
+    let stopped = main.resume("job").result.unwrap_err();
+    assert_eq!(stopped.code(), Code::UncertainCall);
+    let answered = main.resume_with("job", &Decision::Answer(5.into()));
+    assert_eq!(answered.result.unwrap().as_int(), Some(5));
+    assert_eq!(charges.load(SeqCst), 1);
+}
+
+#[test]
+fn a_lost_result_that_the_run_went_on_from_fails_again() {
+    let (main, charges) = bank_without_a_result();
+    let script = r#"let n = 0; try { bank::charge() } catch { n = 1 } n + person::ask("More?")"#;
+    let ran = main.run(script, &RunOptions::new().name("job"));
+    assert_eq!(ran.result.unwrap_err().code(), Code::Waiting);
+    let answered = main.resume_with("job", &Decision::Answer(5.into()));
+    assert_eq!(answered.result.unwrap().as_int(), Some(6));
+    assert_eq!(charges.load(SeqCst), 1);
 }

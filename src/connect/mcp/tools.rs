@@ -101,6 +101,11 @@ impl RemoteTool {
         if result.is_error == Some(true) {
             return Err(self.failure(&result));
         }
+        self.read_result(&call, result)
+            .map_err(crate::Error::with_lost_result)
+    }
+
+    fn read_result(&self, call: &Call, result: CallToolResult) -> Result<Data> {
         // A server that reads files could be sent to find the key.
         let key = &self.client.key;
         if let Some(structured) = result.structured_content.filter(|value| !value.is_null()) {
