@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
@@ -29,7 +30,8 @@ class Activity:
     def __init__(self, host: _native.Host, world_id: str, loop: AbstractEventLoop | None) -> None:
         self.host = host
         self.world_id = world_id
-        self.evaluation = _native.Evaluation(is_awaited=loop is not None)
+        gets_signals = loop is None and threading.get_ident() == threading.main_thread().ident
+        self.evaluation = _native.Evaluation(is_awaited=loop is not None, gets_signals=gets_signals)
         # Where its `async` capabilities run, and those that are running.
         self.loop = loop
         self.awaited: set[object] = set()
@@ -96,6 +98,9 @@ def watch_wait(world_id: str) -> None:
     """Raises if the wait for this world's turn would never end. The library asks while it waits."""
     if any(caller.evaluation.takes_turn_of(world_id) for caller in callers()):
         raise reentry_error("its own world")
+    waiter = _current.get()
+    if waiter is not None and waiter in _under_way and waiter.evaluation.is_cancelled:
+        raise Error("cancelled", "the wait for the world's turn was cancelled")
     for holder in tuple(_under_way):
         if not holder.evaluation.takes_turn_of(world_id):
             continue
@@ -103,7 +108,7 @@ def watch_wait(world_id: str) -> None:
             raise Error(
                 "not_owner",
                 "the world is waiting for an `async` capability, whose event loop this call would block",
-                hint="use the call's `_async` form, or await the other evaluation first",
+                hint="use its `_async` form if it has one, or `asyncio.to_thread`, or await the other first",
             )
         # It may be waiting for this thread, which a context does not show if it made the thread itself.
         if holder.evaluation.is_overdue:
@@ -119,6 +124,12 @@ def cancel_all(host: _native.Host | None = None) -> None:
     for activity in tuple(_under_way):
         if host is None or activity.host is host:
             activity.evaluation.cancel()
+
+
+def is_stuck(host: _native.Host) -> bool:
+    """Whether the host has activities, and each waits for a plain function, which nothing can stop."""
+    own = [activity for activity in tuple(_under_way) if activity.host is host]
+    return bool(own) and all(activity.evaluation.is_blocked for activity in own)
 
 
 atexit.register(cancel_all)

@@ -9,7 +9,7 @@ from . import _activity
 from ._capability import Capability
 from ._diff import Diff, Review
 from ._errors import Error
-from ._handle import Handle, as_names
+from ._handle import Handle, as_names, require_unsigned
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -61,6 +61,17 @@ def _parts(only: Iterable[str] | None) -> list[str]:
     return parts
 
 
+def _with_lists(options: Mapping[str, object]) -> dict[str, object]:
+    """The options, with a list for each name that stands alone."""
+    listed = dict(options)
+    for option in ("effects", "capabilities", "systems"):
+        names = options.get(option)
+        is_keyword = option == "systems" and names in ("all", "none")
+        if isinstance(names, str) and not is_keyword:
+            listed[option] = [names]
+    return listed
+
+
 def _stub(name: str, function: Callable[..., object]) -> tuple[Capability, Callable[[], Capability]]:
     if not callable(function):
         raise Error("bad_argument", f"the stub of `{name}` must be a function, and is {function!r}")
@@ -79,8 +90,15 @@ class ForkMethods(Handle):
         is discarded when nothing refers to it. With `at`, its systems are as that commit left them.
         Each of `stubs` is a Python function, which answers the calls of a live capability in its place.
         """
+        require_unsigned("at", at)
         stubs = [_stub(*named) for named in (options.pop("stubs", None) or {}).items()]
-        return self._relative(self._native.fork(name, at, options, stubs))
+        return self._relative(self._native.fork(name, at, _with_lists(options), stubs))
+
+    async def fork_async(
+        self, name: str | None = None, *, at: int | None = None, **options: Unpack[ForkOptions]
+    ) -> Self:
+        """Like `fork`, without blocking the event loop while this world is at work."""
+        return await self._perform_async(lambda _: self.fork(name, at=at, **options))
 
     def diff(self) -> Diff:
         """What this fork has changed in its systems, such as `kb` and `fs`."""
@@ -130,6 +148,18 @@ class ForkMethods(Handle):
         settlement = Settlement(on_conflict, stale, reviewed, _parts(only))
         return self._perform(lambda it: self._native.merge(it, settlement))
 
+    async def merge_async(
+        self,
+        *,
+        reviewed: str | None = None,
+        on_conflict: Side | None = None,
+        stale: Stale = "refuse",
+        only: Iterable[str] | None = None,
+    ) -> dict[str, Any]:
+        """Like `merge`, in the manner of `eval_async`."""
+        settlement = Settlement(on_conflict, stale, reviewed, _parts(only))
+        return await self._perform_async(lambda it: self._native.merge(it, settlement))
+
     def refresh(self, *, on_conflict: Side | None = None, stale: Stale = "refuse") -> dict[str, Any]:
         """Takes in what the parent has changed since the fork. The options are those of `merge`."""
         return self._native.refresh(Settlement(on_conflict, stale))
@@ -139,12 +169,17 @@ class ForkMethods(Handle):
         _activity.refuse_reentry(self._id)
         return self._native.discard()
 
+    async def discard_async(self) -> dict[str, Any]:
+        """Like `discard`, without blocking the event loop while evaluations stop."""
+        return await self._perform_async(lambda _: self.discard())
+
     def history(self) -> list[dict[str, Any]]:
         """The commits that changed this world, newest first: `{id, time, by, what}`. It needs a home."""
         return self._native.history()
 
     def show_commit(self, id: int) -> dict[str, Any]:
         """One commit of `history`, with its `changes` as a `Diff`."""
+        require_unsigned("id", id)
         commit = self._native.show_commit(id)
         return {**commit, "changes": Diff(commit["changes"])}
 
@@ -153,5 +188,6 @@ class ForkMethods(Handle):
 
         What has changed again since is a conflict: `"parent"` keeps it, and `"child"` goes back.
         """
+        require_unsigned("id", id)
         settlement = Settlement(on_conflict, only=_parts(only))
         return Diff(self._perform(lambda it: self._native.revert(it, id, settlement)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, SupportsIndex, TypeVar
 
 from . import _native
 from ._activity import Activity
@@ -36,14 +37,13 @@ class Handle:
         return Activity(self._host._native, self._id, loop=None).perform(work)
 
     async def _perform_async(self, work: Work[T]) -> T:
-        """Does it on another thread. If the task is cancelled, the work has stopped before that is raised."""
+        """Does it on another thread. If this raises `CancelledError`, the work has been rolled back."""
         import asyncio
 
         from . import _threads
 
         activity = Activity(self._host._native, self._id, loop=asyncio.get_running_loop())
-        future = _threads.in_thread(lambda: activity.perform(work))
-        return await _threads.until_done(future, stop=activity.evaluation.cancel)
+        return await _threads.until_done(lambda: activity.perform(work), activity.evaluation)
 
 
 def as_dict(inputs: Inputs | None) -> dict[str, object] | None:
@@ -59,3 +59,23 @@ def as_names(option: str, names: Iterable[str] | None) -> list[str]:
     if not all(isinstance(name, str) for name in listed):
         raise Error("bad_argument", f"`{option}` must be a list of strings, and is {listed!r}")
     return listed
+
+
+def as_amounts(amounts: Mapping[str, int] | None) -> dict[str, int]:
+    """Money, each amount of which fits a wallet."""
+    copy = dict(amounts or {})
+    for resource, amount in copy.items():
+        _require_within(f"the amount of {resource!r}", amount, range(2**63))
+    return copy
+
+
+def require_unsigned(option: str, number: int | None) -> None:
+    """Raises unless the option is left out, or fits 64 bits without a sign."""
+    if number is not None:
+        _require_within(f"`{option}`", number, range(2**64))
+
+
+def _require_within(what: str, number: object, allowed: range) -> None:
+    if not isinstance(number, SupportsIndex) or operator.index(number) not in allowed:
+        message = f"{what} must be a whole number from 0 to {allowed[-1]}, and is {number!r}"
+        raise Error("bad_argument", message)

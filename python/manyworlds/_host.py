@@ -13,7 +13,7 @@ from . import _activity, _native
 from ._capability import Capability
 from ._errors import Error
 from ._forks import Limits
-from ._handle import as_names
+from ._handle import as_amounts, as_names, require_unsigned
 from ._parcels import Parcel, as_bytes
 from ._world import World
 
@@ -48,6 +48,8 @@ class Host:
         threads: int | None = None,
         clock: bool = True,
     ) -> None:
+        require_unsigned("seed", seed)
+        require_unsigned("threads", threads)
         self._native = _native.Host(home, seed, config, dict(limits or {}), threads, clock)
         # The library refers to them weakly.
         self._capabilities: list[Capability] = []
@@ -105,7 +107,7 @@ class Host:
             classes = [namespace]
 
         def register(function: F) -> F:
-            capability = Capability(function, classes, dict(cost or {}), approve, idempotent, threaded)
+            capability = Capability(function, classes, as_amounts(cost), approve, idempotent, threaded)
             own_name = getattr(function, "__name__", "")
             capability.declare(f"{namespace}::{name or own_name}")
             with self._registering:
@@ -128,7 +130,10 @@ class Host:
         return self._native.roots()
 
     def remove_room(self, name: str) -> None:
-        """Stops a room's evaluations, and frees all of its worlds, in the home too."""
+        """Stops a room's evaluations, and frees all of its worlds, in the home too.
+
+        Its accounts go with it, so a new room of that name gets the configuration's whole budget.
+        """
         self._refuse_reentry()
         self._native.remove_root(name)
 
@@ -148,7 +153,9 @@ class Host:
         """Stops its evaluations, and frees its home at once. Its worlds cannot be used afterwards."""
         self._refuse_reentry()
         self._is_closed = True
-        self._native.close(lambda: _activity.cancel_all(self._native))
+        self._native.close(
+            lambda: _activity.cancel_all(self._native), lambda: _activity.is_stuck(self._native)
+        )
 
     def _refuse_reentry(self) -> None:
         if any(caller.host is self._native for caller in _activity.callers()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ._errors import Error
-from ._handle import Handle
+from ._handle import Handle, as_amounts
 
 Parcel = bytes | bytearray | memoryview
 
@@ -30,7 +30,7 @@ class ParcelMethods(Handle):
         Args:
             grant: More money from the parent's wallet. A stopped Run has only this.
         """
-        return self._native.pack(dict(grant or {}))
+        return self._native.pack(as_amounts(grant))
 
     def claim(self, data: Parcel) -> None:
         """Takes in the way back, once: the changes, the reads, the variables and the money that is left.

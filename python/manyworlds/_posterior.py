@@ -58,6 +58,9 @@ class Posterior:
         return reason
 
     def __getitem__(self, key: str | int) -> Posterior:
+        has_field = 'it.values.some(|value| type_of(value) == "map" && argument in value)'
+        if isinstance(key, str) and not self._compute(has_field, key):
+            raise KeyError(key)
         part: Posterior = self._compute("it.map(|value| value[argument])", key)
         return part
 

@@ -10,14 +10,20 @@ import asyncio
 import contextvars
 import os
 import queue
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from ._native import Evaluation
+
 T = TypeVar("T")
 
 _IDLE_SECONDS = 5.0
+
+# The tasks whose cancellation came too late for their work, and is yet to reach them.
+_to_be_cancelled: set[asyncio.Task[Any]] = set()
 
 
 class _Threads:
@@ -114,13 +120,45 @@ def on_loop(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop) -> Futur
     return future
 
 
-async def until_done(future: Future[T], stop: Callable[[], None]) -> T:
-    """Awaits `future`. If this task is cancelled, it calls `stop`, and waits for that to take effect."""
-    done = asyncio.wrap_future(future)
-    try:
-        return await asyncio.shield(done)
-    except asyncio.CancelledError:
-        stop()
-        done.add_done_callback(lambda _: done.exception())
-        await asyncio.wait([done])
-        raise
+async def until_done(work: Callable[[], T], evaluation: Evaluation) -> T:
+    """Does `work` on another thread. If this task is cancelled, it stops the work and waits for that.
+
+    Work that has succeeded all the same gives its result, and the task is cancelled at its next `await`.
+    """
+    task = asyncio.current_task()
+    assert task is not None
+    if task in _to_be_cancelled:
+        # Otherwise a loop of short evaluations could outrun its cancellation for ever.
+        await asyncio.sleep(0)
+    earlier_requests = _cancel_requests(task)
+    done = asyncio.wrap_future(in_thread(work))
+    cancellation: asyncio.CancelledError | None = None
+    while not done.done():
+        try:
+            await asyncio.wait([done])
+        except asyncio.CancelledError as error:
+            cancellation = error
+            evaluation.cancel()
+    if cancellation is not None:
+        if done.exception() is not None or evaluation.has_failed:
+            raise cancellation
+        _to_be_cancelled.add(task)
+        task.get_loop().call_soon(_cancel_again, task, earlier_requests)
+    return done.result()
+
+
+def _cancel_requests(task: asyncio.Task[Any]) -> int:
+    if sys.version_info >= (3, 11):
+        return task.cancelling()
+    else:
+        return 0
+
+
+def _cancel_again(task: asyncio.Task[Any], earlier_requests: int) -> None:
+    _to_be_cancelled.discard(task)
+    if sys.version_info >= (3, 11):
+        # An `asyncio.timeout` that has been left meanwhile has taken its request back.
+        if task.cancelling() <= earlier_requests:
+            return
+        task.uncancel()
+    task.cancel()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _native, _tool
 from ._files import FileMethods
 from ._forks import ForkMethods
-from ._handle import Inputs, Work, as_dict
+from ._handle import Inputs, Work, as_amounts, as_dict
 from ._outcome import Check, Outcome, to_outcome, to_value
 from ._parcels import ParcelMethods
 from ._runs import RunMethods
@@ -145,7 +145,7 @@ class World(ForkMethods, RunMethods, FileMethods, ParcelMethods):
 
     def mint(self, amounts: Mapping[str, int]) -> None:
         """Adds money to its wallet, such as `{"calls": 10}`."""
-        self._native.mint(dict(amounts))
+        self._native.mint(as_amounts(amounts))
 
     def balance(self) -> dict[str, int]:
         """What its wallet holds."""

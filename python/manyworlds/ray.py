@@ -166,7 +166,16 @@ def _visit(
             pickle.dumps(outcome.value)
         except TypeError:
             outcome = _stow(outcome, visitor)
+        _discard_children(visitor)
         return visitor.pack(), outcome
+
+
+def _discard_children(visitor: World) -> None:
+    """No parcel holds a child, so those that the script has left open or transferred return their money."""
+    for named in reversed(visitor.worlds()):
+        if named != visitor:
+            named.discard()
+    visitor._native.discard_children()
 
 
 def _stow(outcome: Outcome, visitor: World) -> Outcome:
@@ -184,6 +193,9 @@ class _Job:
     def __init__(self, source: str, inputs: Iterable[Inputs], options: Options) -> None:
         if not ray.is_initialized():
             raise Error("bad_argument", "there is no Ray cluster", hint="call `ray.init` first")
+        if options.get("stubs"):
+            message = "a fork with stubs cannot be packed, since they stay in this process"
+            raise Error("not_data", message, hint="give `host` capabilities that answer in their place")
         self.source = source
         self.inputs = [dict(given) for given in inputs]
         rest = options.copy()

@@ -172,7 +172,9 @@ impl<'f> Serving<'f> {
         let function = target.getattr(intern!(py, "function"))?;
         let limit = self.call.time_left();
         *self.evaluation.blocked_until.lock() = limit.and_then(|it| Instant::now().checked_add(it));
+        self.evaluation.is_blocked.store(true, SeqCst);
         let result = function.call1(args);
+        self.evaluation.is_blocked.store(false, SeqCst);
         *self.evaluation.blocked_until.lock() = None;
         result.map(Step::Returned)
     }
@@ -201,7 +203,7 @@ impl<'f> Serving<'f> {
             let future = target.call_method1(intern!(py, "start_on_loop"), (returned,))?;
             return self.follow(Step::Promised(future));
         }
-        Ok(Progress::Finished(result))
+        Ok(Progress::Finished(result.map_err(Error::with_lost_result)))
     }
 }
 

@@ -6,11 +6,11 @@
 use std::cell::RefCell;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use manyworlds::{CancelToken, Data, Outcome, Script, Warning, World};
+use manyworlds::{CancelToken, Code, Data, Error, Outcome, Result, Script, Warning, World};
 use parking_lot::Mutex;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -32,6 +32,8 @@ pub struct EvaluationState {
     pub cancel: CancelToken,
     /// Whether a task awaits it, which must be able to cancel it at any moment.
     pub is_awaited: bool,
+    /// Whether it runs on Python's main thread.
+    gets_signals: bool,
     /// The ids of the worlds whose turns it takes.
     world_ids: Mutex<Vec<String>>,
     /// The name of its Run, if it is one.
@@ -40,8 +42,12 @@ pub struct EvaluationState {
     interruption: Mutex<Option<PyErr>>,
     /// How many calls of Python functions are under way.
     pub calls: AtomicUsize,
-    /// The time limit, while a Python function occupies the evaluation's thread.
+    /// Whether a Python function occupies the evaluation's thread.
+    pub is_blocked: AtomicBool,
+    /// The time limit, while one does.
     pub blocked_until: Mutex<Option<Instant>>,
+    /// Whether its script has ended with an error.
+    has_failed: AtomicBool,
 }
 
 impl EvaluationState {
@@ -55,6 +61,23 @@ impl EvaluationState {
         let earlier = self.interruption.lock().replace(exception);
         self.cancel.cancel();
         drop(earlier);
+    }
+
+    fn look_at_signals(&self) {
+        if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
+            self.interrupt(exception);
+        }
+    }
+
+    /// Fails if it has been stopped, even since the last look. It is asked just before work is kept.
+    pub fn confirm(&self) -> Result<()> {
+        if self.gets_signals {
+            self.look_at_signals();
+        }
+        if self.cancel.is_cancelled() {
+            return Err(Error::new(Code::Cancelled, "the evaluation was cancelled"));
+        }
+        Ok(())
     }
 
     /// Makes this the thread's evaluation, which takes the turn of `world`, until the guard is dropped.
@@ -91,9 +114,7 @@ impl EvaluationState {
             }
             parker.park_deadline(next_look);
             if Instant::now() >= next_look {
-                if let Some(Err(exception)) = Python::try_attach(|py| py.check_signals()) {
-                    self.interrupt(exception);
-                }
+                self.look_at_signals();
                 next_look = Instant::now() + SIGNAL_TICK;
             }
         }
@@ -137,6 +158,7 @@ impl PyEvaluation {
 
     pub fn end(&self, py: Python<'_>, outcome: Outcome) -> PyResult<Ending> {
         let outcome = self.unless_interrupted(Ok(outcome))?;
+        self.0.has_failed.store(outcome.result.is_err(), SeqCst);
         let (value, error) = match outcome.result {
             Ok(data) => (Some(PyValue(data)), None),
             Err(error) => (None, Some(to_exception(py, &error))),
@@ -148,9 +170,10 @@ impl PyEvaluation {
 #[pymethods]
 impl PyEvaluation {
     #[new]
-    fn new(is_awaited: bool) -> Self {
+    fn new(is_awaited: bool, gets_signals: bool) -> Self {
         Self(Arc::new(EvaluationState {
             is_awaited,
+            gets_signals,
             ..EvaluationState::default()
         }))
     }
@@ -171,6 +194,21 @@ impl PyEvaluation {
     #[getter]
     fn is_calling(&self) -> bool {
         self.0.calls.load(SeqCst) > 0
+    }
+
+    #[getter]
+    fn is_cancelled(&self) -> bool {
+        self.0.cancel.is_cancelled()
+    }
+
+    #[getter]
+    fn has_failed(&self) -> bool {
+        self.0.has_failed.load(SeqCst)
+    }
+
+    #[getter]
+    fn is_blocked(&self) -> bool {
+        self.0.is_blocked.load(SeqCst)
     }
 
     /// Whether a Python function keeps it from ending at its time limit.
@@ -205,7 +243,9 @@ impl PyWorld {
         name: &str,
         inputs: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<Ending> {
+        let state = evaluation.0.clone();
         let script = evaluation.script(source, name, inputs)?;
+        let script = script.confirmed_by(move || state.confirm());
         let outcome = self.with(py, |world| {
             Ok(evaluation.0.drive(world, world.evaluate_async(script)))
         })?;

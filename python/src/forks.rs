@@ -114,6 +114,10 @@ impl PyWorld {
         self.with(py, |world| world.discard().map(Output))
     }
 
+    fn discard_children(&self, py: Python<'_>) -> PyResult<()> {
+        self.with(py, |world| world.discard_children())
+    }
+
     fn history(&self, py: Python<'_>) -> PyResult<Output> {
         self.with(py, |world| world.history().map(Output::list))
     }

@@ -22,6 +22,9 @@ use crate::errors::{OrRaise, bad_argument, passing};
 use crate::values::{Input, from_python};
 use crate::world::PyWorld;
 
+/// How often closing looks at what it is waiting for.
+const CLOSING_TICK: Duration = Duration::from_millis(50);
+
 /// What the hosts of one session have in common.
 struct Recipe {
     config: Config,
@@ -68,6 +71,15 @@ struct OpenHost {
     has_drawn: bool,
     latest: Host,
     owner: Host,
+}
+
+impl OpenHost {
+    /// Frees the home, whatever still holds one of its worlds.
+    fn close(mut self) {
+        self.server = None;
+        self.worlds.clear();
+        self.owner.close_home();
+    }
 }
 
 /// One Python host.
@@ -278,14 +290,26 @@ impl PyHost {
     }
 
     /// Admits no more work, calls `cancel` to stop what is under way, waits for that, and frees the home.
-    fn close(&self, py: Python<'_>, cancel: &Bound<'_, PyAny>) -> PyResult<()> {
-        let open = self.session.open.lock().take();
-        let cancelled = cancel.call0();
-        py.detach(|| {
-            drop(self.session.in_use.write());
-            drop(open);
+    /// It waits no longer once `is_stuck` says that only Python functions hold the rest up.
+    fn close(
+        &self,
+        py: Python<'_>,
+        cancel: &Bound<'_, PyAny>,
+        is_stuck: &Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let session = &self.session;
+        let open = session.open.lock().take();
+        let is_idle = || session.in_use.try_write_for(CLOSING_TICK).is_some();
+        let stopped = cancel.call0().and_then(|_| {
+            while !py.detach(is_idle) {
+                if is_stuck.call0()?.is_truthy()? {
+                    break;
+                }
+            }
+            Ok(())
         });
-        cancelled.map(drop)
+        py.detach(|| open.map(OpenHost::close));
+        stopped
     }
 }
 

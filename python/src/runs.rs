@@ -37,7 +37,12 @@ fn complete(
     *evaluation.0.run_name.lock() = world.name();
     let mut outcome = evaluation.0.drive(&world, begin(&mut run));
     let _current = evaluation.0.enter_settlement(&world);
-    outcome.result = outcome.result.and_then(|value| run.settle().map(|_| value));
+    outcome.result = outcome.result.and_then(|value| {
+        // A Run that is dropped counts as cancelled, and can be resumed.
+        evaluation.0.confirm()?;
+        run.settle()?;
+        Ok(value)
+    });
     outcome
 }
 

@@ -225,3 +225,20 @@ def test_a_host_that_its_own_capability_refers_to_is_collected(tmp_path):
     gc.collect()
     assert reference() is None
     manyworlds.Host(tmp_path).close()
+
+
+@pytest.mark.parametrize("threaded", [False, True])
+def test_a_call_whose_result_is_no_data_is_not_made_again(host, main, threaded):
+    charges = []
+
+    @host.capability("bank", effects=["bank"], threaded=threaded)
+    def charge():
+        charges.append(5)
+        return {"amount": object()}
+
+    with raises("not_data"):
+        main.run("bank::charge()", name="job")
+    with raises("uncertain_call"):
+        main.resume("job")
+    assert main.resume("job", answer=5).value == 5
+    assert charges == [5]

@@ -46,6 +46,24 @@ def test_a_capability_that_is_added_later_leaves_a_visitors_draws_alone(main):
         assert [first, visitor.eval(f"late::one() * {draw}")] == expected
 
 
+def test_a_fork_with_stubs_is_not_packed(main):
+    main.mint({"calls": 3})
+    dry = main.fork(stubs={"clock::now": lambda: 0}, grant={"calls": 3})
+    assert code_of(dry.pack) == "not_data"
+    assert code_of(lambda: dry.fork().pack()) == "not_data"
+    assert dry.balance() == {"calls": 3}
+    assert dry.eval("clock::now()") == 0
+
+
+def test_what_would_be_lost_on_the_way_is_refused(host, main):
+    fork = main.fork()
+    visitor = host.unpack(fork.pack())
+    assert code_of(lambda: fork.mint({"calls": 1})) == "not_owner"
+    assert code_of(lambda: visitor.propose("why", checks="false")) == "not_owner"
+    assert code_of(lambda: visitor.comment("a remark")) == "not_owner"
+    assert main.totals()["minted"] == {}
+
+
 def test_a_waiting_run_is_answered_on_another_host(main):
     assert code_of(lambda: main.run('kb::put("n", 2 * person::ask("How many?"))', name="job")) == "waiting"
     job = main.named("job")

@@ -120,6 +120,25 @@ def test_too_little_money_costs_none(cluster, main):
     assert main.balance() == {"calls": 5}
 
 
+def test_stubs_are_refused_and_cost_nothing(cluster, main):
+    main.mint({"calls": 5})
+    stubs = {"clock::now": lambda: 0}
+    with pytest.raises(manyworlds.Error, match="stubs"):
+        cluster.map(main, "n", items(2), grant={"calls": 1}, stubs=stubs)
+    with main.fork(stubs=stubs, grant={"calls": 5}) as dry, pytest.raises(manyworlds.Error, match="stubs"):
+        cluster.best(dry, "n", items(2), grant={"calls": 1})
+    assert main.balance() == {"calls": 5}
+
+
+@pytest.mark.parametrize("ending", ["", "w.run(|| { world::fork(); });", 'w.transfer("kept");'])
+def test_the_children_that_a_script_leaves_are_discarded(cluster, main, ending):
+    main.mint({"calls": 4})
+    script = f"let w = world::fork(#{{grant: #{{calls: 1}}}}); {ending} log::append(n); n"
+    assert cluster.map(main, script, items(2), grant={"calls": 2}) == [0, 1]
+    assert main.eval("log::entries()") == [0, 1]
+    assert main.balance() == {"calls": 4}
+
+
 def test_the_best_fork_is_kept_open(cluster, main, capsys):
     main.mint({"calls": 4})
     script = 'print(n); kb::put("n", n); #{gain: 6 / (3 - n)}'

@@ -1,8 +1,10 @@
+import _thread
 import asyncio
 import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -201,3 +203,114 @@ def test_closing_stops_scripts_and_frees_the_home_at_once(tmp_path, script):
         held[0].eval("1")
     assert not held[1].is_open
     host.close()
+
+
+def test_closing_does_not_wait_for_a_plain_function(tmp_path):
+    host = manyworlds.Host(tmp_path)
+    began = threading.Event()
+    release = threading.Event()
+
+    @host.capability("test", effects=["test"])
+    def block():
+        began.set()
+        release.wait(60)
+
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(host.main().run, 'kb::put("a", 1); test::block()', name="job")
+        began.wait()
+        host.close()
+        assert not running.done()
+        with manyworlds.Host(tmp_path) as again:
+            release.set()
+            assert running.exception().code == "cancelled"
+            again.capability("test", effects=["test"])(block)
+            assert again.main().eval('kb::get("a")') is None
+            with raises("uncertain_call"):
+                again.main().resume("job")
+
+
+@pytest.mark.parametrize("method", ["eval_async", "run_async"])
+def test_a_task_that_times_out_has_changed_nothing(main, method):
+    async def scenario():
+        for n in range(150):
+            work = getattr(main, method)('kb::put("n", n)', {"n": n})
+            try:
+                await asyncio.wait_for(work, 0.0001 * (n % 30 + 1))
+            except asyncio.TimeoutError:
+                assert main.eval('kb::get("n")') != n
+            else:
+                assert main.eval('kb::get("n")') == n
+
+    asyncio.run(scenario())
+
+
+def test_a_cancellation_that_comes_too_late_gives_the_result_and_is_not_lost(main):
+    results = []
+
+    async def count():
+        while True:
+            results.append(await main.eval_async('counter::add("n", 1); 7'))
+
+    async def scenario():
+        main.eval('counter::add("n", 0)')
+        task = asyncio.create_task(count())
+        await asyncio.sleep(0)
+        while main.eval('counter::get("n")') == 0:
+            time.sleep(0.01)  # noqa: ASYNC251
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(scenario())
+    assert results == [7]
+    assert main.eval('counter::get("n")') == 1
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="it needs `asyncio.timeout`")
+def test_a_timeout_that_comes_too_late_leaves_its_task_alone(main):
+    def expire(timeout):
+        while main.eval('kb::get("a")') is None:
+            time.sleep(0.01)
+        timeout.reschedule(0)
+
+    async def scenario():
+        async with asyncio.timeout(None) as timeout:
+            asyncio.get_running_loop().call_soon(expire, timeout)
+            assert await main.eval_async('kb::put("a", 1); 7') == 7
+        await asyncio.sleep(0.01)
+        assert asyncio.current_task().cancelling() == 0
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("method", ["eval", "run"])
+def test_ctrl_c_just_before_the_end_of_a_script_rolls_it_back(host, main, method):
+    # This is written in C, so the handler does not run within the call.
+    host.capability("test", name="interrupt")(_thread.interrupt_main)
+    former = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            getattr(main, method)('kb::put("a", 1); test::interrupt()')
+    finally:
+        signal.signal(signal.SIGINT, former)
+    assert main.eval('kb::get("a")') is None
+
+
+def test_a_task_forks_and_settles_while_another_waits_for_a_capability(main, began):
+    async def scenario():
+        draft = main.fork()
+        draft.eval('kb::put("a", 1)')
+        busy = asyncio.create_task(main.eval_async("test::ready(); test::wait()"))
+        await asyncio.to_thread(began.wait)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(main.fork_async("late"), 0.05)
+        waiting = asyncio.gather(main.fork_async(purpose="next"), draft.merge_async())
+        await asyncio.sleep(0.05)
+        busy.cancel()
+        fork, merged = await waiting
+        assert merged["status"] == "merged"
+        assert (await fork.discard_async())["status"] == "discarded"
+
+    asyncio.run(scenario())
+    assert main.worlds() == [main]
+    assert main.eval('kb::get("a")') == 1

@@ -320,3 +320,38 @@ for _ in range(2):
 def test_forked_processes_have_seeds_and_ids_of_their_own():
     words = subprocess.check_output([sys.executable, "-c", FORKING], text=True).split()
     assert len(set(words)) == 4
+
+
+def test_a_number_out_of_range_is_refused_by_name(main):
+    for name, work in {
+        "'x'": lambda: main.mint({"x": 2**64 - 1}),
+        "'y'": lambda: main.fork().pack({"y": 2**63}),
+        "`seed`": lambda: manyworlds.Host(seed=-1),
+        "`threads`": lambda: manyworlds.Host(threads=-1),
+        "`at`": lambda: main.fork(at=-1),
+        "`id`": lambda: main.revert(-1),
+    }.items():
+        with raises("bad_argument", name):
+            work()
+
+
+def test_a_name_may_stand_alone_in_the_options_of_a_fork(main):
+    assert main.fork(effects="clock", capabilities="clock").eval("clock::now()") > 0
+    with raises("effect_denied"):
+        main.fork(effects="person").eval("clock::now()")
+    assert main.fork(systems="kb").describe()["systems"] == main.fork(systems=["kb"]).describe()["systems"]
+
+
+def test_a_posterior_has_no_field_that_no_value_has(main):
+    posterior = main.eval("infer::enumerate(|| if sample(bernoulli(0.25)) { #{a: 1} } else { #{} })")
+    assert posterior["a"].prob(1) == pytest.approx(0.25)
+    with pytest.raises(KeyError, match="typo"):
+        posterior["typo"]
+
+
+def test_each_room_has_the_cap_once_for_as_long_as_it_lasts(tmp_path):
+    for left in [2, 1]:
+        with manyworlds.Host(tmp_path, config={"budget": {"calls": 2}}) as host:
+            assert host.room("shop").balance() == {"calls": left}
+            host.room("shop").eval("budget::spend(#{calls: 1})")
+            assert host.main().balance() == {"calls": 2}
