@@ -140,7 +140,7 @@ pub(super) fn is_interruption(error: &Error) -> bool {
     match error.code() {
         Code::ToolFailed | Code::BudgetExceeded | Code::LimitTime | Code::Cancelled => true,
         Code::Waiting | Code::UncertainCall | Code::Io => true,
-        Code::BadArgument | Code::EffectDenied => false,
+        Code::BadArgument | Code::EffectDenied if !error.is_lost_result() => false,
         _ => error.failed_call().is_some(),
     }
 }
