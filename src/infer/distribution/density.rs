@@ -46,7 +46,7 @@ fn ln_gamma(x: f64) -> f64 {
     LN_GAMMAS.with(|memo| memo.get(x, statrs::function::gamma::ln_gamma))
 }
 
-/// `ln(1 + x)` for `x` from -1 up, by correcting the rounding of the sum. The system's is three times slower.
+/// `ln(1 + x)` for `x` from -1 up, by correcting the rounding of the sum. The system's is slower.
 fn ln_1p(x: f64) -> f64 {
     let sum = 1.0 + x;
     if !sum.is_normal() {
