@@ -68,7 +68,8 @@ pub struct Tool {
 pub enum FileAccess {
     /// They are dropped.
     Read,
-    /// They become the world's.
+    /// They become the world's, where a link to one of its files becomes a copy. Other links and special
+    /// files are listed in the result's `skipped`.
     Write,
 }
 
@@ -136,6 +137,9 @@ impl Tool {
                 FileAccess::Write => " It may change this world's files,",
             };
             doc += " and gives `#{status, stdout, stderr}`.";
+            if access == FileAccess::Write {
+                doc += " If it makes what a world cannot hold, `skipped` lists that.";
+            }
         }
         let mut declaration = Declaration::new(&format!("tool::{name}(args...)"), &doc);
         if let Some(schema) = self.map_parameter() {
@@ -270,13 +274,17 @@ impl Runner {
         let running = self.start(call, input, Some(copy.folder()));
         let running = running.map_err(|why| self.not_started(call, &why))?;
         let output = running.finish(&self.name, call, Tail::new(KEPT_BYTES))?;
-        copy.settle(call, access).map_err(Error::with_lost_result)?;
+        let skipped = copy.settle(call, access).map_err(Error::with_lost_result)?;
         self.copies.give_back(copy);
-        Ok(Data::map([
+        let mut fields = vec![
             ("status", Data::from(status_number(output.status))),
             ("stdout", self.key.hide(&output.stdout.text()).into()),
             ("stderr", self.key.hide(&output.stderr.text()).into()),
-        ]))
+        ];
+        if !skipped.is_empty() {
+            fields.push(("skipped", skipped.into_iter().map(Data::from).collect()));
+        }
+        Ok(Data::map(fields))
     }
 
     /// Starts the command, in `copy` if it works on a world's files.

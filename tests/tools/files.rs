@@ -64,7 +64,7 @@ fn with_write_the_changes_become_the_worlds() {
         write("printf new > edited; rm -r gone was_file was_dir now_link; mkdir was_file; printf '\\377' > was_file/b;" +
               "printf x > was_dir; ln -s edited now_link; exit 1");
         [fs::list(), fs::read("edited"), fs::read_blob("was_file/b")[0], write("cat edited was_dir").stdout]"#;
-    let paths = ["edited", "job.sh", "was_dir", "was_file/b"];
+    let paths = ["edited", "job.sh", "now_link", "was_dir", "was_file/b"];
     assert_eq!(value(&main, script), json!([paths, "new", 255, "newx"]));
 
     fails(
@@ -77,6 +77,31 @@ fn with_write_the_changes_become_the_worlds() {
     main.eval(r#"fs::write("job.sh", "rm edited")"#).unwrap();
     fails(&main, read_only, Code::NotGranted, "fs");
     assert_eq!(value(&main, r#"write("cat edited").stdout"#), "new");
+}
+
+#[test]
+fn a_link_becomes_a_copy_and_what_a_world_cannot_hold_is_named() {
+    let script = r#"
+        fs::write("notes", "kept");
+        let result = write("mkdir old; mv notes old/notes; ln -s old/notes notes; ln -s ../notes old/chain;" +
+              "ln -s /bin/sh outside; ln -s nowhere dangling; ln -s loop loop; ln -s old folder;" +
+              "mkfifo old/pipe; ln -s old/pipe to_pipe; echo > \"$(printf 'a\\377')\"");
+        [fs::list(), fs::read("notes"), fs::read("old/chain"), result.skipped, write("true").keys()]"#;
+    let paths = ["job.sh", "notes", "old/chain", "old/notes"];
+    let skipped = [
+        "a\u{fffd}",
+        "dangling",
+        "folder",
+        "loop",
+        "old/pipe",
+        "outside",
+        "to_pipe",
+    ];
+    let usual_fields = ["status", "stderr", "stdout"];
+    assert_eq!(
+        value(&world(), script),
+        json!([paths, "kept", "kept", skipped, usual_fields])
+    );
 }
 
 #[test]

@@ -104,7 +104,10 @@ pub struct ScratchCopy {
 
 impl Drop for ScratchCopy {
     fn drop(&mut self) {
-        // Waiting closes its stdin.
+        // Closing its stdin is not enough while a child of the system's `fork` holds that open.
+        if let Some(stdin) = &mut self.janitor.stdin {
+            let _ = stdin.write_all(b"\n");
+        }
         let _ = self.janitor.wait();
     }
 }
@@ -209,7 +212,9 @@ impl ScratchCopy {
 
     /// Finds what a command has changed, and with [`FileAccess::Write`] gives that to the world.
     /// Either way it is deleted here, so that the next call sees nothing of this one.
-    pub fn settle(&mut self, call: &Call, access: FileAccess) -> Result<()> {
+    ///
+    /// It gives the paths of what the world should have got and cannot hold.
+    pub fn settle(&mut self, call: &Call, access: FileAccess) -> Result<Vec<String>> {
         let mut unseen = std::mem::take(&mut self.known);
         let listing = self.list(call)?;
         let mut changed = Vec::new();
@@ -226,10 +231,16 @@ impl ScratchCopy {
                 )),
             }
         }
+        let mut skipped = Vec::new();
         if access == FileAccess::Write {
             for path in unseen.keys() {
                 call.remove_file(path)?;
             }
+            skipped = self.copy_linked_files(&listing.others, call)?;
+        }
+        for other in &listing.others {
+            call.check_limits()?;
+            fs::remove_file(self.folder.join(other)).map_err(failure(&other.to_string_lossy()))?;
         }
         for (path, metadata, digest_before) in changed {
             if access == FileAccess::Write {
@@ -241,7 +252,26 @@ impl ScratchCopy {
             call.check_limits()?;
             fs::remove_file(self.folder.join(&path)).map_err(failure(&path))?;
         }
-        self.remove_empty_folders(&listing.folders)
+        self.remove_empty_folders(&listing.folders)?;
+        Ok(skipped)
+    }
+
+    /// A world holds no links, so it gets a copy for each of `others` that leads to a file of this
+    /// folder. It gives the rest, sorted.
+    fn copy_linked_files(&self, others: &[PathBuf], call: &Call) -> Result<Vec<String>> {
+        let folder = self.folder.canonicalize().map_err(failure(""))?;
+        let mut skipped = Vec::new();
+        for other in others {
+            call.check_limits()?;
+            match (other.to_str(), linked_file(&folder, other)) {
+                (Some(path), Some((target, metadata))) => {
+                    call.write_file(path, self.read(&target, &metadata, call)?)?;
+                }
+                _ => skipped.push(other.to_string_lossy().into_owned()),
+            }
+        }
+        skipped.sort();
+        Ok(skipped)
     }
 
     fn is_unchanged(&self, path: &str, known: &Known, now: &Metadata, call: &Call) -> Result<bool> {
@@ -272,8 +302,7 @@ impl ScratchCopy {
         Ok(contents)
     }
 
-    /// Lists the folder without following links, and deletes what a world cannot hold: links,
-    /// special files and names that are not UTF-8.
+    /// Lists the folder without following links.
     fn list(&self, call: &Call) -> Result<ScratchListing> {
         let mut listing = ScratchListing::default();
         let mut pending = vec![String::new()];
@@ -300,7 +329,7 @@ impl ScratchCopy {
                 } else if metadata.is_file() && name.to_str().is_some() {
                     listing.files.push((path, metadata));
                 } else {
-                    fs::remove_file(entry.path()).map_err(failure(&path))?;
+                    listing.others.push(Path::new(&folder).join(name));
                 }
             }
         }
@@ -326,6 +355,16 @@ struct ScratchListing {
     files: Vec<(String, Metadata)>,
     /// Each before those inside it.
     folders: Vec<String>,
+    /// Links, special files, and files whose names are not UTF-8.
+    others: Vec<PathBuf>,
+}
+
+/// The regular file inside `folder` that `link` leads to, if it does. `folder` is a real path.
+fn linked_file(folder: &Path, link: &Path) -> Option<(String, Metadata)> {
+    let target = folder.join(link).canonicalize().ok()?;
+    let path = target.strip_prefix(folder).ok()?.to_str()?;
+    let metadata = target.symlink_metadata().ok().filter(Metadata::is_file)?;
+    Some((path.into(), metadata))
 }
 
 fn failure(path: &str) -> impl Fn(io::Error) -> Error {
