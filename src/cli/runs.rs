@@ -167,7 +167,9 @@ fn settle(
 /// Says what to do about a Run whose files could not be written. With a home, that keeps its world.
 fn explain_refusal(run: Run, refusal: Error, output: &OutputArguments, common: &Common) -> Error {
     let is_copy = |folder: &PathBuf| run.world().exports_a_copy_to(folder).unwrap_or_default();
-    let remedy = if refusal.code() == Code::Conflict && output.folder.iter().any(is_copy) {
+    let remedy = if refusal.code() == Code::CheckFailed {
+        "mend what the check refuses, and run it again"
+    } else if refusal.code() == Code::Conflict && output.folder.iter().any(is_copy) {
         "give --out a new folder, or let --overwrite replace its files"
     } else {
         "give --out a new folder, and run it again"

@@ -161,6 +161,15 @@ impl World {
         block_on(self.settle_with(options, SettleAction::Refresh))
     }
 
+    /// Fails as a merge would, if the host has checks for this world's parent.
+    pub(super) fn rehearse_host_checks(&self) -> Result<()> {
+        let parent = self.parent_to_settle_with()?;
+        if self.host().0.runtime.checks_of(parent.node()).is_empty() {
+            return Ok(());
+        }
+        block_on(self.settle_with(&MergeOptions::new(), SettleAction::Rehearse)).map(drop)
+    }
+
     pub(super) async fn settle_with(
         &self,
         options: &MergeOptions,

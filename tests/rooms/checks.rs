@@ -2,6 +2,7 @@
 
 use manyworlds::{Code, Limits, MergeOptions, RunOptions, Settle, World};
 
+use crate::common::cli::Scratch;
 use crate::common::expect::{all_fail, gives_in};
 use crate::common::{builder, code, show};
 
@@ -60,6 +61,33 @@ fn a_run_that_fails_them_is_kept() {
     assert_unsold(&main);
     show(&main, r#"counter::add("stock", 1)"#);
     main.named("now").unwrap().merge().unwrap();
+}
+
+#[test]
+fn a_run_that_fails_them_writes_no_folder() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "h/manyworlds.toml",
+        format!("[checks]\nmain = ['{IN_STOCK}']"),
+    );
+    scratch.write("site/stock.txt", "0");
+    scratch.value(&["import", "site", "--home", "h"], "");
+    let script = |change: i64| {
+        format!(r#"counter::add("stock", {change}); fs::write("stock.txt", "{change}");"#)
+    };
+    let written = || std::fs::read_to_string(scratch.path("site/stock.txt")).unwrap();
+    let run = ["run", "-", "--home", "h", "--out", "site"];
+    let in_place = [&run[..], &["--in", "site"]].concat();
+    for args in [&run[..], &in_place] {
+        assert_eq!(scratch.error(args, &script(-1))["code"], "check_failed");
+        assert_eq!(written(), "0");
+    }
+    let diff = scratch.value(&["diff", "run-1", "--home", "h"], "");
+    assert_eq!(diff.as_array().unwrap().len(), 2);
+    scratch.value(&run, &script(1));
+    assert_eq!(written(), "1");
+    scratch.value(&in_place, &script(2));
+    assert_eq!(written(), "2");
 }
 
 #[test]

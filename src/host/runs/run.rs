@@ -107,13 +107,17 @@ impl Run {
 
     /// Writes the Run's input and what it wrote, or without an input all of its `fs`.
     ///
-    /// A Run that is to be discarded skips all that lies in the folder of its input.
+    /// A Run that is to be discarded skips all that lies in the folder of its input. One that is to be
+    /// merged writes nothing unless the host's checks of that merge hold.
     pub fn export(
         &mut self,
         folder: impl AsRef<Path>,
         options: &FolderOptions,
     ) -> Result<Vec<FileChange>> {
         let policy = self.record.settle;
+        if policy == Settle::Automatic {
+            self.world.rehearse_host_checks()?;
+        }
         self.world.export_before(policy, folder.as_ref(), options)
     }
 
