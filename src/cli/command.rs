@@ -49,6 +49,16 @@ impl Command {
         }
     }
 
+    /// Whether it reads or writes a folder that it names.
+    pub fn names_a_folder(&self) -> bool {
+        match self {
+            Self::Import(_) | Self::Export(_) => true,
+            Self::Run(run) => run.input.is_some() || run.output.folder.is_some(),
+            Self::Resume { output, .. } => output.folder.is_some(),
+            _ => false,
+        }
+    }
+
     /// Whether it changes nothing, and so may be done again if its answer is lost.
     pub fn only_reads(&self) -> bool {
         matches!(

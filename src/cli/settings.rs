@@ -86,6 +86,17 @@ impl Settings {
         }
     }
 
+    /// Whether its scripts can start programs, or have files read or written for them.
+    pub fn gives_scripts_files(&self) -> bool {
+        let common = &self.common;
+        let mut servers = self.config.mcp.values();
+        !self.config.tools.is_empty()
+            || servers.any(|server| server.command.is_some())
+            || !common.data.is_empty()
+            || common.record.is_some()
+            || common.replay.is_some()
+    }
+
     pub fn has_console(&self) -> bool {
         !self.common.json && self.front_end != FrontEnd::Mcp
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -25,8 +26,18 @@ pub struct Environment(Option<Captured>);
 #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
 struct Captured {
     directory: OsString,
+    /// What that path leads to for the process that it was captured from.
+    directory_id: Option<FileId>,
     variables: Vec<(OsString, OsString)>,
     umask: u32,
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+fn file_id(path: impl AsRef<Path>) -> Option<FileId> {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some((metadata.dev(), metadata.ino()))
 }
 
 impl Environment {
@@ -34,9 +45,17 @@ impl Environment {
     pub fn capture() -> std::io::Result<Self> {
         Ok(Self(Some(Captured {
             directory: std::env::current_dir()?.into(),
+            directory_id: file_id("."),
             variables: std::env::vars_os().collect(),
             umask: *OWN_UMASK,
         })))
+    }
+
+    /// Whether the path of its working directory leads to the same folder here, as it need not if
+    /// either process is in a container.
+    pub fn sees_the_same_files(&self) -> bool {
+        let is_same = |captured: &Captured| file_id(&captured.directory) == captured.directory_id;
+        self.0.as_ref().is_none_or(is_same)
     }
 
     /// What a path means in its working directory.

@@ -127,3 +127,52 @@ fn a_guest_trusts_its_own_certificates_and_not_the_owners() {
     }
     assert!(owners.requests().is_empty());
 }
+
+/// `unshare` gives the guest mounts of its own, as a container has.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_guest_that_sees_other_files_is_lent_none_of_the_owners() {
+    let unshared =
+        |setup: &str| format!(r#"exec unshare -Urm sh -c '{setup}; exec "$0" "$@"' "$0" "$@""#);
+    let scratch = Scratch::new();
+    scratch.write("work/secret.csv", "n\n1\n");
+    if !after(&scratch, &unshared("exit 0"), &[])
+        .status()
+        .unwrap()
+        .success()
+    {
+        return eprintln!("this system has no user namespaces");
+    }
+    let _owner = serve_after(&scratch, "true");
+    let elsewhere = unshared("mount -t tmpfs none work && cd work && cp ../job .");
+    scratch.write("job", "1");
+    let refused: [&[&str]; 5] = [
+        &["import", "."],
+        &["export", "out"],
+        &["run", "job", "--out", "out"],
+        &["eval", "rows", "--data", "rows=secret.csv"],
+        &["eval", "tool::t()", "--tool", "t=touch out"],
+    ];
+    let home = scratch.path("h");
+    let reply = |setup: &str, args: &[&str]| -> Value {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", setup, BINARY, "--json", "--home"]);
+        let output = command
+            .arg(&home)
+            .args(args)
+            .current_dir(scratch.path(""))
+            .output();
+        serde_json::from_slice(&output.unwrap().stdout).unwrap()
+    };
+    for args in refused {
+        assert_eq!(
+            reply(&elsewhere, args)["error"]["code"],
+            "home_locked",
+            "{args:?}"
+        );
+    }
+    assert!(!scratch.path("work/out").exists());
+    assert_eq!(reply(&elsewhere, &["run", "job"])["value"], 1);
+    let same_files = unshared("cd work");
+    assert_eq!(reply(&same_files, refused[3])["value"], json!([{ "n": 1 }]));
+}

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
-use crate::{CancelToken, Host, Result};
+use crate::{CancelToken, Code, Error, Host, Result};
 use parking_lot::{Condvar, Mutex};
 
 use super::door::Door;
 use super::wire::{self, GREETING, ToGuest, ToOwner};
-use crate::cli::command::CommandRequest;
+use crate::cli::command::{Command, CommandRequest};
 use crate::cli::printer::Console;
 use crate::cli::progress::JobProgress;
 use crate::cli::reply::CommandReply;
@@ -59,6 +59,8 @@ enum Phase {
 
 struct GuestSession {
     session: Session,
+    /// As it was when it joined, since its folder may be renamed or removed later.
+    sees_the_same_files: bool,
     outlet: Arc<Outlet>,
 }
 
@@ -234,7 +236,25 @@ impl GuestSession {
         let outlet = Arc::new(Outlet::default());
         let host = settings.builder(outlet.clone())?.build_beside(owner)?;
         let session = Session::open(settings.clone(), &host)?;
-        Ok(Self { session, outlet })
+        Ok(Self {
+            session,
+            sees_the_same_files: settings.environment.sees_the_same_files(),
+            outlet,
+        })
+    }
+
+    /// Its paths and its tools would reach this process's files, in place of its own.
+    fn require_same_files(&self, command: &Command) -> Result<()> {
+        let uses_files = command.names_a_folder()
+            || (command.runs_a_script() && self.session.settings.gives_scripts_files());
+        if self.sees_the_same_files || !uses_files {
+            return Ok(());
+        }
+        let message = "the home is open in a process that sees other files than this one, \
+                       so it cannot run this one's tools, or read and write its paths";
+        Err(Error::new(Code::HomeLocked, message).with_hint(
+            "run both in one container, or first end the processes that have the home open",
+        ))
     }
 
     fn perform(&self, request: &CommandRequest, stream: &UnixStream) -> io::Result<()> {
@@ -254,7 +274,10 @@ impl GuestSession {
         if settings.has_console() {
             *self.outlet.0.lock() = Some(Sender::new(stream)?);
         }
-        let report = self.session.perform(request, &stop);
+        let report = match self.require_same_files(&request.command) {
+            Ok(()) => self.session.perform(request, &stop),
+            Err(refusal) => refusal.into(),
+        };
         if let Some(with_backlog) = self.outlet.0.lock().take() {
             sender = with_backlog;
         }
