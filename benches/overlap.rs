@@ -45,7 +45,7 @@ fn with_slow_call(builder: Builder) -> World {
         .effect("net")
         .cost("calls", 1);
     let wait = Capability::asynchronous(declaration, |_, ()| async {
-        futures_timer::Delay::new(Duration::from_millis(50)).await;
+        manyworlds::sleep(Duration::from_millis(50)).await;
         Ok(())
     });
     let main = builder.capability(wait).build().unwrap().main().unwrap();

@@ -104,6 +104,7 @@
 // Rustdoc follows a `World` down through all of Rhai's types, to find whether it is `Send`.
 #![recursion_limit = "256"]
 
+mod background;
 mod capabilities;
 #[cfg(feature = "cli")]
 pub mod cli;
@@ -126,6 +127,7 @@ mod threads;
 mod value;
 mod worlds;
 
+pub use background::{PerProcess, sleep, unblock};
 pub use diagnose::{Check, Warning};
 pub use effects::{Call, Decision, Declaration, Field, SendOptions};
 pub use error::{Code, Error, Location, Remedy, Result, Source};

@@ -6,16 +6,17 @@
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
 use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicU32, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst,
 };
+use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::sync::{Arc, LazyLock};
-use std::thread::JoinHandle;
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::ArcSwap;
+use im::OrdMap;
+use parking_lot::Mutex;
 
 /// Charges are kept in units of this many bytes, so that one fits in 32 bits.
 const UNIT: usize = 16;
@@ -39,11 +40,19 @@ struct Balance {
     /// The bytes that were alive when it was first seen above its limit, or 0 while it is within it.
     first_excess: AtomicUsize,
     /// In a root, the threads that are freeing what stopped evaluations had built.
-    freeing: Mutex<Vec<JoinHandle<()>>>,
+    freeing: Mutex<Vec<FreeingThread>>,
 }
 
-/// Balances that are open, or whose allocations are still alive.
-static BALANCES: LazyLock<RwLock<HashMap<u32, Arc<Balance>>>> = LazyLock::new(RwLock::default);
+struct FreeingThread {
+    /// A child of the system's `fork` inherits this record, but not the thread.
+    process: u32,
+    /// The thread drops the sender as it ends.
+    ended: Receiver<()>,
+}
+
+/// Balances that are open, or whose allocations are still alive. It has no lock, which another
+/// thread could be holding when the process forks.
+static BALANCES: LazyLock<ArcSwap<OrdMap<u32, Arc<Balance>>>> = LazyLock::new(ArcSwap::default);
 
 impl Balance {
     fn add(&self, units: i64) {
@@ -57,16 +66,14 @@ impl Balance {
 
     fn forget_if_done(&self) {
         if self.closed.load(SeqCst) && self.units.load(SeqCst) <= 0 {
-            // Dropping the balance may close its parent, which takes the lock again.
-            let forgotten = BALANCES.write().remove(&self.id);
-            drop(forgotten);
+            BALANCES.rcu(|balances| balances.without(&self.id));
         }
     }
 }
 
 fn post(id: u32, units: i64) {
     if id != UNMETERED && units != 0 {
-        let balance = BALANCES.read().get(&id).cloned();
+        let balance = BALANCES.load().get(&id).cloned();
         if let Some(balance) = balance {
             balance.add(units);
         }
@@ -144,8 +151,7 @@ impl MemoryPool {
             first_excess: AtomicUsize::new(0),
             freeing: Mutex::default(),
         });
-        let replaced = BALANCES.write().insert(id, balance.clone());
-        drop(replaced);
+        BALANCES.rcu(|balances| balances.update(id, balance.clone()));
         Self(Arc::new(Opened(balance)))
     }
 
@@ -191,21 +197,27 @@ impl MemoryPool {
     /// Drops `garbage` of this pool's, on another thread if that could take long.
     pub fn free(&self, garbage: impl Send + 'static) {
         if self.used() > QUICKLY_FREED {
+            let (ending, ended) = mpsc::channel();
             let free = move || {
                 drop(garbage);
                 PENDING.with(Pending::flush);
+                drop(ending);
             };
-            let thread = std::thread::Builder::new().spawn(free);
+            // If no thread can be started, dropping the closure frees it here.
+            drop(std::thread::Builder::new().spawn(free));
             let mut freeing = self.root().freeing.lock();
-            freeing.retain(|thread| !thread.is_finished());
-            freeing.extend(thread);
+            freeing.retain(|thread| thread.ended.try_recv() == Err(TryRecvError::Empty));
+            let process = std::process::id();
+            freeing.push(FreeingThread { process, ended });
         }
     }
 
     /// Waits until nothing that was given to [`Self::free`] counts any more.
     pub fn finish_freeing(&self) {
         for thread in self.root().freeing.lock().drain(..) {
-            drop(thread.join());
+            if thread.process == std::process::id() {
+                let _ = thread.ended.recv();
+            }
         }
     }
 

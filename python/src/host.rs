@@ -3,9 +3,12 @@
 //! The library's hosts are immutable, and live as long as their worlds. So each new capability makes
 //! a host beside the first, and Python's handles hold only keys to a table that closing empties.
 
+mod inheriting;
+
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use manyworlds::cli::HomeServer;
@@ -27,6 +30,8 @@ const CLOSING_TICK: Duration = Duration::from_millis(50);
 
 /// What the hosts of one session have in common.
 struct Recipe {
+    /// The seed that was asked for, if any was.
+    seed: Option<u64>,
     config: Config,
     limits: Limits,
     threads: Option<usize>,
@@ -47,6 +52,14 @@ impl Recipe {
         }
         self.config.connect(builder)
     }
+
+    fn build_beside(&self, owner: &Host, seed: u64, capabilities: &[Capability]) -> Result<Host> {
+        let mut builder = self.builder()?.seed(seed);
+        for capability in capabilities {
+            builder = builder.capability(capability.clone());
+        }
+        builder.build_beside(owner)
+    }
 }
 
 /// Lets Ctrl-C end a wait for a world's turn, and refuses one that would never end.
@@ -63,8 +76,10 @@ fn watch_wait(world: &World) -> Result<()> {
 /// The fields are dropped in this order, so the home is the last to go.
 struct OpenHost {
     server: Option<HomeServer>,
-    /// Each world that Python holds, with how many of the capabilities its host has.
-    worlds: HashMap<u64, (World, usize)>,
+    /// Each world that Python holds, with the generation of its host.
+    worlds: HashMap<u64, (World, u64)>,
+    /// How often `latest` has been replaced.
+    generation: u64,
     next_key: u64,
     capabilities: Vec<Capability>,
     /// Whether a world may have drawn from the random streams of `latest`.
@@ -74,6 +89,13 @@ struct OpenHost {
 }
 
 impl OpenHost {
+    /// Gives the one before, which must not be dropped under the session's lock.
+    fn replace_latest(&mut self, latest: Host) -> Host {
+        self.generation += 1;
+        self.has_drawn = false;
+        std::mem::replace(&mut self.latest, latest)
+    }
+
     /// Frees the home, whatever still holds one of its worlds.
     fn close(mut self) {
         self.server = None;
@@ -89,6 +111,9 @@ pub struct HostSession {
     open: Mutex<Option<OpenHost>>,
     /// Read by all that holds a world or a host from `open`, so that closing can wait for it.
     in_use: RecursiveRwLock<()>,
+    /// The process that has the threads, the servers and the home of `open`.
+    process: AtomicU32,
+    home: Option<PathBuf>,
 }
 
 impl HostSession {
@@ -106,6 +131,7 @@ impl HostSession {
         py: Python<'_>,
         work: impl FnOnce() -> Result<T> + Send,
     ) -> PyResult<T> {
+        self.adopt().or_raise(py)?;
         let guarded = || {
             let _in_use = self.in_use.read();
             work()
@@ -129,6 +155,9 @@ impl HostSession {
     }
 
     pub fn release(&self, key: u64) {
+        if self.is_inherited() {
+            return;
+        }
         let _in_use = self.in_use.read();
         drop(self.with_open(|open| open.worlds.remove(&key)));
     }
@@ -138,15 +167,14 @@ impl HostSession {
         let (world, newer) = self.with_open(|open| {
             open.has_drawn = true;
             let (world, known) = &open.worlds[&key];
-            let count = open.capabilities.len();
-            let newer = (*known < count).then(|| (open.latest.clone(), count));
+            let newer = (*known < open.generation).then(|| (open.latest.clone(), open.generation));
             (world.clone(), newer)
         })?;
-        let Some((host, count)) = newer else {
+        let Some((host, generation)) = newer else {
             return Ok(world);
         };
         let world = world.through(&host)?;
-        self.with_open(|open| open.worlds.insert(key, (world.clone(), count)))?;
+        self.with_open(|open| open.worlds.insert(key, (world.clone(), generation)))?;
         Ok(world)
     }
 
@@ -158,12 +186,7 @@ impl HostSession {
             (open.owner.clone(), open.capabilities.clone(), seed)
         })?;
         capabilities.push(capability);
-        let builder = self.recipe.builder()?.seed(seed);
-        let builder = capabilities
-            .iter()
-            .cloned()
-            .fold(builder, Builder::capability);
-        let latest = builder.build_beside(&owner)?;
+        let latest = self.recipe.build_beside(&owner, seed, &capabilities)?;
         if latest
             .compile(format!("{name}()"))
             .is_err_and(|it| it.code() == Code::Syntax)
@@ -174,8 +197,7 @@ impl HostSession {
         }
         let replaced = self.with_open(|open| {
             open.capabilities = capabilities;
-            open.has_drawn = false;
-            std::mem::replace(&mut open.latest, latest)
+            open.replace_latest(latest)
         });
         replaced.map(drop)
     }
@@ -186,8 +208,6 @@ pub struct PyHost {
     pub session: Arc<HostSession>,
     #[pyo3(get)]
     seed: u64,
-    #[pyo3(get)]
-    home: Option<PathBuf>,
 }
 
 #[pymethods]
@@ -203,6 +223,7 @@ impl PyHost {
         has_clock: bool,
     ) -> PyResult<Self> {
         let recipe = Recipe {
+            seed,
             config: read_config(config, home.as_deref()).or_raise(py)?,
             limits: read_limits(&limits.0).or_raise(py)?,
             threads,
@@ -222,6 +243,7 @@ impl PyHost {
         let open = OpenHost {
             server: None,
             worlds: HashMap::new(),
+            generation: 0,
             next_key: 0,
             capabilities: Vec::new(),
             has_drawn: false,
@@ -230,13 +252,19 @@ impl PyHost {
         };
         Ok(Self {
             seed: owner.seed(),
-            home: owner.home().map(Into::into),
             session: Arc::new(HostSession {
                 recipe,
                 open: Mutex::new(Some(open)),
                 in_use: RecursiveRwLock::default(),
+                process: std::process::id().into(),
+                home: owner.home().map(Into::into),
             }),
         })
+    }
+
+    #[getter]
+    fn home(&self) -> Option<&Path> {
+        self.session.home.as_deref()
     }
 
     #[staticmethod]
@@ -298,6 +326,10 @@ impl PyHost {
         is_stuck: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         let session = &self.session;
+        if session.adopt().is_err() {
+            // It is its parent's to close.
+            return Ok(());
+        }
         let open = session.open.lock().take();
         let is_idle = || session.in_use.try_write_for(CLOSING_TICK).is_some();
         let stopped = cancel.call0().and_then(|_| {

@@ -1,6 +1,5 @@
 import asyncio
 import subprocess
-import sys
 
 import pytest
 from helpers import raises
@@ -303,23 +302,6 @@ def test_a_proposal_is_discussed_and_merges_once_its_checks_hold(tmp_path):
         draft.eval('kb::put("a", 2)')
         draft.merge()
         assert main.history()[0]["proposal"]["why"] == "a is <low>"
-
-
-FORKING = """
-import os, manyworlds
-manyworlds.Host().main()
-for _ in range(2):
-    if os.fork() == 0:
-        host = manyworlds.Host()
-        print(host.seed, host.main().id, flush=True)
-        os._exit(0)
-    os.wait()
-"""
-
-
-def test_forked_processes_have_seeds_and_ids_of_their_own():
-    words = subprocess.check_output([sys.executable, "-c", FORKING], text=True).split()
-    assert len(set(words)) == 4
 
 
 def test_a_number_out_of_range_is_refused_by_name(main):

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_timer::Delay;
-
 use super::arguments::must_be;
+use crate::background;
 use crate::effects::{Call, Declaration};
 use crate::error::Result;
 use crate::runtime::{Body, CapabilityFunction};
@@ -45,6 +44,6 @@ async fn sleep(call: Call) -> Result<Value> {
         .as_number()
         .filter(|seconds| *seconds >= 0.0)
         .ok_or_else(|| must_be("the seconds", "a number from 0 up", given))?;
-    Delay::new(Duration::from_secs_f64(seconds.min(LONGEST_SLEEP_SECONDS))).await;
+    background::sleep(Duration::from_secs_f64(seconds.min(LONGEST_SLEEP_SECONDS))).await;
     Ok(Value::Unit)
 }

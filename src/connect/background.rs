@@ -1,20 +1,21 @@
 //! The thread that does all network and pipe work, so that a host needs no runtime of its own.
 
 use std::future::Future;
-use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, PerProcess, Result};
 
-static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+static RUNTIME: PerProcess<std::io::Result<Runtime>> = PerProcess::new();
+
+fn start() -> std::io::Result<Runtime> {
     Builder::new_multi_thread()
         .worker_threads(1)
         .thread_name("manyworlds-connect")
         .enable_all()
         .build()
-});
+}
 
 struct AbortOnDrop(AbortHandle);
 
@@ -29,6 +30,7 @@ pub async fn run<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     let runtime = RUNTIME
+        .get_or_init(start)
         .as_ref()
         .map_err(|error| Error::new(Code::Io, format!("no thread can be started: {error}")))?;
     let task = runtime.spawn(work);

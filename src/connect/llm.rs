@@ -121,7 +121,7 @@ async fn compile(question: &Question) -> Result<Option<Schema>> {
     let Some(schema) = question.schema.clone() else {
         return Ok(None);
     };
-    let compiled = blocking::unblock(move || Schema::new(&schema)).await;
+    let compiled = crate::unblock("reading a schema", move || Ok(Schema::new(&schema))).await?;
     compiled.map(Some).map_err(question::wrong_schema)
 }
 
@@ -168,7 +168,7 @@ async fn checked_data(text: &str, schema: Schema, call: &Call) -> Result<Data> {
         data => data?,
     };
     let value = data.to()?;
-    let checked = blocking::unblock(move || schema.check(&value)).await;
+    let checked = crate::unblock("checking an answer", move || Ok(schema.check(&value))).await?;
     checked.map_err(|why| miss(&why))?;
     Ok(data)
 }

@@ -21,7 +21,8 @@ pub fn shell(script: &str) -> Command {
     shell
 }
 
-/// A shell that runs `script` once its stdin is closed, as happens even if we are killed.
+/// A shell that runs `script` once it has read a line, or its stdin is closed, as happens even if we
+/// are killed.
 pub fn watchdog(script: &str) -> Command {
     let mut watchdog = shell(&format!("trap '' HUP; read line; {script}"));
     watchdog

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use event_listener::Event;
 use futures_lite::FutureExt;
-use futures_timer::Delay;
+
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 
+use crate::background;
 use crate::worlds::PendingReason;
 
 /// How long forks that are given up may wait for their calls.
@@ -140,7 +141,7 @@ impl Parking {
     pub async fn drain(&self, forks: impl Future<Output = ()>) {
         let _draining = self.count(&self.drains);
         let drained = self.wait_until(|| self.with_trace.load(SeqCst) == 0);
-        drained.or(forks).or(Delay::new(LONGEST_DRAIN)).await;
+        drained.or(forks).or(background::sleep(LONGEST_DRAIN)).await;
     }
 
     /// Runs `work` to its end, or until all that is left of it waits for parked calls. Then it is

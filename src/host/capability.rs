@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::background;
 use crate::effects::{Call, Declaration};
 use crate::error::{Error, Result};
 use crate::runtime::{Body, CapabilityFunction};
@@ -89,9 +90,9 @@ impl Capability {
         let serve = Arc::new(serve);
         Self::asynchronous(declaration, move |call: Call, arguments| {
             let serve = serve.clone();
-            blocking::unblock(move || {
+            background::unblock("a capability", move || {
                 let _entered = call.memory_pool().enter();
-                Error::guard("a capability", || serve(call, arguments))
+                serve(call, arguments)
             })
         })
     }

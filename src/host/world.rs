@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use async_lock::MutexGuardArc;
 use futures_lite::FutureExt;
-use futures_timer::Delay;
 
 use super::parcels::Visit;
 use super::roots::OpenRoot;
 use super::{Host, RootOptions};
+use crate::background;
 use crate::capabilities;
 use crate::effects::Declaration;
 use crate::error::{Code, Error, Result};
@@ -412,7 +412,7 @@ impl World {
         };
         loop {
             watch(self)?;
-            Delay::new(WAIT_TICK).await;
+            background::sleep(WAIT_TICK).await;
         }
     }
 

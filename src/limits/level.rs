@@ -6,9 +6,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_lite::FutureExt;
-use futures_timer::Delay;
 
 use super::CancelToken;
+use crate::background;
 use crate::error::{Code, Error, Remedy, Result};
 use crate::memory::MemoryPool;
 
@@ -230,7 +230,7 @@ impl Watchdog {
             let tokens = Vec::from_iter(self.0.chain().flat_map(|level| &level.bounds.cancel));
             let timeout = async {
                 match self.time_left() {
-                    Some(time) => Delay::new(time).await,
+                    Some(time) => background::sleep(time).await,
                     None => std::future::pending().await,
                 }
             };

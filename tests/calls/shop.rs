@@ -83,7 +83,7 @@ impl Shop {
             let served = serve(till.clone(), call);
             async {
                 let result = served.await;
-                futures_timer::Delay::new(std::time::Duration::from_millis(50)).await;
+                manyworlds::sleep(std::time::Duration::from_millis(50)).await;
                 result
             }
         };

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use futures_timer::Delay;
 use rmcp::ServiceError;
 use rmcp::service::ClientInitializeError;
 use rmcp::transport::DynamicTransportError;
@@ -80,7 +79,7 @@ pub async fn watch(
     let began = Instant::now();
     let mut had_ended = false;
     loop {
-        Delay::new(WATCH_PERIOD).await;
+        crate::sleep(WATCH_PERIOD).await;
         if let Some(allowed) = allowed.filter(|&allowed| began.elapsed() >= allowed) {
             return ServerFault::Silent(allowed);
         }
@@ -136,7 +135,7 @@ impl Client {
     }
 
     async fn explain_child(&self, mut what: String, child: &Child) -> Error {
-        Delay::new(WATCH_PERIOD).await;
+        crate::sleep(WATCH_PERIOD).await;
         let status = child.exit_status();
         let mut conduct = child.conduct.lock();
         let nonsense = conduct.nonsense.take();

@@ -7,7 +7,8 @@ use futures_lite::FutureExt;
 use futures_lite::future::block_on;
 use gix_imara_diff::{Algorithm, Diff, NoSliderHeuristic, Token};
 
-use crate::error::{Error, Result};
+use crate::background;
+use crate::error::Result;
 use crate::limits::Watchdog;
 
 /// A diff cannot be interrupted. Up to this many lines in all, it is over soon enough anyway.
@@ -45,7 +46,7 @@ pub fn edits(old: &[Token], new: &[Token], watchdog: &Watchdog) -> Result<Vec<Ed
     }
     let old = old.to_vec();
     let new = new.to_vec();
-    let diff = blocking::unblock(move || Error::guard("a diff", || Ok(myers(&old, &new))));
+    let diff = background::unblock("a diff", move || Ok(myers(&old, &new)));
     block_on(diff.or(async { Err(watchdog.expired().await) }))
 }
 

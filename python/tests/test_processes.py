@@ -1,0 +1,147 @@
+"""Children of `os.fork`, as `multiprocessing` makes them. Each case is a program of its own."""
+
+import subprocess
+import sys
+import textwrap
+
+PRELUDE = """
+import os, sys, threading, time, traceback, warnings
+import manyworlds
+
+warnings.simplefilter("ignore", DeprecationWarning)
+
+def in_child(work):
+    child = os.fork()
+    if child == 0:
+        try:
+            work()
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        sys.stdout.flush()
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+
+def code_of(work):
+    try:
+        work()
+    except manyworlds.Error as error:
+        return error.code
+"""
+
+
+def run(program, folder):
+    command = [sys.executable, "-u", "-c", PRELUDE + textwrap.dedent(program)]
+    return subprocess.check_output(command, text=True, cwd=folder, timeout=120).split()
+
+
+def test_each_has_seeds_ids_and_draws_of_its_own(tmp_path):
+    program = """
+        main = manyworlds.Host().main()
+        def show():
+            host = manyworlds.Host()
+            print(host.seed, host.main().id, main.fork().id, main.eval("sample(normal(0, 1))"))
+        in_child(show)
+        in_child(show)
+        show()
+    """
+    assert len(set(run(program, tmp_path))) == 12
+
+
+def test_new_and_inherited_hosts_have_timers_threads_tools_and_servers(tmp_path):
+    program = """
+        import asyncio
+        config = {
+            "tools": {"list": {"command": "ls", "files": "read", "confine": False}},
+            "mcp": {"other": {"command": sys.executable, "args": ["-m", "manyworlds", "mcp"]}},
+        }
+
+        def make():
+            host = manyworlds.Host(config=config, threads=2)
+
+            @host.capability("web", effects=["net"])
+            async def fetch(n: int) -> int:
+                await asyncio.sleep(0.01)
+                return n
+
+            return host
+
+        def use(main, name):
+            fork = main.fork()
+            fork.eval("clock::sleep(0.01); fs::write(name, ``)", inputs={"name": name})
+            assert fork.eval("tool::list().stdout") == name + "\\n"
+            assert fork.eval("world::map(0..4, |n| { for i in 0..100000 {} web::fetch(n) })") == [0, 1, 2, 3]
+            hurried = main.fork(limits={"seconds": 0.05})
+            assert code_of(lambda: hurried.eval("clock::sleep(1000)")) == "limit_time"
+            print(fork.eval("other::eval_(#{code: `counter::add(\\"n\\", 1); counter::get(\\"n\\")`}).value"))
+
+        def use_and_close(host, main):
+            use(main, "child")
+            host.close()
+
+        host = make()
+        main = host.main()
+        use(main, "parent")
+        in_child(lambda: use(make().main(), "child"))
+        in_child(lambda: use_and_close(host, main))
+        in_child(lambda: (use(main, "child"), in_child(lambda: use(main, "grandchild"))))
+        use(main, "parent")
+    """
+    # Each child starts a server of its own, and the parent's lives on.
+    assert run(program, tmp_path) == ["1", "1", "1", "1", "1", "2"]
+
+
+def test_a_home_stays_its_parents(tmp_path):
+    program = """
+        config = {"tools": {"list": {"command": "ls", "files": "read", "confine": False}}}
+        host = manyworlds.Host("home", config=config)
+        main = host.main()
+        main.eval('tool::list(); kb::put("n", 1)')
+
+        def child():
+            print(code_of(lambda: main.eval('kb::put("n", 2)')), code_of(lambda: manyworlds.Host("home")))
+            host.close()
+            print(manyworlds.Host("other").main().eval("7"))
+
+        in_child(child)
+        if os.fork() == 0:
+            sys.exit()
+        os.wait()
+        main.eval('kb::put("n", kb::get("n") + 10)')
+
+        # A child that lives on keeps nothing open.
+        reader, writer = os.pipe()
+        if os.fork() == 0:
+            os.close(writer)
+            os.read(reader, 1)
+            os._exit(0)
+        host.close()
+        print(manyworlds.Host("home").main().eval('kb::get("n")'))
+    """
+    assert run(program, tmp_path) == ["home_locked", "home_locked", "7", "11"]
+
+
+def test_a_fork_beside_a_running_script_never_hangs(tmp_path):
+    program = """
+        host = manyworlds.Host()
+        began = threading.Event()
+
+        @host.capability("test")
+        def begin() -> None:
+            began.set()
+
+        main = host.main()
+        busy = "test::begin(); loop { world::fork(#{limits: #{memory: 1 << 20}}).discard(); }"
+        threading.Thread(target=code_of, args=[lambda: main.eval(busy)]).start()
+        began.wait()
+
+        def child():
+            assert code_of(lambda: main.eval("1")) == "not_owner"
+            assert manyworlds.Host().main().eval("let n = 6; n * 7") == 42
+
+        for _ in range(200):
+            in_child(child)
+        host.close()
+        print("done")
+    """
+    assert run(program, tmp_path) == ["done"]
