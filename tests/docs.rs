@@ -15,7 +15,7 @@ fn pages() -> Vec<(PathBuf, String)> {
         .unwrap()
         .map(|entry| entry.unwrap().path());
     manual
-        .chain(["README.md".into()])
+        .chain(["README.md".into(), "CHANGELOG.md".into()])
         .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
         .collect()
 }

@@ -86,7 +86,11 @@ class Host:
 
         Its signature and docstring become its help, and its arguments are checked against built-in types
         in its annotations. An exception becomes `tool_failed`. A first parameter that is annotated with
-        `Call` gets the call itself.
+        `Call` gets the call itself. It sees the caller's context variables.
+
+        An `async` function runs on the loop of `eval_async`, or else on one in the background, and is
+        cancelled with its script. A plain one runs on the thread of `eval`, where Ctrl-C interrupts it and
+        a limit waits for it. Under `eval_async`, or where calls overlap, it runs on another thread.
 
         Args:
             name: Its name in scripts. The default is the function's own.
@@ -150,7 +154,11 @@ class Host:
         self._native.serve()
 
     def close(self) -> None:
-        """Stops its evaluations, and frees its home at once. Its worlds cannot be used afterwards."""
+        """Stops its evaluations, and frees its home at once. Its worlds cannot be used afterwards.
+
+        It does not wait for a plain function that blocks a script on another thread. The home shows that
+        call as cut short, and the script fails when the function returns.
+        """
         self._refuse_reentry()
         self._is_closed = True
         self._native.close(

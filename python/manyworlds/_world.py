@@ -73,8 +73,9 @@ class World(ForkMethods, RunMethods, FileMethods, ParcelMethods):
     def eval(self, source: str, inputs: Inputs | None = None, *, label: str = "<eval>") -> Any:
         """Evaluates a script, and gives the value of its last expression. Its variables and functions last.
 
-        A failure raises `Error` and changes nothing, and Ctrl-C changes nothing either. What the script
-        printed goes to `sys.stdout` once it has ended. Other threads run meanwhile.
+        A failure raises `Error` and changes nothing. Nor does Ctrl-C, unless the commit has begun: it is
+        then raised as if the call had just returned. What the script printed goes to `sys.stdout` once it
+        has ended, and its warnings are issued as `ScriptWarning`. Other threads run meanwhile.
 
         Args:
             inputs: Variables to define first.
@@ -83,7 +84,11 @@ class World(ForkMethods, RunMethods, FileMethods, ParcelMethods):
         return to_value(self._perform(self._evaluation(source, inputs, label)))
 
     async def eval_async(self, source: str, inputs: Inputs | None = None, *, label: str = "<eval>") -> Any:
-        """Like `eval`, without blocking the event loop. Cancelling the task stops it, and rolls it back."""
+        """Like `eval`, without blocking the event loop. Cancelling the task stops it, and rolls it back.
+
+        If that comes too late, this gives its result, and the task is cancelled at its next `await`, unless
+        it has left the `asyncio.timeout` that asked.
+        """
         return to_value(await self._perform_async(self._evaluation(source, inputs, label)))
 
     def evaluate(self, source: str, inputs: Inputs | None = None, *, label: str = "<eval>") -> Outcome:

@@ -2,6 +2,9 @@
 
 Each fork travels as a parcel in one Ray task. Ray schedules the tasks, but never repeats one, since a
 parcel holds money. It needs the extra `ray`, and this package on every node.
+
+All the grants are taken at the start. A script that fails still brings back its money and its receipts, and
+the children that it leaves open or transfers are discarded. An item whose last worker is lost fails with `io`.
 """
 
 from __future__ import annotations

@@ -1,5 +1,6 @@
 //! `help`, and the reference that it reads from.
 
+mod notes;
 mod tools;
 
 use std::cmp::Reverse;
@@ -36,7 +37,7 @@ pub fn functions() -> Vec<CapabilityFunction> {
     vec![nested(
         "help(text?)",
         "The reference, as text. Given a namespace, a type, a function or some words, the part about \
-         that, with Rhai's own functions.",
+         that, with Rhai's own functions. A function's name also gives its options and rules.",
         |request| Box::pin(help(request)),
     )]
 }
@@ -147,7 +148,8 @@ fn group(declaration: &Declaration) -> Option<&str> {
 fn entries_about(declarations: &[Declaration], topic: &str) -> Result<String> {
     let named = find_by_name(declarations, topic);
     if !named.is_empty() {
-        return Ok(render(named));
+        let notes = notes::about(topic, &named);
+        return Ok([vec![render(named)], notes].concat().join("\n"));
     }
     let found = find_by_words(declarations, topic);
     if found.is_empty() {

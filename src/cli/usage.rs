@@ -1,5 +1,7 @@
 //! Reading the command line: help, completions and wrong usage.
 
+mod help;
+
 use std::io::Write;
 
 use clap::error::ErrorKind;
@@ -9,91 +11,6 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use crate::cli::arguments::{Arguments, Common};
 use crate::cli::launch;
 use crate::cli::tools::SCRIPT_OPTIONS;
-
-const FIRST_EXAMPLES: &str = "\
-manyworlds eval '[1, 2, 3].sum()'
-manyworlds run model.rhai --data rows=sales.csv --seed 1
-manyworlds run edit.rhai --home h --settle review --name draft
-manyworlds diff draft --home h
-manyworlds merge draft --home h";
-
-const STATUSES: &str = "The exit status is 0 for success, 1 for failure and 2 for wrong usage.";
-
-/// Each command's examples, one a line, without the program's name.
-const EXAMPLES: &[(&str, &str)] = &[
-    (
-        "run",
-        "run model.rhai --data rows=sales.csv --json\n\
-         run tidy.rhai --in notes --out notes\n\
-         run agent.rhai --tool ask=./ask.sh --tool-cost ask=tokens:10 --budget tokens=500\n\
-         run edit.rhai --home h --settle review --name draft",
-    ),
-    (
-        "eval",
-        "eval 'sample(normal(0, 1))' --seed 7\neval 'kb::put(\"price\", 4)' --home h --world draft",
-    ),
-    ("check", "check model.rhai"),
-    (
-        "fork",
-        "fork draft --home h\nfork variant --from draft --home h\nfork before --at 12 --home h",
-    ),
-    (
-        "diff",
-        "diff draft --home h\ndiff draft --home h --patch | git apply",
-    ),
-    (
-        "history",
-        "history --home h\nhistory 12 --home h --world draft",
-    ),
-    ("revert", "revert 12 --home h --as ada"),
-    ("cancel", "cancel job --home h"),
-    (
-        "serve",
-        "serve --home h\nserve --home h --http 8731 --world draft",
-    ),
-    (
-        "merge",
-        "merge draft --home h --reviewed TOKEN\nmerge draft --home h --only kb --on-conflict child\n\
-         merge draft --home h --only fs:src/",
-    ),
-    (
-        "propose",
-        "propose draft --home h --why 'tea is dearer' --check 'kb::get(\"price\") <= 10'",
-    ),
-    ("comment", "comment draft 'looks fair' --home h --as ada"),
-    ("discard", "discard draft --home h"),
-    ("init", "init --home h\ninit --config tools.toml"),
-    ("worlds", "worlds --home h"),
-    ("runs", "runs --home h"),
-    (
-        "resume",
-        "resume job --home h --tool ask=./ask.sh\nresume job --home h --approve\n\
-         resume job --home h --answer '\"yes\"' --call KEY",
-    ),
-    ("release", "release job --home h"),
-    (
-        "receipts",
-        "receipts --home h\nreceipts --home h --prune --keep-days 30",
-    ),
-    (
-        "outbox",
-        "outbox --home h\noutbox --home h --send --approve",
-    ),
-    (
-        "import",
-        "import notes --home h\nimport ../library --at vendor --home h",
-    ),
-    (
-        "export",
-        "export notes --home h --dry-run\nexport backup --home h --overwrite",
-    ),
-    ("repl", "repl --home h --data rows=sales.csv"),
-    ("mcp", "mcp --home h --world draft"),
-    (
-        "completions",
-        "completions bash > ~/.local/share/bash-completion/completions/manyworlds",
-    ),
-];
 
 /// What `merge` counts as when it makes calls, and so needs tools.
 const MERGE_AND_SEND: &str = "merge --send";
@@ -164,37 +81,23 @@ fn idle_options(command: &str) -> Vec<&'static str> {
     }
 }
 
-fn examples(lines: impl Iterator<Item = String>) -> String {
-    let heading = anstyle::Style::new().bold().underline();
-    format!(
-        "{heading}Examples:{heading:#}{}",
-        String::from_iter(lines.map(|line| format!("\n  {line}")))
-    )
-}
-
-/// The grammar, in which each command has its examples and shows only the options that it uses.
+/// The grammar, in which each command has its help and shows only the options that it uses.
 fn grammar() -> clap::Command {
     let mut top = Arguments::command();
     if std::env::var_os("MANYWORLDS_HOME").is_some_and(|home| home.is_empty()) {
         top = top.mut_arg("home", |home| home.env(None));
     }
     let common = Vec::from_iter(top.get_arguments().cloned());
-    let first = examples(FIRST_EXAMPLES.lines().map(String::from));
-    top.after_help(format!("{first}\n\n{STATUSES}"))
+    top.after_help(help::of_program())
         .mut_subcommands(|command| {
             let idle = idle_options(command.get_name());
             let hidden = common
                 .iter()
                 .filter(|option| idle.contains(&option.get_id().as_str()));
-            let own = EXAMPLES
-                .iter()
-                .find(|(name, _)| *name == command.get_name());
-            let command = command.args(hidden.map(|option| option.clone().hide(true)));
-            own.iter().fold(command, |command, (_, lines)| {
-                command.after_help(examples(
-                    lines.lines().map(|line| format!("manyworlds {line}")),
-                ))
-            })
+            let help = help::of_command(command.get_name());
+            command
+                .args(hidden.map(|option| option.clone().hide(true)))
+                .after_help(help)
         })
 }
 

@@ -1,4 +1,4 @@
-//! Moving a fork to another host and back. `docs/parcels.md` states the rules.
+//! Moving a fork to another host and back.
 
 mod receipts;
 mod visit;
@@ -42,7 +42,23 @@ impl World {
     /// Gives this fork as bytes for [`Host::unpack`], and puts it and its money in escrow: until
     /// [`Self::claim`], it can only be looked at or discarded, and its money counts as spent.
     ///
-    /// In a world that was unpacked, it gives the way back, and ends the work there.
+    /// It must have no open children and no stubs. A named fork stays in escrow in its home. In a world
+    /// that was unpacked, this gives the way back, and ends the work there. So to take back a parcel that
+    /// nobody has opened, unpack it at home and claim what that visitor packs.
+    ///
+    /// | | Out | Back |
+    /// |---|---|---|
+    /// | Systems | With the fork's rights. A shared one stays behind | The changes. New messages are by who claims them |
+    /// | Variables, functions, the random stream | Yes | Yes |
+    /// | Money | The fork's wallet | That, less all that was spent. What the other host minted stays there |
+    /// | Effects | Those that [`Host::unpack`] lists, unless the fork was denied them | No |
+    /// | Capabilities and limits | The other host's, as narrow as the fork's | No |
+    /// | Receipts | Those that a stopped Run needs | The last 10,000 new ones, by who claims them |
+    ///
+    /// An embedder's system needs [`System::save`](crate::System::save) and `load`, and a value of an
+    /// embedder's type a [codec](crate::Builder::codec), on both hosts. Ids, snapshots and what a world knows
+    /// of real folders mean nothing once they have travelled, though files keep their permission bits.
+    ///
     ///
     /// ```
     /// use manyworlds::{ForkOptions, Host};
@@ -68,6 +84,26 @@ impl World {
 
     /// Like [`Self::pack`], and takes `grant` along from the parent's wallet. A stopped Run has no
     /// money of its own, so it takes only that.
+    ///
+    /// A Run that has ended there comes back for review, and one that has stopped again can be resumed at
+    /// home. A call that was cut short on one host and is retried on another is approved and paid for again,
+    /// since neither takes the other's word for that. Both must be of a release that compiles the script alike.
+    ///
+    /// ```
+    /// use manyworlds::{Decision, Host, RunOptions};
+    ///
+    /// let main = Host::new().main()?;
+    /// let _ = main.run(r#"kb::put("n", 2 * person::ask("How many?"))"#, &RunOptions::new().name("job"));
+    /// let job = main.named("job")?;
+    ///
+    /// let visitor = Host::new().unpack(&job.pack_with(&Default::default())?, &["person"])?;
+    /// visitor.resume_with("job", &Decision::Answer(21.into())).result?;
+    ///
+    /// job.claim(&visitor.pack()?)?;
+    /// job.merge()?;
+    /// assert_eq!(main.eval(r#"kb::get("n")"#)?.as_int(), Some(42));
+    /// # Ok::<(), manyworlds::Error>(())
+    /// ```
     pub fn pack_with(&self, grant: &Amounts) -> Result<Vec<u8>> {
         self.committed()?;
         let parent = self.parent_to_settle_with()?;

@@ -12,7 +12,7 @@ const PAGE: usize = 256;
 
 impl World {
     /// The receipts of this world's root and all of its forks, oldest first. Without a home, the
-    /// last 10,000.
+    /// last 10,000, up to 16 MiB.
     pub fn receipts(&self) -> Result<Vec<Receipt>> {
         let all = self.receipts_from(0, usize::MAX)?;
         Ok(all.into_values().collect())

@@ -71,7 +71,8 @@ impl<S> Sides<'_, S> {
 ///
 /// Every system is prechecked before any is merged. An embedder's systems are then merged one by
 /// one, and the progress is recorded after each. If one fails, the fork stays open, its descriptor
-/// shows which are done, and merging again resumes there.
+/// shows which are done, and merging again resumes there. They go in order of name, and the built-in
+/// ones last, together. A failure to free a fork is listed by [`World::leftovers`](crate::World::leftovers).
 pub trait System: Send + Sync + 'static {
     /// What one world holds of this system.
     type State: Clone + Send + Sync + 'static;

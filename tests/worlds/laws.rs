@@ -1,4 +1,19 @@
-//! The twelve laws of docs/worlds.md. What needs a disk is in `restarts`.
+//! The laws of forks, each a test of the same name. What needs a disk is in `restarts`.
+//!
+//! | Law | Promise |
+//! |---|---|
+//! | Isolation | Until a merge, nobody else sees a fork's writes |
+//! | Basis | A fork contributes only what it changed itself |
+//! | Immediate parent | A merge goes up one level |
+//! | Single settlement | A fork ends in one way, once |
+//! | Transfer | The giver keeps no control |
+//! | Quiescence | Nothing still runs in a world when it is settled: a merge waits, and a discard cancels |
+//! | Explicit runtime reduction | Variables and paused computations come back only as results |
+//! | Recoverability | A merge that stops halfway says so, and can be finished, also after a restart |
+//! | Restart | Named worlds survive the process. Other forks are freed, and their money returns |
+//! | Particle independence | Resampled particles share nothing that they can write |
+//! | Attenuation | No descendant has a system, a right, an effect or money that it was not given |
+//! | Projection identity | Descriptors, Runs and receipts all show one id for one world |
 
 use std::sync::mpsc::channel;
 use std::thread::scope;

@@ -55,6 +55,8 @@ impl Host {
     ///
     /// It lives in memory for as long as it is held, under this host's limits, and is no part of
     /// any root. Its own [`World::pack`] gives the way back. A stopped Run goes on with [`World::resume`].
+    /// It can fork, start Runs and pack forks of its own, but it cannot be merged, refreshed, proposed or
+    /// commented on here, nor its outbox sent.
     pub fn unpack(&self, parcel: &[u8], effects: &[&str]) -> Result<World> {
         let unlisted = UnlistedTree(Tree::new(Tree::OF_PARCEL, self.0.catalog.clone(), None));
         let tree = unlisted.0.clone();
