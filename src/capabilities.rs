@@ -7,6 +7,7 @@ mod agent;
 mod arguments;
 mod budget;
 mod chat;
+mod checks;
 mod clock;
 mod counter;
 mod db;
@@ -28,6 +29,7 @@ mod search;
 mod tables;
 mod world;
 
+pub use checks::require_passable;
 pub use fork_options::require_live;
 pub use fs::read_module;
 pub use help::{PRIMER, declarations, find_functions, overview, reference};

@@ -21,6 +21,7 @@
 mod background;
 mod command;
 mod config;
+mod connections;
 mod environment;
 mod http;
 mod llm;
@@ -32,6 +33,7 @@ mod secrets;
 
 pub use command::{FileAccess, Tool};
 pub use config::{Config, Persona, Room};
+pub use connections::Connections;
 pub use environment::Environment;
 pub use llm::ChatModel;
 pub use mcp::Server;

@@ -7,7 +7,7 @@ mod meter;
 use std::time::Duration;
 
 pub use cancel::CancelToken;
-pub use level::{Bounds, Usage, Watchdog};
+pub use level::{Bounds, Usage, Watchdog, while_waiting_for};
 pub use meter::{LARGE_ALLOCATION, Meter};
 
 use crate::error::{Code, Error};

@@ -21,6 +21,7 @@ fn each_error_is_the_one_that_running_gives() {
         ("kb::put(\"a\")", "kb::put(key, data)"),
         ("wrold::fork()", "world::fork"),
         ("tool::ask(1)", "no tool has this name"),
+        ("llm::ask(`hi`)", "has no model"),
         ("sample()", "sample(dist)"),
         ("world::fork().run()", "World.run("),
         ("[1].push()", "takes 1 argument"),
@@ -213,6 +214,21 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
             "lost_change",
             "for x in [1] { print(x); x *= 2; }",
             "for x in [1] { let f = || x; x *= 2; f.call(); }",
+        ),
+        (
+            "lost_change",
+            "let n = 0; world::map([1, 2], |x| { n += x; }); n",
+            "let n = 0; world::map([1].map(|x| { n += x; }), |x| { n += 1; n }); n",
+        ),
+        (
+            "lost_change",
+            "let xs = []; world::fork().run(|| xs.push(1)); xs",
+            "let xs = []; #{run: |f| f.call()}.run(|| xs.push(1)); xs",
+        ),
+        (
+            "lost_change",
+            "let top = 0; search::best(|| { top = 1; search::score(1) }); top",
+            "let top = 0; search::best(|| { top = 1; search::score(top) }); top",
         ),
         (
             "shared_loop_variable",

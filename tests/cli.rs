@@ -363,3 +363,22 @@ fn a_diff_says_what_is_too_long_to_show() {
     );
     assert!(!shown.contains("\nreview "), "{shown}");
 }
+
+#[test]
+fn a_conflict_in_a_long_file_shows_the_lines_of_both_sides() {
+    let scratch = Scratch::new();
+    let at_home = |args: &[&str]| stdout(&scratch, &[args, &["--home", "h"]].concat());
+    at_home(&["eval", r#"fs::write("x", (1..400).to_array().join("\n"))"#]);
+    at_home(&["fork", "draft"]);
+    at_home(&[
+        "eval",
+        r#"fs::edit("x", "300", "ours")"#,
+        "--world",
+        "draft",
+    ]);
+    at_home(&["eval", r#"fs::edit("x", "300", "theirs")"#]);
+    let diff = at_home(&["diff", "draft"]);
+    let (own, parents) = diff.split_once("the parent's change of fs \"x\"").unwrap();
+    assert!(own.contains("-300\n+ours\n"), "{diff}");
+    assert!(parents.contains("-300\n+theirs\n"), "{diff}");
+}

@@ -476,6 +476,10 @@ fn a_guess_that_nothing_can_check_gets_a_warning() {
             "name\nAda\n\nSmith, John\nLee, Ann\n",
             "line 4: the lines above",
         ),
+        (
+            "a,b\nx,1.10\ny,2.10\nTotal,3.21\n",
+            "line 4: the row \"Total\"",
+        ),
         ("id,n\n1,-\n2,-\n3,4.5\n", "\"-\" is no number"),
     ] {
         let warnings = load_in(&crate::common::world(), "t.csv", text, "t").warnings;

@@ -10,7 +10,7 @@ const TABLE_HEAD: &str = "\n| Call | What it does |\n|---|---|\n";
 /// A world with all that is built in. Its model is never asked.
 fn world() -> World {
     let mut config = Config::default();
-    config.llm = Some(ChatModel::new("some-model", "http://127.0.0.1:1/v1"));
+    config.llm = Some(ChatModel::new("MODEL", "http://127.0.0.1:1/v1"));
     let builder = config.connect(crate::common::builder()).unwrap();
     builder.build().unwrap().main().unwrap()
 }

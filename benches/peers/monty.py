@@ -4,14 +4,15 @@ It needs a release build of the package, and `pydantic-monty`. Monty's pool of w
 beforehand, and its start is not counted. The two take turns, and each figure is a median.
 """
 
+import asyncio
 import statistics
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack
 from typing import Any, NamedTuple
 
 import manyworlds
-from pydantic_monty import Monty
+from pydantic_monty import AsyncMonty, Monty
 
 ROUNDS = 15
 CALLS = 1000
@@ -33,6 +34,18 @@ def increment(x: int) -> int:
     return x + 1
 
 
+async def increment_async(x: int) -> int:
+    return x + 1
+
+
+def our_loop(function: str) -> str:
+    return f"let n = 0; for i in 0..{CALLS} {{ n = app::{function}(n); }} n"
+
+
+def their_loop(call: str) -> str:
+    return f"n = 0\nfor i in range({CALLS}):\n    n = {call}(n)\nn"
+
+
 def new_sandbox(pool: Monty) -> Row:
     def ours() -> Any:
         with manyworlds.Host() as host:
@@ -51,8 +64,6 @@ def warm_rows(pool: Monty, stack: ExitStack) -> list[Row]:
     host.capability("app", effects=["app"])(increment)
     main = host.main()
     session = stack.enter_context(pool.checkout(limits={"max_suspensions": 10**9}))
-    our_loop = f"let n = 0; for i in 0..{CALLS} {{ n = app::increment(n); }} n"
-    their_loop = f"n = 0\nfor i in range({CALLS}):\n    n = increment(n)\nn"
     return [
         Row(
             "An evaluation in a warm one",
@@ -63,8 +74,8 @@ def warm_rows(pool: Monty, stack: ExitStack) -> list[Row]:
         ),
         Row(
             "A call to a Python function",
-            lambda: main.eval(our_loop),
-            lambda: session.feed_run(their_loop, external_lookup={"increment": increment}),
+            lambda: main.eval(our_loop("increment")),
+            lambda: session.feed_run(their_loop("increment"), external_lookup={"increment": increment}),
             CALLS,
             repeats=1,
             operations=CALLS,
@@ -97,6 +108,53 @@ def copying(pool: Monty, stack: ExitStack) -> Row:
     return Row("Copying a sandbox that holds them", ours, theirs, len(RECORDS), repeats=5)
 
 
+def async_rows(stack: ExitStack) -> list[Row]:
+    loop = asyncio.new_event_loop()
+    stack.callback(loop.close)
+    theirs = AsyncExitStack()
+    stack.callback(lambda: loop.run_until_complete(theirs.aclose()))
+
+    async def open_session() -> Any:
+        pool = await theirs.enter_async_context(AsyncMonty(max_processes=1))
+        return await theirs.enter_async_context(pool.checkout(limits={"max_suspensions": 10**9}))
+
+    session = loop.run_until_complete(open_session())
+    host = stack.enter_context(manyworlds.Host())
+    host.capability("app", effects=["app"])(increment)
+    host.capability("app", effects=["app"])(increment_async)
+    main = host.main()
+    functions = {"increment": increment, "increment_async": increment_async}
+
+    def on_loop(job: Callable[[], Awaitable[Any]], times: int = 1) -> Callable[[], Any]:
+        async def repeat() -> Any:
+            return [await job() for _ in range(times)][-1]
+
+        return lambda: loop.run_until_complete(repeat())
+
+    def calls(name: str, function: str, their_call: str) -> Row:
+        return Row(
+            name,
+            on_loop(lambda: main.eval_async(our_loop(function))),
+            on_loop(lambda: session.feed_run(their_loop(their_call), external_lookup=functions)),
+            CALLS,
+            repeats=1,
+            operations=CALLS,
+        )
+
+    return [
+        Row(
+            "Under asyncio: an evaluation",
+            on_loop(lambda: main.eval_async("x + 2", inputs={"x": 1}), times=500),
+            on_loop(lambda: session.feed_run("x + 2", inputs={"x": 1}), times=500),
+            3,
+            repeats=1,
+            operations=500,
+        ),
+        calls("A call to a plain function", "increment", "increment"),
+        calls("A call to an async function", "increment_async", "await increment_async"),
+    ]
+
+
 def microseconds(job: Callable[[], Any], row: Row) -> float:
     began = time.perf_counter()
     for _ in range(row.repeats):
@@ -107,7 +165,7 @@ def microseconds(job: Callable[[], Any], row: Row) -> float:
 def main() -> None:
     with Monty(max_processes=4) as pool, ExitStack() as stack:
         print(f"{'':36}{'manyworlds':>14}{'Monty':>14}{'ratio':>8}")
-        for row in [new_sandbox(pool), *warm_rows(pool, stack), copying(pool, stack)]:
+        for row in [new_sandbox(pool), *warm_rows(pool, stack), copying(pool, stack), *async_rows(stack)]:
             assert row.ours() == row.theirs() == row.expected, row.name
             rounds = [(microseconds(row.ours, row), microseconds(row.theirs, row)) for _ in range(ROUNDS)]
             ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))

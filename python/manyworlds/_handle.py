@@ -34,7 +34,7 @@ class Handle:
 
     def _perform(self, work: Work[T]) -> T:
         """Does work that runs a script, on this thread."""
-        return Activity(self._host._native, self._id, loop=None).perform(work)
+        return Activity(self._host._opened, self._id, loop=None).perform(work)
 
     async def _perform_async(self, work: Work[T]) -> T:
         """Does it on another thread. If this raises `CancelledError`, the work has been rolled back."""
@@ -42,7 +42,7 @@ class Handle:
 
         from . import _threads
 
-        activity = Activity(self._host._native, self._id, loop=asyncio.get_running_loop())
+        activity = Activity(self._host._opened, self._id, loop=asyncio.get_running_loop())
         return await _threads.until_done(lambda: activity.perform(work), activity.evaluation)
 
 

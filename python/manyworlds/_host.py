@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import weakref
@@ -9,11 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _activity, _native
+from . import _activity
 from ._capability import Capability
 from ._errors import Error
 from ._forks import Limits
 from ._handle import as_amounts, as_names, require_unsigned
+from ._native import Host as NativeHost
 from ._parcels import Parcel, as_bytes
 from ._world import World
 
@@ -22,11 +24,24 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-os.register_at_fork(after_in_child=_native.Host.reseed_process)
+# Held while a host's capabilities change, or it is opened again.
+_changing = threading.RLock()
+
+
+def _begin_child_process() -> None:
+    global _changing  # noqa: PLW0603
+    _changing = threading.RLock()
+    NativeHost.reseed_process()
+
+
+os.register_at_fork(after_in_child=_begin_child_process)
 
 
 class Host:
     """A sandbox: its capabilities, its limits and its worlds. It is a context manager, which closes it.
+
+    In a child of `os.fork` it starts again as if it had just been made there, with the same capabilities.
+    The parent's worlds, and so their money, stay the parent's.
 
     Args:
         home: The folder that keeps its worlds, money and Runs. Without one, all is in memory.
@@ -50,16 +65,31 @@ class Host:
     ) -> None:
         require_unsigned("seed", seed)
         require_unsigned("threads", threads)
-        self._native = _native.Host(home, seed, config, dict(limits or {}), threads, clock)
+        self._open = functools.partial(NativeHost, home, seed, config, dict(limits or {}), threads, clock)
+        self._opened = self._open()
         # The library refers to them weakly.
         self._capabilities: list[Capability] = []
-        self._registering = threading.Lock()
         self._is_closed = False
+
+    @property
+    def _native(self) -> NativeHost:
+        if self._opened.is_inherited and not self._is_closed:
+            self._open_again()
+        return self._opened
+
+    def _open_again(self) -> None:
+        with _changing:
+            if not self._opened.is_inherited:
+                return
+            native = self._open()
+            for capability in self._capabilities:
+                native.add_capability(capability, weakref.ref(capability))
+            self._opened = native
 
     @property
     def home(self) -> Path | None:
         """The folder of its home, if it has one."""
-        return self._native.home
+        return self._opened.home
 
     @property
     def seed(self) -> int:
@@ -114,7 +144,7 @@ class Host:
             capability = Capability(function, classes, as_amounts(cost), approve, idempotent, threaded)
             own_name = getattr(function, "__name__", "")
             capability.declare(f"{namespace}::{name or own_name}")
-            with self._registering:
+            with _changing:
                 self._native.add_capability(capability, weakref.ref(capability))
                 self._capabilities.append(capability)
             return function
@@ -161,12 +191,12 @@ class Host:
         """
         self._refuse_reentry()
         self._is_closed = True
-        self._native.close(
-            lambda: _activity.cancel_all(self._native), lambda: _activity.is_stuck(self._native)
-        )
+        native = self._opened
+        if not native.is_inherited:
+            native.close(lambda: _activity.cancel_all(native), lambda: _activity.is_stuck(native))
 
     def _refuse_reentry(self) -> None:
-        if any(caller.host is self._native for caller in _activity.callers()):
+        if any(caller.host is self._opened for caller in _activity.callers()):
             raise _activity.reentry_error("its own host")
 
     def __enter__(self) -> Self:

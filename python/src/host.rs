@@ -3,16 +3,13 @@
 //! The library's hosts are immutable, and live as long as their worlds. So each new capability makes
 //! a host beside the first, and Python's handles hold only keys to a table that closing empties.
 
-mod inheriting;
-
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use manyworlds::cli::HomeServer;
-use manyworlds::connect::Config;
+use manyworlds::connect::{Config, Connections};
 use manyworlds::{
     Builder, Capability, Code, Data, Error, Host, Limits, Result, RootOptions, World,
 };
@@ -30,8 +27,6 @@ const CLOSING_TICK: Duration = Duration::from_millis(50);
 
 /// What the hosts of one session have in common.
 struct Recipe {
-    /// The seed that was asked for, if any was.
-    seed: Option<u64>,
     config: Config,
     limits: Limits,
     threads: Option<usize>,
@@ -39,7 +34,7 @@ struct Recipe {
 }
 
 impl Recipe {
-    fn builder(&self) -> Result<Builder> {
+    fn builder(&self, connections: &Connections) -> Builder {
         let mut builder = Host::builder()
             .interp()
             .limits(self.limits)
@@ -50,15 +45,7 @@ impl Recipe {
         if let Some(count) = self.threads {
             builder = builder.threads(count);
         }
-        self.config.connect(builder)
-    }
-
-    fn build_beside(&self, owner: &Host, seed: u64, capabilities: &[Capability]) -> Result<Host> {
-        let mut builder = self.builder()?.seed(seed);
-        for capability in capabilities {
-            builder = builder.capability(capability.clone());
-        }
-        builder.build_beside(owner)
+        connections.add_to(self.config.govern(builder))
     }
 }
 
@@ -76,12 +63,12 @@ fn watch_wait(world: &World) -> Result<()> {
 /// The fields are dropped in this order, so the home is the last to go.
 struct OpenHost {
     server: Option<HomeServer>,
-    /// Each world that Python holds, with the generation of its host.
-    worlds: HashMap<u64, (World, u64)>,
-    /// How often `latest` has been replaced.
-    generation: u64,
+    /// Each world that Python holds, with how many of the capabilities its host has.
+    worlds: HashMap<u64, (World, usize)>,
     next_key: u64,
     capabilities: Vec<Capability>,
+    /// All its hosts share them, so that a new capability starts no server again.
+    connections: Connections,
     /// Whether a world may have drawn from the random streams of `latest`.
     has_drawn: bool,
     latest: Host,
@@ -89,13 +76,6 @@ struct OpenHost {
 }
 
 impl OpenHost {
-    /// Gives the one before, which must not be dropped under the session's lock.
-    fn replace_latest(&mut self, latest: Host) -> Host {
-        self.generation += 1;
-        self.has_drawn = false;
-        std::mem::replace(&mut self.latest, latest)
-    }
-
     /// Frees the home, whatever still holds one of its worlds.
     fn close(mut self) {
         self.server = None;
@@ -111,12 +91,35 @@ pub struct HostSession {
     open: Mutex<Option<OpenHost>>,
     /// Read by all that holds a world or a host from `open`, so that closing can wait for it.
     in_use: RecursiveRwLock<()>,
-    /// The process that has the threads, the servers and the home of `open`.
-    process: AtomicU32,
-    home: Option<PathBuf>,
+    /// The process that made it. A child of `os.fork` has a copy, but none of its threads.
+    process: u32,
+}
+
+impl Drop for HostSession {
+    fn drop(&mut self) {
+        if self.is_inherited() {
+            // Dropping it would stop the parent's servers, and write to the parent's home.
+            std::mem::forget(self.open.get_mut().take());
+        }
+    }
 }
 
 impl HostSession {
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    /// A world's copy in a child process would spend the same money again, and repeat its draws.
+    fn require_own(&self) -> Result<()> {
+        if !self.is_inherited() {
+            return Ok(());
+        }
+        let message = "the world belongs to the process that this one was forked from";
+        Err(Error::new(Code::NotOwner, message).with_hint(
+            "send a fork here with `pack` and `host.unpack`, or start from `host.main()`",
+        ))
+    }
+
     fn with_open<T>(&self, look: impl FnOnce(&mut OpenHost) -> T) -> Result<T> {
         let closed = || {
             Error::new(Code::AlreadySettled, "the host is closed")
@@ -131,7 +134,7 @@ impl HostSession {
         py: Python<'_>,
         work: impl FnOnce() -> Result<T> + Send,
     ) -> PyResult<T> {
-        self.adopt().or_raise(py)?;
+        self.require_own().or_raise(py)?;
         let guarded = || {
             let _in_use = self.in_use.read();
             work()
@@ -167,26 +170,32 @@ impl HostSession {
         let (world, newer) = self.with_open(|open| {
             open.has_drawn = true;
             let (world, known) = &open.worlds[&key];
-            let newer = (*known < open.generation).then(|| (open.latest.clone(), open.generation));
+            let count = open.capabilities.len();
+            let newer = (*known < count).then(|| (open.latest.clone(), count));
             (world.clone(), newer)
         })?;
-        let Some((host, generation)) = newer else {
+        let Some((host, count)) = newer else {
             return Ok(world);
         };
         let world = world.through(&host)?;
-        self.with_open(|open| open.worlds.insert(key, (world.clone(), generation)))?;
+        self.with_open(|open| open.worlds.insert(key, (world.clone(), count)))?;
         Ok(world)
     }
 
     /// Calls of this take turns, which the Python class sees to.
     fn add(&self, name: &str, capability: Capability) -> Result<()> {
-        let (owner, mut capabilities, seed) = self.with_open(|open| {
+        let (owner, mut capabilities, builder) = self.with_open(|open| {
             // A new host starts each named world's stream again, which must not repeat its draws.
             let seed = open.latest.seed().wrapping_add(open.has_drawn.into());
-            (open.owner.clone(), open.capabilities.clone(), seed)
+            let builder = self.recipe.builder(&open.connections).seed(seed);
+            (open.owner.clone(), open.capabilities.clone(), builder)
         })?;
         capabilities.push(capability);
-        let latest = self.recipe.build_beside(&owner, seed, &capabilities)?;
+        let builder = capabilities
+            .iter()
+            .cloned()
+            .fold(builder, Builder::capability);
+        let latest = builder.build_beside(&owner)?;
         if latest
             .compile(format!("{name}()"))
             .is_err_and(|it| it.code() == Code::Syntax)
@@ -197,7 +206,8 @@ impl HostSession {
         }
         let replaced = self.with_open(|open| {
             open.capabilities = capabilities;
-            open.replace_latest(latest)
+            open.has_drawn = false;
+            std::mem::replace(&mut open.latest, latest)
         });
         replaced.map(drop)
     }
@@ -208,6 +218,8 @@ pub struct PyHost {
     pub session: Arc<HostSession>,
     #[pyo3(get)]
     seed: u64,
+    #[pyo3(get)]
+    home: Option<PathBuf>,
 }
 
 #[pymethods]
@@ -223,14 +235,14 @@ impl PyHost {
         has_clock: bool,
     ) -> PyResult<Self> {
         let recipe = Recipe {
-            seed,
             config: read_config(config, home.as_deref()).or_raise(py)?,
             limits: read_limits(&limits.0).or_raise(py)?,
             threads,
             has_clock,
         };
+        let connections = recipe.config.connections().or_raise(py)?;
         let build = || {
-            let mut builder = recipe.builder()?;
+            let mut builder = recipe.builder(&connections);
             if let Some(seed) = seed {
                 builder = builder.seed(seed);
             }
@@ -243,28 +255,28 @@ impl PyHost {
         let open = OpenHost {
             server: None,
             worlds: HashMap::new(),
-            generation: 0,
             next_key: 0,
             capabilities: Vec::new(),
+            connections,
             has_drawn: false,
             latest: owner.clone(),
             owner: owner.clone(),
         };
         Ok(Self {
             seed: owner.seed(),
+            home: owner.home().map(Into::into),
             session: Arc::new(HostSession {
                 recipe,
                 open: Mutex::new(Some(open)),
                 in_use: RecursiveRwLock::default(),
-                process: std::process::id().into(),
-                home: owner.home().map(Into::into),
+                process: std::process::id(),
             }),
         })
     }
 
     #[getter]
-    fn home(&self) -> Option<&Path> {
-        self.session.home.as_deref()
+    fn is_inherited(&self) -> bool {
+        self.session.is_inherited()
     }
 
     #[staticmethod]
@@ -326,10 +338,6 @@ impl PyHost {
         is_stuck: &Bound<'_, PyAny>,
     ) -> PyResult<()> {
         let session = &self.session;
-        if session.adopt().is_err() {
-            // It is its parent's to close.
-            return Ok(());
-        }
         let open = session.open.lock().take();
         let is_idle = || session.in_use.try_write_for(CLOSING_TICK).is_some();
         let stopped = cancel.call0().and_then(|_| {

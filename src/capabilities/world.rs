@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::arguments::{Options, must_be, optional, text};
 use super::fork_options::{self, AUTHORITY, SYSTEMS};
 use super::{gather, nested, quick, reply};
-use crate::diagnose;
 use crate::error::{Error, Result};
 use crate::interp::Reply;
 use crate::limits::{Meter, Watchdog};
@@ -233,12 +232,12 @@ fn propose(cx: &mut Context, args: &mut [Value], meter: &mut Meter) -> Result<Re
     })?;
     let checks = checks.unwrap_or_default();
     for check in &checks {
-        match diagnose::compile(&cx.runtime.language, "<check>", check, meter) {
+        match super::require_passable(cx.runtime, check, meter) {
             Err(error) if error.is_limit() => return Err(error),
             Err(error) => cx.output.warn(format!(
-                "the proposal can never merge, since a check does not parse: {error}"
+                "the proposal can never merge, since a check cannot run: {error}"
             )),
-            Ok(_) => {}
+            Ok(()) => {}
         }
     }
     let rationale = Rationale {

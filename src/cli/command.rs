@@ -1,13 +1,13 @@
 //! All that a front end can ask of a home. The command line parses these, the REPL and the MCP server
 //! build them, and the home's socket carries them.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::Result;
 use clap::{Args, Subcommand, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+use crate::cli::arguments::budget;
 use crate::cli::calls::{Decisions, OutboxArguments, ReceiptsArguments, Sending};
 use crate::cli::link::paths;
 use crate::cli::source::ScriptSource;
@@ -232,9 +232,9 @@ pub struct ForkArguments {
     /// Start from the systems as this commit of that world left them
     #[arg(long, value_name = "ID")]
     pub at: Option<u64>,
-    /// Money to move into the fork.
-    #[arg(skip)]
-    pub grant: BTreeMap<String, i64>,
+    /// Move this much of a resource into it, from its parent's wallet
+    #[arg(long, value_name = "NAME=N", value_parser = budget)]
+    pub grant: Vec<(String, i64)>,
 }
 
 #[derive(Clone, Default, Args, Serialize, Deserialize)]

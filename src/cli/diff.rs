@@ -112,7 +112,7 @@ pub fn review(review: &Review) -> String {
         lines.insert(0, proposals::lines(proposal).join("\n") + "\n");
     }
     for found in review.conflicts.items() {
-        lines.push(styled(REMOVED.bold(), &conflict(&found)));
+        write_conflict(&found, &mut lines);
     }
     lines.push(if is_cut {
         let notice = "not all is shown: `diff --json` has all of it, and the review token";
@@ -123,7 +123,24 @@ pub fn review(review: &Review) -> String {
     lines.join("\n")
 }
 
-pub fn conflict(conflict: &Data) -> String {
+/// A quotation of a long value may end before the sides differ, so the parent's hunks follow it.
+fn write_conflict(found: &Data, lines: &mut Vec<String>) {
+    lines.push(styled(REMOVED.bold(), &conflict(found)));
+    let parent = field(found, "parent");
+    if parent.preview(QUOTED).len() <= QUOTED || lines.len() > MAX_LINES {
+        return;
+    }
+    let mut view = ChangeView::new(&Data::map([
+        ("system", field(found, "system")),
+        ("key", field(found, "key")),
+        ("before", field(found, "base")),
+        ("after", parent),
+    ]));
+    view.heading = format!("the parent's change of {}", view.heading);
+    view.write_to(lines);
+}
+
+fn conflict(conflict: &Data) -> String {
     let names = field(conflict, "field");
     let path = String::from_iter(names.items().map(|name| format!("[{name:?}]")));
     let system = field(conflict, "system");

@@ -174,6 +174,9 @@ impl<'a> Executor<'a> {
         if self.reach().is_some() {
             self.top.require_free_name(name)?;
         }
+        if self.front_end() == FrontEnd::CommandLine && !arguments.grant.is_empty() {
+            self.settings().config.fund(&parent)?;
+        }
         let mut options = ForkOptions::new();
         for (resource, amount) in &arguments.grant {
             options = options.grant(resource, *amount);

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{Code, Data, Error, FolderOptions, Result, Run, RunOptions, Settle, World};
+use crate::{Code, Data, Error, FolderOptions, Remedy, Result, Run, RunOptions, Settle, World};
 
 use crate::cli::arguments::Common;
 use crate::cli::calls::Decisions;
@@ -153,12 +153,15 @@ fn settle(
     }
     let info = run.info();
     let is_unsaved = !run.world().unsaved_files().is_empty();
-    if is_unsaved && common.home.is_some() && info.settle != Settle::Discard {
+    if is_unsaved && info.settle != Settle::Discard {
         let name = info.name;
-        warnings.push(format!(
-            "the Run changed files of --in, which never merge, so it is kept as the world {name}: \
-             `export DIR --world {name}` writes them"
-        ));
+        warnings.push(match common.home {
+            Some(_) => format!(
+                "the Run changed files of --in, which never merge, so it is kept as the world {name}: \
+                 `export DIR --world {name}` writes them"
+            ),
+            None => "the Run changed files of --in, and nothing keeps that: --out DIR saves them".into(),
+        });
     }
     run.settle()?;
     Ok(())
@@ -169,6 +172,11 @@ fn explain_refusal(run: Run, refusal: Error, output: &OutputArguments, common: &
     let is_copy = |folder: &PathBuf| run.world().exports_a_copy_to(folder).unwrap_or_default();
     let remedy = if refusal.code() == Code::CheckFailed {
         "mend what the check refuses, and run it again"
+    } else if matches!(
+        refusal.remedy(),
+        Some(Remedy::PickSide | Remedy::AcceptStale)
+    ) {
+        "run it again, since its parent has changed and the host's checks need a clean merge"
     } else if refusal.code() == Code::Conflict && output.folder.iter().any(is_copy) {
         "give --out a new folder, or let --overwrite replace its files"
     } else {

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use toml_edit::{Document, Item};
 
-use super::secrets::ApiKey;
+use super::Connections;
 use super::{ChatModel, Environment, Server, Tool, bad_argument};
 use crate::{Amounts, Builder, Code, Error, Host, Result, World};
 
@@ -186,25 +186,15 @@ impl Config {
 
     /// Adds the tools, the servers and the model to a host. Nothing is started until a script
     /// needs it, and what was started ends with the host.
-    pub fn connect(&self, mut builder: Builder) -> Result<Builder> {
+    pub fn connect(&self, builder: Builder) -> Result<Builder> {
+        Ok(self.connections()?.add_to(self.govern(builder)))
+    }
+
+    /// The tools, the servers and the model, for several hosts to share.
+    pub fn connections(&self) -> Result<Connections> {
         self.validate()
             .map_err(|mistake| bad_argument(mistake.to_string()))?;
-        let variable = self
-            .llm
-            .as_ref()
-            .and_then(|model| model.key_variable.as_deref());
-        let key = ApiKey::from_variable(variable, &self.environment);
-        builder = self.govern(builder);
-        for (name, tool) in &self.tools {
-            builder = builder.capability(tool.capability(name, &key)?);
-        }
-        if let Some(model) = &self.llm {
-            builder = builder.capability(model.capability(&key)?);
-        }
-        for (name, server) in &self.mcp {
-            builder = server.mount(name, &key, builder);
-        }
-        Ok(builder)
+        Connections::new(self)
     }
 
     /// Gives a host the part that reaches nothing outside. [`Self::connect`] does this too.

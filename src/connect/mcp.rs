@@ -103,9 +103,25 @@ impl Server {
     fn time_allowed(&self) -> Option<Duration> {
         Duration::try_from_secs_f64(self.timeout?).ok()
     }
+}
 
-    pub(super) fn mount(&self, name: &str, key: &ApiKey, builder: Builder) -> Builder {
-        let client = Arc::new(Client::new(name, self, key));
-        builder.mount(name, move || tools::load(client.clone()))
+/// One server, which is started once, however many hosts mount it.
+#[derive(Clone)]
+pub(super) struct SharedServer {
+    name: String,
+    client: Arc<Client>,
+}
+
+impl SharedServer {
+    pub fn new(name: &str, server: &Server, key: &ApiKey) -> Self {
+        Self {
+            name: name.into(),
+            client: Arc::new(Client::new(name, server, key)),
+        }
+    }
+
+    pub fn mount(&self, builder: Builder) -> Builder {
+        let client = self.client.clone();
+        builder.mount(&self.name, move || tools::load(client.clone()))
     }
 }

@@ -114,6 +114,8 @@ struct Linter<'t> {
     definitions: HashMap<&'t str, Vec<&'t ScriptFuncDef>>,
     variables: Variables<'t>,
     surroundings: Surroundings,
+    /// The function that will run the next closure in a fork, if one will.
+    forker: Option<&'static str>,
     /// The first use of each.
     uses: HashMap<(Name, Surroundings), Position>,
     qualified_calls: Vec<QualifiedCall<'t>>,
@@ -170,6 +172,7 @@ impl<'t> Linter<'t> {
             definitions,
             variables: Variables::default(),
             surroundings: Surroundings::default(),
+            forker: None,
             uses: HashMap::default(),
             qualified_calls: Vec::new(),
             declared: HashSet::default(),

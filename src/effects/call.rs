@@ -15,7 +15,7 @@ use super::response::Changes;
 use super::{Callee, Response};
 use crate::error::{Code, Error, Result};
 use crate::formats::json::parse_json;
-use crate::limits::{CancelToken, Meter, Watchdog};
+use crate::limits::{CancelToken, Meter, Watchdog, while_waiting_for};
 use crate::memory::{Charge, MemoryPool};
 use crate::threads::OverlapMark;
 use crate::value::{Data, Value};
@@ -255,7 +255,7 @@ impl Drop for EndOnDrop {
 pub async fn limit_passed<T>(watchdog: &Watchdog, awaited: &str) -> Result<T> {
     let error = watchdog.expired().await;
     if error.code() == Code::LimitTime {
-        return Err(error.with_remark(format!("while waiting for `{awaited}`")));
+        return Err(while_waiting_for(awaited, error));
     }
     Err(error)
 }

@@ -49,7 +49,7 @@ pub fn parse_table(
     let fields = fields(&survey.columns, &layout, options, &mut doubts)?;
     let records = build(&layout, &fields, &spelling, meter)?;
     if options.footer.is_none() {
-        checks::require_no_totals(&survey, &records, meter)?;
+        warnings.extend(checks::require_no_totals(&survey, &records, meter)?);
     }
     warnings.extend(survey.stray_quote.map(|line| {
         format!("line {line}: a quote is read as a character, since it would join cells")

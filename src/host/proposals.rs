@@ -1,6 +1,7 @@
 //! Proposing a fork with a reason and checks, and discussing it.
 
-use super::{Script, World};
+use super::World;
+use crate::capabilities;
 use crate::error::{Error, Remedy, Result};
 use crate::value::{Data, Text};
 use crate::worlds::{Proposal, Rationale};
@@ -33,7 +34,8 @@ impl World {
     pub fn propose(&self, why: &str, checks: &[&str]) -> Result<()> {
         self.require_open_fork("proposed")?;
         for &check in checks {
-            self.host().program(&Script::new(check).named("<check>"))?;
+            let mut meter = self.root_meter(self.cancel_tokens(None));
+            capabilities::require_passable(&self.host().0.runtime, check, &mut meter)?;
         }
         self.edit(|world, _| world.propose(&Rationale { why, checks }))
     }

@@ -14,6 +14,15 @@ use crate::memory::MemoryPool;
 
 const ENDLESS_LOOP: &str = "look for a loop that never ends";
 
+/// Says of a time limit's error what was being waited for, which no loop of the script's is to blame for.
+pub fn while_waiting_for(awaited: &str, error: Error) -> Error {
+    let advice = |hint: &str| hint.replace(ENDLESS_LOOP, "find out why it is slow");
+    let hint = error.hint().map(advice);
+    error
+        .with_remark(format!("while waiting for `{awaited}`"))
+        .maybe_hint(hint)
+}
+
 /// What one level of a meter allows. A level adds to those around it and never loosens them.
 #[derive(Default)]
 pub struct Bounds {

@@ -355,3 +355,18 @@ fn out_replaces_what_it_did_not_write_only_when_told_to() {
     scratch.value(&[&run[..], &["--overwrite"]].concat(), "1");
     assert_eq!(read(&scratch, "o/a"), "1");
 }
+
+#[test]
+fn changes_that_nothing_keeps_get_a_warning() {
+    let scratch = Scratch::new();
+    scratch.write("in/a", "old");
+    let warnings = |more: &[&str], script| {
+        let reply = scratch.json(&[&["run", "-", "--in", "in"], more].concat(), script);
+        reply["warnings"].to_string()
+    };
+    let edit = r#"fs::write("a", "new")"#;
+    assert!(warnings(&[], edit).contains("--out DIR saves them"));
+    assert_eq!(warnings(&[], r#"fs::read("a")"#), "null");
+    assert_eq!(warnings(&["--settle", "discard"], edit), "null");
+    assert_eq!(warnings(&["--out", "out"], edit), "null");
+}

@@ -160,8 +160,29 @@ fn a_wrong_proposal_leaves_the_child_with_its_script() {
     );
     let outcome = main.evaluate(r#"w.propose("p", #{checks: ["1 +"]}).owner"#);
     assert_eq!(outcome.result.unwrap().as_str(), Some("host"));
-    assert!(outcome.warnings[0].contains("does not parse"));
+    assert!(outcome.warnings[0].contains("can never merge"));
     all_fail(&main, "not_owner", &["w.merge()"]);
+}
+
+#[test]
+fn a_check_that_could_never_pass_is_refused_since_none_can_be_taken_back() {
+    let main = world();
+    main.eval("let own = 1; fn helper() { true }").unwrap();
+    let proposal = proposed(&main, "", "true");
+    for (check, code) in [
+        (r#"kb::gett("a") == 1"#, Code::Runtime),
+        ("own == 1", Code::Runtime),
+        ("helper()", Code::Runtime),
+        ("tool::test().status == 0", Code::EffectDenied),
+        ("clock::now() > 0", Code::EffectDenied),
+    ] {
+        assert_eq!(
+            proposal.propose("", &[check]).unwrap_err().code(),
+            code,
+            "{check}"
+        );
+    }
+    proposal.merge().unwrap();
 }
 
 #[test]

@@ -215,3 +215,23 @@ fn a_tool_or_a_server_that_reads_the_terminal_fails_at_once() {
         assert!(said.contains("tried to use the terminal"), "{said}");
     }
 }
+
+#[test]
+fn a_hint_names_the_tool_that_is_slow_or_missing() {
+    let scratch = Scratch::new();
+    let run = [
+        "run",
+        "-",
+        "--home",
+        "h",
+        "--name",
+        "job",
+        "--timeout",
+        "0.5",
+    ];
+    let slow = [&run[..], &["--tool", "t=sleep 100"]].concat();
+    let hint = scratch.error(&slow, "tool::t()")["hint"].to_string();
+    assert!(hint.contains("why it is slow"), "{hint}");
+    let hint = scratch.error(&["resume", "job", "--home", "h"], "")["hint"].to_string();
+    assert!(hint.contains("the Run began with `tool::t`"), "{hint}");
+}

@@ -194,3 +194,27 @@ fn nothing_is_minted_for_a_script_that_does_not_parse() {
     }
     assert_eq!(tokens(&scratch), Value::Null);
 }
+
+#[test]
+fn forks_share_a_cap_by_their_grants() {
+    let scratch = Scratch::new();
+    scratch.write("h/manyworlds.toml", "[budget]\ncalls = 10");
+    let fork = |name, grant| ["fork", name, "--grant", grant, "--home", "h"];
+    scratch.value(&fork("a", "calls=3"), "");
+    scratch.value(&fork("b", "calls=5"), "");
+    assert_eq!(
+        scratch.error(&fork("c", "calls=3"), "")["code"],
+        "budget_exceeded"
+    );
+    for (world, calls) in [("a", 3), ("b", 5), ("main", 2)] {
+        let balance = [
+            "eval",
+            "budget::balance().calls",
+            "--world",
+            world,
+            "--home",
+            "h",
+        ];
+        assert_eq!(scratch.value(&balance, ""), calls);
+    }
+}

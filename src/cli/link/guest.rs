@@ -46,6 +46,9 @@ impl Guest {
         let Some(stream) = connect(&address)? else {
             return Ok(Joining::NoOwner);
         };
+        if has_no_listener(&stream) {
+            return refuse_orphans(&address);
+        }
         let mut portable = Box::new(settings.clone());
         portable.environment = Environment::capture()?;
         let message = ToOwner::Join(portable);
@@ -140,6 +143,31 @@ fn connect(address: &Address) -> Result<Option<UnixStream>> {
             Err(Error::new(Code::Io, message))
         }
     }
+}
+
+/// Whether the process that made the socket has ended.
+#[cfg(target_os = "linux")]
+fn has_no_listener(stream: &UnixStream) -> bool {
+    let listener = nix::sys::socket::getsockopt(stream, nix::sys::socket::sockopt::PeerCredentials);
+    let process = listener
+        .ok()
+        .and_then(|it| rustix::process::Pid::from_raw(it.pid()));
+    process.is_some_and(|it| rustix::process::test_kill_process(it) == Err(rustix::io::Errno::SRCH))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_no_listener(_: &UnixStream) -> bool {
+    false
+}
+
+/// An owner that has ended takes its socket with it, unless children of `fork` have inherited that.
+/// They would never answer.
+fn refuse_orphans(address: &Address) -> Result<Joining> {
+    if !connect(address)?.is_some_and(|stream| has_no_listener(&stream)) {
+        return Ok(Joining::NoOwner);
+    }
+    let message = "the home is held by the forked children of a program that was killed";
+    Err(Error::new(Code::HomeLocked, message).with_hint("end those processes"))
 }
 
 /// Sends the one message of a connection, and gives the owner's first, unless it hangs up.

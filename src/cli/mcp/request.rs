@@ -160,7 +160,7 @@ fn fork(fork: Fork) -> CommandRequest {
         name: fork.name,
         from: fork.from,
         at: fork.at,
-        grant: fork.grant.unwrap_or_default(),
+        grant: fork.grant.into_iter().flatten().collect(),
     };
     Command::Fork(arguments).in_world(None)
 }

@@ -25,7 +25,7 @@ const EXAMPLES: &[(&str, &str)] = &[
     ("check", "check model.rhai"),
     (
         "fork",
-        "fork draft --home h\nfork variant --from draft --home h\nfork before --at 12 --home h",
+        "fork draft --home h --grant tokens=5000\nfork variant --from draft --home h\nfork before --at 12 --home h",
     ),
     (
         "diff",

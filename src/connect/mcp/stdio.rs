@@ -4,6 +4,8 @@
 //! bounds it and remembers it, so that a caller can be told why no answer comes.
 
 use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::{ChildStderr, Command};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +15,7 @@ use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::pipe;
+use tokio::net::unix::{OwnedWriteHalf, pipe};
 
 use crate::connect::names::one_line;
 use crate::connect::process::{Process, ProcessGroup, Tail};
@@ -44,7 +46,7 @@ pub struct Child {
 
 /// The ends of a child's pipes, until a runtime takes them over.
 pub struct Pipes {
-    stdin: std::process::ChildStdin,
+    stdin: UnixStream,
     stdout: std::process::ChildStdout,
     conduct: Arc<Mutex<Conduct>>,
 }
@@ -53,13 +55,12 @@ impl Child {
     pub fn start(mut command: Command) -> io::Result<(Self, Pipes)> {
         let group = ProcessGroup::new()?;
         group.enrol(&mut command);
+        // A socket can be shut down, where a pipe stays open for as long as a child of `fork` holds it.
+        let (stdin, servers_end) = UnixStream::pair()?;
+        command.stdin(OwnedFd::from(servers_end));
         let mut process = Process(command.spawn()?);
-        let streams = (
-            process.0.stdin.take(),
-            process.0.stdout.take(),
-            process.0.stderr.take(),
-        );
-        let (Some(stdin), Some(stdout), Some(stderr)) = streams else {
+        let (Some(stdout), Some(stderr)) = (process.0.stdout.take(), process.0.stderr.take())
+        else {
             return Err(io::Error::other("it has no pipes"));
         };
         let child = Self {
@@ -99,7 +100,7 @@ fn keep_tail(mut stderr: ChildStderr, tail: &Mutex<Tail>) {
 }
 
 pub struct Stdio {
-    stdin: Arc<tokio::sync::Mutex<Option<pipe::Sender>>>,
+    stdin: Arc<tokio::sync::Mutex<Option<OwnedWriteHalf>>>,
     stdout: BufReader<pipe::Receiver>,
     /// It lies here because `receive` may be dropped in the middle of a line.
     line: Vec<u8>,
@@ -111,7 +112,9 @@ pub struct Stdio {
 impl Pipes {
     /// It must be called on the runtime.
     pub fn into_transport(self) -> io::Result<Stdio> {
-        let stdin = pipe::Sender::from_owned_fd(self.stdin.into())?;
+        self.stdin.set_nonblocking(true)?;
+        // This half shuts the socket down when it is dropped.
+        let (_, stdin) = tokio::net::UnixStream::from_std(self.stdin)?.into_split();
         Ok(Stdio {
             stdin: Arc::new(Some(stdin).into()),
             stdout: BufReader::new(pipe::Receiver::from_owned_fd(self.stdout.into())?),

@@ -151,6 +151,11 @@ impl<'a> KnownNames<'a> {
                     .with_hint(hint)
                     .with_remedy(Remedy::AddTool(tool.into()))
             }
+            Some(("llm", _)) => error
+                .with_hint(
+                    "this host has no model: stub `llm::ask` in a fork, or give the host one",
+                )
+                .with_remedy(Remedy::AddModel),
             _ => error,
         }
     }
@@ -294,7 +299,7 @@ impl<'a> KnownNames<'a> {
                 None => format!("did you mean `{meant}`?"),
             });
         }
-        if namespace == "tool" {
+        if namespace == "tool" || (namespace == "llm" && siblings.is_empty()) {
             return None;
         }
         if !siblings.is_empty() {

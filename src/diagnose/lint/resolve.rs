@@ -83,7 +83,7 @@ impl<'t> Linter<'t> {
     }
 
     /// The number of parameters of each `fn` of this name, in the script or the world.
-    fn defined(&self, name: &str) -> impl Iterator<Item = usize> {
+    pub(super) fn defined(&self, name: &str) -> impl Iterator<Item = usize> {
         let own = self
             .definitions
             .get(name)

@@ -41,6 +41,17 @@ pub fn changes_in_place(name: &str) -> bool {
     NAMES.contains(&Text::from(name))
 }
 
+/// The variables that `expr` captures, with their places, if it is a closure that captures any.
+pub fn captured_names(expr: &Expr) -> Option<impl Iterator<Item = (&str, Position)>> {
+    let Expr::Stmt(block) = expr else {
+        return None;
+    };
+    let [Stmt::Share(names), _] = block.statements() else {
+        return None;
+    };
+    Some(names.iter().map(|(name, _)| (name.as_str(), name.pos)))
+}
+
 impl<'t> Linter<'t> {
     pub(super) fn result_used(&mut self, name: &'t str, at: Position) {
         let message =
@@ -259,23 +270,39 @@ impl<'t> Linter<'t> {
         }
     }
 
+    /// Warns of the changes that a closure makes to its `captures`, and that end with its fork.
+    pub(super) fn changes_in_fork(
+        &mut self,
+        forker: &'static str,
+        captures: &[rhai::ImmutableString],
+    ) {
+        if self.defined(forker).next().is_some() {
+            return;
+        }
+        for name in captures {
+            let Some(at) = self.variables.get(name).and_then(|it| it.lost_change()) else {
+                continue;
+            };
+            let message =
+                format!("`{forker}` gives its fork a copy of `{name}`, so this change is lost");
+            let hint =
+                "give the value back as the closure's result, or write it to `kb` or `counter`";
+            // A map may hold a closure of that name.
+            self.warn("lost_change", at, message, hint.into()).key = Some(forker);
+        }
+    }
+
     /// The loop variable that a closure in the value of `expr` has captured, and where.
     pub(super) fn kept_item(&mut self, expr: &'t Expr) -> Option<(&'t str, Position)> {
         match expr {
             Expr::Variable(..) => self.variables.get(plain_name(expr)?)?.keeps,
             Expr::Array(items, _) => items.iter().find_map(|item| self.kept_item(item)),
             Expr::Map(map, _) => map.0.iter().find_map(|(_, value)| self.kept_item(value)),
-            Expr::Stmt(block) => {
-                let [Stmt::Share(names), _] = block.statements() else {
-                    return None;
-                };
-                let mut names = names.iter().map(|(name, _)| (name.as_str(), name.pos));
-                names.find(|(name, _)| {
-                    self.variables
-                        .get(name)
-                        .is_some_and(|variable| variable.role == VariableRole::Item)
-                })
-            }
+            Expr::Stmt(_) => captured_names(expr)?.find(|(name, _)| {
+                self.variables
+                    .get(name)
+                    .is_some_and(|variable| variable.role == VariableRole::Item)
+            }),
             _ => None,
         }
     }

@@ -17,6 +17,9 @@ use crate::limits::with_stack;
 /// The fuel that one node costs.
 const NODE_STEPS: usize = 4;
 
+/// The functions, and a world's method, that run a closure on a copy of its variables.
+const FORKERS: [&str; 3] = ["world::map", "search::best", "run"];
+
 /// What becomes of an expression's value.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fate {
@@ -61,6 +64,7 @@ impl<'t> Linter<'t> {
         let ScriptFuncPayload::Statements(body) = &def.body else {
             return Ok(());
         };
+        let forker = self.forker.take();
         let outer = std::mem::take(&mut self.variables);
         for (at, param) in def.params.iter().enumerate() {
             self.declare(
@@ -73,6 +77,9 @@ impl<'t> Linter<'t> {
             );
         }
         self.block(body.statements(), Fate::Returned)?;
+        if let Some(forker) = forker {
+            self.changes_in_fork(forker, &def.params[..captures.min(def.params.len())]);
+        }
         self.close(0);
         self.variables = outer;
         Ok(())
@@ -243,6 +250,17 @@ impl<'t> Linter<'t> {
         exprs.iter().try_for_each(|expr| self.value(expr))
     }
 
+    /// The arguments of the function `name`, which may run a closure among them in a fork.
+    fn arguments(&mut self, name: &str, args: &'t [Expr]) -> Result<()> {
+        let forker = FORKERS.into_iter().find(|forker| *forker == name);
+        for arg in args {
+            self.forker = forker.filter(|_| traps::captured_names(arg).is_some());
+            self.value(arg)?;
+            self.forker = None;
+        }
+        Ok(())
+    }
+
     /// An expression that is stored or passed on.
     fn value(&mut self, expr: &'t Expr) -> Result<()> {
         if matches!(expr, Expr::Stmt(block) if block.is_empty()) {
@@ -331,7 +349,11 @@ impl<'t> Linter<'t> {
             self.all(captured)?;
             return self.closure(&closure, captured.len());
         }
-        self.all(&call.args)?;
+        if call.namespace.is_empty() {
+            self.all(&call.args)?;
+        } else {
+            self.arguments(&format!("{}::{name}", call.namespace), &call.args)?;
+        }
         if call.capture_parent_scope {
             if self.errors.len() < MAX_FINDINGS {
                 let error =
@@ -406,7 +428,7 @@ impl<'t> Linter<'t> {
                 {
                     self.all(&call.args[1..])?;
                 }
-                _ => self.all(&call.args)?,
+                _ => self.arguments(name, &call.args)?,
             }
             self.note(
                 Name::Call {

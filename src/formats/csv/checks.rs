@@ -186,17 +186,22 @@ pub fn doubt_about_header(
 }
 
 /// Refuses a last row that is called a total and is one, since a script would count all twice.
-pub fn require_no_totals(survey: &FirstPass, records: &Array, meter: &mut Meter) -> Result<()> {
+/// Of one that is only called so, as after rounding, it gives a warning.
+pub fn require_no_totals(
+    survey: &FirstPass,
+    records: &Array,
+    meter: &mut Meter,
+) -> Result<Option<String>> {
     let is_label = |cell: &&CsvCell| {
         let label = cell.raw.trim_end_matches(':');
         TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
     };
     let above = survey.rows_above_last;
     let Some(label) = survey.last.cells.iter().find(is_label) else {
-        return Ok(());
+        return Ok(None);
     };
     let Some(totals) = records.get(above).and_then(Value::as_map) else {
-        return Ok(());
+        return Ok(None);
     };
     for (name, total) in totals.iter() {
         let Some(total) = total.as_number() else {
@@ -214,5 +219,12 @@ pub fn require_no_totals(survey: &FirstPass, records: &Array, meter: &mut Meter)
             ));
         }
     }
-    Ok(())
+    let has_number = totals.iter().any(|(_, cell)| cell.as_number().is_some());
+    Ok(has_number.then(|| {
+        format!(
+            "line {}: the row {} is read as data; the option `footer` skips last lines",
+            survey.last.line,
+            quoted(label.raw)
+        )
+    }))
 }

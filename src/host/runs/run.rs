@@ -363,6 +363,12 @@ impl Run {
                 error = error.with_hint("it is not kept, since a home cannot hold its inputs");
             }
         }
+        let mut missing = self.missing_capabilities().into_iter();
+        if let Some(name) = missing.find(|name| error.message().contains(name.as_str())) {
+            error = error.with_hint(format!(
+                "the Run began with `{name}`, so resume it on a host that has that"
+            ));
+        }
         let has_calls = noted.is_ok_and(|calls| calls.has_calls_ahead());
         let is_at_limit = error.is_limit() && has_calls;
         if self.record.savepoint.is_none() && !is_at_limit && !self.may_go_further(&error) {
@@ -378,11 +384,19 @@ impl Run {
         error
     }
 
+    /// The live capabilities that the Run began with, and that this host lacks.
+    fn missing_capabilities(&self) -> Vec<&String> {
+        let offered = self.world.host().prices();
+        let began_with = self.record.prices.keys();
+        began_with
+            .filter(|name| !offered.contains_key(*name))
+            .collect()
+    }
+
     /// Whether another try could get past `error`: it is not the script's own, or the Run has come
     /// further before, or this host lacks a capability that it began with.
     fn may_go_further(&self, error: &Error) -> bool {
-        let offered = self.world.host().prices();
-        let lacks_capability = (self.record.prices.keys()).any(|name| !offered.contains_key(name));
+        let lacks_capability = !self.missing_capabilities().is_empty();
         let was_further = self.calls.as_ref().is_some_and(|it| it.has_calls_ahead());
         // A visitor must be able to take its receipts and its money home.
         let is_visitor = self.world.visit().is_some();
