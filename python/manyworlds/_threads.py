@@ -7,6 +7,7 @@ process must be able to end all the same. That rules out `ThreadPoolExecutor`.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import contextvars
 import os
 import queue
@@ -131,19 +132,33 @@ async def until_done(work: Callable[[], T], evaluation: Evaluation) -> T:
         # Otherwise a loop of short evaluations could outrun its cancellation for ever.
         await asyncio.sleep(0)
     earlier_requests = _cancel_requests(task)
-    done = asyncio.wrap_future(in_thread(work))
+    loop = task.get_loop()
+    waiter = loop.create_future()
+
+    def wake() -> None:
+        if not waiter.done():
+            waiter.set_result(None)
+
+    def on_done(_: Future[T]) -> None:
+        # A loop that has been closed has nobody left to wake.
+        with contextlib.suppress(RuntimeError):
+            loop.call_soon_threadsafe(wake)
+
+    done = in_thread(work)
+    done.add_done_callback(on_done)
     cancellation: asyncio.CancelledError | None = None
     while not done.done():
         try:
-            await asyncio.wait([done])
+            await waiter
         except asyncio.CancelledError as error:
             cancellation = error
             evaluation.cancel()
+            waiter = loop.create_future()
     if cancellation is not None:
         if done.exception() is not None or evaluation.has_failed:
             raise cancellation
         _to_be_cancelled.add(task)
-        task.get_loop().call_soon(_cancel_again, task, earlier_requests)
+        loop.call_soon(_cancel_again, task, earlier_requests)
     return done.result()
 
 
