@@ -1,5 +1,9 @@
 //! The threads that particles and overlapping forks run on.
 
+mod overlap;
+
+pub use overlap::OverlapMark;
+
 use std::cell::Cell;
 use std::hint::spin_loop;
 use std::ops::Range;
@@ -22,31 +26,6 @@ thread_local! {
     static IS_SPINNING: Cell<bool> = const { Cell::new(false) };
     /// Whether this thread is the caller of an [`Threads::on_each`] that is under way.
     static IS_SHARING: Cell<bool> = const { Cell::new(false) };
-    /// Whether this thread is polling one of several jobs that overlap.
-    static IS_OVERLAPPING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Marks the calling thread for as long as it polls one of several jobs that overlap.
-pub struct OverlapMark {
-    was_marked: bool,
-}
-
-impl OverlapMark {
-    pub fn set() -> Self {
-        Self {
-            was_marked: IS_OVERLAPPING.replace(true),
-        }
-    }
-
-    pub fn is_set() -> bool {
-        IS_OVERLAPPING.get()
-    }
-}
-
-impl Drop for OverlapMark {
-    fn drop(&mut self) {
-        IS_OVERLAPPING.set(self.was_marked);
-    }
 }
 
 /// Marks the calling thread for as long as it shares work out.
