@@ -141,6 +141,7 @@ pub use limits::{CancelToken, Limits};
 pub use rhai;
 pub use runtime::{Lockstep, Report};
 pub use value::Data;
+pub use worlds::systems::origin::FileOrigin;
 pub use worlds::{
     Amounts, Change, Conflict, ForkOptions, Receipt, ReceiptOutcome, Side, Sides, System,
 };

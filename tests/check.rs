@@ -228,7 +228,7 @@ fn each_trap_is_one_warning_and_its_fix_is_none() {
         (
             "lost_change",
             "let top = 0; search::best(|| { top = 1; search::score(1) }); top",
-            "let top = 0; search::best(|| { top = 1; search::score(top) }); top",
+            "let top = 0; let f = || top; search::best(|| { top = 1; search::score(f.call()) })",
         ),
         (
             "shared_loop_variable",

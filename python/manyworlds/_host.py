@@ -29,7 +29,7 @@ _changing = threading.RLock()
 
 
 def _begin_child_process() -> None:
-    global _changing  # noqa: PLW0603
+    global _changing
     _changing = threading.RLock()
     NativeHost.reseed_process()
 

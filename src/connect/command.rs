@@ -4,6 +4,7 @@
 mod confine;
 mod output;
 mod scratch;
+mod times;
 
 use std::collections::BTreeMap;
 use std::io;

@@ -105,6 +105,14 @@ struct Suspicion<'t> {
     key: Option<&'t str>,
 }
 
+/// A closure that runs on copies of the variables that it captures.
+struct ForkedClosure<'t> {
+    /// The function that runs it.
+    forker: &'static str,
+    /// The captures that no earlier closure has, and could read within the fork.
+    own_captures: Vec<&'t str>,
+}
+
 struct Linter<'t> {
     context: &'t LintContext<'t>,
     source: &'t Arc<Source>,
@@ -114,8 +122,8 @@ struct Linter<'t> {
     definitions: HashMap<&'t str, Vec<&'t ScriptFuncDef>>,
     variables: Variables<'t>,
     surroundings: Surroundings,
-    /// The function that will run the next closure in a fork, if one will.
-    forker: Option<&'static str>,
+    /// The next closure, if it will run in a fork.
+    forked: Option<ForkedClosure<'t>>,
     /// The first use of each.
     uses: HashMap<(Name, Surroundings), Position>,
     qualified_calls: Vec<QualifiedCall<'t>>,
@@ -172,7 +180,7 @@ impl<'t> Linter<'t> {
             definitions,
             variables: Variables::default(),
             surroundings: Surroundings::default(),
-            forker: None,
+            forked: None,
             uses: HashMap::default(),
             qualified_calls: Vec::new(),
             declared: HashSet::default(),

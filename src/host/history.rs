@@ -69,7 +69,6 @@ impl World {
     pub fn revert(&self, id: u64, options: &MergeOptions) -> Result<Vec<SystemChange>> {
         self.require_no_run()?;
         self.edit(|world, meter| {
-            world.set_action(&format!("revert {id}"));
             let only = options.only.as_deref();
             let before = world.clone();
             let changes = world.revert(id, options.winner, only, &meter.watchdog())?;

@@ -53,7 +53,10 @@ impl BestOf {
             self.concurrency,
         );
         match self.strategy {
-            Strategy::Beam => beam::search(&mut attempts, self).await?,
+            Strategy::Beam => {
+                beam::search(&mut attempts, self).await?;
+                attempts.warn_of_unpaid();
+            }
             Strategy::Adaptive => adaptive::search(&mut attempts, self).await?,
         }
         attempts.finish(cx.world)

@@ -1,5 +1,6 @@
 //! A durable world's history: who changed its systems, and going back to what they were.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,9 @@ use super::{Id, Proposal};
 use crate::error::{Code, Error, Remedy, Result};
 use crate::limits::Watchdog;
 use crate::value::{Data, Table, Text, Value, fields};
+
+/// How the action of a revert starts. The id of its commit follows.
+const REVERT: &str = "revert ";
 
 /// Who is at work in a world, and at what. Only the host sets it.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -47,6 +51,13 @@ pub struct Commit {
     /// That world's proposal, as it stood then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proposal: Option<Proposal>,
+}
+
+impl Commit {
+    fn reverted_commit(&self) -> Option<u64> {
+        let (id, _) = self.what.strip_prefix(REVERT)?.split_once(':')?;
+        id.parse().ok()
+    }
 }
 
 /// The map that scripts see: `#{id, time, by, what}`, with `world` and `proposal` if it has them.
@@ -190,6 +201,11 @@ impl WorldState {
         let chosen = self.chosen(only)?;
         let (_, mut steps) = self.steps_of(commit, watchdog)?;
         steps.retain(|step| only.is_none() || chosen.contains(&step.system));
+        // Undoing a put twice changes nothing, but an addition would be subtracted twice.
+        if self.has_reverted_counters(commit)? {
+            steps.retain(|step| step.system != systems::COUNTER);
+        }
+        self.set_action(&format!("{REVERT}{commit}"));
         let mut changes = Vec::new();
         for step in steps {
             let before = self.revertible_table(commit, step.system)?.clone();
@@ -207,6 +223,20 @@ impl WorldState {
             changes.extend(self.changes_of(&made, watchdog)?);
         }
         Ok(changes)
+    }
+
+    /// Whether a later commit has reverted this one's counters, and has not been reverted itself.
+    fn has_reverted_counters(&self, commit: u64) -> Result<bool> {
+        let counter = self.tree.catalog.name(systems::COUNTER);
+        let is_counter = |system: &str| system == counter.as_str();
+        let journal = self.journal_with(commit)?;
+        let mut reverted = BTreeSet::new();
+        for later in journal.history(&self.tree, self.wallet.anchor, &is_counter)? {
+            if !reverted.contains(&later.id) {
+                reverted.extend(later.reverted_commit());
+            }
+        }
+        Ok(reverted.contains(&commit))
     }
 
     fn revertible_table(&self, commit: u64, system: usize) -> Result<&Table> {

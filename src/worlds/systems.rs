@@ -5,6 +5,7 @@ pub mod chat;
 pub mod input;
 mod lines;
 pub mod notes;
+pub mod origin;
 pub mod outbox;
 mod paths;
 pub mod stores;

@@ -129,6 +129,23 @@ fn a_revert_undoes_one_commit_and_keeps_the_later_ones() {
 }
 
 #[test]
+fn a_second_revert_subtracts_nothing_unless_the_first_was_reverted() {
+    let home = tempdir().unwrap();
+    let main = open(home.path());
+    show(&main, r#"counter::add("n", 5)"#);
+    show(&main, r#"counter::add("n", 2); kb::put("k", 1)"#);
+    main.revert(2, &MergeOptions::new().only("kb")).unwrap();
+    let after_reverting = |commit| {
+        main.revert(commit, &MergeOptions::new()).unwrap();
+        show(&main, r#"counter::get("n")"#)
+    };
+    assert_eq!(
+        [2, 2, 4, 4, 2, 2].map(after_reverting),
+        ["5", "5", "7", "7", "5", "5"]
+    );
+}
+
+#[test]
 fn a_revert_that_conflicts_changes_nothing_unless_a_side_is_picked() {
     let home = tempdir().unwrap();
     let main = open(home.path());

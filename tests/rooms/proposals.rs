@@ -182,6 +182,8 @@ fn a_check_that_could_never_pass_is_refused_since_none_can_be_taken_back() {
             "{check}"
         );
     }
+    let stubbed = r#"world::fork(#{stubs: #{"tool::t": || true}}).run(|| tool::t())"#;
+    proposal.propose("", &[stubbed]).unwrap();
     proposal.merge().unwrap();
 }
 

@@ -164,6 +164,19 @@ fn effects_and_money_must_be_asked_for() {
 }
 
 #[test]
+fn a_grant_that_is_too_small_for_the_width_earns_a_warning() {
+    let main = crate::common::world();
+    main.mint("usd", 100).unwrap();
+    let warnings = |grant: i64| {
+        let program = "|| { budget::spend(#{usd: 1}); search::score(1) }";
+        let search = format!("search::best({program}, #{{grant: #{{usd: {grant}}}}}).score");
+        main.evaluate(search).warnings
+    };
+    assert!(warnings(1)[0].starts_with("7 of the 8 attempts"));
+    assert!(warnings(8).is_empty());
+}
+
+#[test]
 fn live_calls_overlap() {
     let (builder, most) = with_meeting(builder(), 6);
     let script = r#"search::best(|| for step in 0..3 { probe::meet(); search::score(step); search::branch(); },

@@ -104,6 +104,58 @@ fn a_link_becomes_a_copy_and_what_a_world_cannot_hold_is_named() {
     );
 }
 
+/// What `make` would do with `out: in`, and then the product.
+const BUILD: &str = "if [ ! -e out ] || [ in -nt out ]; then cp in out; fi; cat out";
+
+#[test]
+fn a_product_is_older_than_its_source_whoever_changes_that() {
+    let script = format!(
+        r#"let built = [];
+           write("printf 0 > in");
+           for n in 1..=20 {{
+               write("{BUILD}");
+               switch n % 3 {{
+                   0 => write(`printf ${{n}} > in`),
+                   1 => world::map([n], |n| write(`printf ${{n}} > in`)),
+                   _ => if n > 10 {{ fs::write("in", `${{n}}`) }} else {{ write(`printf ${{n}} > in`) }},
+               }};
+               built.push(parse_int(read("{BUILD}").stdout));
+           }}
+           built"#
+    );
+    assert_eq!(value(&world(), &script), json!(Vec::from_iter(1..=20)));
+}
+
+#[test]
+fn an_imported_product_and_one_that_has_travelled_are_built_again() {
+    let scratch = Scratch::new();
+    scratch.write("project/in", "0");
+    scratch.write("project/out", "0");
+    let imported = world();
+    imported.import(scratch.path("project")).unwrap();
+    for main in [imported, world()] {
+        let mut fork = main.fork().unwrap();
+        for n in 1..=10 {
+            let visitor = main
+                .host()
+                .unpack(&fork.pack().unwrap(), &["tool"])
+                .unwrap();
+            let script = format!(r#"fs::write("in", "{n}"); write("{BUILD}").stdout"#);
+            assert_eq!(value(&visitor, &script), n.to_string());
+            fork.claim(&visitor.pack().unwrap()).unwrap();
+            fork.merge().unwrap();
+            fork = main.fork().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_files_time_changes_with_its_contents_alone() {
+    let script = r#"["a", "b", "c", "a"].map(|text| { fs::write("m.py", text); read("date -r m.py +%s").stdout })
+        .unique().len()"#;
+    assert_eq!(value(&world(), script), 3);
+}
+
 #[test]
 fn a_second_call_on_many_files_copies_only_what_changed() {
     let main = world();

@@ -3,6 +3,7 @@
 use crate::effects::Call;
 use crate::error::{Error, Result};
 use crate::value::Data;
+use crate::worlds::systems::origin::{self, FileOrigin};
 use crate::worlds::systems::{self, FS, notes};
 
 impl Call {
@@ -19,6 +20,19 @@ impl Call {
     /// The permission bits of the real file that one of the world's was read from, if any was.
     pub fn file_mode(&self, path: &str) -> Result<Option<u32>> {
         Ok(notes::mode(self.world().table(FS)?, path))
+    }
+
+    /// Where one of the world's files came from.
+    pub fn file_origin(&self, path: &str) -> Result<FileOrigin> {
+        Ok(origin::of(self.world().table(FS)?, &path.into()))
+    }
+
+    /// Says where a file that this call has written came from. Otherwise it counts as a script's.
+    pub fn set_file_origin(&self, path: &str, file_origin: FileOrigin) -> Result<()> {
+        let _entered = self.memory_pool().enter();
+        let path = systems::file_path(path)?;
+        origin::set(self.world().table_mut(FS)?, &path, file_origin);
+        Ok(())
     }
 
     /// Writes a file of the selected world.

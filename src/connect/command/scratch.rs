@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::FileAccess;
+use super::{FileAccess, times};
 use crate::connect::Environment;
 use crate::connect::{process, tool_failed};
-use crate::{Call, Error, Result};
+use crate::{Call, Error, FileOrigin, Result};
 
 /// How many copies of one tool's are kept while no call uses them.
 const MAX_IDLE: usize = 16;
@@ -74,6 +74,7 @@ impl FileStamp {
 struct ScratchVersion {
     digest: u128,
     is_program: bool,
+    origin: FileOrigin,
 }
 
 /// A file that came from no folder has no permission bits, so its contents decide.
@@ -148,6 +149,7 @@ impl ScratchCopy {
             let version = ScratchVersion {
                 digest: self.digest(contents),
                 is_program: is_program(contents, call.file_mode(path)?),
+                origin: call.file_origin(path)?,
             };
             let is_there = |known: &Known| known.version == version && self.is_intact(path, known);
             if before.get(path).is_some_and(is_there) {
@@ -207,6 +209,7 @@ impl ScratchCopy {
             .mode(if version.is_program { 0o755 } else { 0o644 })
             .open(self.folder.join(path))?;
         file.write_all(contents)?;
+        file.set_modified(times::modified(version.origin, contents))?;
         Ok(FileStamp::of(&file.metadata()?))
     }
 
@@ -215,6 +218,7 @@ impl ScratchCopy {
     ///
     /// It gives the paths of what the world should have got and cannot hold.
     pub fn settle(&mut self, call: &Call, access: FileAccess) -> Result<Vec<String>> {
+        let made = FileOrigin::Made(self.next_generation());
         let mut unseen = std::mem::take(&mut self.known);
         let listing = self.list(call)?;
         let mut changed = Vec::new();
@@ -224,11 +228,7 @@ impl ScratchCopy {
                 Some((path, known)) if self.is_unchanged(&path, &known, &metadata, call)? => {
                     self.known.insert(path, known);
                 }
-                before => changed.push((
-                    path,
-                    metadata,
-                    before.map(|(_, known)| known.version.digest),
-                )),
+                before => changed.push((path, metadata, before.map(|(_, known)| known.version))),
             }
         }
         let mut skipped = Vec::new();
@@ -242,11 +242,12 @@ impl ScratchCopy {
             call.check_limits()?;
             fs::remove_file(self.folder.join(other)).map_err(failure(&other.to_string_lossy()))?;
         }
-        for (path, metadata, digest_before) in changed {
+        for (path, metadata, before) in changed {
             if access == FileAccess::Write {
                 let contents = self.read(&path, &metadata, call)?;
-                if digest_before != Some(self.digest(&contents)) {
+                if before.as_ref().map(|it| it.digest) != Some(self.digest(&contents)) {
                     call.write_file(&path, contents)?;
+                    call.set_file_origin(&path, before.map_or(made, |it| it.origin))?;
                 }
             }
             call.check_limits()?;
@@ -254,6 +255,16 @@ impl ScratchCopy {
         }
         self.remove_empty_folders(&listing.folders)?;
         Ok(skipped)
+    }
+
+    /// The generation of the files that a command makes in this copy.
+    fn next_generation(&self) -> u32 {
+        let generation = |known: &Known| match known.version.origin {
+            FileOrigin::Made(generation) => generation,
+            FileOrigin::Imported | FileOrigin::Written => 0,
+        };
+        let latest = self.known.values().map(generation).max();
+        latest.unwrap_or(0).saturating_add(1)
     }
 
     /// A world holds no links, so it gets a copy for each of `others` that leads to a file of this

@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 use foldhash::HashSet;
 use rhai::{Expr, FnCallExpr, Ident, Position, Stmt};
 
-use super::Linter;
 use super::habits::is_index;
 use super::variables::VariableRole;
 use super::walk::plain_name;
+use super::{ForkedClosure, Linter};
 use crate::error::Result;
 use crate::interp::{FunctionMode, Prototype, prototypes};
 use crate::value::Text;
@@ -42,7 +42,7 @@ pub fn changes_in_place(name: &str) -> bool {
 }
 
 /// The variables that `expr` captures, with their places, if it is a closure that captures any.
-pub fn captured_names(expr: &Expr) -> Option<impl Iterator<Item = (&str, Position)>> {
+fn captured_names(expr: &Expr) -> Option<impl Iterator<Item = (&str, Position)>> {
     let Expr::Stmt(block) = expr else {
         return None;
     };
@@ -270,16 +270,27 @@ impl<'t> Linter<'t> {
         }
     }
 
-    /// Warns of the changes that a closure makes to its `captures`, and that end with its fork.
-    pub(super) fn changes_in_fork(
+    /// The argument `arg` of `forker`, if it is a closure that captures something.
+    pub(super) fn forked_closure(
         &mut self,
         forker: &'static str,
-        captures: &[rhai::ImmutableString],
-    ) {
+        arg: &'t Expr,
+    ) -> Option<ForkedClosure<'t>> {
         if self.defined(forker).next().is_some() {
-            return;
+            return None;
         }
-        for name in captures {
+        let names = captured_names(arg)?.map(|(name, _)| name);
+        let is_own = |name: &&str| self.variables.get(name).is_some_and(|it| !it.is_shared);
+        Some(ForkedClosure {
+            forker,
+            own_captures: names.filter(is_own).collect(),
+        })
+    }
+
+    /// Warns of the changes that the closure in hand makes to its captures, and that end with its fork.
+    pub(super) fn changes_in_fork(&mut self, closure: ForkedClosure) {
+        let forker = closure.forker;
+        for name in closure.own_captures {
             let Some(at) = self.variables.get(name).and_then(|it| it.lost_change()) else {
                 continue;
             };

@@ -64,7 +64,7 @@ impl<'t> Linter<'t> {
         let ScriptFuncPayload::Statements(body) = &def.body else {
             return Ok(());
         };
-        let forker = self.forker.take();
+        let forked = self.forked.take();
         let outer = std::mem::take(&mut self.variables);
         for (at, param) in def.params.iter().enumerate() {
             self.declare(
@@ -77,8 +77,8 @@ impl<'t> Linter<'t> {
             );
         }
         self.block(body.statements(), Fate::Returned)?;
-        if let Some(forker) = forker {
-            self.changes_in_fork(forker, &def.params[..captures.min(def.params.len())]);
+        if let Some(forked) = forked {
+            self.changes_in_fork(forked);
         }
         self.close(0);
         self.variables = outer;
@@ -254,9 +254,9 @@ impl<'t> Linter<'t> {
     fn arguments(&mut self, name: &str, args: &'t [Expr]) -> Result<()> {
         let forker = FORKERS.into_iter().find(|forker| *forker == name);
         for arg in args {
-            self.forker = forker.filter(|_| traps::captured_names(arg).is_some());
+            self.forked = forker.and_then(|forker| self.forked_closure(forker, arg));
             self.value(arg)?;
-            self.forker = None;
+            self.forked = None;
         }
         Ok(())
     }

@@ -8,12 +8,13 @@ use std::path::{Component, Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::ignored::Ignored;
-use super::{FileChange, SkipCause, memory};
+use super::{FileChange, SkipCause};
 use crate::error::{Code, Error, Result};
 use crate::formats::files;
 use crate::limits::Meter;
 use crate::value::{Text, Value};
-use crate::worlds::systems::{self, notes::Version};
+use crate::worlds::systems;
+use crate::worlds::systems::notes::{self, Version};
 
 /// How many bytes are hashed between two looks at the limits.
 const CHUNK: u64 = 1 << 20;
@@ -141,7 +142,7 @@ impl Folder {
         let found = self.root.join(path).symlink_metadata();
         let mode = mode(&found.map_err(self.failure(path))?);
         let bytes = self.read_bytes(path, meter)?;
-        let digest = memory::digest(&bytes);
+        let digest = notes::digest(&bytes);
         Ok((systems::file_contents(bytes), Version { digest, mode }))
     }
 }
@@ -161,13 +162,13 @@ pub fn version_at(place: &Path, meter: &Meter) -> Result<Option<Version>> {
         meter.check_clock()?;
     }
     Ok(Some(Version {
-        digest: memory::finish(digest),
+        digest: notes::finish_digest(digest),
         mode: mode(&metadata),
     }))
 }
 
 fn id_of(root: &Path) -> Text {
-    memory::digest(root.as_os_str().as_encoded_bytes())
+    notes::digest(root.as_os_str().as_encoded_bytes())
 }
 
 /// Whether a file has a name of the kind that exports give their temporary files.

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
+use super::conflict;
 use super::disk::{self, Folder};
-use super::{conflict, memory};
 use crate::error::{Error, Result};
 use crate::limits::Meter;
-use crate::worlds::systems::notes::Version;
+use crate::worlds::systems::notes::{self, Version};
 
 /// A file of a folder, as an export last saw it.
 pub struct SeenFile<'a> {
@@ -39,7 +39,7 @@ impl SeenFile<'_> {
         };
         let is_ours = || {
             let found = disk::version_at(&staged, meter).ok().flatten();
-            found.is_some_and(|found| found.digest == memory::digest(contents))
+            found.is_some_and(|found| found.digest == notes::digest(contents))
         };
         // A second save may have replaced ours before it is taken out again.
         if exchange(&staged, &place).is_ok() && is_ours() {

@@ -4,11 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use sha2::{Digest, Sha256};
-
 use crate::error::{Error, Result};
 use crate::value::{Table, Text, Value};
-use crate::worlds::systems::notes::{self, Version};
+use crate::worlds::systems::notes::{self, Version, digest};
 use crate::worlds::systems::{self, FS, input};
 use crate::worlds::{self, State};
 
@@ -308,13 +306,4 @@ impl Memory {
     pub fn digest(&self, path: &Text) -> Option<Text> {
         Some(digest(systems::file_bytes(self.fs.get(path)?)))
     }
-}
-
-pub fn finish(digest: Sha256) -> Text {
-    let bytes = &digest.finalize()[..20];
-    String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).into()
-}
-
-pub fn digest(bytes: &[u8]) -> Text {
-    finish(Sha256::new_with_prefix(bytes))
 }

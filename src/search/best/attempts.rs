@@ -62,6 +62,8 @@ pub struct Attempts<'a> {
     ended: Array,
     winner: Option<Winner>,
     first_error: Option<Error>,
+    /// How many attempts have run out of money.
+    unpaid: usize,
 }
 
 fn add(total: &mut Amounts, more: &Amounts) {
@@ -91,6 +93,7 @@ impl<'a> Attempts<'a> {
             ended: Array::new(),
             winner: None,
             first_error: None,
+            unpaid: 0,
         }
     }
 
@@ -199,6 +202,7 @@ impl<'a> Attempts<'a> {
                 self.ended.push(fields! { "cost" => cost(), "error" => error.to_caught(), "score" => Value::Unit });
                 self.group.discard(&fork)?;
                 let code = error.code();
+                self.unpaid += usize::from(code == Code::BudgetExceeded);
                 self.first_error.get_or_insert(error);
                 Ok(Stepped::Failed(code))
             }
@@ -220,6 +224,17 @@ impl<'a> Attempts<'a> {
     /// Discards a branch from which no more copies will go on.
     pub fn prune(&mut self, point: BranchPoint) -> Result<()> {
         self.group.discard(&point.fork)
+    }
+
+    /// For a strategy that means to finish all attempts: says so if the grant did not let it.
+    pub fn warn_of_unpaid(&mut self) {
+        if self.unpaid > 0 && self.winner.is_some() {
+            self.output.warn(format!(
+                "{} of the {} attempts of `search::best` ran out of money: its `grant` is for all of them together",
+                self.unpaid,
+                self.ended.len()
+            ));
+        }
     }
 
     /// The result of the search, whose winner becomes a child of `caller`.

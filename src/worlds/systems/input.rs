@@ -3,7 +3,7 @@
 //! They are in the Run's basis too, so its diff shows only what it did to them. The Run's own forks
 //! have the same input, and merge into it like any others.
 
-use super::{clashing_file, notes};
+use super::{clashing_file, notes, origin};
 use crate::error::Result;
 use crate::value::{Table, Text, Value};
 use crate::worlds::Sides;
@@ -87,7 +87,7 @@ pub fn is_result(fs: &Table, base: &Table, path: &Text) -> bool {
 /// Whether a key of `fs` stays with the Run.
 fn is_private(fs: &Table, key: &Text) -> bool {
     match notes::split(key) {
-        Some((path, notes::RENAMED_MODE)) => has(fs, path),
+        Some((path, notes::RENAMED_MODE | origin::LABEL)) => has(fs, path),
         Some((_, label)) => is_input_label(label),
         None => has(fs, key),
     }

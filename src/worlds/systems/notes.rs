@@ -4,6 +4,8 @@
 //! diff or conflict shows them. A note's key is `/PATH//LABEL`. No path has a doubled slash, so one
 //! prefix finds a file's notes. One with an empty path is about a whole folder.
 
+use sha2::{Digest, Sha256};
+
 use super::input;
 use crate::value::{Table, Text, Value};
 
@@ -33,6 +35,16 @@ impl Version {
             self.mode.map(i64::from).into(),
         ])
     }
+}
+
+/// The digest of a file's contents, as notes have it.
+pub fn digest(bytes: &[u8]) -> Text {
+    finish_digest(Sha256::new_with_prefix(bytes))
+}
+
+pub fn finish_digest(digest: Sha256) -> Text {
+    let bytes = &digest.finalize()[..20];
+    String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}"))).into()
 }
 
 fn mode_of(value: &Value) -> Option<u32> {

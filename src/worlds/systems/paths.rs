@@ -2,7 +2,7 @@
 //!
 //! A file's key is its path from the root, which never starts with `/`. Keys that do are [`notes`].
 
-use super::{impossible_entry, input, notes};
+use super::{impossible_entry, input, notes, origin};
 use crate::error::{Error, Result};
 use crate::value::{Quoted, Table, Text, Value};
 use crate::worlds::Sides;
@@ -88,6 +88,7 @@ pub fn write_file(fs: &mut Table, path: Text, contents: Value) {
 
 pub fn remove_file(fs: &mut Table, path: &Text) -> Option<Value> {
     notes::set_renamed_mode(fs, path, None);
+    notes::set(fs, path, origin::LABEL, None);
     fs.remove(path)
 }
 
@@ -107,7 +108,7 @@ pub fn rename_file(fs: &mut Table, from: &Text, to: Text) {
 /// The basis with the child's changes, made as a script would make them.
 ///
 /// A note on a real folder lets an export overwrite files, and means nothing on another host. So
-/// all that is kept of new notes is a file's permission bits, and whether it is a Run's input.
+/// all that is kept of new notes is a file's permission bits, its origin, and whether it is a Run's input.
 pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
     let mut fs = sides.base.clone();
     let mut written = Vec::new();
@@ -122,7 +123,7 @@ pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
         }
     }
     noted.dedup();
-    for path in noted {
+    for &path in &noted {
         sides.check_limits()?;
         if input::has(sides.child, path) {
             input::add(&mut fs, path);
@@ -141,6 +142,11 @@ pub(super) fn admit(sides: &Sides<Table>) -> Result<Table> {
             return Err(impossible_entry(path));
         }
         write_file(&mut fs, path.clone(), contents.clone());
+    }
+    for path in noted {
+        sides.check_limits()?;
+        let path = path.into();
+        origin::set(&mut fs, &path, origin::of(sides.child, &path));
     }
     Ok(fs)
 }
