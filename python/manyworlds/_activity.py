@@ -104,7 +104,10 @@ def watch_wait(world_id: str) -> None:
     for holder in tuple(_under_way):
         if not holder.evaluation.takes_turn_of(world_id):
             continue
-        if holder.awaited and holder.loop is running_loop():
+        if holder.awaited and holder.loop is not None and holder.loop.is_closed():
+            # Its capabilities will never answer.
+            holder.evaluation.cancel()
+        elif holder.awaited and holder.loop is running_loop():
             raise Error(
                 "not_owner",
                 "the world is waiting for an `async` capability, whose event loop this call would block",

@@ -65,6 +65,11 @@ class Host:
     ) -> None:
         require_unsigned("seed", seed)
         require_unsigned("threads", threads)
+        # A child process may open it again in another working directory.
+        if home:
+            home = Path(home).absolute()
+        if isinstance(config, str | os.PathLike):
+            config = Path(config).absolute()
         self._open = functools.partial(NativeHost, home, seed, config, dict(limits or {}), threads, clock)
         self._opened = self._open()
         # The library refers to them weakly.

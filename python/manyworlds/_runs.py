@@ -79,7 +79,8 @@ class RunMethods(Handle):
         """Runs a script in a fork that spends from this world's wallet, and settles that fork.
 
         A Run that is stopped by a capability, a limit or a crash can be resumed, and repeats no call. At a
-        call that needs a person it raises `waiting`. The error's `run` is the Run's name.
+        call that needs a person it raises `waiting`. The error's `run` is the Run's name. Only `main`
+        and forks that have names can start one.
 
         Args:
             name: The name of the Run and of its world. The default is `run-N`.

@@ -89,6 +89,11 @@ def in_thread(function: Callable[..., T], *args: object) -> Future[T]:
     return future
 
 
+def _call_unless_closed(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    with contextlib.suppress(RuntimeError):
+        loop.call_soon_threadsafe(callback)
+
+
 def on_loop(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop) -> Future[Any]:
     """Awaits in a task of `loop`, in a copy of this context. Cancelling the future cancels the task."""
     future: Future[Any] = Future()
@@ -110,7 +115,7 @@ def on_loop(awaitable: Awaitable[Any], loop: asyncio.AbstractEventLoop) -> Futur
 
         def pass_on_cancellation(_: Future[Any]) -> None:
             if future.cancelled():
-                loop.call_soon_threadsafe(task.cancel)
+                _call_unless_closed(loop, task.cancel)
 
         future.add_done_callback(pass_on_cancellation)
         if asyncio.iscoroutine(awaitable):
@@ -139,13 +144,8 @@ async def until_done(work: Callable[[], T], evaluation: Evaluation) -> T:
         if not waiter.done():
             waiter.set_result(None)
 
-    def on_done(_: Future[T]) -> None:
-        # A loop that has been closed has nobody left to wake.
-        with contextlib.suppress(RuntimeError):
-            loop.call_soon_threadsafe(wake)
-
     done = in_thread(work)
-    done.add_done_callback(on_done)
+    done.add_done_callback(lambda _: _call_unless_closed(loop, wake))
     cancellation: asyncio.CancelledError | None = None
     while not done.done():
         try:

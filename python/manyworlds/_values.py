@@ -39,9 +39,16 @@ def _simplify_foreign(value: Any) -> object:
             raise ValueError("two columns have the same name")
         return value.to_dict("records")
     if hasattr(kind, "tolist"):
-        # NumPy would give some times as bare counts, and a long float as itself.
         dtype = getattr(value, "dtype", None)
-        is_time = getattr(dtype, "kind", None) in ("m", "M")
-        simpler = value if is_time else value.tolist()
+        if _has_times(dtype):
+            # NumPy would give some of them as bare counts.
+            raise ValueError(f"its dtype {dtype} has times, for which a script takes text or seconds")
+        simpler = value.tolist()
+        # It gives a long float as itself.
         return value if type(simpler) is kind else simpler
     return value
+
+
+def _has_times(dtype: Any) -> bool:
+    fields = getattr(dtype, "fields", None) or {}
+    return getattr(dtype, "kind", None) in ("m", "M") or any(_has_times(it[0].base) for it in fields.values())

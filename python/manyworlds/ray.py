@@ -159,12 +159,20 @@ def _require_choice(option: str, given: str, choices: Sequence[str]) -> None:
 
 
 def _visit(
-    make_host: Callable[[], Host], parcel: bytes, effects: list[str], source: str, inputs: Inputs
-) -> tuple[bytes, Outcome]:
-    """The task. A script that fails comes back too, with its receipts and its money."""
-    with make_host() as host:
-        visitor = host.unpack(parcel, effects)
-        outcome = visitor.evaluate(source, inputs)
+    make_host: Callable[[], Host], parcel: bytes, effects: list[str], source: str
+) -> tuple[bytes, Outcome | Error]:
+    """The task. A script that fails comes back too, with its receipts and its money.
+
+    If the script cannot begin, it gives the parcel unopened, and the reason.
+    """
+    with ExitStack() as stack:
+        try:
+            visitor = stack.enter_context(make_host()).unpack(parcel, effects)
+        except Error as error:
+            return parcel, error
+        except Exception as error:  # noqa: BLE001
+            return parcel, Error("bad_argument", f"`host` failed on its worker: {error!r}")
+        outcome = visitor.evaluate(source)
         try:
             pickle.dumps(outcome.value)
         except TypeError:
@@ -202,7 +210,12 @@ class _Job:
         self.source = source
         self.inputs = [dict(given) for given in inputs]
         rest = options.copy()
-        self.make_host = rest.pop("host", Host)
+        make_host = rest.pop("host", Host)
+        if not callable(make_host):
+            message = "`host` must be a function that makes a host, since each worker needs its own"
+            raise Error("bad_argument", message)
+        # Ray refuses what it cannot send here, before any money has left.
+        self.make_host = ray.put(make_host)
         # The effects are the workers' to offer, and this host may well lack them.
         self.effects = as_names("effects", rest.pop("effects", ()))
         self.retries = rest.pop("retries", 0 if self.effects else _DEFAULT_RETRIES)
@@ -219,14 +232,14 @@ class _Job:
 
     def run(self, parent: World, forks: ExitStack) -> list[tuple[World, Outcome]]:
         """Gives each item's last fork and its outcome. Closing `forks` discards those that are open."""
-        # All are made before any is packed, so that too little money costs none.
-        items = [forks.enter_context(parent.fork(**self.fork_options)) for _ in self.inputs]
+        # All are made before any is packed, so that too little money or a wrong input costs none.
+        items = [forks.enter_context(self.fork(parent, at)) for at in range(len(self.inputs))]
         outcomes: dict[int, Outcome] = {}
         losses = [0] * len(items)
         away: dict[Any, int] = {}
         try:
             for at, fork in enumerate(items):
-                away[self.send(fork, at)] = at
+                away[self.send(fork)] = at
             while away:
                 [task], _ = ray.wait(list(away), num_returns=1)
                 at = away.pop(task)
@@ -237,7 +250,7 @@ class _Job:
                     losses[at] += 1
                     try:
                         items[at] = forks.enter_context(self.fork_again(parent, at, losses[at], loss))
-                        away[self.send(items[at], at)] = at
+                        away[self.send(items[at])] = at
                     except Error as error:
                         outcomes[at] = Outcome(None, error, "", [])
         finally:
@@ -247,18 +260,30 @@ class _Job:
             _report(outcomes[at])
         return [(fork, outcomes[at]) for at, fork in enumerate(items)]
 
-    def send(self, fork: World, at: int) -> Any:
-        return self.task.remote(self.make_host, fork.pack(), self.effects, self.source, self.inputs[at])
+    def fork(self, parent: World, at: int) -> World:
+        """A fork with an item's inputs, which so travel in its parcel."""
+        with ExitStack() as unless_ready:
+            fork = unless_ready.enter_context(parent.fork(**self.fork_options))
+            for name, value in self.inputs[at].items():
+                fork.set(name, value)
+            unless_ready.pop_all()
+        return fork
+
+    def send(self, fork: World) -> Any:
+        return self.task.remote(self.make_host, fork.pack(), self.effects, self.source)
 
     def fork_again(self, parent: World, at: int, losses: int, loss: Exception) -> World:
         if losses > self.retries:
             hint = "its grant counts as spent; `retries` says how often it is tried again"
             raise Error("io", f"the worker of item {at} was lost", hint=hint) from loss
-        return parent.fork(**self.fork_options)
+        return self.fork(parent, at)
 
 
 def _take_back(task: Any, fork: World) -> Outcome:
-    parcel, outcome = cast(tuple[bytes, Outcome], ray.get(task))
+    parcel, outcome = cast(tuple[bytes, Outcome | Error], ray.get(task))
+    if isinstance(outcome, Error):
+        fork.claim(fork.host.unpack(parcel).pack())
+        return Outcome(None, outcome, "", [])
     fork.claim(parcel)
     return replace(outcome, value=fork.get(_STOWED)) if outcome.value is Ellipsis else outcome
 

@@ -129,6 +129,8 @@ def test_a_home_stays_its_parents(tmp_path):
         main.eval('tool::list(); kb::put("n", 1)')
 
         def child():
+            os.mkdir("elsewhere")
+            os.chdir("elsewhere")
             print(code_of(lambda: main.eval('kb::put("n", 2)')), code_of(host.main))
             host.close()
             print(manyworlds.Host("other").main().eval("7"))

@@ -86,6 +86,28 @@ def test_a_killed_worker_costs_its_grant_and_its_item_gets_a_new_fork(cluster, m
     assert main.balance() == {"calls": 92}
 
 
+@pytest.mark.parametrize(
+    ("last_input", "options", "code"),
+    [
+        (2**64, {}, "not_data"),
+        (1, {"effects": ["typo"]}, "not_granted"),
+        (1, {"host": manyworlds.Host()}, "bad_argument"),
+        (1, {"host": lambda: 1 / 0}, "bad_argument"),
+    ],
+)
+def test_a_mistake_before_the_script_begins_costs_nothing(cluster, main, last_input, options, code):
+    main.mint({"calls": 10})
+    with pytest.raises(manyworlds.Error) as raised:
+        cluster.map(main, "n", [{"n": 0}, {"n": last_input}], grant={"calls": 2}, **options)
+    assert raised.value.code == code
+    assert main.balance() == {"calls": 10}
+
+
+def test_a_posterior_can_be_an_input(cluster, main):
+    posterior = main.eval("infer::enumerate(|| sample(choice([1, 3])))")
+    assert cluster.map(main, "prior.mean()", [{"prior": posterior}]) == [2.0]
+
+
 def test_an_item_with_effects_is_not_repeated_unasked(cluster, main, fuse):
     main.mint({"calls": 10})
     options = {"host": shop(fuse), "effects": ["shop"], "grant": {"calls": 2}}

@@ -314,3 +314,21 @@ def test_a_task_forks_and_settles_while_another_waits_for_a_capability(main, beg
     asyncio.run(scenario())
     assert main.worlds() == [main]
     assert main.eval('kb::get("a")') == 1
+
+
+def test_a_closed_loop_does_not_keep_a_world_waiting():
+    host = manyworlds.Host(limits={"seconds": None})
+    loop = asyncio.new_event_loop()
+    began = loop.create_future()
+
+    @host.capability("app")
+    async def nap():
+        began.set_result(None)
+        await asyncio.sleep(1000)
+
+    main = host.main()
+    task = loop.create_task(main.eval_async('kb::put("k", 1); app::nap()'))
+    loop.run_until_complete(began)
+    loop.close()
+    assert main.eval('kb::has("k")') is False
+    assert not task.done()

@@ -292,7 +292,9 @@ impl WorldState {
             Code::NotGranted,
             "only `main` and named worlds can have durable children",
         )
-        .with_hint("keep the Run itself for review, or evaluate in a named world")
+        .with_hint(
+            "do this in `main` or in a fork that has a name; a Run can itself be kept for review",
+        )
         .with_remedy(Remedy::KeepRun))
     }
 

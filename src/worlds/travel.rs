@@ -39,7 +39,7 @@ impl WorldState {
             return Ok(());
         }
         Err(Error::new(Code::NotOwner, "the world is packed")
-            .with_hint("claim the parcel that comes back, or discard the fork and lose its money"))
+            .with_hint("its work is in the parcel: where that first came from, claim the way back, or discard the fork and lose its money"))
     }
 
     /// Gives `root` the systems of `slots`, and a child that starts from them.

@@ -152,6 +152,10 @@ fn the_table_and_the_draws_have_every_part_of_the_result() {
         r#"{"chain": 0, "draw": 1, "weight": 0.25, "extra[0]": 7, "fit.slope": 1, "tag": "a", "value.weight": 2}"#,
     );
     gives(
+        r#"code_of(|| infer::enumerate(|| #{"a.b": 1, a: #{b: 2}}).draws())"#,
+        r#""bad_argument""#,
+    );
+    gives(
         "infer::kernel_infer(|| 1, 6).draws().map(|row| [row.chain, row.draw, row.value])",
         "[[0, 0, 1], [1, 0, 1], [1, 1, 1], [2, 0, 1], [3, 0, 1], [3, 1, 1]]",
     );

@@ -3,7 +3,7 @@
 use super::columns::{WHOLE, each_column};
 use super::diagnostics::{Examiner, Severity};
 use super::{Posterior, rows_of_chain};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::Meter;
 use crate::value::{Array, Map, Text, VALUE_BYTES, Value, fields};
 
@@ -66,6 +66,12 @@ impl Posterior<'_> {
                 };
                 for &(row, value) in column.cells {
                     meter.grow(4 * VALUE_BYTES)?;
+                    if rows[row].get(&name).is_some() {
+                        let message = format!("two parts of the result are both called {name:?}");
+                        return Err(Error::bad_argument(message).with_hint(
+                            "rename the field that has a dot or a bracket in its name",
+                        ));
+                    }
                     rows[row].insert(name.clone(), value.clone());
                 }
                 Ok(())
