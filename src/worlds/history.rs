@@ -202,7 +202,8 @@ impl WorldState {
         let (_, mut steps) = self.steps_of(commit, watchdog)?;
         steps.retain(|step| only.is_none() || chosen.contains(&step.system));
         // Undoing a put twice changes nothing, but an addition would be subtracted twice.
-        if self.has_reverted_counters(commit)? {
+        let has_counters = steps.iter().any(|step| step.system == systems::COUNTER);
+        if has_counters && self.has_reverted_counters(commit)? {
             steps.retain(|step| step.system != systems::COUNTER);
         }
         self.set_action(&format!("{REVERT}{commit}"));
