@@ -160,7 +160,7 @@ fn a_wrong_proposal_leaves_the_child_with_its_script() {
     );
     let outcome = main.evaluate(r#"w.propose("p", #{checks: ["1 +"]}).owner"#);
     assert_eq!(outcome.result.unwrap().as_str(), Some("host"));
-    assert!(outcome.warnings[0].contains("can never merge"));
+    assert!(outcome.warnings[0].contains("can never merge, since a check cannot run: syntax"));
     all_fail(&main, "not_owner", &["w.merge()"]);
 }
 
