@@ -24,6 +24,14 @@ def in_child(work):
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
 
+def leave_child(pipe):
+    # The child lives until every other process has closed the pipe.
+    reader, writer = pipe
+    if os.fork() == 0:
+        os.close(writer)
+        os.read(reader, 1)
+        os._exit(0)
+
 def code_of(work):
     try:
         work()
@@ -142,11 +150,7 @@ def test_a_home_stays_its_parents(tmp_path):
         main.eval('kb::put("n", kb::get("n") + 10)')
 
         # A child that lives on keeps nothing open.
-        reader, writer = os.pipe()
-        if os.fork() == 0:
-            os.close(writer)
-            os.read(reader, 1)
-            os._exit(0)
+        leave_child(os.pipe())
         host.close()
         print(manyworlds.Host("home").main().eval('kb::get("n")'))
     """
@@ -158,11 +162,7 @@ def test_a_server_sees_its_input_end_while_a_child_lives(tmp_path):
         server = {"command": f"{sys.executable} -m manyworlds mcp; touch saved"}
         host = manyworlds.Host(config={"mcp": {"other": server}})
         host.main().eval("other::worlds()")
-        reader, writer = os.pipe()
-        if os.fork() == 0:
-            os.close(writer)
-            os.read(reader, 1)
-            os._exit(0)
+        leave_child(os.pipe())
         host.close()
         print(os.path.exists("saved"))
     """
@@ -173,14 +173,12 @@ def test_a_server_sees_its_input_end_while_a_child_lives(tmp_path):
 def test_the_command_does_not_wait_for_the_orphans_of_a_server(tmp_path):
     program = """
         import json, subprocess
-        reader, writer = os.pipe()
+        pipe = os.pipe()
 
         def serve_and_die():
             host = manyworlds.Host("home")
             host.serve()
-            if os.fork() == 0:
-                os.close(writer)
-                os.read(reader, 1)
+            leave_child(pipe)
             os._exit(0)
 
         in_child(serve_and_die)
