@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use event_listener::Event;
 use futures_lite::FutureExt;
-
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 

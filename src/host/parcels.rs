@@ -59,7 +59,6 @@ impl World {
     /// embedder's type a [codec](crate::Builder::codec), on both hosts. Ids, snapshots and what a world knows
     /// of real folders mean nothing once they have travelled, though files keep their permission bits.
     ///
-    ///
     /// ```
     /// use manyworlds::{ForkOptions, Host};
     ///

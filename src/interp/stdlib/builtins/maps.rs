@@ -50,7 +50,6 @@ builtins! { Rhai, args, cx;
     };
 }
 
-/// Adds the entries of `more`, replacing those that are there already if it `overrides`.
 /// What becomes of a value whose key another map has too.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Clash {
@@ -58,6 +57,7 @@ pub(super) enum Clash {
     Keep,
 }
 
+/// Adds the entries of `more`.
 pub(super) fn mix(map: &mut Map, more: &Map, clash: Clash, meter: &mut Meter) -> Result<()> {
     if map.is_empty() {
         *map = more.clone();
